@@ -1,0 +1,30 @@
+cmake_minimum_required(VERSION 3.25)
+project(cnnbench VERSION 0.1.0 LANGUAGES CXX)
+
+option(CNNBENCH_TESTS "Build the tests (needs GoogleTest)" OFF)
+option(CNNBENCH_WERROR "Treat compiler warnings as errors" OFF)
+
+if(NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
+  set(CMAKE_BUILD_TYPE Release CACHE STRING "Build type" FORCE)
+endif()
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+
+include(cmake/dependencies.cmake)
+include(cmake/targets.cmake)
+
+# Each folder may use only those before it.
+set(CNNBENCH_FOLDERS base graph models formats input engines training measure report run cli)
+foreach(folder IN LISTS CNNBENCH_FOLDERS)
+  if(EXISTS ${PROJECT_SOURCE_DIR}/src/${folder}/CMakeLists.txt)
+    add_subdirectory(src/${folder})
+  endif()
+endforeach()
+
+if(CNNBENCH_TESTS)
+  enable_testing()
+  add_subdirectory(tests)
+endif()

@@ -1,0 +1,11 @@
+if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU" AND CMAKE_CXX_COMPILER_VERSION VERSION_LESS 13)
+  message(FATAL_ERROR
+    "g++ ${CMAKE_CXX_COMPILER_VERSION} has no <format>. Use g++ 13 or later, or let ./cnnbench install one.")
+endif()
+
+find_package(Threads REQUIRED)
+find_package(dnnl 3.0 CONFIG REQUIRED)
+find_package(hwy 1.2 CONFIG REQUIRED)
+find_package(JPEG REQUIRED)
+find_package(Crc32c CONFIG REQUIRED)
+find_package(nlohmann_json 3.10 CONFIG REQUIRED)

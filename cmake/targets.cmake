@@ -1,0 +1,28 @@
+# No -march flag belongs here: one binary must run on every machine, so kernels pick their
+# instruction set at run time.
+function(cnnbench_set_options target)
+  target_include_directories(${target} PUBLIC ${PROJECT_SOURCE_DIR}/src)
+  # Designated initializers that leave fields at their defaults are how this project passes options.
+  target_compile_options(${target} PRIVATE -Wall -Wextra -Wshadow -Wno-missing-field-initializers)
+  set_target_properties(${target} PROPERTIES COMPILE_WARNING_AS_ERROR ${CNNBENCH_WERROR})
+endfunction()
+
+# cnnbench_library(NAME SOURCES ... USES ...) declares cnnbench_NAME, the library of one folder.
+function(cnnbench_library name)
+  cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "SOURCES;USES")
+  add_library(cnnbench_${name} STATIC ${arg_SOURCES})
+  target_link_libraries(cnnbench_${name} PUBLIC ${arg_USES})
+  cnnbench_set_options(cnnbench_${name})
+endfunction()
+
+# cnnbench_test(NAME SOURCES ... USES ...) declares NAME_test, the GoogleTest program of one folder.
+function(cnnbench_test name)
+  cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "SOURCES;USES")
+  add_executable(${name}_test ${arg_SOURCES})
+  target_link_libraries(${name}_test PRIVATE ${arg_USES} GTest::gmock_main)
+  target_include_directories(${name}_test PRIVATE ${PROJECT_SOURCE_DIR}/tests)
+  # Optimizing GoogleTest's macros takes longer than it saves.
+  target_compile_options(${name}_test PRIVATE -O0)
+  cnnbench_set_options(${name}_test)
+  gtest_discover_tests(${name}_test DISCOVERY_MODE PRE_TEST PROPERTIES TIMEOUT 300)
+endfunction()

@@ -1,0 +1,26 @@
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <string>
+
+namespace cnnbench {
+
+// `root` stands for "/" below, so that tests can lay out /proc and /sys themselves.
+
+// The logical CPUs in this process's affinity mask, capped by its cgroups' CPU quota (rounded up).
+int usable_cpus(const std::filesystem::path& root = "/");
+
+struct MemoryBudget {
+  int64_t bytes = 0;
+  std::string limited_by;  // reads on after "limited by ", as in "the cgroup's memory limit"
+};
+
+// What this process can still take without swapping or being killed: the least of the system's available
+// memory, the room left in its cgroups, and the room left under its resource limits (ulimit -v and -d).
+MemoryBudget available_memory(const std::filesystem::path& root = "/");
+
+// The most resident memory that this process has had.
+int64_t peak_resident_bytes();
+
+}  // namespace cnnbench

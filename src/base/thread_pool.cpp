@@ -1,0 +1,110 @@
+#include "base/thread_pool.h"
+
+#include <format>
+#include <system_error>
+#include <utility>
+
+#include "base/clock.h"
+#include "base/error.h"
+
+namespace cnnbench {
+namespace {
+
+// Waking a sleeping thread costs about 50 us in a virtual machine. Most gaps between loops are shorter
+// than this.
+constexpr double kSpinSeconds = 500e-6;
+
+thread_local bool running_task = false;
+
+void wait_for_change(const std::atomic<int>& counter, int seen) {
+  const Stopwatch waited;
+  while (counter.load() == seen) {
+    if (waited.seconds() > kSpinSeconds) {
+      counter.wait(seen);
+    } else {
+      std::this_thread::yield();  // with more threads than cores, another may be the one we wait for
+    }
+  }
+}
+
+}  // namespace
+
+ThreadPool::ThreadPool(int threads) : threads_(threads) {
+  try {
+    for (int thread = 1; thread < threads; ++thread) {
+      workers_.emplace_back([this, thread] { serve(thread); });
+    }
+  } catch (const std::system_error& error) {
+    stop();
+    throw RunError(std::format("cannot start {} threads: {}. Lower --num_intra_threads.", threads, error.what()));
+  }
+}
+
+ThreadPool::~ThreadPool() { stop(); }
+
+bool ThreadPool::inside_task() { return running_task; }
+
+void ThreadPool::stop() {
+  stopping_ = true;
+  ++loops_started_;
+  loops_started_.notify_all();
+  for (std::thread& worker : workers_) {
+    worker.join();
+  }
+}
+
+void ThreadPool::run_erased(int64_t tasks, const void* body, Call call) {
+  if (tasks <= 0) {
+    return;
+  }
+  const int finished_before = loops_finished_;
+  body_ = body;
+  call_ = call;
+  tasks_ = tasks;
+  unfinished_ = tasks;
+  unclaimed_ = tasks;
+  if (tasks > 1) {
+    ++loops_started_;
+    loops_started_.notify_all();
+  }
+  take_tasks(0);
+  wait_for_change(loops_finished_, finished_before);
+  if (failed_.exchange(false)) {
+    std::rethrow_exception(std::exchange(failure_, nullptr));
+  }
+}
+
+void ThreadPool::take_tasks(int thread) {
+  running_task = true;
+  int64_t finished = 0;
+  // Counting down lets a thread that comes late, even in the next loop, claim a task without first
+  // reading anything that the caller may be rewriting.
+  for (int64_t left = unclaimed_--; left > 0; left = unclaimed_--) {
+    try {
+      call_(body_, tasks_ - left, thread);
+    } catch (...) {
+      if (!failed_.exchange(true)) {
+        failure_ = std::current_exception();
+      }
+    }
+    ++finished;
+  }
+  running_task = false;
+  if (finished > 0 && (unfinished_ -= finished) == 0) {
+    ++loops_finished_;
+    loops_finished_.notify_one();
+  }
+}
+
+void ThreadPool::serve(int thread) {
+  for (int seen = 0;;) {
+    wait_for_change(loops_started_, seen);
+    seen = loops_started_;
+    if (stopping_) {
+      return;
+    }
+    take_tasks(thread);
+  }
+}
+
+}  // namespace cnnbench

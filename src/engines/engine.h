@@ -1,0 +1,57 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "graph/value.h"
+
+namespace cnnbench {
+
+class Graph;
+
+// Called as soon as the gradient that an update will consume is final, so that it can travel while the
+// backward pass goes on.
+using GradientReady = std::function<void(Value gradient)>;
+
+// A compiled graph with all of its memory. Running it allocates no tensors.
+class Program {
+ public:
+  virtual ~Program() = default;
+
+  // Tensors cross this boundary whole, dense and row-major (images NHWC, kernels HWIO), whatever the engine
+  // does inside. Inputs and variables start as zeros and keep what is written. The graph's outputs can be
+  // read after run_gradients(); gradients can be read and written between the two phases.
+  virtual void write(Value value, std::span<const std::byte> bytes) = 0;
+  virtual void read(Value value, std::span<std::byte> bytes) = 0;
+
+  // Each phase returns once its work is done, not merely queued. This one is the forward pass, the moving
+  // statistics and the backward pass; `on_ready` may be empty.
+  virtual void run_gradients(const GradientReady& on_ready) = 0;
+  // The weight update. It can be skipped.
+  virtual void run_apply() = 0;
+};
+
+// Runs graphs for one replica. Its programs share the variables that have the same name, so training and
+// evaluation see one set of weights. It must outlive them.
+class Engine {
+ public:
+  virtual ~Engine() = default;
+
+  // For people and result files, as in "cpu (oneDNN 3.13.4, AVX-512)".
+  virtual std::string description() const = 0;
+
+  // The passes that this engine runs, in order, without those that were turned off.
+  virtual std::vector<std::string> passes() const = 0;
+
+  // Both take the whole unfused graph. bytes_needed() is what compile() would allocate, variables included;
+  // it allocates no tensors itself.
+  virtual int64_t bytes_needed(const Graph& graph) const = 0;
+  virtual std::unique_ptr<Program> compile(const Graph& graph) = 0;
+};
+
+}  // namespace cnnbench

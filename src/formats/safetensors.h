@@ -1,0 +1,38 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <filesystem>
+#include <functional>
+#include <map>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "base/tensor.h"
+
+namespace cnnbench {
+
+// Reads one tensor at a time, so that loading weights needs no second copy of them all. Every fault is a
+// RunError that names the file, and the tensor if there is one.
+class SafetensorsReader {
+ public:
+  explicit SafetensorsReader(std::filesystem::path path);
+
+  std::vector<std::string> names() const;
+  bool contains(const std::string& name) const;
+
+  // Throws if the tensor is missing or is not of the `expected` type.
+  HostTensor read(const std::string& name, const TensorType& expected);
+};
+
+struct TensorDeclaration {
+  std::string name;
+  TensorType type;
+};
+
+// Calls fill(i, bytes) to get the contents of tensors[i], one at a time. Writes by rename.
+void write_safetensors(const std::filesystem::path& path, std::span<const TensorDeclaration> tensors,
+                       const std::function<void(size_t index, std::span<std::byte> bytes)>& fill);
+
+}  // namespace cnnbench

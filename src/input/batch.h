@@ -1,0 +1,31 @@
+#pragma once
+
+#include <cstdint>
+#include <span>
+
+namespace cnnbench {
+
+struct BatchShape {
+  int64_t examples = 0;
+  int64_t side = 0;     // images are [examples, side, side, 3]
+  int64_t classes = 0;  // the number of logits; labels lie in [0, classes)
+};
+
+// Borrowed from its source, until that is asked for the next one.
+struct Batch {
+  std::span<const float> images;
+  std::span<const int32_t> labels;
+  // False when the images are those of the previous batch, so that a device can keep its copy.
+  bool images_changed = true;
+};
+
+// An endless stream of full batches.
+class BatchSource {
+ public:
+  virtual ~BatchSource() = default;
+
+  // Blocks until a batch is ready. Throws a RunError on damaged data.
+  virtual Batch next() = 0;
+};
+
+}  // namespace cnnbench

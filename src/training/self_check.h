@@ -1,0 +1,18 @@
+#pragma once
+
+#include "base/thread_pool.h"
+#include "engines/engine.h"
+
+namespace cnnbench {
+
+struct SelfCheck {
+  double worst_error = 0;  // the largest relative error of any tensor
+  double tolerance = 0;
+};
+
+// Runs a small residual network on `engine` and on the reference engine, in training and forward only, and
+// compares logits, loss and updated variables. Throws a RunError that names the first tensor to disagree.
+// It leaves variables behind in `engine`, so give it one of its own.
+SelfCheck run_self_check(Engine& engine, ThreadPool& pool);
+
+}  // namespace cnnbench

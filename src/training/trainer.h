@@ -1,0 +1,49 @@
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <memory>
+#include <vector>
+
+#include "base/thread_pool.h"
+#include "engines/engine.h"
+#include "graph/rate_schedule.h"
+#include "input/batch.h"
+#include "training/logit_scores.h"
+#include "training/step_graph.h"
+
+namespace cnnbench {
+
+struct StepResult {
+  float loss = 0;  // 0 when forward only
+  LogitScores scores;
+};
+
+// One replica's compiled step, and its place in the rate schedule.
+class Trainer {
+ public:
+  Trainer(Engine& engine, StepGraph step, RateSchedule rate);
+
+  // One of these two comes before the first step.
+  void initialize_weights(uint64_t seed, ThreadPool& pool);
+  void load_weights(const std::filesystem::path& file);
+
+  // Returns when all of the step's work is done, the update included.
+  StepResult step(const Batch& batch);
+  int64_t global_step() const { return global_step_; }
+
+  // Every variable and optimizer slot, as safetensors.
+  void save_weights(const std::filesystem::path& file);
+  // The last step's images as the network saw them, its labels and its logits, as safetensors.
+  void save_batch(const std::filesystem::path& file);
+
+ private:
+  StepGraph step_;
+  RateSchedule rate_;
+  std::unique_ptr<Program> program_;
+  int64_t global_step_ = 0;
+  std::vector<int32_t> labels_;
+  std::vector<float> logits_;
+};
+
+}  // namespace cnnbench
