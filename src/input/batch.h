@@ -9,6 +9,10 @@ struct BatchShape {
   int64_t examples = 0;
   int64_t side = 0;     // images are [examples, side, side, 3]
   int64_t classes = 0;  // the number of logits; labels lie in [0, classes)
+
+  int64_t image_values() const { return side * side * 3; }
+  // Of one batch's images and labels, whose elements all have four bytes.
+  int64_t bytes() const { return examples * (image_values() + 1) * 4; }
 };
 
 // Borrowed from its source, until that is asked for the next one.
