@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "base/tensor.h"
+#include "formats/input_file.h"
 
 namespace cnnbench {
 
@@ -19,11 +20,24 @@ class SafetensorsReader {
  public:
   explicit SafetensorsReader(std::filesystem::path path);
 
-  std::vector<std::string> names() const;
+  std::vector<std::string> names() const;  // sorted
   bool contains(const std::string& name) const;
 
   // Throws if the tensor is missing or is not of the `expected` type.
-  HostTensor read(const std::string& name, const TensorType& expected);
+  HostTensor read(const std::string& name, const TensorType& expected) const;
+
+ private:
+  struct Entry {
+    std::string dtype;  // as the file spells it: "F32"
+    Shape shape;
+    int64_t offset = 0;  // from the start of the file
+    int64_t bytes = 0;
+  };
+
+  void read_header();
+
+  InputFile file_;
+  std::map<std::string, Entry> entries_;
 };
 
 struct TensorDeclaration {

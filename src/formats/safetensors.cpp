@@ -1,0 +1,198 @@
+#include "formats/safetensors.h"
+
+#include <algorithm>
+#include <format>
+#include <nlohmann/json.hpp>
+#include <utility>
+
+#include "base/arithmetic.h"
+#include "base/error.h"
+#include "base/files.h"
+#include "base/text.h"
+#include "formats/bytes.h"
+
+// A file is a 64-bit length, a JSON header of that length, and the tensors' bytes. The header maps each
+// name to its "dtype", its "shape" and its two "data_offsets", which count from the end of the header.
+
+namespace cnnbench {
+namespace {
+
+using Json = nlohmann::json;
+
+constexpr int64_t kLengthBytes = 8;
+// Room for about 100,000 tensors. Parsed JSON takes many times the memory of its text.
+constexpr int64_t kMaxHeaderBytes = int64_t{16} << 20;
+constexpr int kMaxHeaderDepth = 8;
+
+std::string dtype_of(ElementType element) {
+  switch (element) {
+    case ElementType::kInt32:
+      return "I32";
+    case ElementType::kUint8:
+      return "U8";
+    case ElementType::kFloat32:
+      break;
+  }
+  return "F32";
+}
+
+std::string read_header_text(const InputFile& file) {
+  if (file.size() < kLengthBytes) {
+    throw FormatError(std::format("it has only {} bytes", file.size()));
+  }
+  uint64_t length = 0;
+  file.read(0, std::as_writable_bytes(std::span(&length, 1)));
+  if (std::cmp_greater(length, file.size() - kLengthBytes)) {
+    throw FormatError(
+        std::format("it declares a header of {} bytes, but has {} in all", length, file.size()));
+  }
+  if (length > kMaxHeaderBytes) {
+    throw FormatError(
+        std::format("its header of {} bytes is over the limit of {}", length, format_bytes(kMaxHeaderBytes)));
+  }
+  std::string text(length, '\0');
+  file.read(kLengthBytes, std::as_writable_bytes(std::span(text)));
+  return text;
+}
+
+Json parse_header(const std::string& text) {
+  const auto limit_depth = [](int depth, Json::parse_event_t /*event*/, const Json& /*value*/) {
+    if (depth > kMaxHeaderDepth) {
+      throw FormatError(std::format("its header is nested more than {} deep", kMaxHeaderDepth));
+    }
+    return true;
+  };
+  Json header = Json::parse(text, limit_depth, /*allow_exceptions=*/false);
+  if (!header.is_object()) {
+    throw FormatError("its header is not a JSON object");
+  }
+  return header;
+}
+
+std::vector<int64_t> list_of_sizes(const std::string& name, const Json& tensor, const char* key) {
+  const auto is_size = [](const Json& value) {
+    return value.is_number_unsigned() && std::in_range<int64_t>(value.get<uint64_t>());
+  };
+  const auto list = tensor.find(key);
+  if (list == tensor.end() || !list->is_array() || !std::all_of(list->begin(), list->end(), is_size)) {
+    throw FormatError(std::format("tensor '{}' needs \"{}\", a list of whole numbers from 0", name, key));
+  }
+  return list->get<std::vector<int64_t>>();
+}
+
+}  // namespace
+
+SafetensorsReader::SafetensorsReader(std::filesystem::path path) : file_(std::move(path)) {
+  try {
+    read_header();
+  } catch (const FormatError& fault) {
+    throw RunError(std::format("'{}' is damaged or is not a safetensors file: {}. Copy or save it again.",
+                               file_.path().string(), fault.what()));
+  }
+}
+
+void SafetensorsReader::read_header() {
+  const std::string text = read_header_text(file_);
+  const int64_t data_start = kLengthBytes + std::ssize(text);
+  const int64_t data_bytes = file_.size() - data_start;
+  const Json header = parse_header(text);
+  for (const auto& [name, tensor] : header.items()) {
+    if (name == "__metadata__") {
+      continue;
+    }
+    const auto dtype = tensor.find("dtype");
+    if (dtype == tensor.end() || !dtype->is_string()) {
+      throw FormatError(std::format("tensor '{}' has no \"dtype\"", name));
+    }
+    const std::vector<int64_t> offsets = list_of_sizes(name, tensor, "data_offsets");
+    if (offsets.size() != 2 || offsets[0] > offsets[1]) {
+      throw FormatError(std::format("the \"data_offsets\" of tensor '{}' are not a start and an end", name));
+    }
+    if (offsets[1] > data_bytes) {
+      throw FormatError(std::format("tensor '{}' ends at byte {} of the data, of which there are only {}",
+                                    name, offsets[1], data_bytes));
+    }
+    entries_[name] = {.dtype = dtype->get<std::string>(),
+                      .shape = Shape(list_of_sizes(name, tensor, "shape")),
+                      .offset = data_start + offsets[0],
+                      .bytes = offsets[1] - offsets[0]};
+  }
+
+  // The format leaves no gaps and shares no bytes, which is what exposes a wrong offset.
+  std::vector<std::pair<int64_t, int64_t>> extents = {{file_.size(), 0}};
+  for (const auto& [name, entry] : entries_) {
+    extents.emplace_back(entry.offset, entry.bytes);
+  }
+  std::ranges::sort(extents);
+  int64_t covered = data_start;
+  for (const auto& [offset, bytes] : extents) {
+    if (offset != covered) {
+      throw FormatError(std::format("byte {} belongs to {}", std::min(offset, covered),
+                                    offset < covered ? "two tensors" : "no tensor"));
+    }
+    covered += bytes;
+  }
+}
+
+std::vector<std::string> SafetensorsReader::names() const {
+  std::vector<std::string> names;
+  names.reserve(entries_.size());
+  for (const auto& [name, entry] : entries_) {
+    names.push_back(name);
+  }
+  return names;
+}
+
+bool SafetensorsReader::contains(const std::string& name) const { return entries_.contains(name); }
+
+HostTensor SafetensorsReader::read(const std::string& name, const TensorType& expected) const {
+  const auto found = entries_.find(name);
+  if (found == entries_.end()) {
+    throw RunError(std::format("'{}' has no tensor '{}'. Add it as {}, or use a file saved for this model.",
+                               file_.path().string(), name, expected.to_string()));
+  }
+  const Entry& entry = found->second;
+  const std::string subject = std::format("tensor '{}' in '{}'", name, file_.path().string());
+  if (entry.dtype != dtype_of(expected.element)) {
+    throw RunError(std::format("{} has dtype {}, but {} is needed. Convert it to {}.", subject, entry.dtype,
+                               dtype_of(expected.element), expected.to_string()));
+  }
+  if (entry.shape != expected.shape) {
+    throw RunError(std::format("{} has shape {}, but {} is needed. Use a file saved with the same flags.",
+                               subject, entry.shape.to_string(), expected.shape.to_string()));
+  }
+  if (entry.bytes != expected.bytes()) {
+    throw RunError(std::format("{} has {} bytes, but {} takes {}. Copy or save the file again.", subject,
+                               entry.bytes, expected.to_string(), expected.bytes()));
+  }
+  HostTensor tensor(expected);
+  file_.read(entry.offset, tensor.bytes());
+  return tensor;
+}
+
+void write_safetensors(const std::filesystem::path& path, std::span<const TensorDeclaration> tensors,
+                       const std::function<void(size_t index, std::span<std::byte> bytes)>& fill) {
+  Json header = Json::object();
+  int64_t offset = 0;
+  for (const auto& [name, type] : tensors) {
+    header[name] = {{"dtype", dtype_of(type.element)},
+                    {"shape", type.shape.sizes()},
+                    {"data_offsets", {offset, offset + type.bytes()}}};
+    offset += type.bytes();
+  }
+  std::string text = header.dump();
+  text.resize(round_up(std::ssize(text), kLengthBytes), ' ');  // aligns the data for readers that map it
+  const uint64_t length = text.size();
+
+  AtomicFile file(path);
+  file.write(std::as_bytes(std::span(&length, 1)));
+  file.write(std::as_bytes(std::span(text)));
+  for (size_t index = 0; index < tensors.size(); ++index) {
+    HostTensor tensor(tensors[index].type);
+    fill(index, tensor.bytes());
+    file.write(tensor.bytes());
+  }
+  file.commit();
+}
+
+}  // namespace cnnbench
