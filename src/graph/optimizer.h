@@ -2,6 +2,8 @@
 
 #include <cstdint>
 #include <optional>
+#include <string>
+#include <vector>
 
 namespace cnnbench {
 
@@ -13,5 +15,13 @@ struct Optimizer {
   float weight_decay = 0;     // adds weight_decay * w to the gradient of each decayed variable
   std::optional<float> clip;  // then clamps each element to [-clip, clip]
 };
+
+// The optimizer's state for a variable is kept in variables named "VARIABLE/SLOT".
+inline std::vector<std::string> slot_names(OptimizerKind kind) {
+  if (kind == OptimizerKind::kMomentum) {
+    return {"Momentum"};
+  }
+  return {};
+}
 
 }  // namespace cnnbench

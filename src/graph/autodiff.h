@@ -1,0 +1,45 @@
+#pragma once
+
+#include <cstddef>
+#include <optional>
+#include <span>
+#include <vector>
+
+#include "graph/graph.h"
+
+namespace cnnbench {
+
+// Begins the backward phase and appends ordinary ops that compute, for each source, the gradient of
+// sum(target * seed). `seed` has the target's type; for a loss, it is the loss scale. Throws a GraphError if
+// the target does not depend on a source, or does so through an op that has no gradient rule.
+std::vector<Value> differentiate(Graph& graph, Value target, Value seed, std::span<const Value> sources);
+
+// What the gradient rule of one node sees.
+class Backward {
+ public:
+  // Of each value that the forward pass has.
+  struct Flow {
+    bool wanted = false;  // it depends on a source
+    std::optional<Value> gradient;
+  };
+
+  Backward(Graph& graph, Node node, Value dy, std::vector<Flow>& flows);
+
+  Graph& graph() { return graph_; }
+  Value input(size_t index) const { return node_.inputs.at(index); }
+  Shape input_shape(size_t index) const { return graph_.shape(input(index)); }
+  Value output(size_t index) const { return node_.outputs.at(index); }
+  Value dy() const { return dy_; }  // the gradient of output(0)
+
+  // Contributes to the gradient of an input. derive() first computes it with `op`, unless nothing needs it.
+  void give(size_t index, Value gradient);
+  void derive(size_t index, Op op, std::vector<Value> operands);
+
+ private:
+  Graph& graph_;
+  Node node_;  // a copy, since the graph's list grows
+  Value dy_;
+  std::vector<Flow>& flows_;
+};
+
+}  // namespace cnnbench

@@ -1,0 +1,96 @@
+#include "graph/graph.h"
+
+#include <algorithm>
+#include <format>
+#include <utility>
+
+#include "graph/graph_error.h"
+
+namespace cnnbench {
+
+Value Graph::add_value(TensorType type) {
+  if (std::ranges::any_of(type.shape.sizes(), [](int64_t size) { return size < 1; })) {
+    throw GraphError(std::format("a tensor needs sizes from 1 up, got {}", type.to_string()));
+  }
+  types_.push_back(std::move(type));
+  return {value_count() - 1};
+}
+
+Value Graph::add_input(TensorType type) { return inputs_.emplace_back(add_value(std::move(type))); }
+
+Value Graph::add_variable(Variable variable, Shape shape) {
+  if (std::ranges::find(variables_, variable.name, &Variable::name) != variables_.end()) {
+    throw GraphError(std::format("two variables are named '{}'", variable.name));
+  }
+  variable.value = add_value({std::move(shape)});
+  return variables_.emplace_back(std::move(variable)).value;
+}
+
+Node Graph::make_node(Op op, std::vector<Value> inputs, Phase phase) {
+  Node node{.op = std::move(op), .inputs = std::move(inputs), .phase = phase};
+  try {
+    for (TensorType& output : infer_outputs(node.op, types(node.inputs))) {
+      node.outputs.push_back(add_value(std::move(output)));
+    }
+  } catch (const GraphError& error) {
+    throw GraphError(std::format("{}: {}", op_name(node.op), error.what()));
+  }
+  return node;
+}
+
+std::vector<Value> Graph::add_node(Op op, std::vector<Value> inputs) {
+  return nodes_.emplace_back(make_node(std::move(op), std::move(inputs), phase_)).outputs;
+}
+
+Value Graph::add(Op op, std::vector<Value> inputs) { return add_node(std::move(op), std::move(inputs)).at(0); }
+
+void Graph::begin_phase(Phase phase) {
+  if (phase < phase_) {
+    throw GraphError("a phase cannot begin again once a later one has");
+  }
+  phase_ = phase;
+}
+
+Types Graph::types(std::span<const Value> values) const {
+  Types found;
+  for (const Value value : values) {
+    found.push_back(type(value));
+  }
+  return found;
+}
+
+double Graph::flops() const {
+  double total = 0;
+  for (const Node& node : nodes_) {
+    total += op_flops(node.op, types(node.inputs));
+  }
+  return total;
+}
+
+void Graph::verify() const {
+  std::vector<bool> defined(types_.size());
+  for (const Value input : inputs_) {
+    defined[input.id] = true;
+  }
+  for (const Variable& variable : variables_) {
+    defined[variable.value.id] = true;
+  }
+  const auto is_defined = [&](Value value) -> bool { return defined[value.id]; };
+
+  for (const Node& node : nodes_) {
+    if (!std::ranges::all_of(node.reads(), is_defined) || std::ranges::any_of(node.outputs, is_defined)) {
+      throw GraphError(std::format("{}: reads a value too early, or defines one again", op_name(node.op)));
+    }
+    if (infer_outputs(node.op, types(node.inputs)) != types(node.outputs)) {
+      throw GraphError(std::format("{}: its outputs do not follow from its inputs", op_name(node.op)));
+    }
+    for (const Value output : node.outputs) {
+      defined[output.id] = true;
+    }
+  }
+  if (!std::ranges::all_of(outputs_, is_defined)) {
+    throw GraphError("an output of the graph is never computed");
+  }
+}
+
+}  // namespace cnnbench

@@ -1,0 +1,78 @@
+#pragma once
+
+#include <cstdint>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "graph/node.h"
+
+namespace cnnbench {
+
+// A constant, or with a deviation, a normal distribution about it that is cut at two deviations.
+struct Initializer {
+  float mean = 0;
+  float deviation = 0;
+};
+
+struct Variable {
+  enum class Role : uint8_t {
+    kTrainable,
+    kStatistic,  // a moving average, kept by the forward pass
+    kSlot,       // an optimizer's state
+  };
+
+  std::string name;
+  Role role = Role::kTrainable;
+  bool decays = false;  // whether weight decay acts on it
+  Initializer initializer;
+  Value value;  // set by Graph::add_variable()
+};
+
+// One step as a list of nodes that run in order. Each value is an input, a variable, or the output of
+// exactly one node, and only variables change once they are written.
+class Graph {
+ public:
+  Value add_input(TensorType type);
+  Value add_variable(Variable variable, Shape shape);
+  // Appends a node to the current phase, and returns its outputs. Throws a GraphError if the inputs do not suit.
+  std::vector<Value> add_node(Op op, std::vector<Value> inputs);
+  // The same, returning the first output.
+  Value add(Op op, std::vector<Value> inputs);
+  // Keeps a value readable once the step has run.
+  void add_output(Value value) { outputs_.push_back(value); }
+  // Phases follow one another, and none comes back.
+  void begin_phase(Phase phase);
+
+  const std::vector<Node>& nodes() const { return nodes_; }
+  const std::vector<Value>& inputs() const { return inputs_; }
+  const std::vector<Value>& outputs() const { return outputs_; }
+  const std::vector<Variable>& variables() const { return variables_; }
+
+  int value_count() const { return static_cast<int>(types_.size()); }
+  // Adding to the graph invalidates the references that these return.
+  const TensorType& type(Value value) const { return types_.at(value.id); }
+  const Shape& shape(Value value) const { return type(value).shape; }
+  Types types(std::span<const Value> values) const;
+
+  // The floating-point operations of one run: those of the convolutions and matrix products.
+  double flops() const;
+
+  // For passes. make_node() creates a node's outputs, but leaves it to the caller to place the node.
+  Node make_node(Op op, std::vector<Value> inputs, Phase phase);
+  std::vector<Node>& mutable_nodes() { return nodes_; }
+  // Throws a GraphError unless every node suits its shape rule and reads only what is already defined.
+  void verify() const;
+
+ private:
+  Value add_value(TensorType type);
+
+  std::vector<TensorType> types_;
+  std::vector<Node> nodes_;
+  std::vector<Value> inputs_;
+  std::vector<Value> outputs_;
+  std::vector<Variable> variables_;
+  Phase phase_ = Phase::kForward;
+};
+
+}  // namespace cnnbench

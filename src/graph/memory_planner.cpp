@@ -1,0 +1,128 @@
+#include "graph/memory_planner.h"
+
+#include <algorithm>
+#include <functional>
+#include <numeric>
+
+#include "base/arithmetic.h"
+#include "graph/passes/uses.h"
+
+namespace cnnbench {
+namespace {
+
+// The blocks of a graph, and which one each value lives in.
+class Lifetimes {
+ public:
+  Lifetimes(const Graph& graph, Reuse reuse)
+      : graph_(graph), uses_(graph), reuse_(reuse), block_of_(graph.value_count()) {
+    for (const Value input : graph.inputs()) {
+      block_of_[input.id] = add_lasting(graph.type(input).bytes());
+    }
+  }
+
+  size_t add(Block block) {
+    blocks_.push_back(block);
+    return blocks_.size() - 1;
+  }
+  size_t add_lasting(int64_t bytes) { return add({.bytes = bytes, .first = 0, .last = graph_.nodes().size()}); }
+
+  void add_outputs(size_t index, const NodeMemory& needs) {
+    std::vector<size_t> taken;
+    for (const Value output : graph_.nodes()[index].outputs) {
+      const int64_t bytes = graph_.type(output).bytes();
+      if (reuse_ == Reuse::kNever) {
+        block_of_[output.id] = add_lasting(bytes);
+        continue;
+      }
+      const std::vector<size_t>& readers = uses_.readers(output);
+      const size_t last = readers.empty() ? index : readers.back();
+      const std::optional<size_t> spent = find_spent_block(index, output, needs, taken);
+      const size_t block = spent ? *spent : add({.bytes = bytes, .first = index});
+      blocks_[block].last = last;
+      block_of_[output.id] = block;
+      taken.push_back(block);
+    }
+  }
+
+  const std::vector<Block>& blocks() const { return blocks_; }
+  const std::vector<std::optional<size_t>>& block_of() const { return block_of_; }
+
+ private:
+  // A block that the kernel may overwrite with `output`, and that nothing needs after this node.
+  std::optional<size_t> find_spent_block(size_t index, Value output, const NodeMemory& needs,
+                                         const std::vector<size_t>& taken) const {
+    const std::vector<Value> reads = graph_.nodes()[index].reads();
+    for (const Overwrite& overwrite : needs.overwrites) {
+      const std::optional<size_t> block = block_of_[overwrite.input.id];
+      // A value that the node reads twice may, in its other role, be one that must stay whole.
+      if (overwrite.output == output && block && blocks_[*block].last == index &&
+          blocks_[*block].bytes == graph_.type(output).bytes() &&
+          std::ranges::count(reads, overwrite.input) == 1 && std::ranges::count(taken, *block) == 0) {
+        return block;
+      }
+    }
+    return std::nullopt;
+  }
+
+  const Graph& graph_;
+  Uses uses_;
+  Reuse reuse_;
+  std::vector<Block> blocks_;
+  std::vector<std::optional<size_t>> block_of_;
+};
+
+}  // namespace
+
+// Largest first, each into the lowest gap that is free for its whole life.
+Placement place_blocks(std::span<const Block> blocks) {
+  std::vector<size_t> order(blocks.size());
+  std::iota(order.begin(), order.end(), 0);
+  std::ranges::stable_sort(order, std::greater<>(), [&](size_t index) { return blocks[index].bytes; });
+
+  Placement placement{.offsets = std::vector<int64_t>(blocks.size())};
+  const auto offset_of = [&](size_t index) { return placement.offsets[index]; };
+  std::vector<size_t> placed;  // by offset
+  for (const size_t index : order) {
+    const Block& block = blocks[index];
+    if (block.bytes == 0) {
+      break;
+    }
+    int64_t offset = 0;
+    for (const size_t other : placed) {
+      if (offset_of(other) >= offset + block.bytes) {
+        break;
+      }
+      if (blocks[other].first <= block.last && block.first <= blocks[other].last) {
+        offset = std::max(offset, round_up(offset_of(other) + blocks[other].bytes, kTensorAlignment));
+      }
+    }
+    placement.offsets[index] = offset;
+    placement.bytes = std::max(placement.bytes, round_up(offset + block.bytes, kTensorAlignment));
+    placed.insert(std::ranges::upper_bound(placed, offset, {}, offset_of), index);
+  }
+  return placement;
+}
+
+MemoryPlan plan_memory(const Graph& graph, std::span<const NodeMemory> needs, Reuse reuse) {
+  Lifetimes lifetimes(graph, reuse);
+  std::vector<size_t> scratch;
+  std::vector<size_t> kept;
+  for (size_t index = 0; index < graph.nodes().size(); ++index) {
+    lifetimes.add_outputs(index, needs[index]);
+    scratch.push_back(lifetimes.add({.bytes = needs[index].scratch_bytes, .first = index, .last = index}));
+    kept.push_back(lifetimes.add_lasting(needs[index].kept_bytes));
+  }
+
+  const Placement placement = place_blocks(lifetimes.blocks());
+  MemoryPlan plan{.bytes = placement.bytes};
+  for (const std::optional<size_t>& block : lifetimes.block_of()) {
+    plan.values.push_back(block ? std::optional(placement.offsets[*block]) : std::nullopt);
+  }
+  for (size_t index = 0; index < graph.nodes().size(); ++index) {
+    plan.scratch.push_back(placement.offsets[scratch[index]]);
+    plan.kept.push_back(placement.offsets[kept[index]]);
+  }
+  return plan;
+}
+
+}  // namespace cnnbench

@@ -1,0 +1,60 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+#include <span>
+#include <vector>
+
+#include "graph/graph.h"
+
+namespace cnnbench {
+
+// Every offset is a multiple of this, which suits cache lines, vectors and GPU libraries.
+constexpr int64_t kTensorAlignment = 256;
+
+// Memory that is in use from one node through another.
+struct Block {
+  int64_t bytes = 0;
+  size_t first = 0;
+  size_t last = 0;
+};
+
+struct Placement {
+  std::vector<int64_t> offsets;
+  int64_t bytes = 0;
+};
+
+// Lays blocks out so that no two that are in use at once overlap.
+Placement place_blocks(std::span<const Block> blocks);
+
+// A kernel's leave to write an output over a value of the same size that it reads.
+struct Overwrite {
+  Value output;
+  Value input;
+};
+
+// What an engine's kernel for one node needs besides the node's values.
+struct NodeMemory {
+  int64_t scratch_bytes = 0;         // while it runs
+  int64_t kept_bytes = 0;            // from one step to the next
+  std::vector<Overwrite> overwrites;  // the first that is possible for an output is taken
+};
+
+// Offsets into one arena. Variables are not in it, since they outlive a program.
+struct MemoryPlan {
+  std::vector<std::optional<int64_t>> values;  // by Value::id
+  std::vector<int64_t> scratch;                // by node
+  std::vector<int64_t> kept;                   // by node
+  int64_t bytes = 0;
+};
+
+enum class Reuse : uint8_t {
+  kNever,      // each value has memory of its own, as an oracle wants
+  kAfterLastRead,
+};
+
+// Inputs are kept from step to step, and outputs to the end of theirs. `needs` has an entry for each node.
+MemoryPlan plan_memory(const Graph& graph, std::span<const NodeMemory> needs, Reuse reuse);
+
+}  // namespace cnnbench

@@ -1,0 +1,29 @@
+#include "graph/op.h"
+
+namespace cnnbench {
+
+std::string_view op_name(const Op& op) {
+  return std::visit([]<typename Kind>(const Kind& /*kind*/) { return Kind::kName; }, op);
+}
+
+Types infer_outputs(const Op& op, const Types& inputs) {
+  return std::visit([&](const auto& kind) { return kind.infer(inputs); }, op);
+}
+
+double op_flops(const Op& op, const Types& inputs) {
+  return std::visit(
+      [&](const auto& kind) {
+        if constexpr (requires { kind.flops(inputs); }) {
+          return kind.flops(inputs);
+        } else {
+          return 0.0;
+        }
+      },
+      op);
+}
+
+bool writes_variables(const Op& op) {
+  return std::visit([]<typename Kind>(const Kind& /*kind*/) { return requires { Kind::kWritesVariables; }; }, op);
+}
+
+}  // namespace cnnbench

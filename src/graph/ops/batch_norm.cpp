@@ -1,0 +1,65 @@
+#include "graph/ops/batch_norm.h"
+
+#include <algorithm>
+
+#include "graph/autodiff.h"
+
+namespace cnnbench {
+namespace {
+
+TensorType per_channel(const Shape& x) { return {Shape{x.channels()}}; }
+
+}  // namespace
+
+Types BatchNorm::infer(const Types& inputs) {
+  const Shape& x = expect_channels(inputs, 0);
+  const TensorType channel = per_channel(x);
+  expect_types(inputs, {{x}, channel, channel});
+  return inputs;
+}
+
+void BatchNorm::gradient(Backward& backward) const {
+  const std::vector<Value> gradients = backward.graph().add_node(
+      BatchNormGradient{.epsilon = epsilon}, {backward.dy(), backward.input(0), backward.input(1),
+                                              backward.input(2), backward.output(1), backward.output(2)});
+  for (size_t input = 0; input < gradients.size(); ++input) {
+    backward.give(input, gradients[input]);
+  }
+}
+
+Types Normalize::infer(const Types& inputs) {
+  const Shape& x = expect_channels(inputs, 0);
+  const TensorType channel = per_channel(x);
+  expect_types(inputs, {{x}, channel, channel, channel, channel});
+  return {{x}};
+}
+
+Types NormalizeFactors::infer(const Types& inputs) {
+  const TensorType channel{expect_rank(inputs, 0, 1)};
+  expect_types(inputs, Types(4, channel));
+  return {channel, channel};
+}
+
+Types BatchNormGradient::infer(const Types& inputs) const {
+  const TensorType x{expect_channels(inputs, 0)};
+  const TensorType channel = per_channel(x.shape);
+  Types expected = {x, x, channel, channel, channel, channel};
+  Types outputs = {x, channel, channel};
+  if (mask == ReluMask::kGiven) {
+    expected.push_back(x);
+    outputs.push_back(x);
+  }
+  expect_types(inputs, expected);
+  return outputs;
+}
+
+double UpdateMovingStatistics::variance_factor() const {
+  return static_cast<double>(samples) / static_cast<double>(std::max<int64_t>(samples - 1, 1));
+}
+
+Types UpdateMovingStatistics::infer(const Types& inputs) {
+  expect_types(inputs, Types(4, TensorType{expect_rank(inputs, 0, 1)}));
+  return {};
+}
+
+}  // namespace cnnbench

@@ -1,0 +1,63 @@
+#pragma once
+
+#include <cstdint>
+#include <string_view>
+
+#include "graph/ops/rules.h"
+
+namespace cnnbench {
+
+// (x, gamma, beta) -> (y, mean, variance): normalizes each channel by the batch's own mean and biased variance
+struct BatchNorm {
+  static constexpr std::string_view kName = "batch_norm";
+  float epsilon = 0;
+
+  static Types infer(const Types& inputs);
+  void gradient(Backward& backward) const;
+};
+
+// (x, gamma, beta, mean, variance) -> gamma * (x - mean) / sqrt(variance + epsilon) + beta
+struct Normalize {
+  static constexpr std::string_view kName = "normalize";
+  float epsilon = 0;
+
+  static Types infer(const Types& inputs);
+};
+
+// (gamma, beta, mean, variance) -> (scale, shift), such that Normalize is x * scale + shift
+struct NormalizeFactors {
+  static constexpr std::string_view kName = "normalize_factors";
+  float epsilon = 0;
+
+  static Types infer(const Types& inputs);
+};
+
+// (dy, x, gamma, beta, mean, variance) -> (dx, dgamma, dbeta)
+struct BatchNormGradient {
+  // Set by a pass, to first take dy back through a ReLU that followed the norm.
+  enum class ReluMask : uint8_t {
+    kNone,
+    kRecomputed,  // the ReLU's input was the norm's output, which follows from x
+    kGiven,       // a last input is the ReLU's output, and a last output the masked dy
+  };
+
+  static constexpr std::string_view kName = "batch_norm_gradient";
+  float epsilon = 0;
+  ReluMask mask = ReluMask::kNone;
+
+  Types infer(const Types& inputs) const;
+};
+
+// (moving_mean, moving_variance, mean, variance) -> (): moves the first two towards the last two
+struct UpdateMovingStatistics {
+  static constexpr std::string_view kName = "update_moving_statistics";
+  static constexpr bool kWritesVariables = true;
+  float decay = 0;
+  int64_t samples = 1;  // of each channel, in the batch
+
+  // Bessel's factor: the moving variance is an unbiased one.
+  double variance_factor() const;
+  static Types infer(const Types& inputs);
+};
+
+}  // namespace cnnbench

@@ -1,0 +1,56 @@
+#pragma once
+
+#include <string_view>
+
+#include "graph/ops/rules.h"
+
+namespace cnnbench {
+
+// () -> a tensor with `value` everywhere
+struct Fill {
+  static constexpr std::string_view kName = "fill";
+  Shape shape;
+  float value = 0;
+
+  Types infer(const Types& inputs) const;
+};
+
+// (a, b) -> a + b, without broadcasting
+struct Add {
+  static constexpr std::string_view kName = "add";
+
+  static Types infer(const Types& inputs);
+  static void gradient(Backward& backward);
+};
+
+// (x, bias[C]) -> x + bias
+struct BiasAdd {
+  static constexpr std::string_view kName = "bias_add";
+
+  static Types infer(const Types& inputs);
+  static void gradient(Backward& backward);
+};
+
+// (x) -> the sum of each channel, [C]
+struct SumRows {
+  static constexpr std::string_view kName = "sum_rows";
+
+  static Types infer(const Types& inputs);
+};
+
+// (x) -> max(x, 0). A NaN stays one, so that a network that has diverged cannot look healthy.
+struct Relu {
+  static constexpr std::string_view kName = "relu";
+
+  static Types infer(const Types& inputs);
+  static void gradient(Backward& backward);
+};
+
+// (dy, y) -> dy where y > 0, else 0
+struct ReluGradient {
+  static constexpr std::string_view kName = "relu_gradient";
+
+  static Types infer(const Types& inputs) { return Add::infer(inputs); }
+};
+
+}  // namespace cnnbench

@@ -1,0 +1,44 @@
+#pragma once
+
+#include <string_view>
+
+#include "graph/ops/rules.h"
+#include "graph/window.h"
+
+namespace cnnbench {
+
+// (x) -> (y, winners). Padding takes no part. `winners` holds the row-major tap of each window's first
+// maximum in one byte, so the gradient needs neither x nor y kept. A NaN wins.
+struct MaxPool {
+  static constexpr std::string_view kName = "max_pool";
+  Window window;
+
+  Types infer(const Types& inputs) const;
+  void gradient(Backward& backward) const;
+};
+
+// (dy, winners) -> dx
+struct MaxPoolGradient {
+  static constexpr std::string_view kName = "max_pool_gradient";
+  Window window;
+
+  Types infer(const Types& inputs) const;
+};
+
+// (x[N, H, W, C]) -> y[N, C]
+struct SpatialMean {
+  static constexpr std::string_view kName = "spatial_mean";
+
+  static Types infer(const Types& inputs);
+  static void gradient(Backward& backward);
+};
+
+// (dy) -> dx
+struct SpatialMeanGradient {
+  static constexpr std::string_view kName = "spatial_mean_gradient";
+  Shape images;
+
+  Types infer(const Types& inputs) const;
+};
+
+}  // namespace cnnbench

@@ -1,0 +1,48 @@
+#include "graph/ops/rules.h"
+
+#include <format>
+#include <string>
+
+#include "base/text.h"
+#include "graph/graph_error.h"
+
+namespace cnnbench {
+namespace {
+
+std::string describe(const Types& types) {
+  std::vector<std::string> words;
+  for (const TensorType& type : types) {
+    words.push_back(type.to_string());
+  }
+  return "(" + join(words, ", ") + ")";
+}
+
+}  // namespace
+
+void expect_types(const Types& inputs, const Types& expected) {
+  if (inputs != expected) {
+    throw GraphError(std::format("needs {}, got {}", describe(expected), describe(inputs)));
+  }
+}
+
+void expect_count(const Types& inputs, size_t count) {
+  if (inputs.size() != count) {
+    throw GraphError(std::format("needs {} inputs, got {}", count, describe(inputs)));
+  }
+}
+
+const Shape& expect_rank(const Types& inputs, size_t index, int rank) {
+  if (index >= inputs.size() || inputs[index].shape.rank() != rank) {
+    throw GraphError(std::format("input {} needs rank {}, got {}", index, rank, describe(inputs)));
+  }
+  return inputs[index].shape;
+}
+
+const Shape& expect_channels(const Types& inputs, size_t index) {
+  if (index >= inputs.size() || inputs[index].shape.rank() == 0) {
+    throw GraphError(std::format("input {} needs a channel axis, got {}", index, describe(inputs)));
+  }
+  return inputs[index].shape;
+}
+
+}  // namespace cnnbench

@@ -1,0 +1,32 @@
+#pragma once
+
+#include <functional>
+
+#include "graph/graph.h"
+
+// Rewrites that keep what a graph computes, but for rounding. Its outputs, and the gradients that updates
+// read, keep their Values. Each is correct on its own and in any company; an engine picks those it can run.
+
+namespace cnnbench {
+
+// Drops the nodes on which no output and no variable depends.
+void remove_dead_nodes(Graph& graph);
+
+// Says whether an engine can run the node with the epilogue that it has been given.
+using EpilogueSupport = std::function<bool(const Node&)>;
+
+// Each moves an op into the epilogue of the node before it, if nothing else reads what passes between them.
+// An epilogue has a fixed order, so these fuse the most when they run in this one.
+void fold_normalize(Graph& graph, const EpilogueSupport& supports);
+void fuse_bias(Graph& graph, const EpilogueSupport& supports);
+void fuse_add(Graph& graph, const EpilogueSupport& supports);
+void fuse_relu(Graph& graph, const EpilogueSupport& supports);
+
+// Moves a ReluGradient into the BatchNormGradient that reads it.
+void fuse_relu_gradient(Graph& graph);
+
+// Where the backward pass reads both the input and the output of a batch norm, frees the output after the
+// forward pass and computes it again.
+void recompute_norms(Graph& graph);
+
+}  // namespace cnnbench

@@ -1,0 +1,59 @@
+#pragma once
+
+#include <algorithm>
+#include <cstdint>
+
+#include "base/arithmetic.h"
+#include "base/shape.h"
+
+namespace cnnbench {
+
+enum class Padding : uint8_t {
+  kValid,  // none
+  kSame,   // just enough for ceil(input / stride) outputs; an odd cell goes after
+  kFixed,  // size - 1 cells whatever the input and stride (the original's SAME_RESNET)
+};
+
+// How a window slides along one side of an image.
+struct WindowAxis {
+  int64_t input = 1;
+  int64_t size = 1;
+  int64_t stride = 1;
+  int64_t pad_before = 0;
+  int64_t pad_after = 0;
+
+  int64_t output() const { return (input + pad_before + pad_after - size) / stride + 1; }
+
+  // The input cell under the window's first tap. It is negative in the padding.
+  int64_t start(int64_t position) const { return position * stride - pad_before; }
+
+  // The taps that lie on real cells, not on padding.
+  Range taps(int64_t position) const {
+    return {.begin = std::max<int64_t>(0, -start(position)), .end = std::min(size, input - start(position))};
+  }
+
+  bool operator==(const WindowAxis&) const = default;
+};
+
+struct Window {
+  WindowAxis rows;
+  WindowAxis columns;
+
+  int64_t cells() const { return rows.size * columns.size; }
+  Shape input_shape(int64_t batch, int64_t channels) const {
+    return {batch, rows.input, columns.input, channels};
+  }
+  Shape output_shape(int64_t batch, int64_t channels) const {
+    return {batch, rows.output(), columns.output(), channels};
+  }
+
+  bool operator==(const Window&) const = default;
+};
+
+// Throws a GraphError if the window does not fit even once.
+WindowAxis make_window_axis(int64_t input, int64_t size, int64_t stride, Padding padding);
+
+// A square window over NHWC images.
+Window make_window(const Shape& images, int64_t size, int64_t stride, Padding padding);
+
+}  // namespace cnnbench

@@ -1,0 +1,32 @@
+#include "models/registry.h"
+
+#include <utility>
+#include <vector>
+
+#include "models/families.h"
+
+namespace cnnbench {
+
+std::span<const Model> all_models() {
+  static const std::vector<Model> kModels = [] {
+    std::vector<Model> models;
+    for (const auto family : {trivial_models, resnet_models}) {
+      for (Model& model : family()) {
+        models.push_back(std::move(model));
+      }
+    }
+    return models;
+  }();
+  return kModels;
+}
+
+const Model* find_model(std::string_view dataset, std::string_view name) {
+  for (const Model& model : all_models()) {
+    if (model.dataset == dataset && model.name == name) {
+      return &model;
+    }
+  }
+  return nullptr;
+}
+
+}  // namespace cnnbench
