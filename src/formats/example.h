@@ -1,0 +1,25 @@
+#pragma once
+
+#include <cstdint>
+#include <string_view>
+#include <vector>
+
+namespace cnnbench {
+
+// A serialized tf.train.Example: named lists of strings, floats or integers. Borrows the bytes, and so do
+// the strings that it returns.
+class Example {
+ public:
+  explicit Example(std::string_view bytes) : bytes_(bytes) {}
+
+  // A feature that is absent is an empty list. Malformed bytes, and a feature that holds another kind of
+  // list, are a FormatError.
+  std::vector<std::string_view> strings(std::string_view name) const;
+  std::vector<float> floats(std::string_view name) const;
+  std::vector<int64_t> integers(std::string_view name) const;
+
+ private:
+  std::string_view bytes_;
+};
+
+}  // namespace cnnbench
