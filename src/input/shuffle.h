@@ -1,0 +1,29 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+
+#include "base/random.h"
+#include "input/record_stream.h"
+
+namespace cnnbench {
+
+// A buffer is full when it reaches either figure, so one record may take it past `bytes`.
+struct BufferSize {
+  int64_t records = 0;
+  int64_t bytes = 0;
+};
+
+struct ShuffleOptions {
+  BufferSize full = {.records = 10'000, .bytes = int64_t{1280} << 20};  // ImageNet's average about 110 kB
+  // Filling the whole buffer first would hold the first step back for a gigabyte of reading. So records
+  // start to leave at this size, and the buffer grows from there.
+  BufferSize start = {.records = 1000, .bytes = int64_t{128} << 20};
+};
+
+// Draws each record at random from a buffer that `source` refills. Epochs do not mix: each offers every
+// record once, and the buffer never holds more records than the data set has.
+std::unique_ptr<RecordStream> shuffle_records(std::unique_ptr<RecordStream> source,
+                                              const ShuffleOptions& options, const Random& random);
+
+}  // namespace cnnbench
