@@ -1,0 +1,3 @@
+cnnbench_test(formats
+  SOURCES records_test.cpp safetensors_test.cpp
+  USES cnnbench_formats)
