@@ -1,0 +1,38 @@
+# Everything that cnnbench takes from conda-forge. Each `# group:` line starts a set of packages that
+# scripts/environment installs on its own, when first needed. Keep to one unquoted spec a line.
+name: cnnbench
+channels:
+  - conda-forge
+  - nodefaults
+dependencies:
+  # group: build
+  - cxx-compiler>=1.10,<3
+  - gxx>=13,<17
+  - cmake>=3.25,<5
+  - ninja>=1.12,<2
+  # The default build of oneDNN brings OpenMP; this one borrows our thread pool.
+  - onednn 3.13.* threadpool*
+  - libhwy>=1.2,<2
+  - libjpeg-turbo>=3,<4
+  - libcrc32c>=1.1,<2
+  - nlohmann_json>=3.11,<4
+  - gtest>=1.14,<2
+
+  # group: python
+  - python>=3.12,<3.14
+  - google-crc32c>=1.5,<2
+  - numpy>=2,<3
+  - pillow>=11,<13
+  - pytest>=8,<10
+  - safetensors>=0.4,<1
+
+  # group: lint
+  # Narrow ranges, because each release formats and warns a little differently.
+  - clang-tools>=22.1,<23
+  # For the compiler's own headers, such as <stddef.h>, which clang-tools lacks.
+  - clang-22
+  - mypy>=1.20,<1.21
+  # mypy parses with the Python that runs it, which must know the syntax of the python group.
+  - python>=3.12,<3.14
+  - ruff>=0.16,<0.17
+  - shellcheck>=0.11,<0.12
