@@ -1,0 +1,102 @@
+"""Times PyTorch on synthetic images, with the original's flags and the output lines that measure.py reads."""
+
+import argparse
+import time
+from collections.abc import Callable
+
+import torch
+from torch import nn
+
+from pytorch_models import NETWORKS, ConvNorm
+
+WEIGHT_DECAY = 4e-5
+MOMENTUM = 0.9
+# About where the ResNets' ramp stands during a benchmark. The value does not affect the work done.
+LEARNING_RATE = 1e-6
+
+Step = Callable[[], None]
+
+
+def make_optimizer(model: nn.Module, name: str) -> torch.optim.Optimizer:
+    decayed: list[nn.Parameter] = []
+    exempt: list[nn.Parameter] = []
+    for module in model.modules():
+        (exempt if isinstance(module, nn.BatchNorm2d) else decayed).extend(module.parameters(recurse=False))
+    return torch.optim.SGD(
+        [{"params": decayed, "weight_decay": WEIGHT_DECAY}, {"params": exempt}],
+        lr=LEARNING_RATE,
+        momentum=MOMENTUM if name == "momentum" else 0,
+        nesterov=name == "momentum",
+        fused=True,
+    )
+
+
+def training_step(model: nn.Module, images: torch.Tensor, classes: int, optimizer_name: str) -> Step:
+    optimizer = make_optimizer(model, optimizer_name)
+
+    def step() -> None:
+        labels = torch.randint(classes - 1, (len(images),))
+        nn.functional.cross_entropy(model(images), labels).backward()
+        optimizer.step()
+        optimizer.zero_grad()
+
+    return step
+
+
+def inference_step(model: nn.Module, images: torch.Tensor) -> Step:
+    def step() -> None:
+        with torch.inference_mode():
+            model(images)
+
+    return step
+
+
+def make_step(args: argparse.Namespace) -> Step:
+    network = NETWORKS[args.model]
+    model = network.build()
+    if args.forward_only:
+        model.eval()
+        for module in list(model.modules()):
+            if isinstance(module, ConvNorm):
+                module.fold_norm()
+    model.to(memory_format=torch.channels_last)
+    if args.compile:
+        model.compile()
+
+    side = network.image_side
+    pixels = nn.init.trunc_normal_(torch.empty(args.batch_size, side, side, 3), mean=127, std=60, a=7, b=247)
+    images = pixels.permute(0, 3, 1, 2)  # NCHW sizes over NHWC memory: channels_last
+    if args.forward_only:
+        return inference_step(model, images)
+    return training_step(model, images, network.classes, args.optimizer)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--model", choices=NETWORKS, required=True)
+    parser.add_argument("--batch_size", type=int, required=True)
+    parser.add_argument("--num_batches", type=int, required=True)
+    parser.add_argument("--num_warmup_batches", type=int, required=True)
+    parser.add_argument("--optimizer", choices=["sgd", "momentum"], required=True)
+    parser.add_argument("--forward_only", action="store_true")
+    parser.add_argument("--num_intra_threads", type=int)
+    parser.add_argument("--compile", action="store_true")
+    args = parser.parse_args()
+
+    print(f"PyTorch:     {torch.__version__}")
+    if args.num_intra_threads:
+        torch.set_num_threads(args.num_intra_threads)
+    step = make_step(args)
+
+    print("Running warm up", flush=True)
+    # torch.compile does its work in the first step, which must never be a timed one.
+    for _ in range(max(args.num_warmup_batches, int(args.compile))):
+        step()
+    start = time.perf_counter()
+    for _ in range(args.num_batches):
+        step()
+    print(f"total images/sec: {args.num_batches * args.batch_size / (time.perf_counter() - start):.2f}")
+
+
+if __name__ == "__main__":
+    main()

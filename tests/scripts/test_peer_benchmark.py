@@ -1,0 +1,108 @@
+import json
+import sys
+
+import pytest
+
+from main import main
+from measure import Command, Failure, measure
+from scratch import write_script
+
+
+def printing(rate):
+    return f'echo "cnnbench:    9.9"; echo "Running warm up"; echo "total images/sec: {rate}"'
+
+
+@pytest.fixture
+def contest(tmp_path):
+    """Runs the benchmark on shell scripts, which log their calls. Returns its status and its JSON."""
+
+    def run(cnnbench, pytorch, *arguments):
+        log = f'echo "${{0##*/}} malloc=$MALLOC_MMAP_MAX_ $*" >>"{tmp_path}/calls"\n'
+        (tmp_path / "train-00000-of-00001").touch()
+        status = main(
+            [
+                f"--cnnbench={write_script(tmp_path / 'ours', log + cnnbench)}",
+                f"--pytorch_python={write_script(tmp_path / 'theirs', log + pytorch)}",
+                f"--data_dir={tmp_path}",
+                f"--json={tmp_path / 'result.json'}",
+                *arguments,
+            ]
+        )
+        return status, json.loads((tmp_path / "result.json").read_text())
+
+    return run
+
+
+def test_ratios_take_the_fastest_and_the_leanest_peer(contest, capsys):
+    cnnbench = f"if [[ $* == *--data_dir* ]]; then {printing(28.5)}; else {printing(30.0)}; fi"
+    fill_memory = f"'{sys.executable}' -c 'b\"x\" * 2**29'"
+    pytorch = f"if [[ $MALLOC_MMAP_MAX_ ]]; then {fill_memory}; {printing(20.0)}; else {printing(10.0)}; fi"
+    status, result = contest(cnnbench, pytorch, "--rounds=1")
+
+    assert status == 0
+    ratios = result["ratios"]
+    assert (ratios["speed"]["against"], ratios["speed"]["value"]) == ("pytorch_tuned", 1.5)
+    assert ratios["memory"]["against"] == "pytorch"
+    assert ratios["jpeg"]["value"] == pytest.approx(0.95)
+    assert 2**29 < result["contenders"]["pytorch_tuned"]["median"]["peak_memory_bytes"] < 2**30
+    assert result["contenders"]["cnnbench"]["runs"][0]["version"] == "cnnbench 9.9"
+    assert "| cnnbench | 30.00 | 30.00 to 30.00 |" in capsys.readouterr().out
+
+
+def test_order_rotates_and_all_get_the_same_work(contest, tmp_path, monkeypatch):
+    monkeypatch.setenv("MALLOC_MMAP_MAX_", "7")
+    contenders = "--contenders=cnnbench,pytorch,pytorch_tuned"
+    contest(printing(1.0), printing(1.0), contenders, "--rounds=2", "--batch_size=5", "--forward_only")
+
+    calls = [line.split() for line in (tmp_path / "calls").read_text().splitlines()]
+    ours, default, tuned = ["ours", "malloc="], ["theirs", "malloc="], ["theirs", "malloc=0"]
+    assert [call[:2] for call in calls] == [ours, default, tuned, default, tuned, ours]
+    assert all({"--model=resnet50_v1.5", "--batch_size=5", "--forward_only"} <= set(call) for call in calls)
+
+
+def test_failed_contender_is_reported(contest, capsys):
+    status, result = contest(
+        printing(1.0), "echo no torch here >&2; exit 4", "--contenders=cnnbench,pytorch", "--rounds=2"
+    )
+    assert status == 1
+    assert result["ratios"] == {}
+    assert result["contenders"]["pytorch"]["failures"][0]["last_output"] == "no torch here"
+    table = capsys.readouterr().out
+    assert "| pytorch | failed |" in table
+    assert "pytorch failed in 2 of 2 rounds" in table
+
+
+@pytest.mark.parametrize(
+    ("script", "timeout", "reason"),
+    [
+        (printing(1.0) + "; exit 2", 300, "status 2"),
+        ("kill -9 $$", 300, "signal 9"),
+        ("echo total images/sec: 1.0", 300, "Running warm up"),
+        (printing("nan"), 300, "total images/sec"),
+        (printing("0.00"), 300, "total images/sec"),
+        ("sleep 300; true", 0.1, "--timeout"),
+    ],
+)
+def test_run_without_a_sound_figure_is_a_failure(script, timeout, reason):
+    outcome = measure(Command(["bash", "-c", script], {}), timeout)
+    assert isinstance(outcome, Failure)
+    assert reason in outcome.reason
+
+
+@pytest.mark.parametrize(
+    ("argument", "message"),
+    [
+        ("--rounds=0", "1 or more"),
+        ("--contenders=cnnbench,jax", "no contender is called 'jax'"),
+        ("--contenders=original", "needs --original_dir"),
+        ("--original_python=sh", "give both"),
+        ("--original_dir=/missing", "has no tf_cnn_benchmarks.py"),
+        ("--pytorch_python=/missing", "is not a program"),
+        ("--data_dir=/missing", "has no train-*-of-*"),
+        ("--json=/missing/result.json", "cannot write"),
+    ],
+)
+def test_bad_option_is_refused(argument, message, capsys):
+    with pytest.raises(SystemExit, match="2"):
+        main([argument])
+    assert message in capsys.readouterr().err
