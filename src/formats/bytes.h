@@ -1,7 +1,6 @@
 #pragma once
 
 #include <bit>
-#include <cstring>
 #include <string_view>
 
 #include "base/error.h"
@@ -22,7 +21,7 @@ class FormatError : public RunError {
 template <typename Number>
 Number load_little_endian(std::string_view bytes) {
   Number number{};
-  std::memcpy(&number, bytes.data(), sizeof(number));
+  bytes.copy(reinterpret_cast<char*>(&number), sizeof(number));
   return number;
 }
 
