@@ -73,7 +73,7 @@ install_with_rattler() {
   local folder=$1
   shift
   fetch_rattler "$folder/rattler" &&
-    PYTHONPATH=$folder/rattler RATTLER_CACHE_DIR=$cache/packages/rattler \
-      python3 "$checkout/scripts/lib/create_with_rattler.py" "$folder/env" "$@" &&
+    PYTHONPATH=$folder/rattler python3 "$checkout/scripts/lib/create_with_rattler.py" \
+      "$cache/packages/rattler" "$folder/env" "$@" &&
     rm -rf "$folder/rattler"
 }
