@@ -1,0 +1,36 @@
+#include "measure/health.h"
+
+#include <cmath>
+#include <string>
+#include <utility>
+
+namespace cnnbench {
+
+std::optional<Warning> HealthMonitor::inspect(const StepResult& result, std::string_view phase,
+                                              int64_t step) {
+  const auto warning = [&](const char* code, const std::string& fault, const char* advice) {
+    return Warning{.code = code,
+                   .message = fault + " at " + std::string(phase) + " step " + std::to_string(step) + advice};
+  };
+  if (!std::isfinite(result.loss) || !result.scores.finite) {
+    if (std::exchange(saw_non_finite_, true)) {
+      return std::nullopt;
+    }
+    if (!std::isfinite(result.loss)) {
+      return warning("non_finite_loss", "the loss is not finite",
+                     ", so this run's speed may not be that of real training. Try a lower "
+                     "--init_learning_rate, or --gradient_clip.");
+    }
+    return warning("non_finite_logits", "the logits are not finite",
+                   ", so this run's speed may not be that of a working network. Check the weights and the "
+                   "input, or give trained weights with --load_weights.");
+  }
+  if (result.scores.constant && !std::exchange(saw_constant_, true)) {
+    return warning("constant_logits", "every class has the same logit",
+                   ": the network is dead, and its accuracy means nothing because ties count as hits. Try "
+                   "another --tf_random_seed, a lower --init_learning_rate or other weights.");
+  }
+  return std::nullopt;
+}
+
+}  // namespace cnnbench

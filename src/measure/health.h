@@ -1,0 +1,26 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string_view>
+
+#include "measure/warning.h"
+#include "training/trainer.h"
+
+namespace cnnbench {
+
+// Notices a network that has diverged or died. Its speed still looks plausible, but hardware treats NaNs and
+// zeros differently from real data, and its accuracy means nothing.
+class HealthMonitor {
+ public:
+  // A warning the first time that each kind of fault shows. `phase` is "warm-up" or "timed".
+  std::optional<Warning> inspect(const StepResult& result, std::string_view phase, int64_t step);
+
+  bool healthy() const { return !saw_non_finite_ && !saw_constant_; }
+
+ private:
+  bool saw_non_finite_ = false;
+  bool saw_constant_ = false;
+};
+
+}  // namespace cnnbench

@@ -1,0 +1,45 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+namespace cnnbench {
+
+enum class Mode : uint8_t { kTraining, kForwardOnly, kEvaluation, kTrainingAndEvaluation };
+enum class InputKind : uint8_t { kSynthetic, kFiles, kReplayed };
+
+// What a run is, in the words of its header and its result file.
+struct RunSetup {
+  std::string model;
+  std::string dataset;
+  InputKind input = InputKind::kSynthetic;
+  Mode mode = Mode::kTraining;
+  int64_t batch_size = 0;  // of one replica
+  int64_t global_batch_size = 0;
+  int64_t warmup_steps = 0;
+  int64_t timed_steps = 0;
+  double epochs = 0;  // that the timed steps amount to
+  std::vector<std::string> devices;
+  std::string engine;
+  std::string data_format;
+  std::string precision;
+  std::string optimizer;
+  std::string loss_type;
+  std::string variable_update;
+  int64_t seed = 0;
+  std::vector<std::string> arguments;  // a command line that repeats the run, without flag files
+
+  // Only the header shows these. Each one that is empty has no line.
+  bool single_session = false;
+  bool numa_bind = false;
+  bool staged_variables = false;
+  std::optional<int64_t> batches_per_group;
+  std::optional<bool> synchronous;
+  std::string rewriter_config;
+  std::string all_reduce;
+  std::string horovod_device;
+};
+
+}  // namespace cnnbench

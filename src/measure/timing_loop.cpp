@@ -1,0 +1,26 @@
+#include "measure/timing_loop.h"
+
+#include "base/clock.h"
+
+namespace cnnbench {
+
+Timings time_steps(int64_t count, BatchSource& input, const std::function<StepResult(const Batch&)>& step,
+                   const std::function<void(const TimedStep&)>& observe) {
+  Timings timings;  // nothing is reserved: people pass a huge count to mean "until I stop it"
+  const Stopwatch whole_loop;
+  for (int64_t number = 1; number <= count; ++number) {
+    const Stopwatch this_step;
+    const Batch batch = input.next();
+    timings.input_wait_seconds += this_step.seconds();
+    const StepResult result = step(batch);
+    const double seconds = this_step.seconds();
+
+    timings.step_seconds.push_back(seconds);
+    timings.losses.push_back(result.loss);
+    observe({.number = number, .seconds = seconds, .result = result});
+  }
+  timings.seconds = whole_loop.seconds();
+  return timings;
+}
+
+}  // namespace cnnbench

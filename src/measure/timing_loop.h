@@ -1,0 +1,29 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <vector>
+
+#include "input/batch.h"
+#include "training/trainer.h"
+
+namespace cnnbench {
+
+struct TimedStep {
+  int64_t number = 0;  // from 1
+  double seconds = 0;  // the wait for its batch included
+  StepResult result;
+};
+
+struct Timings {
+  std::vector<double> step_seconds;
+  std::vector<float> losses;
+  double input_wait_seconds = 0;  // the part of step_seconds spent waiting for batches
+  double seconds = 0;             // of the whole loop, what happens between the steps included
+};
+
+// Runs `count` steps, and calls `observe` after each.
+Timings time_steps(int64_t count, BatchSource& input, const std::function<StepResult(const Batch&)>& step,
+                   const std::function<void(const TimedStep&)>& observe);
+
+}  // namespace cnnbench

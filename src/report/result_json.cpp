@@ -1,0 +1,96 @@
+#include "report/result_json.h"
+
+#include <nlohmann/json.hpp>
+
+#include "report/version.h"
+
+namespace cnnbench {
+
+NLOHMANN_JSON_SERIALIZE_ENUM(Mode, {{Mode::kTraining, "training"},
+                                    {Mode::kForwardOnly, "forward_only"},
+                                    {Mode::kEvaluation, "evaluation"},
+                                    {Mode::kTrainingAndEvaluation, "training_and_evaluation"}})
+
+NLOHMANN_JSON_SERIALIZE_ENUM(InputKind, {{InputKind::kSynthetic, "synthetic"},
+                                         {InputKind::kFiles, "files"},
+                                         {InputKind::kReplayed, "replayed"}})
+
+namespace {
+
+using Json = nlohmann::ordered_json;
+
+// Rises only if a key has to change its meaning. New keys leave it alone.
+constexpr int kSchemaVersion = 1;
+
+Json config_json(const RunSetup& setup) {
+  Json json;
+  json["model"] = setup.model;
+  json["dataset"] = setup.dataset;
+  json["input"] = setup.input;
+  json["mode"] = setup.mode;
+  json["batch_size"] = setup.batch_size;
+  json["global_batch_size"] = setup.global_batch_size;
+  json["num_warmup_batches"] = setup.warmup_steps;
+  json["num_batches"] = setup.timed_steps;
+  json["devices"] = setup.devices;
+  json["data_format"] = setup.data_format;
+  json["precision"] = setup.precision;
+  json["optimizer"] = setup.optimizer;
+  json["loss_type"] = setup.loss_type;
+  json["variable_update"] = setup.variable_update;
+  json["seed"] = setup.seed;
+  json["arguments"] = setup.arguments;
+  return json;
+}
+
+Json engine_json(const Result& result) {
+  Json json;
+  json["name"] = result.setup.engine;
+  json["description"] = result.engine.description;
+  json["passes"] = result.engine.passes;
+  json["threads"] = result.engine.threads;
+  return json;
+}
+
+Json self_check_json(const std::optional<SelfCheck>& check) {
+  Json json;
+  if (check) {
+    json["worst_error"] = check->worst_error;
+    json["tolerance"] = check->tolerance;
+  }
+  return json;
+}
+
+Json warnings_json(const std::vector<Warning>& warnings) {
+  Json json = Json::array();
+  for (const Warning& warning : warnings) {
+    Json& entry = json.emplace_back();
+    entry["code"] = warning.code;
+    entry["message"] = warning.message;
+  }
+  return json;
+}
+
+}  // namespace
+
+std::string format_result_json(const Result& result) {
+  Json json;
+  json["schema_version"] = kSchemaVersion;
+  json["cnnbench_version"] = version();
+  json["images_per_sec"] = result.images_per_second();
+  json["gflops_per_sec"] = result.gigaflops_per_second();
+  json["peak_memory_bytes"] = result.peak_memory_bytes;
+  json["timed_seconds"] = result.timings.seconds;
+  json["input_wait_seconds"] = result.timings.input_wait_seconds;
+  json["warnings"] = warnings_json(result.warnings);
+  json["config"] = config_json(result.setup);
+  json["engine"] = engine_json(result);
+  json["machine"]["cpu"] = result.cpu_name;
+  json["self_check"] = self_check_json(result.self_check);
+  json["steps"]["seconds"] = result.timings.step_seconds;
+  json["steps"]["loss"] = result.timings.losses;  // the library writes what is not finite as null
+  // A path may hold any bytes, but JSON only UTF-8.
+  return json.dump(2, ' ', false, Json::error_handler_t::replace) + "\n";
+}
+
+}  // namespace cnnbench

@@ -1,0 +1,12 @@
+#pragma once
+
+#include <string>
+
+#include "measure/result.h"
+
+namespace cnnbench {
+
+// The result file, whose keys docs/results.md describes. A key that has been released keeps its meaning.
+std::string format_result_json(const Result& result);
+
+}  // namespace cnnbench

@@ -1,0 +1,133 @@
+#include "report/run_log.h"
+
+#include <cmath>
+#include <format>
+#include <string_view>
+#include <vector>
+
+#include "base/text.h"
+#include "report/version.h"
+
+namespace cnnbench {
+namespace {
+
+// Lines of a title and a value, with the values aligned.
+class TitledLines {
+ public:
+  // An empty value has no line.
+  void add(std::string_view title, std::string_view value) {
+    if (!value.empty()) {
+      lines_.push_back(std::format("{:<12} {}", title, value));
+    }
+  }
+  std::string text() const { return join(lines_, "\n"); }
+
+ private:
+  std::vector<std::string> lines_;
+};
+
+std::string_view python_boolean(bool value) { return value ? "True" : "False"; }
+
+std::string python_list(const std::vector<std::string>& words) {
+  return words.empty() ? "[]" : "['" + join(words, "', '") + "']";
+}
+
+std::string_view dataset_suffix(InputKind input) {
+  switch (input) {
+    case InputKind::kSynthetic:
+      return " (synthetic)";
+    case InputKind::kReplayed:
+      return " (replayed)";
+    case InputKind::kFiles:
+      break;
+  }
+  return "";
+}
+
+std::string_view mode_title(Mode mode) {
+  switch (mode) {
+    case Mode::kForwardOnly:
+      return "forward only";
+    case Mode::kEvaluation:
+      return "evaluation";
+    case Mode::kTrainingAndEvaluation:
+      return "training + evaluation";
+    case Mode::kTraining:
+      break;
+  }
+  return "training";
+}
+
+// Python prints every NaN without a sign.
+std::string format_loss(float loss) { return std::isnan(loss) ? "nan" : std::format("{:.3f}", loss); }
+
+}  // namespace
+
+std::string format_header(const RunSetup& setup) {
+  TitledLines lines;
+  lines.add("cnnbench:", version());
+  lines.add("Model:", setup.model);
+  lines.add("Dataset:", std::format("{}{}", setup.dataset, dataset_suffix(setup.input)));
+  lines.add("Mode:", mode_title(setup.mode));
+  lines.add("SingleSess:", python_boolean(setup.single_session));
+  lines.add("Batch size:", std::format("{} global", setup.global_batch_size));
+  lines.add("", std::format("{} per device", setup.batch_size));
+  if (setup.batches_per_group) {
+    lines.add("", std::format("{} batches per prepocessing group", *setup.batches_per_group));
+  }
+  lines.add("Num batches:", std::to_string(setup.timed_steps));
+  lines.add("Num epochs:", std::format("{:.2f}", setup.epochs));
+  lines.add("Devices:", python_list(setup.devices));
+  lines.add("NUMA bind:", python_boolean(setup.numa_bind));
+  lines.add("Data format:", setup.data_format);
+  lines.add("Precision:", setup.precision == "fp32" ? "" : setup.precision);
+  lines.add("RewriterConfig:", setup.rewriter_config);
+  lines.add("Optimizer:", setup.optimizer);
+  lines.add("Variables:", setup.variable_update);
+  lines.add("AllReduce:", setup.all_reduce);
+  lines.add("Sync:", setup.synchronous ? python_boolean(*setup.synchronous) : "");
+  lines.add("Staged vars:", setup.staged_variables ? python_boolean(true) : "");
+  lines.add("Horovod on:", setup.horovod_device);
+  return lines.text() + "\n==========";
+}
+
+std::string format_step_heading(const StepColumns& columns) {
+  return "Step\tImg/sec\t" + columns.loss_name + (columns.accuracy ? "\ttop_1_accuracy\ttop_5_accuracy" : "");
+}
+
+std::string format_step_line(const StepColumns& columns, const TimedStep& step, const Speed& speed) {
+  std::string line =
+      std::format("{}\timages/sec: {:.1f} +/- {:.1f} (jitter = {:.1f})\t{}", step.number, speed.mean,
+                  speed.standard_error, speed.jitter, format_loss(step.result.loss));
+  if (columns.accuracy) {
+    for (const int64_t hits : {step.result.scores.top_1_hits, step.result.scores.top_5_hits}) {
+      line += std::format("\t{:.3f}", static_cast<double>(hits) / static_cast<double>(columns.examples));
+    }
+  }
+  return line;
+}
+
+// Never says "images/sec", which scripts look for in both streams at once.
+std::string format_summary(const Result& result) {
+  const Timings& timings = result.timings;
+  TitledLines lines;
+  lines.add("Engine:", std::format("{}, {} thread{}", result.engine.description, result.engine.threads,
+                                   result.engine.threads == 1 ? "" : "s"));
+  lines.add("Self-check:", result.self_check
+                               ? std::format("passed (worst relative error {:.1e}, tolerance {:.1e})",
+                                             result.self_check->worst_error, result.self_check->tolerance)
+                               : "skipped (the other engines are checked against this one)");
+  lines.add("Compute:",
+            std::format("{:.1f} GFLOP/s (counted as direct convolution)", result.gigaflops_per_second()));
+  lines.add("Peak memory:", format_bytes(result.peak_memory_bytes));
+  lines.add("Input wait:", std::format("{:.3f} s ({:.1f}% of the timed steps)", timings.input_wait_seconds,
+                                       100 * timings.input_wait_seconds / timings.seconds));
+  return lines.text();
+}
+
+std::string format_total(const Result& result) {
+  const std::string rule(64, '-');
+  return std::format("{0}\ntotal images/sec: {1:.2f}\n{0}", rule, result.images_per_second());
+}
+
+}  // namespace cnnbench

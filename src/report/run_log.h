@@ -1,0 +1,30 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+
+#include "measure/result.h"
+#include "measure/run_setup.h"
+#include "measure/statistics.h"
+#include "measure/timing_loop.h"
+
+namespace cnnbench {
+
+// The text that a run prints, without the last line's end. All but the summary is tf_cnn_benchmarks' to the
+// character, misspellings included, because people's scripts match it.
+
+std::string format_header(const RunSetup& setup);
+
+struct StepColumns {
+  std::string loss_name;
+  bool accuracy = false;
+  int64_t examples = 0;  // in a step of this process
+};
+
+std::string format_step_heading(const StepColumns& columns);
+std::string format_step_line(const StepColumns& columns, const TimedStep& step, const Speed& speed);
+
+std::string format_summary(const Result& result);
+std::string format_total(const Result& result);
+
+}  // namespace cnnbench
