@@ -1,0 +1,19 @@
+#pragma once
+
+#include "measure/result.h"
+#include "report/console.h"
+#include "run/run_config.h"
+
+namespace cnnbench {
+
+struct Outcome {
+  Result result;
+  // The measurement is whole, but a file could not be written or a strict run was unhealthy. The console
+  // has been told why.
+  bool failed = false;
+};
+
+// Prints everything from the header to the ruled total. Whatever stops the measurement itself is thrown.
+Outcome run_benchmark(const RunConfig& config, const Console& console);
+
+}  // namespace cnnbench

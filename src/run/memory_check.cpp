@@ -1,0 +1,52 @@
+#include "run/memory_check.h"
+
+#include <algorithm>
+#include <format>
+#include <string>
+
+#include "base/error.h"
+#include "base/text.h"
+
+namespace cnnbench {
+namespace {
+
+// The largest batch below `too_large` that fits, or 0. Doubling from 1 keeps every trial near that size.
+int64_t largest_batch(const MemoryDemand& demand, int64_t too_large, int64_t budget) {
+  int64_t fits = 0;
+  while (too_large - fits > 1) {
+    const int64_t trial = std::min(2 * fits + 1, fits + (too_large - fits) / 2);
+    (demand.bytes(trial) <= budget ? fits : too_large) = trial;
+  }
+  return fits;
+}
+
+// Follows the line through two small batches.
+int64_t extrapolate_bytes(const MemoryDemand& demand, int64_t small_batch, int64_t batch_size) {
+  const int64_t start = demand.bytes(small_batch);
+  const int64_t slope = (demand.bytes(2 * small_batch) - start) / small_batch;
+  constexpr double kLargestCount = 9e18;  // just within int64_t
+  const double growth = static_cast<double>(slope) * static_cast<double>(batch_size - small_batch);
+  return static_cast<int64_t>(std::min(static_cast<double>(start) + growth, kLargestCount));
+}
+
+}  // namespace
+
+void require_memory(const MemoryDemand& demand, int64_t batch_size, const MemoryBudget& budget) {
+  const bool hopeless = batch_size > budget.bytes / demand.least_bytes_per_example;
+  int64_t needed = hopeless ? 0 : demand.bytes(batch_size);
+  if (!hopeless && needed <= budget.bytes) {
+    return;
+  }
+  const int64_t largest = largest_batch(demand, batch_size, budget.bytes);
+  if (hopeless) {
+    needed = extrapolate_bytes(demand, largest + 1, batch_size);
+  }
+  const std::string remedy =
+      largest > 0 ? std::format("The largest that fits is --batch_size={}.", largest)
+                  : "Not even a batch of 1 fits: free some memory, or choose a smaller --model.";
+  throw RunError(std::format("a batch of {} needs {}{} ({} bytes), but {} is available, limited by {}. {}",
+                             batch_size, hopeless ? "about " : "", format_bytes(needed), needed,
+                             format_bytes(budget.bytes), budget.limited_by, remedy));
+}
+
+}  // namespace cnnbench

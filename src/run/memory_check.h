@@ -1,0 +1,20 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+
+#include "base/resources.h"
+
+namespace cnnbench {
+
+struct MemoryDemand {
+  std::function<int64_t(int64_t batch_size)> bytes;  // grows with the batch size
+  // A floor on each example's share. Batches that fail on this alone are never passed to bytes(), which may
+  // overflow on them or be slow.
+  int64_t least_bytes_per_example = 1;
+};
+
+// Throws a RunError that gives the bytes needed, the budget and the largest batch that fits.
+void require_memory(const MemoryDemand& demand, int64_t batch_size, const MemoryBudget& budget);
+
+}  // namespace cnnbench

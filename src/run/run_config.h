@@ -1,0 +1,45 @@
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <vector>
+
+#include "engines/registry.h"
+#include "graph/rate_schedule.h"
+#include "measure/run_setup.h"
+#include "measure/warning.h"
+#include "models/model.h"
+#include "run/input_choice.h"
+#include "training/step_graph.h"
+
+namespace cnnbench {
+
+struct DisplayConfig {
+  int64_t every = 10;    // steps between step lines
+  double smoothing = 0;  // see SpeedStatistics
+  bool accuracy = false;
+};
+
+// An empty path is not written.
+struct OutputFiles {
+  std::filesystem::path weights;
+  std::filesystem::path batch;
+  std::filesystem::path result;
+};
+
+struct RunConfig {
+  RunSetup setup;
+  const Model* model = nullptr;
+  StepConfig step;
+  RateSchedule rate;
+  std::filesystem::path initial_weights;  // empty: drawn from setup.seed
+  InputConfig input;
+  EngineConfig engine;
+  int threads = 1;
+  DisplayConfig display;
+  OutputFiles outputs;
+  bool strict = false;            // whether a diverged or dead network fails the run
+  std::vector<Warning> warnings;  // known beforehand, and already shown; the result repeats them
+};
+
+}  // namespace cnnbench
