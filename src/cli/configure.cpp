@@ -1,0 +1,162 @@
+#include "cli/configure.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "base/resources.h"
+#include "base/text.h"
+#include "cli/combinations.h"
+#include "cli/idle_flags.h"
+#include "cli/input_flags.h"
+#include "cli/legacy_flags.h"
+#include "cli/missing_features.h"
+#include "cli/mode_flags.h"
+#include "cli/model_flags.h"
+#include "cli/rate_flags.h"
+#include "cli/suggestion.h"
+#include "cli/topology.h"
+
+namespace cnnbench {
+namespace {
+
+int64_t chosen_batch_size(const FlagValues& flags, const Model& model) {
+  if (flags.boolean("eval") && flags.integer("eval_batch_size") > 0) {
+    return flags.integer("eval_batch_size");
+  }
+  return flags.integer("batch_size") > 0 ? flags.integer("batch_size") : model.default_batch_size;
+}
+
+std::string chosen_precision(const FlagValues& flags, const Topology& topology) {
+  if (flags.boolean("use_fp16") && !flags.changed("precision")) {
+    return topology.on_gpu ? "fp16" : "bf16";
+  }
+  return flags.text("precision");
+}
+
+void add_conditional_header_lines(const FlagValues& flags, RunSetup& setup) {
+  setup.single_session = setup.variable_update == "distributed_all_reduce";
+  setup.numa_bind = flags.boolean("use_numa_affinity");
+  setup.staged_variables = flags.boolean("staged_vars");
+  setup.rewriter_config = flags.text("rewriter_config");
+  if (flags.changed("batch_group_size")) {
+    setup.batches_per_group = flags.integer("batch_group_size");
+  }
+  if (flags.has("job_name")) {
+    setup.synchronous = flags.boolean("cross_replica_sync");
+  }
+  if (setup.variable_update == "replicated" || setup.variable_update.ends_with("all_reduce")) {
+    setup.all_reduce = flags.has("all_reduce_spec") ? flags.text("all_reduce_spec") : "None";
+  }
+  if (setup.variable_update == "horovod") {
+    setup.horovod_device = flags.text("horovod_device");
+  }
+}
+
+RunSetup run_setup(const FlagValues& flags, const Model& model, const Topology& topology) {
+  const int64_t batch_size = chosen_batch_size(flags, model);
+  const int64_t global_batch_size = batch_size * topology.replicas * topology.workers;
+  const RunLength length = run_length(flags, global_batch_size);
+  RunSetup setup{.model = model.name,
+                 .dataset = model.dataset,
+                 .input = input_kind(flags),
+                 .mode = chosen_mode(flags),
+                 .batch_size = batch_size,
+                 .global_batch_size = global_batch_size,
+                 .warmup_steps = length.warmup_steps,
+                 .timed_steps = length.timed_steps,
+                 .epochs = length.epochs,
+                 .devices = topology.device_names,
+                 .engine = flags.text("engine"),
+                 .data_format = flags.text("data_format"),
+                 .precision = chosen_precision(flags, topology),
+                 .optimizer = flags.text("optimizer"),
+                 .loss_type = flags.text("loss_type_to_report"),
+                 .variable_update = flags.text("variable_update"),
+                 .seed = flags.integer("tf_random_seed"),
+                 .arguments = flags.arguments()};
+  add_conditional_header_lines(flags, setup);
+  return setup;
+}
+
+StepConfig step_config(const FlagValues& flags, int64_t batch_size) {
+  return {.batch_size = batch_size,
+          .classes = chosen_dataset(flags).classes,
+          .data_format = flags.is("data_format", "NHWC") ? DataFormat::kNhwc : DataFormat::kNchw,
+          .forward_only = flags.boolean("forward_only"),
+          .loss_includes_decay = flags.is("loss_type_to_report", "total_loss"),
+          .optimizer = {
+              .kind = flags.is("optimizer", "momentum") ? OptimizerKind::kMomentum : OptimizerKind::kSgd,
+              .momentum = static_cast<float>(flags.real("momentum")),
+              .weight_decay = static_cast<float>(flags.real("weight_decay")),
+              .clip = flags.real_if_set("gradient_clip")}};
+}
+
+EngineConfig engine_config(const FlagValues& flags) {
+  EngineConfig config{.kind = flags.is("engine", "reference") ? EngineKind::kReference : EngineKind::kCpu};
+  const std::vector<std::string> passes = pass_names(config.kind);
+  for (const std::string& pass : flags.list("disable_passes")) {
+    if (std::ranges::count(passes, pass) == 0) {
+      throw UsageError("--disable_passes: " + flags.argument("engine") + " has no pass '" + pass + "'. " +
+                       did_you_mean(pass, passes) +
+                       (passes.empty() ? "Leave the flag out." : "Choose from " + join(passes, ", ") + "."));
+    }
+    config.disabled_passes.insert(pass);
+  }
+  return config;
+}
+
+void choose_threads(const FlagValues& flags, RunConfig& config) {
+  const int cpus = usable_cpus();
+  const auto wanted = static_cast<int>(flags.integer("num_intra_threads"));
+  config.threads = wanted > 0 ? wanted : cpus;
+  if (wanted > cpus && !flags.boolean("dry_run")) {  // a dry run may be meant for another machine
+    config.warnings.push_back({.code = "too_many_threads",
+                               .message = flags.argument("num_intra_threads") + " exceeds the usable CPUs (" +
+                                          std::to_string(cpus) +
+                                          "), which slows the run down. Leave the flag out to match them."});
+  }
+}
+
+}  // namespace
+
+ConfiguredRun configure(ParsedFlags parsed) {
+  FlagValues& flags = parsed.values;
+  std::vector<std::string>& notes = parsed.notes;
+  const auto add_notes = [&](const std::vector<std::string>& more) {
+    notes.insert(notes.end(), more.begin(), more.end());
+  };
+
+  add_notes(translate_legacy_flags(flags));
+  const Model& model = chosen_model(flags);
+  const Topology topology = chosen_topology(flags);
+  refuse_bad_combinations(flags, topology.on_gpu);
+  const RunSetup setup = run_setup(flags, model, topology);
+  RunConfig config{
+      .setup = setup,
+      .model = &model,
+      .step = step_config(flags, setup.batch_size),
+      .rate = chosen_rate(flags, model, setup.batch_size, topology),
+      .initial_weights = flags.text("load_weights"),
+      .input = input_config(flags),
+      .engine = engine_config(flags),
+      .display = {.every = flags.integer("display_every"),
+                  .smoothing = flags.real("display_perf_ewma"),
+                  .accuracy = flags.boolean("print_training_accuracy") || flags.boolean("forward_only")},
+      .outputs = {.weights = flags.text("save_weights"),
+                  .batch = flags.text("save_batch"),
+                  .result = flags.text("json")},
+      .strict = flags.boolean("strict")};
+  choose_threads(flags, config);
+
+  add_notes(notes_on_idle_flags(flags));
+  add_notes(refuse_missing_features(flags));
+  if (topology.note) {
+    notes.push_back(*topology.note);
+  }
+  if (topology.warning) {
+    config.warnings.push_back(*topology.warning);
+  }
+  return {.config = std::move(config), .notes = std::move(notes)};
+}
+
+}  // namespace cnnbench

@@ -1,0 +1,53 @@
+#pragma once
+
+#include <cstdint>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace cnnbench {
+
+class FlagValues;
+
+enum class FlagType : uint8_t { kBoolean, kInteger, kReal, kText, kChoice };
+
+// What a run must be like for a flag to matter.
+struct Condition {
+  std::string_view text;  // reads on after "acts only "
+  bool (*holds)(const FlagValues&) = nullptr;
+};
+
+// The largest whole number that a flag may take unless it says otherwise. A double holds it exactly, and
+// sums of a few cannot overflow.
+inline constexpr double kLargestCount = 1e15;
+
+// A row of the table from which the parser, the help, the notes and docs/flags.md all come.
+struct Flag {
+  std::string_view name;
+  FlagType type = FlagType::kBoolean;
+  std::string_view default_text;  // as it would be typed; empty: false for a boolean, else unset
+  std::string_view choices;       // of a kChoice, between commas
+  double minimum = 0;             // of a number
+  double maximum = kLargestCount;
+  bool is_list = false;  // takes any number of such values, between commas
+  // For values that other folders define. The help lists them; whoever uses the flag checks them.
+  std::vector<std::string> (*known_values)() = nullptr;
+  const Condition* acts = nullptr;  // null: always
+  std::string_view help;
+};
+
+struct FlagGroup {
+  std::string_view title;
+  std::span<const Flag> flags;
+  // Set for flags that are accepted only for the sake of old command lines. Reads on after "it ".
+  std::string_view no_effect_because;
+  bool renamed = false;  // its flags are translated by cli/legacy_flags.h
+};
+
+// In the order of the help.
+std::span<const FlagGroup> flag_groups();
+
+const Flag* find_flag(std::string_view name);  // null if there is none
+
+}  // namespace cnnbench

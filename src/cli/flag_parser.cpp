@@ -1,0 +1,170 @@
+#include "cli/flag_parser.h"
+
+#include <algorithm>
+#include <optional>
+#include <set>
+#include <string_view>
+#include <utility>
+
+#include "cli/flag_text.h"
+#include "cli/suggestion.h"
+#include "cli/word_stream.h"
+
+namespace cnnbench {
+namespace {
+
+bool looks_like_flag(std::string_view word) {
+  return word.starts_with('-') && word.find_first_not_of('-') != std::string_view::npos;
+}
+
+// --name or --name=value
+struct Assignment {
+  std::string name;
+  std::optional<std::string> value;
+};
+
+Assignment split_assignment(const std::string& word) {
+  const size_t start = word.find_first_not_of('-');
+  const size_t equals = word.find('=');
+  Assignment assignment{.name = word.substr(start, equals - start)};
+  if (equals != std::string::npos) {
+    assignment.value = word.substr(equals + 1);
+  }
+  return assignment;
+}
+
+const Flag* find_flag_or_short_form(std::string_view name) {
+  if (name == "h" || name == "?") {
+    return find_flag("help");
+  }
+  return find_flag(name == "v" ? "verbosity" : name);
+}
+
+// The flag that --noNAME turns off.
+const Flag* find_negated_flag(std::string_view name) {
+  const Flag* flag = name.starts_with("no") ? find_flag(name.substr(2)) : nullptr;
+  return flag != nullptr && flag->type == FlagType::kBoolean ? flag : nullptr;
+}
+
+std::string suggest_flag(std::string_view name) {
+  std::vector<std::string> names;
+  for (const FlagGroup& group : flag_groups()) {
+    for (const Flag& flag : group.flags) {
+      names.emplace_back(flag.name);
+      if (flag.type == FlagType::kBoolean && name.starts_with("no")) {
+        names.push_back("no" + std::string(flag.name));
+      }
+    }
+  }
+  return did_you_mean(name, names, "--");
+}
+
+std::string explain_unknown(const std::string& name) {
+  if (name.find_first_of(" \t") != std::string::npos) {
+    return "'--" + name +
+           "' is one word with a space in it. Write --name=value, and in a flag file one a line.";
+  }
+  return "Unknown command line flag '" + name + "'. " + suggest_flag(name) + "--help lists all flags.";
+}
+
+std::string explain_positional(const std::string& word) {
+  // Word processors and web pages turn two hyphens into a dash, whose bytes are not ASCII.
+  const auto is_ascii = [](char c) { return static_cast<unsigned char>(c) < 0x80; };
+  const std::string rest(std::ranges::find_if(word, is_ascii), word.end());
+  return "'" + word + "' is neither a flag nor a flag's value. " +
+         suggest_flag(rest.substr(0, rest.find('='))) +
+         "Write --name=value, with two plain hyphens and no spaces.";
+}
+
+class Parser {
+ public:
+  explicit Parser(std::span<const std::string> arguments) : words_(arguments) {}
+
+  ParsedFlags parse() && {
+    bool flags_ended = false;
+    while (const std::optional<Word> word = words_.next()) {
+      if (word->text == "--" && !flags_ended) {
+        flags_ended = true;
+      } else if (flags_ended || !looks_like_flag(word->text)) {
+        strays_.push_back({.word = *word});
+      } else {
+        read_flag(*word);
+      }
+    }
+    settle_strays();
+    return std::move(parsed_);
+  }
+
+ private:
+  // A word that fits no flag. It is judged at the end, since --undefok may come after it.
+  struct Stray {
+    Word word;
+    std::optional<std::string> flag_name;
+  };
+
+  void read_flag(const Word& word) {
+    const Assignment assignment = split_assignment(word.text);
+    try {
+      if (const Flag* flag = find_flag_or_short_form(assignment.name)) {
+        assign(*flag, assignment.value ? *assignment.value : take_value(*flag));
+      } else if (const Flag* negated = find_negated_flag(assignment.name)) {
+        if (assignment.value) {
+          throw FlagSyntaxError(word.text + ": this form takes no value. Write --" + assignment.name +
+                                " or --" + std::string(negated->name) + "=false.");
+        }
+        assign(*negated, "false");
+      } else {
+        strays_.push_back({.word = word, .flag_name = assignment.name});
+      }
+    } catch (const FlagSyntaxError& error) {
+      throw FlagSyntaxError(word.place + error.what());
+    }
+  }
+
+  std::string take_value(const Flag& flag) {
+    const Word* following = words_.peek();
+    if (flag.type == FlagType::kBoolean && (following == nullptr || !parse_boolean(following->text))) {
+      return "true";
+    }
+    if (following == nullptr) {
+      const std::string spelling = "--" + std::string(flag.name);
+      throw FlagSyntaxError(spelling + " needs a value. Write " + spelling + "=VALUE.");
+    }
+    return words_.next()->text;
+  }
+
+  void assign(const Flag& flag, const std::string& value) {
+    if (flag.name == "flagfile") {
+      words_.include(value);
+    } else if (flag.name == "undefok") {
+      for (const std::string& name : parse_list(value)) {
+        droppable_.insert({name, "no" + name});
+      }
+    } else {
+      parsed_.values.set(flag, value);
+    }
+  }
+
+  void settle_strays() {
+    for (const Stray& stray : strays_) {
+      if (!stray.flag_name) {
+        throw FlagSyntaxError(stray.word.place + explain_positional(stray.word.text));
+      }
+      if (!droppable_.contains(*stray.flag_name)) {
+        throw FlagSyntaxError(stray.word.place + explain_unknown(*stray.flag_name));
+      }
+      parsed_.notes.push_back("--" + *stray.flag_name + " is unknown, and is dropped as --undefok asks.");
+    }
+  }
+
+  WordStream words_;
+  ParsedFlags parsed_;
+  std::vector<Stray> strays_;
+  std::set<std::string> droppable_;
+};
+
+}  // namespace
+
+ParsedFlags parse_flags(std::span<const std::string> arguments) { return Parser(arguments).parse(); }
+
+}  // namespace cnnbench

@@ -1,0 +1,166 @@
+#include "cli/conditions.h"
+#include "cli/flags/groups.h"
+#include "engines/registry.h"
+
+namespace cnnbench {
+namespace {
+
+using enum FlagType;
+
+std::vector<std::string> cpu_pass_names() { return pass_names(EngineKind::kCpu); }
+
+constexpr Flag kDevice[] = {
+    {.name = "device",
+     .type = kChoice,
+     .choices = "cpu,gpu",
+     .help = "Where the network runs. Unset: a GPU if one can be used, else the CPU."},
+    {.name = "engine",
+     .type = kChoice,
+     .default_text = "native",
+     .choices = "native,tensorflow,reference",
+     .help = "What runs the network: the tuned engine for the device, TensorFlow, or the slow, plain loops "
+             "against which the others are checked."},
+    {.name = "num_intra_threads",
+     .type = kInteger,
+     .maximum = kMostThreads,
+     .help = "Threads that compute a step. Unset or 0: one for each CPU that the affinity mask and the "
+             "cgroup allow."},
+    {.name = "data_format",
+     .type = kChoice,
+     .default_text = "NCHW",
+     .choices = "NHWC,NCHW",
+     .help = "The order in which an image is flattened for a dense layer. The engine chooses its own layout "
+             "in memory."},
+    {.name = "disable_passes",
+     .type = kText,
+     .is_list = true,
+     .known_values = cpu_pass_names,
+     .help = "Graph optimizations to turn off, to see what each is worth."},
+};
+
+constexpr Flag kPrecision[] = {
+    {.name = "precision",
+     .type = kChoice,
+     .default_text = "fp32",
+     .choices = "fp32,bf16,fp16",
+     .help = "The type in which the network computes. Weights stay in fp32."},
+    {.name = "use_fp16", .type = kBoolean, .help = "Compute in the device's own 16-bit type."},
+    {.name = "fp16_loss_scale",
+     .type = kReal,
+     .acts = &kWithSixteenBits,
+     .help = "The factor that keeps small gradients from vanishing in fp16. Unset or 0: 128."},
+    {.name = "fp16_enable_auto_loss_scale",
+     .type = kBoolean,
+     .acts = &kWithSixteenBits,
+     .help = "Halve that factor and skip the update when gradients overflow; double it when they have not "
+             "for a while."},
+    {.name = "fp16_inc_loss_scale_every_n",
+     .type = kInteger,
+     .default_text = "1000",
+     .acts = &kWithSixteenBits,
+     .help = "How many steps that while lasts."},
+    {.name = "fp16_vars",
+     .type = kBoolean,
+     .acts = &kWithSixteenBits,
+     .help = "Hold the weights in 16 bits too, except batch norm's."},
+};
+
+constexpr Flag kReplica[] = {
+    {.name = "num_gpus",
+     .type = kInteger,
+     .default_text = "1",
+     .maximum = 1024,
+     .help =
+         "Replicas of the network in this process: one on each GPU or, with --device=cpu, all on the CPU."},
+    {.name = "variable_update",
+     .type = kChoice,
+     .default_text = "parameter_server",
+     .choices = "parameter_server,replicated,distributed_replicated,independent,distributed_all_reduce,"
+                "collective_all_reduce,horovod",
+     .acts = &kWithSeveralReplicas,
+     .help = "Where the weights live, and how the replicas' gradients are combined."},
+    {.name = "local_parameter_device",
+     .type = kChoice,
+     .default_text = "gpu",
+     .choices = "cpu,gpu",
+     .acts = &kWithSeveralReplicas,
+     .help = "The kind of device that holds shared weights, or adds up gradients."},
+    {.name = "all_reduce_spec",
+     .type = kText,
+     .acts = &kWithSeveralReplicas,
+     .help = "How gradients are summed: ALGORITHM[#SHARDS], then :LIMIT:ALGORITHM[#SHARDS] for tensors of "
+             "more than LIMIT elements, as in pscpu:32k:xring."},
+    {.name = "hierarchical_copy",
+     .type = kBoolean,
+     .acts = &kWithSeveralReplicas,
+     .help = "Sum gradients in two halves of the GPUs first."},
+    {.name = "gradient_repacking",
+     .type = kInteger,
+     .default_text = "0",
+     .acts = &kWithSeveralReplicas,
+     .help = "Sum the gradients as this many blocks of equal size. 0: tensor by tensor."},
+    {.name = "agg_small_grads_max_bytes",
+     .type = kInteger,
+     .default_text = "0",
+     .acts = &kWithSeveralReplicas,
+     .help = "Sum neighbouring gradients as one block if none is larger than this."},
+    {.name = "agg_small_grads_max_group",
+     .type = kInteger,
+     .default_text = "10",
+     .acts = &kWithSeveralReplicas,
+     .help = "Limits how many go into such a block."},
+    {.name = "compact_gradient_transfer",
+     .type = kBoolean,
+     .default_text = "true",
+     .acts = &kWithSixteenBits,
+     .help = "Let replicas exchange gradients in 16 bits."},
+    {.name = "variable_consistency",
+     .type = kChoice,
+     .default_text = "strong",
+     .choices = "strong,relaxed",
+     .acts = &kWhenReplicated,
+     .help = "With relaxed, each update uses the gradients of the step before."},
+    {.name = "staged_vars",
+     .type = kBoolean,
+     .help = "Let weights and gradients lag by a step on their way from and to the parameter server."},
+};
+
+constexpr Flag kCluster[] = {
+    {.name = "job_name",
+     .type = kChoice,
+     .choices = "ps,worker,controller",
+     .help = "The part that this process plays. Unset: it runs alone."},
+    {.name = "task_index",
+     .type = kInteger,
+     .default_text = "0",
+     .acts = &kInCluster,
+     .help = "Which of its job's hosts this process is, from 0."},
+    {.name = "worker_hosts",
+     .type = kText,
+     .is_list = true,
+     .acts = &kInCluster,
+     .help = "HOST:PORT of each worker."},
+    {.name = "ps_hosts",
+     .type = kText,
+     .is_list = true,
+     .acts = &kInCluster,
+     .help = "HOST:PORT of each parameter server."},
+    {.name = "controller_host",
+     .type = kText,
+     .acts = &kInCluster,
+     .help = "HOST:PORT of the controller, for distributed_all_reduce."},
+    {.name = "cross_replica_sync",
+     .type = kBoolean,
+     .default_text = "true",
+     .acts = &kInCluster,
+     .help = "Make workers wait for each other after every step."},
+};
+
+}  // namespace
+
+constexpr FlagGroup kDeviceFlags{.title = "Device and engine", .flags = kDevice};
+constexpr FlagGroup kPrecisionFlags{.title = "Precision", .flags = kPrecision};
+constexpr FlagGroup kReplicaFlags{.title = "Several replicas", .flags = kReplica};
+constexpr FlagGroup kClusterFlags{.title = "Clusters", .flags = kCluster};
+
+}  // namespace cnnbench

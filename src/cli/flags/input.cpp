@@ -1,0 +1,79 @@
+#include "cli/conditions.h"
+#include "cli/flags/groups.h"
+
+namespace cnnbench {
+namespace {
+
+using enum FlagType;
+
+constexpr Flag kInput[] = {
+    {.name = "data_dir",
+     .type = kText,
+     .acts = &kUnlessReplaying,
+     .help = "The folder with the data set; for ImageNet, TFRecord shards named train-*-of-*. Unset: "
+             "synthetic images."},
+    {.name = "data_name",
+     .type = kChoice,
+     .choices = "imagenet,cifar10,coco,librispeech",
+     .help = "The data set, which decides the classes, the length of an epoch and the models. Unset: the "
+             "first of these names found in the text of --data_dir, else imagenet."},
+    {.name = "load_batch",
+     .type = kText,
+     .help = "Feed the images and labels of this safetensors file at every step."},
+    {.name = "datasets_num_private_threads",
+     .type = kInteger,
+     .maximum = kMostThreads,
+     .acts = &kWithData,
+     .help = "Threads that decode images. Unset or 0: one for each usable CPU."},
+    {.name = "datasets_parallel_interleave_cycle_length",
+     .type = kInteger,
+     .maximum = 1024,
+     .acts = &kWithData,
+     .help = "Shards from which records are taken in turn. Unset or 0: 10."},
+    {.name = "resize_method",
+     .type = kChoice,
+     .default_text = "bilinear",
+     .choices = "nearest,bilinear,bicubic,area,round_robin",
+     .acts = &kWithData,
+     .help = "How ImageNet crops are scaled. With round_robin, the images of a batch take the other four in "
+             "turn."},
+    {.name = "distortions",
+     .type = kBoolean,
+     .acts = &kWithData,
+     .help = "Augment training images further: colours for ImageNet, shifts and mirroring for CIFAR-10."},
+    {.name = "distort_color_in_yiq",
+     .type = kBoolean,
+     .default_text = "true",
+     .acts = &kWithDistortions,
+     .help = "Vary hue and saturation in YIQ. Otherwise in HSV."},
+    {.name = "input_preprocessor",
+     .type = kChoice,
+     .default_text = "default",
+     .choices = "default,official_models_imagenet",
+     .acts = &kWithData,
+     .help = "Which recipe prepares ImageNet images."},
+    {.name = "ml_perf",
+     .type = kBoolean,
+     .acts = &kWithData,
+     .help = "Prepare ImageNet images as MLPerf does: crops ignore the boxes, and pixels lose their "
+             "channel's mean."},
+    {.name = "datasets_use_caching",
+     .type = kBoolean,
+     .acts = &kWithData,
+     .help = "Read each record from disk only once, and hold it in memory."},
+    {.name = "datasets_repeat_cached_sample",
+     .type = kBoolean,
+     .acts = &kWithData,
+     .help = "Decode one record again and again, to take the disk out of the measurement."},
+    {.name = "batch_group_size",
+     .type = kInteger,
+     .default_text = "1",
+     .minimum = 1,
+     .help = "Batches that are prepared together."},
+};
+
+}  // namespace
+
+constexpr FlagGroup kInputFlags{.title = "Input", .flags = kInput};
+
+}  // namespace cnnbench

@@ -1,0 +1,179 @@
+#include "cli/help.h"
+
+#include <initializer_list>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+#include "base/text.h"
+#include "cli/flag.h"
+#include "cli/missing_features.h"
+
+namespace cnnbench {
+namespace {
+
+constexpr std::string_view kPurpose =
+    "Measures how fast a convolutional network trains, and takes the flags of tf_cnn_benchmarks.";
+constexpr size_t kLineWidth = 100;
+
+std::string wrap(const std::string& text, size_t indent) {
+  std::vector<std::string> lines;
+  for (const std::string& word : split(text, ' ')) {
+    if (lines.empty() || lines.back().size() + 1 + word.size() > kLineWidth) {
+      lines.push_back(std::string(indent, ' ') + word);
+    } else {
+      lines.back() += " " + word;
+    }
+  }
+  return join(lines, "\n");
+}
+
+std::string escape(std::string_view text,
+                   std::initializer_list<std::pair<char, std::string_view>> replacements) {
+  std::string escaped;
+  for (const char& c : text) {
+    std::string_view piece(&c, 1);
+    for (const auto& [special, replacement] : replacements) {
+      piece = c == special ? replacement : piece;
+    }
+    escaped += piece;
+  }
+  return escaped;
+}
+
+// "--[no]strict", "--batch_size=N", "--device=cpu|gpu"
+std::string synopsis(const Flag& flag) {
+  const std::string start = "--" + std::string(flag.name) + "=";
+  const std::string more = flag.is_list ? ",..." : "";
+  switch (flag.type) {
+    case FlagType::kBoolean:
+      return (flag.default_text.empty() ? "--" : "--[no]") + std::string(flag.name);
+    case FlagType::kInteger:
+      return start + "N" + more;
+    case FlagType::kReal:
+      return start + "X" + more;
+    case FlagType::kChoice:
+      return start + join(split(flag.choices, ','), "|");
+    case FlagType::kText:
+      break;
+  }
+  return start + "TEXT" + more;
+}
+
+std::string description(const Flag& flag) {
+  std::string text(flag.help);
+  if (flag.acts != nullptr) {
+    text += " Acts only " + std::string(flag.acts->text) + ".";
+  }
+  if (!flag.default_text.empty()) {
+    text += " Default: " + std::string(flag.default_text) + ".";
+  }
+  return text;
+}
+
+// What the help says of a group as a whole. Empty for those that describe ordinary flags.
+std::string preface(const FlagGroup& group) {
+  if (group.renamed) {
+    return "Each of these is read as its successor, with a note.";
+  }
+  if (!group.no_effect_because.empty()) {
+    return "Each of these gets a note and has no effect: it " + std::string(group.no_effect_because) + ".";
+  }
+  return "";
+}
+
+std::string requests(const MissingFeature& feature) {
+  return "--" + join(split(feature.flags, ' '), ", --") +
+         (feature.only_when != nullptr ? " " + std::string(feature.only_when->text) : "");
+}
+
+std::string group_text(const FlagGroup& group, bool full) {
+  std::string text = std::string(group.title) + ":";
+  const std::string introduction = preface(group);
+  if (!introduction.empty()) {
+    text += "\n" + wrap(introduction, 2);
+  }
+  std::vector<std::string> undescribed;
+  for (const Flag& flag : group.flags) {
+    if (!full && !introduction.empty()) {
+      undescribed.push_back("--" + std::string(flag.name));
+      continue;
+    }
+    text += "\n  " + synopsis(flag) + "\n" + wrap(description(flag), 6);
+    if (flag.known_values != nullptr) {
+      text += "\n" + wrap("Values: " + join(flag.known_values(), ", ") + ".", 6);
+    }
+  }
+  return undescribed.empty() ? text : text + "\n" + wrap(join(undescribed, " "), 6);
+}
+
+std::string xml_element(const std::string& name, std::string_view text) {
+  return "<" + name + ">" + escape(text, {{'&', "&amp;"}, {'<', "&lt;"}, {'>', "&gt;"}}) + "</" + name + ">";
+}
+
+std::string_view xml_type(const Flag& flag) {
+  constexpr std::string_view kNames[] = {"bool", "int", "float", "string", "string enum"};  // by FlagType
+  return flag.is_list ? "comma separated list of strings" : kNames[static_cast<int>(flag.type)];
+}
+
+std::string markdown_row(const std::string& first, const std::string& second) {
+  const auto cell = [](const std::string& text) { return escape(text, {{'|', "\\|"}, {'*', "\\*"}}); };
+  return "\n| " + cell(first) + " | " + cell(second) + " |";
+}
+
+}  // namespace
+
+std::string help_text(bool full) {
+  std::string text = "Usage: cnnbench [--name=value ...]\n\n" + std::string(kPurpose) +
+                     "\n\n  cnnbench --model=resnet50 --batch_size=32                 on synthetic images"
+                     "\n  cnnbench --model=resnet50 --batch_size=32 --data_dir=DIR  on ImageNet's TFRecords";
+  for (const FlagGroup& group : flag_groups()) {
+    text += "\n\n" + group_text(group, full);
+  }
+  text += "\n\nNot in this version, and refused where it would change the run:";
+  for (const MissingFeature& feature : missing_features()) {
+    text += "\n  " + std::string(feature.what) + "\n" + wrap(requests(feature), 6);
+  }
+  return text;
+}
+
+std::string help_xml() {
+  std::string text = "<?xml version=\"1.0\" encoding=\"utf-8\"?>\n<AllFlags>\n  " +
+                     xml_element("program", "cnnbench") + "\n  " + xml_element("usage", kPurpose);
+  for (const FlagGroup& group : flag_groups()) {
+    for (const Flag& flag : group.flags) {
+      const bool is_off = flag.type == FlagType::kBoolean && flag.default_text.empty();
+      text += "\n  <flag>" + xml_element("file", group.title) + xml_element("name", flag.name) +
+              xml_element("meaning", flag.help) +
+              xml_element("default", is_off ? "false" : flag.default_text) +
+              xml_element("type", xml_type(flag));
+      for (const std::string& choice : split(flag.choices, ',')) {
+        text += choice.empty() ? "" : xml_element("enum_value", choice);
+      }
+      text += "</flag>";
+    }
+  }
+  return text + "\n</AllFlags>";
+}
+
+std::string help_markdown() {
+  std::string text = "## Not in this version\n\n| Missing | Asked for by |\n|---|---|";
+  for (const MissingFeature& feature : missing_features()) {
+    text += markdown_row(std::string(feature.what),
+                         requests(feature) + (feature.passes_dry_run ? "" : " (refused in a dry run too)"));
+  }
+  text += "\n\n## Reference";
+  for (const FlagGroup& group : flag_groups()) {
+    const std::string introduction = preface(group);
+    text += "\n\n### " + std::string(group.title) + (introduction.empty() ? "" : "\n\n" + introduction) +
+            "\n\n| Flag | Meaning |\n|---|---|";
+    for (const Flag& flag : group.flags) {
+      text +=
+          markdown_row("`" + synopsis(flag) + "`",
+                       description(flag) + (flag.known_values != nullptr ? " --help lists the values." : ""));
+    }
+  }
+  return text;
+}
+
+}  // namespace cnnbench

@@ -1,0 +1,21 @@
+#include "cli/idle_flags.h"
+
+namespace cnnbench {
+
+std::vector<std::string> notes_on_idle_flags(const FlagValues& flags) {
+  std::vector<std::string> notes;
+  for (const FlagGroup& group : flag_groups()) {
+    for (const Flag& flag : group.flags) {
+      if (!group.no_effect_because.empty() && flags.given(flag.name)) {
+        notes.push_back("--" + std::string(flag.name) + " has no effect: it " +
+                        std::string(group.no_effect_because) + ".");
+      } else if (flags.changed(flag.name) && !flags.acts(flag)) {
+        notes.push_back(flags.argument(flag.name) + " has no effect here: it acts only " +
+                        std::string(flag.acts->text) + ".");
+      }
+    }
+  }
+  return notes;
+}
+
+}  // namespace cnnbench

@@ -1,0 +1,14 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "cli/flag_values.h"
+
+namespace cnnbench {
+
+// One note for each flag that asks for something and will not get it: any flag that never has an effect,
+// and any other that is off its default while its Flag::acts does not hold.
+std::vector<std::string> notes_on_idle_flags(const FlagValues& flags);
+
+}  // namespace cnnbench

@@ -1,0 +1,86 @@
+#include <csignal>
+#include <exception>
+#include <new>
+#include <optional>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "base/error.h"
+#include "cli/configure.h"
+#include "cli/flag_parser.h"
+#include "cli/help.h"
+#include "report/console.h"
+#include "report/run_log.h"
+#include "report/version.h"
+#include "run/benchmark.h"
+
+namespace cnnbench {
+namespace {
+
+enum ExitStatus { kSuccess = 0, kFailedRun = 1, kWrongCommandLine = 2 };
+
+// What to print instead of running.
+std::optional<std::string> information_asked_for(const FlagValues& flags) {
+  if (flags.boolean("help") || flags.boolean("helpshort") || flags.boolean("helpfull")) {
+    return help_text(flags.boolean("helpfull"));
+  }
+  if (flags.boolean("helpxml")) {
+    return help_xml();
+  }
+  if (flags.boolean("version")) {
+    return "cnnbench " + std::string(version());
+  }
+  return std::nullopt;
+}
+
+ExitStatus run_command(const std::vector<std::string>& arguments, const Console& console) {
+  ParsedFlags parsed = parse_flags(arguments);
+  if (const std::optional<std::string> information = information_asked_for(parsed.values)) {
+    console.print(*information);
+    return kSuccess;
+  }
+  const bool dry_run = parsed.values.boolean("dry_run");
+  const auto [config, notes] = configure(std::move(parsed));
+  for (const std::string& note : notes) {
+    console.note(note);
+  }
+  for (const Warning& warning : config.warnings) {
+    console.warning(warning.message);
+  }
+  if (dry_run) {
+    console.print(format_header(config.setup));
+    return kSuccess;
+  }
+  return run_benchmark(config, console).failed ? kFailedRun : kSuccess;
+}
+
+ExitStatus run_and_report_errors(int argc, char** argv) {
+  const Console console;
+  try {
+    return run_command({argv + 1, argv + argc}, console);
+  } catch (const FlagSyntaxError& error) {
+    console.remark("FATAL Flags parsing error: ", error.what());  // absl's words, which scripts look for
+    return kWrongCommandLine;
+  } catch (const UsageError& error) {
+    console.error(error.what());
+    return kWrongCommandLine;
+  } catch (const std::bad_alloc&) {
+    console.error("out of memory. Free some, or give a smaller --batch_size.");
+  } catch (const std::exception& error) {
+    console.error(error.what());
+  } catch (...) {
+    console.error("a library failed without saying why.");
+  }
+  return kFailedRun;
+}
+
+}  // namespace
+}  // namespace cnnbench
+
+int main(int argc, char** argv) {
+  // A closed pipe and a file-size limit then make write() fail, which can be reported, instead of killing.
+  std::signal(SIGPIPE, SIG_IGN);
+  std::signal(SIGXFSZ, SIG_IGN);
+  return cnnbench::run_and_report_errors(argc, argv);
+}

@@ -1,0 +1,96 @@
+#include "cli/missing_features.h"
+
+#include "base/text.h"
+#include "cli/input_flags.h"
+
+namespace cnnbench {
+namespace {
+
+constexpr Condition kBeyondImageNet{"for a data set other than ImageNet",
+                                    [](const FlagValues& f) { return chosen_dataset(f).name != "imagenet"; }};
+
+// Whoever builds one of these deletes its row. Flags that act only together with a listed one need no entry.
+constexpr MissingFeature kMissingFeatures[] = {
+    {.what = "RMSProp and Adam",
+     .flags = "optimizer=rmsprop optimizer=adam",
+     .remedy = "Use --optimizer=sgd or --optimizer=momentum.",
+     .passes_dry_run = false},
+    {.what = "the TensorFlow engine",
+     .flags = "engine=tensorflow",
+     .remedy = "Use --engine=native.",
+     .passes_dry_run = false},
+    {.what = "TensorRT",
+     .flags = "trt_mode",
+     .remedy = "Leave the flag out to time inference on the native engine.",
+     .passes_dry_run = false},
+    {.what = "16-bit precision",
+     .flags = "use_fp16 precision",
+     .remedy = "Leave the flag out to run in fp32."},
+    {.what = "readers for data other than ImageNet's",
+     .flags = "data_dir",
+     .remedy =
+         "Leave the flag out for synthetic images, or give --data_name=imagenet if that is what they are.",
+     .only_when = &kBeyondImageNet},
+    {.what = "other ways to prepare images",
+     .flags = "resize_method distortions input_preprocessor ml_perf",
+     .remedy = "Leave the flag out for random crops, mirroring and bilinear resizing."},
+    {.what = "cached and grouped input",
+     .flags = "datasets_use_caching datasets_repeat_cached_sample batch_group_size",
+     .remedy = "Leave the flag out; the summary shows whether the steps had to wait for input."},
+    {.what = "checkpoints and summaries",
+     .flags = "train_dir",
+     .remedy = "Use --save_weights and --load_weights."},
+    {.what = "evaluation",
+     .flags = "eval eval_during_training_every_n_steps eval_during_training_every_n_epochs "
+              "eval_during_training_at_specified_steps eval_during_training_at_specified_epochs",
+     .remedy = "--forward_only shows the accuracy on training batches."},
+    {.what = "traces and benchmark logs",
+     .flags = "trace_file benchmark_log_dir ml_perf_compliance_logging",
+     .remedy = "--json records every step's time and loss."},
+    {.what = "several replicas in one process",
+     .flags = "num_gpus",
+     .remedy = "Use --num_gpus=1; one replica takes all the cores."},
+    {.what = "delayed updates",
+     .flags = "staged_vars variable_consistency",
+     .remedy = "Leave the flag out to apply each step's gradients at once."},
+    {.what = "training across processes",
+     .flags = "job_name variable_update=horovod",
+     .remedy = "Start a single process, without the flag."},
+};
+
+// `entry` is an item of MissingFeature::flags. Returns the argument that asks for it, or nothing.
+std::string request_for(const std::string& entry, const FlagValues& flags) {
+  const std::vector<std::string> parts = split(entry, '=');
+  const std::string& name = parts.front();
+  const bool chosen = parts.size() > 1 ? flags.is(name, parts.back()) : flags.changed(name);
+  return chosen && flags.acts(*find_flag(name)) ? flags.argument(name) : "";
+}
+
+}  // namespace
+
+std::span<const MissingFeature> missing_features() { return kMissingFeatures; }
+
+std::vector<std::string> refuse_missing_features(const FlagValues& flags) {
+  std::vector<std::string> notes;
+  std::vector<std::string> refusals;
+  for (const MissingFeature& feature : kMissingFeatures) {
+    for (const std::string& entry : split(feature.flags, ' ')) {
+      const std::string argument = request_for(entry, flags);
+      if (argument.empty() || (feature.only_when != nullptr && !feature.only_when->holds(flags))) {
+        continue;
+      }
+      const std::string lack = argument + ": this version lacks " + std::string(feature.what);
+      if (feature.passes_dry_run && flags.boolean("dry_run")) {
+        notes.push_back(lack + ", so only a dry run accepts it.");
+      } else {
+        refusals.push_back(lack + ". " + std::string(feature.remedy));
+      }
+    }
+  }
+  if (!refusals.empty()) {
+    throw UsageError(join(refusals, "\n       "));  // lined up after "error: "
+  }
+  return notes;
+}
+
+}  // namespace cnnbench

@@ -1,0 +1,30 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "cli/flag_values.h"
+#include "measure/warning.h"
+
+namespace cnnbench {
+
+// Which processes and devices a run spans. Opens none of them.
+
+struct Topology {
+  bool on_gpu = false;
+  int64_t replicas = 1;  // in each worker
+  int64_t workers = 1;
+  std::vector<std::string> device_names;  // as the header lists them
+  std::optional<std::string> note;        // why the device is not the one that the user may expect
+  std::optional<Warning> warning;
+};
+
+// From --worker_hosts or, for Horovod, from the environment that mpirun or srun leaves.
+int64_t worker_count(const FlagValues& flags);
+
+// Throws a UsageError if the flags ask for a device that cannot be had.
+Topology chosen_topology(const FlagValues& flags);
+
+}  // namespace cnnbench
