@@ -42,6 +42,7 @@ class Trainer {
   RateSchedule rate_;
   std::unique_ptr<Program> program_;
   int64_t global_step_ = 0;
+  bool has_images_ = false;
   std::vector<int32_t> labels_;
   std::vector<float> logits_;
 };

@@ -1,0 +1,23 @@
+cnnbench_library(engines
+  SOURCES
+    registry.cpp
+    host/host_engine.cpp host/host_program.cpp host/variable_store.cpp
+    reference/batch_norm.cpp reference/convolution.cpp reference/dense.cpp reference/elementwise.cpp
+    reference/loss.cpp reference/pooling.cpp reference/reference_engine.cpp reference/update.cpp
+    cpu/batch_norm.cpp cpu/convolution.cpp cpu/cpu_engine.cpp cpu/dense.cpp cpu/elementwise.cpp cpu/loss.cpp
+    cpu/onednn.cpp cpu/pooling.cpp cpu/update.cpp
+    cpu/conv/gathered.cpp cpu/conv/onednn.cpp cpu/conv/pointwise.cpp cpu/conv/products.cpp cpu/conv/winograd.cpp
+    cpu/simd/channels.cpp cpu/simd/gemm.cpp cpu/simd/pooling.cpp cpu/simd/weights.cpp cpu/simd/winograd.cpp
+  USES cnnbench_graph DNNL::dnnl hwy::hwy)
+
+# Highway compiles each SIMD kernel once for each target. These stay: the compiler's baseline, AVX2, AVX-512
+# and NEON. The others add nothing for fp32, or have vectors of no fixed size, which a tile cannot hold.
+target_compile_definitions(cnnbench_engines PUBLIC
+  "HWY_DISABLED_TARGETS=(HWY_SSSE3|HWY_SSE4|(HWY_AVX3-1)|HWY_ALL_SVE|HWY_NEON_BF16|HWY_RVV)")
+
+if(DNNL_CPU_RUNTIME STREQUAL "OMP")
+  message(WARNING "This oneDNN uses OpenMP, whose threads compete with cnnbench's own. "
+                  "One built with ONEDNN_CPU_RUNTIME=THREADPOOL is faster.")
+  find_package(OpenMP REQUIRED COMPONENTS CXX)
+  target_link_libraries(cnnbench_engines PRIVATE OpenMP::OpenMP_CXX)
+endif()

@@ -1,0 +1,151 @@
+#include <algorithm>
+
+#include "engines/cpu/conv/algorithms.h"
+#include "engines/cpu/simd/gemm.h"
+#include "engines/cpu/tasks.h"
+
+namespace cnnbench::cpu {
+namespace {
+
+using simd::kTileRows;
+
+// The weights that a thread keeps in its L2 cache while pixels stream past them.
+constexpr int64_t kGroupBytes = 256 << 10;
+
+// C = A * B, where A and C each have a row for every output pixel of the convolution.
+class PointwiseProduct {
+ public:
+  enum class Direction : uint8_t { kForward, kBackward };
+
+  PointwiseProduct(const ConvGeometry& geometry, Direction direction, ThreadPool& pool)
+      : window_(geometry.window),
+        forward_(direction == Direction::kForward),
+        pool_(pool),
+        rows_(geometry.output_shape().rows()),
+        depth_(forward_ ? geometry.in_channels : geometry.out_channels),
+        columns_(forward_ ? geometry.out_channels : geometry.in_channels),
+        width_(simd::panel_width()),
+        panels_(divide_up(columns_, width_)) {
+    const int64_t tiles = divide_up(rows_, kTileRows);
+    const int64_t fit_in_cache = divide_up(packed_bytes(), kGroupBytes);
+    const int64_t keep_threads_busy = divide_up(2 * pool.threads(), tiles);
+    groups_ = std::min(panels_, std::max(fit_in_cache, keep_threads_busy));
+    row_parts_ = std::min(tiles, divide_up(balanced_tasks(pool), groups_));
+  }
+
+  int64_t packed_bytes() const { return float_bytes(panels_ * depth_ * width_); }
+
+  void pack(const Operands& operands) const {
+    constexpr int64_t kRowsPerTask = 128;
+    const simd::Strided weights{
+        .data = operands.in(1), .row_step = forward_ ? columns_ : 1, .column_step = forward_ ? 1 : depth_};
+    const int64_t slices = divide_up(depth_, kRowsPerTask);
+    pool_.run(slices * panels_, [&](int64_t task, int /*thread*/) {
+      const int64_t panel = task / slices;
+      const int64_t row = task % slices * kRowsPerTask;
+      simd::pack_panel(weights.from(row, panel * width_), std::min(kRowsPerTask, depth_ - row), columns_in(panel),
+                       operands.packed_floats() + (panel * depth_ + row) * width_);
+    });
+  }
+
+  void run(const Operands& operands) const {
+    pool_.run(groups_ * row_parts_, [&](int64_t task, int /*thread*/) {
+      const Range tiles = even_part(divide_up(rows_, kTileRows), row_parts_, task % row_parts_);
+      const Range panels = even_part(panels_, groups_, task / row_parts_);
+      for (int64_t tile = tiles.begin; tile < tiles.end; ++tile) {
+        multiply_rows(operands, tile * kTileRows, panels);
+      }
+    });
+  }
+
+ private:
+  int64_t columns_in(int64_t panel) const { return std::min(width_, columns_ - panel * width_); }
+
+  int64_t input_pixel(int64_t output_pixel) const {
+    if (window_.rows.stride == 1 && window_.columns.stride == 1) {
+      return output_pixel;
+    }
+    const int64_t line = output_pixel / window_.columns.output();
+    const int64_t row = line / window_.rows.output() * window_.rows.input +
+                        window_.rows.start(line % window_.rows.output());
+    return row * window_.columns.input + window_.columns.start(output_pixel % window_.columns.output());
+  }
+
+  void multiply_rows(const Operands& operands, int64_t first_row, Range panels) const {
+    simd::Tile tile{.rows = std::min(kTileRows, rows_ - first_row), .depth = depth_, .b_step = width_};
+    for (int64_t row = 0; row < kTileRows; ++row) {
+      const int64_t pixel = std::min(first_row + row, rows_ - 1);
+      tile.a[row] = operands.in(0) + (forward_ ? input_pixel(pixel) : pixel) * depth_;
+      tile.c_offsets[row] = (forward_ ? pixel : input_pixel(pixel)) * columns_;
+    }
+    for (int64_t panel = panels.begin; panel < panels.end; ++panel) {
+      const int64_t column = panel * width_;
+      tile.columns = columns_in(panel);
+      tile.b = operands.packed_floats() + column * depth_;
+      tile.c = operands.out(0) + column;
+      tile.epilogue = operands.epilogue.at(column, column);
+      tile.prefetch = simd::Prefetch::of_part(tile.a.back() + depth_, kTileRows * depth_, panel - panels.begin,
+                                              panels.size(), depth_);
+      simd::multiply_tile(tile);
+    }
+  }
+
+  Window window_;
+  bool forward_;
+  ThreadPool& pool_;
+  int64_t rows_;
+  int64_t depth_;
+  int64_t columns_;
+  int64_t width_;
+  int64_t panels_;
+  int64_t groups_ = 1;  // of panels
+  int64_t row_parts_ = 1;
+};
+
+Kernel kernel_of(const PointwiseProduct& product) {
+  return {.run = [product](const Operands& operands) { product.run(operands); },
+          .pack = [product](const Operands& operands) { product.pack(operands); },
+          .packed_bytes = product.packed_bytes()};
+}
+
+// The pixels that a strided window steps over have no gradient but the addend.
+void fill_skipped_pixels(const ConvGeometry& geometry, const Operands& operands, ThreadPool& pool) {
+  const Window& window = geometry.window;
+  const float* addend = operands.epilogue.addend;
+  if (addend == operands.out(0)) {
+    return;
+  }
+  pool.run(geometry.batch * window.rows.input, [&](int64_t line, int /*thread*/) {
+    const bool row_is_hit = line % window.rows.input % window.rows.stride == 0;
+    for (int64_t column = 0; column < window.columns.input; ++column) {
+      const int64_t offset = (line * window.columns.input + column) * geometry.in_channels;
+      if (row_is_hit && column % window.columns.stride == 0) {
+        continue;
+      }
+      if (addend != nullptr) {
+        std::copy_n(addend + offset, geometry.in_channels, operands.out(0) + offset);
+      } else {
+        std::fill_n(operands.out(0) + offset, geometry.in_channels, 0);
+      }
+    }
+  });
+}
+
+}  // namespace
+
+Kernel pointwise_conv(const ConvGeometry& geometry, ThreadPool& pool) {
+  return kernel_of(PointwiseProduct(geometry, PointwiseProduct::Direction::kForward, pool));
+}
+
+Kernel pointwise_conv_input_gradient(const ConvGeometry& geometry, ThreadPool& pool) {
+  Kernel kernel = kernel_of(PointwiseProduct(geometry, PointwiseProduct::Direction::kBackward, pool));
+  if (geometry.input_shape().rows() != geometry.output_shape().rows()) {
+    kernel.run = [multiply = kernel.run, geometry, &pool](const Operands& operands) {
+      fill_skipped_pixels(geometry, operands, pool);
+      multiply(operands);
+    };
+  }
+  return kernel;
+}
+
+}  // namespace cnnbench::cpu

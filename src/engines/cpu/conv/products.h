@@ -1,0 +1,36 @@
+#pragma once
+
+#include <cstdint>
+
+#include "engines/cpu/simd/gemm.h"
+
+namespace cnnbench::cpu {
+
+// C = A * B, or C += A * B, for one panel of B and any number of rows, on the calling thread.
+struct PanelProduct {
+  int64_t rows = 0;
+  int64_t depth = 0;
+  int64_t columns = 0;  // up to simd::panel_width()
+  simd::Strided a;
+  const float* b = nullptr;  // each row readable up to a whole vector
+  int64_t b_step = 0;
+  float* c = nullptr;
+  int64_t c_step = 0;
+  bool accumulate = false;
+
+  // Rows of memory that will be needed next, to be fetched meanwhile.
+  struct Upcoming {
+    const float* start = nullptr;
+    int64_t rows = 0;
+    int64_t row_floats = 0;
+    int64_t row_step = 0;
+  } upcoming;
+};
+
+void multiply_panel(const PanelProduct& product);
+
+// A row length for buffers that tiles walk down: whole vectors, and an odd number of cache lines, so that
+// successive rows do not fall into the same few cache sets.
+int64_t padded_row(int64_t floats);
+
+}  // namespace cnnbench::cpu

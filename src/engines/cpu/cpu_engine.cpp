@@ -1,0 +1,109 @@
+#include "engines/cpu/cpu_engine.h"
+
+#include <array>
+#include <format>
+#include <variant>
+
+#include "engines/cpu/kernels.h"
+#include "engines/cpu/onednn.h"
+#include "engines/cpu/simd/gemm.h"
+#include "engines/host/host_engine.h"
+#include "graph/passes/passes.h"
+
+namespace cnnbench::cpu {
+namespace {
+
+struct Rewrite {
+  const char* name;
+  void (*run)(Graph&, const EpilogueSupport&);
+};
+
+constexpr std::array<Rewrite, 6> kRewrites = {{
+    {"fold_batch_norm", fold_normalize},
+    {"fuse_bias", fuse_bias},
+    {"fuse_add", fuse_add},
+    {"fuse_relu", fuse_relu},
+    {"fuse_relu_gradient", [](Graph& graph, const EpilogueSupport& /*supports*/) { fuse_relu_gradient(graph); }},
+    {"recompute", [](Graph& graph, const EpilogueSupport& /*supports*/) { recompute_norms(graph); }},
+}};
+
+// These are choices made while kernels are picked, and are turned off like the rewrites.
+constexpr const char* kWinograd = "winograd";
+constexpr const char* kGemm = "gemm";
+constexpr const char* kInPlace = "in_place";
+
+bool supports_epilogue(const Node& node, OwnConvolutions own) {
+  const Epilogue& epilogue = node.epilogue;
+  const bool per_channel = epilogue.scale || epilogue.shift;
+  const bool only_addend = !per_channel && !epilogue.relu;
+  if (const auto* conv = std::get_if<Conv>(&node.op)) {
+    return takes_epilogue(conv->geometry, own);
+  }
+  if (const auto* gradient = std::get_if<ConvInputGradient>(&node.op)) {
+    return only_addend && takes_epilogue(gradient->geometry, own);
+  }
+  return (node.is<BatchNorm, Normalize>() && !per_channel) || (node.is<BatchNormGradient>() && only_addend) ||
+         (node.is<Add, BiasAdd>() && !per_channel && !epilogue.addend);
+}
+
+class CpuEngine final : public HostEngine {
+ public:
+  CpuEngine(const std::set<std::string>& disabled, ThreadPool& pool)
+      : HostEngine(pool, Reuse::kAfterLastRead),
+        disabled_(disabled),
+        own_{.winograd = !disabled.contains(kWinograd), .gemm = !disabled.contains(kGemm)},
+        onednn_(std::make_shared<OneDnn>(pool)) {}
+
+  std::string description() const override {
+    // Highway calls AVX-512 by a name of its own.
+    const std::string instructions = simd::instruction_set();
+    return std::format("cpu ({}, {})", OneDnn::version(), instructions == "AVX3" ? "AVX-512" : instructions);
+  }
+
+  std::vector<std::string> passes() const override {
+    std::vector<std::string> names = pass_names();
+    std::erase_if(names, [&](const std::string& name) { return disabled_.contains(name); });
+    return names;
+  }
+
+ private:
+  void optimize(Graph& graph) const override {
+    remove_dead_nodes(graph);
+    for (const Rewrite& rewrite : kRewrites) {
+      if (!disabled_.contains(rewrite.name)) {
+        rewrite.run(graph, [&](const Node& node) { return supports_epilogue(node, own_); });
+      }
+    }
+  }
+
+  Kernel make_kernel(const Site& site) const override {
+    const Context context{site, onednn_, own_};
+    Kernel kernel = std::visit([&](const auto& op) { return cpu::make_kernel(op, context); }, site.node.op);
+    if (disabled_.contains(kInPlace)) {
+      kernel.overwrites.clear();
+    }
+    return kernel;
+  }
+
+  std::set<std::string> disabled_;
+  OwnConvolutions own_;
+  std::shared_ptr<OneDnn> onednn_;
+};
+
+}  // namespace
+
+std::vector<std::string> pass_names() {
+  std::vector<std::string> names;
+  names.reserve(kRewrites.size() + 3);
+  for (const Rewrite& rewrite : kRewrites) {
+    names.emplace_back(rewrite.name);
+  }
+  names.insert(names.end(), {kWinograd, kGemm, kInPlace});
+  return names;
+}
+
+std::unique_ptr<Engine> make_engine(const std::set<std::string>& disabled_passes, ThreadPool& pool) {
+  return std::make_unique<CpuEngine>(disabled_passes, pool);
+}
+
+}  // namespace cnnbench::cpu

@@ -1,0 +1,64 @@
+#pragma once
+
+#include <memory>
+
+#include "engines/host/kernel.h"
+
+namespace cnnbench::cpu {
+
+class OneDnn;
+
+// Which of our own convolutions may stand in for oneDNN's.
+struct OwnConvolutions {
+  bool winograd = true;
+  bool gemm = true;
+};
+
+struct Context : Site {
+  std::shared_ptr<OneDnn> onednn;
+  OwnConvolutions own;
+};
+
+// batch_norm.cpp. The first two take an addend and a ReLU as their epilogue, the gradient an addend.
+Kernel make_kernel(const BatchNorm& op, const Context& context);
+Kernel make_kernel(const Normalize& op, const Context& context);
+Kernel make_kernel(const BatchNormGradient& op, const Context& context);
+Kernel make_kernel(const NormalizeFactors& op, const Context& context);
+Kernel make_kernel(const UpdateMovingStatistics& op, const Context& context);
+
+// convolution.cpp
+Kernel make_kernel(const Conv& op, const Context& context);
+Kernel make_kernel(const ConvInputGradient& op, const Context& context);
+Kernel make_kernel(const ConvKernelGradient& op, const Context& context);
+// Whether a convolution gets one of our own kernels, which alone take an epilogue: any for Conv, and an
+// addend for ConvInputGradient.
+bool takes_epilogue(const ConvGeometry& geometry, OwnConvolutions own);
+
+// dense.cpp
+Kernel make_kernel(const Flatten& op, const Context& context);
+Kernel make_kernel(const MatMul& op, const Context& context);
+Kernel make_kernel(const Unflatten& op, const Context& context);
+
+// elementwise.cpp. The first two take a ReLU as their epilogue.
+Kernel make_kernel(const Add& op, const Context& context);
+Kernel make_kernel(const BiasAdd& op, const Context& context);
+Kernel make_kernel(const Fill& op, const Context& context);
+Kernel make_kernel(const Relu& op, const Context& context);
+Kernel make_kernel(const ReluGradient& op, const Context& context);
+Kernel make_kernel(const SumRows& op, const Context& context);
+
+// loss.cpp
+Kernel make_kernel(const L2Penalty& op, const Context& context);
+Kernel make_kernel(const SoftmaxCrossEntropy& op, const Context& context);
+Kernel make_kernel(const SoftmaxCrossEntropyGradient& op, const Context& context);
+
+// pooling.cpp
+Kernel make_kernel(const MaxPool& op, const Context& context);
+Kernel make_kernel(const MaxPoolGradient& op, const Context& context);
+Kernel make_kernel(const SpatialMean& op, const Context& context);
+Kernel make_kernel(const SpatialMeanGradient& op, const Context& context);
+
+// update.cpp
+Kernel make_kernel(const Update& op, const Context& context);
+
+}  // namespace cnnbench::cpu

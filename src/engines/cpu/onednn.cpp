@@ -1,0 +1,109 @@
+#include "engines/cpu/onednn.h"
+
+#include <format>
+#include <functional>
+
+#if DNNL_CPU_THREADING_RUNTIME == DNNL_RUNTIME_THREADPOOL
+#include <oneapi/dnnl/dnnl_threadpool.hpp>
+#elif DNNL_CPU_THREADING_RUNTIME == DNNL_RUNTIME_OMP
+#include <omp.h>
+#else
+#error "cnnbench needs a oneDNN built with ONEDNN_CPU_RUNTIME=THREADPOOL (the fastest here) or OMP"
+#endif
+
+namespace cnnbench::cpu {
+
+#if DNNL_CPU_THREADING_RUNTIME == DNNL_RUNTIME_THREADPOOL
+
+class OneDnn::PoolAdapter final : public dnnl::threadpool_interop::threadpool_iface {
+ public:
+  static constexpr const char* kRemark = "";
+
+  explicit PoolAdapter(ThreadPool& pool) : pool_(pool) {}
+
+  dnnl::stream make_stream(const dnnl::engine& engine) { return dnnl::threadpool_interop::make_stream(engine, this); }
+  static void plan_for(int threads) { dnnl_threadpool_interop_set_max_concurrency(threads); }
+
+  int get_num_threads() const override { return pool_.threads(); }
+  bool get_in_parallel() const override { return ThreadPool::inside_task(); }
+  uint64_t get_flags() const override { return 0; }  // synchronous
+  // NOLINTNEXTLINE(modernize-use-override): the interface of older oneDNN releases lacks it
+  void wait() {}
+  void parallel_for(int tasks, const std::function<void(int, int)>& body) override {
+    pool_.run(tasks, [&](int64_t task, int /*thread*/) { body(static_cast<int>(task), tasks); });
+  }
+
+ private:
+  ThreadPool& pool_;
+};
+
+#else
+
+// OpenMP brings threads of its own, which take turns on the cores with ours.
+class OneDnn::PoolAdapter {
+ public:
+  static constexpr const char* kRemark = " on OpenMP";
+
+  explicit PoolAdapter(ThreadPool& /*pool*/) {}
+
+  static dnnl::stream make_stream(const dnnl::engine& engine) { return dnnl::stream(engine); }
+  static void plan_for(int threads) { omp_set_num_threads(threads); }
+};
+
+#endif
+
+OneDnn::OneDnn(ThreadPool& pool)
+    : threads_(pool.threads()),
+      adapter_(std::make_unique<PoolAdapter>(pool)),
+      engine_(dnnl::engine::kind::cpu, 0),
+      stream_(adapter_->make_stream(engine_)) {}
+
+OneDnn::~OneDnn() = default;
+
+std::string OneDnn::version() {
+  const dnnl::version_t& version = *dnnl::version();
+  return std::format("oneDNN {}.{}.{}{}", version.major, version.minor, version.patch, PoolAdapter::kRemark);
+}
+
+const dnnl::engine& OneDnn::engine() const {
+  PoolAdapter::plan_for(threads_);
+  return engine_;
+}
+
+dnnl::primitive_attr OneDnn::attributes() {
+  dnnl::primitive_attr attributes;
+  attributes.set_scratchpad_mode(dnnl::scratchpad_mode::user);
+  attributes.set_fpmath_mode(dnnl::fpmath_mode::strict);
+  return attributes;
+}
+
+OneDnnCall::OneDnnCall(std::shared_ptr<OneDnn> onednn, const dnnl::primitive_desc_base& description,
+                       std::initializer_list<std::pair<int, dnnl::memory::desc>> arguments)
+    : onednn_(std::move(onednn)),
+      primitive_(description.get()),
+      scratch_bytes_(static_cast<int64_t>(description.scratchpad_desc().get_size())) {
+  for (const auto& [argument, layout] : arguments) {
+    order_.push_back(argument);
+    arguments_[argument] = dnnl::memory(layout, onednn_->engine(), DNNL_MEMORY_NONE);
+  }
+  arguments_[DNNL_ARG_SCRATCHPAD] = dnnl::memory(description.scratchpad_desc(), onednn_->engine(), DNNL_MEMORY_NONE);
+}
+
+OneDnnCall OneDnnCall::reorder(const std::shared_ptr<OneDnn>& onednn, const dnnl::memory::desc& from,
+                               const dnnl::memory::desc& to) {
+  return {onednn,
+          dnnl::reorder::primitive_desc(onednn->engine(), from, onednn->engine(), to, OneDnn::attributes()),
+          {{DNNL_ARG_FROM, from}, {DNNL_ARG_TO, to}}};
+}
+
+void OneDnnCall::run(std::initializer_list<const void*> addresses, void* scratch) const {
+  auto argument = order_.begin();
+  for (const void* address : addresses) {
+    arguments_.at(*argument++).set_data_handle(const_cast<void*>(address));
+  }
+  arguments_.at(DNNL_ARG_SCRATCHPAD).set_data_handle(scratch);
+  onednn_->engine();  // another engine may have changed the thread count since
+  primitive_.execute(onednn_->stream(), arguments_);
+}
+
+}  // namespace cnnbench::cpu

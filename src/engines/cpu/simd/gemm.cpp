@@ -1,0 +1,147 @@
+#include "engines/cpu/simd/gemm.h"
+
+#include <hwy/cache_control.h>
+
+#include <algorithm>
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "engines/cpu/simd/gemm.cpp"
+#include <hwy/foreach_target.h>
+
+#include "engines/cpu/simd/vectors-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace cnnbench::simd::HWY_NAMESPACE {
+namespace {
+
+// The tile, one row of B and one element of A must all fit in registers.
+constexpr int kTileVectors = HWY_TARGET <= HWY_AVX3 || HWY_ARCH_ARM_A64 ? 4 : 2;
+constexpr int64_t kPanelWidth = kTileVectors * kLanes;
+static_assert(kPanelWidth <= kWidestPanel && kLanes <= kLongestVector);
+
+int64_t panel_width() { return kPanelWidth; }
+
+const char* instruction_set() { return hwy::TargetName(HWY_TARGET); }
+
+template <int Vectors, typename LastLanes>
+HWY_NOINLINE void multiply(const Tile& tile, LastLanes last_lanes) {
+  Vector sums[kTileRows][Vectors];
+  HWY_UNROLL(6)
+  for (int row = 0; row < kTileRows; ++row) {
+    HWY_UNROLL(4)
+    for (int v = 0; v < Vectors; ++v) {
+      sums[row][v] = hn::Zero(kFloats);
+      hwy::Prefetch(tile.c + tile.c_offsets[row] + v * kLanes);
+    }
+  }
+
+  const std::array<const float*, kTileRows> a = tile.a;
+  const float* b = tile.b;
+  uintptr_t prefetch = tile.prefetch.address;
+  for (int64_t k = 0, end = tile.depth * tile.a_step; k != end; k += tile.a_step) {
+    Vector b_row[Vectors];
+    HWY_UNROLL(4)
+    for (int v = 0; v < Vectors; ++v) {
+      b_row[v] = hn::LoadU(kFloats, b + v * kLanes);
+    }
+    b += tile.b_step;
+    __builtin_prefetch(reinterpret_cast<const void*>(prefetch), 0, 2);  // NOLINT(performance-no-int-to-ptr)
+    prefetch += tile.prefetch.step_bytes;
+    HWY_UNROLL(6)
+    for (int row = 0; row < kTileRows; ++row) {
+      const Vector a_element = hn::Set(kFloats, a[row][k]);
+      HWY_UNROLL(4)
+      for (int v = 0; v < Vectors; ++v) {
+        sums[row][v] = hn::MulAdd(a_element, b_row[v], sums[row][v]);
+      }
+    }
+  }
+
+  const EpilogueData epilogue = tile.epilogue;
+  float* const c = tile.c;
+  const int64_t rows = tile.rows;
+  HWY_UNROLL(6)
+  for (int row = 0; row < kTileRows; ++row) {
+    if (row >= rows) {
+      break;
+    }
+    const int64_t offset = tile.c_offsets[row];
+    HWY_UNROLL(4)
+    for (int v = 0; v < Vectors; ++v) {
+      const int64_t element = offset + v * kLanes;
+      if (v < Vectors - 1) {
+        AllLanes::store(with_epilogue(sums[row][v], epilogue, element, v * kLanes, AllLanes{}), c + element);
+      } else {
+        last_lanes.store(with_epilogue(sums[row][v], epilogue, element, v * kLanes, last_lanes), c + element);
+      }
+    }
+  }
+}
+
+template <int Vectors>
+HWY_INLINE void multiply_narrow(const Tile& tile) {
+  if constexpr (Vectors > 1) {
+    if (tile.columns <= (Vectors - 1) * kLanes) {
+      multiply_narrow<Vectors - 1>(tile);
+      return;
+    }
+  }
+  multiply<Vectors>(tile, FirstLanes{static_cast<size_t>(tile.columns - (Vectors - 1) * kLanes)});
+}
+
+void multiply_tile(const Tile& tile) {
+  if (tile.columns == kPanelWidth) {
+    multiply<kTileVectors>(tile, AllLanes{});
+  } else {
+    multiply_narrow<kTileVectors>(tile);
+  }
+}
+
+void pack_panel(Strided source, int64_t depth, int64_t columns, float* panel) {
+  if (columns < kPanelWidth) {
+    std::fill_n(panel, depth * kPanelWidth, 0);
+  }
+  if (source.column_step == 1) {
+    for (int64_t k = 0; k < depth; ++k) {
+      for_each_vector(columns, [&](int64_t column, auto lanes) HWY_ATTR {
+        lanes.store(lanes.load(source.data + k * source.row_step + column), panel + k * kPanelWidth + column);
+      });
+    }
+    return;
+  }
+  // A cache line of the source at a time: its lines are far apart, and evict one another.
+  constexpr int64_t kLineFloats = 16;
+  for (int64_t first = 0; first < depth; first += kLineFloats) {
+    const int64_t last = std::min(first + kLineFloats, depth);
+    for (int64_t column = 0; column < columns; ++column) {
+      for (int64_t k = first; k < last; ++k) {
+        panel[k * kPanelWidth + column] = source.data[k * source.row_step + column * source.column_step];
+      }
+    }
+  }
+}
+
+}  // namespace
+}  // namespace cnnbench::simd::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace cnnbench::simd {
+
+HWY_EXPORT(panel_width);
+HWY_EXPORT(instruction_set);
+HWY_EXPORT(multiply_tile);
+HWY_EXPORT(pack_panel);
+
+int64_t panel_width() { return HWY_DYNAMIC_DISPATCH(panel_width)(); }
+
+const char* instruction_set() { return HWY_DYNAMIC_DISPATCH(instruction_set)(); }
+
+void multiply_tile(const Tile& tile) { HWY_DYNAMIC_DISPATCH(multiply_tile)(tile); }
+
+void pack_panel(Strided source, int64_t depth, int64_t columns, float* panel) {
+  HWY_DYNAMIC_DISPATCH(pack_panel)(source, depth, columns, panel);
+}
+
+}  // namespace cnnbench::simd
+#endif

@@ -1,0 +1,71 @@
+#pragma once
+
+#include <array>
+#include <cstdint>
+
+#include "engines/host/operands.h"
+
+// The one matrix-product kernel under all of our own convolutions: a tile of C = A * B held in registers.
+
+namespace cnnbench::simd {
+
+constexpr int64_t kTileRows = 6;
+// No instruction set has wider tiles or longer vectors, in floats.
+constexpr int64_t kWidestPanel = 64;
+constexpr int64_t kLongestVector = 16;
+
+// The columns of a tile on this machine. B is read as panels of that width.
+int64_t panel_width();
+// Highway's name for the instruction set that these kernels run on.
+const char* instruction_set();
+
+// Memory to draw into the cache while the arithmetic goes on: one address for each step of the depth. It is
+// never read, so it need not be valid.
+struct Prefetch {
+  uintptr_t address = 0;
+  int64_t step_bytes = 0;
+
+  // Part `part` of `parts` equal ones of the `floats` that begin at `start`, spread over `depth` steps.
+  static Prefetch of_part(const float* start, int64_t floats, int64_t part, int64_t parts, int64_t depth) {
+    const int64_t bytes = floats * int64_t{sizeof(float)};
+    const int64_t step = (bytes + parts * depth - 1) / (parts * depth);
+    return {.address = reinterpret_cast<uintptr_t>(start) + bytes * part / parts, .step_bytes = step};
+  }
+};
+
+struct Tile {
+  int64_t rows = kTileRows;
+  int64_t columns = 0;  // up to panel_width()
+  int64_t depth = 0;
+
+  // A(row, k) = a[row][k * a_step]. The rows past `rows` must be readable too.
+  std::array<const float*, kTileRows> a{};
+  int64_t a_step = 1;
+  // B(k, column) = b[k * b_step + column]. Each row must be readable up to a whole vector.
+  const float* b = nullptr;
+  int64_t b_step = 0;
+  // C(row, column) = c[c_offsets[row] + column], and the epilogue's addend likewise.
+  float* c = nullptr;
+  std::array<int64_t, kTileRows> c_offsets{};
+  EpilogueData epilogue;
+
+  Prefetch prefetch;
+};
+
+void multiply_tile(const Tile& tile);
+
+// A matrix in any layout: element (row, column) is data[row * row_step + column * column_step].
+struct Strided {
+  const float* data = nullptr;
+  int64_t row_step = 0;
+  int64_t column_step = 1;
+
+  Strided from(int64_t row, int64_t column) const {
+    return {.data = data + row * row_step + column * column_step, .row_step = row_step, .column_step = column_step};
+  }
+};
+
+// Copies `depth` rows of up to panel_width() columns into a dense panel of that width, padded with zeros.
+void pack_panel(Strided source, int64_t depth, int64_t columns, float* panel);
+
+}  // namespace cnnbench::simd

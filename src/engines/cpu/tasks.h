@@ -1,0 +1,30 @@
+#pragma once
+
+#include <algorithm>
+#include <cstdint>
+
+#include "base/arithmetic.h"
+#include "base/thread_pool.h"
+
+// How the kernels cut their work into tasks.
+
+namespace cnnbench::cpu {
+
+constexpr int64_t float_bytes(int64_t floats) { return floats * int64_t{sizeof(float)}; }
+
+// For passes that memory limits: long enough for the hardware to prefetch, and to outweigh claiming a task.
+constexpr int64_t kFloatsPerTask = 1 << 15;
+
+inline int64_t rows_per_task(int64_t channels) { return divide_up(kFloatsPerTask, channels); }
+
+// Enough tasks that a thread which falls behind leaves little for the others to wait on.
+inline int64_t balanced_tasks(const ThreadPool& pool) { return 16 * int64_t{pool.threads()}; }
+
+// Calls body(range) on a few long pieces of [0, total), for work that gains from going on where it left off.
+template <typename Body>
+void run_in_parts(ThreadPool& pool, int64_t total, const Body& body) {
+  const int64_t parts = std::min(total, 4 * int64_t{pool.threads()});
+  pool.run(parts, [&](int64_t part, int /*thread*/) { body(even_part(total, parts, part)); });
+}
+
+}  // namespace cnnbench::cpu

@@ -1,0 +1,156 @@
+#include "engines/host/host_program.h"
+
+#include <algorithm>
+#include <cstring>
+#include <format>
+#include <stdexcept>
+#include <utility>
+
+namespace cnnbench {
+namespace {
+
+Operands bind_values(const Node& node, const std::vector<std::byte*>& addresses) {
+  Operands operands;
+  for (const Value input : node.inputs) {
+    operands.inputs.push_back(addresses[input.id]);
+  }
+  for (const Value output : node.outputs) {
+    operands.outputs.push_back(addresses[output.id]);
+  }
+  const auto floats = [&](std::optional<Value> value) {
+    return value ? reinterpret_cast<const float*>(addresses[value->id]) : nullptr;
+  };
+  operands.epilogue = {.scale = floats(node.epilogue.scale),
+                       .shift = floats(node.epilogue.shift),
+                       .addend = floats(node.epilogue.addend),
+                       .relu = node.epilogue.relu};
+  return operands;
+}
+
+std::vector<Value> gradients_of_updates(const Graph& graph) {
+  std::vector<Value> gradients;
+  for (const Node& node : graph.nodes()) {
+    if (node.is<Update>()) {
+      gradients.push_back(node.inputs[1]);
+    }
+  }
+  return gradients;
+}
+
+}  // namespace
+
+HostPlan::HostPlan(Graph optimized, std::vector<Kernel> node_kernels, Reuse reuse)
+    : graph(std::move(optimized)), kernels(std::move(node_kernels)) {
+  const bool frozen = std::ranges::none_of(graph.nodes(), writes_variables, &Node::op);
+  std::vector<NodeMemory> needs;
+  for (size_t index = 0; index < kernels.size(); ++index) {
+    const Kernel& kernel = kernels[index];
+    const bool once = frozen && kernel.pack &&
+                      std::ranges::count(graph.variables(), graph.nodes()[index].inputs[1], &Variable::value) > 0;
+    packed_once.push_back(once);
+    needs.push_back({.scratch_bytes = round_up(kernel.scratch_bytes, kTensorAlignment) +
+                                      (once ? 0 : kernel.packed_bytes),
+                     .kept_bytes = once ? kernel.packed_bytes : 0,
+                     .overwrites = kernel.overwrites});
+  }
+  memory = plan_memory(graph, needs, reuse);
+}
+
+HostProgram::HostProgram(HostPlan plan, VariableStore& variables, ThreadPool& pool)
+    : variables_(variables), pool_(pool), arena_(plan.memory.bytes), ports_(plan.graph.value_count()) {
+  const Graph& graph = plan.graph;
+  variables.add(graph);
+
+  std::vector<std::byte*> addresses;
+  for (const std::optional<int64_t>& offset : plan.memory.values) {
+    addresses.push_back(offset ? arena_.data() + *offset : nullptr);
+  }
+  const auto open_port = [&](Value value) {
+    ports_[value.id].address = addresses[value.id];
+    ports_[value.id].bytes = graph.type(value).bytes();
+  };
+  for (const Variable& variable : graph.variables()) {
+    addresses[variable.value.id] = variables.address(variable.name);
+    open_port(variable.value);
+    ports_[variable.value.id].is_variable = true;
+  }
+  const std::vector<Value> gradients = gradients_of_updates(graph);
+  std::ranges::for_each(graph.inputs(), open_port);
+  std::ranges::for_each(graph.outputs(), open_port);
+  std::ranges::for_each(gradients, open_port);
+
+  for (size_t index = 0; index < graph.nodes().size(); ++index) {
+    const Node& node = graph.nodes()[index];
+    Call call{.kernel = std::move(plan.kernels[index]),
+              .operands = bind_values(node, addresses),
+              .packed_once = plan.packed_once[index],
+              .writes_variables = writes_variables(node.op)};
+    call.operands.scratch = arena_.data() + plan.memory.scratch[index];
+    call.operands.packed = call.packed_once
+                               ? arena_.data() + plan.memory.kept[index]
+                               : call.operands.scratch + round_up(call.kernel.scratch_bytes, kTensorAlignment);
+    for (const Value output : node.outputs) {
+      if (std::ranges::count(gradients, output) > 0) {
+        call.finished_gradients.push_back(output);
+      }
+    }
+    (node.phase == Phase::kApply ? apply_calls_ : gradient_calls_).push_back(std::move(call));
+  }
+}
+
+const HostProgram::Port& HostProgram::port(Value value, size_t bytes) const {
+  const Port& found = ports_.at(value.id);
+  if (found.address == nullptr) {
+    throw std::invalid_argument("only inputs, outputs, variables and gradients can be read or written");
+  }
+  if (found.bytes != bytes) {
+    throw std::invalid_argument(std::format("a tensor of {} bytes met a buffer of {}", found.bytes, bytes));
+  }
+  return found;
+}
+
+void HostProgram::copy(std::byte* to, const std::byte* from, size_t bytes) {
+  constexpr int64_t kBytesPerTask = 1 << 20;
+  pool_.run_ranges(static_cast<int64_t>(bytes), kBytesPerTask,
+                   [&](Range part) { std::memcpy(to + part.begin, from + part.begin, part.size()); });
+}
+
+void HostProgram::write(Value value, std::span<const std::byte> bytes) {
+  const Port& to = port(value, bytes.size());
+  copy(to.address, bytes.data(), bytes.size());
+  if (to.is_variable) {
+    variables_.note_change();
+  }
+}
+
+void HostProgram::read(Value value, std::span<std::byte> bytes) {
+  copy(bytes.data(), port(value, bytes.size()).address, bytes.size());
+}
+
+void HostProgram::run(const Call& call, bool repack) {
+  if (call.kernel.pack && (repack || !call.packed_once)) {
+    call.kernel.pack(call.operands);
+  }
+  call.kernel.run(call.operands);
+  if (call.writes_variables) {
+    variables_.note_change();
+  }
+}
+
+void HostProgram::run_gradients(const GradientReady& on_ready) {
+  const bool stale = std::exchange(packed_version_, variables_.version()) != variables_.version();
+  for (const Call& call : gradient_calls_) {
+    run(call, stale);
+    if (on_ready) {
+      std::ranges::for_each(call.finished_gradients, std::cref(on_ready));
+    }
+  }
+}
+
+void HostProgram::run_apply() {
+  for (const Call& call : apply_calls_) {
+    run(call, true);
+  }
+}
+
+}  // namespace cnnbench

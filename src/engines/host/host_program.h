@@ -1,0 +1,63 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+#include <vector>
+
+#include "base/arena.h"
+#include "engines/engine.h"
+#include "engines/host/kernel.h"
+#include "engines/host/variable_store.h"
+
+namespace cnnbench {
+
+// Everything about a program that is decided before memory is allocated.
+struct HostPlan {
+  HostPlan(Graph optimized, std::vector<Kernel> node_kernels, Reuse reuse);
+
+  Graph graph;
+  std::vector<Kernel> kernels;    // by node
+  std::vector<bool> packed_once;  // by node: its packed weights are kept from step to step
+  MemoryPlan memory;
+};
+
+// A flat list of kernel calls over one arena.
+class HostProgram final : public Program {
+ public:
+  HostProgram(HostPlan plan, VariableStore& variables, ThreadPool& pool);
+
+  void write(Value value, std::span<const std::byte> bytes) override;
+  void read(Value value, std::span<std::byte> bytes) override;
+  void run_gradients(const GradientReady& on_ready) override;
+  void run_apply() override;
+
+ private:
+  struct Call {
+    Kernel kernel;
+    Operands operands;
+    bool packed_once = false;
+    bool writes_variables = false;
+    std::vector<Value> finished_gradients;
+  };
+  // What callers may reach of a value.
+  struct Port {
+    std::byte* address = nullptr;
+    size_t bytes = 0;
+    bool is_variable = false;
+  };
+
+  const Port& port(Value value, size_t bytes) const;
+  void run(const Call& call, bool repack);
+  void copy(std::byte* to, const std::byte* from, size_t bytes);
+
+  VariableStore& variables_;
+  ThreadPool& pool_;
+  Arena arena_;
+  std::vector<Port> ports_;  // by Value::id
+  std::vector<Call> gradient_calls_;
+  std::vector<Call> apply_calls_;
+  std::optional<uint64_t> packed_version_;  // of the variables, when weights were last packed
+};
+
+}  // namespace cnnbench

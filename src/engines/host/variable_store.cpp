@@ -1,0 +1,36 @@
+#include "engines/host/variable_store.h"
+
+#include <format>
+
+#include "base/arithmetic.h"
+#include "graph/graph_error.h"
+#include "graph/memory_planner.h"
+
+namespace cnnbench {
+
+int64_t VariableStore::bytes_to_add(const Graph& graph) const {
+  int64_t bytes = 0;
+  for (const Variable& variable : graph.variables()) {
+    const TensorType& type = graph.type(variable.value);
+    const auto known = entries_.find(variable.name);
+    if (known == entries_.end()) {
+      bytes += round_up(type.bytes(), kTensorAlignment);
+    } else if (known->second.type != type) {
+      throw GraphError(std::format("variable '{}' is {} in one program and {} in another", variable.name,
+                                   known->second.type.to_string(), type.to_string()));
+    }
+  }
+  return bytes;
+}
+
+void VariableStore::add(const Graph& graph) {
+  std::byte* next = arenas_.emplace_back(bytes_to_add(graph)).data();
+  for (const Variable& variable : graph.variables()) {
+    const TensorType& type = graph.type(variable.value);
+    if (entries_.try_emplace(variable.name, Entry{.type = type, .address = next}).second) {
+      next += round_up(type.bytes(), kTensorAlignment);
+    }
+  }
+}
+
+}  // namespace cnnbench

@@ -1,0 +1,75 @@
+#pragma once
+
+#include <cstdint>
+#include <vector>
+
+#include "base/thread_pool.h"
+#include "engines/host/operands.h"
+#include "graph/op.h"
+
+namespace cnnbench::reference {
+
+struct Call : Operands {
+  Types input_types;
+  std::vector<Shape> output_shapes;
+  ThreadPool* pool = nullptr;
+
+  const Shape& shape(size_t input) const { return input_types.at(input).shape; }
+};
+
+// Calls visit(tap, input pixel) for each real cell under the window of one output pixel. Pixels are numbered
+// through the whole batch, and taps row by row.
+template <typename Visit>
+void for_each_tap(const Window& window, int64_t output_pixel, const Visit& visit) {
+  const int64_t column = output_pixel % window.columns.output();
+  const int64_t row = output_pixel / window.columns.output() % window.rows.output();
+  const int64_t image = output_pixel / window.columns.output() / window.rows.output();
+  for (int64_t tap = 0; tap < window.cells(); ++tap) {
+    const int64_t y = row * window.rows.stride - window.rows.pad_before + tap / window.columns.size;
+    const int64_t x = column * window.columns.stride - window.columns.pad_before + tap % window.columns.size;
+    if (y >= 0 && y < window.rows.input && x >= 0 && x < window.columns.input) {
+      visit(tap, (image * window.rows.input + y) * window.columns.input + x);
+    }
+  }
+}
+
+// batch_norm.cpp
+void run(const BatchNorm& op, const Call& call);
+void run(const BatchNormGradient& op, const Call& call);
+void run(const Normalize& op, const Call& call);
+void run(const NormalizeFactors& op, const Call& call);
+void run(const UpdateMovingStatistics& op, const Call& call);
+
+// convolution.cpp
+void run(const Conv& op, const Call& call);
+void run(const ConvInputGradient& op, const Call& call);
+void run(const ConvKernelGradient& op, const Call& call);
+
+// dense.cpp
+void run(const Flatten& op, const Call& call);
+void run(const MatMul& op, const Call& call);
+void run(const Unflatten& op, const Call& call);
+
+// elementwise.cpp
+void run(const Add& op, const Call& call);
+void run(const BiasAdd& op, const Call& call);
+void run(const Fill& op, const Call& call);
+void run(const Relu& op, const Call& call);
+void run(const ReluGradient& op, const Call& call);
+void run(const SumRows& op, const Call& call);
+
+// loss.cpp
+void run(const L2Penalty& op, const Call& call);
+void run(const SoftmaxCrossEntropy& op, const Call& call);
+void run(const SoftmaxCrossEntropyGradient& op, const Call& call);
+
+// pooling.cpp
+void run(const MaxPool& op, const Call& call);
+void run(const MaxPoolGradient& op, const Call& call);
+void run(const SpatialMean& op, const Call& call);
+void run(const SpatialMeanGradient& op, const Call& call);
+
+// update.cpp
+void run(const Update& op, const Call& call);
+
+}  // namespace cnnbench::reference

@@ -1,0 +1,13 @@
+#pragma once
+
+#include <memory>
+
+#include "base/thread_pool.h"
+#include "engines/engine.h"
+
+namespace cnnbench::reference {
+
+// The oracle: plain loops that add up in double precision, with no passes and no memory used twice.
+std::unique_ptr<Engine> make_engine(ThreadPool& pool);
+
+}  // namespace cnnbench::reference

@@ -1,0 +1,17 @@
+#include "engines/registry.h"
+
+#include "engines/cpu/cpu_engine.h"
+#include "engines/reference/reference_engine.h"
+
+namespace cnnbench {
+
+std::vector<std::string> pass_names(EngineKind kind) {
+  return kind == EngineKind::kCpu ? cpu::pass_names() : std::vector<std::string>();
+}
+
+std::unique_ptr<Engine> make_engine(const EngineConfig& config, ThreadPool& pool) {
+  return config.kind == EngineKind::kCpu ? cpu::make_engine(config.disabled_passes, pool)
+                                         : reference::make_engine(pool);
+}
+
+}  // namespace cnnbench

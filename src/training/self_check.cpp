@@ -1,0 +1,144 @@
+#include "training/self_check.h"
+
+#include <algorithm>
+#include <cmath>
+#include <format>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "base/error.h"
+#include "base/random.h"
+#include "engines/registry.h"
+#include "graph/builder.h"
+#include "training/weights.h"
+
+namespace cnnbench {
+namespace {
+
+constexpr double kTolerance = 1e-3;
+
+// One ReLU or max pool that rounding tips the other way moves a gradient by a percent. With this seed none is
+// close to tipping; a test holds that, so after any change to the network, search for a seed that passes it.
+constexpr uint64_t kSeed = 1;
+
+// Each kind of layer that a ResNet has, with enough channels to get the kernels that a real one gets.
+Value small_network(Builder& b, Value images) {
+  constexpr NormOptions kNorm{.decay = 0.9F, .epsilon = 1e-5F, .gamma = true};
+  const auto layer = [&](Value x, int64_t channels, int64_t kernel, int64_t stride) {
+    return b.conv_norm(x, {.channels = channels, .kernel = kernel, .stride = stride, .padding = Padding::kFixed},
+                       kNorm);
+  };
+  const auto block = [&](Value x, Value shortcut, int64_t stride) {
+    const Value y = b.relu(layer(b.relu(layer(x, 32, 1, 1)), 32, 3, stride));
+    return b.relu(b.add(shortcut, layer(y, b.shape(shortcut).channels(), 1, 1)));
+  };
+  Value x = b.max_pool(b.relu(layer(images, 32, 7, 2)), {.kernel = 3, .stride = 2, .padding = Padding::kSame});
+  x = block(x, x, 1);
+  x = block(x, layer(x, 80, 1, 2), 2);
+  x = b.add(x, b.conv(b.relu(b.batch_norm(x)), {.channels = 80}));
+  return b.dense_relu(b.spatial_mean(x), 24);
+}
+
+struct NamedValues {
+  std::string name;
+  std::vector<float> values;
+};
+
+std::vector<float> read_floats(const Graph& graph, Program& program, Value value) {
+  std::vector<float> values(graph.shape(value).elements());
+  program.read(value, std::as_writable_bytes(std::span(values)));
+  return values;
+}
+
+std::vector<NamedValues> run_step(Engine& engine, const StepGraph& step, ThreadPool& pool) {
+  const Graph& graph = step.graph;
+  const std::unique_ptr<Program> program = engine.compile(graph);
+  feed_self_check(step, *program, pool);
+  std::vector<std::vector<float>> before;
+  for (const Variable& variable : graph.variables()) {
+    before.push_back(read_floats(graph, *program, variable.value));
+  }
+  program->run_gradients({});
+  program->run_apply();
+
+  std::vector<NamedValues> results = {{.name = step.training ? "the logits" : "the forward-only logits",
+                                       .values = read_floats(graph, *program, step.logits)}};
+  if (step.training) {
+    results.push_back({.name = "the loss", .values = read_floats(graph, *program, step.training->loss)});
+    for (size_t index = 0; index < before.size(); ++index) {
+      const Variable& variable = graph.variables()[index];
+      std::vector<float> change = read_floats(graph, *program, variable.value);
+      std::ranges::transform(change, before[index], change.begin(), std::minus<>());
+      results.push_back({.name = "the change of " + variable.name, .values = std::move(change)});
+    }
+  }
+  return results;
+}
+
+double relative_error(const std::vector<float>& got, const std::vector<float>& expected) {
+  double error = 0;
+  double size = 0;
+  for (size_t i = 0; i < expected.size(); ++i) {
+    error += std::pow(double{got[i]} - expected[i], 2);
+    size += std::pow(expected[i], 2);
+  }
+  return error == 0 ? 0 : std::sqrt(error / size);
+}
+
+}  // namespace
+
+StepGraph self_check_step(bool forward_only) {
+  return build_step_graph({.image_side = 27, .features = small_network},
+                          {.batch_size = 2,
+                           .classes = 11,
+                           .forward_only = forward_only,
+                           .optimizer = {.kind = OptimizerKind::kMomentum, .weight_decay = 0.01F}});
+}
+
+void feed_self_check(const StepGraph& step, Program& program, ThreadPool& pool) {
+  initialize_variables(step.graph, program, kSeed, pool);
+  Random random(kSeed);
+  // Zeros and ones would hide a bias, gamma or statistic that is left out.
+  const auto write_noise = [&](Value value, float mean, float deviation) {
+    std::vector<float> values(step.graph.shape(value).elements());
+    random.fill_truncated_normal(values, mean, deviation);
+    program.write(value, std::as_bytes(std::span(values)));
+  };
+  for (const Variable& variable : step.graph.variables()) {
+    if (variable.initializer.deviation == 0) {
+      write_noise(variable.value, variable.initializer.mean, variable.role == Variable::Role::kSlot ? 0.01F : 0.1F);
+    }
+  }
+  write_noise(step.images, 0, 1);
+  if (step.training) {
+    const std::vector<int32_t> labels = {3, 10};
+    program.write(step.training->labels, std::as_bytes(std::span(labels)));
+    write_noise(step.training->rate, 0.5F, 0);
+    write_noise(step.training->loss_scale, 4, 0);
+  }
+}
+
+SelfCheck run_self_check(Engine& engine, ThreadPool& pool) {
+  const std::unique_ptr<Engine> oracle = make_engine({.kind = EngineKind::kReference}, pool);
+  SelfCheck check{.tolerance = kTolerance};
+  for (const bool forward_only : {true, false}) {
+    const StepGraph step = self_check_step(forward_only);
+    const std::vector<NamedValues> expected = run_step(*oracle, step, pool);
+    const std::vector<NamedValues> got = run_step(engine, step, pool);
+    for (size_t index = 0; index < expected.size(); ++index) {
+      const double error = relative_error(got[index].values, expected[index].values);
+      if (std::isnan(error) || error > kTolerance) {
+        throw RunError(std::format(
+            "self-check failed: engine {} differs from the reference engine in {} by {:.2g}, where {:g} is "
+            "allowed, so its timings would mean nothing. The hardware or a library may be faulty; "
+            "--disable_passes can narrow down the cause.",
+            engine.description(), expected[index].name, error, kTolerance));
+      }
+      check.worst_error = std::max(check.worst_error, error);
+    }
+  }
+  return check;
+}
+
+}  // namespace cnnbench

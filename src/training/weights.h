@@ -1,0 +1,23 @@
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+
+#include "base/thread_pool.h"
+#include "engines/engine.h"
+#include "graph/graph.h"
+
+namespace cnnbench {
+
+// In each of these, `program` was compiled from `graph`.
+
+// A variable's values depend only on the seed and its name, not on the thread count or its neighbours.
+void initialize_variables(const Graph& graph, Program& program, uint64_t seed, ThreadPool& pool);
+
+// A missing, unknown or misshapen tensor is a RunError that names it. Optimizer slots may be missing, and
+// those of another optimizer are passed over, so that trained weights serve any later run.
+void load_variables(const Graph& graph, Program& program, const std::filesystem::path& file);
+
+void save_variables(const Graph& graph, Program& program, const std::filesystem::path& file);
+
+}  // namespace cnnbench
