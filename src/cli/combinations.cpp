@@ -182,8 +182,11 @@ class Rules {
 
   // Off its default. For the numbers that are unset by default, 0 means unset too.
   bool on(std::string_view name) const {
-    const bool is_text = find_flag(name)->type == FlagType::kText;
-    return flags_.changed(name) && (is_text || !flags_.is(name, "0"));
+    if (!flags_.changed(name)) {
+      return false;
+    }
+    const Flag& flag = *find_flag(name);
+    return flag.type == FlagType::kText || flag.is_list || !flags_.is(name, "0");
   }
 
   bool updates_by(std::initializer_list<std::string_view> modes) const {

@@ -1,7 +1,7 @@
 #include "cli/configure.h"
 
 #include <algorithm>
-#include <utility>
+#include <vector>
 
 #include "base/resources.h"
 #include "base/text.h"
@@ -119,14 +119,11 @@ void choose_threads(const FlagValues& flags, RunConfig& config) {
 
 }  // namespace
 
-ConfiguredRun configure(ParsedFlags parsed) {
+RunConfig configure(ParsedFlags parsed, const std::function<void(const std::string&)>& note) {
   FlagValues& flags = parsed.values;
-  std::vector<std::string>& notes = parsed.notes;
-  const auto add_notes = [&](const std::vector<std::string>& more) {
-    notes.insert(notes.end(), more.begin(), more.end());
-  };
+  std::ranges::for_each(parsed.notes, note);
+  std::ranges::for_each(translate_legacy_flags(flags), note);
 
-  add_notes(translate_legacy_flags(flags));
   const Model& model = chosen_model(flags);
   const Topology topology = chosen_topology(flags);
   refuse_bad_combinations(flags, topology.on_gpu);
@@ -148,15 +145,15 @@ ConfiguredRun configure(ParsedFlags parsed) {
       .strict = flags.boolean("strict")};
   choose_threads(flags, config);
 
-  add_notes(notes_on_idle_flags(flags));
-  add_notes(refuse_missing_features(flags));
+  std::ranges::for_each(refuse_missing_features(flags), note);
+  std::ranges::for_each(notes_on_idle_flags(flags), note);
   if (topology.note) {
-    notes.push_back(*topology.note);
+    note(*topology.note);
   }
   if (topology.warning) {
     config.warnings.push_back(*topology.warning);
   }
-  return {.config = std::move(config), .notes = std::move(notes)};
+  return config;
 }
 
 }  // namespace cnnbench

@@ -1,22 +1,17 @@
 #pragma once
 
+#include <functional>
 #include <string>
-#include <vector>
 
 #include "cli/flag_parser.h"
 #include "run/run_config.h"
 
 namespace cnnbench {
 
-struct ConfiguredRun {
-  // Under --dry_run only `config.setup` and `config.warnings` are whole, since the flags may ask for what
-  // the other fields cannot express.
-  RunConfig config;
-  std::vector<std::string> notes;
-};
-
 // Turns flags into the typed configs that the other folders take. Opens no data or device. Throws a
-// UsageError.
-ConfiguredRun configure(ParsedFlags parsed);
+// UsageError; notes go out as they arise, since one may explain why it names a flag that nobody typed.
+//
+// Under --dry_run only `setup` and `warnings` are whole: the flags may ask for what the rest cannot express.
+RunConfig configure(ParsedFlags parsed, const std::function<void(const std::string&)>& note);
 
 }  // namespace cnnbench

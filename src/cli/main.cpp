@@ -41,10 +41,7 @@ ExitStatus run_command(const std::vector<std::string>& arguments, const Console&
     return kSuccess;
   }
   const bool dry_run = parsed.values.boolean("dry_run");
-  const auto [config, notes] = configure(std::move(parsed));
-  for (const std::string& note : notes) {
-    console.note(note);
-  }
+  const RunConfig config = configure(std::move(parsed), [&](const std::string& note) { console.note(note); });
   for (const Warning& warning : config.warnings) {
     console.warning(warning.message);
   }

@@ -1,0 +1,268 @@
+// Runs the real program, as a user's shell would.
+
+#include <gmock/gmock.h>
+#include <gtest/gtest.h>
+#include <sys/wait.h>
+
+#include <cstdlib>
+#include <filesystem>
+#include <nlohmann/json.hpp>
+#include <string>
+#include <vector>
+
+#include "base/files.h"
+#include "base/text.h"
+#include "formats/safetensors.h"
+#include "input/sample_data.h"
+#include "report/version.h"
+#include "support/temporary_folder.h"
+
+namespace cnnbench {
+namespace {
+
+using Json = nlohmann::json;
+using testing::ContainsRegex;
+using testing::Each;
+using testing::ElementsAre;
+using testing::EndsWith;
+using testing::HasSubstr;
+using testing::MatchesRegex;
+using testing::Not;
+using testing::StartsWith;
+
+const std::string kRule(64, '-');
+
+struct Finished {
+  int status = 0;
+  std::string output;
+  std::string errors;
+};
+
+class Program : public testing::Test {
+ protected:
+  // In a folder of its own, where `cnnbench` is the program and `small` a short run of it.
+  Finished shell(const std::string& script) const {
+    const std::string command =
+        "cd '" + folder_.path().string() +
+        "' && cnnbench() { '" CNNBENCH_PROGRAM "' \"$@\"; } && small() { " +
+        "cnnbench --device=cpu --num_intra_threads=1 --batch_size=4 --num_warmup_batches=1 --num_batches=3 " +
+        "--init_learning_rate=1e-9 --json=result.json \"$@\"; } && { " + script + "; } >output 2>errors";
+    const int status = std::system(command.c_str());  // NOLINT(bugprone-command-processor)
+    return {.status = WEXITSTATUS(status), .output = contents("output"), .errors = contents("errors")};
+  }
+
+  std::string contents(const std::string& name) const {
+    return read_file_if_present(folder_.path() / name).value();
+  }
+  Json result() const { return Json::parse(contents("result.json")); }
+
+  std::vector<double> losses_of(const std::string& flags) const {
+    const Finished run = shell("small " + flags);
+    EXPECT_EQ(run.status, 0) << run.errors;
+    return result()["steps"]["loss"];
+  }
+
+  // Weights of the trivial model for CIFAR-10, all with one value.
+  void write_weights(const std::string& name, float value) const {
+    const std::vector<TensorDeclaration> tensors = {
+        {"affine0/weights", {{3072, 1}}}, {"affine0/biases", {{1}}},         {"affine1/weights", {{1, 4096}}},
+        {"affine1/biases", {{4096}}},     {"affine2/weights", {{4096, 11}}}, {"affine2/biases", {{11}}}};
+    write_safetensors(folder_.path() / name, tensors, [&](size_t /*index*/, std::span<std::byte> bytes) {
+      std::fill_n(reinterpret_cast<float*>(bytes.data()), bytes.size() / sizeof(float), value);
+    });
+  }
+
+  TemporaryFolder folder_;
+};
+
+TEST_F(Program, PrintsTheOriginalsLines) {
+  const Finished run = shell("small --num_batches=5 --display_every=2");
+  EXPECT_EQ(run.status, 0);
+  const auto step_line = [](const std::string& number) {
+    return MatchesRegex(number + "\timages/sec: [0-9]+\\.[0-9] \\+/- [0-9]+\\.[0-9] " +
+                        "\\(jitter = [0-9]+\\.[0-9]\\)\t[0-9]+\\.[0-9]{3}");
+  };
+  EXPECT_THAT(
+      split(run.output, '\n'),
+      ElementsAre("cnnbench:    " + std::string(version()), "Model:       trivial",
+                  "Dataset:     imagenet (synthetic)", "Mode:        training", "SingleSess:  False",
+                  "Batch size:  4 global", "             4 per device", "Num batches: 5", "Num epochs:  0.00",
+                  "Devices:     ['/cpu:0']", "NUMA bind:   False", "Data format: NCHW", "Optimizer:   sgd",
+                  "Variables:   parameter_server", "==========", "Generating training model",
+                  "Initializing graph", "Running warm up", "Done warm up", "Step\tImg/sec\ttotal_loss",
+                  step_line("1"), step_line("2"), step_line("4"), kRule,
+                  MatchesRegex("total images/sec: [0-9]+\\.[0-9]{2}"), kRule, ""));
+  EXPECT_THAT(run.errors, HasSubstr("Self-check:  passed"));
+}
+
+TEST_F(Program, EndsBothStreamsWithTheTotal) {
+  EXPECT_THAT(shell("small 2>&1").output,
+              ContainsRegex("Input wait: [^\n]*\n-{64}\ntotal images/sec: [0-9.]+\n-{64}\n$"));
+}
+
+TEST_F(Program, WritesTheResult) {
+  const Finished run = shell("small --optimizer=momentum --save_batch=\"$(printf 'caf\\351')\"");
+  ASSERT_EQ(run.status, 0) << run.errors;
+  const Json json = result();
+  EXPECT_EQ(json["schema_version"], 1);
+  EXPECT_EQ(json["cnnbench_version"], version());
+  EXPECT_DOUBLE_EQ(json["images_per_sec"], 3 * 4 / json["timed_seconds"].get<double>());
+  EXPECT_GT(json["gflops_per_sec"], 0);
+  EXPECT_GT(json["peak_memory_bytes"], 1 << 20);
+  EXPECT_EQ(json["steps"]["seconds"].size(), 3);
+  EXPECT_EQ(json["steps"]["loss"].size(), 3);
+  EXPECT_EQ(json["config"]["optimizer"], "momentum");
+  EXPECT_EQ(json["config"]["input"], "synthetic");
+  EXPECT_EQ(json["config"]["arguments"].back(), "--save_batch=caf\uFFFD");
+  EXPECT_EQ(json["engine"]["threads"], 1);
+  EXPECT_FALSE(json["engine"]["passes"].empty());
+  EXPECT_LE(json["self_check"]["worst_error"], json["self_check"]["tolerance"]);
+}
+
+TEST_F(Program, ForwardOnlyShowsAccuracyAndNoLoss) {
+  const Finished run = shell("small --forward_only");
+  EXPECT_THAT(run.output, HasSubstr("Mode:        forward only\n"));
+  EXPECT_THAT(run.output, ContainsRegex("total_loss\ttop_1_accuracy\ttop_5_accuracy\n"
+                                        "1\t[^\t]*\t0\\.000\t[01]\\.[0-9]{3}\t[01]\\.[0-9]{3}\n"));
+}
+
+TEST_F(Program, TheSeedDecidesTheRun) {
+  const std::vector<double> first = losses_of("--tf_random_seed=5");
+  EXPECT_EQ(losses_of("--tf_random_seed=5"), first);
+  EXPECT_NE(losses_of("--tf_random_seed=6"), first);
+}
+
+TEST_F(Program, ReferenceEngineAgreesAndSkipsTheSelfCheck) {
+  const std::vector<double> native = losses_of("");
+  const Finished run = shell("small --engine=reference");
+  EXPECT_THAT(run.errors, HasSubstr("Self-check:  skipped"));
+  EXPECT_TRUE(result()["self_check"].is_null());
+  EXPECT_NEAR(result()["steps"]["loss"].back(), native.back(), 1e-3 * native.back());
+}
+
+TEST_F(Program, SavedWeightsAndBatchContinueTheRunExactly) {
+  losses_of("--save_batch=batch");
+  const std::string replay =
+      "--load_batch=batch --optimizer=momentum --num_warmup_batches=0 --init_learning_rate=1e-3 ";
+  const std::vector<double> whole = losses_of(replay + "--num_batches=4");
+  losses_of(replay + "--num_batches=2 --save_weights=weights");
+  EXPECT_THAT(losses_of(replay + "--num_batches=2 --load_weights=weights --tf_random_seed=9"),
+              ElementsAre(whole.at(2), whole.at(3)));
+  EXPECT_NE(whole.at(2), whole.at(3));
+  EXPECT_EQ(result()["config"]["input"], "replayed");
+}
+
+TEST_F(Program, TrainsOnRecords) {
+  folder_.write("data/train-00000-of-00001", imagenet_shard(/*examples=*/3, /*first_label=*/7));
+  const Finished run = shell("small --data_dir=data --save_batch=batch");
+  ASSERT_EQ(run.status, 0) << run.errors;
+  EXPECT_THAT(run.output, HasSubstr("Dataset:     imagenet\n"));
+  const HostTensor labels =
+      SafetensorsReader(folder_.path() / "batch").read("labels", {{4}, ElementType::kInt32});
+  const std::span<const int32_t> values = labels.values<int32_t>();
+  EXPECT_THAT(std::vector(values.begin(), values.end()), Each(testing::AnyOf(7, 8, 9)));
+}
+
+TEST_F(Program, BadInputFailsTheRunByName) {
+  folder_.write("data/train-00000-of-00001", imagenet_shard(3).substr(0, 500));
+  for (const std::string name : {"data_dir=data", "data_dir=gone", "load_weights=gone", "load_batch=gone"}) {
+    const Finished run = shell("ulimit -d 2000000; small --" + name);
+    EXPECT_EQ(run.status, 1) << name;
+    EXPECT_THAT(run.errors, ContainsRegex("^error: .*" + split(name, '=').back()));
+  }
+}
+
+TEST_F(Program, FlagsANetworkThatDivergesOrDies) {
+  write_weights("huge", 1e30);
+  write_weights("zero", 0);
+  const std::string cases[][2] = {{"--load_weights=huge", "non_finite_loss"},
+                                  {"--load_weights=huge --forward_only", "non_finite_logits"},
+                                  {"--load_weights=zero --forward_only", "constant_logits"}};
+  for (const auto& [flags, code] : cases) {
+    const Finished run = shell("small --data_name=cifar10 " + flags);
+    EXPECT_EQ(run.status, 0);
+    EXPECT_THAT(run.errors, ContainsRegex("warning: [^\n]* at warm-up step 1"));
+    EXPECT_EQ(run.errors.find("warning:"), run.errors.rfind("warning:"));
+    EXPECT_EQ(result()["warnings"].at(0)["code"], code);
+    EXPECT_EQ(result()["steps"]["loss"].at(0).is_null(), code == "non_finite_loss");
+
+    const Finished strict = shell("small --data_name=cifar10 --strict " + flags + " 2>&1");
+    EXPECT_EQ(strict.status, 1);
+    EXPECT_THAT(strict.output, EndsWith(kRule + "\n"));
+  }
+}
+
+TEST_F(Program, RefusesABatchThatCannotFit) {
+  const Finished absurd = shell("small --batch_size=2000000000");
+  EXPECT_EQ(absurd.status, 1);
+  EXPECT_THAT(absurd.errors,
+              ContainsRegex("needs about [0-9.]+ PiB .*largest that fits is --batch_size=[0-9]+"));
+
+  const Finished limited = shell("ulimit -d 400000; small --batch_size=500");
+  EXPECT_EQ(limited.status, 1);
+  ASSERT_THAT(limited.errors, HasSubstr("limited by the data-size limit (ulimit -d). The largest that fits"));
+  const int largest = std::stoi(limited.errors.substr(limited.errors.rfind('=') + 1));
+  // One less, since the memory in use at the check varies by a few pages.
+  const Finished fitting = shell("ulimit -d 400000; small --batch_size=" + std::to_string(largest - 1));
+  EXPECT_EQ(fitting.status, 0) << fitting.errors;
+}
+
+TEST_F(Program, RefusesAnUnwritableFileBeforeTiming) {
+  const Finished run = shell("small --save_weights=gone/weights");
+  EXPECT_EQ(run.status, 1);
+  EXPECT_THAT(run.errors, HasSubstr("cannot write 'gone/weights'"));
+  EXPECT_THAT(run.output, Not(HasSubstr("warm up")));
+}
+
+TEST_F(Program, KeepsTheMeasurementWhenAFileCannotBeWritten) {
+  const Finished run = shell("ulimit -f 100; small --save_weights=weights");
+  EXPECT_EQ(run.status, 1);
+  EXPECT_THAT(run.errors, HasSubstr("cannot write 'weights'"));
+  EXPECT_THAT(run.output, HasSubstr("total images/sec"));
+  EXPECT_GT(result()["images_per_sec"], 0);
+  EXPECT_FALSE(std::filesystem::exists(folder_.path() / "weights"));
+}
+
+TEST_F(Program, LostOutputIsAnErrorAndNoSignal) {
+  const Finished full = shell("small >/dev/full");
+  EXPECT_EQ(full.status, 1);
+  EXPECT_THAT(full.errors, HasSubstr("cannot write to standard output"));
+  const Finished closed =
+      shell("{ small --num_batches=1000000000000 --display_every=1; echo \"status $?\" >&2; } | head -n 1");
+  EXPECT_THAT(closed.errors, ContainsRegex("Broken pipe.*status 1\n"));
+}
+
+TEST_F(Program, WrongCommandLinesExitWithTwo) {
+  const Finished typo = shell("cnnbench --modle=resnet50");
+  EXPECT_EQ(typo.status, 2);
+  EXPECT_THAT(typo.errors, StartsWith("FATAL Flags parsing error: Unknown command line flag 'modle'"));
+  const Finished contradiction = shell("small --num_epochs=1");
+  EXPECT_EQ(contradiction.status, 2);
+  EXPECT_EQ(contradiction.output, "");
+  EXPECT_THAT(shell("small --pretrain_dir=d").errors,
+              ContainsRegex("note: --pretrain_dir.*error: --train_dir"));
+}
+
+TEST_F(Program, InformationAndDryRunsSucceedAndWriteNothing) {
+  EXPECT_EQ(shell("cnnbench --version").output, "cnnbench " + std::string(version()) + "\n");
+  const Finished help = shell("cnnbench --help");
+  EXPECT_EQ(help.status, 0);
+  EXPECT_THAT(help.output, StartsWith("Usage: cnnbench"));
+  const Finished dry = shell("small --dry_run --data_dir=gone --xla");
+  EXPECT_EQ(dry.status, 0);
+  EXPECT_THAT(dry.output, EndsWith("==========\n"));
+  EXPECT_THAT(dry.errors, StartsWith("note: --xla has no effect"));
+  EXPECT_FALSE(std::filesystem::exists(folder_.path() / "result.json"));
+}
+
+TEST_F(Program, NoticesALauncher) {
+  EXPECT_THAT(shell("export SLURM_STEP_NUM_TASKS=4; small").errors,
+              HasSubstr("one of 4 that mpirun or srun"));
+  EXPECT_EQ(result()["warnings"].at(0)["code"], "unconnected_ranks");
+  const std::string horovod = "export OMPI_COMM_WORLD_SIZE=2; small --variable_update=horovod";
+  EXPECT_EQ(shell(horovod).status, 2);
+  EXPECT_THAT(shell(horovod + " --dry_run").output, HasSubstr("['horovod/cpu:0', 'horovod/cpu:1']"));
+}
+
+}  // namespace
+}  // namespace cnnbench

@@ -1,0 +1,3 @@
+cnnbench_test(measure
+  SOURCES measure_test.cpp
+  USES cnnbench_measure)

@@ -1,0 +1,147 @@
+#include <gmock/gmock.h>
+#include <gtest/gtest.h>
+
+#include <algorithm>
+#include <cmath>
+#include <limits>
+#include <numeric>
+#include <vector>
+
+#include "base/random.h"
+#include "measure/health.h"
+#include "measure/machine.h"
+#include "measure/result.h"
+#include "measure/statistics.h"
+#include "measure/timing_loop.h"
+#include "support/temporary_folder.h"
+
+namespace cnnbench {
+namespace {
+
+using testing::ElementsAre;
+using testing::HasSubstr;
+
+Speed speed_after(const std::vector<double>& step_seconds, double smoothing = 0) {
+  SpeedStatistics statistics(/*examples_per_step=*/12, smoothing);
+  for (const double seconds : step_seconds) {
+    statistics.add(seconds);
+  }
+  return statistics.speed();
+}
+
+TEST(SpeedStatistics, OneStepHasNoSpread) {
+  const Speed speed = speed_after({0.5});
+  EXPECT_DOUBLE_EQ(speed.mean, 24);
+  EXPECT_EQ(speed.standard_error, 0);
+  EXPECT_EQ(speed.jitter, 0);
+}
+
+TEST(SpeedStatistics, MatchesWorkedValues) {
+  // The speeds are 12, 6, 4 and 2. Their mean is 6, and their squared deviations add up to 56. Their median
+  // is 5, from which they are 7, 1, 1 and 3 away.
+  const Speed speed = speed_after({1, 2, 3, 6});
+  EXPECT_DOUBLE_EQ(speed.mean, 12.0 / 3);
+  EXPECT_DOUBLE_EQ(speed.standard_error, std::sqrt(56.0 / 4) / 2);
+  EXPECT_DOUBLE_EQ(speed.jitter, 1.4826 * 2);
+}
+
+TEST(SpeedStatistics, SmoothingWeighsOnlyTheMean) {
+  const Speed speed = speed_after({1, 2, 3, 6}, 0.5);
+  EXPECT_DOUBLE_EQ(speed.mean, 12 / ((0.125 * 1 + 0.25 * 2 + 0.5 * 3 + 6) / 1.875));
+  EXPECT_DOUBLE_EQ(speed.standard_error, speed_after({1, 2, 3, 6}).standard_error);
+  EXPECT_DOUBLE_EQ(speed_after({1, 2, 3, 6}, 1).mean, 2);
+}
+
+double sorted_median(std::vector<double> values) {
+  std::ranges::sort(values);
+  return (values[(values.size() - 1) / 2] + values[values.size() / 2]) / 2;
+}
+
+TEST(RunningMedian, AgreesWithSortingAfterEveryValue) {
+  for (const int64_t distinct_values : {1, 3, 1000000}) {
+    Random random(distinct_values);
+    RunningMedian running;
+    std::vector<double> values;
+    while (values.size() < 300) {
+      running.add(values.emplace_back(random.below(distinct_values)));
+      const double median = sorted_median(values);
+      std::vector<double> deviations = values;
+      for (double& deviation : deviations) {
+        deviation = std::abs(deviation - median);
+      }
+      ASSERT_EQ(running.median(), median) << values.size();
+      ASSERT_EQ(running.median_absolute_deviation(), sorted_median(deviations)) << values.size();
+    }
+  }
+}
+
+class EmptyBatches : public BatchSource {
+ public:
+  Batch next() override { return {}; }
+};
+
+TEST(TimeSteps, RecordsEachStepAndNestsItsTimes) {
+  EmptyBatches input;
+  float loss = 0;
+  std::vector<int64_t> numbers;
+  const Timings timings = time_steps(
+      3, input, [&](const Batch&) { return StepResult{.loss = ++loss}; },
+      [&](const TimedStep& step) { numbers.push_back(step.number); });
+  EXPECT_THAT(numbers, ElementsAre(1, 2, 3));
+  EXPECT_THAT(timings.losses, ElementsAre(1, 2, 3));
+  const double in_steps = std::reduce(timings.step_seconds.begin(), timings.step_seconds.end());
+  EXPECT_LE(timings.input_wait_seconds, in_steps);
+  EXPECT_LE(in_steps, timings.seconds);
+}
+
+TEST(TimeSteps, StartsAnEndlessRunWithoutReservingForIt) {
+  struct Stop {};
+  EmptyBatches input;
+  EXPECT_THROW(time_steps(
+                   std::numeric_limits<int64_t>::max() - 1, input, [](const Batch&) { return StepResult{}; },
+                   [](const TimedStep&) { throw Stop(); }),
+               Stop);
+}
+
+TEST(Result, RatesCountAllReplicasOverTheWholeLoop) {
+  const Result result{.setup = {.batch_size = 8, .global_batch_size = 16},
+                      .flops_per_step = 4e9,
+                      .timings = {.step_seconds = {1, 1, 1}, .seconds = 4}};
+  EXPECT_DOUBLE_EQ(result.images_per_second(), 12);
+  EXPECT_DOUBLE_EQ(result.gigaflops_per_second(), 6);
+}
+
+TEST(HealthMonitor, WarnsOnceOfEachKind) {
+  HealthMonitor monitor;
+  EXPECT_FALSE(monitor.inspect({.loss = 7}, "warm-up", 1));
+  EXPECT_TRUE(monitor.healthy());
+
+  const StepResult dead{.loss = 7, .scores = {.constant = true}};
+  EXPECT_EQ(monitor.inspect(dead, "warm-up", 2).value().code, "constant_logits");
+  EXPECT_FALSE(monitor.inspect(dead, "timed", 1));
+  EXPECT_FALSE(monitor.healthy());
+
+  const StepResult diverged{.loss = std::numeric_limits<float>::infinity()};
+  const Warning warning = monitor.inspect(diverged, "timed", 2).value();
+  EXPECT_EQ(warning.code, "non_finite_loss");
+  EXPECT_THAT(warning.message, HasSubstr("at timed step 2"));
+  EXPECT_FALSE(monitor.inspect({.scores = {.finite = false}}, "timed", 3));
+}
+
+TEST(HealthMonitor, NamesTheLogitsWhenThereIsNoLoss) {
+  EXPECT_EQ(HealthMonitor().inspect({.scores = {.finite = false}}, "timed", 1).value().code,
+            "non_finite_logits");
+}
+
+TEST(Machine, IsReadFromProcAndDev) {
+  const TemporaryFolder root;
+  EXPECT_EQ(cpu_name(root.path()), "unknown");
+  EXPECT_FALSE(has_nvidia_device(root.path()));
+  root.write("proc/cpuinfo", "model\t\t: 2\nmodel name\t: Some CPU @ 2.0GHz\nmodel name\t: Another\n");
+  root.write("dev/nvidiactl", "");
+  EXPECT_EQ(cpu_name(root.path()), "Some CPU @ 2.0GHz");
+  EXPECT_TRUE(has_nvidia_device(root.path()));
+}
+
+}  // namespace
+}  // namespace cnnbench

@@ -1,0 +1,3 @@
+cnnbench_test(report
+  SOURCES report_test.cpp
+  USES cnnbench_report)

@@ -1,0 +1,3 @@
+cnnbench_test(run
+  SOURCES memory_check_test.cpp
+  USES cnnbench_run)
