@@ -1,0 +1,114 @@
+#include <gmock/gmock.h>
+#include <gtest/gtest.h>
+
+#include <algorithm>
+#include <atomic>
+#include <cmath>
+#include <vector>
+
+#include "base/error.h"
+#include "base/files.h"
+#include "base/random.h"
+#include "base/text.h"
+#include "base/thread_pool.h"
+#include "support/temporary_folder.h"
+
+namespace cnnbench {
+namespace {
+
+using testing::ElementsAre;
+using testing::HasSubstr;
+using testing::ThrowsMessage;
+
+TEST(ThreadPool, RunsEveryTaskOnceWhateverTheThreadCount) {
+  for (const int threads : {1, 2, 7}) {
+    ThreadPool pool(threads);
+    Random random(threads);
+    for (int loop = 0; loop < 500; ++loop) {
+      std::vector<std::atomic<int>> runs(random.below(20));
+      std::vector<std::atomic<bool>> busy(threads);
+      pool.run(std::ssize(runs), [&](int64_t task, int thread) {
+        EXPECT_FALSE(busy.at(thread).exchange(true));
+        EXPECT_TRUE(ThreadPool::inside_task());
+        ++runs.at(task);
+        busy.at(thread) = false;
+      });
+      ASSERT_TRUE(std::ranges::all_of(runs, [](int count) { return count == 1; }));
+    }
+    EXPECT_FALSE(ThreadPool::inside_task());
+  }
+}
+
+TEST(ThreadPool, PassesOnAnExceptionAndKeepsWorking) {
+  ThreadPool pool(3);
+  EXPECT_THROW(pool.run(50, [](int64_t /*task*/, int /*thread*/) { throw RunError("failed"); }), RunError);
+  std::atomic<int64_t> covered = 0;
+  pool.run_ranges(103, 10, [&](Range part) { covered += part.size(); });
+  EXPECT_EQ(covered, 103);
+}
+
+TEST(Random, IsSplitMix64) { EXPECT_EQ(Random(0).bits(), 0xE220A8397B1DCDAF); }
+
+TEST(Random, ForksDifferByKeyAndBySeed) {
+  EXPECT_EQ(Random(1).fork("a").bits(), Random(1).fork("a").bits());
+  EXPECT_NE(Random(1).fork("a").bits(), Random(1).fork("b").bits());
+  EXPECT_NE(Random(1).fork(2).bits(), Random(2).fork(1).bits());
+}
+
+TEST(Random, TruncatedNormalHasTheRightShape) {
+  std::vector<float> values(400000);
+  Random(5).fill_truncated_normal(values, 127, 60);
+  double sum = 0;
+  double squares = 0;
+  double within_one_deviation = 0;
+  for (const float value : values) {
+    sum += value;
+    squares += std::pow(value - 127, 2);
+    within_one_deviation += std::abs(value - 127) < 60 ? 1 : 0;
+  }
+  const auto count = static_cast<double>(values.size());
+  EXPECT_NEAR(sum / count, 127, 0.4);
+  EXPECT_NEAR(std::sqrt(squares / count), 60 * 0.87963, 0.3);
+  EXPECT_NEAR(within_one_deviation / count, 0.68269 / 0.95450, 0.004);
+  EXPECT_NEAR(std::ranges::min(values), 7.05, 0.051);
+  EXPECT_NEAR(std::ranges::max(values), 246.95, 0.051);
+}
+
+TEST(Text, FormatsSplitsAndTrims) {
+  EXPECT_EQ(format_bytes(1023), "1023 bytes");
+  EXPECT_EQ(format_bytes(int64_t{3} << 29), "1.50 GiB");
+  EXPECT_EQ(format_bytes(INT64_MAX), "8.00 EiB");
+  EXPECT_THAT(split("a,,b,", ','), ElementsAre("a", "", "b", ""));
+  EXPECT_EQ(trim(" \ta b\r\n"), "a b");
+}
+
+TEST(AtomicFile, LeavesTheOldFileAndNothingElseWithoutACommit) {
+  const TemporaryFolder folder;
+  const auto path = folder.write("result", "old");
+  {
+    AtomicFile file(path);
+    file.write(std::as_bytes(std::span("new")));
+  }
+  require_writable(path);
+  EXPECT_EQ(read_file_if_present(path), "old");
+  EXPECT_EQ(std::distance(std::filesystem::directory_iterator(folder.path()), {}), 1);
+}
+
+TEST(AtomicFile, WritesThroughALink) {
+  const TemporaryFolder folder;
+  const auto target = folder.write("target", "old");
+  std::filesystem::create_symlink(target, folder.path() / "link");
+  write_file(folder.path() / "link", "new");
+  EXPECT_EQ(read_file_if_present(target), "new");
+}
+
+TEST(AtomicFile, NamesThePathAndTheRemedy) {
+  const TemporaryFolder folder;
+  EXPECT_THAT([&] { require_writable(folder.path() / "missing/result"); },
+              ThrowsMessage<RunError>(AllOf(HasSubstr("missing/result"), HasSubstr("Create its folder"))));
+  EXPECT_THAT([&] { require_writable(folder.path()); }, ThrowsMessage<RunError>(HasSubstr("directory")));
+  EXPECT_THAT([] { write_file("/dev/full", "x"); }, ThrowsMessage<RunError>(HasSubstr("Free some space")));
+}
+
+}  // namespace
+}  // namespace cnnbench

@@ -1,0 +1,127 @@
+// Every engine against the reference engine.
+
+#include <gtest/gtest.h>
+#include <hwy/targets.h>
+
+#include <algorithm>
+#include <cmath>
+
+#include "base/random.h"
+#include "engines/harness.h"
+#include "engines/registry.h"
+
+namespace cnnbench {
+namespace {
+
+constexpr double kTolerance = 1e-4;
+
+// A case and what the reference engine makes of it.
+class Expectation {
+ public:
+  explicit Expectation(const Case& source) : name_(source.name), experiment_(source) {
+    ThreadPool pool(2);
+    expected_ = experiment_.outcome(*make_engine({.kind = EngineKind::kReference}, pool));
+  }
+
+  std::vector<Floats> check(const EngineConfig& config, ThreadPool& pool) const {
+    const auto engine = make_engine(config, pool);
+    std::vector<Floats> got = experiment_.outcome(*engine);
+    for (size_t index = 0; index < got.size(); ++index) {
+      // The floor is for gradients that are zero but for rounding, as that of a shift before a norm.
+      EXPECT_LE(worst_error(got[index], expected_[index], 0.3), kTolerance)
+          << name_ << ", tensor " << index << ", on " << engine->description() << " with " << pool.threads()
+          << " threads, without " << testing::PrintToString(config.disabled_passes);
+    }
+    return got;
+  }
+
+ private:
+  std::string name_;
+  Experiment experiment_;
+  std::vector<Floats> expected_;
+};
+
+template <typename Body>
+void for_each_instruction_set(const Body& body) {
+  for (const int64_t target : hwy::SupportedAndGeneratedTargets()) {
+    hwy::SetSupportedTargetsForTest(target);
+    body();
+  }
+  hwy::SetSupportedTargetsForTest(0);
+}
+
+TEST(CpuEngine, AgreesOnEveryOpCaseAndInstructionSet) {
+  ThreadPool pool(2);
+  for (const Case& op_case : op_cases()) {
+    const Expectation expectation(op_case);
+    for_each_instruction_set([&] { expectation.check({}, pool); });
+  }
+}
+
+TEST(CpuEngine, AgreesOnAnyNumberOfThreadsAndRepeatsExactly) {
+  std::vector<Expectation> expectations;
+  for (const Case& op_case : op_cases()) {
+    expectations.emplace_back(op_case);
+  }
+  for (const int threads : {1, 3, 16, 64}) {
+    ThreadPool pool(threads);
+    for (const Expectation& expectation : expectations) {
+      EXPECT_EQ(expectation.check({}, pool), expectation.check({}, pool));
+    }
+  }
+}
+
+TEST(CpuEngine, AgreesWithEachPassTurnedOff) {
+  ThreadPool pool(2);
+  const std::vector<std::string> passes = pass_names(EngineKind::kCpu);
+  for (const Case& op_case : op_cases()) {
+    const Expectation expectation(op_case);
+    for (const std::string& pass : passes) {
+      expectation.check({.disabled_passes = {pass}}, pool);
+    }
+    expectation.check({.disabled_passes = {passes.begin(), passes.end()}}, pool);
+  }
+}
+
+TEST(CpuEngine, AgreesOnRandomConvolutions) {
+  ThreadPool pool(3);
+  for (uint64_t seed = 0; seed < 150; ++seed) {
+    const Expectation expectation(random_convolution(seed));
+    for_each_instruction_set([&] { expectation.check({}, pool); });
+  }
+}
+
+TEST(CpuEngine, AgreesOnRandomNetworksWithRandomPasses) {
+  ThreadPool pool(2);
+  for (uint64_t seed = 0; seed < 200; ++seed) {
+    const Expectation expectation(random_network(seed, seed % 4 != 0));
+    Random random(seed);
+    EngineConfig config;
+    for (const std::string& pass : pass_names(EngineKind::kCpu)) {
+      if (random.below(4) == 0) {
+        config.disabled_passes.insert(pass);
+      }
+    }
+    expectation.check({}, pool);
+    expectation.check(config, pool);
+  }
+}
+
+// A diverged network must not come out finite.
+TEST(EveryEngine, PassesANanOn) {
+  ThreadPool pool(2);
+  for (const Case& op_case : op_cases()) {
+    Experiment experiment(op_case);
+    if (op_case.large || experiment.graph.inputs().empty()) {
+      continue;
+    }
+    experiment.start.at(experiment.graph.inputs()[0]).values<float>()[0] = NAN;
+    for (const EngineKind kind : {EngineKind::kCpu, EngineKind::kReference}) {
+      const Floats result = experiment.outcome(*make_engine({.kind = kind}, pool))[0];
+      EXPECT_TRUE(std::ranges::any_of(result, [](float value) { return std::isnan(value); })) << op_case.name;
+    }
+  }
+}
+
+}  // namespace
+}  // namespace cnnbench

@@ -1,0 +1,179 @@
+#include "engines/cases.h"
+
+#include <array>
+
+#include "base/random.h"
+#include "graph/builder.h"
+
+namespace cnnbench {
+namespace {
+
+Value input(Graph& graph, const Shape& shape) { return graph.add_input({shape}); }
+
+Value variable(Graph& graph, const std::string& name, const Shape& shape, float mean = 0) {
+  return graph.add_variable({.name = name, .initializer = {.mean = mean}}, shape);
+}
+
+Case simple(const std::string& name, const Op& op, const std::vector<Shape>& shapes, bool differentiable = true) {
+  return {.name = name,
+          .build =
+              [=](Graph& graph) {
+                std::vector<Value> inputs;
+                inputs.reserve(shapes.size());
+                for (const Shape& shape : shapes) {
+                  inputs.push_back(input(graph, shape));
+                }
+                return graph.add(op, inputs);
+              },
+          .differentiable = differentiable};
+}
+
+Case convolution(const std::string& name, const ConvGeometry& geometry) {
+  Case result = simple(name, Conv{geometry}, {geometry.input_shape(), geometry.kernel_shape()});
+  result.large = geometry.flops() > 3e6;
+  return result;
+}
+
+Case convolution(const std::string& name, const Shape& x, const ConvOptions& options) {
+  return convolution(name, {.batch = x[0],
+                            .in_channels = x[3],
+                            .out_channels = options.channels,
+                            .window = make_window(x, options.kernel, options.stride, options.padding)});
+}
+
+Case max_pool(const std::string& name, const Shape& x, const PoolOptions& options) {
+  return simple(name, MaxPool{make_window(x, options.kernel, options.stride, options.padding)}, {x});
+}
+
+Case layers(const std::string& name, const Shape& x, bool training, const std::function<Value(Builder&, Value)>& build) {
+  return {.name = name,
+          .build =
+              [=](Graph& graph) {
+                Builder builder(graph, {.training = training});
+                return build(builder, input(graph, x));
+              },
+          .differentiable = training};
+}
+
+Case update(const std::string& name, const Optimizer& optimizer) {
+  return {.name = name,
+          .build =
+              [=](Graph& graph) {
+                const Shape shape{70, 501};
+                const Value gradient = graph.add(Relu{}, {input(graph, shape)});
+                std::vector<Value> inputs = {variable(graph, "w", shape), gradient, variable(graph, "rate", {}, 1),
+                                             variable(graph, "loss_scale", {}, 3)};
+                for (const std::string& slot : slot_names(optimizer.kind)) {
+                  inputs.push_back(variable(graph, slot, shape));
+                }
+                graph.begin_phase(Phase::kApply);
+                graph.add_node(Update{optimizer}, inputs);
+                return gradient;
+              },
+          .differentiable = false};
+}
+
+Value cross_entropy(Graph& graph) {
+  const Value logits = input(graph, {5, 7});
+  return graph.add(SoftmaxCrossEntropy{}, {logits, graph.add_input({Shape{5}, ElementType::kInt32})});
+}
+
+// Far from zero for its spread, which a variance taken as E[x^2] - E[x]^2 would not survive.
+Value offset_batch_norm(Graph& graph) {
+  const Value x = graph.add(BiasAdd{}, {input(graph, {3000, 5}), variable(graph, "offset", {5}, 50)});
+  return graph.add(BatchNorm{1e-5F}, {x, input(graph, {5}), input(graph, {5})});
+}
+
+Value residual(Builder& b, Value x) {
+  const Value inner = b.relu(b.conv_norm(x, {.channels = 17, .kernel = 3}, {.gamma = true}));
+  return b.relu(b.add(x, b.conv_norm(inner, {.channels = 19}, {})));
+}
+
+}  // namespace
+
+std::vector<Case> op_cases() {
+  return {
+      simple("add", Add{}, {{3, 5, 19}, {3, 5, 19}}),
+      simple("add_scalars", Add{}, {{}, {}}),
+      simple("bias_add", BiasAdd{}, {{70, 3, 37}, {37}}),
+      simple("relu", Relu{}, {{7, 21}}),
+      simple("fill", Fill{.shape = {3, 5}, .value = 2}, {}, false),
+      simple("matmul", MatMul{}, {{5, 33}, {33, 18}}),
+      simple("matmul_one_column", MatMul{}, {{3, 700}, {700, 1}}),
+      simple("matmul_depth_one", MatMul{}, {{3, 1}, {1, 70}}),
+      simple("matmul_transposed_a", MatMul{.transpose_a = true}, {{7, 5}, {7, 3}}),
+      simple("matmul_transposed_b", MatMul{.transpose_b = true}, {{5, 7}, {3, 7}}),
+      simple("matmul_transposed_both", MatMul{.transpose_a = true, .transpose_b = true}, {{7, 5}, {3, 7}}),
+      simple("flatten_nhwc", Flatten{DataFormat::kNhwc}, {{2, 4, 5, 3}}),
+      simple("flatten_nchw", Flatten{DataFormat::kNchw}, {{2, 4, 5, 3}}),
+      simple("spatial_mean", SpatialMean{}, {{3, 4, 5, 19}}),
+      simple("l2_penalty", L2Penalty{0.1F}, {{3}, {300, 201}}, false),
+      simple("batch_norm", BatchNorm{1e-3F}, {{3, 4, 5, 37}, {37}, {37}}),
+      {.name = "batch_norm_far_from_zero", .build = offset_batch_norm, .differentiable = false},
+      {.name = "softmax_cross_entropy", .build = cross_entropy},
+      max_pool("max_pool_same", {2, 6, 7, 19}, {.kernel = 3, .stride = 2, .padding = Padding::kSame}),
+      max_pool("max_pool_valid", {2, 7, 6, 3}, {.kernel = 2, .stride = 2}),
+      max_pool("max_pool_overlapping", {1, 5, 4, 16}, {.kernel = 3, .stride = 1, .padding = Padding::kSame}),
+      convolution("conv_stem", {2, 13, 12, 3}, {.channels = 20, .kernel = 7, .stride = 2, .padding = Padding::kFixed}),
+      convolution("conv_narrow", {2, 6, 5, 3}, {.channels = 5, .kernel = 2}),
+      convolution("conv_1x1", {2, 5, 3, 19}, {.channels = 70}),
+      convolution("conv_1x1_strided", {2, 6, 5, 17}, {.channels = 33, .stride = 2}),
+      convolution("conv_1x1_many_blocks", {3, 11, 12, 300}, {.channels = 290}),
+      convolution("conv_3x3", {2, 7, 8, 17}, {.channels = 19, .kernel = 3}),
+      convolution("conv_3x3_valid", {1, 9, 10, 16}, {.channels = 16, .kernel = 3, .padding = Padding::kValid}),
+      convolution("conv_3x3_strided", {2, 8, 7, 16}, {.channels = 18, .kernel = 3, .stride = 2}),
+      convolution("conv_3x3_many_chunks", {3, 31, 30, 40}, {.channels = 70, .kernel = 3}),
+      layers("moving_statistics", {4, 6}, true, [](Builder& b, Value x) { return b.batch_norm(x, {.decay = 0.5F}); }),
+      layers("normalize", {2, 3, 3, 19}, false, [](Builder& b, Value x) { return b.batch_norm(x, {.gamma = true}); }),
+      layers("residual_training", {1, 4, 4, 19}, true, residual),
+      layers("residual_inference", {2, 7, 7, 19}, false, residual),
+      update("sgd", {}),
+      update("momentum", {.kind = OptimizerKind::kMomentum, .momentum = 0.6F, .weight_decay = 0.1F, .clip = 0.2F}),
+  };
+}
+
+Case random_convolution(uint64_t seed) {
+  Random random(seed);
+  const auto padding = static_cast<Padding>(random.below(3));
+  const int64_t kind = random.below(3);
+  const auto axis = [&] {
+    const int64_t size = std::array<int64_t, 3>{1, 3, 1 + random.below(5)}.at(kind);
+    const int64_t stride = kind == 1 ? 1 : 1 + random.below(3);
+    return make_window_axis(size + random.below(14), size, stride, padding);
+  };
+  return convolution("random_convolution_" + std::to_string(seed), {.batch = 1 + random.below(3),
+                                                                    .in_channels = 1 + random.below(90),
+                                                                    .out_channels = 1 + random.below(90),
+                                                                    .window = {axis(), axis()}});
+}
+
+Case random_network(uint64_t seed, bool training) {
+  const auto build = [seed](Builder& b, Value images) {
+    Random random(seed);
+    std::vector<Value> values = {images};
+    for (int layer = 0; layer < 14; ++layer) {
+      const Value x = values.back();
+      const Value earlier = values[random.below(std::ssize(values))];
+      switch (random.below(6)) {
+        case 0:
+          values.push_back(b.conv(x, {.channels = 17, .kernel = 1 + random.below(3)}));
+          break;
+        case 1:
+          values.push_back(b.batch_norm(x, {.gamma = random.below(2) == 0}));
+          break;
+        case 2:
+          values.push_back(b.add(x, earlier));
+          break;
+        case 3:
+          values.push_back(b.add(b.conv_norm(earlier, {.channels = 17}, {}), x));
+          break;
+        default:
+          values.push_back(b.relu(x));
+      }
+    }
+    return values.back();
+  };
+  return layers("random_network_" + std::to_string(seed), {1, 4, 4, 17}, training, build);
+}
+
+}  // namespace cnnbench

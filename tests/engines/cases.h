@@ -1,0 +1,31 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <string>
+#include <vector>
+
+#include "graph/graph.h"
+
+namespace cnnbench {
+
+// A small graph to check. The harness gives every input and variable a seeded value.
+struct Case {
+  std::string name;
+  // Returns the result to compare, and to differentiate by each float input and trainable variable.
+  std::function<Value(Graph&)> build;
+  bool differentiable = true;
+  // Too large for finite differences, which run the case many times.
+  bool large = false;
+};
+
+// The one list of op cases, for finite differences and for every engine. Gradient ops are met through these.
+std::vector<Case> op_cases();
+
+// A convolution of odd sizes, drawn so that each of the cpu engine's algorithms comes up.
+Case random_convolution(uint64_t seed);
+
+// Layers joined in any order, with branches, to meet the passes and the planner with the unexpected.
+Case random_network(uint64_t seed, bool training);
+
+}  // namespace cnnbench

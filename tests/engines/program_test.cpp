@@ -1,0 +1,136 @@
+// The promises of engine.h.
+
+#include <gmock/gmock.h>
+#include <gtest/gtest.h>
+
+#include <atomic>
+#include <cstdlib>
+#include <new>
+
+#include "engines/harness.h"
+#include "engines/registry.h"
+#include "graph/autodiff.h"
+#include "graph/builder.h"
+
+namespace {
+
+std::atomic<size_t> largest_allocation = 0;
+
+}  // namespace
+
+void* operator new(size_t bytes) {
+  if (bytes > largest_allocation) {
+    largest_allocation = bytes;
+  }
+  void* memory = std::malloc(bytes);
+  return memory != nullptr ? memory : throw std::bad_alloc();
+}
+void operator delete(void* memory) noexcept { std::free(memory); }
+void operator delete(void* memory, size_t /*bytes*/) noexcept { std::free(memory); }
+
+namespace cnnbench {
+namespace {
+
+using testing::Each;
+using testing::ElementsAre;
+
+// Two 1x1 convolutions of 16 channels over one pixel, and when training, sgd on the sum of the result.
+struct TwoLayers {
+  explicit TwoLayers(bool training) : x(graph.add_input({Shape{1, 1, 1, 16}})) {
+    Builder builder(graph, {.training = training});
+    y = builder.conv(builder.conv(x, {.channels = 16}), {.channels = 16});
+    graph.add_output(y);
+    kernels = {graph.variables()[0].value, graph.variables()[1].value};
+    if (training) {
+      const Value one = graph.add(Fill{.value = 1}, {});
+      gradients = differentiate(graph, y, graph.add(Fill{.shape = graph.shape(y), .value = 1}, {}), kernels);
+      graph.begin_phase(Phase::kApply);
+      for (size_t layer = 0; layer < 2; ++layer) {
+        graph.add_node(Update{}, {kernels[layer], gradients[layer], one, one});
+      }
+    }
+  }
+
+  std::unique_ptr<Program> compile_with_ones(Engine& engine) const {
+    std::unique_ptr<Program> program = engine.compile(graph);
+    write_floats(*program, x, Floats(16, 1));
+    for (const Value kernel : kernels) {
+      write_floats(*program, kernel, Floats(256, 1));
+    }
+    return program;
+  }
+
+  Graph graph;
+  Value x;
+  Value y;
+  std::vector<Value> kernels;
+  std::vector<Value> gradients;
+};
+
+class Programs : public testing::TestWithParam<EngineKind> {
+ protected:
+  ThreadPool pool_{2};
+  std::unique_ptr<Engine> engine_ = make_engine({.kind = GetParam()}, pool_);
+};
+
+TEST_P(Programs, AnnounceGradientsLastLayerFirstAndApplyWhatIsWrittenBack) {
+  const TwoLayers net(true);
+  const auto program = net.compile_with_ones(*engine_);
+  std::vector<Value> announced;
+  program->run_gradients([&](Value gradient) {
+    announced.push_back(gradient);
+    EXPECT_THAT(read_floats(net.graph, *program, gradient), Each(16));
+  });
+  EXPECT_THAT(announced, ElementsAre(net.gradients[1], net.gradients[0]));
+  EXPECT_THAT(read_floats(net.graph, *program, net.kernels[0]), Each(1));
+
+  write_floats(*program, net.gradients[0], Floats(256, 3));
+  program->run_apply();
+  EXPECT_THAT(read_floats(net.graph, *program, net.kernels[0]), Each(-2));
+  EXPECT_THAT(read_floats(net.graph, *program, net.kernels[1]), Each(-15));
+}
+
+TEST_P(Programs, ShareVariablesAndNeverUseStalePackedWeights) {
+  const TwoLayers training(true);
+  const TwoLayers inference(false);
+  const int64_t bytes_alone = engine_->bytes_needed(inference.graph);
+  const auto trainer = training.compile_with_ones(*engine_);
+  EXPECT_EQ(engine_->bytes_needed(inference.graph), bytes_alone - 2 * 1024);
+  const auto evaluator = inference.compile_with_ones(*engine_);
+  const auto evaluate = [&] {
+    evaluator->run_gradients({});
+    return read_floats(inference.graph, *evaluator, inference.y);
+  };
+  EXPECT_THAT(evaluate(), Each(256));
+  trainer->run_gradients({});
+  trainer->run_apply();
+  EXPECT_THAT(evaluate(), Each(256 * 15 * 15));
+  write_floats(*trainer, training.kernels[0], Floats(256, 2));
+  EXPECT_THAT(evaluate(), Each(256 * 2 * -15));
+}
+
+TEST_P(Programs, RefuseAWrongSizeAndAValueThatMayBeGone) {
+  const TwoLayers net(false);
+  const auto program = engine_->compile(net.graph);
+  EXPECT_THROW(write_floats(*program, net.x, Floats(15)), std::invalid_argument);
+  EXPECT_THROW(read_floats(net.graph, *program, net.graph.nodes()[0].outputs[0]), std::invalid_argument);
+}
+
+INSTANTIATE_TEST_SUITE_P(EveryEngine, Programs, testing::Values(EngineKind::kCpu, EngineKind::kReference));
+
+TEST(CpuEngine, AllocatesNoTensorInAStep) {
+  ThreadPool pool(2);
+  for (const Case& op_case : op_cases()) {
+    const Experiment experiment(op_case);
+    const auto engine = make_engine({}, pool);
+    const auto program = engine->compile(experiment.graph);
+    experiment.feed(*program);
+    largest_allocation = 0;
+    program->run_gradients({});
+    program->run_apply();
+    EXPECT_LE(largest_allocation, 4096) << op_case.name;  // oneDNN allocates small tables of its own
+  }
+}
+
+}  // namespace
+}  // namespace cnnbench

@@ -1,0 +1,1 @@
+cnnbench_test(models SOURCES models_test.cpp USES cnnbench_models)

@@ -1,0 +1,113 @@
+#include "training/self_check.h"
+
+#include <gmock/gmock.h>
+#include <gtest/gtest.h>
+
+#include <algorithm>
+#include <cmath>
+
+#include "base/error.h"
+#include "engines/reference/ops.h"
+#include "engines/registry.h"
+
+namespace cnnbench {
+namespace {
+
+using testing::HasSubstr;
+using testing::ThrowsMessage;
+
+// The cpu engine, after `spoil` has had each node of the graph.
+class FaultyEngine final : public Engine {
+ public:
+  FaultyEngine(ThreadPool& pool, std::function<void(Node&)> spoil)
+      : inner_(make_engine({}, pool)), spoil_(std::move(spoil)) {}
+
+  std::string description() const override { return "faulty"; }
+  std::vector<std::string> passes() const override { return {}; }
+  int64_t bytes_needed(const Graph& graph) const override { return inner_->bytes_needed(graph); }
+  std::unique_ptr<Program> compile(const Graph& graph) override {
+    Graph spoiled = graph;
+    std::ranges::for_each(spoiled.mutable_nodes(), spoil_);
+    return inner_->compile(spoiled);
+  }
+
+ private:
+  std::unique_ptr<Engine> inner_;
+  std::function<void(Node&)> spoil_;
+};
+
+TEST(SelfCheck, PassesOnTheCpuEngineWithRoomToSpare) {
+  for (const int threads : {1, 2, 16}) {
+    ThreadPool pool(threads);
+    const SelfCheck check = run_self_check(*make_engine({}, pool), pool);
+    EXPECT_GT(check.worst_error, 0);
+    EXPECT_LT(check.worst_error, check.tolerance / 10);
+  }
+}
+
+template <typename Kind>
+void expect_caught(const char* blamed, const std::function<void(Kind&)>& spoil) {
+  ThreadPool pool(2);
+  FaultyEngine engine(pool, [&](Node& node) {
+    if (auto* op = std::get_if<Kind>(&node.op)) {
+      spoil(*op);
+    }
+  });
+  EXPECT_THAT([&] { run_self_check(engine, pool); }, ThrowsMessage<RunError>(HasSubstr(blamed)));
+}
+
+TEST(SelfCheck, CatchesASmallFaultInEachPartOfAStep) {
+  expect_caught<Normalize>("the forward-only logits", [](Normalize& op) { op.epsilon = 0.02F; });
+  expect_caught<BatchNorm>("the logits", [](BatchNorm& op) { op.epsilon = NAN; });
+  expect_caught<L2Penalty>("the loss", [](L2Penalty& op) { op.weight_decay *= 1.05F; });
+  expect_caught<BatchNormGradient>("the change of conv0", [](BatchNormGradient& op) { op.epsilon = 0.01F; });
+  expect_caught<UpdateMovingStatistics>("moving_variance", [](UpdateMovingStatistics& op) { op.samples = 1; });
+  expect_caught<Update>("the change of", [](Update& op) { op.optimizer.momentum = 0.89F; });
+}
+
+// How far the nearest positive runner-up of any window is below its maximum.
+float closest_contest(const Window& window, const Shape& x, const std::vector<float>& values) {
+  float closest = INFINITY;
+  const int64_t channels = x.channels();
+  for (int64_t i = 0; i < window.output_shape(x[0], channels).elements(); ++i) {
+    std::vector<float> cells;
+    reference::for_each_tap(window, i / channels, [&](int64_t /*tap*/, int64_t pixel) {
+      cells.push_back(values[pixel * channels + i % channels]);
+    });
+    std::ranges::sort(cells, std::greater<>());
+    closest = cells[1] > 0 ? std::min(closest, cells[0] - cells[1]) : closest;
+  }
+  return closest;
+}
+
+// Otherwise a correct engine that rounds differently, on another machine, could fail.
+TEST(SelfCheck, NoReluOrMaxPoolIsCloseToTipping) {
+  ThreadPool pool(2);
+  StepGraph step = self_check_step(false);
+  Graph& graph = step.graph;
+  std::vector<Node> switches;
+  std::ranges::copy_if(graph.nodes(), std::back_inserter(switches),
+                       [](const Node& node) { return node.is<Relu, MaxPool>(); });
+  for (const Node& node : switches) {
+    graph.add_output(node.inputs[0]);
+  }
+  const auto engine = make_engine({.kind = EngineKind::kReference}, pool);
+  const auto program = engine->compile(graph);
+  feed_self_check(step, *program, pool);
+  program->run_gradients({});
+
+  ASSERT_FALSE(switches.empty());
+  for (const Node& node : switches) {
+    const Shape& shape = graph.shape(node.inputs[0]);
+    std::vector<float> values(shape.elements());
+    program->read(node.inputs[0], std::as_writable_bytes(std::span(values)));
+    const auto* max_pool = std::get_if<MaxPool>(&node.op);
+    const float margin = max_pool != nullptr
+                             ? closest_contest(max_pool->window, shape, values)
+                             : std::abs(std::ranges::min(values, {}, [](float value) { return std::abs(value); }));
+    EXPECT_GT(margin, 1e-4);  // rounding moves these values by about 1e-5 at most
+  }
+}
+
+}  // namespace
+}  // namespace cnnbench

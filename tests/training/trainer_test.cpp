@@ -1,0 +1,154 @@
+#include "training/trainer.h"
+
+#include <gmock/gmock.h>
+#include <gtest/gtest.h>
+
+#include <cmath>
+
+#include "base/error.h"
+#include "base/random.h"
+#include "engines/registry.h"
+#include "formats/safetensors.h"
+#include "graph/builder.h"
+#include "models/registry.h"
+#include "support/temporary_folder.h"
+
+namespace cnnbench {
+namespace {
+
+using testing::HasSubstr;
+using testing::ThrowsMessage;
+
+Model small_model(int64_t channels = 16) {
+  return {.image_side = 8, .features = [channels](Builder& b, Value x) {
+            x = b.relu(b.conv_norm(x, {.channels = channels, .kernel = 3}, {.gamma = true}));
+            return b.flatten(b.relu(b.add(x, b.conv_norm(x, {.channels = channels, .kernel = 3}, {}))));
+          }};
+}
+
+constexpr StepConfig kMomentum{
+    .batch_size = 4, .classes = 5, .optimizer = {.kind = OptimizerKind::kMomentum, .weight_decay = 0.01F}};
+
+// A trainer with an engine of its own, and one batch.
+struct Rig {
+  explicit Rig(const Model& model, const StepConfig& config, RateSchedule rate = constant_rate(0.01), int threads = 2)
+      : pool(threads),
+        engine(make_engine({}, pool)),
+        trainer(*engine, build_step_graph(model, config), std::move(rate)),
+        images(config.batch_size * model.image_side * model.image_side * 3) {
+    Random(3).fill_truncated_normal(images, 0, 1);
+    for (int32_t label = 0; label < config.batch_size; ++label) {
+      labels.push_back(label);
+    }
+    trainer.initialize_weights(1, pool);
+  }
+
+  StepResult step() { return trainer.step({.images = images, .labels = labels, .images_changed = false}); }
+
+  ThreadPool pool;
+  std::unique_ptr<Engine> engine;
+  Trainer trainer;
+  std::vector<float> images;
+  std::vector<int32_t> labels;
+};
+
+TEST(Trainer, LearnsOneBatchByHeart) {
+  Rig rig(small_model(), kMomentum);
+  const float first = rig.step().loss;
+  for (int step = 0; step < 30; ++step) {
+    rig.step();
+  }
+  const StepResult last = rig.step();
+  EXPECT_LT(last.loss, first / 4);
+  EXPECT_EQ(last.scores.top_1_hits, 4);
+  EXPECT_EQ(rig.trainer.global_step(), 32);
+}
+
+TEST(Trainer, TakesTheRateOfTheStepAndReportsTheLossBeforeTheUpdate) {
+  Rig rig(small_model(), {.batch_size = 4, .classes = 5}, piecewise_rate(0, {{.first_step = 1, .rate = 0.01}}));
+  const float first = rig.step().loss;
+  EXPECT_EQ(rig.step().loss, first);
+  EXPECT_LT(rig.step().loss, first);
+}
+
+TEST(Trainer, DecayActsWhetherOrNotTheLossShowsIt) {
+  const TemporaryFolder folder;
+  StepConfig base_loss = kMomentum;
+  base_loss.loss_includes_decay = false;
+  Rig total(small_model(), kMomentum);
+  Rig base(small_model(), base_loss);
+  // Each kernel has 16 * 1 as its expected sum of squares, and the dense layer 5 * 0.8796^2.
+  EXPECT_NEAR(total.step().loss - base.step().loss, 0.01 * (32 + 3.87) / 2, 0.02);
+  total.trainer.save_weights(folder.path() / "total");
+  base.trainer.save_weights(folder.path() / "base");
+  EXPECT_EQ(read_file_if_present(folder.path() / "total"), read_file_if_present(folder.path() / "base"));
+}
+
+TEST(Trainer, InitialWeightsDependOnTheSeedAndNotOnTheThreads) {
+  const TemporaryFolder folder;
+  const auto initial = [&](int threads, uint64_t seed) {
+    Rig rig(small_model(96), kMomentum, constant_rate(0), threads);
+    rig.trainer.initialize_weights(seed, rig.pool);
+    rig.trainer.save_weights(folder.path() / "weights");
+    return read_file_if_present(folder.path() / "weights");
+  };
+  EXPECT_TRUE(initial(1, 7) == initial(5, 7));
+  EXPECT_FALSE(initial(1, 7) == initial(1, 8));
+}
+
+TEST(Trainer, GoesOnExactlyFromSavedWeightsWhichServeOtherRunsToo) {
+  const TemporaryFolder folder;
+  const auto file = folder.path() / "weights";
+  Rig first(small_model(), kMomentum);
+  first.step();
+  first.trainer.save_weights(file);
+  Rig second(small_model(), kMomentum);
+  second.trainer.load_weights(file);
+  for (int step = 0; step < 2; ++step) {
+    EXPECT_EQ(second.step().loss, first.step().loss);
+  }
+
+  Rig forward(small_model(), {.batch_size = 4, .classes = 5, .forward_only = true});
+  forward.trainer.load_weights(file);
+  forward.trainer.save_weights(file);  // now without slots
+  second.trainer.load_weights(file);
+  EXPECT_TRUE(std::isfinite(second.step().loss));
+}
+
+TEST(Trainer, NamesAMissingUnknownOrMisshapenTensor) {
+  const TemporaryFolder folder;
+  const auto file = folder.path() / "weights";
+  Rig rig(small_model(), kMomentum);
+  const auto expect_blamed = [&](const TensorDeclaration& only, const char* blamed) {
+    write_safetensors(file, std::span(&only, 1), [](size_t /*index*/, std::span<std::byte> /*bytes*/) {});
+    EXPECT_THAT([&] { rig.trainer.load_weights(file); }, ThrowsMessage<RunError>(HasSubstr(blamed)));
+  };
+  expect_blamed({"conv0/conv2d/kernel", {Shape{3, 3, 3, 16}}}, "conv0/batchnorm0/gamma");
+  expect_blamed({"conv0/conv2d/kernel", {Shape{16, 3, 3, 3}}}, "conv0/conv2d/kernel");
+  expect_blamed({"conv9/conv2d/kernel", {Shape{1}}}, "conv9/conv2d/kernel");
+}
+
+TEST(Trainer, TrainsEveryModelForTwoSteps) {
+  for (const Model& model : all_models()) {
+    Rig rig(model, {.batch_size = 2, .classes = 11}, constant_rate(1e-6));
+    const float first = rig.step().loss;
+    const float second = rig.step().loss;
+    // The deepest are too chaotic at the start for one step to be sure to lower the loss.
+    EXPECT_NE(second, first) << model.name;
+    EXPECT_NEAR(second, std::log(11), 2) << model.name;
+  }
+}
+
+TEST(LogitScores, TiesAreHitsAndNonFiniteRowsMisses) {
+  const std::vector<float> logits = {2, 2, 1, 0, 0, 0,  //
+                                     5, 4, 3, 2, 1, 0,  //
+                                     5, 4, 3, 2, 1, 0,  //
+                                     9, 0, 0, 0, 0, NAN};
+  const LogitScores scores = score_logits(logits, std::vector<int32_t>{1, 4, 5, 0});
+  EXPECT_THAT(scores, testing::FieldsAre(1, 2, false, false));
+  EXPECT_THAT(score_logits(std::vector<float>{3, 3, 7, 7}, std::vector<int32_t>{0, 1}),
+              testing::FieldsAre(2, 2, true, true));
+}
+
+}  // namespace
+}  // namespace cnnbench
