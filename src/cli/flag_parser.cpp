@@ -135,7 +135,9 @@ class Parser {
 
   void assign(const Flag& flag, const std::string& value) {
     if (flag.name == "flagfile") {
-      words_.include(value);
+      if (words_.include(value) == 0) {
+        parsed_.notes.push_back("the flag file '" + value + "' holds no flags.");
+      }
     } else if (flag.name == "undefok") {
       for (const std::string& name : parse_list(value)) {
         droppable_.insert({name, "no" + name});

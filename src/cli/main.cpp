@@ -1,3 +1,6 @@
+#include <malloc.h>
+#include <sys/resource.h>
+
 #include <csignal>
 #include <exception>
 #include <new>
@@ -19,6 +22,19 @@ namespace cnnbench {
 namespace {
 
 enum ExitStatus { kSuccess = 0, kFailedRun = 1, kWrongCommandLine = 2 };
+
+void prepare_process() {
+  // A closed pipe and a file-size limit then make write() fail, which can be reported, instead of killing.
+  std::signal(SIGPIPE, SIG_IGN);
+  std::signal(SIGXFSZ, SIG_IGN);
+#ifdef M_ARENA_MAX
+  // glibc reserves 64 MiB of addresses for each thread that allocates. Under ulimit -v, that would take
+  // the room that the memory check has promised to the batch.
+  if (rlimit limit{}; getrlimit(RLIMIT_AS, &limit) == 0 && limit.rlim_cur != RLIM_INFINITY) {
+    mallopt(M_ARENA_MAX, 1);
+  }
+#endif
+}
 
 // What to print instead of running.
 std::optional<std::string> information_asked_for(const FlagValues& flags) {
@@ -76,8 +92,6 @@ ExitStatus run_and_report_errors(int argc, char** argv) {
 }  // namespace cnnbench
 
 int main(int argc, char** argv) {
-  // A closed pipe and a file-size limit then make write() fail, which can be reported, instead of killing.
-  std::signal(SIGPIPE, SIG_IGN);
-  std::signal(SIGXFSZ, SIG_IGN);
+  cnnbench::prepare_process();
   return cnnbench::run_and_report_errors(argc, argv);
 }

@@ -118,7 +118,7 @@ const Word* WordStream::peek() const {
   return nullptr;
 }
 
-void WordStream::include(const std::string& file) {
+size_t WordStream::include(const std::string& file) {
   const fs::path path = expand_home(file);
   for (const Source& source : sources_) {
     if (std::error_code ignored; fs::equivalent(source.file, path, ignored)) {
@@ -129,6 +129,7 @@ void WordStream::include(const std::string& file) {
     fail(path, std::to_string(kMostFiles) + " flag files have been read already. Include fewer.");
   }
   sources_.push_back({.file = path, .words = read_words(path)});
+  return sources_.back().words.size();
 }
 
 }  // namespace cnnbench

@@ -154,6 +154,10 @@ TEST_F(FlagFile, IsSplicedInWhereItStands) {
   EXPECT_EQ(reading_of(inner + " " + inner), "--batch_size=8 --model=\"b\"");
 }
 
+TEST_F(FlagFile, GetsANoteIfEmpty) {
+  EXPECT_THAT(parse_flags(words_of(with_file("a", "# --xla\n"))).notes.at(0), HasSubstr("holds no flags"));
+}
+
 TEST_F(FlagFile, MayComeFromAnyEditor) {
   using std::string_literals::operator""s;
   for (const std::string& contents :
