@@ -19,9 +19,7 @@ include(cmake/targets.cmake)
 # Each folder may use only those before it.
 set(CNNBENCH_FOLDERS base graph models formats input engines training measure report run cli)
 foreach(folder IN LISTS CNNBENCH_FOLDERS)
-  if(EXISTS ${PROJECT_SOURCE_DIR}/src/${folder}/CMakeLists.txt)
-    add_subdirectory(src/${folder})
-  endif()
+  add_subdirectory(src/${folder})
 endforeach()
 
 if(CNNBENCH_TESTS)

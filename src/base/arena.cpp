@@ -3,10 +3,10 @@
 #include <sys/mman.h>
 
 #include <cerrno>
-#include <format>
 #include <memory>
 
 #include "base/error.h"
+#include "base/format.h"
 #include "base/text.h"
 
 namespace cnnbench {
@@ -20,8 +20,8 @@ Arena::Arena(int64_t bytes)
     : mapped_bytes_(bytes + kHugePageBytes),
       mapping_(mmap(nullptr, mapped_bytes_, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0)) {
   if (mapping_ == MAP_FAILED) {
-    throw RunError(std::format("cannot allocate {}: {}. Lower --batch_size, or free some memory.",
-                               format_bytes(bytes), describe_errno(errno)));
+    throw RunError(formatted("cannot allocate {}: {}. Lower --batch_size, or free some memory.",
+                             format_bytes(bytes), describe_errno(errno)));
   }
   void* start = mapping_;
   size_t room = mapped_bytes_;

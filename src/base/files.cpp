@@ -1,16 +1,17 @@
 #include "base/files.h"
 
 #include <fcntl.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include <cerrno>
-#include <format>
 #include <fstream>
 #include <random>
 #include <sstream>
 #include <utility>
 
 #include "base/error.h"
+#include "base/format.h"
 #include "base/text.h"
 
 namespace cnnbench {
@@ -25,12 +26,26 @@ namespace fs = std::filesystem;
   } else if (code == ENOSPC || code == EDQUOT) {
     remedy = "Free some space, or choose another path.";
   }
-  throw RunError(std::format("cannot write '{}': {}. {}", path.string(), describe_errno(code), remedy));
+  throw RunError(formatted("cannot write '{}': {}. {}", path.string(), describe_errno(code), remedy));
 }
 
 bool is_device_or_pipe(const fs::path& path) {
   std::error_code ignored;
   return fs::is_other(path, ignored);
+}
+
+// Standard output or error, if `path` is the file that it goes to, as /dev/stdout is in a redirected run.
+// Replacing that file would lose the console's lines.
+std::optional<int> console_stream_behind(const fs::path& path) {
+  struct stat file{};
+  struct stat stream{};
+  for (const int descriptor : {STDOUT_FILENO, STDERR_FILENO}) {
+    if (stat(path.c_str(), &file) == 0 && fstat(descriptor, &stream) == 0 && file.st_dev == stream.st_dev &&
+        file.st_ino == stream.st_ino) {
+      return descriptor;
+    }
+  }
+  return std::nullopt;
 }
 
 }  // namespace
@@ -40,7 +55,9 @@ AtomicFile::AtomicFile(fs::path path) : path_(std::move(path)) {
   if (fs::is_directory(path_, error) || !path_.has_filename()) {
     fail(path_, EISDIR);
   }
-  if (is_device_or_pipe(path_)) {
+  if (const std::optional<int> stream = console_stream_behind(path_)) {
+    descriptor_ = fcntl(*stream, F_DUPFD_CLOEXEC, 0);
+  } else if (is_device_or_pipe(path_)) {
     descriptor_ = open(path_.c_str(), O_WRONLY | O_CLOEXEC);
   } else {
     target_ = fs::weakly_canonical(path_, error);
@@ -48,7 +65,7 @@ AtomicFile::AtomicFile(fs::path path) : path_(std::move(path)) {
       fail(path_, error.value());
     }
     // Random, not the process number: hosts and containers that share a folder repeat those.
-    temporary_ = target_.parent_path() / std::format(".cnnbench-{:08x}.tmp", std::random_device()());
+    temporary_ = target_.parent_path() / formatted(".cnnbench-{:08x}.tmp", std::random_device()());
     descriptor_ = open(temporary_.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
   }
   if (descriptor_ < 0) {

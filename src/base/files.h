@@ -10,7 +10,7 @@
 namespace cnnbench {
 
 // Writes beside `path` and renames on commit(), so that a crash or a full disk leaves the old file
-// whole. A symbolic link is followed; a device or a pipe, which cannot be replaced, is written directly.
+// whole. A symbolic link is followed; a device, a pipe or the console's own file is written directly.
 // Every failure is a RunError that names the path.
 class AtomicFile {
  public:

@@ -99,7 +99,8 @@ std::optional<int64_t> room_in_cgroup(const fs::path& cgroup) {
     return std::nullopt;
   }
   int64_t used =
-      leading_number(contents_of(cgroup / (version_2 ? "memory.current" : "memory.usage_in_bytes"))).value_or(0);
+      leading_number(contents_of(cgroup / (version_2 ? "memory.current" : "memory.usage_in_bytes")))
+          .value_or(0);
   // The page cache counts as used, but gives way.
   for (const std::string cache : {"active_file ", "inactive_file "}) {
     used -= number_after(cgroup / "memory.stat", version_2 ? cache : "total_" + cache).value_or(0);

@@ -1,14 +1,15 @@
 #include "base/text.h"
 
 #include <array>
-#include <format>
 #include <system_error>
+
+#include "base/format.h"
 
 namespace cnnbench {
 
 std::string format_bytes(int64_t bytes) {
   if (bytes < 1024) {
-    return std::format("{} bytes", bytes);
+    return formatted("{} bytes", bytes);
   }
   constexpr std::array kUnits = {"KiB", "MiB", "GiB", "TiB", "PiB", "EiB"};
   double amount = static_cast<double>(bytes) / 1024;
@@ -16,7 +17,7 @@ std::string format_bytes(int64_t bytes) {
   for (; amount >= 1024; ++unit) {
     amount /= 1024;
   }
-  return std::format("{:.2f} {}", amount, kUnits.at(unit));
+  return formatted("{:.2f} {}", amount, kUnits.at(unit));
 }
 
 std::string join(std::span<const std::string> words, std::string_view separator) {

@@ -1,11 +1,12 @@
 #include "base/thread_pool.h"
 
-#include <format>
 #include <system_error>
 #include <utility>
 
 #include "base/clock.h"
+#include "base/denormals.h"
 #include "base/error.h"
+#include "base/format.h"
 
 namespace cnnbench {
 namespace {
@@ -36,7 +37,8 @@ ThreadPool::ThreadPool(int threads) : threads_(threads) {
     }
   } catch (const std::system_error& error) {
     stop();
-    throw RunError(std::format("cannot start {} threads: {}. Lower --num_intra_threads.", threads, error.what()));
+    throw RunError(
+        formatted("cannot start {} threads: {}. Lower --num_intra_threads.", threads, error.what()));
   }
 }
 
@@ -75,6 +77,7 @@ void ThreadPool::run_erased(int64_t tasks, const void* body, Call call) {
 }
 
 void ThreadPool::take_tasks(int thread) {
+  const FlushDenormals flush;  // on every thread alike, or results would depend on who ran what
   running_task = true;
   int64_t finished = 0;
   // Counting down lets a thread that comes late, even in the next loop, claim a task without first

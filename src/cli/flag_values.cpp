@@ -2,9 +2,9 @@
 
 #include <algorithm>
 #include <cmath>
-#include <format>
 #include <stdexcept>
 
+#include "base/format.h"
 #include "base/text.h"
 #include "cli/flag_text.h"
 #include "cli/suggestion.h"
@@ -21,7 +21,7 @@ const Flag& flag_named(std::string_view name) {
 }
 
 [[noreturn]] void reject(const Flag& flag, std::string_view text, std::string_view reason) {
-  throw FlagSyntaxError(std::format("--{}={}: {}", flag.name, text, reason));
+  throw FlagSyntaxError(formatted("--{}={}: {}", flag.name, text, reason));
 }
 
 void require_in_range(const Flag& flag, std::string_view text, double number) {
@@ -29,10 +29,10 @@ void require_in_range(const Flag& flag, std::string_view text, double number) {
     reject(flag, text, "give a number.");
   }
   if (number < flag.minimum) {
-    reject(flag, text, std::format("give at least {}.", flag.minimum));
+    reject(flag, text, formatted("give at least {}.", flag.minimum));
   }
   if (number > flag.maximum) {
-    reject(flag, text, std::format("give at most {}.", flag.maximum));
+    reject(flag, text, formatted("give at most {}.", flag.maximum));
   }
 }
 
@@ -67,7 +67,7 @@ std::string canonical_item(const Flag& flag, std::string_view text) {
     case FlagType::kReal:
       if (const std::optional<double> value = parse_real(text)) {
         require_in_range(flag, text, *value);
-        return std::format("{}", *value);
+        return formatted("{}", *value);
       }
       reject(flag, text, "give a number, such as 0.5 or 1e-4.");
     case FlagType::kChoice:

@@ -7,6 +7,7 @@ cnnbench_library(engines
     cpu/batch_norm.cpp cpu/convolution.cpp cpu/cpu_engine.cpp cpu/dense.cpp cpu/elementwise.cpp cpu/loss.cpp
     cpu/onednn.cpp cpu/pooling.cpp cpu/update.cpp
     cpu/conv/gathered.cpp cpu/conv/onednn.cpp cpu/conv/pointwise.cpp cpu/conv/products.cpp cpu/conv/winograd.cpp
+    cpu/conv/winograd_tiling.cpp
     cpu/simd/channels.cpp cpu/simd/gemm.cpp cpu/simd/pooling.cpp cpu/simd/weights.cpp cpu/simd/winograd.cpp
   USES cnnbench_graph DNNL::dnnl hwy::hwy)
 

@@ -1,7 +1,6 @@
 #include "formats/example.h"
 
-#include <format>
-
+#include "base/format.h"
 #include "formats/bytes.h"
 #include "formats/protobuf.h"
 
@@ -52,7 +51,7 @@ void visit_list(std::string_view example, std::string_view name, const ListKind&
   const std::string_view feature = find_feature(example, name);
   for (const ListKind& other : {kStrings, kFloats, kIntegers}) {
     if (other.field_number != kind.field_number && WireReader(feature).next_bytes_field(other.field_number)) {
-      throw FormatError(std::format("feature '{}' holds {}, not {}", name, other.noun, kind.noun));
+      throw FormatError(formatted("feature '{}' holds {}, not {}", name, other.noun, kind.noun));
     }
   }
   WireReader lists(feature);

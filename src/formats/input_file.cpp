@@ -5,11 +5,11 @@
 #include <unistd.h>
 
 #include <cerrno>
-#include <format>
 #include <string>
 #include <utility>
 
 #include "base/error.h"
+#include "base/format.h"
 #include "base/text.h"
 
 namespace cnnbench {
@@ -24,14 +24,14 @@ InputFile::InputFile(std::filesystem::path path)
     fault = describe_errno(code) + (code == EMFILE ? ". Raise the limit with 'ulimit -n'."
                                                    : ". Check the path and its permissions.");
   } else if (!S_ISREG(status.st_mode)) {
-    fault = std::format("it is {}. Put a regular file in its place.",
-                        S_ISDIR(status.st_mode) ? "a folder" : "a pipe or a device");
+    fault = formatted("it is {}. Put a regular file in its place.",
+                      S_ISDIR(status.st_mode) ? "a folder" : "a pipe or a device");
   }
   if (!fault.empty()) {
     if (descriptor_ >= 0) {
       close(descriptor_);
     }
-    throw RunError(std::format("cannot read '{}': {}", path_.string(), fault));
+    throw RunError(formatted("cannot read '{}': {}", path_.string(), fault));
   }
   size_ = status.st_size;
 }
@@ -46,9 +46,9 @@ void InputFile::read(int64_t offset, std::span<std::byte> bytes) const {
       bytes = bytes.subspan(count);
       offset += count;
     } else if (count == 0 || code != EINTR) {
-      throw RunError(std::format("cannot read '{}' at byte {}: {}.", path_.string(), offset,
-                                 count == 0 ? "it has shrunk since it was opened. Leave it alone during a run"
-                                            : describe_errno(code) + ". Check the disk or the mount"));
+      throw RunError(formatted("cannot read '{}' at byte {}: {}.", path_.string(), offset,
+                               count == 0 ? "it has shrunk since it was opened. Leave it alone during a run"
+                                          : describe_errno(code) + ". Check the disk or the mount"));
     }
   }
 }

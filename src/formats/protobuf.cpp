@@ -1,14 +1,13 @@
 #include "formats/protobuf.h"
 
-#include <format>
-
+#include "base/format.h"
 #include "formats/bytes.h"
 
 namespace cnnbench {
 namespace {
 
 [[noreturn]] void fail(std::string_view cause) {
-  throw FormatError(std::format("it is not a valid protocol buffer ({})", cause));
+  throw FormatError(formatted("it is not a valid protocol buffer ({})", cause));
 }
 
 }  // namespace
@@ -38,7 +37,7 @@ std::optional<WireField> WireReader::next_field() {
       field.payload = take(4);
       return field;
   }
-  fail(std::format("field {} has wire type {}", field.number, tag & 7));
+  fail(formatted("field {} has wire type {}", field.number, tag & 7));
 }
 
 std::optional<std::string_view> WireReader::next_bytes_field(int64_t number) {
@@ -66,7 +65,7 @@ float WireReader::read_float() { return load_little_endian<float>(take(sizeof(fl
 
 std::string_view WireReader::take(uint64_t count) {
   if (count > rest_.size()) {
-    fail(std::format("a field needs {} more bytes, and {} are left", count, rest_.size()));
+    fail(formatted("a field needs {} more bytes, and {} are left", count, rest_.size()));
   }
   const std::string_view taken = rest_.substr(0, count);
   rest_.remove_prefix(count);

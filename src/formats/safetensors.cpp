@@ -1,13 +1,13 @@
 #include "formats/safetensors.h"
 
 #include <algorithm>
-#include <format>
 #include <nlohmann/json.hpp>
 #include <utility>
 
 #include "base/arithmetic.h"
 #include "base/error.h"
 #include "base/files.h"
+#include "base/format.h"
 #include "base/text.h"
 #include "formats/bytes.h"
 
@@ -38,17 +38,16 @@ std::string dtype_of(ElementType element) {
 
 std::string read_header_text(const InputFile& file) {
   if (file.size() < kLengthBytes) {
-    throw FormatError(std::format("it has only {} bytes", file.size()));
+    throw FormatError(formatted("it has only {} bytes", file.size()));
   }
   uint64_t length = 0;
   file.read(0, std::as_writable_bytes(std::span(&length, 1)));
   if (std::cmp_greater(length, file.size() - kLengthBytes)) {
-    throw FormatError(
-        std::format("it declares a header of {} bytes, but has {} in all", length, file.size()));
+    throw FormatError(formatted("it declares a header of {} bytes, but has {} in all", length, file.size()));
   }
   if (length > kMaxHeaderBytes) {
     throw FormatError(
-        std::format("its header of {} bytes is over the limit of {}", length, format_bytes(kMaxHeaderBytes)));
+        formatted("its header of {} bytes is over the limit of {}", length, format_bytes(kMaxHeaderBytes)));
   }
   std::string text(length, '\0');
   file.read(kLengthBytes, std::as_writable_bytes(std::span(text)));
@@ -58,7 +57,7 @@ std::string read_header_text(const InputFile& file) {
 Json parse_header(const std::string& text) {
   const auto limit_depth = [](int depth, Json::parse_event_t /*event*/, const Json& /*value*/) {
     if (depth > kMaxHeaderDepth) {
-      throw FormatError(std::format("its header is nested more than {} deep", kMaxHeaderDepth));
+      throw FormatError(formatted("its header is nested more than {} deep", kMaxHeaderDepth));
     }
     return true;
   };
@@ -75,7 +74,7 @@ std::vector<int64_t> list_of_sizes(const std::string& name, const Json& tensor, 
   };
   const auto list = tensor.find(key);
   if (list == tensor.end() || !list->is_array() || !std::all_of(list->begin(), list->end(), is_size)) {
-    throw FormatError(std::format("tensor '{}' needs \"{}\", a list of whole numbers from 0", name, key));
+    throw FormatError(formatted("tensor '{}' needs \"{}\", a list of whole numbers from 0", name, key));
   }
   return list->get<std::vector<int64_t>>();
 }
@@ -86,8 +85,8 @@ SafetensorsReader::SafetensorsReader(std::filesystem::path path) : file_(std::mo
   try {
     read_header();
   } catch (const FormatError& fault) {
-    throw RunError(std::format("'{}' is damaged or is not a safetensors file: {}. Copy or save it again.",
-                               file_.path().string(), fault.what()));
+    throw RunError(formatted("'{}' is damaged or is not a safetensors file: {}. Copy or save it again.",
+                             file_.path().string(), fault.what()));
   }
 }
 
@@ -102,15 +101,15 @@ void SafetensorsReader::read_header() {
     }
     const auto dtype = tensor.find("dtype");
     if (dtype == tensor.end() || !dtype->is_string()) {
-      throw FormatError(std::format("tensor '{}' has no \"dtype\"", name));
+      throw FormatError(formatted("tensor '{}' has no \"dtype\"", name));
     }
     const std::vector<int64_t> offsets = list_of_sizes(name, tensor, "data_offsets");
     if (offsets.size() != 2 || offsets[0] > offsets[1]) {
-      throw FormatError(std::format("the \"data_offsets\" of tensor '{}' are not a start and an end", name));
+      throw FormatError(formatted("the \"data_offsets\" of tensor '{}' are not a start and an end", name));
     }
     if (offsets[1] > data_bytes) {
-      throw FormatError(std::format("tensor '{}' ends at byte {} of the data, of which there are only {}",
-                                    name, offsets[1], data_bytes));
+      throw FormatError(formatted("tensor '{}' ends at byte {} of the data, of which there are only {}", name,
+                                  offsets[1], data_bytes));
     }
     entries_[name] = {.dtype = dtype->get<std::string>(),
                       .shape = Shape(list_of_sizes(name, tensor, "shape")),
@@ -127,8 +126,8 @@ void SafetensorsReader::read_header() {
   int64_t covered = data_start;
   for (const auto& [offset, bytes] : extents) {
     if (offset != covered) {
-      throw FormatError(std::format("byte {} belongs to {}", std::min(offset, covered),
-                                    offset < covered ? "two tensors" : "no tensor"));
+      throw FormatError(formatted("byte {} belongs to {}", std::min(offset, covered),
+                                  offset < covered ? "two tensors" : "no tensor"));
     }
     covered += bytes;
   }
@@ -148,22 +147,22 @@ bool SafetensorsReader::contains(const std::string& name) const { return entries
 HostTensor SafetensorsReader::read(const std::string& name, const TensorType& expected) const {
   const auto found = entries_.find(name);
   if (found == entries_.end()) {
-    throw RunError(std::format("'{}' has no tensor '{}'. Add it as {}, or use a file saved for this model.",
-                               file_.path().string(), name, expected.to_string()));
+    throw RunError(formatted("'{}' has no tensor '{}'. Add it as {}, or use a file saved for this model.",
+                             file_.path().string(), name, expected.to_string()));
   }
   const Entry& entry = found->second;
-  const std::string subject = std::format("tensor '{}' in '{}'", name, file_.path().string());
+  const std::string subject = formatted("tensor '{}' in '{}'", name, file_.path().string());
   if (entry.dtype != dtype_of(expected.element)) {
-    throw RunError(std::format("{} has dtype {}, but {} is needed. Convert it to {}.", subject, entry.dtype,
-                               dtype_of(expected.element), expected.to_string()));
+    throw RunError(formatted("{} has dtype {}, but {} is needed. Convert it to {}.", subject, entry.dtype,
+                             dtype_of(expected.element), expected.to_string()));
   }
   if (entry.shape != expected.shape) {
-    throw RunError(std::format("{} has shape {}, but {} is needed. Use a file saved with the same flags.",
-                               subject, entry.shape.to_string(), expected.shape.to_string()));
+    throw RunError(formatted("{} has shape {}, but {} is needed. Use a file saved with the same flags.",
+                             subject, entry.shape.to_string(), expected.shape.to_string()));
   }
   if (entry.bytes != expected.bytes()) {
-    throw RunError(std::format("{} has {} bytes, but {} takes {}. Copy or save the file again.", subject,
-                               entry.bytes, expected.to_string(), expected.bytes()));
+    throw RunError(formatted("{} has {} bytes, but {} takes {}. Copy or save the file again.", subject,
+                             entry.bytes, expected.to_string(), expected.bytes()));
   }
   HostTensor tensor(expected);
   file_.read(entry.offset, tensor.bytes());

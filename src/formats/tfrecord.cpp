@@ -4,10 +4,10 @@
 
 #include <algorithm>
 #include <bit>
-#include <format>
 #include <span>
 #include <utility>
 
+#include "base/format.h"
 #include "base/text.h"
 #include "formats/bytes.h"
 
@@ -42,7 +42,7 @@ void refuse_if_compressed(std::string_view start_of_file, const RecordPlace& pla
 }  // namespace
 
 RunError RecordPlace::error(std::string_view cause, std::string_view remedy) const {
-  return RunError{std::format("'{}', record {} at byte {}: {}. {}", file, number, offset, cause, remedy)};
+  return RunError{formatted("'{}', record {} at byte {}: {}. {}", file, number, offset, cause, remedy)};
 }
 
 uint32_t masked_crc32c(std::string_view bytes) {
@@ -60,7 +60,7 @@ std::optional<Record> TfRecordReader::next() {
   Record record{.bytes = std::string(length + kChecksumBytes, '\0'), .place = place_};
   file_.read(place_.offset + kHeaderBytes, std::as_writable_bytes(std::span(record.bytes)));
   if (!ends_with_own_checksum(record.bytes)) {
-    throw place_.error(std::format("its {} bytes of data do not match their checksum", length), kCopyAgain);
+    throw place_.error(formatted("its {} bytes of data do not match their checksum", length), kCopyAgain);
   }
   record.bytes.resize(length);
   ++place_.number;
@@ -85,12 +85,12 @@ int64_t TfRecordReader::read_length() const {
   const auto length = load_little_endian<uint64_t>(header);
   if (std::cmp_greater(length, left - kHeaderBytes - kChecksumBytes)) {
     throw place_.error(
-        std::format("it declares {} bytes of data, but the file ends {} bytes after its start", length, left),
+        formatted("it declares {} bytes of data, but the file ends {} bytes after its start", length, left),
         kCopyAgain);
   }
   if (length > kMaxRecordBytes) {
     throw place_.error(
-        std::format("its {} bytes are over the limit of {}", length, format_bytes(kMaxRecordBytes)),
+        formatted("its {} bytes are over the limit of {}", length, format_bytes(kMaxRecordBytes)),
         "Store a smaller image.");
   }
   return static_cast<int64_t>(length);

@@ -1,9 +1,9 @@
 #include "graph/autodiff.h"
 
 #include <algorithm>
-#include <format>
 #include <utility>
 
+#include "base/format.h"
 #include "graph/graph_error.h"
 
 namespace cnnbench {
@@ -15,7 +15,7 @@ void apply_gradient_rule(const Op& op, Backward& backward) {
         if constexpr (requires { kind.gradient(backward); }) {
           kind.gradient(backward);
         } else {
-          throw GraphError(std::format("{} has no gradient", op_name(op)));
+          throw GraphError(formatted("{} has no gradient", op_name(op)));
         }
       },
       op);
@@ -62,7 +62,7 @@ std::vector<Value> differentiate(Graph& graph, Value target, Value seed, std::sp
         continue;
       }
       if (output != node.outputs[0]) {
-        throw GraphError(std::format("{} has a gradient only through its first output", op_name(node.op)));
+        throw GraphError(formatted("{} has a gradient only through its first output", op_name(node.op)));
       }
       Backward backward(graph, node, *dy, flows);
       apply_gradient_rule(node.op, backward);
@@ -73,8 +73,8 @@ std::vector<Value> differentiate(Graph& graph, Value target, Value seed, std::sp
   for (const Value source : sources) {
     const std::optional<Value> gradient = flows[source.id].gradient;
     if (!gradient) {
-      throw GraphError(std::format("the target does not depend on a source of type {}",
-                                   graph.type(source).to_string()));
+      throw GraphError(
+          formatted("the target does not depend on a source of type {}", graph.type(source).to_string()));
     }
     gradients.push_back(*gradient);
   }

@@ -6,7 +6,8 @@
 namespace cnnbench {
 namespace {
 
-// The deviation of a standard normal that is cut at two deviations. Kernels make up for it; dense layers do not.
+// The deviation of a standard normal that is cut at two deviations. Kernels make up for it; dense layers do
+// not.
 constexpr double kTruncatedDeviation = 0.87962566103423978;
 
 }  // namespace
@@ -30,8 +31,9 @@ Value Builder::convolve(Value x, const ConvOptions& options) {
       .batch = images[0], .in_channels = images[3], .out_channels = options.channels, .window = window};
   const auto fan_in = static_cast<double>(window.cells() * geometry.in_channels);
   const auto deviation = static_cast<float>(std::sqrt(1 / fan_in) / kTruncatedDeviation);
-  const Value kernel = variable({.name = "conv2d/kernel", .decays = true, .initializer = {.deviation = deviation}},
-                                geometry.kernel_shape());
+  const Value kernel =
+      variable({.name = "conv2d/kernel", .decays = true, .initializer = {.deviation = deviation}},
+               geometry.kernel_shape());
   return graph_.add(Conv{geometry}, {x, kernel});
 }
 
@@ -67,8 +69,8 @@ Value Builder::dense(Value x, int64_t features, double variance_gain) {
   const Scope scope(*this, "affine");
   const int64_t inputs = shape(x).channels();
   const auto deviation = static_cast<float>(std::sqrt(variance_gain / static_cast<double>(inputs)));
-  const Value weights =
-      variable({.name = "weights", .decays = true, .initializer = {.deviation = deviation}}, {inputs, features});
+  const Value weights = variable({.name = "weights", .decays = true, .initializer = {.deviation = deviation}},
+                                 {inputs, features});
   const Value biases = variable({.name = "biases", .decays = true}, {features});
   return graph_.add(BiasAdd{}, {graph_.add(MatMul{}, {x, weights}), biases});
 }

@@ -30,9 +30,9 @@ struct PoolOptions {
   Padding padding = Padding::kValid;
 };
 
-// Adds layers to a graph. It infers input channels, and creates variables under the names and with the initial
-// values that tf_cnn_benchmarks gives them, so that weights carry over. Those names number the layers in order
-// of creation: build layers in separate statements, since C++ evaluates arguments in any order.
+// Adds layers to a graph. It infers input channels, and creates variables under the names and with the
+// initial values that tf_cnn_benchmarks gives them, so that weights carry over. Those names number the layers
+// in order of creation: build layers in separate statements, since C++ evaluates arguments in any order.
 class Builder {
  public:
   struct Mode {

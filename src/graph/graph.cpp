@@ -1,16 +1,16 @@
 #include "graph/graph.h"
 
 #include <algorithm>
-#include <format>
 #include <utility>
 
+#include "base/format.h"
 #include "graph/graph_error.h"
 
 namespace cnnbench {
 
 Value Graph::add_value(TensorType type) {
   if (std::ranges::any_of(type.shape.sizes(), [](int64_t size) { return size < 1; })) {
-    throw GraphError(std::format("a tensor needs sizes from 1 up, got {}", type.to_string()));
+    throw GraphError(formatted("a tensor needs sizes from 1 up, got {}", type.to_string()));
   }
   types_.push_back(std::move(type));
   return {value_count() - 1};
@@ -20,7 +20,7 @@ Value Graph::add_input(TensorType type) { return inputs_.emplace_back(add_value(
 
 Value Graph::add_variable(Variable variable, Shape shape) {
   if (std::ranges::find(variables_, variable.name, &Variable::name) != variables_.end()) {
-    throw GraphError(std::format("two variables are named '{}'", variable.name));
+    throw GraphError(formatted("two variables are named '{}'", variable.name));
   }
   variable.value = add_value({std::move(shape)});
   return variables_.emplace_back(std::move(variable)).value;
@@ -33,7 +33,7 @@ Node Graph::make_node(Op op, std::vector<Value> inputs, Phase phase) {
       node.outputs.push_back(add_value(std::move(output)));
     }
   } catch (const GraphError& error) {
-    throw GraphError(std::format("{}: {}", op_name(node.op), error.what()));
+    throw GraphError(formatted("{}: {}", op_name(node.op), error.what()));
   }
   return node;
 }
@@ -42,7 +42,9 @@ std::vector<Value> Graph::add_node(Op op, std::vector<Value> inputs) {
   return nodes_.emplace_back(make_node(std::move(op), std::move(inputs), phase_)).outputs;
 }
 
-Value Graph::add(Op op, std::vector<Value> inputs) { return add_node(std::move(op), std::move(inputs)).at(0); }
+Value Graph::add(Op op, std::vector<Value> inputs) {
+  return add_node(std::move(op), std::move(inputs)).at(0);
+}
 
 void Graph::begin_phase(Phase phase) {
   if (phase < phase_) {
@@ -79,10 +81,10 @@ void Graph::verify() const {
 
   for (const Node& node : nodes_) {
     if (!std::ranges::all_of(node.reads(), is_defined) || std::ranges::any_of(node.outputs, is_defined)) {
-      throw GraphError(std::format("{}: reads a value too early, or defines one again", op_name(node.op)));
+      throw GraphError(formatted("{}: reads a value too early, or defines one again", op_name(node.op)));
     }
     if (infer_outputs(node.op, types(node.inputs)) != types(node.outputs)) {
-      throw GraphError(std::format("{}: its outputs do not follow from its inputs", op_name(node.op)));
+      throw GraphError(formatted("{}: its outputs do not follow from its inputs", op_name(node.op)));
     }
     for (const Value output : node.outputs) {
       defined[output.id] = true;

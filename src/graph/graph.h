@@ -35,7 +35,8 @@ class Graph {
  public:
   Value add_input(TensorType type);
   Value add_variable(Variable variable, Shape shape);
-  // Appends a node to the current phase, and returns its outputs. Throws a GraphError if the inputs do not suit.
+  // Appends a node to the current phase, and returns its outputs. Throws a GraphError if the inputs do not
+  // suit.
   std::vector<Value> add_node(Op op, std::vector<Value> inputs);
   // The same, returning the first output.
   Value add(Op op, std::vector<Value> inputs);

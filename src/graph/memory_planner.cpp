@@ -24,7 +24,9 @@ class Lifetimes {
     blocks_.push_back(block);
     return blocks_.size() - 1;
   }
-  size_t add_lasting(int64_t bytes) { return add({.bytes = bytes, .first = 0, .last = graph_.nodes().size()}); }
+  size_t add_lasting(int64_t bytes) {
+    return add({.bytes = bytes, .first = 0, .last = graph_.nodes().size()});
+  }
 
   void add_outputs(size_t index, const NodeMemory& needs) {
     std::vector<size_t> taken;

@@ -36,8 +36,8 @@ struct Overwrite {
 
 // What an engine's kernel for one node needs besides the node's values.
 struct NodeMemory {
-  int64_t scratch_bytes = 0;         // while it runs
-  int64_t kept_bytes = 0;            // from one step to the next
+  int64_t scratch_bytes = 0;          // while it runs
+  int64_t kept_bytes = 0;             // from one step to the next
   std::vector<Overwrite> overwrites;  // the first that is possible for an output is taken
 };
 
@@ -50,7 +50,7 @@ struct MemoryPlan {
 };
 
 enum class Reuse : uint8_t {
-  kNever,      // each value has memory of its own, as an oracle wants
+  kNever,  // each value has memory of its own, as an oracle wants
   kAfterLastRead,
 };
 

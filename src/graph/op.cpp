@@ -23,7 +23,8 @@ double op_flops(const Op& op, const Types& inputs) {
 }
 
 bool writes_variables(const Op& op) {
-  return std::visit([]<typename Kind>(const Kind& /*kind*/) { return requires { Kind::kWritesVariables; }; }, op);
+  return std::visit([]<typename Kind>(const Kind& /*kind*/) { return requires { Kind::kWritesVariables; }; },
+                    op);
 }
 
 }  // namespace cnnbench

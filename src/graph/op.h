@@ -14,10 +14,11 @@
 namespace cnnbench {
 
 // A closed list, so an engine that lacks an op fails to compile.
-using Op = std::variant<Add, BatchNorm, BatchNormGradient, BiasAdd, Conv, ConvInputGradient, ConvKernelGradient,
-                        Fill, Flatten, L2Penalty, MatMul, MaxPool, MaxPoolGradient, Normalize, NormalizeFactors,
-                        Relu, ReluGradient, SoftmaxCrossEntropy, SoftmaxCrossEntropyGradient, SpatialMean,
-                        SpatialMeanGradient, SumRows, Unflatten, Update, UpdateMovingStatistics>;
+using Op =
+    std::variant<Add, BatchNorm, BatchNormGradient, BiasAdd, Conv, ConvInputGradient, ConvKernelGradient,
+                 Fill, Flatten, L2Penalty, MatMul, MaxPool, MaxPoolGradient, Normalize, NormalizeFactors,
+                 Relu, ReluGradient, SoftmaxCrossEntropy, SoftmaxCrossEntropyGradient, SpatialMean,
+                 SpatialMeanGradient, SumRows, Unflatten, Update, UpdateMovingStatistics>;
 
 std::string_view op_name(const Op& op);
 Types infer_outputs(const Op& op, const Types& inputs);

@@ -1,14 +1,13 @@
 #include "graph/window.h"
 
-#include <format>
-
+#include "base/format.h"
 #include "graph/graph_error.h"
 
 namespace cnnbench {
 
 WindowAxis make_window_axis(int64_t input, int64_t size, int64_t stride, Padding padding) {
   if (size < 1 || stride < 1) {
-    throw GraphError(std::format("a window needs a size and a stride from 1 up, got {} and {}", size, stride));
+    throw GraphError(formatted("a window needs a size and a stride from 1 up, got {} and {}", size, stride));
   }
   int64_t pad = 0;
   if (padding == Padding::kSame) {
@@ -17,14 +16,14 @@ WindowAxis make_window_axis(int64_t input, int64_t size, int64_t stride, Padding
     pad = size - 1;
   }
   if (input + pad < size) {
-    throw GraphError(std::format("a window of {} does not fit a side of {} without padding", size, input));
+    throw GraphError(formatted("a window of {} does not fit a side of {} without padding", size, input));
   }
   return {.input = input, .size = size, .stride = stride, .pad_before = pad / 2, .pad_after = pad - pad / 2};
 }
 
 Window make_window(const Shape& images, int64_t size, int64_t stride, Padding padding) {
   if (images.rank() != 4) {
-    throw GraphError(std::format("a window needs [N, H, W, C] images, got {}", images.to_string()));
+    throw GraphError(formatted("a window needs [N, H, W, C] images, got {}", images.to_string()));
   }
   return {.rows = make_window_axis(images[1], size, stride, padding),
           .columns = make_window_axis(images[2], size, stride, padding)};

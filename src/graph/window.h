@@ -40,6 +40,13 @@ struct Window {
   WindowAxis columns;
 
   int64_t cells() const { return rows.size * columns.size; }
+  // The input pixel under the first tap of an output pixel's window, as if the image went on into the
+  // padding. Both are numbered through the whole batch.
+  int64_t corner(int64_t output_pixel) const {
+    const int64_t line = output_pixel / columns.output();
+    const int64_t row = line / rows.output() * rows.input + rows.start(line % rows.output());
+    return row * columns.input + columns.start(output_pixel % columns.output());
+  }
   Shape input_shape(int64_t batch, int64_t channels) const {
     return {batch, rows.input, columns.input, channels};
   }

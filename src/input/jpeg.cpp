@@ -4,7 +4,6 @@
 #include <array>
 #include <csetjmp>
 #include <cstdio>
-#include <format>
 #include <new>
 #include <utility>
 #include <vector>
@@ -14,6 +13,7 @@
 
 #include <jerror.h>
 
+#include "base/format.h"
 #include "formats/bytes.h"
 
 namespace cnnbench {
@@ -31,10 +31,10 @@ constexpr int64_t kMarginPixels = 4;
       {{"\x89PNG", "PNG"}, {"GIF8", "GIF"}, {"BM", "BMP"}}};
   for (const auto& [signature, format] : kSignatures) {
     if (bytes.starts_with(signature)) {
-      throw FormatError(std::format("the image is a {}, and only JPEG is read", format));
+      throw FormatError(formatted("the image is a {}, and only JPEG is read", format));
     }
   }
-  throw FormatError(std::format("the image's {} bytes are not a JPEG", bytes.size()));
+  throw FormatError(formatted("the image's {} bytes are not a JPEG", bytes.size()));
 }
 
 // In place, from the left, so that the shorter pixels overwrite only what has been read. Adobe's programs
@@ -143,18 +143,18 @@ class Decoder {
       throw std::bad_alloc();
     }
     if (jpeg_.input_scan_number > kMaxJpegScans) {
-      throw FormatError(std::format("the JPEG has more than the limit of {} scans", kMaxJpegScans));
+      throw FormatError(formatted("the JPEG has more than the limit of {} scans", kMaxJpegScans));
     }
     if (ran_out_of_bytes_) {
       throw_ends_early();
     }
     std::array<char, JMSG_LENGTH_MAX> message{};
     errors_.format_message(reinterpret_cast<j_common_ptr>(&jpeg_), message.data());
-    throw FormatError(std::format("the JPEG cannot be decoded ({})", message.data()));
+    throw FormatError(formatted("the JPEG cannot be decoded ({})", message.data()));
   }
 
   [[noreturn]] void throw_ends_early() const {
-    throw FormatError(std::format("the JPEG ends early, after {} bytes", bytes_.size()));
+    throw FormatError(formatted("the JPEG ends early, after {} bytes", bytes_.size()));
   }
 
   void read_row(uint8_t* row) {
@@ -202,8 +202,8 @@ Image decode_jpeg(std::string_view bytes, const std::function<Region(ImageSize)>
   Decoder decoder(bytes);
   const ImageSize size = decoder.read_header();
   if (size.area() > kMaxImagePixels) {
-    throw FormatError(std::format("the JPEG's {}x{} pixels are over the limit of {} million", size.width,
-                                  size.height, kMaxImagePixels / 1'000'000));
+    throw FormatError(formatted("the JPEG's {}x{} pixels are over the limit of {} million", size.width,
+                                size.height, kMaxImagePixels / 1'000'000));
   }
   return decoder.decode(choose_region(size));
 }

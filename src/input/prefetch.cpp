@@ -3,7 +3,6 @@
 #include <array>
 #include <condition_variable>
 #include <exception>
-#include <format>
 #include <mutex>
 #include <optional>
 #include <system_error>
@@ -13,6 +12,7 @@
 
 #include "base/arena.h"
 #include "base/error.h"
+#include "base/format.h"
 
 namespace cnnbench {
 namespace {
@@ -45,8 +45,8 @@ class Prefetcher : public BatchSource {
       }
     } catch (const std::system_error& error) {
       throw RunError(
-          std::format("cannot start input thread {} of {}: {}. Lower --datasets_num_private_threads.",
-                      workers_.size() + 1, threads, error.code().message()));
+          formatted("cannot start input thread {} of {}: {}. Lower --datasets_num_private_threads.",
+                    workers_.size() + 1, threads, error.code().message()));
     }
   }
 

@@ -1,9 +1,9 @@
 #include "input/replay.h"
 
-#include <format>
 #include <utility>
 
 #include "base/error.h"
+#include "base/format.h"
 #include "base/tensor.h"
 #include "formats/safetensors.h"
 
@@ -36,7 +36,7 @@ std::unique_ptr<BatchSource> make_replay_source(const BatchShape& shape, const s
   for (int64_t row = 0; row < shape.examples; ++row) {
     const int32_t label = labels.values<int32_t>()[row];
     if (label < 0 || label >= shape.classes) {
-      throw RunError(std::format(
+      throw RunError(formatted(
           "tensor 'labels' in '{}' holds {} at index {}, but the classes are 0 to {}. Correct it, or check "
           "--data_name.",
           path.string(), label, row, shape.classes - 1));

@@ -4,12 +4,12 @@
 
 #include <algorithm>
 #include <deque>
-#include <format>
 #include <string>
 #include <system_error>
 #include <utility>
 
 #include "base/error.h"
+#include "base/format.h"
 #include "formats/input_file.h"
 
 namespace cnnbench {
@@ -18,7 +18,7 @@ namespace {
 namespace fs = std::filesystem;
 
 std::vector<fs::path> list_matches(const fs::path& folder, std::string_view split) {
-  const std::string prefix = std::format("{}-", split);
+  const std::string prefix = formatted("{}-", split);
   std::vector<fs::path> matches;
   std::error_code error;
   for (fs::directory_iterator entry(folder, error); !error && entry != fs::directory_iterator();
@@ -29,9 +29,8 @@ std::vector<fs::path> list_matches(const fs::path& folder, std::string_view spli
     }
   }
   if (error) {
-    throw RunError(
-        std::format("cannot list '{}': {}. Set --data_dir to a readable folder of {}-*-of-* files.",
-                    folder.string(), error.message(), split));
+    throw RunError(formatted("cannot list '{}': {}. Set --data_dir to a readable folder of {}-*-of-* files.",
+                             folder.string(), error.message(), split));
   }
   return matches;
 }
@@ -65,8 +64,8 @@ class InterleavedShards : public RecordStream {
     }
     if (epoch_is_empty_) {
       throw RunError(
-          std::format("the shards in '{}' hold no records: all {} are empty. Copy or convert them again.",
-                      files_.front().parent_path().string(), files_.size()));
+          formatted("the shards in '{}' hold no records: all {} are empty. Copy or convert them again.",
+                    files_.front().parent_path().string(), files_.size()));
     }
     start_epoch();
     return std::nullopt;
@@ -104,7 +103,7 @@ class InterleavedShards : public RecordStream {
 Shards find_shards(const fs::path& folder, std::string_view split) {
   Shards shards{.files = list_matches(folder, split)};
   if (shards.files.empty()) {
-    throw RunError(std::format(
+    throw RunError(formatted(
         "'{}' holds no files named {}-*-of-*. Set --data_dir to the folder that holds the TFRecord shards "
         "themselves.",
         folder.string(), split));

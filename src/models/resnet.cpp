@@ -18,8 +18,8 @@ constexpr NormOptions kNorm{.decay = 0.9F, .epsilon = 1e-5F, .gamma = true};
 constexpr int64_t kExpansion = 4;
 
 Value conv_norm_relu(Builder& b, Value x, int64_t channels, int64_t kernel, int64_t stride) {
-  return b.relu(
-      b.conv_norm(x, {.channels = channels, .kernel = kernel, .stride = stride, .padding = Padding::kFixed}, kNorm));
+  return b.relu(b.conv_norm(
+      x, {.channels = channels, .kernel = kernel, .stride = stride, .padding = Padding::kFixed}, kNorm));
 }
 
 // The paper strides the first 1x1 convolution; v1.5 strides the 3x3.

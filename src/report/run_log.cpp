@@ -1,10 +1,10 @@
 #include "report/run_log.h"
 
 #include <cmath>
-#include <format>
 #include <string_view>
 #include <vector>
 
+#include "base/format.h"
 #include "base/text.h"
 #include "report/version.h"
 
@@ -17,7 +17,7 @@ class TitledLines {
   // An empty value has no line.
   void add(std::string_view title, std::string_view value) {
     if (!value.empty()) {
-      lines_.push_back(std::format("{:<12} {}", title, value));
+      lines_.push_back(formatted("{:<12} {}", title, value));
     }
   }
   std::string text() const { return join(lines_, "\n"); }
@@ -59,7 +59,7 @@ std::string_view mode_title(Mode mode) {
 }
 
 // Python prints every NaN without a sign.
-std::string format_loss(float loss) { return std::isnan(loss) ? "nan" : std::format("{:.3f}", loss); }
+std::string format_loss(float loss) { return std::isnan(loss) ? "nan" : formatted("{:.3f}", loss); }
 
 }  // namespace
 
@@ -67,16 +67,16 @@ std::string format_header(const RunSetup& setup) {
   TitledLines lines;
   lines.add("cnnbench:", version());
   lines.add("Model:", setup.model);
-  lines.add("Dataset:", std::format("{}{}", setup.dataset, dataset_suffix(setup.input)));
+  lines.add("Dataset:", formatted("{}{}", setup.dataset, dataset_suffix(setup.input)));
   lines.add("Mode:", mode_title(setup.mode));
   lines.add("SingleSess:", python_boolean(setup.single_session));
-  lines.add("Batch size:", std::format("{} global", setup.global_batch_size));
-  lines.add("", std::format("{} per device", setup.batch_size));
+  lines.add("Batch size:", formatted("{} global", setup.global_batch_size));
+  lines.add("", formatted("{} per device", setup.batch_size));
   if (setup.batches_per_group) {
-    lines.add("", std::format("{} batches per prepocessing group", *setup.batches_per_group));
+    lines.add("", formatted("{} batches per prepocessing group", *setup.batches_per_group));
   }
   lines.add("Num batches:", std::to_string(setup.timed_steps));
-  lines.add("Num epochs:", std::format("{:.2f}", setup.epochs));
+  lines.add("Num epochs:", formatted("{:.2f}", setup.epochs));
   lines.add("Devices:", python_list(setup.devices));
   lines.add("NUMA bind:", python_boolean(setup.numa_bind));
   lines.add("Data format:", setup.data_format);
@@ -96,12 +96,11 @@ std::string format_step_heading(const StepColumns& columns) {
 }
 
 std::string format_step_line(const StepColumns& columns, const TimedStep& step, const Speed& speed) {
-  std::string line =
-      std::format("{}\timages/sec: {:.1f} +/- {:.1f} (jitter = {:.1f})\t{}", step.number, speed.mean,
-                  speed.standard_error, speed.jitter, format_loss(step.result.loss));
+  std::string line = formatted("{}\timages/sec: {:.1f} +/- {:.1f} (jitter = {:.1f})\t{}", step.number,
+                               speed.mean, speed.standard_error, speed.jitter, format_loss(step.result.loss));
   if (columns.accuracy) {
     for (const int64_t hits : {step.result.scores.top_1_hits, step.result.scores.top_5_hits}) {
-      line += std::format("\t{:.3f}", static_cast<double>(hits) / static_cast<double>(columns.examples));
+      line += formatted("\t{:.3f}", static_cast<double>(hits) / static_cast<double>(columns.examples));
     }
   }
   return line;
@@ -111,23 +110,23 @@ std::string format_step_line(const StepColumns& columns, const TimedStep& step, 
 std::string format_summary(const Result& result) {
   const Timings& timings = result.timings;
   TitledLines lines;
-  lines.add("Engine:", std::format("{}, {} thread{}", result.engine.description, result.engine.threads,
-                                   result.engine.threads == 1 ? "" : "s"));
+  lines.add("Engine:", formatted("{}, {} thread{}", result.engine.description, result.engine.threads,
+                                 result.engine.threads == 1 ? "" : "s"));
   lines.add("Self-check:", result.self_check
-                               ? std::format("passed (worst relative error {:.1e}, tolerance {:.1e})",
-                                             result.self_check->worst_error, result.self_check->tolerance)
+                               ? formatted("passed (worst relative error {:.1e}, tolerance {:.1e})",
+                                           result.self_check->worst_error, result.self_check->tolerance)
                                : "skipped (the other engines are checked against this one)");
   lines.add("Compute:",
-            std::format("{:.1f} GFLOP/s (counted as direct convolution)", result.gigaflops_per_second()));
+            formatted("{:.1f} GFLOP/s (counted as direct convolution)", result.gigaflops_per_second()));
   lines.add("Peak memory:", format_bytes(result.peak_memory_bytes));
-  lines.add("Input wait:", std::format("{:.3f} s ({:.1f}% of the timed steps)", timings.input_wait_seconds,
-                                       100 * timings.input_wait_seconds / timings.seconds));
+  lines.add("Input wait:", formatted("{:.3f} s ({:.1f}% of the timed steps)", timings.input_wait_seconds,
+                                     100 * timings.input_wait_seconds / timings.seconds));
   return lines.text();
 }
 
 std::string format_total(const Result& result) {
   const std::string rule(64, '-');
-  return std::format("{0}\ntotal images/sec: {1:.2f}\n{0}", rule, result.images_per_second());
+  return formatted("{0}\ntotal images/sec: {1:.2f}\n{0}", rule, result.images_per_second());
 }
 
 }  // namespace cnnbench

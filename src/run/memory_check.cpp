@@ -1,10 +1,10 @@
 #include "run/memory_check.h"
 
 #include <algorithm>
-#include <format>
 #include <string>
 
 #include "base/error.h"
+#include "base/format.h"
 #include "base/text.h"
 
 namespace cnnbench {
@@ -42,11 +42,11 @@ void require_memory(const MemoryDemand& demand, int64_t batch_size, const Memory
     needed = extrapolate_bytes(demand, largest + 1, batch_size);
   }
   const std::string remedy =
-      largest > 0 ? std::format("The largest that fits is --batch_size={}.", largest)
+      largest > 0 ? formatted("The largest that fits is --batch_size={}.", largest)
                   : "Not even a batch of 1 fits: free some memory, or choose a smaller --model.";
-  throw RunError(std::format("a batch of {} needs {}{} ({} bytes), but {} is available, limited by {}. {}",
-                             batch_size, hopeless ? "about " : "", format_bytes(needed), needed,
-                             format_bytes(budget.bytes), budget.limited_by, remedy));
+  throw RunError(formatted("a batch of {} needs {}{} ({} bytes), but {} is available, limited by {}. {}",
+                           batch_size, hopeless ? "about " : "", format_bytes(needed), needed,
+                           format_bytes(budget.bytes), budget.limited_by, remedy));
 }
 
 }  // namespace cnnbench

@@ -2,12 +2,12 @@
 
 #include <algorithm>
 #include <cmath>
-#include <format>
 #include <memory>
 #include <string>
 #include <vector>
 
 #include "base/error.h"
+#include "base/format.h"
 #include "base/random.h"
 #include "engines/registry.h"
 #include "graph/builder.h"
@@ -26,14 +26,15 @@ constexpr uint64_t kSeed = 1;
 Value small_network(Builder& b, Value images) {
   constexpr NormOptions kNorm{.decay = 0.9F, .epsilon = 1e-5F, .gamma = true};
   const auto layer = [&](Value x, int64_t channels, int64_t kernel, int64_t stride) {
-    return b.conv_norm(x, {.channels = channels, .kernel = kernel, .stride = stride, .padding = Padding::kFixed},
-                       kNorm);
+    return b.conv_norm(
+        x, {.channels = channels, .kernel = kernel, .stride = stride, .padding = Padding::kFixed}, kNorm);
   };
   const auto block = [&](Value x, Value shortcut, int64_t stride) {
     const Value y = b.relu(layer(b.relu(layer(x, 32, 1, 1)), 32, 3, stride));
     return b.relu(b.add(shortcut, layer(y, b.shape(shortcut).channels(), 1, 1)));
   };
-  Value x = b.max_pool(b.relu(layer(images, 32, 7, 2)), {.kernel = 3, .stride = 2, .padding = Padding::kSame});
+  Value x =
+      b.max_pool(b.relu(layer(images, 32, 7, 2)), {.kernel = 3, .stride = 2, .padding = Padding::kSame});
   x = block(x, x, 1);
   x = block(x, layer(x, 80, 1, 2), 2);
   x = b.add(x, b.conv(b.relu(b.batch_norm(x)), {.channels = 80}));
@@ -107,7 +108,8 @@ void feed_self_check(const StepGraph& step, Program& program, ThreadPool& pool) 
   };
   for (const Variable& variable : step.graph.variables()) {
     if (variable.initializer.deviation == 0) {
-      write_noise(variable.value, variable.initializer.mean, variable.role == Variable::Role::kSlot ? 0.01F : 0.1F);
+      write_noise(variable.value, variable.initializer.mean,
+                  variable.role == Variable::Role::kSlot ? 0.01F : 0.1F);
     }
   }
   write_noise(step.images, 0, 1);
@@ -129,7 +131,7 @@ SelfCheck run_self_check(Engine& engine, ThreadPool& pool) {
     for (size_t index = 0; index < expected.size(); ++index) {
       const double error = relative_error(got[index].values, expected[index].values);
       if (std::isnan(error) || error > kTolerance) {
-        throw RunError(std::format(
+        throw RunError(formatted(
             "self-check failed: engine {} differs from the reference engine in {} by {:.2g}, where {:g} is "
             "allowed, so its timings would mean nothing. The hardware or a library may be faulty; "
             "--disable_passes can narrow down the cause.",

@@ -12,8 +12,8 @@ struct SelfCheck {
 };
 
 // Runs a small residual network on `engine` and on the reference engine, in training and forward only, and
-// compares logits, loss and the change of each variable. Throws a RunError that names the first tensor to disagree.
-// It leaves variables behind in `engine`, so give it one of its own.
+// compares logits, loss and the change of each variable. Throws a RunError that names the first tensor to
+// disagree. It leaves variables behind in `engine`, so give it one of its own.
 SelfCheck run_self_check(Engine& engine, ThreadPool& pool);
 
 // The case itself, for tests: its step, and its weights and batch written into a program compiled from that.

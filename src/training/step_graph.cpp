@@ -8,8 +8,8 @@
 namespace cnnbench {
 namespace {
 
-void add_update(Graph& graph, const StepGraph::Training& training, Optimizer optimizer, const Variable& variable,
-                Value gradient) {
+void add_update(Graph& graph, const StepGraph::Training& training, Optimizer optimizer,
+                const Variable& variable, Value gradient) {
   if (!variable.decays) {
     optimizer.weight_decay = 0;
   }
@@ -41,7 +41,8 @@ StepGraph::Training add_training(Graph& graph, Value logits, const StepConfig& c
   const Value base_loss = graph.add(SoftmaxCrossEntropy{}, {logits, training.labels});
   training.loss = base_loss;
   if (config.loss_includes_decay && config.optimizer.weight_decay != 0) {
-    training.loss = graph.add(Add{}, {base_loss, graph.add(L2Penalty{config.optimizer.weight_decay}, decaying)});
+    training.loss =
+        graph.add(Add{}, {base_loss, graph.add(L2Penalty{config.optimizer.weight_decay}, decaying)});
   }
   graph.add_output(training.loss);
 

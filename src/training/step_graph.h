@@ -14,7 +14,7 @@ struct StepConfig {
   int64_t batch_size = 0;
   int64_t classes = 0;
   DataFormat data_format = DataFormat::kNchw;
-  bool forward_only = false;       // no loss and no update; batch norm uses its moving statistics
+  bool forward_only = false;        // no loss and no update; batch norm uses its moving statistics
   bool loss_includes_decay = true;  // whether the reported loss has the L2 term; gradients always do
   Optimizer optimizer;
 };

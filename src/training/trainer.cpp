@@ -27,9 +27,13 @@ void Trainer::initialize_weights(uint64_t seed, ThreadPool& pool) {
   initialize_variables(step_.graph, *program_, seed, pool);
 }
 
-void Trainer::load_weights(const std::filesystem::path& file) { load_variables(step_.graph, *program_, file); }
+void Trainer::load_weights(const std::filesystem::path& file) {
+  load_variables(step_.graph, *program_, file);
+}
 
-void Trainer::save_weights(const std::filesystem::path& file) { save_variables(step_.graph, *program_, file); }
+void Trainer::save_weights(const std::filesystem::path& file) {
+  save_variables(step_.graph, *program_, file);
+}
 
 StepResult Trainer::step(const Batch& batch) {
   if (batch.images_changed || !has_images_) {

@@ -2,13 +2,13 @@
 
 #include <algorithm>
 #include <array>
-#include <format>
 #include <set>
 #include <string>
 #include <string_view>
 #include <vector>
 
 #include "base/error.h"
+#include "base/format.h"
 #include "base/random.h"
 #include "formats/safetensors.h"
 
@@ -16,7 +16,8 @@ namespace cnnbench {
 namespace {
 
 // Of all the optimizers of tf_cnn_benchmarks, whose weights people bring along.
-constexpr std::array<std::string_view, 5> kAnySlotName = {"Momentum", "RMSProp", "RMSProp_1", "Adam", "Adam_1"};
+constexpr std::array<std::string_view, 5> kAnySlotName = {"Momentum", "RMSProp", "RMSProp_1", "Adam",
+                                                          "Adam_1"};
 
 void write_initial_value(const Graph& graph, Program& program, const Variable& variable, uint64_t seed,
                          ThreadPool& pool) {
@@ -42,15 +43,16 @@ void refuse_unknown_tensors(const Graph& graph, const SafetensorsReader& reader,
     known.insert(variable.name);
     if (variable.role == Variable::Role::kTrainable) {
       for (const std::string_view slot : kAnySlotName) {
-        known.insert(std::format("{}/{}", variable.name, slot));
+        known.insert(formatted("{}/{}", variable.name, slot));
       }
     }
   }
   for (const std::string& name : reader.names()) {
     if (!known.contains(name)) {
-      throw RunError(std::format(
-          "'{}' holds the tensor '{}', which this model does not have. Check --model; its names look like '{}'.",
-          file.string(), name, graph.variables().front().name));
+      throw RunError(
+          formatted("'{}' holds the tensor '{}', which this model does not have. Check --model; its names "
+                    "look like '{}'.",
+                    file.string(), name, graph.variables().front().name));
     }
   }
 }

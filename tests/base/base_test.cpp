@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <atomic>
 #include <cmath>
+#include <iostream>
 #include <vector>
 
 #include "base/error.h"
@@ -46,6 +47,15 @@ TEST(ThreadPool, PassesOnAnExceptionAndKeepsWorking) {
   pool.run_ranges(103, 10, [&](Range part) { covered += part.size(); });
   EXPECT_EQ(covered, 103);
 }
+
+#if defined(__x86_64__)
+TEST(ThreadPool, FlushesDenormalsOnlyInsideTasks) {
+  const volatile float small = 1e-30F;
+  ThreadPool(2).run(
+      100, [&](int64_t /*task*/, int /*thread*/) { EXPECT_EQ(std::fpclassify(small * 1e-10F), FP_ZERO); });
+  EXPECT_EQ(std::fpclassify(small * 1e-10F), FP_SUBNORMAL);
+}
+#endif
 
 TEST(Random, IsSplitMix64) { EXPECT_EQ(Random(0).bits(), 0xE220A8397B1DCDAF); }
 
@@ -100,6 +110,14 @@ TEST(AtomicFile, WritesThroughALink) {
   std::filesystem::create_symlink(target, folder.path() / "link");
   write_file(folder.path() / "link", "new");
   EXPECT_EQ(read_file_if_present(target), "new");
+}
+
+TEST(AtomicFile, JoinsARedirectedConsoleInsteadOfReplacingIt) {
+  testing::internal::CaptureStdout();
+  std::cout << "before " << std::flush;
+  write_file("/dev/stdout", "file");
+  std::cout << " after" << std::flush;
+  EXPECT_EQ(testing::internal::GetCapturedStdout(), "before file after");
 }
 
 TEST(AtomicFile, NamesThePathAndTheRemedy) {

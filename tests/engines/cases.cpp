@@ -14,7 +14,8 @@ Value variable(Graph& graph, const std::string& name, const Shape& shape, float 
   return graph.add_variable({.name = name, .initializer = {.mean = mean}}, shape);
 }
 
-Case simple(const std::string& name, const Op& op, const std::vector<Shape>& shapes, bool differentiable = true) {
+Case simple(const std::string& name, const Op& op, const std::vector<Shape>& shapes,
+            bool differentiable = true) {
   return {.name = name,
           .build =
               [=](Graph& graph) {
@@ -45,7 +46,8 @@ Case max_pool(const std::string& name, const Shape& x, const PoolOptions& option
   return simple(name, MaxPool{make_window(x, options.kernel, options.stride, options.padding)}, {x});
 }
 
-Case layers(const std::string& name, const Shape& x, bool training, const std::function<Value(Builder&, Value)>& build) {
+Case layers(const std::string& name, const Shape& x, bool training,
+            const std::function<Value(Builder&, Value)>& build) {
   return {.name = name,
           .build =
               [=](Graph& graph) {
@@ -61,7 +63,8 @@ Case update(const std::string& name, const Optimizer& optimizer) {
               [=](Graph& graph) {
                 const Shape shape{70, 501};
                 const Value gradient = graph.add(Relu{}, {input(graph, shape)});
-                std::vector<Value> inputs = {variable(graph, "w", shape), gradient, variable(graph, "rate", {}, 1),
+                std::vector<Value> inputs = {variable(graph, "w", shape), gradient,
+                                             variable(graph, "rate", {}, 1),
                                              variable(graph, "loss_scale", {}, 3)};
                 for (const std::string& slot : slot_names(optimizer.kind)) {
                   inputs.push_back(variable(graph, slot, shape));
@@ -114,21 +117,27 @@ std::vector<Case> op_cases() {
       max_pool("max_pool_same", {2, 6, 7, 19}, {.kernel = 3, .stride = 2, .padding = Padding::kSame}),
       max_pool("max_pool_valid", {2, 7, 6, 3}, {.kernel = 2, .stride = 2}),
       max_pool("max_pool_overlapping", {1, 5, 4, 16}, {.kernel = 3, .stride = 1, .padding = Padding::kSame}),
-      convolution("conv_stem", {2, 13, 12, 3}, {.channels = 20, .kernel = 7, .stride = 2, .padding = Padding::kFixed}),
+      convolution("conv_stem", {2, 13, 12, 3},
+                  {.channels = 20, .kernel = 7, .stride = 2, .padding = Padding::kFixed}),
       convolution("conv_narrow", {2, 6, 5, 3}, {.channels = 5, .kernel = 2}),
       convolution("conv_1x1", {2, 5, 3, 19}, {.channels = 70}),
       convolution("conv_1x1_strided", {2, 6, 5, 17}, {.channels = 33, .stride = 2}),
-      convolution("conv_1x1_many_blocks", {3, 11, 12, 300}, {.channels = 290}),
+      convolution("conv_1x1_many_blocks", {3, 14, 13, 540}, {.channels = 530}),
       convolution("conv_3x3", {2, 7, 8, 17}, {.channels = 19, .kernel = 3}),
-      convolution("conv_3x3_valid", {1, 9, 10, 16}, {.channels = 16, .kernel = 3, .padding = Padding::kValid}),
+      convolution("conv_3x3_valid", {1, 9, 10, 16},
+                  {.channels = 16, .kernel = 3, .padding = Padding::kValid}),
       convolution("conv_3x3_strided", {2, 8, 7, 16}, {.channels = 18, .kernel = 3, .stride = 2}),
       convolution("conv_3x3_many_chunks", {3, 31, 30, 40}, {.channels = 70, .kernel = 3}),
-      layers("moving_statistics", {4, 6}, true, [](Builder& b, Value x) { return b.batch_norm(x, {.decay = 0.5F}); }),
-      layers("normalize", {2, 3, 3, 19}, false, [](Builder& b, Value x) { return b.batch_norm(x, {.gamma = true}); }),
+      convolution("conv_3x3_chunks_for_each_thread", {9, 31, 30, 33}, {.channels = 37, .kernel = 3}),
+      layers("moving_statistics", {4, 6}, true,
+             [](Builder& b, Value x) { return b.batch_norm(x, {.decay = 0.5F}); }),
+      layers("normalize", {2, 3, 3, 19}, false,
+             [](Builder& b, Value x) { return b.batch_norm(x, {.gamma = true}); }),
       layers("residual_training", {1, 4, 4, 19}, true, residual),
       layers("residual_inference", {2, 7, 7, 19}, false, residual),
       update("sgd", {}),
-      update("momentum", {.kind = OptimizerKind::kMomentum, .momentum = 0.6F, .weight_decay = 0.1F, .clip = 0.2F}),
+      update("momentum",
+             {.kind = OptimizerKind::kMomentum, .momentum = 0.6F, .weight_decay = 0.1F, .clip = 0.2F}),
   };
 }
 

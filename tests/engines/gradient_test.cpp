@@ -1,4 +1,5 @@
-// The gradient rules and the reference engine against calculus, and that engine against values worked by hand.
+// The gradient rules and the reference engine against calculus, and that engine against values worked by
+// hand.
 
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
@@ -22,7 +23,8 @@ class Reference : public testing::Test {
   std::unique_ptr<Engine> new_engine() { return make_engine({.kind = EngineKind::kReference}, pool_); }
 
   // Runs one op on variables, and returns its first output or, if it has none, its first input.
-  Floats evaluate(const Op& op, const std::vector<std::pair<Shape, Floats>>& operands, size_t shown_input = 0) {
+  Floats evaluate(const Op& op, const std::vector<std::pair<Shape, Floats>>& operands,
+                  size_t shown_input = 0) {
     Graph graph;
     std::vector<Value> inputs;
     inputs.reserve(operands.size());
@@ -101,7 +103,8 @@ void expect_all_met(const std::set<std::string_view>& met, const std::set<std::s
   const auto expect_met = [&]<typename Kind>(const Kind* /*kind*/) {
     EXPECT_TRUE(met.contains(Kind::kName)) << Kind::kName << " has no case";
     if constexpr (requires(Kind kind, Backward& backward) { kind.gradient(backward); }) {
-      EXPECT_TRUE(differentiated.contains(Kind::kName)) << Kind::kName << " has no case for finite differences";
+      EXPECT_TRUE(differentiated.contains(Kind::kName))
+          << Kind::kName << " has no case for finite differences";
     }
   };
   (expect_met(static_cast<const Kinds*>(nullptr)), ...);
@@ -131,7 +134,8 @@ TEST_F(Reference, ConvolutionPadsAfterFirst) {
 
 TEST_F(Reference, MaxPoolIgnoresPadding) {
   const Shape x{1, 1, 3, 1};
-  EXPECT_THAT(evaluate(MaxPool{make_window(x, 2, 2, Padding::kSame)}, {{x, {-3, -2, -5}}}), ElementsAre(-2, -5));
+  EXPECT_THAT(evaluate(MaxPool{make_window(x, 2, 2, Padding::kSame)}, {{x, {-3, -2, -5}}}),
+              ElementsAre(-2, -5));
 }
 
 TEST_F(Reference, FlattenFollowsTheDataFormat) {
@@ -147,10 +151,12 @@ TEST_F(Reference, BatchNormUsesTheBiasedVarianceAndMovesTowardsTheUnbiased) {
 }
 
 TEST_F(Reference, MomentumIsNesterovsAfterUnscalingDecayAndClipping) {
-  const Optimizer optimizer{.kind = OptimizerKind::kMomentum, .momentum = 0.5F, .weight_decay = 0.25F, .clip = 3};
+  const Optimizer optimizer{
+      .kind = OptimizerKind::kMomentum, .momentum = 0.5F, .weight_decay = 0.25F, .clip = 3};
   // The gradients become 2 and 3 (clipped from 11), and the velocities 3 and 4.
-  EXPECT_THAT(evaluate(Update{optimizer}, {{{2}, {4, 4}}, {{2}, {2, 20}}, {{}, {0.1F}}, {{}, {2}}, {{2}, {2, 2}}}),
-              ElementsAre(FloatNear(3.65F, 1e-6F), FloatNear(3.5F, 1e-6F)));
+  EXPECT_THAT(
+      evaluate(Update{optimizer}, {{{2}, {4, 4}}, {{2}, {2, 20}}, {{}, {0.1F}}, {{}, {2}}, {{2}, {2, 2}}}),
+      ElementsAre(FloatNear(3.65F, 1e-6F), FloatNear(3.5F, 1e-6F)));
 }
 
 }  // namespace

@@ -4,11 +4,11 @@
 
 #include <algorithm>
 #include <filesystem>
-#include <format>
 #include <string>
 #include <vector>
 
 #include "base/files.h"
+#include "base/format.h"
 #include "formats/damage.h"
 #include "formats/record_bytes.h"
 #include "support/temporary_folder.h"
@@ -28,8 +28,7 @@ std::string file_bytes(const std::string& header, const std::string& data) {
 
 std::string one_tensor(std::string_view dtype, std::string_view shape, std::string_view offsets) {
   return file_bytes(
-      std::format(R"({{"w":{{"dtype":{},"shape":{},"data_offsets":{}}}}})", dtype, shape, offsets),
-      "12345678");
+      formatted(R"({{"w":{{"dtype":{},"shape":{},"data_offsets":{}}}}})", dtype, shape, offsets), "12345678");
 }
 
 class Safetensors : public testing::Test {
@@ -113,7 +112,7 @@ TEST_F(Safetensors, RandomTensorsSurvive) {
       std::vector<int64_t> sizes(random.below(4));
       std::ranges::generate(sizes, [&] { return random.below(4); });
       tensors.push_back(
-          {.name = std::format("layer{}/\"é\"", count),
+          {.name = formatted("layer{}/\"é\"", count),
            .type = {.shape = Shape(sizes), .element = static_cast<ElementType>(random.below(3))}});
       data.push_back(random_bytes(random, tensors.back().type.bytes()));
     }

@@ -27,8 +27,9 @@ TEST(Graph, AShapeErrorNamesTheOpAndBothShapes) {
   Graph graph;
   const Value a = graph.add_input({Shape{2, 3}});
   const Value b = graph.add_input({Shape{4, 5}});
-  EXPECT_THAT([&] { graph.add(MatMul{}, {a, b}); },
-              ThrowsMessage<GraphError>(AllOf(HasSubstr("matmul"), HasSubstr("[3, 5]"), HasSubstr("[4, 5]"))));
+  EXPECT_THAT(
+      [&] { graph.add(MatMul{}, {a, b}); },
+      ThrowsMessage<GraphError>(AllOf(HasSubstr("matmul"), HasSubstr("[3, 5]"), HasSubstr("[4, 5]"))));
 }
 
 TEST(Graph, RefusesTwoVariablesOfOneName) {
@@ -65,8 +66,9 @@ TEST(Autodiff, RefusesWhatItCannotDifferentiate) {
   };
   EXPECT_THAT([&] { gradient_of([](Graph& g, Value x, Value /*c*/) { return g.add(SumRows{}, {x}); }); },
               ThrowsMessage<GraphError>(HasSubstr("sum_rows has no gradient")));
-  EXPECT_THAT([&] { gradient_of([](Graph& g, Value x, Value c) { return g.add_node(BatchNorm{}, {x, c, c})[1]; }); },
-              ThrowsMessage<GraphError>(HasSubstr("first output")));
+  EXPECT_THAT(
+      [&] { gradient_of([](Graph& g, Value x, Value c) { return g.add_node(BatchNorm{}, {x, c, c})[1]; }); },
+      ThrowsMessage<GraphError>(HasSubstr("first output")));
   EXPECT_THAT([&] { gradient_of([](Graph& g, Value /*x*/, Value c) { return g.add(Relu{}, {c}); }); },
               ThrowsMessage<GraphError>(HasSubstr("does not depend")));
 }

@@ -60,7 +60,9 @@ TEST(PlanMemory, EveryReadFindsItsValueIntact) {
     }
     const MemoryPlan plan = plan_memory(graph, needs, Reuse::kAfterLastRead);
     std::vector<Value> holders(plan.bytes / kTensorAlignment);
-    const auto holder = [&](Value value) -> Value& { return holders.at(*plan.values[value.id] / kTensorAlignment); };
+    const auto holder = [&](Value value) -> Value& {
+      return holders.at(*plan.values[value.id] / kTensorAlignment);
+    };
     for (const Value input : graph.inputs()) {
       holder(input) = input;
     }

@@ -38,7 +38,8 @@ Graph residual_block(bool training) {
   graph.add_output(y);
   if (training) {
     const Value second_kernel = graph.variables()[5].value;
-    for (const Value gradient : differentiate(graph, y, graph.add_input(graph.type(y)), std::vector{x, second_kernel})) {
+    for (const Value gradient :
+         differentiate(graph, y, graph.add_input(graph.type(y)), std::vector{x, second_kernel})) {
       graph.add_output(gradient);
     }
   }
@@ -51,9 +52,10 @@ TEST(Passes, LeaveNoReluOrAddOnItsOwnInTraining) {
   fuse_relu(graph, anything);
   fuse_relu_gradient(graph);
   recompute_norms(graph);
-  EXPECT_THAT(listing(graph), ElementsAre("conv", "batch_norm+relu", "conv", "batch_norm+add+relu",
-                                          "batch_norm_gradient", "normalize+relu", "conv_kernel_gradient",
-                                          "conv_input_gradient", "batch_norm_gradient", "conv_input_gradient+add"));
+  EXPECT_THAT(listing(graph),
+              ElementsAre("conv", "batch_norm+relu", "conv", "batch_norm+add+relu", "batch_norm_gradient",
+                          "normalize+relu", "conv_kernel_gradient", "conv_input_gradient",
+                          "batch_norm_gradient", "conv_input_gradient+add"));
 }
 
 TEST(Passes, LeaveOnlyConvolutionsInInference) {

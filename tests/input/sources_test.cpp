@@ -4,12 +4,12 @@
 #include <algorithm>
 #include <atomic>
 #include <filesystem>
-#include <format>
 #include <latch>
 #include <set>
 #include <string>
 #include <vector>
 
+#include "base/format.h"
 #include "formats/damage.h"
 #include "formats/safetensors.h"
 #include "input/dataset.h"
@@ -122,7 +122,7 @@ TEST_F(Replay, NamesTheTensorThatDoesNotFit) {
               fails_saying("batch'", "'images'", "[2, 1, 1, 3]", "[4, 8, 8, 3]"));
   for (const int32_t label : {-1, 11}) {
     EXPECT_THAT([&] { make_replay_source({.examples = 2, .side = 1, .classes = 11}, write_batch(label)); },
-                fails_saying("batch'", "'labels'", std::format("{} at index 1", label)));
+                fails_saying("batch'", "'labels'", formatted("{} at index 1", label)));
   }
 }
 
@@ -188,7 +188,7 @@ class CountingStream : public RecordStream {
       return std::nullopt;
     }
     ++reads_;
-    return Record{.bytes = std::format("{:08}", position_++)};
+    return Record{.bytes = formatted("{:08}", position_++)};
   }
 
  private:
@@ -312,7 +312,7 @@ TEST_F(ImageNet, FillsABatchFromFewerExamplesScaledToPlusAndMinusOne) {
 
 TEST_F(ImageNet, DamageNamesItsRecord) {
   const std::string sound = imagenet_shard(2);
-  const std::string place = std::format("train-0-of-1', record 3 at byte {}", sound.size());
+  const std::string place = formatted("train-0-of-1', record 3 at byte {}", sound.size());
   const std::vector<std::pair<std::string, std::string>> cases = {
       {"cut", "the file ends inside"},
       {tfrecord("\xFF"), "not a valid protocol buffer"},

@@ -31,11 +31,11 @@ std::map<std::string, Variable> variables_of(const std::string& name) {
 
 // Counted in the graphs of tf_cnn_benchmarks. It has no v1.5 of depth 101 or 152; a stride changes no weight.
 TEST(Models, HaveTheParametersOfTfCnnBenchmarks) {
-  const std::map<std::string, int64_t> counts = {
-      {"trivial", 4263877},         {"resnet50", 25559081},       {"resnet50_v1.5", 25559081},
-      {"resnet50_v2", 25536361},    {"resnet101", 44551209},      {"resnet101_v1.5", 44551209},
-      {"resnet101_v2", 44511081},   {"resnet152", 60194857},      {"resnet152_v1.5", 60194857},
-      {"resnet152_v2", 60139369}};
+  const std::map<std::string, int64_t> counts = {{"trivial", 4263877},         {"resnet50", 25559081},
+                                                 {"resnet50_v1.5", 25559081},  {"resnet50_v2", 25536361},
+                                                 {"resnet101", 44551209},      {"resnet101_v1.5", 44551209},
+                                                 {"resnet101_v2", 44511081},   {"resnet152", 60194857},
+                                                 {"resnet152_v1.5", 60194857}, {"resnet152_v2", 60139369}};
   for (const auto& [name, expected] : counts) {
     const Graph graph = network(name);
     int64_t parameters = 0;

@@ -61,7 +61,8 @@ TEST(SelfCheck, CatchesASmallFaultInEachPartOfAStep) {
   expect_caught<BatchNorm>("the logits", [](BatchNorm& op) { op.epsilon = NAN; });
   expect_caught<L2Penalty>("the loss", [](L2Penalty& op) { op.weight_decay *= 1.05F; });
   expect_caught<BatchNormGradient>("the change of conv0", [](BatchNormGradient& op) { op.epsilon = 0.01F; });
-  expect_caught<UpdateMovingStatistics>("moving_variance", [](UpdateMovingStatistics& op) { op.samples = 1; });
+  expect_caught<UpdateMovingStatistics>("moving_variance",
+                                        [](UpdateMovingStatistics& op) { op.samples = 1; });
   expect_caught<Update>("the change of", [](Update& op) { op.optimizer.momentum = 0.89F; });
 }
 
@@ -102,9 +103,10 @@ TEST(SelfCheck, NoReluOrMaxPoolIsCloseToTipping) {
     std::vector<float> values(shape.elements());
     program->read(node.inputs[0], std::as_writable_bytes(std::span(values)));
     const auto* max_pool = std::get_if<MaxPool>(&node.op);
-    const float margin = max_pool != nullptr
-                             ? closest_contest(max_pool->window, shape, values)
-                             : std::abs(std::ranges::min(values, {}, [](float value) { return std::abs(value); }));
+    const float margin =
+        max_pool != nullptr
+            ? closest_contest(max_pool->window, shape, values)
+            : std::abs(std::ranges::min(values, {}, [](float value) { return std::abs(value); }));
     EXPECT_GT(margin, 1e-4);  // rounding moves these values by about 1e-5 at most
   }
 }

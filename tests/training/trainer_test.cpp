@@ -31,7 +31,8 @@ constexpr StepConfig kMomentum{
 
 // A trainer with an engine of its own, and one batch.
 struct Rig {
-  explicit Rig(const Model& model, const StepConfig& config, RateSchedule rate = constant_rate(0.01), int threads = 2)
+  explicit Rig(const Model& model, const StepConfig& config, RateSchedule rate = constant_rate(0.01),
+               int threads = 2)
       : pool(threads),
         engine(make_engine({}, pool)),
         trainer(*engine, build_step_graph(model, config), std::move(rate)),
@@ -65,7 +66,8 @@ TEST(Trainer, LearnsOneBatchByHeart) {
 }
 
 TEST(Trainer, TakesTheRateOfTheStepAndReportsTheLossBeforeTheUpdate) {
-  Rig rig(small_model(), {.batch_size = 4, .classes = 5}, piecewise_rate(0, {{.first_step = 1, .rate = 0.01}}));
+  Rig rig(small_model(), {.batch_size = 4, .classes = 5},
+          piecewise_rate(0, {{.first_step = 1, .rate = 0.01}}));
   const float first = rig.step().loss;
   EXPECT_EQ(rig.step().loss, first);
   EXPECT_LT(rig.step().loss, first);

@@ -23,7 +23,8 @@ struct Statistics {
 
 // The forward pass, its recomputation and the gradient's ReLU mask all come through here, and so agree to the
 // last bit on which outputs are positive.
-void compute_factors(const Statistics& statistics, float epsilon, int64_t channels, float* scale, float* shift) {
+void compute_factors(const Statistics& statistics, float epsilon, int64_t channels, float* scale,
+                     float* shift) {
   for (int64_t c = 0; c < channels; ++c) {
     scale[c] = statistics.gamma[c] / std::sqrt(statistics.variance[c] + epsilon);
     shift[c] = static_cast<float>(statistics.beta[c] - double{statistics.mean[c]} * scale[c]);
@@ -38,8 +39,9 @@ void normalize(const Statistics& statistics, float epsilon, simd::Extent extent,
   float* scale = o.scratch_as();
   float* shift = scale + vector_floats(extent);
   compute_factors(statistics, epsilon, extent.channels, scale, shift);
-  run_epilogue(pool, o.in(0), {.scale = scale, .shift = shift, .addend = o.epilogue.addend, .relu = o.epilogue.relu},
-               extent, o.out(0));
+  run_epilogue(pool, o.in(0),
+               {.scale = scale, .shift = shift, .addend = o.epilogue.addend, .relu = o.epilogue.relu}, extent,
+               o.out(0));
 }
 
 void measure_batch(const ChannelSums& sums, simd::Extent extent, const Operands& o) {
@@ -133,7 +135,8 @@ Kernel make_kernel(const BatchNormGradient& op, const Context& context) {
   const Node& node = context.node;
   // The masked dy is written in the first pass, so it may replace only what the second does not read.
   std::vector<Overwrite> overwrites = elementwise_overwrites(node, {1});
-  overwrites.push_back({.output = node.outputs[op.mask == ReluMask::kGiven ? 3 : 0], .input = node.inputs[0]});
+  overwrites.push_back(
+      {.output = node.outputs[op.mask == ReluMask::kGiven ? 3 : 0], .input = node.inputs[0]});
   return {.run = [op, extent, sums,
                   &pool = context.pool](const Operands& o) { differentiate_norm(op, sums, extent, o, pool); },
           .scratch_bytes = float_bytes(4 * vector_floats(extent) + sums.scratch_floats()),

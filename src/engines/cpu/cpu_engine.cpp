@@ -1,9 +1,9 @@
 #include "engines/cpu/cpu_engine.h"
 
 #include <array>
-#include <format>
 #include <variant>
 
+#include "base/format.h"
 #include "engines/cpu/kernels.h"
 #include "engines/cpu/onednn.h"
 #include "engines/cpu/simd/gemm.h"
@@ -23,7 +23,8 @@ constexpr std::array<Rewrite, 6> kRewrites = {{
     {"fuse_bias", fuse_bias},
     {"fuse_add", fuse_add},
     {"fuse_relu", fuse_relu},
-    {"fuse_relu_gradient", [](Graph& graph, const EpilogueSupport& /*supports*/) { fuse_relu_gradient(graph); }},
+    {"fuse_relu_gradient",
+     [](Graph& graph, const EpilogueSupport& /*supports*/) { fuse_relu_gradient(graph); }},
     {"recompute", [](Graph& graph, const EpilogueSupport& /*supports*/) { recompute_norms(graph); }},
 }};
 
@@ -57,7 +58,7 @@ class CpuEngine final : public HostEngine {
   std::string description() const override {
     // Highway calls AVX-512 by a name of its own.
     const std::string instructions = simd::instruction_set();
-    return std::format("cpu ({}, {})", OneDnn::version(), instructions == "AVX3" ? "AVX-512" : instructions);
+    return formatted("cpu ({}, {})", OneDnn::version(), instructions == "AVX3" ? "AVX-512" : instructions);
   }
 
   std::vector<std::string> passes() const override {

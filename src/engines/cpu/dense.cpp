@@ -8,7 +8,8 @@ namespace cnnbench::cpu {
 namespace {
 
 dnnl::memory::desc matrix_layout(int64_t rows, int64_t columns, bool transposed) {
-  return float_layout({rows, columns}, transposed ? dnnl::memory::format_tag::ba : dnnl::memory::format_tag::ab);
+  return float_layout({rows, columns},
+                      transposed ? dnnl::memory::format_tag::ba : dnnl::memory::format_tag::ab);
 }
 
 enum class Towards : uint8_t { kFlat, kImages };
@@ -39,9 +40,9 @@ Kernel make_kernel(const MatMul& op, const Context& context) {
   const dnnl::memory::desc a = matrix_layout(rows, depth, op.transpose_a);
   const dnnl::memory::desc b = matrix_layout(depth, columns, op.transpose_b);
   const dnnl::memory::desc c = matrix_layout(rows, columns, false);
-  const OneDnnCall multiply(context.onednn,
-                            dnnl::matmul::primitive_desc(context.onednn->engine(), a, b, c, OneDnn::attributes()),
-                            {{DNNL_ARG_SRC, a}, {DNNL_ARG_WEIGHTS, b}, {DNNL_ARG_DST, c}});
+  const OneDnnCall multiply(
+      context.onednn, dnnl::matmul::primitive_desc(context.onednn->engine(), a, b, c, OneDnn::attributes()),
+      {{DNNL_ARG_SRC, a}, {DNNL_ARG_WEIGHTS, b}, {DNNL_ARG_DST, c}});
   return {.run = [multiply](const Operands& o) { multiply.run({o.in(0), o.in(1), o.out(0)}, o.scratch); },
           .scratch_bytes = multiply.scratch_bytes()};
 }

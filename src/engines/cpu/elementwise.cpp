@@ -8,7 +8,8 @@ namespace {
 
 // An op that is nothing but an epilogue on its first input. `epilogue_of` makes that from the operands.
 template <typename EpilogueOf>
-Kernel epilogue_kernel(const Context& context, std::initializer_list<size_t> overwritable, EpilogueOf epilogue_of) {
+Kernel epilogue_kernel(const Context& context, std::initializer_list<size_t> overwritable,
+                       EpilogueOf epilogue_of) {
   return {.run = [epilogue_of, extent = extent_of(context.input_shape(0)), &pool = context.pool](
                      const Operands& o) { run_epilogue(pool, o.in(0), epilogue_of(o), extent, o.out(0)); },
           .overwrites = elementwise_overwrites(context.node, overwritable)};
@@ -17,13 +18,15 @@ Kernel epilogue_kernel(const Context& context, std::initializer_list<size_t> ove
 }  // namespace
 
 Kernel make_kernel(const Add& /*op*/, const Context& context) {
-  return epilogue_kernel(context, {0, 1},
-                         [](const Operands& o) { return EpilogueData{.addend = o.in(1), .relu = o.epilogue.relu}; });
+  return epilogue_kernel(context, {0, 1}, [](const Operands& o) {
+    return EpilogueData{.addend = o.in(1), .relu = o.epilogue.relu};
+  });
 }
 
 Kernel make_kernel(const BiasAdd& /*op*/, const Context& context) {
-  return epilogue_kernel(context, {0},
-                         [](const Operands& o) { return EpilogueData{.shift = o.in(1), .relu = o.epilogue.relu}; });
+  return epilogue_kernel(context, {0}, [](const Operands& o) {
+    return EpilogueData{.shift = o.in(1), .relu = o.epilogue.relu};
+  });
 }
 
 Kernel make_kernel(const Relu& /*op*/, const Context& context) {
@@ -58,7 +61,9 @@ Kernel make_kernel(const SumRows& /*op*/, const Context& context) {
                     [&](int64_t first, simd::Extent band, float* totals, float* squares) {
                       simd::sum_moments(o.in(0) + first, zeros, band, totals, squares);
                     },
-                    [&](int64_t c, double total, double /*squares*/) { o.out(0)[c] = static_cast<float>(total); });
+                    [&](int64_t c, double total, double /*squares*/) {
+                      o.out(0)[c] = static_cast<float>(total);
+                    });
               },
           .scratch_bytes = float_bytes(sums.scratch_floats() + extent.channels)};
 }

@@ -78,16 +78,18 @@ Kernel make_kernel(const L2Penalty& op, const Context& context) {
       pieces.push_back({.input = input, .elements = {first, std::min(first + kFloatsPerTask, elements)}});
     }
   }
-  return {.run =
-              [op, pieces, &pool = context.pool](const Operands& o) {
-                float* sums = o.scratch_as();
-                pool.run(std::ssize(pieces), [&](int64_t task, int /*thread*/) {
-                  const Piece& piece = pieces[task];
-                  sums[task] = simd::sum_squares(o.in(piece.input) + piece.elements.begin, piece.elements.size());
-                });
-                *o.out(0) = static_cast<float>(op.weight_decay * std::accumulate(sums, sums + pieces.size(), 0.0) / 2);
-              },
-          .scratch_bytes = float_bytes(std::ssize(pieces))};
+  return {
+      .run =
+          [op, pieces, &pool = context.pool](const Operands& o) {
+            float* sums = o.scratch_as();
+            pool.run(std::ssize(pieces), [&](int64_t task, int /*thread*/) {
+              const Piece& piece = pieces[task];
+              sums[task] = simd::sum_squares(o.in(piece.input) + piece.elements.begin, piece.elements.size());
+            });
+            *o.out(0) =
+                static_cast<float>(op.weight_decay * std::accumulate(sums, sums + pieces.size(), 0.0) / 2);
+          },
+      .scratch_bytes = float_bytes(std::ssize(pieces))};
 }
 
 }  // namespace cnnbench::cpu

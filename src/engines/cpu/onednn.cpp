@@ -1,7 +1,8 @@
 #include "engines/cpu/onednn.h"
 
-#include <format>
 #include <functional>
+
+#include "base/format.h"
 
 #if DNNL_CPU_THREADING_RUNTIME == DNNL_RUNTIME_THREADPOOL
 #include <oneapi/dnnl/dnnl_threadpool.hpp>
@@ -21,7 +22,9 @@ class OneDnn::PoolAdapter final : public dnnl::threadpool_interop::threadpool_if
 
   explicit PoolAdapter(ThreadPool& pool) : pool_(pool) {}
 
-  dnnl::stream make_stream(const dnnl::engine& engine) { return dnnl::threadpool_interop::make_stream(engine, this); }
+  dnnl::stream make_stream(const dnnl::engine& engine) {
+    return dnnl::threadpool_interop::make_stream(engine, this);
+  }
   static void plan_for(int threads) { dnnl_threadpool_interop_set_max_concurrency(threads); }
 
   int get_num_threads() const override { return pool_.threads(); }
@@ -62,7 +65,7 @@ OneDnn::~OneDnn() = default;
 
 std::string OneDnn::version() {
   const dnnl::version_t& version = *dnnl::version();
-  return std::format("oneDNN {}.{}.{}{}", version.major, version.minor, version.patch, PoolAdapter::kRemark);
+  return formatted("oneDNN {}.{}.{}{}", version.major, version.minor, version.patch, PoolAdapter::kRemark);
 }
 
 const dnnl::engine& OneDnn::engine() const {
@@ -86,7 +89,8 @@ OneDnnCall::OneDnnCall(std::shared_ptr<OneDnn> onednn, const dnnl::primitive_des
     order_.push_back(argument);
     arguments_[argument] = dnnl::memory(layout, onednn_->engine(), DNNL_MEMORY_NONE);
   }
-  arguments_[DNNL_ARG_SCRATCHPAD] = dnnl::memory(description.scratchpad_desc(), onednn_->engine(), DNNL_MEMORY_NONE);
+  arguments_[DNNL_ARG_SCRATCHPAD] =
+      dnnl::memory(description.scratchpad_desc(), onednn_->engine(), DNNL_MEMORY_NONE);
 }
 
 OneDnnCall OneDnnCall::reorder(const std::shared_ptr<OneDnn>& onednn, const dnnl::memory::desc& from,

@@ -22,12 +22,13 @@ class OneDnn {
 
   static std::string version();  // "oneDNN 3.13.4"
 
-  // Call this for each primitive descriptor. It also tells oneDNN how many threads to plan for, a setting that
-  // belongs to the calling thread.
+  // Call this for each primitive descriptor. It also tells oneDNN how many threads to plan for, a setting
+  // that belongs to the calling thread.
   const dnnl::engine& engine() const;
   const dnnl::stream& stream() const { return stream_; }
 
-  // They make a primitive take its scratch memory from us, and keep to true fp32 whatever the environment says.
+  // They make a primitive take its scratch memory from us, and keep to true fp32 whatever the environment
+  // says.
   static dnnl::primitive_attr attributes();
 
  private:

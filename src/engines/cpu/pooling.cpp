@@ -23,7 +23,8 @@ int64_t image_floats(const Shape& images) { return images[1] * images[2] * image
 }  // namespace
 
 Kernel make_kernel(const MaxPool& op, const Context& context) {
-  return {.run = [op, x = context.input_shape(0), y = context.output_shape(0), &pool = context.pool](const Operands& o) {
+  return {.run = [op, x = context.input_shape(0), y = context.output_shape(0),
+                  &pool = context.pool](const Operands& o) {
     for_each_image_row(pool, y, [&](int64_t image, int64_t row) {
       const int64_t output = image * image_floats(y);
       simd::max_pool_row(op.window, x[3], row, o.in(0) + image * image_floats(x), o.out(0) + output,
@@ -33,7 +34,8 @@ Kernel make_kernel(const MaxPool& op, const Context& context) {
 }
 
 Kernel make_kernel(const MaxPoolGradient& op, const Context& context) {
-  return {.run = [op, y = context.input_shape(0), x = context.output_shape(0), &pool = context.pool](const Operands& o) {
+  return {.run = [op, y = context.input_shape(0), x = context.output_shape(0),
+                  &pool = context.pool](const Operands& o) {
     for_each_image_row(pool, x, [&](int64_t image, int64_t row) {
       const int64_t output = image * image_floats(y);
       simd::max_pool_gradient_row(op.window, x[3], row, o.in(0) + output, o.in<uint8_t>(1) + output,
@@ -50,7 +52,8 @@ Kernel make_kernel(const SpatialMean& /*op*/, const Context& context) {
       float* mean = o.out(0) + image * channels;
       std::fill_n(mean, channels, 0);
       for (int64_t pixel = 0; pixel < pixels; ++pixel) {
-        simd::apply_epilogue(o.in(0) + (image * pixels + pixel) * channels, {.addend = mean}, {1, channels}, mean);
+        simd::apply_epilogue(o.in(0) + (image * pixels + pixel) * channels, {.addend = mean}, {1, channels},
+                             mean);
       }
       std::for_each_n(mean, channels, [&](float& sum) { sum /= static_cast<float>(pixels); });
     });

@@ -69,7 +69,8 @@ class ChannelSums {
       const int64_t band = bands_ - 1 - task;
       const Range rows = even_part(extent_.rows, bands_, band);
       float* sums = scratch + 2 * band * step_;
-      sum_band(rows.begin * extent_.channels, simd::Extent{rows.size(), extent_.channels}, sums, sums + step_);
+      sum_band(rows.begin * extent_.channels, simd::Extent{rows.size(), extent_.channels}, sums,
+               sums + step_);
     });
     pool_.run_ranges(extent_.channels, kLineFloats, [&](Range channels) {
       std::array<double, kLineFloats> firsts{};

@@ -2,9 +2,11 @@
 
 #include <algorithm>
 #include <cstring>
-#include <format>
 #include <stdexcept>
 #include <utility>
+
+#include "base/denormals.h"
+#include "base/format.h"
 
 namespace cnnbench {
 namespace {
@@ -45,13 +47,14 @@ HostPlan::HostPlan(Graph optimized, std::vector<Kernel> node_kernels, Reuse reus
   std::vector<NodeMemory> needs;
   for (size_t index = 0; index < kernels.size(); ++index) {
     const Kernel& kernel = kernels[index];
-    const bool once = frozen && kernel.pack &&
-                      std::ranges::count(graph.variables(), graph.nodes()[index].inputs[1], &Variable::value) > 0;
+    const bool once =
+        frozen && kernel.pack &&
+        std::ranges::count(graph.variables(), graph.nodes()[index].inputs[1], &Variable::value) > 0;
     packed_once.push_back(once);
-    needs.push_back({.scratch_bytes = round_up(kernel.scratch_bytes, kTensorAlignment) +
-                                      (once ? 0 : kernel.packed_bytes),
-                     .kept_bytes = once ? kernel.packed_bytes : 0,
-                     .overwrites = kernel.overwrites});
+    needs.push_back(
+        {.scratch_bytes = round_up(kernel.scratch_bytes, kTensorAlignment) + (once ? 0 : kernel.packed_bytes),
+         .kept_bytes = once ? kernel.packed_bytes : 0,
+         .overwrites = kernel.overwrites});
   }
   memory = plan_memory(graph, needs, reuse);
 }
@@ -86,9 +89,9 @@ HostProgram::HostProgram(HostPlan plan, VariableStore& variables, ThreadPool& po
               .packed_once = plan.packed_once[index],
               .writes_variables = writes_variables(node.op)};
     call.operands.scratch = arena_.data() + plan.memory.scratch[index];
-    call.operands.packed = call.packed_once
-                               ? arena_.data() + plan.memory.kept[index]
-                               : call.operands.scratch + round_up(call.kernel.scratch_bytes, kTensorAlignment);
+    call.operands.packed =
+        call.packed_once ? arena_.data() + plan.memory.kept[index]
+                         : call.operands.scratch + round_up(call.kernel.scratch_bytes, kTensorAlignment);
     for (const Value output : node.outputs) {
       if (std::ranges::count(gradients, output) > 0) {
         call.finished_gradients.push_back(output);
@@ -104,7 +107,7 @@ const HostProgram::Port& HostProgram::port(Value value, size_t bytes) const {
     throw std::invalid_argument("only inputs, outputs, variables and gradients can be read or written");
   }
   if (found.bytes != bytes) {
-    throw std::invalid_argument(std::format("a tensor of {} bytes met a buffer of {}", found.bytes, bytes));
+    throw std::invalid_argument(formatted("a tensor of {} bytes met a buffer of {}", found.bytes, bytes));
   }
   return found;
 }
@@ -128,6 +131,7 @@ void HostProgram::read(Value value, std::span<std::byte> bytes) {
 }
 
 void HostProgram::run(const Call& call, bool repack) {
+  const FlushDenormals flush;  // for work too small to go through the pool
   if (call.kernel.pack && (repack || !call.packed_once)) {
     call.kernel.pack(call.operands);
   }

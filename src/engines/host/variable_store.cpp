@@ -1,8 +1,7 @@
 #include "engines/host/variable_store.h"
 
-#include <format>
-
 #include "base/arithmetic.h"
+#include "base/format.h"
 #include "graph/graph_error.h"
 #include "graph/memory_planner.h"
 
@@ -16,8 +15,8 @@ int64_t VariableStore::bytes_to_add(const Graph& graph) const {
     if (known == entries_.end()) {
       bytes += round_up(type.bytes(), kTensorAlignment);
     } else if (known->second.type != type) {
-      throw GraphError(std::format("variable '{}' is {} in one program and {} in another", variable.name,
-                                   known->second.type.to_string(), type.to_string()));
+      throw GraphError(formatted("variable '{}' is {} in one program and {} in another", variable.name,
+                                 known->second.type.to_string(), type.to_string()));
     }
   }
   return bytes;

@@ -55,7 +55,8 @@ void run(const BatchNorm& op, const Call& call) {
     call.out(1)[c] = static_cast<float>(mean);
     call.out(2)[c] = static_cast<float>(variance);
     const double deviation = std::sqrt(variance + op.epsilon);
-    normalize_channel(call, c, {.gamma = call.in(1)[c], .beta = call.in(2)[c], .mean = mean, .deviation = deviation});
+    normalize_channel(call, c,
+                      {.gamma = call.in(1)[c], .beta = call.in(2)[c], .mean = mean, .deviation = deviation});
   }
 }
 
@@ -81,12 +82,13 @@ void run(const BatchNormGradient& op, const Call& call) {
   for (int64_t c = 0; c < shape.channels(); ++c) {
     const Norm norm = norm_of(call, 2, c, op.epsilon);
     const auto dy = [&](int64_t i) {
-      const bool passes = op.mask == ReluMask::kNone ||
-                          (op.mask == ReluMask::kGiven ? call.in(6)[i] : norm.output(x[i])) > 0;
+      const bool passes =
+          op.mask == ReluMask::kNone || (op.mask == ReluMask::kGiven ? call.in(6)[i] : norm.output(x[i])) > 0;
       return passes ? call.in(0)[i] : 0;
     };
     const double mean_dy = channel_mean(shape, c, dy);
-    const double correlation = channel_mean(shape, c, [&](int64_t i) { return dy(i) * norm.standardized(x[i]); });
+    const double correlation =
+        channel_mean(shape, c, [&](int64_t i) { return dy(i) * norm.standardized(x[i]); });
     call.out(1)[c] = static_cast<float>(correlation * rows);
     call.out(2)[c] = static_cast<float>(mean_dy * rows);
     for_each_in_channel(shape, c, [&](int64_t i) {

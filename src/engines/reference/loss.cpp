@@ -42,7 +42,8 @@ void run(const SoftmaxCrossEntropyGradient& /*op*/, const Call& call) {
     const double normalizer = log_sum_exp(logits);
     for (int64_t c = 0; c < classes; ++c) {
       const double truth = c == call.in<int32_t>(1)[example] ? 1 : 0;
-      call.out(0)[example * classes + c] = static_cast<float>(weight * (std::exp(logits[c] - normalizer) - truth));
+      call.out(0)[example * classes + c] =
+          static_cast<float>(weight * (std::exp(logits[c] - normalizer) - truth));
     }
   }
 }

@@ -7,7 +7,8 @@
 
 namespace cnnbench {
 
-// (x, gamma, beta) -> (y, mean, variance): normalizes each channel by the batch's own mean and biased variance
+// (x, gamma, beta) -> (y, mean, variance): normalizes each channel by the batch's own mean and biased
+// variance
 struct BatchNorm {
   static constexpr std::string_view kName = "batch_norm";
   float epsilon = 0;

@@ -1,7 +1,6 @@
 #include "graph/ops/pooling.h"
 
-#include <format>
-
+#include "base/format.h"
 #include "graph/autodiff.h"
 #include "graph/graph_error.h"
 
@@ -10,7 +9,7 @@ namespace cnnbench {
 Types MaxPool::infer(const Types& inputs) const {
   constexpr int64_t kMostCells = 256;  // a winner is one byte
   if (window.cells() > kMostCells) {
-    throw GraphError(std::format("a window may have {} cells, got {}", kMostCells, window.cells()));
+    throw GraphError(formatted("a window may have {} cells, got {}", kMostCells, window.cells()));
   }
   const Shape& x = expect_rank(inputs, 0, 4);
   expect_types(inputs, {{window.input_shape(x[0], x[3])}});

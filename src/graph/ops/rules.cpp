@@ -1,8 +1,8 @@
 #include "graph/ops/rules.h"
 
-#include <format>
 #include <string>
 
+#include "base/format.h"
 #include "base/text.h"
 #include "graph/graph_error.h"
 
@@ -21,26 +21,26 @@ std::string describe(const Types& types) {
 
 void expect_types(const Types& inputs, const Types& expected) {
   if (inputs != expected) {
-    throw GraphError(std::format("needs {}, got {}", describe(expected), describe(inputs)));
+    throw GraphError(formatted("needs {}, got {}", describe(expected), describe(inputs)));
   }
 }
 
 void expect_count(const Types& inputs, size_t count) {
   if (inputs.size() != count) {
-    throw GraphError(std::format("needs {} inputs, got {}", count, describe(inputs)));
+    throw GraphError(formatted("needs {} inputs, got {}", count, describe(inputs)));
   }
 }
 
 const Shape& expect_rank(const Types& inputs, size_t index, int rank) {
   if (index >= inputs.size() || inputs[index].shape.rank() != rank) {
-    throw GraphError(std::format("input {} needs rank {}, got {}", index, rank, describe(inputs)));
+    throw GraphError(formatted("input {} needs rank {}, got {}", index, rank, describe(inputs)));
   }
   return inputs[index].shape;
 }
 
 const Shape& expect_channels(const Types& inputs, size_t index) {
   if (index >= inputs.size() || inputs[index].shape.rank() == 0) {
-    throw GraphError(std::format("input {} needs a channel axis, got {}", index, describe(inputs)));
+    throw GraphError(formatted("input {} needs a channel axis, got {}", index, describe(inputs)));
   }
   return inputs[index].shape;
 }

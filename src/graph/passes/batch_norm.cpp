@@ -83,7 +83,8 @@ void recompute_norms(Graph& graph) {
       if (!recomputed.contains(input)) {
         Node again = graph.make_node(
             Normalize{std::get<BatchNorm>(norm.op).epsilon},
-            {norm.inputs[0], norm.inputs[1], norm.inputs[2], norm.outputs[1], norm.outputs[2]}, Phase::kBackward);
+            {norm.inputs[0], norm.inputs[1], norm.inputs[2], norm.outputs[1], norm.outputs[2]},
+            Phase::kBackward);
         again.epilogue = norm.epilogue;
         recomputed[input] = again.outputs[0];
         graph.mutable_nodes().push_back(std::move(again));

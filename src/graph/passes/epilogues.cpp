@@ -18,7 +18,8 @@ struct Tail {
 // The two in turn, if one epilogue can express that.
 std::optional<Epilogue> chain(const Epilogue& first, const Epilogue& second) {
   const bool out_of_order = first.relu || (second.addend && first.addend) ||
-                            (second.shift && (first.shift || first.addend)) || (second.scale && !first.empty());
+                            (second.shift && (first.shift || first.addend)) ||
+                            (second.scale && !first.empty());
   if (out_of_order) {
     return std::nullopt;
   }

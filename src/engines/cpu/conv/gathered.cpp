@@ -8,11 +8,11 @@
 namespace cnnbench::cpu {
 namespace {
 
-// A task adds chunk after chunk of pixels into one block of the result. The block and both chunks share the
-// thread's L2 cache.
-constexpr int64_t kChunkPixels = 128;
-constexpr int64_t kBlockRows = 264;
-constexpr int64_t kBlockColumns = 256;
+// A task adds chunk after chunk of pixels into one block of the result. Smaller blocks would fit a nearer
+// cache, but copy each pixel more often, and measured slower.
+constexpr int64_t kChunkPixels = 256;
+constexpr int64_t kBlockRows = 528;
+constexpr int64_t kBlockColumns = 512;
 
 // dkernel = transpose(patches) * dy, where a patch is all that lies under one window, in the kernel's order.
 class GatheredKernelGradient {
@@ -58,7 +58,8 @@ class GatheredKernelGradient {
     pool_.run_ranges(splits_ > 1 ? size : 0, divide_up(kFloatsPerTask, splits_), [&](Range part) {
       float* sums = operands.out(0) + part.begin;
       for (int64_t split = 1; split < splits_; ++split) {
-        simd::apply_epilogue(sums, {.addend = partials + (split - 1) * size + part.begin}, {1, part.size()}, sums);
+        simd::apply_epilogue(sums, {.addend = partials + (split - 1) * size + part.begin}, {1, part.size()},
+                             sums);
       }
     });
   }
@@ -69,7 +70,7 @@ class GatheredKernelGradient {
     return round_up(divide_up(total, divide_up(total, largest)), unit);
   }
 
-  int64_t buffer_floats() const { return kChunkPixels * (patch_step_ + block_columns_); }
+  int64_t buffer_floats() const { return kChunkPixels * (patch_step_ + width_); }
 
   // Copies the part `rows` of each pixel's patch. Within one row of the window, a patch is contiguous in x.
   void gather(const float* x, Range pixels, Range rows, float* patches) const {
@@ -90,8 +91,9 @@ class GatheredKernelGradient {
       for (int64_t i = std::max(lines.begin, down.begin); i < std::min(lines.end, down.end); ++i) {
         const int64_t begin = std::max(rows.begin, i * line_floats + across.begin * in_channels_);
         const int64_t end = std::min(rows.end, i * line_floats + across.end * in_channels_);
-        const int64_t corner = (image * window_.rows.input + window_.rows.start(row) + i) * window_.columns.input +
-                               window_.columns.start(column);
+        const int64_t corner =
+            (image * window_.rows.input + window_.rows.start(row) + i) * window_.columns.input +
+            window_.columns.start(column);
         if (begin < end) {
           std::copy_n(x + (corner * in_channels_ + begin - i * line_floats), end - begin,
                       patch + (begin - rows.begin));
@@ -107,10 +109,29 @@ class GatheredKernelGradient {
     }
   }
 
+  // Roughly where gather() will read.
+  Upcoming source_of(const float* x, Range pixels, Range rows) const {
+    const auto offset_of = [&](int64_t pixel, int64_t patch_element) {
+      const int64_t line_floats = window_.columns.size * in_channels_;
+      const int64_t corner = window_.corner(std::min(pixel, pixels_ - 1));
+      const int64_t line = corner + patch_element / line_floats * window_.columns.input;
+      return std::max<int64_t>(line * in_channels_ + patch_element % line_floats, 0);
+    };
+    const int64_t first = offset_of(pixels.begin, rows.begin);
+    const int64_t span = offset_of(pixels.end - 1, rows.end - 1) + 1 - first;
+    if (span * 2 < pixels.size() * rows.size() * 3) {
+      return Upcoming::contiguous(x + first, span);
+    }
+    return {.start = x + first,
+            .rows = pixels.size(),
+            .row_floats = rows.size(),
+            .row_step = window_.columns.stride * in_channels_};
+  }
+
   void sum_block(const Operands& operands, Range pixels, Range rows, Range columns, float* buffer,
                  float* result) const {
     float* patches = buffer;
-    float* panels = buffer + kChunkPixels * patch_step_;
+    float* packed = buffer + kChunkPixels * patch_step_;
     const int64_t panel_count = divide_up(columns.size(), width_);
     const int64_t chunks = divide_up(pixels.size(), kChunkPixels);
     for (int64_t index = 0; index < chunks; ++index) {
@@ -118,22 +139,25 @@ class GatheredKernelGradient {
       const Range chunk{pixels.begin + part.begin, pixels.begin + part.end};
       gather(operands.in(0), chunk, rows, patches);
       const simd::Strided dy{.data = operands.in(1), .row_step = columns_};
+      const Upcoming next_x = source_of(operands.in(0), {chunk.end, chunk.end + chunk.size()}, rows);
+      const Upcoming next_dy{.start = dy.from(chunk.end, columns.begin).data,
+                             .rows = chunk.size(),
+                             .row_floats = columns.size(),
+                             .row_step = columns_};
       for (int64_t panel = 0; panel < panel_count; ++panel) {
         const int64_t column = columns.begin + panel * width_;
         const int64_t panel_columns = std::min(width_, columns.end - column);
-        simd::pack_panel(dy.from(chunk.begin, column), chunk.size(), panel_columns, panels);
-        const bool last = panel + 1 == panel_count;
-        const float* next = last ? dy.from(chunk.end, columns.begin).data : dy.from(chunk.begin, column + width_).data;
+        simd::pack_panel(dy.from(chunk.begin, column), chunk.size(), panel_columns, packed);
         multiply_panel({.rows = rows.size(),
                         .depth = chunk.size(),
                         .columns = panel_columns,
                         .a = {.data = patches, .row_step = 1, .column_step = patch_step_},
-                        .b = panels,
+                        .b = packed,
                         .b_step = width_,
                         .c = result + rows.begin * columns_ + column,
                         .c_step = columns_,
                         .accumulate = index > 0,
-                        .upcoming = {.start = next, .rows = chunk.size(), .row_floats = width_, .row_step = columns_}});
+                        .upcoming = {next_x.part(panel, panel_count), next_dy.part(panel, panel_count)}});
       }
     }
   }

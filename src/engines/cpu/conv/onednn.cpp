@@ -13,16 +13,21 @@ constexpr dnnl::algorithm kDirect = dnnl::algorithm::convolution_direct;
 struct Description {
   explicit Description(const ConvGeometry& g)
       : x(float_layout({g.batch, g.in_channels, g.window.rows.input, g.window.columns.input}, Tag::nhwc)),
-        y(float_layout({g.batch, g.out_channels, g.window.rows.output(), g.window.columns.output()}, Tag::nhwc)),
-        hwio(float_layout({g.out_channels, g.in_channels, g.window.rows.size, g.window.columns.size}, Tag::hwio)),
+        y(float_layout({g.batch, g.out_channels, g.window.rows.output(), g.window.columns.output()},
+                       Tag::nhwc)),
+        hwio(float_layout({g.out_channels, g.in_channels, g.window.rows.size, g.window.columns.size},
+                          Tag::hwio)),
         preferred(float_layout(hwio.get_dims(), Tag::any)),
         strides{g.window.rows.stride, g.window.columns.stride},
         before{g.window.rows.pad_before, g.window.columns.pad_before},
         after{g.window.rows.pad_after, g.window.columns.pad_after} {}
 
   dnnl::convolution_forward::primitive_desc forward(const OneDnn& onednn) const {
-    return {onednn.engine(), dnnl::prop_kind::forward_training, kDirect, x, preferred, y, strides, before, after,
-            OneDnn::attributes()};
+    return {onednn.engine(), dnnl::prop_kind::forward_training,
+            kDirect,         x,
+            preferred,       y,
+            strides,         before,
+            after,           OneDnn::attributes()};
   }
 
   dnnl::memory::desc x;
@@ -49,16 +54,17 @@ Kernel with_packed_weights(const OneDnnCall& convolve, const Description& descri
 Kernel onednn_conv(const ConvGeometry& geometry, const std::shared_ptr<OneDnn>& onednn) {
   const Description d(geometry);
   const auto forward = d.forward(*onednn);
-  const OneDnnCall convolve(onednn, forward,
-                            {{DNNL_ARG_SRC, d.x}, {DNNL_ARG_WEIGHTS, forward.weights_desc()}, {DNNL_ARG_DST, d.y}});
+  const OneDnnCall convolve(
+      onednn, forward,
+      {{DNNL_ARG_SRC, d.x}, {DNNL_ARG_WEIGHTS, forward.weights_desc()}, {DNNL_ARG_DST, d.y}});
   return with_packed_weights(convolve, d, forward.weights_desc(), onednn);
 }
 
 Kernel onednn_conv_input_gradient(const ConvGeometry& geometry, const std::shared_ptr<OneDnn>& onednn) {
   const Description d(geometry);
-  const dnnl::convolution_backward_data::primitive_desc backward(onednn->engine(), kDirect, d.x, d.preferred, d.y,
-                                                                 d.strides, d.before, d.after, d.forward(*onednn),
-                                                                 OneDnn::attributes());
+  const dnnl::convolution_backward_data::primitive_desc backward(onednn->engine(), kDirect, d.x, d.preferred,
+                                                                 d.y, d.strides, d.before, d.after,
+                                                                 d.forward(*onednn), OneDnn::attributes());
   const OneDnnCall convolve(
       onednn, backward,
       {{DNNL_ARG_DIFF_DST, d.y}, {DNNL_ARG_WEIGHTS, backward.weights_desc()}, {DNNL_ARG_DIFF_SRC, d.x}});
@@ -67,9 +73,9 @@ Kernel onednn_conv_input_gradient(const ConvGeometry& geometry, const std::share
 
 Kernel onednn_conv_kernel_gradient(const ConvGeometry& geometry, const std::shared_ptr<OneDnn>& onednn) {
   const Description d(geometry);
-  const dnnl::convolution_backward_weights::primitive_desc backward(onednn->engine(), kDirect, d.x, d.preferred, d.y,
-                                                                    d.strides, d.before, d.after,
-                                                                    d.forward(*onednn), OneDnn::attributes());
+  const dnnl::convolution_backward_weights::primitive_desc backward(
+      onednn->engine(), kDirect, d.x, d.preferred, d.y, d.strides, d.before, d.after, d.forward(*onednn),
+      OneDnn::attributes());
   const dnnl::memory::desc layout = backward.diff_weights_desc();
   const OneDnnCall convolve(onednn, backward,
                             {{DNNL_ARG_SRC, d.x}, {DNNL_ARG_DIFF_DST, d.y}, {DNNL_ARG_DIFF_WEIGHTS, layout}});

@@ -43,8 +43,8 @@ class PointwiseProduct {
     pool_.run(slices * panels_, [&](int64_t task, int /*thread*/) {
       const int64_t panel = task / slices;
       const int64_t row = task % slices * kRowsPerTask;
-      simd::pack_panel(weights.from(row, panel * width_), std::min(kRowsPerTask, depth_ - row), columns_in(panel),
-                       operands.packed_floats() + (panel * depth_ + row) * width_);
+      simd::pack_panel(weights.from(row, panel * width_), std::min(kRowsPerTask, depth_ - row),
+                       columns_in(panel), operands.packed_floats() + (panel * depth_ + row) * width_);
     });
   }
 
@@ -62,17 +62,12 @@ class PointwiseProduct {
   int64_t columns_in(int64_t panel) const { return std::min(width_, columns_ - panel * width_); }
 
   int64_t input_pixel(int64_t output_pixel) const {
-    if (window_.rows.stride == 1 && window_.columns.stride == 1) {
-      return output_pixel;
-    }
-    const int64_t line = output_pixel / window_.columns.output();
-    const int64_t row = line / window_.rows.output() * window_.rows.input +
-                        window_.rows.start(line % window_.rows.output());
-    return row * window_.columns.input + window_.columns.start(output_pixel % window_.columns.output());
+    return window_.rows.stride == 1 && window_.columns.stride == 1 ? output_pixel
+                                                                   : window_.corner(output_pixel);
   }
 
   void multiply_rows(const Operands& operands, int64_t first_row, Range panels) const {
-    simd::Tile tile{.rows = std::min(kTileRows, rows_ - first_row), .depth = depth_, .b_step = width_};
+    simd::Tile tile{.depth = depth_, .b_step = width_};
     for (int64_t row = 0; row < kTileRows; ++row) {
       const int64_t pixel = std::min(first_row + row, rows_ - 1);
       tile.a[row] = operands.in(0) + (forward_ ? input_pixel(pixel) : pixel) * depth_;
@@ -84,8 +79,8 @@ class PointwiseProduct {
       tile.b = operands.packed_floats() + column * depth_;
       tile.c = operands.out(0) + column;
       tile.epilogue = operands.epilogue.at(column, column);
-      tile.prefetch = simd::Prefetch::of_part(tile.a.back() + depth_, kTileRows * depth_, panel - panels.begin,
-                                              panels.size(), depth_);
+      tile.prefetch = simd::Prefetch::of_part(tile.a.back() + depth_, kTileRows * depth_,
+                                              panel - panels.begin, panels.size(), depth_);
       simd::multiply_tile(tile);
     }
   }

@@ -10,42 +10,59 @@ namespace {
 
 using simd::kTileRows;
 
-simd::Prefetch share_of(const PanelProduct::Upcoming& upcoming, int64_t tile, int64_t tiles, int64_t depth) {
-  if (upcoming.row_step <= upcoming.row_floats || upcoming.rows <= 1) {
-    return simd::Prefetch::of_part(upcoming.start, upcoming.rows * upcoming.row_floats, tile, tiles, depth);
+// Runs the tiles `tiles` of a product, which between them fetch `upcoming`.
+void multiply_tiles(const PanelProduct& product, Range tiles, const Upcoming& upcoming) {
+  if (tiles.size() == 0) {
+    return;
   }
-  // With gaps between the rows, each tile takes one cache line from every row.
-  return {.address = reinterpret_cast<uintptr_t>(upcoming.start + upcoming.row_floats * tile / tiles),
-          .step_bytes = float_bytes(upcoming.row_step)};
-}
-
-}  // namespace
-
-void multiply_panel(const PanelProduct& product) {
+  const Upcoming share = upcoming.part(0, tiles.size());
+  const int64_t share_bytes = float_bytes(share.row_floats);
+  // With gaps between the rows, a tile takes one cache line from each. With nothing to fetch it names B,
+  // since each prefetch of an unmapped address costs a page walk.
+  const simd::Prefetch first{
+      .address = reinterpret_cast<uintptr_t>(share.start != nullptr ? share.start : product.b),
+      .step_bytes = share.rows > 1 ? float_bytes(share.row_step) : divide_up(share_bytes, product.depth)};
   simd::Tile tile{.columns = product.columns,
                   .depth = product.depth,
                   .a_step = product.a.column_step,
                   .b = product.b,
                   .b_step = product.b_step,
                   .c = product.c,
-                  .epilogue = {.addend = product.accumulate ? product.c : nullptr}};
-  const int64_t tiles = divide_up(product.rows, kTileRows);
-  for (int64_t index = 0; index < tiles; ++index) {
-    const int64_t first_row = index * kTileRows;
-    tile.rows = std::min(kTileRows, product.rows - first_row);
+                  .epilogue = {.addend = product.accumulate ? product.c : nullptr},
+                  .prefetch = first};
+  for (int64_t index = tiles.begin; index < tiles.end; ++index) {
     for (int64_t i = 0; i < kTileRows; ++i) {
-      const int64_t row = std::min(first_row + i, product.rows - 1);
+      const int64_t row = std::min(index * kTileRows + i, product.rows - 1);
       tile.a[i] = product.a.from(row, 0).data;
       tile.c_offsets[i] = row * product.c_step;
     }
-    // Prefetching an unmapped address costs a page walk each time, so with nothing to fetch, name B.
-    tile.prefetch = product.upcoming.start != nullptr
-                        ? share_of(product.upcoming, index, tiles, product.depth)
-                        : simd::Prefetch{.address = reinterpret_cast<uintptr_t>(product.b)};
     simd::multiply_tile(tile);
+    tile.prefetch.address += share_bytes;
   }
 }
 
-int64_t padded_row(int64_t floats) { return (divide_up(floats, simd::kLongestVector) | 1) * simd::kLongestVector; }
+}  // namespace
+
+Upcoming Upcoming::part(int64_t index, int64_t parts) const {
+  Upcoming share = row_step <= row_floats ? contiguous(start, rows * row_floats) : *this;
+  share.row_floats = divide_up(share.row_floats, parts);
+  share.start += index * share.row_floats;
+  return share;
+}
+
+void multiply_panel(const PanelProduct& product) {
+  // The tiles are dealt to the two in proportion, so that both come in at one rate.
+  const auto& [first, second] = product.upcoming;
+  const int64_t tiles = divide_up(product.rows, kTileRows);
+  const int64_t first_floats = first.rows * first.row_floats;
+  const int64_t floats = first_floats + second.rows * second.row_floats;
+  const int64_t turn = floats == 0 ? tiles : divide_up(tiles * first_floats, floats);
+  multiply_tiles(product, {0, turn}, first);
+  multiply_tiles(product, {turn, tiles}, second);
+}
+
+int64_t padded_row(int64_t floats) {
+  return (divide_up(floats, simd::kLongestVector) | 1) * simd::kLongestVector;
+}
 
 }  // namespace cnnbench::cpu

@@ -1,10 +1,26 @@
 #pragma once
 
+#include <array>
 #include <cstdint>
 
 #include "engines/cpu/simd/gemm.h"
 
 namespace cnnbench::cpu {
+
+// Rows of memory that will be needed next, to be drawn into the cache meanwhile. They are never read, so they
+// may run past the end of a tensor.
+struct Upcoming {
+  const float* start = nullptr;
+  int64_t rows = 0;
+  int64_t row_floats = 0;
+  int64_t row_step = 0;
+
+  static Upcoming contiguous(const float* start, int64_t floats) {
+    return {.start = start, .rows = 1, .row_floats = floats};
+  }
+  // One of `parts` equal shares.
+  Upcoming part(int64_t index, int64_t parts) const;
+};
 
 // C = A * B, or C += A * B, for one panel of B and any number of rows, on the calling thread.
 struct PanelProduct {
@@ -18,13 +34,7 @@ struct PanelProduct {
   int64_t c_step = 0;
   bool accumulate = false;
 
-  // Rows of memory that will be needed next, to be fetched meanwhile.
-  struct Upcoming {
-    const float* start = nullptr;
-    int64_t rows = 0;
-    int64_t row_floats = 0;
-    int64_t row_step = 0;
-  } upcoming;
+  std::array<Upcoming, 2> upcoming;  // either may be empty
 };
 
 void multiply_panel(const PanelProduct& product);

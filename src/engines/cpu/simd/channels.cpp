@@ -16,9 +16,8 @@ namespace {
 template <typename Body>
 HWY_INLINE void for_each_in_matrix(Extent extent, const Body& body) {
   for (int64_t row = 0; row < extent.rows; ++row) {
-    for_each_vector(extent.channels, [&](int64_t channel, auto lanes) HWY_ATTR {
-      body(row * extent.channels + channel, channel, lanes);
-    });
+    for_each_vector(extent.channels, [&](int64_t channel, auto lanes)
+                                         HWY_ATTR { body(row * extent.channels + channel, channel, lanes); });
   }
 }
 
@@ -64,7 +63,8 @@ HWY_INLINE Vector load_dy(const NormGradient& norm, Vector x, int64_t i, int64_t
   if (!norm.recompute_mask) {
     return dy;
   }
-  return where_positive(hn::MulAdd(x, lanes.load(norm.scale + channel), lanes.load(norm.shift + channel)), dy);
+  return where_positive(hn::MulAdd(x, lanes.load(norm.scale + channel), lanes.load(norm.shift + channel)),
+                        dy);
 }
 
 void sum_norm_gradient(const NormGradient norm, Extent extent, float* sums, float* products, float* masked) {
@@ -81,13 +81,14 @@ void sum_norm_gradient(const NormGradient norm, Extent extent, float* sums, floa
   });
 }
 
-void finish_norm_gradient(const NormGradient norm, const float* slope, const float* offset, const float* addend,
-                          Extent extent, float* dx) {
+void finish_norm_gradient(const NormGradient norm, const float* slope, const float* offset,
+                          const float* addend, Extent extent, float* dx) {
   for_each_in_matrix(extent, [=](int64_t i, int64_t channel, auto lanes) HWY_ATTR {
     const Vector x = lanes.load(norm.x + i);
     const Vector centred = hn::Sub(x, lanes.load(norm.mean + channel));
     const Vector drift = hn::MulAdd(centred, lanes.load(slope + channel), lanes.load(offset + channel));
-    const Vector sum = hn::MulAdd(load_dy(norm, x, i, channel, lanes), lanes.load(norm.scale + channel), drift);
+    const Vector sum =
+        hn::MulAdd(load_dy(norm, x, i, channel, lanes), lanes.load(norm.scale + channel), drift);
     lanes.store(addend != nullptr ? hn::Add(sum, lanes.load(addend + i)) : sum, dx + i);
   });
 }
@@ -121,8 +122,8 @@ void sum_norm_gradient(const NormGradient& norm, Extent extent, float* sums, flo
   HWY_DYNAMIC_DISPATCH(sum_norm_gradient)(norm, extent, sums, products, masked);
 }
 
-void finish_norm_gradient(const NormGradient& norm, const float* slope, const float* offset, const float* addend,
-                          Extent extent, float* dx) {
+void finish_norm_gradient(const NormGradient& norm, const float* slope, const float* offset,
+                          const float* addend, Extent extent, float* dx) {
   HWY_DYNAMIC_DISPATCH(finish_norm_gradient)(norm, slope, offset, addend, extent, dx);
 }
 

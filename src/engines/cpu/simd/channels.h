@@ -38,9 +38,9 @@ struct NormGradient {
 // For each channel, the sums of dy and of dy * (x - mean). With an activation, writes the masked dy too.
 void sum_norm_gradient(const NormGradient& norm, Extent extent, float* sums, float* products, float* masked);
 
-// dx = dy * scale + (x - mean) * slope + offset + addend, if there is one. It ignores the activation: pass the
-// masked dy.
-void finish_norm_gradient(const NormGradient& norm, const float* slope, const float* offset, const float* addend,
-                          Extent extent, float* dx);
+// dx = dy * scale + (x - mean) * slope + offset + addend, if there is one. It ignores the activation: pass
+// the masked dy.
+void finish_norm_gradient(const NormGradient& norm, const float* slope, const float* offset,
+                          const float* addend, Extent extent, float* dx);
 
 }  // namespace cnnbench::simd

@@ -23,59 +23,64 @@ int64_t panel_width() { return kPanelWidth; }
 
 const char* instruction_set() { return hwy::TargetName(HWY_TARGET); }
 
-template <int Vectors, typename LastLanes>
-HWY_NOINLINE void multiply(const Tile& tile, LastLanes last_lanes) {
-  Vector sums[kTileRows][Vectors];
+// Calls body(row, vector, lanes) for each register of a tile, unrolled so that they stay registers.
+template <int Vectors, typename LastLanes, typename Body>
+HWY_INLINE void for_each_register(LastLanes last_lanes, const Body& body) {
   HWY_UNROLL(6)
   for (int row = 0; row < kTileRows; ++row) {
     HWY_UNROLL(4)
-    for (int v = 0; v < Vectors; ++v) {
-      sums[row][v] = hn::Zero(kFloats);
-      hwy::Prefetch(tile.c + tile.c_offsets[row] + v * kLanes);
+    for (int v = 0; v < Vectors - 1; ++v) {
+      body(row, v, AllLanes{});
     }
+    body(row, Vectors - 1, last_lanes);
   }
+}
+
+template <int Vectors, typename LastLanes>
+HWY_NOINLINE HWY_FLATTEN void multiply(const Tile& tile, LastLanes last_lanes) {
+  const auto each = [&](const auto& body) HWY_ATTR { for_each_register<Vectors>(last_lanes, body); };
+  const auto element = [&](int row, int v) { return tile.c_offsets[row] + v * kLanes; };
+  float* const c = tile.c;
+  Vector sums[kTileRows][Vectors];
+  each([&](int row, int v, auto /*lanes*/) HWY_ATTR {
+    sums[row][v] = hn::Zero(kFloats);
+    hwy::Prefetch(c + element(row, v));
+  });
 
   const std::array<const float*, kTileRows> a = tile.a;
   const float* b = tile.b;
   uintptr_t prefetch = tile.prefetch.address;
   for (int64_t k = 0, end = tile.depth * tile.a_step; k != end; k += tile.a_step) {
-    Vector b_row[Vectors];
-    HWY_UNROLL(4)
-    for (int v = 0; v < Vectors; ++v) {
-      b_row[v] = hn::LoadU(kFloats, b + v * kLanes);
-    }
-    b += tile.b_step;
     __builtin_prefetch(reinterpret_cast<const void*>(prefetch), 0, 2);  // NOLINT(performance-no-int-to-ptr)
     prefetch += tile.prefetch.step_bytes;
-    HWY_UNROLL(6)
-    for (int row = 0; row < kTileRows; ++row) {
-      const Vector a_element = hn::Set(kFloats, a[row][k]);
-      HWY_UNROLL(4)
-      for (int v = 0; v < Vectors; ++v) {
-        sums[row][v] = hn::MulAdd(a_element, b_row[v], sums[row][v]);
-      }
-    }
+    each([&](int row, int v, auto /*lanes*/) HWY_ATTR {
+      sums[row][v] =
+          hn::MulAdd(hn::Set(kFloats, a[row][k]), hn::LoadU(kFloats, b + v * kLanes), sums[row][v]);
+    });
+    b += tile.b_step;
   }
 
+  // with_epilogue(), a stage at a time: that takes four branches for the tile, not four for each register.
   const EpilogueData epilogue = tile.epilogue;
-  float* const c = tile.c;
-  const int64_t rows = tile.rows;
-  HWY_UNROLL(6)
-  for (int row = 0; row < kTileRows; ++row) {
-    if (row >= rows) {
-      break;
-    }
-    const int64_t offset = tile.c_offsets[row];
-    HWY_UNROLL(4)
-    for (int v = 0; v < Vectors; ++v) {
-      const int64_t element = offset + v * kLanes;
-      if (v < Vectors - 1) {
-        AllLanes::store(with_epilogue(sums[row][v], epilogue, element, v * kLanes, AllLanes{}), c + element);
-      } else {
-        last_lanes.store(with_epilogue(sums[row][v], epilogue, element, v * kLanes, last_lanes), c + element);
-      }
-    }
+  if (epilogue.scale != nullptr) {
+    each([&](int row, int v, auto lanes)
+             HWY_ATTR { sums[row][v] = hn::Mul(sums[row][v], lanes.load(epilogue.scale + v * kLanes)); });
   }
+  if (epilogue.shift != nullptr) {
+    each([&](int row, int v, auto lanes)
+             HWY_ATTR { sums[row][v] = hn::Add(sums[row][v], lanes.load(epilogue.shift + v * kLanes)); });
+  }
+  if (epilogue.addend != nullptr) {
+    each([&](int row, int v, auto lanes) HWY_ATTR {
+      sums[row][v] = hn::Add(sums[row][v], lanes.load(epilogue.addend + element(row, v)));
+    });
+  }
+  if (epilogue.relu) {
+    each([&](int row, int v, auto /*lanes*/) HWY_ATTR { sums[row][v] = relu(sums[row][v]); });
+  }
+  const std::array<int64_t, kTileRows> offsets = tile.c_offsets;
+  each([&](int row, int v, auto lanes)
+           HWY_ATTR { lanes.store(sums[row][v], c + offsets[row] + v * kLanes); });
 }
 
 template <int Vectors>

@@ -34,11 +34,10 @@ struct Prefetch {
 };
 
 struct Tile {
-  int64_t rows = kTileRows;
   int64_t columns = 0;  // up to panel_width()
   int64_t depth = 0;
 
-  // A(row, k) = a[row][k * a_step]. The rows past `rows` must be readable too.
+  // A(row, k) = a[row][k * a_step]. For fewer rows, repeat the last one here and in `c_offsets`.
   std::array<const float*, kTileRows> a{};
   int64_t a_step = 1;
   // B(k, column) = b[k * b_step + column]. Each row must be readable up to a whole vector.
@@ -61,7 +60,9 @@ struct Strided {
   int64_t column_step = 1;
 
   Strided from(int64_t row, int64_t column) const {
-    return {.data = data + row * row_step + column * column_step, .row_step = row_step, .column_step = column_step};
+    return {.data = data + row * row_step + column * column_step,
+            .row_step = row_step,
+            .column_step = column_step};
   }
 };
 

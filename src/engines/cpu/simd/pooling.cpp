@@ -15,7 +15,8 @@ namespace {
 constexpr hn::Rebind<int32_t, Floats> kIntegers;
 constexpr hn::Rebind<uint8_t, Floats> kBytes;
 
-void max_pool_row(const Window window, int64_t channels, int64_t row, const float* x, float* y, uint8_t* winners) {
+void max_pool_row(const Window window, int64_t channels, int64_t row, const float* x, float* y,
+                  uint8_t* winners) {
   const int64_t columns = window.columns.output();
   const Range down = window.rows.taps(row);
   for (int64_t column = 0; column < columns; ++column) {
@@ -59,9 +60,11 @@ void max_pool_gradient_row(const Window window, int64_t channels, int64_t row, c
         const Vector gradient = lanes.load(dy + output + channel);
         const auto winner = hn::PromoteTo(kIntegers, lanes.load(winners + output + channel));
         for (int64_t j = across.begin; j < across.end; ++j) {
-          const auto won = hn::Eq(winner, hn::Set(kIntegers, static_cast<int32_t>(i * window.columns.size + j)));
+          const auto won =
+              hn::Eq(winner, hn::Set(kIntegers, static_cast<int32_t>(i * window.columns.size + j)));
           float* cell = line + (window.columns.start(column) + j) * channels + channel;
-          lanes.store(hn::Add(lanes.load(cell), hn::IfThenElseZero(hn::RebindMask(kFloats, won), gradient)), cell);
+          lanes.store(hn::Add(lanes.load(cell), hn::IfThenElseZero(hn::RebindMask(kFloats, won), gradient)),
+                      cell);
         }
       });
     }
@@ -78,7 +81,8 @@ namespace cnnbench::simd {
 HWY_EXPORT(max_pool_row);
 HWY_EXPORT(max_pool_gradient_row);
 
-void max_pool_row(const Window& window, int64_t channels, int64_t row, const float* x, float* y, uint8_t* winners) {
+void max_pool_row(const Window& window, int64_t channels, int64_t row, const float* x, float* y,
+                  uint8_t* winners) {
   HWY_DYNAMIC_DISPATCH(max_pool_row)(window, channels, row, x, y, winners);
 }
 

@@ -8,7 +8,8 @@
 
 namespace cnnbench::simd {
 
-void max_pool_row(const Window& window, int64_t channels, int64_t row, const float* x, float* y, uint8_t* winners);
+void max_pool_row(const Window& window, int64_t channels, int64_t row, const float* x, float* y,
+                  uint8_t* winners);
 
 void max_pool_gradient_row(const Window& window, int64_t channels, int64_t row, const float* dy,
                            const uint8_t* winners, float* dx);

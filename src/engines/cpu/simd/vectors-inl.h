@@ -60,6 +60,9 @@ HWY_INLINE void for_each_vector(int64_t count, const Body& body) {
   }
 }
 
+// Not Max(), which may turn a NaN into 0.
+HWY_INLINE Vector relu(Vector x) { return hn::IfThenZeroElse(hn::Lt(x, hn::Zero(kFloats)), x); }
+
 // `y` is the output from `element` on, which lies in `channel`.
 template <typename Lanes>
 HWY_INLINE Vector with_epilogue(Vector y, const EpilogueData& epilogue, int64_t element, int64_t channel,
@@ -72,8 +75,7 @@ HWY_INLINE Vector with_epilogue(Vector y, const EpilogueData& epilogue, int64_t 
   if (epilogue.addend != nullptr) {
     y = hn::Add(y, lanes.load(epilogue.addend + element));
   }
-  // Not Max(), which may turn a NaN into 0.
-  return epilogue.relu ? hn::IfThenZeroElse(hn::Lt(y, hn::Zero(kFloats)), y) : y;
+  return epilogue.relu ? relu(y) : y;
 }
 
 }  // namespace cnnbench::simd::HWY_NAMESPACE

@@ -10,7 +10,8 @@ HWY_BEFORE_NAMESPACE();
 namespace cnnbench::simd::HWY_NAMESPACE {
 namespace {
 
-void update_weights(const UpdateStep step, const float* gradient, int64_t count, float* weights, float* velocity) {
+void update_weights(const UpdateStep step, const float* gradient, int64_t count, float* weights,
+                    float* velocity) {
   const Vector unscale = hn::Set(kFloats, step.unscale);
   const Vector decay = hn::Set(kFloats, step.optimizer.weight_decay);
   const Vector momentum = hn::Set(kFloats, step.optimizer.momentum);
@@ -51,11 +52,14 @@ namespace cnnbench::simd {
 HWY_EXPORT(update_weights);
 HWY_EXPORT(sum_squares);
 
-void update_weights(const UpdateStep& step, const float* gradient, int64_t count, float* weights, float* velocity) {
+void update_weights(const UpdateStep& step, const float* gradient, int64_t count, float* weights,
+                    float* velocity) {
   HWY_DYNAMIC_DISPATCH(update_weights)(step, gradient, count, weights, velocity);
 }
 
-float sum_squares(const float* values, int64_t count) { return HWY_DYNAMIC_DISPATCH(sum_squares)(values, count); }
+float sum_squares(const float* values, int64_t count) {
+  return HWY_DYNAMIC_DISPATCH(sum_squares)(values, count);
+}
 
 }  // namespace cnnbench::simd
 #endif

@@ -13,7 +13,8 @@ struct UpdateStep {
 };
 
 // The Update op on `count` weights. `velocity` is momentum's slot, and null for sgd.
-void update_weights(const UpdateStep& step, const float* gradient, int64_t count, float* weights, float* velocity);
+void update_weights(const UpdateStep& step, const float* gradient, int64_t count, float* weights,
+                    float* velocity);
 
 // Adds up in single precision, so keep `count` to some thousands.
 float sum_squares(const float* values, int64_t count);

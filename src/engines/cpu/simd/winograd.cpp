@@ -120,13 +120,13 @@ HWY_INLINE void transform_vector(const Cells& cells, int64_t channel, Lanes lane
 
 template <const auto& M, bool HasEpilogue = false>
 HWY_NOINLINE void transform_channels(const Cells cells, int64_t channels) {
-  for_each_vector(channels, [&](int64_t channel, auto lanes) HWY_ATTR {
-    transform_vector<M, HasEpilogue>(cells, channel, lanes);
-  });
+  for_each_vector(channels, [&](int64_t channel, auto lanes)
+                                HWY_ATTR { transform_vector<M, HasEpilogue>(cells, channel, lanes); });
 }
 
-void winograd_transform(WinogradTransform transform, const float* from, const CellOffsets& from_cells, float* to,
-                        const CellOffsets& to_cells, int64_t channels, const EpilogueData& epilogue) {
+void winograd_transform(WinogradTransform transform, const float* from, const CellOffsets& from_cells,
+                        float* to, const CellOffsets& to_cells, int64_t channels,
+                        const EpilogueData& epilogue) {
   const Cells cells{from, from_cells.data(), to, to_cells.data(), epilogue};
   switch (transform) {
     case WinogradTransform::kInput:
@@ -151,8 +151,9 @@ namespace cnnbench::simd {
 
 HWY_EXPORT(winograd_transform);
 
-void winograd_transform(WinogradTransform transform, const float* from, const CellOffsets& from_cells, float* to,
-                        const CellOffsets& to_cells, int64_t channels, const EpilogueData& epilogue) {
+void winograd_transform(WinogradTransform transform, const float* from, const CellOffsets& from_cells,
+                        float* to, const CellOffsets& to_cells, int64_t channels,
+                        const EpilogueData& epilogue) {
   HWY_DYNAMIC_DISPATCH(winograd_transform)(transform, from, from_cells, to, to_cells, channels, epilogue);
 }
 

@@ -28,7 +28,8 @@ using CellOffsets = std::array<int64_t, kWinogradPlanes>;
 constexpr int64_t kNoCell = -1;
 
 // Only kOutput applies the epilogue, whose addend is laid out like `to`.
-void winograd_transform(WinogradTransform transform, const float* from, const CellOffsets& from_cells, float* to,
-                        const CellOffsets& to_cells, int64_t channels, const EpilogueData& epilogue = {});
+void winograd_transform(WinogradTransform transform, const float* from, const CellOffsets& from_cells,
+                        float* to, const CellOffsets& to_cells, int64_t channels,
+                        const EpilogueData& epilogue = {});
 
 }  // namespace cnnbench::simd
