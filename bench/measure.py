@@ -33,8 +33,10 @@ class Failure:
 
 
 def environment_for(command: Command) -> dict[str, str]:
-    # Inherited malloc settings would erase the difference between the default and the tuned contenders.
-    inherited = {name: value for name, value in os.environ.items() if not name.startswith("MALLOC_")}
+    # Inherited malloc settings would erase the difference between the default and the tuned contenders, and
+    # thread settings would hold back some contenders and not others.
+    unfair = ("MALLOC_", "OMP_", "MKL_", "KMP_", "GOMP_", "TF_NUM_")
+    inherited = {name: value for name, value in os.environ.items() if not name.startswith(unfair)}
     return inherited | command.variables
 
 

@@ -100,7 +100,12 @@ def make_parser() -> argparse.ArgumentParser:
     add("--optimizer", choices=OPTIMIZERS, default=Workload.optimizer, help=default)
     add("--forward_only", action="store_true", help="inference instead of training")
     add("--precision", choices=PRECISIONS, default=Workload.precision, help=default)
-    add("--num_intra_threads", type=at_least(1), metavar="N", help="(default: each program's own choice)")
+    add(
+        "--num_intra_threads",
+        type=at_least(1),
+        metavar="N",
+        help="give it under a cgroup's CPU quota, which PyTorch does not see (default: each program's own choice)",
+    )
 
     add = parser.add_argument_group("the contest").add_argument
     add(

@@ -23,6 +23,8 @@ namespace fs = std::filesystem;
   const char* remedy = "Choose another path.";
   if (code == ENOENT) {
     remedy = "Create its folder, or choose another path.";
+  } else if (code == ENXIO) {
+    remedy = "If it is a pipe, start its reader first.";
   } else if (code == ENOSPC || code == EDQUOT) {
     remedy = "Free some space, or choose another path.";
   }
@@ -48,6 +50,22 @@ std::optional<int> console_stream_behind(const fs::path& path) {
   return std::nullopt;
 }
 
+// Unlike fs::weakly_canonical(), this also follows a link whose target does not exist yet.
+fs::path follow_links(const fs::path& path) {
+  constexpr int kMostLinks = 40;
+  std::error_code error;
+  fs::path target = fs::absolute(path, error);
+  for (int links = 0; fs::is_symlink(target, error); ++links) {
+    if (links == kMostLinks) {
+      fail(path, ELOOP);
+    }
+    target = target.parent_path() / fs::read_symlink(target, error);
+  }
+  return target;
+}
+
+fs::path path_of_descriptor(int descriptor) { return formatted("/proc/self/fd/{}", descriptor); }
+
 }  // namespace
 
 AtomicFile::AtomicFile(fs::path path) : path_(std::move(path)) {
@@ -58,18 +76,33 @@ AtomicFile::AtomicFile(fs::path path) : path_(std::move(path)) {
   if (const std::optional<int> stream = console_stream_behind(path_)) {
     descriptor_ = fcntl(*stream, F_DUPFD_CLOEXEC, 0);
   } else if (is_device_or_pipe(path_)) {
-    descriptor_ = open(path_.c_str(), O_WRONLY | O_CLOEXEC);
-  } else {
-    target_ = fs::weakly_canonical(path_, error);
-    if (error) {
-      fail(path_, error.value());
+    descriptor_ = open(path_.c_str(), O_WRONLY | O_CLOEXEC | O_NONBLOCK);  // or a pipe without a reader hangs
+    if (descriptor_ >= 0) {
+      fcntl(descriptor_, F_SETFL, 0);
     }
-    // Random, not the process number: hosts and containers that share a folder repeat those.
-    temporary_ = target_.parent_path() / formatted(".cnnbench-{:08x}.tmp", std::random_device()());
-    descriptor_ = open(temporary_.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
+  } else {
+    open_temporary();
   }
   if (descriptor_ < 0) {
     fail(path_, errno);
+  }
+}
+
+void AtomicFile::open_temporary() {
+  target_ = follow_links(path_);
+  // Random, not the process number: hosts and containers that share a folder repeat those.
+  temporary_ = target_.parent_path() / formatted(".cnnbench-{:08x}.tmp", std::random_device()());
+  // Where the file system allows, the file has no name until it is whole, so that a kill leaves nothing
+  // behind.
+  if (access("/proc/self/fd", F_OK) == 0) {
+    descriptor_ = open(target_.parent_path().c_str(), O_WRONLY | O_TMPFILE | O_CLOEXEC, 0666);
+    nameless_ = descriptor_ >= 0;
+  }
+  if (!nameless_) {
+    descriptor_ = open(temporary_.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
+  }
+  if (struct stat old{}; descriptor_ >= 0 && stat(target_.c_str(), &old) == 0) {
+    fchmod(descriptor_, old.st_mode & ACCESSPERMS);
   }
 }
 
@@ -94,10 +127,22 @@ void AtomicFile::write(std::span<const std::byte> bytes) {
 }
 
 void AtomicFile::commit() {
+  const auto check = [&](int status) {
+    if (status != 0) {
+      fail(path_, errno);
+    }
+  };
   const bool replaces = !temporary_.empty();
-  if ((replaces && fsync(descriptor_) != 0) || close(std::exchange(descriptor_, -1)) != 0 ||
-      (replaces && rename(temporary_.c_str(), target_.c_str()) != 0)) {
-    fail(path_, errno);
+  if (replaces) {
+    check(fsync(descriptor_));
+  }
+  if (nameless_) {
+    check(linkat(AT_FDCWD, path_of_descriptor(descriptor_).c_str(), AT_FDCWD, temporary_.c_str(),
+                 AT_SYMLINK_FOLLOW));
+  }
+  check(close(std::exchange(descriptor_, -1)));
+  if (replaces) {
+    check(rename(temporary_.c_str(), target_.c_str()));
   }
   temporary_.clear();
 }

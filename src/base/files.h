@@ -23,10 +23,13 @@ class AtomicFile {
   void commit();
 
  private:
+  void open_temporary();
+
   std::filesystem::path path_;
   std::filesystem::path target_;     // path_ with its links resolved
   std::filesystem::path temporary_;  // empty when writing directly, and after commit()
   int descriptor_ = -1;
+  bool nameless_ = false;  // temporary_ comes to exist only in commit()
 };
 
 void write_file(const std::filesystem::path& path, std::string_view contents);

@@ -57,6 +57,11 @@ class Rules {
 
   // A file may be replaced by a newer one of its kind, but not by another kind.
   void check_files() const {
+    for (const char* name : {"load_weights", "load_batch", "save_weights", "save_batch", "json"}) {
+      if (flags_.given(name) && !flags_.has(name)) {  // most likely an unset shell variable
+        throw UsageError(flags_.argument(name) + " names no file. Give one, or leave the flag out.");
+      }
+    }
     constexpr std::string_view kPairs[][2] = {{"json", "save_weights"},       {"json", "save_batch"},
                                               {"json", "load_weights"},       {"json", "load_batch"},
                                               {"save_weights", "save_batch"}, {"save_weights", "load_batch"},

@@ -20,11 +20,9 @@ struct MissingModels {
 constexpr MissingModels kMissingModels[] = {
     {"imagenet",
      "alexnet googlenet inception3 inception4 lenet mobilenet nasnet nasnetlarge ncf overfeat vgg11 vgg16 "
-     "vgg19 "
-     "official_resnet18 official_resnet34 official_resnet50 official_resnet101 official_resnet152 "
+     "vgg19 official_resnet18 official_resnet34 official_resnet50 official_resnet101 official_resnet152 "
      "official_resnet200 official_resnet18_v2 official_resnet34_v2 official_resnet50_v2 "
-     "official_resnet101_v2 "
-     "official_resnet152_v2 official_resnet200_v2"},
+     "official_resnet101_v2 official_resnet152_v2 official_resnet200_v2"},
     {"cifar10",
      "alexnet densenet40_k12 densenet100_k12 densenet100_k24 nasnet resnet20 resnet32 resnet44 resnet56 "
      "resnet110 resnet20_v2 resnet32_v2 resnet44_v2 resnet56_v2 resnet110_v2 trivial"},

@@ -42,7 +42,7 @@ class Engine {
  public:
   virtual ~Engine() = default;
 
-  // For people and result files, as in "cpu (oneDNN 3.13.4, AVX-512)".
+  // For people and result files, with library versions and instruction sets.
   virtual std::string description() const = 0;
 
   // The passes that this engine runs, in order, without those that were turned off.

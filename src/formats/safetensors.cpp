@@ -157,8 +157,9 @@ HostTensor SafetensorsReader::read(const std::string& name, const TensorType& ex
                              dtype_of(expected.element), expected.to_string()));
   }
   if (entry.shape != expected.shape) {
-    throw RunError(formatted("{} has shape {}, but {} is needed. Use a file saved with the same flags.",
-                             subject, entry.shape.to_string(), expected.shape.to_string()));
+    throw RunError(formatted(
+        "{} has shape {}, but {} is needed. Give the --model and --batch_size that the file was made for.",
+        subject, entry.shape.to_string(), expected.shape.to_string()));
   }
   if (entry.bytes != expected.bytes()) {
     throw RunError(formatted("{} has {} bytes, but {} takes {}. Copy or save the file again.", subject,

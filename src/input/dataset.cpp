@@ -10,6 +10,9 @@ constexpr std::array kDatasets = {
     Dataset{
         .name = "imagenet", .classes = 1001, .training_examples = 1'281'167, .validation_examples = 50'000},
     Dataset{.name = "cifar10", .classes = 11, .training_examples = 50'000, .validation_examples = 10'000},
+    Dataset{.name = "coco", .classes = 81, .training_examples = 118'287, .validation_examples = 4'952},
+    Dataset{
+        .name = "librispeech", .classes = 29, .training_examples = 2, .validation_examples = 2},  // nominal
 };
 
 template <typename Predicate>

@@ -3,9 +3,11 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <array>
 #include <deque>
 #include <string>
 #include <system_error>
+#include <tuple>
 #include <utility>
 
 #include "base/error.h"
@@ -35,8 +37,25 @@ std::vector<fs::path> list_matches(const fs::path& folder, std::string_view spli
   return matches;
 }
 
-bool has_other_suffix(const fs::path& file) {
-  return file.has_extension() && file.extension() != ".tfrecord";
+bool is_sidecar(const fs::path& file) {
+  constexpr std::array kSuffixes = {".crc", ".idx", ".index", ".json", ".md5", ".sha1", ".sha256", ".txt"};
+  return std::ranges::count(kSuffixes, file.extension().string()) > 0;
+}
+
+// The name without its suffixes: copies of a shard share it.
+std::string shard_name(const fs::path& file) {
+  const std::string name = file.filename().string();
+  return name.substr(0, name.find('.', name.find("-of-")));
+}
+
+// Sorts the files, and keeps one for each shard: the plain one, if it has a compressed copy or a backup.
+void drop_copies(std::vector<fs::path>& files) {
+  std::ranges::sort(files, {}, [](const fs::path& file) {
+    const bool plain = !file.has_extension() || file.extension().string().starts_with(".tfrec");
+    return std::tuple(shard_name(file), !plain, file);
+  });
+  const auto copies = std::ranges::unique(files, {}, shard_name);
+  files.erase(copies.begin(), copies.end());
 }
 
 // Opening every shard would be slow on a network mount, so only a doubtful one is opened, for its error.
@@ -102,16 +121,14 @@ class InterleavedShards : public RecordStream {
 
 Shards find_shards(const fs::path& folder, std::string_view split) {
   Shards shards{.files = list_matches(folder, split)};
+  std::erase_if(shards.files, is_sidecar);
   if (shards.files.empty()) {
     throw RunError(formatted(
         "'{}' holds no files named {}-*-of-*. Set --data_dir to the folder that holds the TFRecord shards "
         "themselves.",
         folder.string(), split));
   }
-  if (!std::ranges::all_of(shards.files, has_other_suffix)) {
-    std::erase_if(shards.files, has_other_suffix);
-  }
-  std::ranges::sort(shards.files);
+  drop_copies(shards.files);
   for (const fs::path& file : shards.files) {
     shards.bytes += readable_bytes(file);
   }

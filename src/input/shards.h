@@ -16,8 +16,8 @@ struct Shards {
   int64_t bytes = 0;
 };
 
-// The files SPLIT-*-of-* directly in `folder`. If some have no suffix or ".tfrecord", those with another
-// (indexes, checksums, compressed copies) are left out. Throws a RunError if there is none, or if one
+// The files SPLIT-*-of-* directly in `folder`. Indexes, checksums and further copies of a shard
+// are left out. Throws a RunError if there is none, or if one
 // cannot be read.
 Shards find_shards(const std::filesystem::path& folder, std::string_view split);
 

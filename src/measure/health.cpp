@@ -19,7 +19,8 @@ std::optional<Warning> HealthMonitor::inspect(const StepResult& result, std::str
     if (!std::isfinite(result.loss)) {
       return warning("non_finite_loss", "the loss is not finite",
                      ", so this run's speed may not be that of real training. Try a lower "
-                     "--init_learning_rate, or --gradient_clip.");
+                     "--init_learning_rate, or --gradient_clip; at the very first step, check the loaded "
+                     "weights or batch.");
     }
     return warning("non_finite_logits", "the logits are not finite",
                    ", so this run's speed may not be that of a working network. Check the weights and the "

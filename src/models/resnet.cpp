@@ -11,7 +11,7 @@
 namespace cnnbench {
 namespace {
 
-enum class Version : uint8_t { kV1, kV1_5, kV2 };
+enum class Version : uint8_t { kV1, kV1Point5, kV2 };
 using BlockCounts = std::array<int, 4>;
 
 constexpr NormOptions kNorm{.decay = 0.9F, .epsilon = 1e-5F, .gamma = true};
@@ -97,7 +97,7 @@ constexpr std::array<Depth, 3> kDepths = {{
 }};
 
 constexpr std::array<std::pair<Version, const char*>, 3> kSuffixes = {
-    {{Version::kV1, ""}, {Version::kV1_5, "_v1.5"}, {Version::kV2, "_v2"}}};
+    {{Version::kV1, ""}, {Version::kV1Point5, "_v1.5"}, {Version::kV2, "_v2"}}};
 
 }  // namespace
 

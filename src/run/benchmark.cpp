@@ -54,11 +54,12 @@ class Benchmark {
     const InputChoice input = choose_input(config_.input, seed);
     console_.print("Generating training model");
     require_memory({.bytes = [&](int64_t batch_size) { return bytes_needed(input, batch_size); },
-                    .least_bytes_per_example = batch_shape(1).bytes()},
+                    .least_bytes_per_example = batch_shape(1).bytes(),
+                    .least_bytes = kMemoryMarginBytes},
                    config_.step.batch_size, available_memory());
     input_ = input.open(batch_shape(config_.step.batch_size));  // fills during all that follows
     if (config_.engine.kind != EngineKind::kReference) {
-      result_.self_check = run_self_check(*make_engine(config_.engine, pool_), pool_);
+      result_.self_check = run_self_check([&] { return make_engine(config_.engine, pool_); }, pool_);
     }
 
     console_.print("Initializing graph");

@@ -10,6 +10,8 @@
 namespace cnnbench {
 namespace {
 
+constexpr const char* kNothingFits = "Not even a batch of 1 fits: free some memory, or raise that limit.";
+
 // The largest batch below `too_large` that fits, or 0. Doubling from 1 keeps every trial near that size.
 int64_t largest_batch(const MemoryDemand& demand, int64_t too_large, int64_t budget) {
   int64_t fits = 0;
@@ -32,6 +34,11 @@ int64_t extrapolate_bytes(const MemoryDemand& demand, int64_t small_batch, int64
 }  // namespace
 
 void require_memory(const MemoryDemand& demand, int64_t batch_size, const MemoryBudget& budget) {
+  if (budget.bytes < demand.least_bytes) {
+    throw RunError(formatted("any run needs more than {}, but {} is available, limited by {}. {}",
+                             format_bytes(demand.least_bytes), format_bytes(budget.bytes), budget.limited_by,
+                             kNothingFits));
+  }
   const bool hopeless = batch_size > budget.bytes / demand.least_bytes_per_example;
   int64_t needed = hopeless ? 0 : demand.bytes(batch_size);
   if (!hopeless && needed <= budget.bytes) {
@@ -42,8 +49,7 @@ void require_memory(const MemoryDemand& demand, int64_t batch_size, const Memory
     needed = extrapolate_bytes(demand, largest + 1, batch_size);
   }
   const std::string remedy =
-      largest > 0 ? formatted("The largest that fits is --batch_size={}.", largest)
-                  : "Not even a batch of 1 fits: free some memory, or choose a smaller --model.";
+      largest > 0 ? formatted("The largest that fits is --batch_size={}.", largest) : kNothingFits;
   throw RunError(formatted("a batch of {} needs {}{} ({} bytes), but {} is available, limited by {}. {}",
                            batch_size, hopeless ? "about " : "", format_bytes(needed), needed,
                            format_bytes(budget.bytes), budget.limited_by, remedy));

@@ -12,6 +12,8 @@ struct MemoryDemand {
   // A floor on each example's share. Batches that fail on this alone are never passed to bytes(), which may
   // overflow on them or be slow.
   int64_t least_bytes_per_example = 1;
+  // What any run needs. With less, bytes() itself may run out of memory, inside a library that then crashes.
+  int64_t least_bytes = 0;
 };
 
 // Throws a RunError that gives the bytes needed, the budget and the largest batch that fits.

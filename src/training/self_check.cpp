@@ -22,7 +22,7 @@ constexpr double kTolerance = 1e-3;
 // close to tipping; a test holds that, so after any change to the network, search for a seed that passes it.
 constexpr uint64_t kSeed = 1;
 
-// Each kind of layer that a ResNet has, with enough channels to get the kernels that a real one gets.
+// Each kind of layer that a ResNet has, with enough channels to get the tuned kernels.
 Value small_network(Builder& b, Value images) {
   constexpr NormOptions kNorm{.decay = 0.9F, .epsilon = 1e-5F, .gamma = true};
   const auto layer = [&](Value x, int64_t channels, int64_t kernel, int64_t stride) {
@@ -39,6 +39,22 @@ Value small_network(Builder& b, Value images) {
   x = block(x, layer(x, 80, 1, 2), 2);
   x = b.add(x, b.conv(b.relu(b.batch_norm(x)), {.channels = 80}));
   return b.dense_relu(b.spatial_mean(x), 24);
+}
+
+// Pixels enough for kernels to split their work into chunks and partial sums, as they do for a real batch on
+// a few threads. With so many, some ReLU would always be close to tipping, so it has none.
+Value wide_network(Builder& b, Value x) {
+  for (const int64_t kernel : {1, 3, 1}) {
+    x = b.conv(x, {.channels = 16, .kernel = kernel});
+  }
+  return b.flatten(b.batch_norm(x));
+}
+
+StepGraph step_of(const Model& model, bool forward_only) {
+  return build_step_graph(model, {.batch_size = 2,
+                                  .classes = 11,
+                                  .forward_only = forward_only,
+                                  .optimizer = {.kind = OptimizerKind::kMomentum, .weight_decay = 0.01F}});
 }
 
 struct NamedValues {
@@ -90,11 +106,7 @@ double relative_error(const std::vector<float>& got, const std::vector<float>& e
 }  // namespace
 
 StepGraph self_check_step(bool forward_only) {
-  return build_step_graph({.image_side = 27, .features = small_network},
-                          {.batch_size = 2,
-                           .classes = 11,
-                           .forward_only = forward_only,
-                           .optimizer = {.kind = OptimizerKind::kMomentum, .weight_decay = 0.01F}});
+  return step_of({.image_side = 27, .features = small_network}, forward_only);
 }
 
 void feed_self_check(const StepGraph& step, Program& program, ThreadPool& pool) {
@@ -121,13 +133,14 @@ void feed_self_check(const StepGraph& step, Program& program, ThreadPool& pool) 
   }
 }
 
-SelfCheck run_self_check(Engine& engine, ThreadPool& pool) {
-  const std::unique_ptr<Engine> oracle = make_engine({.kind = EngineKind::kReference}, pool);
+SelfCheck run_self_check(const std::function<std::unique_ptr<Engine>()>& new_engine, ThreadPool& pool) {
   SelfCheck check{.tolerance = kTolerance};
-  for (const bool forward_only : {true, false}) {
-    const StepGraph step = self_check_step(forward_only);
-    const std::vector<NamedValues> expected = run_step(*oracle, step, pool);
-    const std::vector<NamedValues> got = run_step(engine, step, pool);
+  for (const StepGraph& step : {self_check_step(true), self_check_step(false),
+                                step_of({.image_side = 64, .features = wide_network}, false)}) {
+    const std::unique_ptr<Engine> engine = new_engine();
+    const std::vector<NamedValues> expected =
+        run_step(*make_engine({.kind = EngineKind::kReference}, pool), step, pool);
+    const std::vector<NamedValues> got = run_step(*engine, step, pool);
     for (size_t index = 0; index < expected.size(); ++index) {
       const double error = relative_error(got[index].values, expected[index].values);
       if (std::isnan(error) || error > kTolerance) {
@@ -135,7 +148,7 @@ SelfCheck run_self_check(Engine& engine, ThreadPool& pool) {
             "self-check failed: engine {} differs from the reference engine in {} by {:.2g}, where {:g} is "
             "allowed, so its timings would mean nothing. The hardware or a library may be faulty; "
             "--disable_passes can narrow down the cause.",
-            engine.description(), expected[index].name, error, kTolerance));
+            engine->description(), expected[index].name, error, kTolerance));
       }
       check.worst_error = std::max(check.worst_error, error);
     }

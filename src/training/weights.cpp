@@ -49,10 +49,10 @@ void refuse_unknown_tensors(const Graph& graph, const SafetensorsReader& reader,
   }
   for (const std::string& name : reader.names()) {
     if (!known.contains(name)) {
-      throw RunError(
-          formatted("'{}' holds the tensor '{}', which this model does not have. Check --model; its names "
-                    "look like '{}'.",
-                    file.string(), name, graph.variables().front().name));
+      throw RunError(formatted(
+          "'{}' holds the tensor '{}', which this model does not have. Check --model, or else rename or "
+          "remove the tensor: names look like '{}', without a tower prefix such as 'v/cg/'.",
+          file.string(), name, graph.variables().front().name));
     }
   }
 }

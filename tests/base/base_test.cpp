@@ -1,5 +1,6 @@
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
+#include <sys/stat.h>
 
 #include <algorithm>
 #include <atomic>
@@ -106,10 +107,27 @@ TEST(AtomicFile, LeavesTheOldFileAndNothingElseWithoutACommit) {
 
 TEST(AtomicFile, WritesThroughALink) {
   const TemporaryFolder folder;
-  const auto target = folder.write("target", "old");
-  std::filesystem::create_symlink(target, folder.path() / "link");
-  write_file(folder.path() / "link", "new");
-  EXPECT_EQ(read_file_if_present(target), "new");
+  const auto target = folder.path() / "target";
+  std::filesystem::create_symlink("target", folder.path() / "link");
+  for (const char* contents : {"first", "second"}) {
+    write_file(folder.path() / "link", contents);
+    EXPECT_EQ(read_file_if_present(target), contents);
+  }
+}
+
+TEST(AtomicFile, KeepsAPrivateFilePrivate) {
+  const TemporaryFolder folder;
+  const auto path = folder.write("result", "old");
+  std::filesystem::permissions(path, std::filesystem::perms::owner_all);
+  write_file(path, "new");
+  EXPECT_EQ(std::filesystem::status(path).permissions(), std::filesystem::perms::owner_all);
+}
+
+TEST(AtomicFile, DoesNotWaitForAPipesReader) {
+  const TemporaryFolder folder;
+  const auto pipe = folder.path() / "pipe";
+  ASSERT_EQ(mkfifo(pipe.c_str(), 0600), 0);
+  EXPECT_THAT([&] { write_file(pipe, "x"); }, ThrowsMessage<RunError>(HasSubstr("reader")));
 }
 
 TEST(AtomicFile, JoinsARedirectedConsoleInsteadOfReplacingIt) {

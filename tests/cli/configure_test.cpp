@@ -159,6 +159,19 @@ TEST(Configure, RefusesWhatThisVersionLacks) {
   expect_refusals("--device=cpu", kCases);
 }
 
+TEST(Configure, NeverTakesAnotherDataSetForImageNet) {
+  constexpr Expectation kCases[] = {{"--data_name=coco", "lacks that model for coco"},
+                                    {"--data_dir=/data/coco --model=ssd300", "lacks that model for coco"},
+                                    {"--data_name=librispeech --model=deepspeech2", "lacks that model"}};
+  expect_refusals("--dry_run", kCases);
+}
+
+TEST(Configure, AnEmptyPathDoesNotPassUnseen) {
+  constexpr Expectation kCases[] = {{"--json=", "names no file"}, {"--load_weights=", "names no file"}};
+  expect_refusals("--device=cpu", kCases);
+  EXPECT_THAT(on_cpu("--data_dir=").notes, ElementsAre(HasSubstr("synthetic")));
+}
+
 TEST(Configure, RefusesContradictions) {
   constexpr Expectation kCases[] = {
       {"--model=resnet5O", "no such model. Did you mean resnet50?"},

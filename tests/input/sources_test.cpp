@@ -143,9 +143,12 @@ TEST_F(ShardFiles, AreFoundAmongStrayFiles) {
   EXPECT_EQ(find_shards(folder_.path(), "train").bytes, 6);
 }
 
-TEST_F(ShardFiles, MayAllHaveAnotherSuffix) {
-  folder_.write("train-0-of-1.tfrec", "");
-  EXPECT_THAT(shard_names(), ElementsAre("train-0-of-1.tfrec"));
+TEST_F(ShardFiles, MayHaveAnySuffixAndAreEachReadOnce) {
+  for (const char* name : {"train-0-of-3", "train-0-of-3.gz", "train-1-of-3.bak", "train-1-of-3.tfrecords",
+                           "train-1-of-3.tfrecords.idx", "train-2-of-3.rec"}) {
+    folder_.write(name, "");
+  }
+  EXPECT_THAT(shard_names(), ElementsAre("train-0-of-3", "train-1-of-3.tfrecords", "train-2-of-3.rec"));
 }
 
 TEST_F(ShardFiles, MustExistAndBeFiles) {

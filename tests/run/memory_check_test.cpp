@@ -23,7 +23,7 @@ class MemoryCheck : public testing::Test {
       return 1000 + 100 * examples;
     };
     try {
-      require_memory({.bytes = bytes, .least_bytes_per_example = 10}, batch_size,
+      require_memory({.bytes = bytes, .least_bytes_per_example = 10, .least_bytes = 500}, batch_size,
                      {.bytes = budget, .limited_by = "the test"});
       return "";
     } catch (const RunError& error) {
@@ -53,6 +53,11 @@ TEST_F(MemoryCheck, FindsTheLargestBatchForEveryBudget) {
     EXPECT_THAT(refusal(100, 1050 + 100 * largest),
                 HasSubstr("--batch_size=" + std::to_string(largest) + "."));
   }
+}
+
+TEST_F(MemoryCheck, PlansNothingWithoutRoomToPlanIn) {
+  EXPECT_THAT(refusal(1, 499), HasSubstr("any run needs more than 500 bytes"));
+  EXPECT_EQ(trials_, 0);
 }
 
 TEST_F(MemoryCheck, NeverPlansAnAbsurdBatch) {

@@ -39,7 +39,7 @@ class FaultyEngine final : public Engine {
 TEST(SelfCheck, PassesOnTheCpuEngineWithRoomToSpare) {
   for (const int threads : {1, 2, 16}) {
     ThreadPool pool(threads);
-    const SelfCheck check = run_self_check(*make_engine({}, pool), pool);
+    const SelfCheck check = run_self_check([&] { return make_engine({}, pool); }, pool);
     EXPECT_GT(check.worst_error, 0);
     EXPECT_LT(check.worst_error, check.tolerance / 10);
   }
@@ -48,12 +48,13 @@ TEST(SelfCheck, PassesOnTheCpuEngineWithRoomToSpare) {
 template <typename Kind>
 void expect_caught(const char* blamed, const std::function<void(Kind&)>& spoil) {
   ThreadPool pool(2);
-  FaultyEngine engine(pool, [&](Node& node) {
+  const auto spoil_node = [&](Node& node) {
     if (auto* op = std::get_if<Kind>(&node.op)) {
       spoil(*op);
     }
-  });
-  EXPECT_THAT([&] { run_self_check(engine, pool); }, ThrowsMessage<RunError>(HasSubstr(blamed)));
+  };
+  const auto new_engine = [&] { return std::make_unique<FaultyEngine>(pool, spoil_node); };
+  EXPECT_THAT([&] { run_self_check(new_engine, pool); }, ThrowsMessage<RunError>(HasSubstr(blamed)));
 }
 
 TEST(SelfCheck, CatchesASmallFaultInEachPartOfAStep) {

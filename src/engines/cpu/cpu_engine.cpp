@@ -3,6 +3,7 @@
 #include <array>
 #include <variant>
 
+#include "base/error.h"
 #include "base/format.h"
 #include "engines/cpu/kernels.h"
 #include "engines/cpu/onednn.h"
@@ -58,7 +59,8 @@ class CpuEngine final : public HostEngine {
   std::string description() const override {
     // Highway calls AVX-512 by a name of its own.
     const std::string instructions = simd::instruction_set();
-    return formatted("cpu ({}, {})", OneDnn::version(), instructions == "AVX3" ? "AVX-512" : instructions);
+    return formatted("cpu (own kernels on {}, {})", instructions == "AVX3" ? "AVX-512" : instructions,
+                     OneDnn::description());
   }
 
   std::vector<std::string> passes() const override {
@@ -79,7 +81,13 @@ class CpuEngine final : public HostEngine {
 
   Kernel make_kernel(const Site& site) const override {
     const Context context{site, onednn_, own_};
-    Kernel kernel = std::visit([&](const auto& op) { return cpu::make_kernel(op, context); }, site.node.op);
+    Kernel kernel;
+    try {
+      kernel = std::visit([&](const auto& op) { return cpu::make_kernel(op, context); }, site.node.op);
+    } catch (const dnnl::error& error) {
+      throw RunError(formatted("oneDNN cannot run {} on {}: {}. Free some memory, or lower --batch_size.",
+                               op_name(site.node.op), site.input_shape(0).to_string(), error.what()));
+    }
     if (disabled_.contains(kInPlace)) {
       kernel.overwrites.clear();
     }

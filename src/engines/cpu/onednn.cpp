@@ -1,5 +1,7 @@
 #include "engines/cpu/onednn.h"
 
+#include <algorithm>
+#include <array>
 #include <functional>
 
 #include "base/format.h"
@@ -45,7 +47,7 @@ class OneDnn::PoolAdapter final : public dnnl::threadpool_interop::threadpool_if
 // OpenMP brings threads of its own, which take turns on the cores with ours.
 class OneDnn::PoolAdapter {
  public:
-  static constexpr const char* kRemark = " on OpenMP";
+  static constexpr const char* kRemark = " with OpenMP";
 
   explicit PoolAdapter(ThreadPool& /*pool*/) {}
 
@@ -63,9 +65,20 @@ OneDnn::OneDnn(ThreadPool& pool)
 
 OneDnn::~OneDnn() = default;
 
-std::string OneDnn::version() {
+std::string OneDnn::description() {
+  // A level's bits include those of the levels below it.
+  constexpr std::array<std::pair<dnnl_cpu_isa_t, const char*>, 5> kLevels = {
+      {{dnnl_cpu_isa_avx512_core_amx, "AMX"},
+       {dnnl_cpu_isa_avx512_core_bf16, "AVX-512 with bf16"},
+       {dnnl_cpu_isa_avx512_core, "AVX-512"},
+       {dnnl_cpu_isa_avx2, "AVX2"},
+       {dnnl_cpu_isa_default, "baseline instructions"}}};
+  const auto level = std::ranges::find_if(kLevels, [](const auto& candidate) {
+    return (dnnl_get_effective_cpu_isa() & candidate.first) == candidate.first;
+  });
   const dnnl::version_t& version = *dnnl::version();
-  return formatted("oneDNN {}.{}.{}{}", version.major, version.minor, version.patch, PoolAdapter::kRemark);
+  return formatted("oneDNN {}.{}.{}{} on {}", version.major, version.minor, version.patch,
+                   PoolAdapter::kRemark, level->second);
 }
 
 const dnnl::engine& OneDnn::engine() const {

@@ -20,7 +20,7 @@ class OneDnn {
   OneDnn(const OneDnn&) = delete;
   OneDnn& operator=(const OneDnn&) = delete;
 
-  static std::string version();  // "oneDNN 3.13.4"
+  static std::string description();  // "oneDNN 3.13.4 on AVX2"
 
   // Call this for each primitive descriptor. It also tells oneDNN how many threads to plan for, a setting
   // that belongs to the calling thread.

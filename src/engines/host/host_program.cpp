@@ -65,6 +65,7 @@ HostProgram::HostProgram(HostPlan plan, VariableStore& variables, ThreadPool& po
   variables.add(graph);
 
   std::vector<std::byte*> addresses;
+  addresses.reserve(plan.memory.values.size());
   for (const std::optional<int64_t>& offset : plan.memory.values) {
     addresses.push_back(offset ? arena_.data() + *offset : nullptr);
   }
