@@ -14,7 +14,11 @@ dependencies:
   - onednn 3.13.* threadpool*
   - libhwy>=1.2,<2
   - libjpeg-turbo>=3,<4
+  - libpng>=1.6,<2
+  - zlib>=1.2,<2
   - libcrc32c>=1.1,<2
+  # For the index of a TensorFlow checkpoint.
+  - leveldb>=1.23,<2
   - nlohmann_json>=3.11,<4
   - gtest>=1.14,<2
 

@@ -7,18 +7,21 @@ function(cnnbench_set_options target)
   set_target_properties(${target} PROPERTIES COMPILE_WARNING_AS_ERROR ${CNNBENCH_WERROR})
 endfunction()
 
-# cnnbench_library(NAME SOURCES ... USES ...) declares cnnbench_NAME, the library of one folder.
+# cnnbench_library(NAME USES ...) declares cnnbench_NAME: every source below this folder but a main.cpp.
 function(cnnbench_library name)
-  cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "SOURCES;USES")
-  add_library(cnnbench_${name} STATIC ${arg_SOURCES})
+  cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "USES")
+  file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
+  list(FILTER sources EXCLUDE REGEX "/main[.]cpp$")
+  add_library(cnnbench_${name} STATIC ${sources})
   target_link_libraries(cnnbench_${name} PUBLIC ${arg_USES})
   cnnbench_set_options(cnnbench_${name})
 endfunction()
 
-# cnnbench_test(NAME SOURCES ... USES ...) declares NAME_test, the GoogleTest program of one folder.
+# cnnbench_test(NAME USES ...) declares NAME_test, the GoogleTest program of one folder.
 function(cnnbench_test name)
-  cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "SOURCES;USES")
-  add_executable(${name}_test ${arg_SOURCES})
+  cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "USES")
+  file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
+  add_executable(${name}_test ${sources})
   target_link_libraries(${name}_test PRIVATE ${arg_USES} GTest::gmock_main)
   target_include_directories(${name}_test PRIVATE ${PROJECT_SOURCE_DIR}/tests)
   # Optimizing GoogleTest's macros takes longer than it saves.

@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "base/error.h"
+#include "cli/command.h"
 #include "cli/configure.h"
 #include "cli/flag_parser.h"
 #include "cli/help.h"
@@ -21,7 +22,7 @@
 namespace cnnbench {
 namespace {
 
-enum ExitStatus { kSuccess = 0, kFailedRun = 1, kWrongCommandLine = 2 };
+using enum ExitStatus;
 
 void prepare_process() {
   // A closed pipe and a file-size limit then make write() fail, which can be reported, instead of killing.
@@ -93,5 +94,5 @@ ExitStatus run_and_report_errors(int argc, char** argv) {
 
 int main(int argc, char** argv) {
   cnnbench::prepare_process();
-  return cnnbench::run_and_report_errors(argc, argv);
+  return static_cast<int>(cnnbench::run_and_report_errors(argc, argv));
 }

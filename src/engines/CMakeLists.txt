@@ -1,15 +1,4 @@
-cnnbench_library(engines
-  SOURCES
-    registry.cpp
-    host/host_engine.cpp host/host_program.cpp host/variable_store.cpp
-    reference/batch_norm.cpp reference/convolution.cpp reference/dense.cpp reference/elementwise.cpp
-    reference/loss.cpp reference/pooling.cpp reference/reference_engine.cpp reference/update.cpp
-    cpu/batch_norm.cpp cpu/convolution.cpp cpu/cpu_engine.cpp cpu/dense.cpp cpu/elementwise.cpp cpu/loss.cpp
-    cpu/onednn.cpp cpu/pooling.cpp cpu/update.cpp
-    cpu/conv/gathered.cpp cpu/conv/onednn.cpp cpu/conv/pointwise.cpp cpu/conv/products.cpp cpu/conv/winograd.cpp
-    cpu/conv/winograd_tiling.cpp
-    cpu/simd/channels.cpp cpu/simd/gemm.cpp cpu/simd/pooling.cpp cpu/simd/weights.cpp cpu/simd/winograd.cpp
-  USES cnnbench_graph DNNL::dnnl hwy::hwy)
+cnnbench_library(engines USES cnnbench_graph DNNL::dnnl hwy::hwy)
 
 # Highway compiles each SIMD kernel once for each target. These stay: the compiler's baseline, AVX2, AVX-512
 # and NEON. The others add nothing for fp32, or have vectors of no fixed size, which a tile cannot hold.

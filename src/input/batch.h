@@ -21,6 +21,10 @@ struct Batch {
   std::span<const int32_t> labels;
   // False when the images are those of the previous batch, so that a device can keep its copy.
   bool images_changed = true;
+  // Validation data comes in passes that offer each example once. The last batch of a pass is filled up with
+  // `padding` rows at its end, which count for nothing.
+  bool ends_pass = false;
+  int64_t padding = 0;
 };
 
 // An endless stream of full batches.

@@ -1,1 +1,1 @@
-cnnbench_library(models SOURCES registry.cpp resnet.cpp trivial.cpp USES cnnbench_graph)
+cnnbench_library(models USES cnnbench_graph)

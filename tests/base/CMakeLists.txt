@@ -1,1 +1,1 @@
-cnnbench_test(base SOURCES base_test.cpp resources_test.cpp USES cnnbench_base)
+cnnbench_test(base USES cnnbench_base)

@@ -1,6 +1,4 @@
-cnnbench_test(cli
-  SOURCES configure_test.cpp program_test.cpp syntax_test.cpp
-  USES cnnbench_cli JPEG::JPEG nlohmann_json::nlohmann_json)
+cnnbench_test(cli USES cnnbench_cli JPEG::JPEG nlohmann_json::nlohmann_json)
 add_dependencies(cli_test cnnbench)
 target_compile_definitions(cli_test PRIVATE
   CNNBENCH_PROGRAM="$<TARGET_FILE:cnnbench>"

@@ -1,3 +1,1 @@
-cnnbench_test(formats
-  SOURCES records_test.cpp safetensors_test.cpp
-  USES cnnbench_formats)
+cnnbench_test(formats USES cnnbench_formats)

@@ -1,1 +1,1 @@
-cnnbench_test(graph SOURCES graph_test.cpp memory_planner_test.cpp passes_test.cpp USES cnnbench_graph)
+cnnbench_test(graph USES cnnbench_graph)

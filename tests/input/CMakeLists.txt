@@ -1,3 +1,1 @@
-cnnbench_test(input
-  SOURCES images_test.cpp sources_test.cpp
-  USES cnnbench_input JPEG::JPEG)
+cnnbench_test(input USES cnnbench_input JPEG::JPEG)

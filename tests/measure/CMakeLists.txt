@@ -1,3 +1,1 @@
-cnnbench_test(measure
-  SOURCES measure_test.cpp
-  USES cnnbench_measure)
+cnnbench_test(measure USES cnnbench_measure)

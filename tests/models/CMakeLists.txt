@@ -1,1 +1,1 @@
-cnnbench_test(models SOURCES models_test.cpp USES cnnbench_models)
+cnnbench_test(models USES cnnbench_models)

@@ -1,3 +1,1 @@
-cnnbench_test(report
-  SOURCES report_test.cpp
-  USES cnnbench_report)
+cnnbench_test(report USES cnnbench_report)

@@ -1,3 +1,1 @@
-cnnbench_test(run
-  SOURCES memory_check_test.cpp
-  USES cnnbench_run)
+cnnbench_test(run USES cnnbench_run)

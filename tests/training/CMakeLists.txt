@@ -1,1 +1,1 @@
-cnnbench_test(training SOURCES self_check_test.cpp trainer_test.cpp USES cnnbench_training)
+cnnbench_test(training USES cnnbench_training)

@@ -1,0 +1,23 @@
+#pragma once
+
+#include <cstdint>
+#include <span>
+#include <string>
+#include <string_view>
+
+#include "report/console.h"
+
+namespace cnnbench {
+
+enum class ExitStatus : uint8_t { kSuccess = 0, kFailedRun = 1, kWrongCommandLine = 2 };
+
+// Something other than the benchmark, chosen by the first word of the command line.
+struct Command {
+  std::string_view name;
+  std::string_view usage;    // what follows the name, as in "FOLDER [--shards=N]"
+  std::string_view summary;  // for the help
+  // Takes the words after the name. Throws a UsageError or a RunError.
+  ExitStatus (*run)(std::span<const std::string> arguments, const Console& console) = nullptr;
+};
+
+}  // namespace cnnbench
