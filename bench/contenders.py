@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 from enum import Enum, auto
 
+from workload import MODELS, Workload
+
 
 class Program(Enum):
     CNNBENCH = auto()
@@ -24,6 +26,19 @@ class Contender:
     @property
     def is_peer(self) -> bool:
         return self.program != Program.CNNBENCH
+
+    def obstacle(self, workload: Workload) -> str | None:
+        """Why it stays out of this contest, if it does."""
+        model = MODELS[workload.model]
+        if self.program == Program.ORIGINAL and not model.original_runs_it:
+            return "cannot run this model on TensorFlow 2"
+        if self.program == Program.ORIGINAL and workload.precision != "fp32":
+            return f"has no {workload.precision}"
+        if self.program == Program.PYTORCH and workload.input != "synthetic":
+            return "reads no TFRecords"
+        if self.reads_jpeg and (workload.input != "synthetic" or model.dataset != "imagenet"):
+            return "is only for ImageNet models on synthetic input"
+        return None
 
 
 CNNBENCH = Contender("cnnbench", Program.CNNBENCH, "cnnbench on synthetic images")

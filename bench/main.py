@@ -6,10 +6,11 @@ from collections.abc import Sequence
 
 from commands import prepare_command
 from measure import Failure, measure
-from options import parse_options
+from options import Options, parse_options
 from provision import SetupError
-from report import to_json, to_markdown
-from results import Result
+from report import summary, to_json, to_markdown
+from results import Contest, Result
+from workload import Workload
 
 
 def run_rounds(results: list[Result], rounds: int, timeout_seconds: int) -> None:
@@ -27,18 +28,33 @@ def run_rounds(results: list[Result], rounds: int, timeout_seconds: int) -> None
             print(f"Round {index + 1} of {rounds}, {result.contender.name}: {progress}", file=sys.stderr)
 
 
+def prepare_contest(workload: Workload, options: Options) -> Contest:
+    contest = Contest(workload, results=[], absent={})
+    for contender in options.contenders:
+        if obstacle := contender.obstacle(workload):
+            contest.absent[contender.name] = obstacle
+        else:
+            contest.results.append(Result(contender, prepare_command(contender, workload, options)))
+    return contest
+
+
 def main(arguments: Sequence[str]) -> int:
     options = parse_options(arguments)
     try:
-        results = [Result(each, prepare_command(each, options)) for each in options.contenders]
+        contests = [prepare_contest(workload, options) for workload in options.workloads]
     except SetupError as error:
         print(error, file=sys.stderr)
         return 1
-    run_rounds(results, options.rounds, options.timeout)
-    print(to_markdown(options.workload, options.rounds, results), end="")
-    if options.json:
-        options.json.write_text(to_json(options.workload, options.rounds, results), encoding="utf-8")
-    return 1 if any(result.failures for result in results) else 0
+    for done, contest in enumerate(contests, 1):
+        print(f"Contest {done} of {len(contests)}: {contest.workload}", file=sys.stderr)
+        run_rounds(contest.results, options.rounds, options.timeout)
+        # At once, so that an interrupted series keeps what it has measured.
+        print(to_markdown(contest, options.rounds), flush=True)
+        if options.json:
+            options.json.write_text(to_json(contests[:done], options.rounds), encoding="utf-8")
+    if len(contests) > 1:
+        print(summary(contests), end="")
+    return 1 if any(result.failures for contest in contests for result in contest.results) else 0
 
 
 if __name__ == "__main__":

@@ -1,19 +1,20 @@
 """The benchmark's command line."""
 
 import argparse
+import itertools
 import os
 import shutil
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, fields
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 
 from contenders import CONTENDERS, Contender, Program
-from workload import MODELS, OPTIMIZERS, PRECISIONS, Workload
+from workload import INPUTS, MODELS, MODES, OPTIMIZERS, PRECISIONS, Workload
 
 
 @dataclass(frozen=True)
 class Options:
-    workload: Workload
+    workloads: list[Workload]
     contenders: list[Contender]
     rounds: int
     timeout: int
@@ -66,45 +67,58 @@ def writable_file(text: str) -> Path:
     return path
 
 
+def list_of(kind: str, choices: Collection[str]) -> Callable[[str], list[str]]:
+    def names(text: str) -> list[str]:
+        chosen = list(dict.fromkeys(name.strip() for name in text.split(",")))
+        for name in chosen:
+            if name not in choices:
+                raise argparse.ArgumentTypeError(
+                    f"no {kind} is called '{name}'; choose from {', '.join(choices)}"
+                )
+        return chosen
+
+    return names
+
+
+def model_list(text: str) -> list[str]:
+    return [name for name in MODELS if name != "trivial"] if text == "all" else list_of("model", MODELS)(text)
+
+
 def contender_list(text: str) -> list[Contender]:
     by_name = {contender.name: contender for contender in CONTENDERS}
-    names = dict.fromkeys(name.strip() for name in text.split(","))
-    for name in names:
-        if name not in by_name:
-            raise argparse.ArgumentTypeError(
-                f"no contender is called '{name}'; choose from {', '.join(by_name)}"
-            )
-    return [by_name[name] for name in names]
+    return [by_name[name] for name in list_of("contender", by_name)(text)]
 
 
 def make_parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         prog="bench/run",
-        description="Runs cnnbench and its peers in turn on the CPU, and prints a Markdown table.",
+        description="Runs cnnbench and its peers in turn on the CPU, and prints Markdown tables.",
         epilog="contenders:\n" + "\n".join(f"  {each.name:19}{each.description}" for each in CONTENDERS),
         formatter_class=argparse.RawDescriptionHelpFormatter,
         allow_abbrev=False,
     )
     default = "(default: %(default)s)"
-    add = parser.add_argument_group("the work").add_argument
-    add("--model", choices=MODELS, default=Workload.model, help=default)
-    add("--batch_size", type=at_least(1), metavar="N", default=Workload.batch_size, help=default)
-    add("--num_batches", type=at_least(1), metavar="N", default=Workload.num_batches, help=f"timed {default}")
+    add = parser.add_argument_group("the work; lists give a contest for each combination").add_argument
     add(
-        "--num_warmup_batches",
-        type=at_least(0),
-        metavar="N",
-        default=Workload.num_warmup_batches,
-        help=default,
+        "--model",
+        type=model_list,
+        metavar="A,B",
+        default="resnet50_v1.5",
+        help=f"{', '.join(MODELS)}; or all, which leaves out trivial {default}",
     )
-    add("--optimizer", choices=OPTIMIZERS, default=Workload.optimizer, help=default)
-    add("--forward_only", action="store_true", help="inference instead of training")
-    add("--precision", choices=PRECISIONS, default=Workload.precision, help=default)
+    for name, choices in (("mode", MODES), ("precision", PRECISIONS), ("input", INPUTS)):
+        listed = f"{', '.join(choices)} {default}"
+        add(f"--{name}", type=list_of(name, choices), metavar="A,B", default=choices[0], help=listed)
+    add("--forward_only", action="store_const", dest="mode", const=["forward"], help="--mode=forward")
+    add("--batch_size", type=at_least(1), metavar="N", help="(default: by model, mostly 32)")
+    add("--num_batches", type=at_least(1), metavar="N", help="timed (default: by model, mostly 10)")
+    add("--num_warmup_batches", type=at_least(0), metavar="N", help="(default: by model, mostly 3)")
+    add("--optimizer", choices=OPTIMIZERS, default=OPTIMIZERS[0], help=default)
     add(
         "--num_intra_threads",
         type=at_least(1),
         metavar="N",
-        help="give it under a cgroup's CPU quota, which PyTorch does not see (default: each program's own choice)",
+        help="give it under a cgroup's CPU quota, which PyTorch does not see (default: each program chooses)",
     )
 
     add = parser.add_argument_group("the contest").add_argument
@@ -124,6 +138,27 @@ def make_parser() -> argparse.ArgumentParser:
     return parser
 
 
+def chosen_workloads(args: argparse.Namespace) -> list[Workload]:
+    def given_or_usual(model: str, option: str) -> int:
+        return int(getattr(MODELS[model] if getattr(args, option) is None else args, option))
+
+    combinations = itertools.product(args.model, args.precision, args.mode, args.input)
+    return [
+        Workload(
+            model=model,
+            batch_size=given_or_usual(model, "batch_size"),
+            num_batches=given_or_usual(model, "num_batches"),
+            num_warmup_batches=given_or_usual(model, "num_warmup_batches"),
+            optimizer=args.optimizer,
+            forward_only=mode == "forward",
+            precision=precision,
+            input=images,
+            num_intra_threads=args.num_intra_threads,
+        )
+        for model, precision, mode, images in combinations
+    ]
+
+
 def parse_options(arguments: Sequence[str]) -> Options:
     parser = make_parser()
     args = parser.parse_args(arguments)
@@ -138,8 +173,15 @@ def parse_options(arguments: Sequence[str]) -> Options:
     for each in contenders:
         if each.program == Program.ORIGINAL and not has_original:
             parser.error(f"the contender {each.name} needs --original_dir and --original_python")
+    workloads = chosen_workloads(args)
+    for workload in workloads:
+        if workload.input != "synthetic" and MODELS[workload.model].dataset != "imagenet":
+            parser.error(f"--input={workload.input} is for ImageNet models; leave out {workload.model}")
+        if all(each.obstacle(workload) for each in contenders):
+            reason = f"{contenders[0].name} {contenders[0].obstacle(workload)}"
+            parser.error(f"no contender is left for {workload}: {reason}; add to --contenders")
     return Options(
-        workload=Workload(**{field.name: getattr(args, field.name) for field in fields(Workload)}),
+        workloads=workloads,
         contenders=contenders,
         rounds=args.rounds,
         timeout=args.timeout,

@@ -1,6 +1,7 @@
 """Sets up what the contenders need, in the cache folder that bench/run names in $CNNBENCH_CACHE."""
 
 import fcntl
+import functools
 import hashlib
 import os
 import platform
@@ -42,6 +43,7 @@ def cached_folder(name: str, recipe: str, fill: Callable[[Path], None]) -> Path:
     return folder
 
 
+@functools.cache
 def built_launcher() -> Path:
     if subprocess.run([CHECKOUT / "scripts" / "build"], stdout=subprocess.DEVNULL).returncode != 0:
         raise SetupError("cnnbench did not build. Fix the error above, or name a program with --cnnbench.")

@@ -1,13 +1,15 @@
 """Times PyTorch on synthetic images, with the original's flags and the output lines that measure.py reads."""
 
 import argparse
+import sys
 import time
 from collections.abc import Callable
 
 import torch
 from torch import nn
 
-from pytorch_models import NETWORKS, ConvNorm
+from pytorch_models import ConvNorm, build_network
+from workload import MODELS, OPTIMIZERS, PRECISIONS
 
 WEIGHT_DECAY = 4e-5
 MOMENTUM = 0.9
@@ -31,12 +33,16 @@ def make_optimizer(model: nn.Module, name: str) -> torch.optim.Optimizer:
     )
 
 
-def training_step(model: nn.Module, images: torch.Tensor, classes: int, optimizer_name: str) -> Step:
+def training_step(
+    model: nn.Module, images: torch.Tensor, classes: int, optimizer_name: str, bf16: bool
+) -> Step:
     optimizer = make_optimizer(model, optimizer_name)
 
     def step() -> None:
         labels = torch.randint(classes - 1, (len(images),))
-        nn.functional.cross_entropy(model(images), labels).backward()
+        with torch.autocast("cpu", torch.bfloat16, enabled=bf16):
+            loss = nn.functional.cross_entropy(model(images), labels)
+        loss.backward()
         optimizer.step()
         optimizer.zero_grad()
 
@@ -52,38 +58,44 @@ def inference_step(model: nn.Module, images: torch.Tensor) -> Step:
 
 
 def make_step(args: argparse.Namespace) -> Step:
-    network = NETWORKS[args.model]
-    model = network.build()
+    network = MODELS[args.model]
+    model = build_network(args.model, network.classes)
+    if (count := sum(each.numel() for each in model.parameters())) != network.parameters:
+        sys.exit(f"This {args.model} has {count} parameters, but cnnbench's has {network.parameters}.")
+    element = torch.bfloat16 if args.precision == "bf16" else torch.float32
     if args.forward_only:
         model.eval()
         for module in list(model.modules()):
             if isinstance(module, ConvNorm):
                 module.fold_norm()
+        model.to(element)  # once, where autocast would convert the weights in every step
     model.to(memory_format=torch.channels_last)
     if args.compile:
         model.compile()
 
     side = network.image_side
     pixels = nn.init.trunc_normal_(torch.empty(args.batch_size, side, side, 3), mean=127, std=60, a=7, b=247)
-    images = pixels.permute(0, 3, 1, 2)  # NCHW sizes over NHWC memory: channels_last
+    images = pixels.to(element).permute(0, 3, 1, 2)  # NCHW sizes over NHWC memory: channels_last
     if args.forward_only:
         return inference_step(model, images)
-    return training_step(model, images, network.classes, args.optimizer)
+    return training_step(model, images, network.classes, args.optimizer, bf16=args.precision == "bf16")
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--model", choices=NETWORKS, required=True)
+    parser.add_argument("--model", choices=MODELS, required=True)
     parser.add_argument("--batch_size", type=int, required=True)
     parser.add_argument("--num_batches", type=int, required=True)
     parser.add_argument("--num_warmup_batches", type=int, required=True)
-    parser.add_argument("--optimizer", choices=["sgd", "momentum"], required=True)
+    parser.add_argument("--optimizer", choices=OPTIMIZERS, required=True)
+    parser.add_argument("--precision", choices=PRECISIONS, required=True)
     parser.add_argument("--forward_only", action="store_true")
     parser.add_argument("--num_intra_threads", type=int)
     parser.add_argument("--compile", action="store_true")
     args = parser.parse_args()
 
     print(f"PyTorch:     {torch.__version__}")
+    torch.set_flush_denormal(True)  # as cnnbench does; threads that start later inherit it
     if args.num_intra_threads:
         torch.set_num_threads(args.num_intra_threads)
     step = make_step(args)

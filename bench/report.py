@@ -7,8 +7,8 @@ import re
 from dataclasses import asdict
 from pathlib import Path
 
-from results import Result, ratios
-from workload import Workload
+from contenders import CONTENDERS, Program
+from results import Contest, Result, ratios
 
 
 def describe_cpu() -> str:
@@ -42,11 +42,10 @@ def failure_note(result: Result, rounds: int) -> str:
     )
 
 
-def to_markdown(workload: Workload, rounds: int, results: list[Result]) -> str:
-    mode = "forward only" if workload.forward_only else f"training with {workload.optimizer}"
-    threads = f", {workload.num_intra_threads} threads" if workload.num_intra_threads else ""
+def to_markdown(contest: Contest, rounds: int) -> str:
+    workload, results = contest.workload, contest.results
     lines = [
-        f"{workload.model}, batch {workload.batch_size}, {workload.precision}, {mode}{threads}.",
+        f"{workload}.",
         f"Medians over rounds: {rounds}. Steps in each: {workload.num_warmup_batches} to warm up, "
         f"{workload.num_batches} timed.",
         f"{describe_cpu()}.",
@@ -57,8 +56,45 @@ def to_markdown(workload: Workload, rounds: int, results: list[Result]) -> str:
         "",
         *(f"- {ratio.what} ({ratio.against}): {ratio.value:.3f}" for ratio in ratios(results).values()),
         *(failure_note(result, rounds) for result in results if result.failures),
+        *(f"- {name} takes no part: it {reason}." for name, reason in contest.absent.items()),
     ]
     return "\n".join(lines).rstrip() + "\n"
+
+
+def best_rate(contest: Contest, program: Program) -> str:
+    names = {each.name for each in CONTENDERS if each.program == program and not each.reads_jpeg}
+    results = [result for result in contest.results if result.contender.name in names]
+    if rates := [result.images_per_sec for result in results if result.runs]:
+        return f"{max(rates):.1f}" + (" (some runs failed)" if any(each.failures for each in results) else "")
+    if results:
+        return "failed"
+    return "cannot" if names & contest.absent.keys() else "-"
+
+
+def summary_row(contest: Contest) -> str:
+    workload = contest.workload
+    found = ratios(contest.results)
+    work = ["forward" if workload.forward_only else "training", workload.precision]
+    cells = [
+        workload.model,
+        ", ".join(work if workload.input == "synthetic" else [*work, workload.input]),
+        str(workload.batch_size),
+        *(best_rate(contest, program) for program in Program),
+        *(f"{found[name].value:.2f}" if name in found else "-" for name in ("speed", "memory")),
+    ]
+    return f"| {' | '.join(cells)} |"
+
+
+def summary(contests: list[Contest]) -> str:
+    lines = [
+        "Images/s of each program in its fastest setting, then cnnbench's speed over the fastest peer's and",
+        'its peak memory over the leanest peer\'s. "cannot": that program cannot do this work.',
+        "",
+        "| Model | Work | Batch | cnnbench | PyTorch | tf_cnn_benchmarks | Speed | Memory |",
+        "|---|---|--:|--:|--:|--:|--:|--:|",
+        *map(summary_row, contests),
+    ]
+    return "\n".join(lines) + "\n"
 
 
 def contender_entry(result: Result) -> dict[str, object]:
@@ -77,12 +113,15 @@ def contender_entry(result: Result) -> dict[str, object]:
     }
 
 
-def to_json(workload: Workload, rounds: int, results: list[Result]) -> str:
-    document = {
-        "workload": asdict(workload),
-        "rounds": rounds,
-        "cpu": describe_cpu(),
-        "contenders": {result.contender.name: contender_entry(result) for result in results},
-        "ratios": {name: asdict(ratio) for name, ratio in ratios(results).items()},
+def contest_entry(contest: Contest) -> dict[str, object]:
+    return {
+        "workload": asdict(contest.workload),
+        "contenders": {result.contender.name: contender_entry(result) for result in contest.results},
+        "absent": contest.absent,
+        "ratios": {name: asdict(ratio) for name, ratio in ratios(contest.results).items()},
     }
+
+
+def to_json(contests: list[Contest], rounds: int) -> str:
+    document = {"cpu": describe_cpu(), "rounds": rounds, "contests": list(map(contest_entry, contests))}
     return json.dumps(document, indent=2) + "\n"

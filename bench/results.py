@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 
 from contenders import CNNBENCH, CNNBENCH_JPEG, Contender
 from measure import Command, Failure, Measurement
+from workload import Workload
 
 
 @dataclass
@@ -27,6 +28,13 @@ class Result:
     @property
     def startup_seconds(self) -> float:
         return statistics.median(run.startup_seconds for run in self.runs)
+
+
+@dataclass(frozen=True)
+class Contest:
+    workload: Workload
+    results: list[Result]
+    absent: dict[str, str]  # by a contender's name, why it takes no part
 
 
 @dataclass(frozen=True)

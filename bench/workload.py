@@ -2,22 +2,54 @@
 
 from dataclasses import dataclass
 
+
+@dataclass(frozen=True)
+class Model:
+    parameters: int  # trainable ones, as `cnnbench models` counts them; the PyTorch network must agree
+    image_side: int = 224
+    dataset: str = "imagenet"
+    original_runs_it: bool = True  # on TensorFlow 2
+    # Defaults for the options of the same names.
+    batch_size: int = 32
+    num_batches: int = 10
+    num_warmup_batches: int = 3
+
+    @property
+    def classes(self) -> int:
+        return 11 if self.dataset == "cifar10" else 1001
+
+
 # Each needs a network in pytorch_models.py.
-MODELS = ("resnet50", "resnet50_v1.5")
+MODELS = {
+    "resnet50": Model(25_559_081),
+    "resnet50_v1.5": Model(25_559_081),
+    "alexnet": Model(61_842_345, image_side=227, batch_size=128),
+    "vgg16": Model(138_361_641),
+    "googlenet": Model(6_999_577),
+    "inception3": Model(23_819_401, image_side=299),
+    "mobilenet": Model(4_509_155, original_runs_it=False),
+    "resnet56": Model(853_083, image_side=32, dataset="cifar10", batch_size=128),
+    "densenet40_k12": Model(357_491, image_side=32, dataset="cifar10", original_runs_it=False, batch_size=64),
+    # Long enough that the batches which a pipeline prepares ahead do not flatter it.
+    "trivial": Model(4_263_877, image_side=227, num_batches=200, num_warmup_batches=20),
+}
 OPTIMIZERS = ("sgd", "momentum")
-PRECISIONS = ("fp32",)
+MODES = ("training", "forward")
+PRECISIONS = ("fp32", "bf16")
+INPUTS = ("synthetic", "jpeg", "distorted_jpeg")
 
 
 @dataclass(frozen=True)
 class Workload:
-    model: str = "resnet50_v1.5"
-    batch_size: int = 32
-    num_batches: int = 10
-    num_warmup_batches: int = 3
-    optimizer: str = "sgd"
-    forward_only: bool = False
-    precision: str = "fp32"
-    num_intra_threads: int | None = None
+    model: str
+    batch_size: int
+    num_batches: int
+    num_warmup_batches: int
+    optimizer: str
+    forward_only: bool
+    precision: str
+    input: str
+    num_intra_threads: int | None
 
     def flags(self) -> list[str]:
         """The flags that all contenders share, as the original spells them. It has no --precision."""
@@ -33,3 +65,8 @@ class Workload:
         if self.num_intra_threads is not None:
             flags.append(f"--num_intra_threads={self.num_intra_threads}")
         return flags
+
+    def __str__(self) -> str:
+        mode = "forward only" if self.forward_only else f"training with {self.optimizer}"
+        threads = f", {self.num_intra_threads} threads" if self.num_intra_threads else ""
+        return f"{self.model}, batch {self.batch_size}, {self.precision}, {mode}, {self.input} input{threads}"

@@ -14,7 +14,7 @@ def printing(rate):
 
 @pytest.fixture
 def contest(tmp_path):
-    """Runs the benchmark on shell scripts, which log their calls. Returns its status and its JSON."""
+    """Runs the benchmark on shell scripts, which log their calls. Returns its status and first contest."""
 
     def run(cnnbench, pytorch, *arguments):
         log = f'echo "${{0##*/}} malloc=$MALLOC_MMAP_MAX_ $*" >>"{tmp_path}/calls"\n'
@@ -28,7 +28,7 @@ def contest(tmp_path):
                 *arguments,
             ]
         )
-        return status, json.loads((tmp_path / "result.json").read_text())
+        return status, json.loads((tmp_path / "result.json").read_text())["contests"][0]
 
     return run
 
@@ -58,6 +58,41 @@ def test_order_rotates_and_all_get_the_same_work(contest, tmp_path, monkeypatch)
     ours, default, tuned = ["ours", "malloc="], ["theirs", "malloc="], ["theirs", "malloc=0"]
     assert [call[:2] for call in calls] == [ours, default, tuned, default, tuned, ours]
     assert all({"--model=resnet50_v1.5", "--batch_size=5", "--forward_only"} <= set(call) for call in calls)
+
+
+@pytest.fixture
+def original(tmp_path):
+    (tmp_path / "tf_cnn_benchmarks.py").touch()
+    python = write_script(tmp_path / "old", f'echo "old $*" >>"{tmp_path}/calls"\n{printing(25.0)}')
+    return f"--original_dir={tmp_path}", f"--original_python={python}"
+
+
+def test_summary_covers_each_combination_and_says_who_cannot(contest, original, capsys, tmp_path):
+    work = ["--model=resnet56,mobilenet", "--precision=fp32,bf16", "--mode=training,forward", "--rounds=1"]
+    contenders = "--contenders=cnnbench,pytorch,original"
+    status, _ = contest(printing(30.0), printing(20.0), *original, *work, contenders)
+
+    assert status == 0
+    output = capsys.readouterr().out
+    assert "| resnet56 | training, fp32 | 128 | 30.0 | 20.0 | 25.0 | 1.20 |" in output
+    assert "| resnet56 | forward, bf16 | 128 | 30.0 | 20.0 | cannot | 1.50 |" in output
+    assert "| mobilenet | training, fp32 | 32 | 30.0 | 20.0 | cannot | 1.50 |" in output
+    assert "original takes no part: it cannot run this model" in output
+    calls = (tmp_path / "calls").read_text().splitlines()
+    assert len(calls) == 8 + 8 + 2
+    assert sum("--precision=bf16" in call for call in calls) == 8
+    assert all("--data_name=cifar10" in call for call in calls if call.startswith("old"))
+
+
+def test_input_contest_gives_both_programs_the_records(contest, original, tmp_path):
+    work = ["--model=trivial", "--input=jpeg,distorted_jpeg", "--rounds=1"]
+    _, result = contest(printing(50.0), "exit 1", *original, *work)
+
+    assert list(result["contenders"]) == ["cnnbench", "original", "original_tuned"]
+    assert result["ratios"]["speed"]["value"] == 2
+    calls = (tmp_path / "calls").read_text().splitlines()
+    assert all(f"--data_dir={tmp_path}" in call for call in calls)
+    assert ["--distortions --nodistort_color_in_yiq" in call for call in calls] == [False] * 3 + [True] * 3
 
 
 def test_failed_contender_is_reported(contest, capsys):
@@ -94,6 +129,9 @@ def test_run_without_a_sound_figure_is_a_failure(script, timeout, reason):
     [
         ("--rounds=0", "1 or more"),
         ("--contenders=cnnbench,jax", "no contender is called 'jax'"),
+        ("--model=vgg16,vgg", "no model is called 'vgg'"),
+        ("--model=resnet56 --input=jpeg", "for ImageNet models"),
+        ("--contenders=pytorch --input=jpeg", "pytorch reads no TFRecords"),
         ("--contenders=original", "needs --original_dir"),
         ("--original_python=sh", "give both"),
         ("--original_dir=/missing", "has no tf_cnn_benchmarks.py"),
@@ -104,5 +142,5 @@ def test_run_without_a_sound_figure_is_a_failure(script, timeout, reason):
 )
 def test_bad_option_is_refused(argument, message, capsys):
     with pytest.raises(SystemExit, match="2"):
-        main([argument])
+        main(argument.split())
     assert message in capsys.readouterr().err
