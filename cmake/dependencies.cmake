@@ -9,3 +9,12 @@ find_package(hwy 1.2 CONFIG REQUIRED)
 find_package(JPEG REQUIRED)
 find_package(Crc32c CONFIG REQUIRED)
 find_package(nlohmann_json 3.10 CONFIG REQUIRED)
+find_package(ZLIB REQUIRED)
+find_package(PNG 1.6.29 REQUIRED)
+
+# By its files: LevelDB's own CMake package asks the linker for Snappy without saying where that is.
+find_path(LEVELDB_INCLUDE_DIR leveldb/table.h REQUIRED)
+find_library(LEVELDB_LIBRARY leveldb REQUIRED)
+add_library(leveldb::leveldb UNKNOWN IMPORTED)
+set_target_properties(leveldb::leveldb PROPERTIES
+  IMPORTED_LOCATION "${LEVELDB_LIBRARY}" INTERFACE_INCLUDE_DIRECTORIES "${LEVELDB_INCLUDE_DIR}")

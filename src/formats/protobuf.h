@@ -33,10 +33,9 @@ class WireReader {
 
   uint64_t read_varint();
   float read_float();
+  std::string_view take(uint64_t count);  // bytes
 
  private:
-  std::string_view take(uint64_t count);
-
   std::string_view rest_;
 };
 

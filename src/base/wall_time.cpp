@@ -1,0 +1,32 @@
+#include "base/wall_time.h"
+
+#include <array>
+#include <ctime>
+
+#include "base/format.h"
+
+namespace cnnbench {
+namespace {
+
+std::timespec now() {
+  std::timespec time{};
+  std::timespec_get(&time, TIME_UTC);
+  return time;
+}
+
+}  // namespace
+
+double unix_seconds() {
+  const std::timespec time = now();
+  return static_cast<double>(time.tv_sec) + 1e-9 * static_cast<double>(time.tv_nsec);
+}
+
+std::string utc_timestamp() {
+  const std::timespec time = now();
+  std::tm fields{};
+  std::array<char, 32> text{};
+  std::strftime(text.data(), text.size(), "%Y-%m-%dT%H:%M:%S", gmtime_r(&time.tv_sec, &fields));
+  return formatted("{}.{:06}Z", text.data(), time.tv_nsec / 1000);
+}
+
+}  // namespace cnnbench

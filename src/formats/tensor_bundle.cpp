@@ -1,0 +1,285 @@
+#include "formats/tensor_bundle.h"
+
+#include <algorithm>
+#include <bit>
+#include <cmath>
+#include <limits>
+#include <utility>
+
+#include "base/files.h"
+#include "base/format.h"
+#include "base/text.h"
+#include "formats/bytes.h"
+#include "formats/protobuf.h"
+#include "formats/sorted_table.h"
+#include "formats/tfrecord.h"
+#include "formats/wire_writer.h"
+
+namespace cnnbench {
+namespace {
+
+namespace fs = std::filesystem;
+
+// The field numbers of BundleHeaderProto, which has the empty key, and of BundleEntryProto.
+enum HeaderField : uint8_t { kShardCount = 1, kEndianness = 2, kVersion = 3 };
+enum EntryField : uint8_t { kType = 1, kShape, kShard, kOffset, kSize, kChecksum, kSlices };
+constexpr int kDimension = 2;      // in a shape
+constexpr int kDimensionSize = 1;  // in a dimension
+
+constexpr int64_t kMaxShards = 512;
+constexpr size_t kMaxRank = 254;  // TensorFlow's own limit
+constexpr const char* kRemedy = "Copy the checkpoint again, or use an earlier one.";
+
+fs::path shard_path(const fs::path& prefix, int64_t shard, int64_t shards) {
+  return formatted("{}.data-{:05}-of-{:05}", prefix.string(), shard, shards);
+}
+
+uint32_t checksum_of(std::span<const std::byte> bytes) {
+  return masked_crc32c({reinterpret_cast<const char*>(bytes.data()), bytes.size()});
+}
+
+// A field that is left out is 0.
+int64_t integer_field(std::string_view message, int number) {
+  int64_t value = 0;
+  for (WireReader reader(message); const auto field = reader.next_field();) {
+    if (field->number == number && field->type == WireType::kVarint) {
+      value = static_cast<int64_t>(WireReader(field->payload).read_varint());
+    }
+  }
+  return value;
+}
+
+float widen_float16(uint16_t bits) {
+  const int exponent = bits >> 10 & 0x1F;
+  const int fraction = bits & 0x3FF;
+  float size = std::ldexp(static_cast<float>(exponent == 0 ? 2 * fraction : 0x400 + fraction), exponent - 25);
+  if (exponent == 0x1F) {
+    size = fraction == 0 ? std::numeric_limits<float>::infinity() : std::numeric_limits<float>::quiet_NaN();
+  }
+  return bits >> 15 == 0 ? size : -size;
+}
+
+float widen_bfloat16(uint16_t bits) { return std::bit_cast<float>(uint32_t{bits} << 16); }
+
+int64_t bytes_of(BundleType type) {
+  switch (type) {
+    case BundleType::kInt64:
+      return 8;
+    case BundleType::kBfloat16:
+    case BundleType::kFloat16:
+      return 2;
+    case BundleType::kFloat32:
+    case BundleType::kInt32:
+      break;
+  }
+  return 4;
+}
+
+std::string serialize_entry(const BundleTensor& tensor, int64_t offset, std::span<const std::byte> bytes) {
+  WireWriter shape;
+  for (const int64_t size : tensor.shape.sizes()) {
+    shape.add_message(kDimension, WireWriter().add_integer(kDimensionSize, size));
+  }
+  WireWriter entry;
+  entry.add_integer(kType, static_cast<int64_t>(tensor.type)).add_message(kShape, shape);
+  if (offset != 0) {
+    entry.add_integer(kOffset, offset);
+  }
+  return entry.add_integer(kSize, std::ssize(bytes)).add_fixed32(kChecksum, checksum_of(bytes)).bytes();
+}
+
+}  // namespace
+
+fs::path bundle_index_path(const fs::path& prefix) { return prefix.string() + ".index"; }
+
+BundleReader::BundleReader(fs::path prefix) : prefix_(std::move(prefix)) {
+  int64_t shards = 0;
+  try {
+    shards = read_index();
+  } catch (const FormatError& error) {
+    throw RunError(formatted("cannot read the checkpoint index '{}': {}. {}",
+                             bundle_index_path(prefix_).string(), error.what(), kRemedy));
+  }
+  for (int64_t shard = 0; shard < shards; ++shard) {
+    shards_.push_back(std::make_unique<InputFile>(shard_path(prefix_, shard, shards)));
+  }
+  for (const auto& [name, entry] : entries_) {
+    const InputFile& file = *shards_[entry.shard];
+    if (entry.bytes > file.size() - entry.offset) {
+      throw RunError(
+          formatted("'{}' is cut short: it has {} bytes, but tensor '{}' takes {} from byte {}. {}",
+                    file.path().string(), file.size(), name, entry.bytes, entry.offset, kRemedy));
+    }
+  }
+}
+
+BundleReader::Entry BundleReader::parse_entry(std::string_view bytes) {
+  Entry entry{.type = integer_field(bytes, kType),
+              .shard = integer_field(bytes, kShard),
+              .offset = integer_field(bytes, kOffset),
+              .bytes = integer_field(bytes, kSize),
+              .partitioned = WireReader(bytes).next_bytes_field(kSlices).has_value()};
+  WireReader shape(WireReader(bytes).next_bytes_field(kShape).value_or(""));
+  while (const auto dimension = shape.next_bytes_field(kDimension)) {
+    if (entry.sizes.size() == kMaxRank) {
+      throw FormatError(formatted("a tensor has over {} dimensions", kMaxRank));
+    }
+    entry.sizes.push_back(integer_field(*dimension, kDimensionSize));
+  }
+  for (WireReader reader(bytes); const auto field = reader.next_field();) {
+    if (field->number == kChecksum && field->type == WireType::kFixed32) {
+      entry.checksum = load_little_endian<uint32_t>(field->payload);
+    }
+  }
+  return entry;
+}
+
+int64_t BundleReader::read_index() {
+  const InputFile file(bundle_index_path(prefix_));
+  if (file.size() > kMaxTableBytes) {
+    throw FormatError(
+        formatted("its {} bytes are over the limit of {}", file.size(), format_bytes(kMaxTableBytes)));
+  }
+  std::string bytes(file.size(), '\0');
+  file.read(0, std::as_writable_bytes(std::span(bytes)));
+  SortedTable table = parse_sorted_table(bytes);
+
+  const auto header = table.extract("");
+  const int64_t shards = header ? integer_field(header.mapped(), kShardCount) : 0;
+  if (shards < 1 || shards > kMaxShards) {
+    throw FormatError(formatted("it declares {} data files, and 1 to {} can be read", shards, kMaxShards));
+  }
+  if (integer_field(header.mapped(), kEndianness) != 0) {
+    throw FormatError("it was written on a big-endian machine");
+  }
+  for (const auto& [name, value] : table) {
+    Entry entry = parse_entry(value);
+    if (entry.shard < 0 || entry.shard >= shards || entry.offset < 0 || entry.bytes < 0) {
+      throw FormatError(formatted("tensor '{}' lies outside the data files", name));
+    }
+    entries_.emplace(name, std::move(entry));
+  }
+  return shards;
+}
+
+std::vector<std::string> BundleReader::names() const {
+  std::vector<std::string> names;
+  names.reserve(entries_.size());
+  for (const auto& [name, entry] : entries_) {
+    names.push_back(name);
+  }
+  return names;
+}
+
+const BundleReader::Entry& BundleReader::find(const std::string& name, const Shape& shape) const {
+  constexpr const char* kOtherModel = "Give the --model and --data_name that it was trained with.";
+  const auto found = entries_.find(name);
+  if (found == entries_.end()) {
+    throw RunError(
+        formatted("the checkpoint '{}' has no tensor '{}'. {}", prefix_.string(), name, kOtherModel));
+  }
+  const Entry& entry = found->second;
+  if (entry.sizes != shape.sizes()) {
+    throw RunError(formatted("tensor '{}' in the checkpoint '{}' has shape {}, but {} is needed. {}", name,
+                             prefix_.string(), Shape(entry.sizes).to_string(), shape.to_string(),
+                             kOtherModel));
+  }
+  if (entry.partitioned) {
+    throw RunError(
+        formatted("tensor '{}' in the checkpoint '{}' is partitioned. Save it whole in TensorFlow.", name,
+                  prefix_.string()));
+  }
+  return entry;
+}
+
+void BundleReader::read_bytes(const std::string& name, std::span<std::byte> bytes) const {
+  const Entry& entry = entries_.at(name);
+  if (entry.bytes != std::ssize(bytes)) {
+    throw RunError(formatted("'{}' gives tensor '{}' {} bytes, but its shape takes {}. {}",
+                             bundle_index_path(prefix_).string(), name, entry.bytes, bytes.size(), kRemedy));
+  }
+  const InputFile& file = *shards_[entry.shard];
+  file.read(entry.offset, bytes);
+  if (checksum_of(bytes) != entry.checksum) {
+    throw RunError(formatted("'{}' is damaged: tensor '{}' at byte {} does not match its checksum. {}",
+                             file.path().string(), name, entry.offset, kRemedy));
+  }
+}
+
+void BundleReader::refuse_type(const std::string& name, std::string_view needed) const {
+  throw RunError(
+      formatted("tensor '{}' in the checkpoint '{}' has TensorFlow's data type {}. Convert it to {}.", name,
+                prefix_.string(), entries_.at(name).type, needed));
+}
+
+HostTensor BundleReader::read_floats(const std::string& name, const Shape& shape) const {
+  const Entry& entry = find(name, shape);
+  HostTensor tensor({shape});
+  if (entry.is(BundleType::kFloat32)) {
+    read_bytes(name, tensor.bytes());
+  } else if (entry.is(BundleType::kFloat16) || entry.is(BundleType::kBfloat16)) {
+    std::vector<uint16_t> narrow(shape.elements());
+    read_bytes(name, std::as_writable_bytes(std::span(narrow)));
+    std::ranges::transform(narrow, tensor.values<float>().begin(),
+                           entry.is(BundleType::kFloat16) ? widen_float16 : widen_bfloat16);
+  } else {
+    refuse_type(name, "float32");
+  }
+  return tensor;
+}
+
+int64_t BundleReader::read_integer(const std::string& name) const {
+  const auto read_as = [&](auto number) {
+    read_bytes(name, std::as_writable_bytes(std::span(&number, 1)));
+    return int64_t{number};
+  };
+  const Entry& entry = find(name, {});
+  if (!entry.is(BundleType::kInt64) && !entry.is(BundleType::kInt32)) {
+    refuse_type(name, "int64");
+  }
+  return entry.is(BundleType::kInt64) ? read_as(int64_t{}) : read_as(int32_t{});
+}
+
+void write_bundle(const fs::path& prefix, std::vector<BundleTensor> tensors) {
+  std::ranges::sort(tensors, {}, &BundleTensor::name);  // so the files equal TensorFlow's, byte for byte
+  SortedTable index;
+  index[""] =
+      WireWriter().add_integer(kShardCount, 1).add_message(kVersion, WireWriter().add_integer(1, 1)).bytes();
+
+  AtomicFile data(shard_path(prefix, 0, 1));
+  int64_t offset = 0;
+  for (const BundleTensor& tensor : tensors) {
+    std::vector<std::byte> bytes(tensor.shape.elements() * bytes_of(tensor.type));
+    tensor.fill(bytes);
+    data.write(bytes);
+    index[tensor.name] = serialize_entry(tensor, offset, bytes);
+    offset += std::ssize(bytes);
+  }
+  remove_bundle(prefix);  // an older index must never describe the new data
+  try {
+    data.commit();
+    write_file(bundle_index_path(prefix), serialize_sorted_table(index));
+  } catch (const RunError&) {
+    remove_bundle(prefix);
+    throw;
+  }
+}
+
+void remove_bundle(const fs::path& prefix) {
+  std::error_code ignored;
+  fs::remove(bundle_index_path(prefix), ignored);
+  fs::remove(prefix.string() + ".meta", ignored);
+  const std::string shard_start = prefix.filename().string() + ".data-";
+  std::vector<fs::path> shards;
+  for (const fs::directory_entry& file :
+       fs::directory_iterator(fs::absolute(prefix).parent_path(), ignored)) {
+    if (file.path().filename().string().starts_with(shard_start)) {
+      shards.push_back(file.path());
+    }
+  }
+  for (const fs::path& shard : shards) {
+    fs::remove(shard, ignored);
+  }
+}
+
+}  // namespace cnnbench

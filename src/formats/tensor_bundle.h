@@ -1,0 +1,79 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <filesystem>
+#include <functional>
+#include <map>
+#include <memory>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "base/shape.h"
+#include "base/tensor.h"
+#include "formats/input_file.h"
+
+// TensorFlow's checkpoint format, "V2". PREFIX.index lists the tensors, and PREFIX.data-00000-of-00001, or
+// several such shards, holds their bytes.
+
+namespace cnnbench {
+
+// The numbers are TensorFlow's.
+enum class BundleType : uint8_t { kFloat32 = 1, kInt32 = 3, kInt64 = 9, kBfloat16 = 14, kFloat16 = 19 };
+
+std::filesystem::path bundle_index_path(const std::filesystem::path& prefix);
+
+// Reads one tensor at a time, and verifies its checksum. It opens all its files at once, so a trainer may
+// delete them meanwhile. Every fault is a RunError that names the file, and the tensor if there is one.
+class BundleReader {
+ public:
+  explicit BundleReader(std::filesystem::path prefix);
+
+  const std::filesystem::path& prefix() const { return prefix_; }
+  std::vector<std::string> names() const;  // sorted
+  bool contains(const std::string& name) const { return entries_.contains(name); }
+
+  // Widens 16-bit values. It is `shape` that decides what is allocated, never the file.
+  HostTensor read_floats(const std::string& name, const Shape& shape) const;
+  // A scalar of 32 or 64 bits.
+  int64_t read_integer(const std::string& name) const;
+
+ private:
+  struct Entry {
+    int64_t type = 0;
+    std::vector<int64_t> sizes;
+    int64_t shard = 0;
+    int64_t offset = 0;
+    int64_t bytes = 0;
+    uint32_t checksum = 0;
+    bool partitioned = false;
+
+    bool is(BundleType other) const { return type == static_cast<int64_t>(other); }
+  };
+
+  static Entry parse_entry(std::string_view bytes);
+  int64_t read_index();  // returns the number of shards
+  const Entry& find(const std::string& name, const Shape& shape) const;
+  void read_bytes(const std::string& name, std::span<std::byte> bytes) const;
+  [[noreturn]] void refuse_type(const std::string& name, std::string_view needed) const;
+
+  std::filesystem::path prefix_;
+  std::map<std::string, Entry> entries_;
+  std::vector<std::unique_ptr<InputFile>> shards_;
+};
+
+struct BundleTensor {
+  std::string name;
+  BundleType type = BundleType::kFloat32;
+  Shape shape;
+  std::function<void(std::span<std::byte> bytes)> fill;  // called once, to get the contents
+};
+
+// Writes by rename, the index last: where there is an index, the bundle is whole. A failure leaves no file.
+void write_bundle(const std::filesystem::path& prefix, std::vector<BundleTensor> tensors);
+
+// The index first, then its shards and the graph that TensorFlow saves beside them. Failures are ignored.
+void remove_bundle(const std::filesystem::path& prefix);
+
+}  // namespace cnnbench
