@@ -1,47 +1,107 @@
 #include "formats/sorted_table.h"
 
 #include <leveldb/env.h>
-#include <leveldb/iterator.h>
 #include <leveldb/options.h>
-#include <leveldb/table.h>
 #include <leveldb/table_builder.h>
 
-#include <memory>
+#include <utility>
 
 #include "base/format.h"
 #include "base/text.h"
 #include "formats/bytes.h"
 #include "formats/protobuf.h"
+#include "formats/tfrecord.h"
 
 // The file is data blocks, a block that lists where those are, and a footer that says where that one is.
+// LevelDB writes it, but does not read it here: it allocates whatever size a block claims, and a key's length
+// can overflow its bounds check.
 
 namespace cnnbench {
 namespace {
 
-using leveldb::Slice;
 using leveldb::Status;
 
 constexpr size_t kFooterBytes = 48;
-constexpr size_t kBlockTrailerBytes = 5;  // the kind of compression, and a checksum
 constexpr std::string_view kMagic = "\x57\xFB\x80\x8B\x24\x75\x47\xDB";
 constexpr size_t kBlockBytes = 262144;  // as TensorFlow's
 
-class MemoryReader final : public leveldb::RandomAccessFile {
+class TableParser {
  public:
-  explicit MemoryReader(std::string_view bytes) : bytes_(bytes) {}
+  explicit TableParser(std::string_view file) : file_(file) {}
 
-  Status Read(uint64_t offset, size_t count, Slice* result, char* /*scratch*/) const override {
-    const std::string_view part = offset > bytes_.size() ? "" : bytes_.substr(offset, count);
-    *result = Slice(part.data(), part.size());
-    return Status::OK();
+  SortedTable parse() {
+    if (file_.size() < kFooterBytes || !file_.ends_with(kMagic)) {
+      throw FormatError("it does not end as an index does, so it is cut short or is another kind of file");
+    }
+    WireReader footer(file_.substr(file_.size() - kFooterBytes));
+    read_block(footer);  // for filters, of which TensorFlow has none
+    SortedTable table;
+    for (const auto& [last_key, place] : read_block(footer)) {
+      WireReader handle(place);
+      table.merge(read_block(handle));
+    }
+    return table;
   }
 
  private:
-  std::string_view bytes_;
+  // `handle` gives its offset and size. A byte for the kind of compression and a checksum follow it.
+  std::string_view verified_block(WireReader& handle) {
+    const uint64_t offset = handle.read_varint();
+    const uint64_t size = handle.read_varint();
+    if (offset > file_.size() || size > file_.size() || offset + size + 5 > file_.size()) {
+      throw FormatError(formatted("it has no room for a block of {} bytes at byte {}", size, offset));
+    }
+    spend(size);
+    if (masked_crc32c(file_.substr(offset, size + 1)) !=
+        load_little_endian<uint32_t>(file_.substr(offset + size + 1))) {
+      throw FormatError(formatted("its block at byte {} does not match its checksum", offset));
+    }
+    if (file_[offset + size] != 0) {
+      throw FormatError(formatted("its block at byte {} is compressed", offset));
+    }
+    return file_.substr(offset, size);
+  }
+
+  SortedTable read_block(WireReader& handle) {
+    // After the entries come 32-bit offsets for seeking, and their count.
+    const std::string_view block = verified_block(handle);
+    const uint64_t offsets =
+        block.size() < 4 ? 0 : load_little_endian<uint32_t>(block.substr(block.size() - 4));
+    if (4 * (offsets + 1) > block.size()) {
+      throw FormatError("a block is shorter than its own list of offsets");
+    }
+    SortedTable entries;
+    std::string key;
+    for (WireReader reader(block.substr(0, block.size() - 4 * (offsets + 1))); !reader.at_end();) {
+      const uint64_t repeated_bytes = reader.read_varint();
+      const uint64_t new_bytes = reader.read_varint();
+      const uint64_t value_bytes = reader.read_varint();
+      if (repeated_bytes > key.size()) {
+        throw FormatError("a key repeats more than the one before it has");
+      }
+      constexpr uint64_t kNodeBytes = 128;
+      spend(repeated_bytes + kNodeBytes);
+      key.resize(repeated_bytes);
+      key += reader.take(new_bytes);
+      entries.emplace(key, reader.take(value_bytes));
+    }
+    return entries;
+  }
+
+  // Keys repeat each other and blocks can be listed twice, so the file's size bounds neither memory nor time.
+  void spend(uint64_t bytes) {
+    spent_bytes_ += bytes;
+    if (spent_bytes_ > kMaxTableBytes) {
+      throw FormatError("its entries are over the limit of " + format_bytes(kMaxTableBytes));
+    }
+  }
+
+  std::string_view file_;
+  uint64_t spent_bytes_ = 0;
 };
 
-struct MemoryWriter final : leveldb::WritableFile {
-  Status Append(const Slice& data) override {
+struct MemoryFile final : leveldb::WritableFile {
+  Status Append(const leveldb::Slice& data) override {
     bytes.append(data.data(), data.size());
     return Status::OK();
   }
@@ -52,97 +112,20 @@ struct MemoryWriter final : leveldb::WritableFile {
   std::string bytes;
 };
 
-// Reads a block's offset and size, and cuts `unclaimed`, the end of `file`, down to what follows the block.
-std::string_view claim_block(WireReader& handle, std::string_view file, std::string_view& unclaimed) {
-  const uint64_t offset = handle.read_varint();
-  const uint64_t size = handle.read_varint();
-  if (offset < file.size() - unclaimed.size() || offset > file.size() || size > file.size() ||
-      offset + size + kBlockTrailerBytes > file.size()) {
-    throw FormatError(formatted("it has no room for a block of {} bytes at byte {}", size, offset));
-  }
-  if (file[offset + size] != 0) {
-    throw FormatError(formatted("its block at byte {} is compressed or damaged", offset));
-  }
-  unclaimed = file.substr(offset + size);
-  return file.substr(offset, size);
-}
-
-// LevelDB allocates whatever size a block claims before it looks at the file, so the claims are checked
-// first.
-void check_block_sizes(std::string_view file) {
-  if (file.size() < kFooterBytes || !file.ends_with(kMagic)) {
-    throw FormatError("it does not end as an index does, so it is cut short or is another kind of file");
-  }
-  WireReader footer(file.substr(file.size() - kFooterBytes));
-  std::string_view unclaimed = file;
-  claim_block(footer, file, unclaimed);  // for filters, of which TensorFlow has none
-  const std::string_view list = claim_block(footer, file, unclaimed);
-
-  // A block ends with 32-bit offsets for seeking, and their count.
-  const uint64_t offsets = list.size() < 4 ? 0 : load_little_endian<uint32_t>(list.substr(list.size() - 4));
-  if (4 * (offsets + 1) > list.size()) {
-    throw FormatError("its list of blocks is damaged");
-  }
-  // LevelDB starts at the first of those offsets, and the loop below at 0.
-  const size_t entry_bytes = list.size() - 4 * (offsets + 1);
-  if (load_little_endian<uint32_t>(list.substr(entry_bytes)) != 0) {
-    throw FormatError("its list of blocks starts in the wrong place");
-  }
-  unclaimed = file;
-  for (WireReader entries(list.substr(0, entry_bytes)); !entries.at_end();) {
-    entries.read_varint();  // how much of the key repeats the one before
-    const uint64_t key_bytes = entries.read_varint();
-    const uint64_t value_bytes = entries.read_varint();
-    entries.take(key_bytes);
-    WireReader handle(entries.take(value_bytes));
-    claim_block(handle, file, unclaimed);
-  }
-}
-
-void check(const Status& status) {
-  if (!status.ok()) {
-    throw FormatError("it is damaged (" + status.ToString() + ")");
-  }
-}
-
 }  // namespace
 
-SortedTable parse_sorted_table(std::string_view bytes) {
-  check_block_sizes(bytes);
-  MemoryReader file(bytes);
-  leveldb::Options options;
-  options.paranoid_checks = true;
-  leveldb::Table* opened = nullptr;
-  check(leveldb::Table::Open(options, &file, bytes.size(), &opened));
-  const std::unique_ptr<leveldb::Table> owner(opened);
-
-  leveldb::ReadOptions reading;
-  reading.verify_checksums = true;
-  const std::unique_ptr<leveldb::Iterator> entry(owner->NewIterator(reading));
-  constexpr size_t kBytesPerEntry = 128;  // for the map's node
-  SortedTable table;
-  size_t unpacked = 0;
-  for (entry->SeekToFirst(); entry->Valid(); entry->Next()) {
-    unpacked += entry->key().size() + entry->value().size() + kBytesPerEntry;
-    if (unpacked > kMaxTableBytes) {
-      throw FormatError("its entries are over the limit of " + format_bytes(kMaxTableBytes));
-    }
-    table.emplace_hint(table.end(), entry->key().ToString(), entry->value().ToString());
-  }
-  check(entry->status());
-  return table;
-}
+SortedTable parse_sorted_table(std::string_view bytes) { return TableParser(bytes).parse(); }
 
 std::string serialize_sorted_table(const SortedTable& table) {
   leveldb::Options options;
   options.compression = leveldb::kNoCompression;
   options.block_size = kBlockBytes;
-  MemoryWriter file;
+  MemoryFile file;
   leveldb::TableBuilder builder(options, &file);
   for (const auto& [key, value] : table) {
     builder.Add(key, value);
   }
-  check(builder.Finish());
+  builder.Finish();  // only the file can fail, and this one does not
   return std::move(file.bytes);
 }
 

@@ -8,6 +8,7 @@
 #include "formats/damage.h"
 #include "formats/sorted_table.h"
 #include "formats/tensor_bundle.h"
+#include "formats/tfrecord.h"
 #include "formats/wire_writer.h"
 #include "support/temporary_folder.h"
 
@@ -151,6 +152,15 @@ TEST(SortedTable, NeverMisreadsDamage) {
   for (size_t length = 0; length < bytes.size(); ++length) {
     EXPECT_TRUE(is_refused([&] { parse_sorted_table(bytes.substr(0, length)); }));
   }
+}
+
+TEST(SortedTable, RefusesLengthsThatOverflowUnderASoundChecksum) {
+  std::string bytes = serialize_sorted_table({{"key", "a value"}});
+  constexpr size_t kBlockAndKind = 3 + 3 + 7 + 8 + 1;
+  bytes.replace(1, 6, "\xFF\xFF\xFF\xFF\x0F\x02");  // the key's length and the value's add up to 1 in 32 bits
+  const uint32_t checksum = masked_crc32c(bytes.substr(0, kBlockAndKind));
+  bytes.replace(kBlockAndKind, 4, reinterpret_cast<const char*>(&checksum), 4);
+  EXPECT_THAT([&] { parse_sorted_table(bytes); }, fails_saying("4294967295"));
 }
 
 TEST(CheckpointList, HasTensorFlowsForm) {
