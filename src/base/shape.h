@@ -23,6 +23,7 @@ class Shape {
   // Per-channel ops see any tensor of rank 1 or more as a [rows, channels] matrix.
   int64_t channels() const { return sizes_.at(sizes_.size() - 1); }
   int64_t rows() const { return elements() / channels(); }
+  Shape with_channels(int64_t channels) const;
 
   std::string to_string() const;  // "[32, 224, 224, 3]"
   bool operator==(const Shape&) const = default;

@@ -13,6 +13,7 @@
 #include "cli/mode_flags.h"
 #include "cli/model_flags.h"
 #include "cli/rate_flags.h"
+#include "cli/step_flags.h"
 #include "cli/suggestion.h"
 #include "cli/topology.h"
 
@@ -24,13 +25,6 @@ int64_t chosen_batch_size(const FlagValues& flags, const Model& model) {
     return flags.integer("eval_batch_size");
   }
   return flags.integer("batch_size") > 0 ? flags.integer("batch_size") : model.default_batch_size;
-}
-
-std::string chosen_precision(const FlagValues& flags, const Topology& topology) {
-  if (flags.boolean("use_fp16") && !flags.changed("precision")) {
-    return topology.on_gpu ? "fp16" : "bf16";
-  }
-  return flags.text("precision");
 }
 
 void add_conditional_header_lines(const FlagValues& flags, RunSetup& setup) {
@@ -52,15 +46,18 @@ void add_conditional_header_lines(const FlagValues& flags, RunSetup& setup) {
   }
 }
 
-RunSetup run_setup(const FlagValues& flags, const Model& model, const Topology& topology) {
+RunSetup run_setup(const FlagValues& flags, const Model& model, const Topology& topology,
+                   const std::string& precision) {
   const int64_t batch_size = chosen_batch_size(flags, model);
-  const int64_t global_batch_size = batch_size * topology.replicas * topology.workers;
+  const int64_t global_batch_size =
+      batch_size * batches_per_step(flags) * topology.replicas * topology.workers;
   const RunLength length = run_length(flags, global_batch_size);
-  RunSetup setup{.model = model.name,
+  RunSetup setup{.model = model.printed_name.empty() ? model.name : model.printed_name,
                  .dataset = model.dataset,
                  .input = input_kind(flags),
                  .mode = chosen_mode(flags),
                  .batch_size = batch_size,
+                 .batches_per_step = batches_per_step(flags),
                  .global_batch_size = global_batch_size,
                  .warmup_steps = length.warmup_steps,
                  .timed_steps = length.timed_steps,
@@ -68,7 +65,7 @@ RunSetup run_setup(const FlagValues& flags, const Model& model, const Topology& 
                  .devices = topology.device_names,
                  .engine = flags.text("engine"),
                  .data_format = flags.text("data_format"),
-                 .precision = chosen_precision(flags, topology),
+                 .precision = precision,
                  .optimizer = flags.text("optimizer"),
                  .loss_type = flags.text("loss_type_to_report"),
                  .variable_update = flags.text("variable_update"),
@@ -78,21 +75,9 @@ RunSetup run_setup(const FlagValues& flags, const Model& model, const Topology& 
   return setup;
 }
 
-StepConfig step_config(const FlagValues& flags, int64_t batch_size) {
-  return {.batch_size = batch_size,
-          .classes = chosen_dataset(flags).classes,
-          .data_format = flags.is("data_format", "NHWC") ? DataFormat::kNhwc : DataFormat::kNchw,
-          .forward_only = flags.boolean("forward_only"),
-          .loss_includes_decay = flags.is("loss_type_to_report", "total_loss"),
-          .optimizer = {
-              .kind = flags.is("optimizer", "momentum") ? OptimizerKind::kMomentum : OptimizerKind::kSgd,
-              .momentum = static_cast<float>(flags.real("momentum")),
-              .weight_decay = static_cast<float>(flags.real("weight_decay")),
-              .clip = flags.real_if_set("gradient_clip")}};
-}
-
-EngineConfig engine_config(const FlagValues& flags) {
-  EngineConfig config{.kind = flags.is("engine", "reference") ? EngineKind::kReference : EngineKind::kCpu};
+EngineConfig engine_config(const FlagValues& flags, const std::string& precision) {
+  EngineConfig config{.kind = flags.is("engine", "reference") ? EngineKind::kReference : EngineKind::kCpu,
+                      .precision = precision == "bf16" ? Precision::kBf16 : Precision::kFp32};
   const std::vector<std::string> passes = pass_names(config.kind);
   for (const std::string& pass : flags.list("disable_passes")) {
     if (std::ranges::count(passes, pass) == 0) {
@@ -124,18 +109,19 @@ RunConfig configure(ParsedFlags parsed, const std::function<void(const std::stri
   std::ranges::for_each(parsed.notes, note);
   std::ranges::for_each(translate_legacy_flags(flags), note);
 
-  const Model& model = chosen_model(flags);
+  const Model model = chosen_model(flags);
   const Topology topology = chosen_topology(flags);
   refuse_bad_combinations(flags, topology.on_gpu);
-  const RunSetup setup = run_setup(flags, model, topology);
+  const PrecisionChoice precision = chosen_precision(flags, topology.on_gpu);
+  const RunSetup setup = run_setup(flags, model, topology, precision.name);
   RunConfig config{
       .setup = setup,
-      .model = &model,
-      .step = step_config(flags, setup.batch_size),
-      .rate = chosen_rate(flags, model, setup.batch_size, topology),
+      .model = model,
+      .step = step_config(flags, model, setup.batch_size, precision.name),
+      .rate = chosen_rate(flags, model, setup.batch_size * setup.batches_per_step, topology),
       .initial_weights = flags.text("load_weights"),
       .input = input_config(flags),
-      .engine = engine_config(flags),
+      .engine = engine_config(flags, precision.name),
       .display = {.every = flags.integer("display_every"),
                   .smoothing = flags.real("display_perf_ewma"),
                   .accuracy = flags.boolean("print_training_accuracy") || flags.boolean("forward_only")},
@@ -147,6 +133,9 @@ RunConfig configure(ParsedFlags parsed, const std::function<void(const std::stri
 
   std::ranges::for_each(refuse_missing_features(flags), note);
   std::ranges::for_each(notes_on_idle_flags(flags), note);
+  if (precision.note) {
+    note(*precision.note);
+  }
   if (topology.note) {
     note(*topology.note);
   }

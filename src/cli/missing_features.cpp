@@ -11,10 +11,6 @@ constexpr Condition kBeyondImageNet{"for a data set other than ImageNet",
 
 // Whoever builds one of these deletes its row. Flags that act only together with a listed one need no entry.
 constexpr MissingFeature kMissingFeatures[] = {
-    {.what = "RMSProp and Adam",
-     .flags = "optimizer=rmsprop optimizer=adam",
-     .remedy = "Use --optimizer=sgd or --optimizer=momentum.",
-     .passes_dry_run = false},
     {.what = "the TensorFlow engine",
      .flags = "engine=tensorflow",
      .remedy = "Use --engine=native.",
@@ -23,9 +19,6 @@ constexpr MissingFeature kMissingFeatures[] = {
      .flags = "trt_mode",
      .remedy = "Leave the flag out to time inference on the native engine.",
      .passes_dry_run = false},
-    {.what = "16-bit precision",
-     .flags = "use_fp16 precision",
-     .remedy = "Leave the flag out to run in fp32."},
     {.what = "readers for data other than ImageNet's",
      .flags = "data_dir",
      .remedy =

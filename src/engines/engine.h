@@ -1,11 +1,13 @@
 #pragma once
 
+#include <chrono>
 #include <cstddef>
 #include <cstdint>
 #include <functional>
 #include <memory>
 #include <span>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "graph/value.h"
@@ -17,6 +19,17 @@ class Graph;
 // Called as soon as the gradient that an update will consume is final, so that it can travel while the
 // backward pass goes on.
 using GradientReady = std::function<void(Value gradient)>;
+
+// One kernel that has run.
+struct KernelTime {
+  std::string_view name;    // its op and what was fused into it, as in "conv+shift+relu"
+  std::string_view shapes;  // as in "[32, 56, 56, 64] [3, 3, 64, 64] -> [32, 56, 56, 64]"
+  std::string_view phase;   // "forward", "backward" or "apply"
+  double flops = 0;
+  std::chrono::steady_clock::time_point start;
+  std::chrono::steady_clock::time_point end;
+};
+using KernelObserver = std::function<void(const KernelTime&)>;
 
 // A compiled graph with all of its memory. Running it allocates no tensors.
 class Program {
@@ -34,6 +47,9 @@ class Program {
   virtual void run_gradients(const GradientReady& on_ready) = 0;
   // The weight update. It can be skipped.
   virtual void run_apply() = 0;
+
+  // From now on calls `observer` after each kernel. An empty one ends that.
+  virtual void observe(KernelObserver observer) = 0;
 };
 
 // Runs graphs for one replica. Its programs share the variables that have the same name, so training and

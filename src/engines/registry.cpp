@@ -9,8 +9,10 @@ std::vector<std::string> pass_names(EngineKind kind) {
   return kind == EngineKind::kCpu ? cpu::pass_names() : std::vector<std::string>();
 }
 
+bool computes_in_bf16(EngineKind kind) { return kind == EngineKind::kCpu && cpu::has_bf16(); }
+
 std::unique_ptr<Engine> make_engine(const EngineConfig& config, ThreadPool& pool) {
-  return config.kind == EngineKind::kCpu ? cpu::make_engine(config.disabled_passes, pool)
+  return config.kind == EngineKind::kCpu ? cpu::make_engine(config.precision, config.disabled_passes, pool)
                                          : reference::make_engine(pool);
 }
 

@@ -8,6 +8,7 @@
 
 #include "base/thread_pool.h"
 #include "engines/engine.h"
+#include "engines/precision.h"
 
 namespace cnnbench {
 
@@ -15,8 +16,12 @@ enum class EngineKind : uint8_t { kCpu, kReference };
 
 struct EngineConfig {
   EngineKind kind = EngineKind::kCpu;
-  std::set<std::string> disabled_passes;  // from pass_names(kind)
+  Precision precision = Precision::kFp32;  // one that it supports
+  std::set<std::string> disabled_passes;   // from pass_names(kind)
 };
+
+// Whether that engine has bf16 arithmetic on this machine. Emulation does not count.
+bool computes_in_bf16(EngineKind kind);
 
 // Every pass of that engine that can be turned off, in order. Opens no device.
 std::vector<std::string> pass_names(EngineKind kind);

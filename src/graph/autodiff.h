@@ -26,6 +26,7 @@ class Backward {
   Backward(Graph& graph, Node node, Value dy, std::vector<Flow>& flows);
 
   Graph& graph() { return graph_; }
+  size_t input_count() const { return node_.inputs.size(); }
   Value input(size_t index) const { return node_.inputs.at(index); }
   Shape input_shape(size_t index) const { return graph_.shape(input(index)); }
   Value output(size_t index) const { return node_.outputs.at(index); }

@@ -10,11 +10,26 @@ namespace {
 // not.
 constexpr double kTruncatedDeviation = 0.87962566103423978;
 
+Window window_of(const Shape& images, const ConvOptions& options) {
+  return make_window(images, options.kernel,
+                     options.kernel_width != 0 ? options.kernel_width : options.kernel, options.stride,
+                     options.padding);
+}
+
+Variable kernel_named(const char* name, int64_t fan_in, const ConvOptions& options) {
+  const double deviation =
+      options.initial_deviation.value_or(std::sqrt(1 / static_cast<double>(fan_in)) / kTruncatedDeviation);
+  return {.name = name, .decays = true, .initializer = {.deviation = static_cast<float>(deviation)}};
+}
+
 }  // namespace
 
 Builder::Scope::Scope(Builder& builder, const std::string& kind)
+    : Scope(builder, kind, builder.counts_[kind]++) {}
+
+Builder::Scope::Scope(Builder& builder, const std::string& kind, int number)
     : builder_(builder), outer_length_(builder.prefix_.size()) {
-  builder.prefix_ += kind + std::to_string(builder.counts_[kind]++) + "/";
+  builder.prefix_ += kind + std::to_string(number) + "/";
 }
 
 Builder::Scope::~Scope() { builder_.prefix_.resize(outer_length_); }
@@ -26,20 +41,40 @@ Value Builder::variable(Variable description, Shape shape) {
 
 Value Builder::convolve(Value x, const ConvOptions& options) {
   const Shape images = shape(x);
-  const Window window = make_window(images, options.kernel, options.stride, options.padding);
+  const Window window = window_of(images, options);
   const ConvGeometry geometry{
       .batch = images[0], .in_channels = images[3], .out_channels = options.channels, .window = window};
-  const auto fan_in = static_cast<double>(window.cells() * geometry.in_channels);
-  const auto deviation = static_cast<float>(std::sqrt(1 / fan_in) / kTruncatedDeviation);
-  const Value kernel =
-      variable({.name = "conv2d/kernel", .decays = true, .initializer = {.deviation = deviation}},
-               geometry.kernel_shape());
+  const Value kernel = variable(kernel_named("conv2d/kernel", window.cells() * geometry.in_channels, options),
+                                geometry.kernel_shape());
   return graph_.add(Conv{geometry}, {x, kernel});
 }
 
 Value Builder::conv(Value x, const ConvOptions& options) {
   const Scope scope(*this, "conv");
   return convolve(x, options);
+}
+
+Value Builder::add_bias(Value x, float initial_value) {
+  const Value biases = variable({.name = "biases",
+                                 .part = Variable::Part::kBias,
+                                 .decays = true,
+                                 .initializer = {.mean = initial_value}},
+                                {shape(x).channels()});
+  return graph_.add(BiasAdd{}, {x, biases});
+}
+
+Value Builder::conv_bias(Value x, const ConvOptions& options) {
+  const Scope scope(*this, "conv");
+  return add_bias(convolve(x, options), options.initial_bias);
+}
+
+Value Builder::depthwise_conv(Value x, const ConvOptions& options) {
+  const Scope scope(*this, "depthwise");
+  const Shape images = shape(x);
+  const Window window = window_of(images, options);
+  const DepthwiseGeometry geometry{.batch = images[0], .channels = images[3], .window = window};
+  const Value kernel = variable(kernel_named("kernel", window.cells(), options), geometry.kernel_shape());
+  return graph_.add(DepthwiseConv{geometry}, {x, kernel});
 }
 
 Value Builder::conv_norm(Value x, const ConvOptions& options, const NormOptions& norm) {
@@ -50,9 +85,11 @@ Value Builder::conv_norm(Value x, const ConvOptions& options, const NormOptions&
 Value Builder::batch_norm(Value x, const NormOptions& options) {
   const Scope scope(*this, "batchnorm");
   const Shape channels{shape(x).channels()};
-  const Value gamma = options.gamma ? variable({.name = "gamma", .initializer = {.mean = 1}}, channels)
-                                    : graph_.add(Fill{.shape = channels, .value = 1}, {});
-  const Value beta = variable({.name = "beta"}, channels);
+  const Value gamma =
+      options.gamma
+          ? variable({.name = "gamma", .part = Variable::Part::kNorm, .initializer = {.mean = 1}}, channels)
+          : graph_.add(Fill{.shape = channels, .value = 1}, {});
+  const Value beta = variable({.name = "beta", .part = Variable::Part::kNorm}, channels);
   const Value moving_mean = variable({.name = "moving_mean", .role = Variable::Role::kStatistic}, channels);
   const Value moving_variance = variable(
       {.name = "moving_variance", .role = Variable::Role::kStatistic, .initializer = {.mean = 1}}, channels);
@@ -65,22 +102,46 @@ Value Builder::batch_norm(Value x, const NormOptions& options) {
   return outputs[0];
 }
 
-Value Builder::dense(Value x, int64_t features, double variance_gain) {
+Value Builder::dense(Value x, const DenseOptions& options, double variance_gain) {
   const Scope scope(*this, "affine");
   const int64_t inputs = shape(x).channels();
-  const auto deviation = static_cast<float>(std::sqrt(variance_gain / static_cast<double>(inputs)));
+  const auto deviation = static_cast<float>(
+      options.initial_deviation.value_or(std::sqrt(variance_gain / static_cast<double>(inputs))));
   const Value weights = variable({.name = "weights", .decays = true, .initializer = {.deviation = deviation}},
-                                 {inputs, features});
-  const Value biases = variable({.name = "biases", .decays = true}, {features});
-  return graph_.add(BiasAdd{}, {graph_.add(MatMul{}, {x, weights}), biases});
+                                 {inputs, options.features});
+  return add_bias(graph_.add(MatMul{}, {x, weights}), options.initial_bias);
 }
 
-Value Builder::dense_relu(Value x, int64_t features) { return relu(dense(x, features, 2)); }
+Value Builder::dense_relu(Value x, const DenseOptions& options) { return relu(dense(x, options, 2)); }
 
-Value Builder::dense_linear(Value x, int64_t features) { return dense(x, features, 1); }
+Value Builder::dense_linear(Value x, const DenseOptions& options) { return dense(x, options, 1); }
 
 Value Builder::max_pool(Value x, const PoolOptions& options) {
   return graph_.add(MaxPool{make_window(shape(x), options.kernel, options.stride, options.padding)}, {x});
+}
+
+Value Builder::average_pool(Value x, const PoolOptions& options) {
+  return graph_.add(AveragePool{make_window(shape(x), options.kernel, options.stride, options.padding)}, {x});
+}
+
+Value Builder::odd_pixels(Value x) {
+  Window window = make_window(shape(x), 1, 2, Padding::kValid);
+  for (WindowAxis* axis : {&window.rows, &window.columns}) {
+    axis->pad_before = -1;
+    axis->pad_after = 1;
+  }
+  return graph_.add(AveragePool{window}, {x});
+}
+
+Value Builder::dropout(Value x, Dropout op) {
+  if (!mode_.training || !mode_.dropout) {
+    return x;
+  }
+  if (!dropout_seed_) {
+    dropout_seed_ = graph_.add_input(Dropout::seed_type());
+  }
+  op.layer = counts_["dropout"]++;
+  return graph_.add(op, {x, *dropout_seed_});
 }
 
 }  // namespace cnnbench

@@ -4,6 +4,7 @@
 #include <map>
 #include <optional>
 #include <string>
+#include <vector>
 
 #include "graph/data_format.h"
 #include "graph/graph.h"
@@ -20,8 +21,17 @@ struct NormOptions {
 struct ConvOptions {
   int64_t channels = 0;
   int64_t kernel = 1;
+  int64_t kernel_width = 0;  // 0: as its height
   int64_t stride = 1;
   Padding padding = Padding::kSame;
+  std::optional<double> initial_deviation;  // empty: by the fan-in
+  float initial_bias = 0;
+};
+
+struct DenseOptions {
+  int64_t features = 0;
+  std::optional<double> initial_deviation;  // empty: by the fan-in
+  float initial_bias = 0;
 };
 
 struct PoolOptions {
@@ -37,6 +47,7 @@ class Builder {
  public:
   struct Mode {
     bool training = true;
+    bool dropout = true;  // in training
     DataFormat data_format = DataFormat::kNhwc;
   };
 
@@ -44,6 +55,7 @@ class Builder {
   class Scope {
    public:
     Scope(Builder& builder, const std::string& kind);
+    Scope(Builder& builder, const std::string& kind, int number);  // takes no part in the count
     ~Scope();
     Scope(const Scope&) = delete;
     Scope& operator=(const Scope&) = delete;
@@ -56,29 +68,44 @@ class Builder {
   Builder(Graph& graph, Mode mode) : graph_(graph), mode_(mode) {}
 
   Shape shape(Value x) const { return graph_.shape(x); }
+  // The input of the graph that its dropout layers share, if it has any.
+  std::optional<Value> dropout_seed() const { return dropout_seed_; }
 
   Value conv(Value x, const ConvOptions& options);  // without a bias
+  Value conv_bias(Value x, const ConvOptions& options);
+  Value depthwise_conv(Value x, const ConvOptions& options);  // without a bias; keeps the number of channels
   Value conv_norm(Value x, const ConvOptions& options, const NormOptions& norm);
   Value batch_norm(Value x, const NormOptions& options = {});
   // Each has a bias. They differ in their initial weights too, which are larger before a ReLU.
-  Value dense_relu(Value x, int64_t features);
-  Value dense_linear(Value x, int64_t features);
+  Value dense_relu(Value x, const DenseOptions& options);
+  Value dense_linear(Value x, const DenseOptions& options);
 
   Value relu(Value x) { return graph_.add(Relu{}, {x}); }
+  Value relu6(Value x) { return graph_.add(Relu{.cap = 6}, {x}); }
   Value add(Value a, Value b) { return graph_.add(Add{}, {a, b}); }
   Value max_pool(Value x, const PoolOptions& options);
+  Value average_pool(Value x, const PoolOptions& options);
+  // Every other pixel from the second row and column on. An odd side ends in zeros.
+  Value odd_pixels(Value x);
+  Value concat(std::vector<Value> parts) { return graph_.add(Concat{}, std::move(parts)); }
+  Value zeros(const Shape& shape) { return graph_.add(Fill{.shape = shape}, {}); }
+  Value local_response_norm(Value x, const LocalResponseNorm& norm) { return graph_.add(norm, {x}); }
+  Value dropout(Value x, Dropout op);  // sets op.layer
+  Value dropout(Value x, float keep) { return dropout(x, Dropout{.keep = keep}); }
   Value spatial_mean(Value x) { return graph_.add(SpatialMean{}, {x}); }
   Value flatten(Value x) { return graph_.add(Flatten{mode_.data_format}, {x}); }
 
  private:
   Value variable(Variable description, Shape shape);
   Value convolve(Value x, const ConvOptions& options);
-  Value dense(Value x, int64_t features, double variance_gain);
+  Value add_bias(Value x, float initial_value);
+  Value dense(Value x, const DenseOptions& options, double variance_gain);
 
   Graph& graph_;
   Mode mode_;
   std::string prefix_;
   std::map<std::string, int> counts_;
+  std::optional<Value> dropout_seed_;
 };
 
 }  // namespace cnnbench

@@ -13,6 +13,7 @@ Value Graph::add_value(TensorType type) {
     throw GraphError(formatted("a tensor needs sizes from 1 up, got {}", type.to_string()));
   }
   types_.push_back(std::move(type));
+  storage_.emplace_back();
   return {value_count() - 1};
 }
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <span>
 #include <string>
 #include <vector>
@@ -20,13 +21,24 @@ struct Variable {
     kTrainable,
     kStatistic,  // a moving average, kept by the forward pass
     kSlot,       // an optimizer's state
+    kSum,        // of gradients, within one step; it is never saved
   };
+  enum class Part : uint8_t { kWeights, kBias, kNorm };
 
   std::string name;
   Role role = Role::kTrainable;
+  Part part = Part::kWeights;
   bool decays = false;  // whether weight decay acts on it
   Initializer initializer;
   Value value;  // set by Graph::add_variable()
+};
+
+// How a value lies in memory, which only passes change. Shape rules never see it.
+struct Storage {
+  bool bf16 = false;  // a float32 tensor is held rounded to bf16
+  // If set, the value is a view: it has no memory of its own, but is some channels of this one.
+  std::optional<Value> whole;
+  int64_t first_channel = 0;
 };
 
 // One step as a list of nodes that run in order. Each value is an input, a variable, or the output of
@@ -56,12 +68,16 @@ class Graph {
   const Shape& shape(Value value) const { return type(value).shape; }
   Types types(std::span<const Value> values) const;
 
+  const Storage& storage(Value value) const { return storage_.at(value.id); }
+  int64_t stored_bytes(Value value) const { return type(value).bytes() / (storage(value).bf16 ? 2 : 1); }
+
   // The floating-point operations of one run: those of the convolutions and matrix products.
   double flops() const;
 
   // For passes. make_node() creates a node's outputs, but leaves it to the caller to place the node.
   Node make_node(Op op, std::vector<Value> inputs, Phase phase);
   std::vector<Node>& mutable_nodes() { return nodes_; }
+  Storage& mutable_storage(Value value) { return storage_.at(value.id); }
   // Throws a GraphError unless every node suits its shape rule and reads only what is already defined.
   void verify() const;
 
@@ -69,6 +85,7 @@ class Graph {
   Value add_value(TensorType type);
 
   std::vector<TensorType> types_;
+  std::vector<Storage> storage_;
   std::vector<Node> nodes_;
   std::vector<Value> inputs_;
   std::vector<Value> outputs_;

@@ -31,16 +31,19 @@ class Lifetimes {
   void add_outputs(size_t index, const NodeMemory& needs) {
     std::vector<size_t> taken;
     for (const Value output : graph_.nodes()[index].outputs) {
-      const int64_t bytes = graph_.type(output).bytes();
-      if (reuse_ == Reuse::kNever) {
-        block_of_[output.id] = add_lasting(bytes);
-        continue;
+      // A view shares its whole's block, which the first of them to be written opens.
+      const Value whole = graph_.storage(output).whole.value_or(output);
+      std::optional<size_t> found = block_of_[whole.id];
+      if (!found && whole == output && reuse_ != Reuse::kNever) {
+        found = find_spent_block(index, output, needs, taken);
       }
+      const int64_t bytes = graph_.stored_bytes(whole);
+      const size_t block = found                     ? *found
+                           : reuse_ == Reuse::kNever ? add_lasting(bytes)
+                                                     : add({.bytes = bytes, .first = index});
       const std::vector<size_t>& readers = uses_.readers(output);
-      const size_t last = readers.empty() ? index : readers.back();
-      const std::optional<size_t> spent = find_spent_block(index, output, needs, taken);
-      const size_t block = spent ? *spent : add({.bytes = bytes, .first = index});
-      blocks_[block].last = last;
+      blocks_[block].last = std::max(blocks_[block].last, readers.empty() ? index : readers.back());
+      block_of_[whole.id] = block;
       block_of_[output.id] = block;
       taken.push_back(block);
     }
@@ -56,10 +59,11 @@ class Lifetimes {
     const std::vector<Value> reads = graph_.nodes()[index].reads();
     for (const Overwrite& overwrite : needs.overwrites) {
       const std::optional<size_t> block = block_of_[overwrite.input.id];
-      // A value that the node reads twice may, in its other role, be one that must stay whole.
+      // Memory that the node reads twice may, in its other role, have to stay as it is.
+      const auto lies_there = [&](Value value) { return block_of_[value.id] == block; };
       if (overwrite.output == output && block && blocks_[*block].last == index &&
-          blocks_[*block].bytes == graph_.type(output).bytes() &&
-          std::ranges::count(reads, overwrite.input) == 1 && std::ranges::count(taken, *block) == 0) {
+          blocks_[*block].bytes == graph_.stored_bytes(output) && !graph_.storage(overwrite.input).whole &&
+          std::ranges::count_if(reads, lies_there) == 1 && std::ranges::count(taken, *block) == 0) {
         return block;
       }
     }

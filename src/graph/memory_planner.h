@@ -43,7 +43,7 @@ struct NodeMemory {
 
 // Offsets into one arena. Variables are not in it, since they outlive a program.
 struct MemoryPlan {
-  std::vector<std::optional<int64_t>> values;  // by Value::id
+  std::vector<std::optional<int64_t>> values;  // by Value::id; a view has the offset of its whole
   std::vector<int64_t> scratch;                // by node
   std::vector<int64_t> kept;                   // by node
   int64_t bytes = 0;

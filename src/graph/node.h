@@ -18,7 +18,7 @@ struct Epilogue {
   std::optional<Value> scale;
   std::optional<Value> shift;
   std::optional<Value> addend;
-  bool relu = false;
+  std::optional<Relu> relu;
 
   bool empty() const { return !scale && !shift && !addend && !relu; }
 };

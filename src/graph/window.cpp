@@ -22,11 +22,15 @@ WindowAxis make_window_axis(int64_t input, int64_t size, int64_t stride, Padding
 }
 
 Window make_window(const Shape& images, int64_t size, int64_t stride, Padding padding) {
+  return make_window(images, size, size, stride, padding);
+}
+
+Window make_window(const Shape& images, int64_t height, int64_t width, int64_t stride, Padding padding) {
   if (images.rank() != 4) {
     throw GraphError(formatted("a window needs [N, H, W, C] images, got {}", images.to_string()));
   }
-  return {.rows = make_window_axis(images[1], size, stride, padding),
-          .columns = make_window_axis(images[2], size, stride, padding)};
+  return {.rows = make_window_axis(images[1], height, stride, padding),
+          .columns = make_window_axis(images[2], width, stride, padding)};
 }
 
 }  // namespace cnnbench

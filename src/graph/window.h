@@ -19,7 +19,7 @@ struct WindowAxis {
   int64_t input = 1;
   int64_t size = 1;
   int64_t stride = 1;
-  int64_t pad_before = 0;
+  int64_t pad_before = 0;  // an average pool may have less than 0, which skips cells
   int64_t pad_after = 0;
 
   int64_t output() const { return (input + pad_before + pad_after - size) / stride + 1; }
@@ -60,7 +60,8 @@ struct Window {
 // Throws a GraphError if the window does not fit even once.
 WindowAxis make_window_axis(int64_t input, int64_t size, int64_t stride, Padding padding);
 
-// A square window over NHWC images.
+// A window over NHWC images. The first is square.
 Window make_window(const Shape& images, int64_t size, int64_t stride, Padding padding);
+Window make_window(const Shape& images, int64_t height, int64_t width, int64_t stride, Padding padding);
 
 }  // namespace cnnbench

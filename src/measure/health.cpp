@@ -31,6 +31,11 @@ std::optional<Warning> HealthMonitor::inspect(const StepResult& result, std::str
                    ": the network is dead, and its accuracy means nothing because ties count as hits. Try "
                    "another --tf_random_seed, a lower --init_learning_rate or other weights.");
   }
+  if (result.skipped_update && !std::exchange(saw_skipped_update_, true)) {
+    return warning("skipped_update", "the gradients overflowed",
+                   ", so it skipped its update and was quicker than a whole step. A lower --fp16_loss_scale "
+                   "avoids that.");
+  }
   return std::nullopt;
 }
 

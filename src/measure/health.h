@@ -21,6 +21,7 @@ class HealthMonitor {
  private:
   bool saw_non_finite_ = false;
   bool saw_constant_ = false;
+  bool saw_skipped_update_ = false;
 };
 
 }  // namespace cnnbench

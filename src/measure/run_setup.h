@@ -17,7 +17,8 @@ struct RunSetup {
   InputKind input = InputKind::kSynthetic;
   Mode mode = Mode::kTraining;
   int64_t batch_size = 0;  // of one replica
-  int64_t global_batch_size = 0;
+  int64_t batches_per_step = 1;
+  int64_t global_batch_size = 0;  // the examples of one step: all its batches, on all replicas
   int64_t warmup_steps = 0;
   int64_t timed_steps = 0;
   double epochs = 0;  // that the timed steps amount to

@@ -4,15 +4,19 @@
 
 namespace cnnbench {
 
-Timings time_steps(int64_t count, BatchSource& input, const std::function<StepResult(const Batch&)>& step,
+Timings time_steps(int64_t count, BatchSource& input, const std::function<StepResult(const NextBatch&)>& step,
                    const std::function<void(const TimedStep&)>& observe) {
   Timings timings;  // nothing is reserved: people pass a huge count to mean "until I stop it"
+  const NextBatch next = [&] {
+    const Stopwatch wait;
+    const Batch batch = input.next();
+    timings.input_wait_seconds += wait.seconds();
+    return batch;
+  };
   const Stopwatch whole_loop;
   for (int64_t number = 1; number <= count; ++number) {
     const Stopwatch this_step;
-    const Batch batch = input.next();
-    timings.input_wait_seconds += this_step.seconds();
-    const StepResult result = step(batch);
+    const StepResult result = step(next);
     const double seconds = this_step.seconds();
 
     timings.step_seconds.push_back(seconds);

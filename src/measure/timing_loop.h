@@ -11,7 +11,7 @@ namespace cnnbench {
 
 struct TimedStep {
   int64_t number = 0;  // from 1
-  double seconds = 0;  // the wait for its batch included
+  double seconds = 0;  // the wait for its input included
   StepResult result;
 };
 
@@ -23,7 +23,7 @@ struct Timings {
 };
 
 // Runs `count` steps, and calls `observe` after each.
-Timings time_steps(int64_t count, BatchSource& input, const std::function<StepResult(const Batch&)>& step,
+Timings time_steps(int64_t count, BatchSource& input, const std::function<StepResult(const NextBatch&)>& step,
                    const std::function<void(const TimedStep&)>& observe);
 
 }  // namespace cnnbench

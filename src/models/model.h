@@ -4,6 +4,7 @@
 #include <functional>
 #include <optional>
 #include <string>
+#include <vector>
 
 #include "graph/rate_schedule.h"
 #include "graph/value.h"
@@ -21,14 +22,29 @@ struct RateContext {
   std::optional<double> resnet_base_rate;  // per 256 examples
 };
 
+using RateRule = std::function<RateSchedule(const RateContext&)>;
+
+RateRule fixed_rate(double rate);
+
+struct EpochRate {
+  int64_t after_epochs = 0;
+  double rate = 0;
+};
+
+// An epoch is a whole number of steps here, and the step on a boundary still has the old rate.
+RateRule rate_by_whole_epochs(double initial_rate, std::vector<EpochRate> later);
+
 struct Model {
   std::string name;
-  std::string dataset;
+  std::string printed_name;  // in the header; empty: `name`
+  std::string dataset = "imagenet";
+  int64_t classes = 0;  // 0: those of the data set
   int64_t image_side = 0;
-  int64_t default_batch_size = 0;
-  // From NHWC images to [N, features]. The linear logits layer, which every model has, is added later.
+  int64_t default_batch_size = 32;
+  // From NHWC images to [N, features]. A linear logits layer is added later, unless these are the logits.
   std::function<Value(Builder&, Value images)> features;
-  std::function<RateSchedule(const RateContext&)> default_rate;
+  bool features_are_logits = false;
+  RateRule default_rate = fixed_rate(0.005);
 };
 
 }  // namespace cnnbench

@@ -107,7 +107,6 @@ std::vector<Model> resnet_models() {
     for (const auto& [version, suffix] : kSuffixes) {
       models.push_back(
           {.name = "resnet" + std::to_string(depth.layers) + suffix,
-           .dataset = "imagenet",
            .image_side = 224,
            .default_batch_size = depth.default_batch_size,
            .features = [depth, version](Builder& b, Value x) { return resnet(b, x, depth.blocks, version); },

@@ -5,19 +5,15 @@ namespace cnnbench {
 namespace {
 
 // Next to no arithmetic, so that a run measures everything but the network.
-Value trivial(Builder& b, Value images) { return b.dense_relu(b.dense_relu(b.flatten(images), 1), 4096); }
-
-Model trivial_model(const char* dataset, int64_t image_side) {
-  return {.name = "trivial",
-          .dataset = dataset,
-          .image_side = image_side,
-          .default_batch_size = 32,
-          .features = trivial,
-          .default_rate = [](const RateContext& /*context*/) { return constant_rate(0.005); }};
+Value trivial(Builder& b, Value images) {
+  return b.dense_relu(b.dense_relu(b.flatten(images), {.features = 1}), {.features = 4096});
 }
 
 }  // namespace
 
-std::vector<Model> trivial_models() { return {trivial_model("imagenet", 227), trivial_model("cifar10", 32)}; }
+std::vector<Model> trivial_models() {
+  return {{.name = "trivial", .image_side = 227, .features = trivial},
+          {.name = "trivial", .dataset = "cifar10", .image_side = 32, .features = trivial}};
+}
 
 }  // namespace cnnbench

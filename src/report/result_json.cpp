@@ -29,6 +29,7 @@ Json config_json(const RunSetup& setup) {
   json["input"] = setup.input;
   json["mode"] = setup.mode;
   json["batch_size"] = setup.batch_size;
+  json["batches_per_step"] = setup.batches_per_step;
   json["global_batch_size"] = setup.global_batch_size;
   json["num_warmup_batches"] = setup.warmup_steps;
   json["num_batches"] = setup.timed_steps;

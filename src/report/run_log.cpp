@@ -72,6 +72,9 @@ std::string format_header(const RunSetup& setup) {
   lines.add("SingleSess:", python_boolean(setup.single_session));
   lines.add("Batch size:", formatted("{} global", setup.global_batch_size));
   lines.add("", formatted("{} per device", setup.batch_size));
+  if (setup.batches_per_step > 1) {
+    lines.add("", formatted("{} batches accumulated per step", setup.batches_per_step));
+  }
   if (setup.batches_per_group) {
     lines.add("", formatted("{} batches per prepocessing group", *setup.batches_per_group));
   }

@@ -59,13 +59,15 @@ class Benchmark {
                    config_.step.batch_size, available_memory());
     input_ = input.open(batch_shape(config_.step.batch_size));  // fills during all that follows
     if (config_.engine.kind != EngineKind::kReference) {
-      result_.self_check = run_self_check([&] { return make_engine(config_.engine, pool_); }, pool_);
+      result_.self_check =
+          run_self_check([&] { return make_engine(config_.engine, pool_); }, pool_,
+                         {.precision = config_.engine.precision, .optimizer = config_.step.optimizer.kind});
     }
 
     console_.print("Initializing graph");
-    StepGraph step = build_step_graph(*config_.model, config_.step);
+    StepGraph step = build_step_graph(config_.model, config_.step);
     result_.flops_per_step = step.graph.flops();
-    trainer_.emplace(*engine_, std::move(step), config_.rate);
+    trainer_.emplace(*engine_, std::move(step), config_.rate, seed);
     if (config_.initial_weights.empty()) {
       trainer_->initialize_weights(seed, pool_);
     } else {
@@ -82,7 +84,7 @@ class Benchmark {
   void measure() {
     const StepColumns columns{.loss_name = config_.setup.loss_type,
                               .accuracy = config_.display.accuracy,
-                              .examples = config_.step.batch_size};
+                              .examples = config_.step.batch_size * config_.step.batches_per_step};
     SpeedStatistics statistics(columns.examples, config_.display.smoothing);
     console_.print(format_step_heading(columns));
     result_.timings = run_steps(config_.setup.timed_steps, [&](const TimedStep& step) {
@@ -110,20 +112,20 @@ class Benchmark {
   }
 
   BatchShape batch_shape(int64_t batch_size) const {
-    return {.examples = batch_size, .side = config_.model->image_side, .classes = config_.step.classes};
+    return {.examples = batch_size, .side = config_.model.image_side, .classes = config_.step.classes};
   }
 
   int64_t bytes_needed(const InputChoice& input, int64_t batch_size) const {
     StepConfig step = config_.step;
     step.batch_size = batch_size;
-    const StepGraph trial = build_step_graph(*config_.model, step);
+    const StepGraph trial = build_step_graph(config_.model, step);
     const int64_t trainer_bytes = trial.graph.type(trial.logits).bytes();  // its copy, to score
     return engine_->bytes_needed(trial.graph) + input.bytes_needed(batch_shape(batch_size)) + trainer_bytes +
            kMemoryMarginBytes;
   }
 
   Timings run_steps(int64_t count, const std::function<void(const TimedStep&)>& observe) {
-    return time_steps(count, *input_, [&](const Batch& batch) { return trainer_->step(batch); }, observe);
+    return time_steps(count, *input_, [&](const NextBatch& next) { return trainer_->step(next); }, observe);
   }
 
   void check_health(const TimedStep& step, std::string_view phase) {

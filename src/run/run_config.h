@@ -29,7 +29,7 @@ struct OutputFiles {
 
 struct RunConfig {
   RunSetup setup;
-  const Model* model = nullptr;
+  Model model;
   StepConfig step;
   RateSchedule rate;
   std::filesystem::path initial_weights;  // empty: drawn from setup.seed

@@ -16,7 +16,8 @@
 namespace cnnbench {
 namespace {
 
-constexpr double kTolerance = 1e-3;
+constexpr double kFp32Tolerance = 1e-3;
+constexpr double kBf16Tolerance = 5e-2;
 
 // One ReLU or max pool that rounding tips the other way moves a gradient by a percent. With this seed none is
 // close to tipping; a test holds that, so after any change to the network, search for a seed that passes it.
@@ -38,7 +39,7 @@ Value small_network(Builder& b, Value images) {
   x = block(x, x, 1);
   x = block(x, layer(x, 80, 1, 2), 2);
   x = b.add(x, b.conv(b.relu(b.batch_norm(x)), {.channels = 80}));
-  return b.dense_relu(b.spatial_mean(x), 24);
+  return b.dense_relu(b.spatial_mean(x), {.features = 24});
 }
 
 // Pixels enough for kernels to split their work into chunks and partial sums, as they do for a real batch on
@@ -50,11 +51,21 @@ Value wide_network(Builder& b, Value x) {
   return b.flatten(b.batch_norm(x));
 }
 
-StepGraph step_of(const Model& model, bool forward_only) {
+// The layers that the other models add, likewise without anything that could tip.
+Value branching_network(Builder& b, Value images) {
+  Value x = b.conv_bias(images, {.channels = 20, .kernel = 5});
+  x = b.concat({x, b.conv_bias(b.batch_norm(x), {.channels = 12, .kernel = 3}),
+                b.conv(x, {.channels = 16, .kernel = 1, .kernel_width = 7})});
+  x = b.add(b.depthwise_conv(x, {.kernel = 3, .stride = 2}),
+            b.average_pool(x, {.kernel = 3, .padding = Padding::kSame}));
+  return b.dropout(b.flatten(b.local_response_norm(x, {.radius = 2, .alpha = 0.1F})), 0.8F);
+}
+
+StepGraph step_of(const Model& model, bool forward_only, OptimizerKind optimizer = OptimizerKind::kMomentum) {
   return build_step_graph(model, {.batch_size = 2,
                                   .classes = 11,
                                   .forward_only = forward_only,
-                                  .optimizer = {.kind = OptimizerKind::kMomentum, .weight_decay = 0.01F}});
+                                  .optimizer = {.kind = optimizer, .weight_decay = 0.01F}});
 }
 
 struct NamedValues {
@@ -119,9 +130,11 @@ void feed_self_check(const StepGraph& step, Program& program, ThreadPool& pool) 
     program.write(value, std::as_bytes(std::span(values)));
   };
   for (const Variable& variable : step.graph.variables()) {
-    if (variable.initializer.deviation == 0) {
-      write_noise(variable.value, variable.initializer.mean,
-                  variable.role == Variable::Role::kSlot ? 0.01F : 0.1F);
+    if (variable.role == Variable::Role::kSlot) {
+      write_noise(variable.value, variable.initializer.mean + 0.02F,
+                  0.01F);  // a mean square must be positive
+    } else if (variable.initializer.deviation == 0) {
+      write_noise(variable.value, variable.initializer.mean, 0.1F);
     }
   }
   write_noise(step.images, 0, 1);
@@ -130,25 +143,33 @@ void feed_self_check(const StepGraph& step, Program& program, ThreadPool& pool) 
     program.write(step.training->labels, std::as_bytes(std::span(labels)));
     write_noise(step.training->rate, 0.5F, 0);
     write_noise(step.training->loss_scale, 4, 0);
+    write_noise(step.training->divisor, 4, 0);
   }
 }
 
-SelfCheck run_self_check(const std::function<std::unique_ptr<Engine>()>& new_engine, ThreadPool& pool) {
-  SelfCheck check{.tolerance = kTolerance};
-  for (const StepGraph& step : {self_check_step(true), self_check_step(false),
-                                step_of({.image_side = 64, .features = wide_network}, false)}) {
+SelfCheck run_self_check(const std::function<std::unique_ptr<Engine>()>& new_engine, ThreadPool& pool,
+                         CheckedRun run) {
+  const bool bf16 = run.precision == Precision::kBf16;
+  SelfCheck check{.tolerance = bf16 ? kBf16Tolerance : kFp32Tolerance};
+  std::vector steps = {self_check_step(true), self_check_step(false),
+                       step_of({.image_side = 64, .features = wide_network}, false),
+                       step_of({.image_side = 12, .features = branching_network}, false, run.optimizer)};
+  if (bf16) {
+    steps.erase(steps.begin() + 1);  // rounding to bf16 tips its ReLUs, whatever the seed
+  }
+  for (const StepGraph& step : steps) {
     const std::unique_ptr<Engine> engine = new_engine();
     const std::vector<NamedValues> expected =
         run_step(*make_engine({.kind = EngineKind::kReference}, pool), step, pool);
     const std::vector<NamedValues> got = run_step(*engine, step, pool);
     for (size_t index = 0; index < expected.size(); ++index) {
       const double error = relative_error(got[index].values, expected[index].values);
-      if (std::isnan(error) || error > kTolerance) {
+      if (std::isnan(error) || error > check.tolerance) {
         throw RunError(formatted(
             "self-check failed: engine {} differs from the reference engine in {} by {:.2g}, where {:g} is "
             "allowed, so its timings would mean nothing. The hardware or a library may be faulty; "
             "--disable_passes can narrow down the cause.",
-            engine->description(), expected[index].name, error, kTolerance));
+            engine->description(), expected[index].name, error, check.tolerance));
       }
       check.worst_error = std::max(check.worst_error, error);
     }

@@ -5,6 +5,7 @@
 
 #include "base/thread_pool.h"
 #include "engines/engine.h"
+#include "engines/precision.h"
 #include "training/step_graph.h"
 
 namespace cnnbench {
@@ -14,10 +15,17 @@ struct SelfCheck {
   double tolerance = 0;
 };
 
+// What the check has in common with the run that it vouches for.
+struct CheckedRun {
+  Precision precision = Precision::kFp32;  // the engine's
+  OptimizerKind optimizer = OptimizerKind::kMomentum;
+};
+
 // Runs small networks on the engine and on the reference engine, and compares logits, loss and the change of
 // each variable. Throws a RunError that names the first tensor to disagree. Each network gets a new engine,
 // since programs share their variables.
-SelfCheck run_self_check(const std::function<std::unique_ptr<Engine>()>& new_engine, ThreadPool& pool);
+SelfCheck run_self_check(const std::function<std::unique_ptr<Engine>()>& new_engine, ThreadPool& pool,
+                         CheckedRun run = {});
 
 // The residual network, for tests: its step, and its weights and batch written into a program compiled from
 // that.

@@ -2,34 +2,60 @@
 
 #include <vector>
 
+#include "base/format.h"
 #include "graph/autodiff.h"
 #include "graph/builder.h"
 
 namespace cnnbench {
 namespace {
 
-void add_update(Graph& graph, const StepGraph::Training& training, Optimizer optimizer,
-                const Variable& variable, Value gradient) {
+Value add_slot(Graph& graph, std::string name, float initial_value, Shape shape) {
+  return graph.add_variable(
+      {.name = std::move(name), .role = Variable::Role::kSlot, .initializer = {.mean = initial_value}},
+      std::move(shape));
+}
+
+Value add_rate(Graph& graph, Value rate, const Optimizer& optimizer) {
+  if (optimizer.kind != OptimizerKind::kAdam) {
+    return rate;
+  }
+  return graph.add(AdamRate{.beta1 = optimizer.momentum, .beta2 = optimizer.square_decay},
+                   {rate, add_slot(graph, kAdamBeta1Power, optimizer.momentum, {}),
+                    add_slot(graph, kAdamBeta2Power, optimizer.square_decay, {})});
+}
+
+void add_update(Graph& graph, Optimizer optimizer, const Variable& variable, std::vector<Value> inputs) {
   if (!variable.decays) {
     optimizer.weight_decay = 0;
   }
-  std::vector<Value> inputs = {variable.value, gradient, training.rate, training.loss_scale};
-  for (const std::string& slot : slot_names(optimizer.kind)) {
-    inputs.push_back(graph.add_variable({.name = variable.name + "/" + slot, .role = Variable::Role::kSlot},
-                                        graph.shape(variable.value)));
+  if (variable.part == Variable::Part::kNorm) {
+    optimizer.bf16_weights = false;
   }
-  graph.add_node(Update{optimizer}, inputs);
+  for (const Slot& slot : slots_of(optimizer.kind)) {
+    inputs.push_back(add_slot(graph, formatted("{}/{}", variable.name, slot.name), slot.initial_value,
+                              graph.shape(variable.value)));
+  }
+  graph.add_node(Update{optimizer}, std::move(inputs));
+}
+
+Value add_sum(Graph& graph, const Variable& variable, Value gradient, Value keep) {
+  const Value sum = graph.add_variable(
+      {.name = variable.name + "/gradient_sum", .role = Variable::Role::kSum}, graph.shape(gradient));
+  graph.add_node(Accumulate{}, {sum, gradient, keep});
+  return sum;
 }
 
 StepGraph::Training add_training(Graph& graph, Value logits, const StepConfig& config) {
   StepGraph::Training training{.labels = graph.add_input({Shape{config.batch_size}, ElementType::kInt32}),
                                .rate = graph.add_input({}),
-                               .loss_scale = graph.add_input({})};
+                               .loss_scale = graph.add_input({}),
+                               .divisor = graph.add_input({})};
   std::vector<Variable> trainable;
   std::vector<Value> weights;
   std::vector<Value> decaying;
-  for (const Variable& variable : graph.variables()) {
+  for (Variable variable : graph.variables()) {
     if (variable.role == Variable::Role::kTrainable) {
+      variable.decays &= !config.decays_only_weights || variable.part == Variable::Part::kWeights;
       trainable.push_back(variable);
       weights.push_back(variable.value);
       if (variable.decays) {
@@ -46,10 +72,23 @@ StepGraph::Training add_training(Graph& graph, Value logits, const StepConfig& c
   }
   graph.add_output(training.loss);
 
-  const std::vector<Value> gradients = differentiate(graph, base_loss, training.loss_scale, weights);
+  std::vector<Value> gradients = differentiate(graph, base_loss, training.loss_scale, weights);
+  if (config.batches_per_step > 1) {
+    training.keep_sums = graph.add_input({});
+    for (size_t index = 0; index < trainable.size(); ++index) {
+      gradients[index] = add_sum(graph, trainable[index], gradients[index], *training.keep_sums);
+    }
+  }
+  if (config.loss_scaling.automatic) {
+    training.overflow = graph.add(CheckFinite{}, gradients);
+    graph.add_output(*training.overflow);
+  }
+
   graph.begin_phase(Phase::kApply);
+  const Value rate = add_rate(graph, training.rate, config.optimizer);
   for (size_t index = 0; index < trainable.size(); ++index) {
-    add_update(graph, training, config.optimizer, trainable[index], gradients[index]);
+    add_update(graph, config.optimizer, trainable[index],
+               {weights[index], gradients[index], rate, training.divisor});
   }
   return training;
 }
@@ -57,10 +96,15 @@ StepGraph::Training add_training(Graph& graph, Value logits, const StepConfig& c
 }  // namespace
 
 StepGraph build_step_graph(const Model& model, const StepConfig& config) {
-  StepGraph step;
+  StepGraph step{.config = config};
   step.images = step.graph.add_input({Shape{config.batch_size, model.image_side, model.image_side, 3}});
-  Builder builder(step.graph, {.training = !config.forward_only, .data_format = config.data_format});
-  step.logits = builder.dense_linear(model.features(builder, step.images), config.classes);
+  Builder builder(
+      step.graph,
+      {.training = !config.forward_only, .dropout = config.dropout, .data_format = config.data_format});
+  const Value features = model.features(builder, step.images);
+  step.logits =
+      model.features_are_logits ? features : builder.dense_linear(features, {.features = config.classes});
+  step.dropout_seed = builder.dropout_seed();
   step.graph.add_output(step.logits);
   if (!config.forward_only) {
     step.training = add_training(step.graph, step.logits, config);

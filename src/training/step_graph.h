@@ -10,13 +10,23 @@
 
 namespace cnnbench {
 
+struct LossScaling {
+  float scale = 1;         // fixed, or the first
+  bool automatic = false;  // see LossScaler
+  int64_t growth_steps = 1000;
+};
+
 struct StepConfig {
   int64_t batch_size = 0;
   int64_t classes = 0;
   DataFormat data_format = DataFormat::kNchw;
   bool forward_only = false;        // no loss and no update; batch norm uses its moving statistics
   bool loss_includes_decay = true;  // whether the reported loss has the L2 term; gradients always do
-  Optimizer optimizer;
+  bool dropout = true;
+  bool decays_only_weights = false;  // and not the biases and norms that the model would
+  int64_t batches_per_step = 1;      // whose mean gradient makes one update
+  LossScaling loss_scaling;
+  Optimizer optimizer;  // its bf16_weights spares the norms
 };
 
 // One step of one replica, and the values through which it is fed and read.
@@ -25,16 +35,21 @@ struct StepGraph {
     Value labels;
     Value rate;
     Value loss_scale;
-    Value loss;  // as reported: unscaled, and from before the update
+    Value divisor;  // of the gradients, in the update: the loss scale times the batches of a step
+    std::optional<Value> keep_sums;  // with several batches to a step: 0 for the first, and then 1
+    std::optional<Value> overflow;   // with automatic scaling: NaN if any gradient is not finite, else 0
+    Value loss;                      // as reported: unscaled, and from before the update
   };
 
+  StepConfig config;
   Graph graph;
   Value images;
   Value logits;
+  std::optional<Value> dropout_seed;
   std::optional<Training> training;  // empty when forward only
 };
 
-// Allocates no tensors, so any batch size may be tried. graph.flops() is the work of one step.
+// Allocates no tensors, so any batch size may be tried. graph.flops() is the work of one batch.
 StepGraph build_step_graph(const Model& model, const StepConfig& config);
 
 }  // namespace cnnbench

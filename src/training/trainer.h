@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <filesystem>
+#include <functional>
 #include <memory>
 #include <vector>
 
@@ -10,6 +11,7 @@
 #include "graph/rate_schedule.h"
 #include "input/batch.h"
 #include "training/logit_scores.h"
+#include "training/loss_scaler.h"
 #include "training/step_graph.h"
 
 namespace cnnbench {
@@ -17,20 +19,25 @@ namespace cnnbench {
 struct StepResult {
   float loss = 0;  // 0 when forward only
   LogitScores scores;
+  bool skipped_update = false;  // automatic loss scaling met an overflow
 };
+
+using NextBatch = std::function<Batch()>;
 
 // One replica's compiled step, and its place in the rate schedule.
 class Trainer {
  public:
-  Trainer(Engine& engine, StepGraph step, RateSchedule rate);
+  Trainer(Engine& engine, StepGraph step, RateSchedule rate, uint64_t dropout_seed = 0);
 
   // One of these two comes before the first step.
   void initialize_weights(uint64_t seed, ThreadPool& pool);
   void load_weights(const std::filesystem::path& file);
 
-  // Returns when all of the step's work is done, the update included.
-  StepResult step(const Batch& batch);
+  // Returns when all of the step's work is done, the update included. Of several batches, the result has the
+  // mean loss and all the hits.
+  StepResult step(const NextBatch& next);
   int64_t global_step() const { return global_step_; }
+  const LossScaler& loss_scaler() const { return scaler_; }
 
   // Every variable and optimizer slot, as safetensors.
   void save_weights(const std::filesystem::path& file);
@@ -38,9 +45,14 @@ class Trainer {
   void save_batch(const std::filesystem::path& file);
 
  private:
+  StepResult run_batch(const Batch& batch, int64_t index);
+  bool update(const StepGraph::Training& training);
+
   StepGraph step_;
   RateSchedule rate_;
   std::unique_ptr<Program> program_;
+  uint64_t dropout_seed_;
+  LossScaler scaler_;
   int64_t global_step_ = 0;
   bool has_images_ = false;
   std::vector<int32_t> labels_;

@@ -1,10 +1,8 @@
 #include "training/weights.h"
 
 #include <algorithm>
-#include <array>
 #include <set>
 #include <string>
-#include <string_view>
 #include <vector>
 
 #include "base/error.h"
@@ -14,10 +12,6 @@
 
 namespace cnnbench {
 namespace {
-
-// Of all the optimizers of tf_cnn_benchmarks, whose weights people bring along.
-constexpr std::array<std::string_view, 5> kAnySlotName = {"Momentum", "RMSProp", "RMSProp_1", "Adam",
-                                                          "Adam_1"};
 
 void write_initial_value(const Graph& graph, Program& program, const Variable& variable, uint64_t seed,
                          ThreadPool& pool) {
@@ -38,12 +32,14 @@ void write_initial_value(const Graph& graph, Program& program, const Variable& v
 
 void refuse_unknown_tensors(const Graph& graph, const SafetensorsReader& reader,
                             const std::filesystem::path& file) {
-  std::set<std::string> known;
+  std::set<std::string> known = {kAdamBeta1Power, kAdamBeta2Power};
   for (const Variable& variable : graph.variables()) {
     known.insert(variable.name);
     if (variable.role == Variable::Role::kTrainable) {
-      for (const std::string_view slot : kAnySlotName) {
-        known.insert(formatted("{}/{}", variable.name, slot));
+      for (const OptimizerKind kind : kOptimizerKinds) {
+        for (const Slot& slot : slots_of(kind)) {
+          known.insert(formatted("{}/{}", variable.name, slot.name));
+        }
       }
     }
   }
@@ -59,6 +55,12 @@ void refuse_unknown_tensors(const Graph& graph, const SafetensorsReader& reader,
 
 }  // namespace
 
+std::vector<Variable> lasting_variables(const Graph& graph) {
+  std::vector<Variable> variables = graph.variables();
+  std::erase_if(variables, [](const Variable& variable) { return variable.role == Variable::Role::kSum; });
+  return variables;
+}
+
 void initialize_variables(const Graph& graph, Program& program, uint64_t seed, ThreadPool& pool) {
   for (const Variable& variable : graph.variables()) {
     write_initial_value(graph, program, variable, seed, pool);
@@ -68,7 +70,7 @@ void initialize_variables(const Graph& graph, Program& program, uint64_t seed, T
 void load_variables(const Graph& graph, Program& program, const std::filesystem::path& file) {
   SafetensorsReader reader(file);
   refuse_unknown_tensors(graph, reader, file);
-  for (const Variable& variable : graph.variables()) {
+  for (const Variable& variable : lasting_variables(graph)) {
     const TensorType& type = graph.type(variable.value);
     if (variable.role == Variable::Role::kSlot && !reader.contains(variable.name)) {
       HostTensor fresh(type);
@@ -81,12 +83,14 @@ void load_variables(const Graph& graph, Program& program, const std::filesystem:
 }
 
 void save_variables(const Graph& graph, Program& program, const std::filesystem::path& file) {
+  const std::vector<Variable> variables = lasting_variables(graph);
   std::vector<TensorDeclaration> tensors;
-  for (const Variable& variable : graph.variables()) {
+  tensors.reserve(variables.size());
+  for (const Variable& variable : variables) {
     tensors.push_back({.name = variable.name, .type = graph.type(variable.value)});
   }
   write_safetensors(file, tensors, [&](size_t index, std::span<std::byte> bytes) {
-    program.read(graph.variables()[index].value, bytes);
+    program.read(variables[index].value, bytes);
   });
 }
 

@@ -2,12 +2,16 @@
 
 #include <cstdint>
 #include <filesystem>
+#include <vector>
 
 #include "base/thread_pool.h"
 #include "engines/engine.h"
 #include "graph/graph.h"
 
 namespace cnnbench {
+
+// Those that carry anything from one step to the next, and so belong in a file.
+std::vector<Variable> lasting_variables(const Graph& graph);
 
 // In each of these, `program` was compiled from `graph`.
 

@@ -44,7 +44,7 @@ constexpr const char* kCluster = "--dry_run --job_name=worker --worker_hosts=a:1
 TEST(Configure, DefaultsAreTheOriginals) {
   const auto [config, notes] = on_cpu("");
   EXPECT_THAT(notes, IsEmpty());
-  EXPECT_EQ(config.model->name, "trivial");
+  EXPECT_EQ(config.model.name, "trivial");
   EXPECT_EQ(config.step.batch_size, 32);
   EXPECT_EQ(config.step.classes, 1001);
   EXPECT_EQ(config.step.data_format, DataFormat::kNchw);
@@ -143,8 +143,8 @@ TEST(Configure, EveryFlagCanBeGivenAlone) {
 
 TEST(Configure, RefusesWhatThisVersionLacks) {
   constexpr Expectation kCases[] = {
-      {"--use_fp16", "--use_fp16: this version lacks 16-bit precision. Leave the flag out"},
-      {"--precision=bf16", "lacks 16-bit"},
+      {"--precision=fp16", "has no such arithmetic. Give --precision="},
+      {"--precision=bf16 --engine=reference", "the reference engine has no such arithmetic"},
       {"--data_dir=d --distortions", "--distortions: this version lacks"},
       {"--data_dir=/data/cifar10", "other than ImageNet's"},
       {"--num_gpus=2", "lacks several replicas"},
@@ -152,7 +152,6 @@ TEST(Configure, RefusesWhatThisVersionLacks) {
       {"--variable_update=replicated --variable_consistency=relaxed", "lacks delayed updates"},
       {"--train_dir=d --eval", "--load_weights.\n       --eval: this version lacks evaluation"},
       {"--job_name=ps --ps_hosts=a:1 --worker_hosts=b:1 --num_gpus=0", "lacks training across processes"},
-      {"--dry_run --optimizer=adam", "lacks RMSProp and Adam"},
       {"--dry_run --engine=tensorflow", "lacks the TensorFlow engine"},
       {"--dry_run --model=vgg16", "this version lacks that model for imagenet. Choose from trivial, "},
   };

@@ -107,6 +107,34 @@ TEST(CpuEngine, AgreesOnRandomNetworksWithRandomPasses) {
   }
 }
 
+// Rounding tips a ReLU or a maximum here and there, so this bounds the error of a tensor, not of each
+// element.
+TEST(CpuEngine, AgreesRoughlyInBf16) {
+  if (!computes_in_bf16(EngineKind::kCpu)) {
+    GTEST_SKIP() << "this CPU has no bf16";
+  }
+  ThreadPool pool(3);
+  std::vector<Case> cases = op_cases();
+  for (uint64_t seed = 0; seed < 40; ++seed) {
+    cases.insert(cases.end(), {random_convolution(seed), random_network(seed, false)});
+  }
+  for (const Case& op_case : cases) {
+    const Experiment experiment(op_case);
+    const bool can_tip = op_case.differentiable &&
+                         std::ranges::any_of(experiment.graph.nodes(),
+                                             [](const Node& node) { return node.is<Relu, MaxPool>(); });
+    const std::vector<Floats> expected =
+        experiment.outcome(*make_engine({.kind = EngineKind::kReference}, pool));
+    for_each_instruction_set([&] {
+      const std::vector<Floats> got = experiment.outcome(*make_engine({.precision = Precision::kBf16}, pool));
+      for (size_t index = 0; index < got.size(); ++index) {
+        EXPECT_LE(mean_error(got[index], expected[index], 0.3), can_tip && index > 0 ? 0.15 : 0.02)
+            << op_case.name << ", tensor " << index;
+      }
+    });
+  }
+}
+
 // A diverged network must not come out finite.
 TEST(EveryEngine, PassesANanOn) {
   ThreadPool pool(2);

@@ -66,14 +66,49 @@ Case update(const std::string& name, const Optimizer& optimizer) {
                 std::vector<Value> inputs = {variable(graph, "w", shape), gradient,
                                              variable(graph, "rate", {}, 1),
                                              variable(graph, "loss_scale", {}, 3)};
-                for (const std::string& slot : slot_names(optimizer.kind)) {
-                  inputs.push_back(variable(graph, slot, shape));
+                for (const Slot& slot : slots_of(optimizer.kind)) {
+                  inputs.push_back(variable(graph, std::string(slot.name), shape, 0.5F));
                 }
                 graph.begin_phase(Phase::kApply);
                 graph.add_node(Update{optimizer}, inputs);
                 return gradient;
               },
           .differentiable = false};
+}
+
+Value accumulate_and_check(Graph& graph) {
+  const Value gradient = input(graph, {70, 501});
+  const Value kept = variable(graph, "kept", {70, 501});
+  graph.add_node(Accumulate{}, {kept, gradient, graph.add(Fill{.value = 1}, {})});
+  graph.add_node(Accumulate{}, {variable(graph, "replaced", {70, 501}), gradient, graph.add(Fill{}, {})});
+  return graph.add(CheckFinite{}, {input(graph, {3}), kept});
+}
+
+Value adam_rate(Graph& graph) {
+  return graph.add(
+      AdamRate{.beta1 = 0.5F, .beta2 = 0.9F},
+      {input(graph, {}), variable(graph, "first", {}, 0.5F), variable(graph, "second", {}, 0.5F)});
+}
+
+Case depthwise(const std::string& name, const Shape& x, const ConvOptions& options) {
+  return layers(name, x, true, [=](Builder& b, Value images) { return b.depthwise_conv(images, options); });
+}
+
+Case average_pool(const std::string& name, const Shape& x, const PoolOptions& options) {
+  return layers(name, x, true, [=](Builder& b, Value images) { return b.average_pool(images, options); });
+}
+
+Value dense_block(Builder& b, Value x) {
+  x = b.conv(x, {.channels = 17});
+  for (int layer = 0; layer < 3; ++layer) {
+    x = b.concat({x, b.conv(b.batch_norm(x, {.gamma = true}), {.channels = 16, .kernel = 3})});
+  }
+  return b.average_pool(x, {});
+}
+
+Value inverted_residual(Builder& b, Value x) {
+  const Value wide = b.relu6(b.add(x, b.conv_bias(x, {.channels = 19, .initial_bias = 4})));
+  return b.relu6(b.batch_norm(b.depthwise_conv(wide, {.kernel = 3}), {.gamma = true}));
 }
 
 Value cross_entropy(Graph& graph) {
@@ -100,6 +135,31 @@ std::vector<Case> op_cases() {
       simple("add_scalars", Add{}, {{}, {}}),
       simple("bias_add", BiasAdd{}, {{70, 3, 37}, {37}}),
       simple("relu", Relu{}, {{7, 21}}),
+      simple("relu_capped", Relu{.cap = 0.7F}, {{7, 21}}),
+      simple("copy", Copy{}, {{2, 3, 5, 3}}, false),
+      simple("concat", Concat{}, {{2, 3, 2, 19}, {2, 3, 2, 1}, {2, 3, 2, 16}}),
+      simple("local_response_norm", LocalResponseNorm{.radius = 4, .alpha = 0.3F}, {{2, 3, 2, 21}}),
+      layers("dropout", {9, 70}, true, [](Builder& b, Value x) { return b.dropout(x, 0.8F); }),
+      layers("drop_path", {9, 2, 2, 5}, true,
+             [](Builder& b, Value x) {
+               return b.dropout(x, {.keep = 0.5F, .whole_examples = true, .ramp_steps = 9});
+             }),
+      average_pool("average_pool_same", {2, 5, 4, 103},
+                   {.kernel = 3, .stride = 1, .padding = Padding::kSame}),
+      average_pool("average_pool_skipping", {2, 7, 6, 3}, {.kernel = 2, .stride = 3}),
+      layers("odd_pixels", {2, 5, 4, 19}, true,
+             [](Builder& b, Value x) { return b.add(b.odd_pixels(x), b.average_pool(x, {.kernel = 1})); }),
+      depthwise("depthwise_3x3", {2, 5, 6, 103}, {.kernel = 3}),
+      depthwise("depthwise_strided", {3, 8, 7, 19}, {.kernel = 3, .stride = 2}),
+      depthwise("depthwise_wider_than_its_image", {2, 3, 2, 11}, {.kernel = 7, .stride = 2}),
+      layers("dense_block", {2, 4, 4, 5}, true, dense_block),
+      layers("inverted_residual_training", {1, 4, 4, 19}, true, inverted_residual),
+      layers("inverted_residual_inference", {2, 4, 4, 19}, false, inverted_residual),
+      {.name = "accumulate_and_check", .build = accumulate_and_check, .differentiable = false},
+      {.name = "adam_rate", .build = adam_rate, .differentiable = false},
+      update("rmsprop",
+             {.kind = OptimizerKind::kRmsProp, .momentum = 0.6F, .square_decay = 0.8F, .epsilon = 0.3F}),
+      update("adam", {.kind = OptimizerKind::kAdam, .momentum = 0.6F, .square_decay = 0.8F, .epsilon = 0.1F}),
       simple("fill", Fill{.shape = {3, 5}, .value = 2}, {}, false),
       simple("matmul", MatMul{}, {{5, 33}, {33, 18}}),
       simple("matmul_one_column", MatMul{}, {{3, 700}, {700, 1}}),
@@ -163,7 +223,7 @@ Case random_network(uint64_t seed, bool training) {
     for (int layer = 0; layer < 14; ++layer) {
       const Value x = values.back();
       const Value earlier = values[random.below(std::ssize(values))];
-      switch (random.below(6)) {
+      switch (random.below(9)) {
         case 0:
           values.push_back(b.conv(x, {.channels = 17, .kernel = 1 + random.below(3)}));
           break;
@@ -175,6 +235,18 @@ Case random_network(uint64_t seed, bool training) {
           break;
         case 3:
           values.push_back(b.add(b.conv_norm(earlier, {.channels = 17}, {}), x));
+          break;
+        case 4: {
+          const Value joined = b.concat({earlier, x, b.relu(b.conv(x, {.channels = 17}))});
+          values.push_back(b.conv(random.below(2) == 0 ? joined : b.concat({b.batch_norm(joined), joined}),
+                                  {.channels = 17}));
+          break;
+        }
+        case 5:
+          values.push_back(b.depthwise_conv(x, {.kernel = 3}));
+          break;
+        case 6:
+          values.push_back(b.average_pool(x, {.kernel = 2, .stride = 1, .padding = Padding::kSame}));
           break;
         default:
           values.push_back(b.relu(x));

@@ -99,4 +99,14 @@ double worst_error(const Floats& got, const Floats& expected, double floor) {
   return worst / std::max(floor, std::sqrt(squares / static_cast<double>(expected.size())));
 }
 
+double mean_error(const Floats& got, const Floats& expected, double floor) {
+  double errors = 0;
+  double squares = 0;
+  for (size_t i = 0; i < expected.size(); ++i) {
+    errors += std::pow(got.at(i) - expected[i], 2);
+    squares += std::pow(expected[i], 2);
+  }
+  return std::sqrt(errors / std::max(floor * floor * static_cast<double>(expected.size()), squares));
+}
+
 }  // namespace cnnbench

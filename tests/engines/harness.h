@@ -33,5 +33,7 @@ void write_floats(Program& program, Value value, const Floats& floats);
 
 // The largest difference, over the root mean square of `expected` or `floor`, whichever is larger.
 double worst_error(const Floats& got, const Floats& expected, double floor);
+// The same for the root mean square of the differences.
+double mean_error(const Floats& got, const Floats& expected, double floor);
 
 }  // namespace cnnbench

@@ -85,7 +85,11 @@ TEST(TimeSteps, RecordsEachStepAndNestsItsTimes) {
   float loss = 0;
   std::vector<int64_t> numbers;
   const Timings timings = time_steps(
-      3, input, [&](const Batch&) { return StepResult{.loss = ++loss}; },
+      3, input,
+      [&](const NextBatch& next) {
+        next();
+        return StepResult{.loss = ++loss};
+      },
       [&](const TimedStep& step) { numbers.push_back(step.number); });
   EXPECT_THAT(numbers, ElementsAre(1, 2, 3));
   EXPECT_THAT(timings.losses, ElementsAre(1, 2, 3));
@@ -98,8 +102,8 @@ TEST(TimeSteps, StartsAnEndlessRunWithoutReservingForIt) {
   struct Stop {};
   EmptyBatches input;
   EXPECT_THROW(time_steps(
-                   std::numeric_limits<int64_t>::max() - 1, input, [](const Batch&) { return StepResult{}; },
-                   [](const TimedStep&) { throw Stop(); }),
+                   std::numeric_limits<int64_t>::max() - 1, input,
+                   [](const NextBatch&) { return StepResult{}; }, [](const TimedStep&) { throw Stop(); }),
                Stop);
 }
 

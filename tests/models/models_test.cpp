@@ -16,7 +16,7 @@ Graph network(const std::string& name) {
   Graph graph;
   const Value images = graph.add_input({Shape{1, model.image_side, model.image_side, 3}});
   Builder builder(graph, {});
-  builder.dense_linear(model.features(builder, images), 1001);
+  builder.dense_linear(model.features(builder, images), {.features = 1001});
   return graph;
 }
 

@@ -44,7 +44,9 @@ struct Rig {
     trainer.initialize_weights(1, pool);
   }
 
-  StepResult step() { return trainer.step({.images = images, .labels = labels, .images_changed = false}); }
+  StepResult step() {
+    return trainer.step([&] { return Batch{.images = images, .labels = labels, .images_changed = false}; });
+  }
 
   ThreadPool pool;
   std::unique_ptr<Engine> engine;
@@ -128,6 +130,74 @@ TEST(Trainer, NamesAMissingUnknownOrMisshapenTensor) {
   expect_blamed({"conv0/conv2d/kernel", {Shape{3, 3, 3, 16}}}, "conv0/batchnorm0/gamma");
   expect_blamed({"conv0/conv2d/kernel", {Shape{16, 3, 3, 3}}}, "conv0/conv2d/kernel");
   expect_blamed({"conv9/conv2d/kernel", {Shape{1}}}, "conv9/conv2d/kernel");
+}
+
+std::vector<float> losses_of(Rig&& rig, int steps) {
+  std::vector<float> losses(steps);
+  std::ranges::generate(losses, [&] { return rig.step().loss; });
+  return losses;
+}
+
+TEST(Trainer, AccumulatedBatchesStepLikeOneLargeBatch) {
+  const Model model{.image_side = 4, .features = [](Builder& b, Value x) {
+                      return b.flatten(b.conv_bias(x, {.channels = 5}));
+                    }};
+  Rig whole(model, kMomentum, constant_rate(0.1));
+  StepConfig halves = kMomentum;
+  halves.batch_size = 2;
+  halves.batches_per_step = 2;
+  halves.loss_scaling.scale = 128;
+  Rig split(model, halves, constant_rate(0.1));
+  size_t served = 0;
+  const NextBatch next_half = [&] {
+    const size_t half = served++ % 2;
+    return Batch{.images = std::span(whole.images).subspan(half * 96, 96),
+                 .labels = std::span(whole.labels).subspan(half * 2, 2)};
+  };
+  for (int step = 0; step < 4; ++step) {
+    const StepResult expected = whole.step();
+    const StepResult got = split.trainer.step(next_half);
+    EXPECT_NEAR(got.loss, expected.loss, 1e-5);
+    EXPECT_EQ(got.scores.top_1_hits, expected.scores.top_1_hits);
+  }
+  EXPECT_EQ(split.trainer.global_step(), 4);
+}
+
+TEST(Trainer, AutomaticScalingSkipsAnOverflowAndGrowsAfterCleanSteps) {
+  StepConfig config = kMomentum;
+  config.loss_scaling = {.scale = 64, .automatic = true, .growth_steps = 2};
+  const Model model{.image_side = 4, .features = [](Builder& b, Value x) { return b.flatten(x); }};
+  Rig rig(model, config);
+  const auto step_on = [&](const std::vector<float>& images) {
+    return rig.trainer.step([&] { return Batch{.images = images, .labels = rig.labels}; });
+  };
+  EXPECT_TRUE(step_on(std::vector<float>(rig.images.size(), INFINITY)).skipped_update);
+  EXPECT_EQ(rig.trainer.loss_scaler().scale, 32);
+  for (const float loss : losses_of(Rig(model, kMomentum), 3)) {
+    EXPECT_EQ(step_on(rig.images).loss, loss);
+  }
+  EXPECT_THAT(rig.trainer.loss_scaler(), testing::FieldsAre(64, 1));
+  EXPECT_EQ(rig.trainer.global_step(), 4);
+}
+
+TEST(Trainer, DropoutChangesEachStepAndRepeatsEachRun) {
+  const Model model{.image_side = 8,
+                    .features = [](Builder& b, Value x) { return b.dropout(b.flatten(x), 0.5F); }};
+  const std::vector<float> losses = losses_of(Rig(model, kMomentum, constant_rate(0)), 2);
+  EXPECT_NE(losses[0], losses[1]);
+  EXPECT_EQ(losses_of(Rig(model, kMomentum, constant_rate(0), 1), 2), losses);
+  const std::vector<float> without =
+      losses_of(Rig(model, {.batch_size = 4, .classes = 5, .dropout = false}, constant_rate(0)), 2);
+  EXPECT_EQ(without[0], without[1]);
+}
+
+TEST(Trainer, CanLeaveBiasesOutOfTheDecay) {
+  const Model model{.image_side = 2, .features = [](Builder& b, Value x) {
+                      return b.dense_linear(b.flatten(x), {.features = 5, .initial_bias = 2});
+                    }};
+  StepConfig spared = kMomentum;
+  spared.decays_only_weights = true;
+  EXPECT_NEAR(Rig(model, kMomentum).step().loss - Rig(model, spared).step().loss, 0.01 * 5 * 4 / 2, 1e-5);
 }
 
 TEST(Trainer, TrainsEveryModelForTwoSteps) {

@@ -62,7 +62,8 @@ constexpr Flag kPrecision[] = {
     {.name = "fp16_vars",
      .type = kBoolean,
      .acts = &kWithSixteenBits,
-     .help = "Hold the weights in 16 bits too, except batch norm's."},
+     .help =
+         "Round the weights to 16 bits after each update, except batch norm's. Small updates are then lost."},
 };
 
 constexpr Flag kReplica[] = {

@@ -1,4 +1,3 @@
-#include <algorithm>
 #include <cmath>
 
 #include "engines/cpu/kernels.h"
@@ -39,19 +38,20 @@ void normalize(const Statistics& statistics, float epsilon, simd::Extent extent,
   float* scale = o.scratch_as();
   float* shift = scale + vector_floats(extent);
   compute_factors(statistics, epsilon, extent.channels, scale, shift);
-  run_epilogue(pool, o.in(0),
+  run_epilogue(pool, o.inputs[0],
                {.scale = scale, .shift = shift, .addend = o.epilogue.addend, .relu = o.epilogue.relu}, extent,
-               o.out(0));
+               o.outputs[0]);
 }
 
 void measure_batch(const ChannelSums& sums, simd::Extent extent, const Operands& o) {
-  const float* x = o.in(0);
-  const float* pivot = x;  // the first row lies within a few deviations of the mean
+  const Rows x = o.inputs[0];
+  float* pivot = o.scratch_as() + sums.scratch_floats();
+  simd::copy_rows(x, {1, extent.channels}, Rows::of(pivot));  // it lies within a few deviations of the mean
   const auto rows = static_cast<double>(extent.rows);
   sums.run(
       o.scratch_as(),
       [&](int64_t first, simd::Extent band, float* totals, float* squares) {
-        simd::sum_moments(x + first, pivot, band, totals, squares);
+        simd::sum_moments(x.from(first), pivot, band, totals, squares);
       },
       [&](int64_t c, double total, double squares) {
         const double offset = total / rows;
@@ -72,10 +72,11 @@ void differentiate_norm(const BatchNormGradient& op, const ChannelSums& sums, si
   compute_factors(statistics, op.epsilon, extent.channels, scale, shift);
 
   const bool given = op.mask == ReluMask::kGiven;
-  const auto band_from = [&](int64_t first, const float* dy) {
-    return simd::NormGradient{.dy = dy + first,
-                              .x = o.in(1) + first,
-                              .activation = given ? o.in(6) + first : nullptr,
+  const auto band_from = [&](int64_t first, Rows dy) {
+    return simd::NormGradient{.dy = dy.from(first),
+                              .x = o.inputs[1].from(first),
+                              .relu = op.relu,
+                              .activation = given ? o.inputs[6].from(first) : Rows(),
                               .recompute_mask = op.mask == ReluMask::kRecomputed,
                               .scale = scale,
                               .shift = shift,
@@ -85,8 +86,8 @@ void differentiate_norm(const BatchNormGradient& op, const ChannelSums& sums, si
   sums.run(
       offset + vector_floats(extent),
       [&](int64_t first, simd::Extent band, float* totals, float* products) {
-        simd::sum_norm_gradient(band_from(first, o.in(0)), band, totals, products,
-                                given ? o.out(3) + first : nullptr);
+        simd::sum_norm_gradient(band_from(first, o.inputs[0]), band, totals, products,
+                                given ? o.outputs[3].from(first) : Rows());
       },
       [&](int64_t c, double total, double products) {
         const double variance = double{statistics.variance[c]} + op.epsilon;
@@ -96,8 +97,8 @@ void differentiate_norm(const BatchNormGradient& op, const ChannelSums& sums, si
         offset[c] = static_cast<float>(-scale[c] * total / rows);
       });
   for_each_band(pool, extent, [&](int64_t first, simd::Extent band) {
-    simd::finish_norm_gradient(band_from(first, given ? o.out(3) : o.in(0)), slope, offset,
-                               o.epilogue.at(first).addend, band, o.out(0) + first);
+    simd::finish_norm_gradient(band_from(first, given ? o.outputs[3] : o.inputs[0]), slope, offset,
+                               o.epilogue.addend.from(first), band, o.outputs[0].from(first));
   });
 }
 
@@ -111,7 +112,7 @@ Kernel make_kernel(const BatchNorm& op, const Context& context) {
                 measure_batch(sums, extent, o);
                 normalize({o.in(1), o.in(2), o.out(1), o.out(2)}, op.epsilon, extent, o, pool);
               },
-          .scratch_bytes = float_bytes(std::max(sums.scratch_floats(), 2 * vector_floats(extent))),
+          .scratch_bytes = float_bytes(sums.scratch_floats() + 2 * vector_floats(extent)),
           .overwrites = elementwise_overwrites(context.node, {0})};
 }
 

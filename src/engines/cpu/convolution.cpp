@@ -50,7 +50,7 @@ Kernel make_kernel(const Conv& op, const Context& context) {
   if (uses_pointwise(op.geometry, context.own)) {
     return overwriting_addend(pointwise_conv(op.geometry, context.pool), context.node);
   }
-  return onednn_conv(op.geometry, context.onednn);
+  return onednn_conv(op.geometry, context);
 }
 
 Kernel make_kernel(const ConvInputGradient& op, const Context& context) {
@@ -60,7 +60,7 @@ Kernel make_kernel(const ConvInputGradient& op, const Context& context) {
   if (uses_pointwise(op.geometry, context.own)) {
     return overwriting_addend(pointwise_conv_input_gradient(op.geometry, context.pool), context.node);
   }
-  return onednn_conv_input_gradient(op.geometry, context.onednn);
+  return onednn_conv_input_gradient(op.geometry, context);
 }
 
 Kernel make_kernel(const ConvKernelGradient& op, const Context& context) {
@@ -70,7 +70,7 @@ Kernel make_kernel(const ConvKernelGradient& op, const Context& context) {
   if (context.own.gemm && op.geometry.out_channels >= kFewestChannels) {
     return gathered_conv_kernel_gradient(op.geometry, context.pool);
   }
-  return onednn_conv_kernel_gradient(op.geometry, context.onednn);
+  return onednn_conv_kernel_gradient(op.geometry, context);
 }
 
 }  // namespace cnnbench::cpu

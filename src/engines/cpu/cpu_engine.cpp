@@ -33,6 +33,7 @@ constexpr std::array<Rewrite, 6> kRewrites = {{
 constexpr const char* kWinograd = "winograd";
 constexpr const char* kGemm = "gemm";
 constexpr const char* kInPlace = "in_place";
+constexpr const char* kShareChannels = "share_channels";
 
 bool supports_epilogue(const Node& node, OwnConvolutions own) {
   const Epilogue& epilogue = node.epilogue;
@@ -45,15 +46,37 @@ bool supports_epilogue(const Node& node, OwnConvolutions own) {
     return only_addend && takes_epilogue(gradient->geometry, own);
   }
   return (node.is<BatchNorm, Normalize>() && !per_channel) || (node.is<BatchNormGradient>() && only_addend) ||
-         (node.is<Add, BiasAdd>() && !per_channel && !epilogue.addend);
+         (node.is<Add, BiasAdd>() && !per_channel && !epilogue.addend) ||
+         node.is<AveragePool, AveragePoolGradient, DepthwiseConv, DepthwiseInputGradient, MaxPoolGradient>();
+}
+
+// Whether the node's kernel reaches all its images through Rows, and so takes them in any Storage.
+bool works_on_rows(const Node& node) {
+  return node.is<Add, AveragePool, AveragePoolGradient, BatchNorm, BatchNormGradient, BiasAdd, Concat, Copy,
+                 DepthwiseConv, DepthwiseInputGradient, DepthwiseKernelGradient, MaxPool, MaxPoolGradient,
+                 Normalize, Relu, ReluGradient, SliceChannels, SumRows>();
+}
+
+bool takes_bf16(const Node& node) {
+  return works_on_rows(node) || node.is<Conv, ConvInputGradient, ConvKernelGradient>();
+}
+
+bool takes_view(const Graph& graph, const Node& node, Value value, OwnConvolutions own) {
+  if (const auto* conv = std::get_if<Conv>(&node.op)) {
+    return value == node.outputs[0] && !node.epilogue.addend && takes_epilogue(conv->geometry, own);
+  }
+  const bool is_kernel = (node.is<DepthwiseConv, DepthwiseInputGradient>() && value == node.inputs[1]) ||
+                         (node.is<DepthwiseKernelGradient>() && value == node.outputs[0]);
+  return works_on_rows(node) && graph.shape(value).rank() == 4 && !is_kernel;
 }
 
 class CpuEngine final : public HostEngine {
  public:
-  CpuEngine(const std::set<std::string>& disabled, ThreadPool& pool)
+  CpuEngine(Precision precision, const std::set<std::string>& disabled, ThreadPool& pool)
       : HostEngine(pool, Reuse::kAfterLastRead),
+        precision_(precision),
         disabled_(disabled),
-        own_{.winograd = !disabled.contains(kWinograd), .gemm = !disabled.contains(kGemm)},
+        own_{.winograd = runs(kWinograd), .gemm = runs(kGemm)},
         onednn_(std::make_shared<OneDnn>(pool)) {}
 
   std::string description() const override {
@@ -65,22 +88,34 @@ class CpuEngine final : public HostEngine {
 
   std::vector<std::string> passes() const override {
     std::vector<std::string> names = pass_names();
-    std::erase_if(names, [&](const std::string& name) { return disabled_.contains(name); });
+    std::erase_if(names, [&](const std::string& name) { return !runs(name); });
     return names;
   }
 
  private:
+  bool runs(const std::string& pass) const {
+    const bool only_fp32 = pass == kWinograd || pass == kGemm;
+    return !disabled_.contains(pass) && !(only_fp32 && precision_ != Precision::kFp32);
+  }
+
   void optimize(Graph& graph) const override {
     remove_dead_nodes(graph);
     for (const Rewrite& rewrite : kRewrites) {
-      if (!disabled_.contains(rewrite.name)) {
+      if (runs(rewrite.name)) {
         rewrite.run(graph, [&](const Node& node) { return supports_epilogue(node, own_); });
       }
+    }
+    if (precision_ == Precision::kBf16) {
+      store_images_in_bf16(graph, takes_bf16);
+    }
+    if (runs(kShareChannels)) {
+      share_channels(graph,
+                     [&](const Node& node, Value value) { return takes_view(graph, node, value, own_); });
     }
   }
 
   Kernel make_kernel(const Site& site) const override {
-    const Context context{site, onednn_, own_};
+    const Context context{site, onednn_, own_, precision_};
     Kernel kernel;
     try {
       kernel = std::visit([&](const auto& op) { return cpu::make_kernel(op, context); }, site.node.op);
@@ -88,12 +123,13 @@ class CpuEngine final : public HostEngine {
       throw RunError(formatted("oneDNN cannot run {} on {}: {}. Free some memory, or lower --batch_size.",
                                op_name(site.node.op), site.input_shape(0).to_string(), error.what()));
     }
-    if (disabled_.contains(kInPlace)) {
+    if (!runs(kInPlace)) {
       kernel.overwrites.clear();
     }
     return kernel;
   }
 
+  Precision precision_;
   std::set<std::string> disabled_;
   OwnConvolutions own_;
   std::shared_ptr<OneDnn> onednn_;
@@ -103,16 +139,19 @@ class CpuEngine final : public HostEngine {
 
 std::vector<std::string> pass_names() {
   std::vector<std::string> names;
-  names.reserve(kRewrites.size() + 3);
+  names.reserve(kRewrites.size() + 4);
   for (const Rewrite& rewrite : kRewrites) {
     names.emplace_back(rewrite.name);
   }
-  names.insert(names.end(), {kWinograd, kGemm, kInPlace});
+  names.insert(names.end(), {kShareChannels, kWinograd, kGemm, kInPlace});
   return names;
 }
 
-std::unique_ptr<Engine> make_engine(const std::set<std::string>& disabled_passes, ThreadPool& pool) {
-  return std::make_unique<CpuEngine>(disabled_passes, pool);
+bool has_bf16() { return OneDnn::has_bf16(); }
+
+std::unique_ptr<Engine> make_engine(Precision precision, const std::set<std::string>& disabled_passes,
+                                    ThreadPool& pool) {
+  return std::make_unique<CpuEngine>(precision, disabled_passes, pool);
 }
 
 }  // namespace cnnbench::cpu

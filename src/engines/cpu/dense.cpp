@@ -7,9 +7,34 @@
 namespace cnnbench::cpu {
 namespace {
 
-dnnl::memory::desc matrix_layout(int64_t rows, int64_t columns, bool transposed) {
+dnnl::memory::desc matrix_layout(int64_t rows, int64_t columns, bool transposed,
+                                 Precision precision = Precision::kFp32) {
   return float_layout({rows, columns},
-                      transposed ? dnnl::memory::format_tag::ba : dnnl::memory::format_tag::ab);
+                      transposed ? dnnl::memory::format_tag::ba : dnnl::memory::format_tag::ab, precision);
+}
+
+// Both operands are first rounded to bf16; the product is fp32.
+Kernel bf16_product(const MatMul& op, MatMul::Sizes sizes, const std::shared_ptr<OneDnn>& onednn) {
+  const auto [rows, depth, columns] = sizes;
+  const dnnl::memory::desc a = matrix_layout(rows, depth, false, Precision::kBf16);
+  const dnnl::memory::desc c = matrix_layout(rows, columns, false);
+  const dnnl::matmul::primitive_desc product(onednn->engine(), a,
+                                             matrix_layout(depth, columns, op.transpose_b, Precision::kBf16),
+                                             c, OneDnn::attributes());
+  const dnnl::memory::desc b = product.weights_desc();
+  const OneDnnCall multiply(onednn, product, {{DNNL_ARG_SRC, a}, {DNNL_ARG_WEIGHTS, b}, {DNNL_ARG_DST, c}});
+  const OneDnnCall round_a = OneDnnCall::reorder(onednn, matrix_layout(rows, depth, op.transpose_a), a);
+  const OneDnnCall round_b = OneDnnCall::reorder(onednn, matrix_layout(depth, columns, op.transpose_b), b);
+  const int64_t a_bytes = round_up(static_cast<int64_t>(a.get_size()), kTensorAlignment);
+  return {.run =
+              [=](const Operands& o) {
+                round_a.run({o.in(0), o.scratch}, o.scratch + a_bytes);
+                multiply.run({o.scratch, o.packed, o.out(0)}, o.scratch + a_bytes);
+              },
+          .scratch_bytes = a_bytes + std::max({multiply.scratch_bytes(), round_a.scratch_bytes(),
+                                               round_b.scratch_bytes()}),
+          .pack = [round_b](const Operands& o) { round_b.run({o.in(1), o.packed}, o.scratch); },
+          .packed_bytes = static_cast<int64_t>(b.get_size())};
 }
 
 enum class Towards : uint8_t { kFlat, kImages };
@@ -18,9 +43,7 @@ Kernel flattening_kernel(const Context& context, const Shape& images, DataFormat
   if (format == DataFormat::kNhwc) {
     return {.run =
                 [elements = images.elements(), &pool = context.pool](const Operands& o) {
-                  pool.run_ranges(o.in(0) == o.out(0) ? 0 : elements, kFloatsPerTask, [&](Range part) {
-                    std::copy_n(o.in(0) + part.begin, part.size(), o.out(0) + part.begin);
-                  });
+                  run_copy(pool, Rows::of(o.in(0), 1), {elements, 1}, Rows::of(o.out(0), 1));
                 },
             .overwrites = elementwise_overwrites(context.node, {0})};
   }
@@ -36,7 +59,11 @@ Kernel flattening_kernel(const Context& context, const Shape& images, DataFormat
 }  // namespace
 
 Kernel make_kernel(const MatMul& op, const Context& context) {
-  const auto [rows, depth, columns] = op.sizes(context.graph.types(context.node.inputs));
+  const MatMul::Sizes sizes = op.sizes(context.graph.types(context.node.inputs));
+  if (context.precision == Precision::kBf16) {
+    return bf16_product(op, sizes, context.onednn);
+  }
+  const auto [rows, depth, columns] = sizes;
   const dnnl::memory::desc a = matrix_layout(rows, depth, op.transpose_a);
   const dnnl::memory::desc b = matrix_layout(depth, columns, op.transpose_b);
   const dnnl::memory::desc c = matrix_layout(rows, columns, false);

@@ -10,16 +10,19 @@ namespace {
 template <typename EpilogueOf>
 Kernel epilogue_kernel(const Context& context, std::initializer_list<size_t> overwritable,
                        EpilogueOf epilogue_of) {
-  return {.run = [epilogue_of, extent = extent_of(context.input_shape(0)), &pool = context.pool](
-                     const Operands& o) { run_epilogue(pool, o.in(0), epilogue_of(o), extent, o.out(0)); },
-          .overwrites = elementwise_overwrites(context.node, overwritable)};
+  return {
+      .run =
+          [epilogue_of, extent = extent_of(context.input_shape(0)), &pool = context.pool](const Operands& o) {
+            run_epilogue(pool, o.inputs[0], epilogue_of(o), extent, o.outputs[0]);
+          },
+      .overwrites = elementwise_overwrites(context.node, overwritable)};
 }
 
 }  // namespace
 
 Kernel make_kernel(const Add& /*op*/, const Context& context) {
   return epilogue_kernel(context, {0, 1}, [](const Operands& o) {
-    return EpilogueData{.addend = o.in(1), .relu = o.epilogue.relu};
+    return EpilogueData{.addend = o.inputs[1], .relu = o.epilogue.relu};
   });
 }
 
@@ -29,19 +32,42 @@ Kernel make_kernel(const BiasAdd& /*op*/, const Context& context) {
   });
 }
 
-Kernel make_kernel(const Relu& /*op*/, const Context& context) {
-  return epilogue_kernel(context, {0}, [](const Operands& /*o*/) { return EpilogueData{.relu = true}; });
+Kernel make_kernel(const Relu& op, const Context& context) {
+  return epilogue_kernel(context, {0}, [op](const Operands& /*o*/) { return EpilogueData{.relu = op}; });
 }
 
-Kernel make_kernel(const ReluGradient& /*op*/, const Context& context) {
+Kernel make_kernel(const ReluGradient& op, const Context& context) {
   return {.run =
-              [elements = context.input_shape(0).elements(), &pool = context.pool](const Operands& o) {
-                pool.run_ranges(elements, kFloatsPerTask, [&](Range part) {
-                  simd::mask_by_positive(o.in(0) + part.begin, o.in(1) + part.begin, part.size(),
-                                         o.out(0) + part.begin);
+              [op, extent = extent_of(context.input_shape(0)), &pool = context.pool](const Operands& o) {
+                for_each_band(pool, extent, [&](int64_t first, simd::Extent band) {
+                  simd::mask_by_relu(op.relu, o.inputs[0].from(first), o.inputs[1].from(first), band,
+                                     o.outputs[0].from(first));
                 });
               },
           .overwrites = elementwise_overwrites(context.node, {0, 1})};
+}
+
+Kernel make_kernel(const Copy& /*op*/, const Context& context) {
+  return {.run = [extent = extent_of(context.input_shape(0)), &pool = context.pool](const Operands& o) {
+    run_copy(pool, o.inputs[0], extent, o.outputs[0]);
+  }};
+}
+
+Kernel make_kernel(const Dropout& op, const Context& context) {
+  const Shape& x = context.input_shape(0);
+  const int64_t shared = op.elements_per_draw(x);
+  return {.run =
+              [op, shared, draws = x.elements() / shared, &pool = context.pool](const Operands& o) {
+                const Dropout::Mask mask = op.mask(o.in<int32_t>(1));
+                pool.run_ranges(draws, rows_per_task(shared), [&](Range part) {
+                  for (int64_t draw = part.begin; draw < part.end; ++draw) {
+                    const float* first = o.in(0) + draw * shared;
+                    std::transform(first, first + shared, o.out(0) + draw * shared,
+                                   [factor = mask.factor(draw)](float value) { return value * factor; });
+                  }
+                });
+              },
+          .overwrites = elementwise_overwrites(context.node, {0})};
 }
 
 Kernel make_kernel(const Fill& op, const Context& /*context*/) {
@@ -59,7 +85,7 @@ Kernel make_kernel(const SumRows& /*op*/, const Context& context) {
                 sums.run(
                     o.scratch_as(),
                     [&](int64_t first, simd::Extent band, float* totals, float* squares) {
-                      simd::sum_moments(o.in(0) + first, zeros, band, totals, squares);
+                      simd::sum_moments(o.inputs[0].from(first), zeros, band, totals, squares);
                     },
                     [&](int64_t c, double total, double /*squares*/) {
                       o.out(0)[c] = static_cast<float>(total);

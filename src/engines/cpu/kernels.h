@@ -3,6 +3,7 @@
 #include <memory>
 
 #include "engines/host/kernel.h"
+#include "engines/precision.h"
 
 namespace cnnbench::cpu {
 
@@ -17,6 +18,7 @@ struct OwnConvolutions {
 struct Context : Site {
   std::shared_ptr<OneDnn> onednn;
   OwnConvolutions own;
+  Precision precision = Precision::kFp32;
 };
 
 // batch_norm.cpp. The first two take an addend and a ReLU as their epilogue, the gradient an addend.
@@ -25,6 +27,12 @@ Kernel make_kernel(const Normalize& op, const Context& context);
 Kernel make_kernel(const BatchNormGradient& op, const Context& context);
 Kernel make_kernel(const NormalizeFactors& op, const Context& context);
 Kernel make_kernel(const UpdateMovingStatistics& op, const Context& context);
+
+// channels.cpp
+Kernel make_kernel(const Concat& op, const Context& context);
+Kernel make_kernel(const LocalResponseNorm& op, const Context& context);
+Kernel make_kernel(const LocalResponseNormGradient& op, const Context& context);
+Kernel make_kernel(const SliceChannels& op, const Context& context);
 
 // convolution.cpp
 Kernel make_kernel(const Conv& op, const Context& context);
@@ -39,26 +47,38 @@ Kernel make_kernel(const Flatten& op, const Context& context);
 Kernel make_kernel(const MatMul& op, const Context& context);
 Kernel make_kernel(const Unflatten& op, const Context& context);
 
+// depthwise.cpp. The first two take any epilogue.
+Kernel make_kernel(const DepthwiseConv& op, const Context& context);
+Kernel make_kernel(const DepthwiseInputGradient& op, const Context& context);
+Kernel make_kernel(const DepthwiseKernelGradient& op, const Context& context);
+
 // elementwise.cpp. The first two take a ReLU as their epilogue.
 Kernel make_kernel(const Add& op, const Context& context);
 Kernel make_kernel(const BiasAdd& op, const Context& context);
+Kernel make_kernel(const Copy& op, const Context& context);
+Kernel make_kernel(const Dropout& op, const Context& context);
 Kernel make_kernel(const Fill& op, const Context& context);
 Kernel make_kernel(const Relu& op, const Context& context);
 Kernel make_kernel(const ReluGradient& op, const Context& context);
 Kernel make_kernel(const SumRows& op, const Context& context);
 
 // loss.cpp
-Kernel make_kernel(const L2Penalty& op, const Context& context);
 Kernel make_kernel(const SoftmaxCrossEntropy& op, const Context& context);
 Kernel make_kernel(const SoftmaxCrossEntropyGradient& op, const Context& context);
 
-// pooling.cpp
-Kernel make_kernel(const MaxPool& op, const Context& context);
+// pooling.cpp. The first three take any epilogue.
+Kernel make_kernel(const AveragePool& op, const Context& context);
+Kernel make_kernel(const AveragePoolGradient& op, const Context& context);
 Kernel make_kernel(const MaxPoolGradient& op, const Context& context);
+Kernel make_kernel(const MaxPool& op, const Context& context);
 Kernel make_kernel(const SpatialMean& op, const Context& context);
 Kernel make_kernel(const SpatialMeanGradient& op, const Context& context);
 
 // update.cpp
+Kernel make_kernel(const Accumulate& op, const Context& context);
+Kernel make_kernel(const AdamRate& op, const Context& context);
+Kernel make_kernel(const CheckFinite& op, const Context& context);
+Kernel make_kernel(const L2Penalty& op, const Context& context);
 Kernel make_kernel(const Update& op, const Context& context);
 
 }  // namespace cnnbench::cpu

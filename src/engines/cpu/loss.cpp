@@ -2,11 +2,8 @@
 #include <cmath>
 #include <numeric>
 #include <span>
-#include <vector>
 
 #include "engines/cpu/kernels.h"
-#include "engines/cpu/simd/weights.h"
-#include "engines/cpu/tasks.h"
 
 namespace cnnbench::cpu {
 namespace {
@@ -64,32 +61,6 @@ Kernel make_kernel(const SoftmaxCrossEntropyGradient& /*op*/, const Context& con
       gradient[shifted.label] -= weight;
     });
   }};
-}
-
-Kernel make_kernel(const L2Penalty& op, const Context& context) {
-  struct Piece {
-    size_t input;
-    Range elements;
-  };
-  std::vector<Piece> pieces;
-  for (size_t input = 0; input < context.node.inputs.size(); ++input) {
-    const int64_t elements = context.input_shape(input).elements();
-    for (int64_t first = 0; first < elements; first += kFloatsPerTask) {
-      pieces.push_back({.input = input, .elements = {first, std::min(first + kFloatsPerTask, elements)}});
-    }
-  }
-  return {
-      .run =
-          [op, pieces, &pool = context.pool](const Operands& o) {
-            float* sums = o.scratch_as();
-            pool.run(std::ssize(pieces), [&](int64_t task, int /*thread*/) {
-              const Piece& piece = pieces[task];
-              sums[task] = simd::sum_squares(o.in(piece.input) + piece.elements.begin, piece.elements.size());
-            });
-            *o.out(0) =
-                static_cast<float>(op.weight_decay * std::accumulate(sums, sums + pieces.size(), 0.0) / 2);
-          },
-      .scratch_bytes = float_bytes(std::ssize(pieces))};
 }
 
 }  // namespace cnnbench::cpu

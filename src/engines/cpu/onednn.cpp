@@ -65,17 +65,24 @@ OneDnn::OneDnn(ThreadPool& pool)
 
 OneDnn::~OneDnn() = default;
 
+namespace {
+
+// A level's bits include those of the levels below it.
+bool reaches(dnnl_cpu_isa_t level) { return (dnnl_get_effective_cpu_isa() & level) == level; }
+
+}  // namespace
+
+bool OneDnn::has_bf16() { return reaches(dnnl_cpu_isa_avx512_core_bf16); }
+
 std::string OneDnn::description() {
-  // A level's bits include those of the levels below it.
   constexpr std::array<std::pair<dnnl_cpu_isa_t, const char*>, 5> kLevels = {
       {{dnnl_cpu_isa_avx512_core_amx, "AMX"},
        {dnnl_cpu_isa_avx512_core_bf16, "AVX-512 with bf16"},
        {dnnl_cpu_isa_avx512_core, "AVX-512"},
        {dnnl_cpu_isa_avx2, "AVX2"},
        {dnnl_cpu_isa_default, "baseline instructions"}}};
-  const auto level = std::ranges::find_if(kLevels, [](const auto& candidate) {
-    return (dnnl_get_effective_cpu_isa() & candidate.first) == candidate.first;
-  });
+  const auto level =
+      std::ranges::find_if(kLevels, [](const auto& candidate) { return reaches(candidate.first); });
   const dnnl::version_t& version = *dnnl::version();
   return formatted("oneDNN {}.{}.{}{} on {}", version.major, version.minor, version.patch,
                    PoolAdapter::kRemark, level->second);

@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "base/thread_pool.h"
+#include "engines/precision.h"
 
 namespace cnnbench::cpu {
 
@@ -21,6 +22,7 @@ class OneDnn {
   OneDnn& operator=(const OneDnn&) = delete;
 
   static std::string description();  // "oneDNN 3.13.4 on AVX2"
+  static bool has_bf16();            // in hardware
 
   // Call this for each primitive descriptor. It also tells oneDNN how many threads to plan for, a setting
   // that belongs to the calling thread.
@@ -63,10 +65,12 @@ class OneDnnCall {
   std::unordered_map<int, dnnl::memory> arguments_;
 };
 
-// An fp32 layout. `sizes` are in oneDNN's logical order, as in N, C, H, W, whatever the layout.
+// `sizes` are in oneDNN's logical order, as in N, C, H, W, whatever the layout.
 template <typename Layout>
-dnnl::memory::desc float_layout(const dnnl::memory::dims& sizes, const Layout& tag_or_strides) {
-  return {sizes, dnnl::memory::data_type::f32, tag_or_strides};
+dnnl::memory::desc float_layout(const dnnl::memory::dims& sizes, const Layout& tag_or_strides,
+                                Precision precision = Precision::kFp32) {
+  using Type = dnnl::memory::data_type;
+  return {sizes, precision == Precision::kBf16 ? Type::bf16 : Type::f32, tag_or_strides};
 }
 
 }  // namespace cnnbench::cpu

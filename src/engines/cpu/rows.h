@@ -18,19 +18,49 @@ inline simd::Extent extent_of(const Shape& shape) {
   return shape.rank() == 0 ? simd::Extent{1, 1} : simd::Extent{shape.rows(), shape.channels()};
 }
 
-// Calls body(first element, extent) on bands of rows, in parallel.
+// Calls body(first row, extent) on bands of rows, in parallel.
 template <typename Body>
 void for_each_band(ThreadPool& pool, simd::Extent extent, const Body& body) {
-  pool.run_ranges(extent.rows, rows_per_task(extent.channels), [&](Range rows) {
-    body(rows.begin * extent.channels, simd::Extent{rows.size(), extent.channels});
-  });
+  pool.run_ranges(extent.rows, rows_per_task(extent.channels),
+                  [&](Range rows) { body(rows.begin, simd::Extent{rows.size(), extent.channels}); });
 }
 
 // y = epilogue(x)
-inline void run_epilogue(ThreadPool& pool, const float* x, const EpilogueData& epilogue, simd::Extent extent,
-                         float* y) {
+inline void run_epilogue(ThreadPool& pool, Rows x, const EpilogueData& epilogue, simd::Extent extent,
+                         Rows y) {
   for_each_band(pool, extent, [&](int64_t first, simd::Extent band) {
-    simd::apply_epilogue(x + first, epilogue.at(first), band, y + first);
+    simd::apply_epilogue(x.from(first), epilogue.from(first), band, y.from(first));
+  });
+}
+
+// Does nothing if the planner has already put the two in one place.
+inline void run_copy(ThreadPool& pool, Rows x, simd::Extent extent, Rows y) {
+  if (x.data == y.data) {
+    return;
+  }
+  for_each_band(pool, extent, [&](int64_t first, simd::Extent band) {
+    const bool gapless = x.pitch == band.channels && y.pitch == band.channels;
+    simd::copy_rows(x.from(first), gapless ? simd::Extent{1, band.rows * band.channels} : band,
+                    y.from(first));
+  });
+}
+
+// Work that was split among tasks: one has written its result to `sums`, and each other to a row of
+// `partials`.
+struct PartialSums {
+  float* sums = nullptr;
+  int64_t count = 0;
+  Rows partials;
+  int64_t parts = 0;
+};
+
+// In a fixed order, so that a run repeats exactly.
+inline void add_partial_sums(ThreadPool& pool, const PartialSums& work) {
+  pool.run_ranges(work.parts > 0 ? work.count : 0, rows_per_task(work.parts + 1), [&](Range range) {
+    for (int64_t part = 0; part < work.parts; ++part) {
+      simd::add_into(work.sums + range.begin, work.partials.from(part, range.begin).as<float>(),
+                     range.size());
+    }
   });
 }
 
@@ -60,7 +90,7 @@ class ChannelSums {
 
   int64_t scratch_floats() const { return 2 * bands_ * step_; }
 
-  // sum_band(first element, extent, firsts, seconds) writes a band's sums, and finish(channel, first, second)
+  // sum_band(first row, extent, firsts, seconds) writes a band's sums, and finish(channel, first, second)
   // takes a channel's totals.
   template <typename SumBand, typename Finish>
   void run(float* scratch, const SumBand& sum_band, const Finish& finish) const {
@@ -69,8 +99,7 @@ class ChannelSums {
       const int64_t band = bands_ - 1 - task;
       const Range rows = even_part(extent_.rows, bands_, band);
       float* sums = scratch + 2 * band * step_;
-      sum_band(rows.begin * extent_.channels, simd::Extent{rows.size(), extent_.channels}, sums,
-               sums + step_);
+      sum_band(rows.begin, simd::Extent{rows.size(), extent_.channels}, sums, sums + step_);
     });
     pool_.run_ranges(extent_.channels, kLineFloats, [&](Range channels) {
       std::array<double, kLineFloats> firsts{};

@@ -1,32 +1,59 @@
 #include "engines/host/host_program.h"
 
 #include <algorithm>
+#include <array>
 #include <cstring>
+#include <ranges>
 #include <stdexcept>
 #include <utility>
 
 #include "base/denormals.h"
 #include "base/format.h"
+#include "base/text.h"
 
 namespace cnnbench {
 namespace {
 
-Operands bind_values(const Node& node, const std::vector<std::byte*>& addresses) {
-  Operands operands;
-  for (const Value input : node.inputs) {
-    operands.inputs.push_back(addresses[input.id]);
-  }
-  for (const Value output : node.outputs) {
-    operands.outputs.push_back(addresses[output.id]);
-  }
-  const auto floats = [&](std::optional<Value> value) {
-    return value ? reinterpret_cast<const float*>(addresses[value->id]) : nullptr;
+Operands bind_values(const Graph& graph, const Node& node, const std::vector<std::byte*>& addresses) {
+  const auto rows_of = [&](std::optional<Value> value) {
+    if (!value) {
+      return Rows();
+    }
+    const Storage& storage = graph.storage(*value);
+    const Shape& whole = graph.shape(storage.whole.value_or(*value));
+    return Rows{
+        .data = addresses[value->id], .pitch = whole.rank() == 0 ? 1 : whole.channels(), .bf16 = storage.bf16}
+        .from(0, storage.first_channel);
   };
-  operands.epilogue = {.scale = floats(node.epilogue.scale),
-                       .shift = floats(node.epilogue.shift),
-                       .addend = floats(node.epilogue.addend),
-                       .relu = node.epilogue.relu};
+  Operands operands{.epilogue = {.scale = rows_of(node.epilogue.scale).as<float>(),
+                                 .shift = rows_of(node.epilogue.shift).as<float>(),
+                                 .addend = rows_of(node.epilogue.addend),
+                                 .relu = node.epilogue.relu}};
+  std::ranges::transform(node.inputs, std::back_inserter(operands.inputs), rows_of);
+  std::ranges::transform(node.outputs, std::back_inserter(operands.outputs), rows_of);
   return operands;
+}
+
+std::string fused_name(const Node& node) {
+  const Epilogue& epilogue = node.epilogue;
+  return std::string(op_name(node.op)) + (epilogue.scale ? "+scale" : "") + (epilogue.shift ? "+shift" : "") +
+         (epilogue.addend ? "+add" : "") + (epilogue.relu ? "+relu" : "");
+}
+
+std::string main_shapes(const Graph& graph, const Node& node) {
+  std::vector<std::string> words;
+  for (const Value input : node.inputs | std::views::take(2)) {
+    words.push_back(graph.shape(input).to_string());
+  }
+  if (!node.outputs.empty()) {
+    words.push_back("-> " + graph.shape(node.outputs[0]).to_string());
+  }
+  return join(words, " ");
+}
+
+const char* phase_name(Phase phase) {
+  constexpr std::array kNames = {"forward", "backward", "apply"};
+  return kNames.at(static_cast<size_t>(phase));
 }
 
 std::vector<Value> gradients_of_updates(const Graph& graph) {
@@ -86,16 +113,20 @@ HostProgram::HostProgram(HostPlan plan, VariableStore& variables, ThreadPool& po
   for (size_t index = 0; index < graph.nodes().size(); ++index) {
     const Node& node = graph.nodes()[index];
     Call call{.kernel = std::move(plan.kernels[index]),
-              .operands = bind_values(node, addresses),
+              .operands = bind_values(graph, node, addresses),
               .packed_once = plan.packed_once[index],
-              .writes_variables = writes_variables(node.op)};
+              .writes_variables = writes_variables(node.op),
+              .name = fused_name(node),
+              .shapes = main_shapes(graph, node),
+              .phase = node.phase,
+              .flops = op_flops(node.op, graph.types(node.inputs))};
     call.operands.scratch = arena_.data() + plan.memory.scratch[index];
     call.operands.packed =
         call.packed_once ? arena_.data() + plan.memory.kept[index]
                          : call.operands.scratch + round_up(call.kernel.scratch_bytes, kTensorAlignment);
-    for (const Value output : node.outputs) {
-      if (std::ranges::count(gradients, output) > 0) {
-        call.finished_gradients.push_back(output);
+    for (const Value written : node.is<Accumulate>() ? std::vector{node.inputs[0]} : node.outputs) {
+      if (std::ranges::count(gradients, written) > 0) {
+        call.finished_gradients.push_back(written);
       }
     }
     (node.phase == Phase::kApply ? apply_calls_ : gradient_calls_).push_back(std::move(call));
@@ -133,12 +164,22 @@ void HostProgram::read(Value value, std::span<std::byte> bytes) {
 
 void HostProgram::run(const Call& call, bool repack) {
   const FlushDenormals flush;  // for work too small to go through the pool
+  using Clock = std::chrono::steady_clock;
+  const Clock::time_point start = observer_ ? Clock::now() : Clock::time_point();
   if (call.kernel.pack && (repack || !call.packed_once)) {
     call.kernel.pack(call.operands);
   }
   call.kernel.run(call.operands);
   if (call.writes_variables) {
     variables_.note_change();
+  }
+  if (observer_) {
+    observer_({.name = call.name,
+               .shapes = call.shapes,
+               .phase = phase_name(call.phase),
+               .flops = call.flops,
+               .start = start,
+               .end = Clock::now()});
   }
 }
 

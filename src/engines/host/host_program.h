@@ -3,6 +3,8 @@
 #include <cstddef>
 #include <cstdint>
 #include <optional>
+#include <string>
+#include <utility>
 #include <vector>
 
 #include "base/arena.h"
@@ -31,6 +33,7 @@ class HostProgram final : public Program {
   void read(Value value, std::span<std::byte> bytes) override;
   void run_gradients(const GradientReady& on_ready) override;
   void run_apply() override;
+  void observe(KernelObserver observer) override { observer_ = std::move(observer); }
 
  private:
   struct Call {
@@ -39,6 +42,11 @@ class HostProgram final : public Program {
     bool packed_once = false;
     bool writes_variables = false;
     std::vector<Value> finished_gradients;
+    // For an observer.
+    std::string name;
+    std::string shapes;
+    Phase phase = Phase::kForward;
+    double flops = 0;
   };
   // What callers may reach of a value.
   struct Port {
@@ -57,6 +65,7 @@ class HostProgram final : public Program {
   std::vector<Port> ports_;  // by Value::id
   std::vector<Call> gradient_calls_;
   std::vector<Call> apply_calls_;
+  KernelObserver observer_;
   std::optional<uint64_t> packed_version_;  // of the variables, when weights were last packed
 };
 

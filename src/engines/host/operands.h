@@ -2,44 +2,70 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <optional>
 #include <vector>
 
+#include "graph/ops/elementwise.h"
+
 namespace cnnbench {
+
+// A tensor seen as rows of channels. Only a kernel that its engine lets take views or bf16 meets either; for
+// the others it is just an address.
+struct Rows {
+  std::byte* data = nullptr;
+  int64_t pitch = 0;  // elements from one row to the next: more than the channels, in a view
+  bool bf16 = false;
+
+  static Rows of(const float* floats, int64_t pitch = 0) {
+    return {.data = reinterpret_cast<std::byte*>(const_cast<float*>(floats)), .pitch = pitch};
+  }
+
+  explicit operator bool() const { return data != nullptr; }
+  template <typename T>
+  T* as() const {
+    return reinterpret_cast<T*>(data);
+  }
+  // Of floats only. Nothing stays nothing.
+  Rows from(int64_t row, int64_t channel = 0) const {
+    const int64_t offset = (row * pitch + channel) * (bf16 ? 2 : 4);
+    return {.data = data != nullptr ? data + offset : nullptr, .pitch = pitch, .bf16 = bf16};
+  }
+};
 
 // An Epilogue's tensors; null for the parts that it lacks.
 struct EpilogueData {
   const float* scale = nullptr;
   const float* shift = nullptr;
-  const float* addend = nullptr;
-  bool relu = false;
+  Rows addend;
+  std::optional<Relu> relu;
 
-  // For the part of the output that begins `elements` into it, at channel `channel`.
-  EpilogueData at(int64_t elements, int64_t channel = 0) const {
+  // For the part of the output that begins there.
+  EpilogueData from(int64_t row, int64_t channel = 0) const {
     return {.scale = scale != nullptr ? scale + channel : nullptr,
             .shift = shift != nullptr ? shift + channel : nullptr,
-            .addend = addend != nullptr ? addend + elements : nullptr,
+            .addend = addend.from(row, channel),
             .relu = relu};
   }
 };
 
 // Where a node's tensors lie. Fixed when the program is compiled.
 struct Operands {
-  std::vector<std::byte*> inputs;
-  std::vector<std::byte*> outputs;
+  std::vector<Rows> inputs;
+  std::vector<Rows> outputs;
   EpilogueData epilogue;
   std::byte* scratch = nullptr;
   std::byte* packed = nullptr;
 
   template <typename T = float>
   const T* in(size_t index) const {
-    return reinterpret_cast<const T*>(inputs[index]);
+    return inputs[index].as<T>();
   }
   template <typename T = float>
   T* out(size_t index) const {
-    return reinterpret_cast<T*>(outputs[index]);
+    return outputs[index].as<T>();
   }
   // An input that the op writes.
-  float* variable(size_t index) const { return reinterpret_cast<float*>(inputs[index]); }
+  float* variable(size_t index) const { return inputs[index].as<float>(); }
 
   template <typename T = float>
   T* scratch_as() const {

@@ -83,7 +83,8 @@ void run(const BatchNormGradient& op, const Call& call) {
     const Norm norm = norm_of(call, 2, c, op.epsilon);
     const auto dy = [&](int64_t i) {
       const bool passes =
-          op.mask == ReluMask::kNone || (op.mask == ReluMask::kGiven ? call.in(6)[i] : norm.output(x[i])) > 0;
+          op.mask == ReluMask::kNone ||
+          passes_gradient(op.relu, op.mask == ReluMask::kGiven ? call.in(6)[i] : norm.output(x[i]));
       return passes ? call.in(0)[i] : 0;
     };
     const double mean_dy = channel_mean(shape, c, dy);

@@ -19,6 +19,16 @@ void run(const Fill& op, const Call& call) {
   fill_output(call, [&](int64_t /*i*/) { return op.value; });
 }
 
+void run(const Copy& /*op*/, const Call& call) {
+  fill_output(call, [&](int64_t i) { return call.in(0)[i]; });
+}
+
+void run(const Dropout& op, const Call& call) {
+  const Dropout::Mask mask = op.mask(call.in<int32_t>(1));
+  const int64_t shared = op.elements_per_draw(call.shape(0));
+  fill_output(call, [&](int64_t i) { return call.in(0)[i] * mask.factor(i / shared); });
+}
+
 void run(const Add& /*op*/, const Call& call) {
   fill_output(call, [&](int64_t i) { return call.in(0)[i] + call.in(1)[i]; });
 }
@@ -28,12 +38,12 @@ void run(const BiasAdd& /*op*/, const Call& call) {
   fill_output(call, [&](int64_t i) { return call.in(0)[i] + call.in(1)[i % channels]; });
 }
 
-void run(const Relu& /*op*/, const Call& call) {
-  fill_output(call, [&](int64_t i) { return call.in(0)[i] < 0 ? 0 : call.in(0)[i]; });
+void run(const Relu& op, const Call& call) {
+  fill_output(call, [&](int64_t i) { return static_cast<float>(activate(op, call.in(0)[i])); });
 }
 
-void run(const ReluGradient& /*op*/, const Call& call) {
-  fill_output(call, [&](int64_t i) { return call.in(1)[i] > 0 ? call.in(0)[i] : 0; });
+void run(const ReluGradient& op, const Call& call) {
+  fill_output(call, [&](int64_t i) { return passes_gradient(op.relu, call.in(1)[i]) ? call.in(0)[i] : 0; });
 }
 
 void run(const SumRows& /*op*/, const Call& call) {

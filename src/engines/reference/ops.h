@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <vector>
 
@@ -33,12 +34,21 @@ void for_each_tap(const Window& window, int64_t output_pixel, const Visit& visit
   }
 }
 
+inline double activate(const Relu& relu, double x) { return std::clamp<double>(x, 0, relu.cap); }
+inline bool passes_gradient(const Relu& relu, double y) { return y > 0 && y < relu.cap; }
+
 // batch_norm.cpp
 void run(const BatchNorm& op, const Call& call);
 void run(const BatchNormGradient& op, const Call& call);
 void run(const Normalize& op, const Call& call);
 void run(const NormalizeFactors& op, const Call& call);
 void run(const UpdateMovingStatistics& op, const Call& call);
+
+// channels.cpp
+void run(const Concat& op, const Call& call);
+void run(const LocalResponseNorm& op, const Call& call);
+void run(const LocalResponseNormGradient& op, const Call& call);
+void run(const SliceChannels& op, const Call& call);
 
 // convolution.cpp
 void run(const Conv& op, const Call& call);
@@ -50,9 +60,16 @@ void run(const Flatten& op, const Call& call);
 void run(const MatMul& op, const Call& call);
 void run(const Unflatten& op, const Call& call);
 
+// depthwise.cpp
+void run(const DepthwiseConv& op, const Call& call);
+void run(const DepthwiseInputGradient& op, const Call& call);
+void run(const DepthwiseKernelGradient& op, const Call& call);
+
 // elementwise.cpp
 void run(const Add& op, const Call& call);
 void run(const BiasAdd& op, const Call& call);
+void run(const Copy& op, const Call& call);
+void run(const Dropout& op, const Call& call);
 void run(const Fill& op, const Call& call);
 void run(const Relu& op, const Call& call);
 void run(const ReluGradient& op, const Call& call);
@@ -64,12 +81,17 @@ void run(const SoftmaxCrossEntropy& op, const Call& call);
 void run(const SoftmaxCrossEntropyGradient& op, const Call& call);
 
 // pooling.cpp
+void run(const AveragePool& op, const Call& call);
+void run(const AveragePoolGradient& op, const Call& call);
 void run(const MaxPool& op, const Call& call);
 void run(const MaxPoolGradient& op, const Call& call);
 void run(const SpatialMean& op, const Call& call);
 void run(const SpatialMeanGradient& op, const Call& call);
 
 // update.cpp
+void run(const Accumulate& op, const Call& call);
+void run(const AdamRate& op, const Call& call);
+void run(const CheckFinite& op, const Call& call);
 void run(const Update& op, const Call& call);
 
 }  // namespace cnnbench::reference

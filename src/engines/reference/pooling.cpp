@@ -5,6 +5,36 @@
 #include "engines/reference/ops.h"
 
 namespace cnnbench::reference {
+namespace {
+
+// Calls visit(input element, output element, share) for each term of each mean.
+template <typename Visit>
+void for_each_share(const Window& window, const Shape& y, const Visit& visit) {
+  const int64_t channels = y.channels();
+  for (int64_t i = 0, elements = y.elements(); i < elements; ++i) {
+    double cells = 0;
+    for_each_tap(window, i / channels, [&](int64_t /*tap*/, int64_t /*source*/) { ++cells; });
+    for_each_tap(window, i / channels, [&](int64_t /*tap*/, int64_t source) {
+      visit(source * channels + i % channels, i, 1 / cells);
+    });
+  }
+}
+
+}  // namespace
+
+void run(const AveragePool& op, const Call& call) {
+  std::vector<double> sums(call.output_shapes[0].elements());
+  for_each_share(op.window, call.output_shapes[0],
+                 [&](int64_t x, int64_t y, double share) { sums[y] += share * call.in(0)[x]; });
+  std::ranges::copy(sums, call.out(0));
+}
+
+void run(const AveragePoolGradient& op, const Call& call) {
+  std::vector<double> sums(call.output_shapes[0].elements());
+  for_each_share(op.window, call.shape(0),
+                 [&](int64_t x, int64_t y, double share) { sums[x] += share * call.in(0)[y]; });
+  std::ranges::copy(sums, call.out(0));
+}
 
 void run(const MaxPool& op, const Call& call) {
   const Shape& y = call.output_shapes[0];

@@ -16,8 +16,8 @@ void apply_epilogue(const Call& call) {
     double y = call.out(0)[i];
     y *= epilogue.scale != nullptr ? epilogue.scale[i % channels] : 1;
     y += epilogue.shift != nullptr ? epilogue.shift[i % channels] : 0;
-    y += epilogue.addend != nullptr ? epilogue.addend[i] : 0;
-    call.out(0)[i] = static_cast<float>(epilogue.relu && y < 0 ? 0 : y);
+    y += epilogue.addend ? epilogue.addend.as<float>()[i] : 0;
+    call.out(0)[i] = static_cast<float>(epilogue.relu ? activate(*epilogue.relu, y) : y);
   }
 }
 

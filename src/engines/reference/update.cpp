@@ -1,25 +1,69 @@
 #include <algorithm>
+#include <cmath>
 
+#include "base/bfloat16.h"
 #include "engines/reference/ops.h"
 
 namespace cnnbench::reference {
+namespace {
+
+// Updates the slots of element `i`, and returns what to take from its weight.
+double step_for(const Optimizer& optimizer, double gradient, double rate, const Call& call, int64_t i) {
+  const auto decay_and_add = [&](size_t slot, double decay, double term) -> double {
+    float& state = call.variable(4 + slot)[i];
+    return state = static_cast<float>(decay * state + term);
+  };
+  const double momentum = optimizer.momentum;
+  const auto mean_square = [&](size_t slot) {
+    return decay_and_add(slot, optimizer.square_decay, (1.0 - optimizer.square_decay) * gradient * gradient);
+  };
+  switch (optimizer.kind) {
+    case OptimizerKind::kMomentum:
+      return rate * (gradient + momentum * decay_and_add(0, momentum, gradient));
+    case OptimizerKind::kRmsProp:
+      return decay_and_add(1, momentum, rate * gradient / std::sqrt(mean_square(0) + optimizer.epsilon));
+    case OptimizerKind::kAdam:
+      return rate * decay_and_add(0, momentum, (1 - momentum) * gradient) /
+             (std::sqrt(mean_square(1)) + optimizer.epsilon);
+    case OptimizerKind::kSgd:
+      break;
+  }
+  return rate * gradient;
+}
+
+}  // namespace
 
 void run(const Update& op, const Call& call) {
   const Optimizer& optimizer = op.optimizer;
-  const double rate = *call.in(2);
   const double loss_scale = *call.in(3);
   for (int64_t i = 0, elements = call.shape(0).elements(); i < elements; ++i) {
     float& weight = call.variable(0)[i];
-    double step = call.in(1)[i] / loss_scale + double{optimizer.weight_decay} * weight;
+    double gradient = call.in(1)[i] / loss_scale + double{optimizer.weight_decay} * weight;
     if (optimizer.clip) {
-      step = std::clamp<double>(step, -*optimizer.clip, *optimizer.clip);
+      gradient = std::clamp<double>(gradient, -*optimizer.clip, *optimizer.clip);
     }
-    if (optimizer.kind == OptimizerKind::kMomentum) {
-      float& velocity = call.variable(4)[i];
-      velocity = static_cast<float>(double{optimizer.momentum} * velocity + step);
-      step += double{optimizer.momentum} * velocity;
+    weight = static_cast<float>(weight - step_for(optimizer, gradient, *call.in(2), call, i));
+    weight = optimizer.bf16_weights ? round_to_bf16(weight) : weight;
+  }
+}
+
+void run(const AdamRate& op, const Call& call) {
+  *call.out(0) = op.advance(*call.in(0), *call.variable(1), *call.variable(2));
+}
+
+void run(const Accumulate& /*op*/, const Call& call) {
+  for (int64_t i = 0, elements = call.shape(0).elements(); i < elements; ++i) {
+    call.variable(0)[i] = call.in(1)[i] + (*call.in(2) != 0 ? call.in(0)[i] : 0);
+  }
+}
+
+void run(const CheckFinite& /*op*/, const Call& call) {
+  *call.out(0) = 0;
+  for (size_t input = 0; input < call.inputs.size(); ++input) {
+    const auto is_finite = [](float value) { return std::isfinite(value); };
+    if (!std::all_of(call.in(input), call.in(input) + call.shape(input).elements(), is_finite)) {
+      *call.out(0) = NAN;
     }
-    weight = static_cast<float>(weight - rate * step);
   }
 }
 

@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <string_view>
 
+#include "graph/ops/elementwise.h"
 #include "graph/ops/rules.h"
 
 namespace cnnbench {
@@ -45,6 +46,7 @@ struct BatchNormGradient {
   static constexpr std::string_view kName = "batch_norm_gradient";
   float epsilon = 0;
   ReluMask mask = ReluMask::kNone;
+  Relu relu;
 
   Types infer(const Types& inputs) const;
 };

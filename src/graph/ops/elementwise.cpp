@@ -38,14 +38,14 @@ Types SumRows::infer(const Types& inputs) {
   return {{Shape{x.channels()}}};
 }
 
-Types Relu::infer(const Types& inputs) {
+Types Copy::infer(const Types& inputs) {
   expect_count(inputs, 1);
   expect_types(inputs, {{inputs[0].shape}});
   return inputs;
 }
 
-void Relu::gradient(Backward& backward) {
-  backward.derive(0, ReluGradient{}, {backward.dy(), backward.output(0)});
+void Relu::gradient(Backward& backward) const {
+  backward.derive(0, ReluGradient{*this}, {backward.dy(), backward.output(0)});
 }
 
 }  // namespace cnnbench

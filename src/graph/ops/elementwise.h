@@ -1,5 +1,6 @@
 #pragma once
 
+#include <limits>
 #include <string_view>
 
 #include "graph/ops/rules.h"
@@ -13,6 +14,13 @@ struct Fill {
   float value = 0;
 
   Types infer(const Types& inputs) const;
+};
+
+// (x) -> x. Passes add it where a tensor has to change its Storage.
+struct Copy {
+  static constexpr std::string_view kName = "copy";
+
+  static Types infer(const Types& inputs);
 };
 
 // (a, b) -> a + b, without broadcasting
@@ -38,17 +46,19 @@ struct SumRows {
   static Types infer(const Types& inputs);
 };
 
-// (x) -> max(x, 0). A NaN stays one, so that a network that has diverged cannot look healthy.
+// (x) -> x clamped to [0, cap]. A NaN stays one, so that a network that has diverged cannot look healthy.
 struct Relu {
   static constexpr std::string_view kName = "relu";
+  float cap = std::numeric_limits<float>::infinity();
 
-  static Types infer(const Types& inputs);
-  static void gradient(Backward& backward);
+  static Types infer(const Types& inputs) { return Copy::infer(inputs); }
+  void gradient(Backward& backward) const;
 };
 
-// (dy, y) -> dy where y > 0, else 0
+// (dy, y) -> dy where 0 < y < cap, else 0
 struct ReluGradient {
   static constexpr std::string_view kName = "relu_gradient";
+  Relu relu;
 
   static Types infer(const Types& inputs) { return Add::infer(inputs); }
 };

@@ -11,9 +11,7 @@ Types MaxPool::infer(const Types& inputs) const {
   if (window.cells() > kMostCells) {
     throw GraphError(formatted("a window may have {} cells, got {}", kMostCells, window.cells()));
   }
-  const Shape& x = expect_rank(inputs, 0, 4);
-  expect_types(inputs, {{window.input_shape(x[0], x[3])}});
-  const Shape y = window.output_shape(x[0], x[3]);
+  const Shape y = AveragePool{window}.infer(inputs)[0].shape;
   return {{y}, {y, ElementType::kUint8}};
 }
 
@@ -26,6 +24,22 @@ Types MaxPoolGradient::infer(const Types& inputs) const {
   const TensorType x{window.input_shape(dy[0], dy[3])};
   expect_types(inputs, MaxPool{window}.infer({x}));
   return {x};
+}
+
+Types AveragePool::infer(const Types& inputs) const {
+  const Shape& x = expect_rank(inputs, 0, 4);
+  expect_types(inputs, {{window.input_shape(x[0], x[3])}});
+  return {{window.output_shape(x[0], x[3])}};
+}
+
+void AveragePool::gradient(Backward& backward) const {
+  backward.derive(0, AveragePoolGradient{window}, {backward.dy()});
+}
+
+Types AveragePoolGradient::infer(const Types& inputs) const {
+  const Shape& dy = expect_rank(inputs, 0, 4);
+  expect_types(inputs, {{window.output_shape(dy[0], dy[3])}});
+  return {{window.input_shape(dy[0], dy[3])}};
 }
 
 Types SpatialMean::infer(const Types& inputs) {

@@ -25,6 +25,23 @@ struct MaxPoolGradient {
   Types infer(const Types& inputs) const;
 };
 
+// (x) -> the mean of the real cells under each window, or 0 if there are none
+struct AveragePool {
+  static constexpr std::string_view kName = "average_pool";
+  Window window;
+
+  Types infer(const Types& inputs) const;
+  void gradient(Backward& backward) const;
+};
+
+// (dy) -> dx
+struct AveragePoolGradient {
+  static constexpr std::string_view kName = "average_pool_gradient";
+  Window window;
+
+  Types infer(const Types& inputs) const;
+};
+
 // (x[N, H, W, C]) -> y[N, C]
 struct SpatialMean {
   static constexpr std::string_view kName = "spatial_mean";

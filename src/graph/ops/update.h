@@ -17,4 +17,32 @@ struct Update {
   Types infer(const Types& inputs) const;
 };
 
+// (rate, beta1_power, beta2_power) -> the rate with Adam's correction for its start from zero. Each power,
+// which begins as its beta, then moves on by one step.
+struct AdamRate {
+  static constexpr std::string_view kName = "adam_rate";
+  static constexpr bool kWritesVariables = true;
+  float beta1 = 0;
+  float beta2 = 0;
+
+  float advance(float rate, float& beta1_power, float& beta2_power) const;
+  static Types infer(const Types& inputs);
+};
+
+// (sum, gradient, keep) -> (): the variable `sum` becomes the gradient, plus itself unless the scalar `keep`
+// is 0
+struct Accumulate {
+  static constexpr std::string_view kName = "accumulate";
+  static constexpr bool kWritesVariables = true;
+
+  static Types infer(const Types& inputs);
+};
+
+// (x...) -> a scalar that is 0 if every element is finite, and else NaN
+struct CheckFinite {
+  static constexpr std::string_view kName = "check_finite";
+
+  static Types infer(const Types& inputs);
+};
+
 }  // namespace cnnbench

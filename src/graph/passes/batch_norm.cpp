@@ -48,6 +48,7 @@ void fuse_relu_gradient(Graph& graph) {
     }
     const Value activation = relu.inputs[1];
     host.inputs[0] = relu.inputs[0];
+    norm->relu = std::get<ReluGradient>(relu.op).relu;
     if (readers.size() == 1 && is_relu_of_norm(graph, uses, activation, host)) {
       norm->mask = ReluMask::kRecomputed;
     } else {

@@ -113,7 +113,7 @@ void fuse_add(Graph& graph, const EpilogueSupport& supports) {
 
 void fuse_relu(Graph& graph, const EpilogueSupport& supports) {
   fuse_tails<Relu>(graph, supports, [](const Node& node, const Uses& /*uses*/) {
-    return Tail{.input = node.inputs[0], .epilogue = {.relu = true}};
+    return Tail{.input = node.inputs[0], .epilogue = {.relu = std::get<Relu>(node.op)}};
   });
 }
 

@@ -1,18 +1,15 @@
 #pragma once
 
-#include <memory>
-
-#include "engines/cpu/onednn.h"
-#include "engines/host/kernel.h"
+#include "engines/cpu/kernels.h"
 
 // The ways to run a convolution's three ops. convolution.cpp chooses among them.
 
 namespace cnnbench::cpu {
 
-// Any geometry, without an epilogue.
-Kernel onednn_conv(const ConvGeometry& geometry, const std::shared_ptr<OneDnn>& onednn);
-Kernel onednn_conv_input_gradient(const ConvGeometry& geometry, const std::shared_ptr<OneDnn>& onednn);
-Kernel onednn_conv_kernel_gradient(const ConvGeometry& geometry, const std::shared_ptr<OneDnn>& onednn);
+// Any geometry and precision, without an epilogue.
+Kernel onednn_conv(const ConvGeometry& geometry, const Context& context);
+Kernel onednn_conv_input_gradient(const ConvGeometry& geometry, const Context& context);
+Kernel onednn_conv_kernel_gradient(const ConvGeometry& geometry, const Context& context);
 
 // 1x1 windows of any stride, as matrix products. The input gradient's epilogue may have only an addend.
 Kernel pointwise_conv(const ConvGeometry& geometry, ThreadPool& pool);

@@ -2,8 +2,7 @@
 
 #include "engines/cpu/conv/algorithms.h"
 #include "engines/cpu/conv/products.h"
-#include "engines/cpu/simd/channels.h"
-#include "engines/cpu/tasks.h"
+#include "engines/cpu/rows.h"
 
 namespace cnnbench::cpu {
 namespace {
@@ -55,13 +54,9 @@ class GatheredKernelGradient {
                 operands.scratch_as() + thread * buffer_floats(),
                 split == 0 ? operands.out(0) : partials + (split - 1) * size);
     });
-    pool_.run_ranges(splits_ > 1 ? size : 0, divide_up(kFloatsPerTask, splits_), [&](Range part) {
-      float* sums = operands.out(0) + part.begin;
-      for (int64_t split = 1; split < splits_; ++split) {
-        simd::apply_epilogue(sums, {.addend = partials + (split - 1) * size + part.begin}, {1, part.size()},
-                             sums);
-      }
-    });
+    add_partial_sums(
+        pool_,
+        {.sums = operands.out(0), .count = size, .partials = Rows::of(partials, size), .parts = splits_ - 1});
   }
 
  private:

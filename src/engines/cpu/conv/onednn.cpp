@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include "engines/cpu/conv/algorithms.h"
+#include "engines/cpu/onednn.h"
 
 namespace cnnbench::cpu {
 namespace {
@@ -11,13 +12,14 @@ constexpr dnnl::algorithm kDirect = dnnl::algorithm::convolution_direct;
 // A convolution in oneDNN's terms. Images stay NHWC, which beats its blocked layouts and needs no conversion;
 // weights go to whichever layout each primitive prefers.
 struct Description {
-  explicit Description(const ConvGeometry& g)
-      : x(float_layout({g.batch, g.in_channels, g.window.rows.input, g.window.columns.input}, Tag::nhwc)),
+  Description(const ConvGeometry& g, Precision precision)
+      : x(float_layout({g.batch, g.in_channels, g.window.rows.input, g.window.columns.input}, Tag::nhwc,
+                       precision)),
         y(float_layout({g.batch, g.out_channels, g.window.rows.output(), g.window.columns.output()},
-                       Tag::nhwc)),
+                       Tag::nhwc, precision)),
         hwio(float_layout({g.out_channels, g.in_channels, g.window.rows.size, g.window.columns.size},
                           Tag::hwio)),
-        preferred(float_layout(hwio.get_dims(), Tag::any)),
+        preferred(float_layout(hwio.get_dims(), Tag::any, precision)),
         strides{g.window.rows.stride, g.window.columns.stride},
         before{g.window.rows.pad_before, g.window.columns.pad_before},
         after{g.window.rows.pad_after, g.window.columns.pad_after} {}
@@ -51,8 +53,9 @@ Kernel with_packed_weights(const OneDnnCall& convolve, const Description& descri
 
 }  // namespace
 
-Kernel onednn_conv(const ConvGeometry& geometry, const std::shared_ptr<OneDnn>& onednn) {
-  const Description d(geometry);
+Kernel onednn_conv(const ConvGeometry& geometry, const Context& context) {
+  const std::shared_ptr<OneDnn>& onednn = context.onednn;
+  const Description d(geometry, context.precision);
   const auto forward = d.forward(*onednn);
   const OneDnnCall convolve(
       onednn, forward,
@@ -60,8 +63,9 @@ Kernel onednn_conv(const ConvGeometry& geometry, const std::shared_ptr<OneDnn>& 
   return with_packed_weights(convolve, d, forward.weights_desc(), onednn);
 }
 
-Kernel onednn_conv_input_gradient(const ConvGeometry& geometry, const std::shared_ptr<OneDnn>& onednn) {
-  const Description d(geometry);
+Kernel onednn_conv_input_gradient(const ConvGeometry& geometry, const Context& context) {
+  const std::shared_ptr<OneDnn>& onednn = context.onednn;
+  const Description d(geometry, context.precision);
   const dnnl::convolution_backward_data::primitive_desc backward(onednn->engine(), kDirect, d.x, d.preferred,
                                                                  d.y, d.strides, d.before, d.after,
                                                                  d.forward(*onednn), OneDnn::attributes());
@@ -71,11 +75,12 @@ Kernel onednn_conv_input_gradient(const ConvGeometry& geometry, const std::share
   return with_packed_weights(convolve, d, backward.weights_desc(), onednn);
 }
 
-Kernel onednn_conv_kernel_gradient(const ConvGeometry& geometry, const std::shared_ptr<OneDnn>& onednn) {
-  const Description d(geometry);
+Kernel onednn_conv_kernel_gradient(const ConvGeometry& geometry, const Context& context) {
+  const std::shared_ptr<OneDnn>& onednn = context.onednn;
+  const Description d(geometry, context.precision);
   const dnnl::convolution_backward_weights::primitive_desc backward(
-      onednn->engine(), kDirect, d.x, d.preferred, d.y, d.strides, d.before, d.after, d.forward(*onednn),
-      OneDnn::attributes());
+      onednn->engine(), kDirect, d.x, float_layout(d.hwio.get_dims(), Tag::any), d.y, d.strides, d.before,
+      d.after, d.forward(*onednn), OneDnn::attributes());
   const dnnl::memory::desc layout = backward.diff_weights_desc();
   const OneDnnCall convolve(onednn, backward,
                             {{DNNL_ARG_SRC, d.x}, {DNNL_ARG_DIFF_DST, d.y}, {DNNL_ARG_DIFF_WEIGHTS, layout}});

@@ -71,14 +71,14 @@ class PointwiseProduct {
     for (int64_t row = 0; row < kTileRows; ++row) {
       const int64_t pixel = std::min(first_row + row, rows_ - 1);
       tile.a[row] = operands.in(0) + (forward_ ? input_pixel(pixel) : pixel) * depth_;
-      tile.c_offsets[row] = (forward_ ? pixel : input_pixel(pixel)) * columns_;
+      tile.c_offsets[row] = (forward_ ? pixel : input_pixel(pixel)) * operands.outputs[0].pitch;
     }
     for (int64_t panel = panels.begin; panel < panels.end; ++panel) {
       const int64_t column = panel * width_;
       tile.columns = columns_in(panel);
       tile.b = operands.packed_floats() + column * depth_;
       tile.c = operands.out(0) + column;
-      tile.epilogue = operands.epilogue.at(column, column);
+      tile.epilogue = operands.epilogue.from(0, column);
       tile.prefetch = simd::Prefetch::of_part(tile.a.back() + depth_, kTileRows * depth_,
                                               panel - panels.begin, panels.size(), depth_);
       simd::multiply_tile(tile);
@@ -106,7 +106,7 @@ Kernel kernel_of(const PointwiseProduct& product) {
 // The pixels that a strided window steps over have no gradient but the addend.
 void fill_skipped_pixels(const ConvGeometry& geometry, const Operands& operands, ThreadPool& pool) {
   const Window& window = geometry.window;
-  const float* addend = operands.epilogue.addend;
+  const float* addend = operands.epilogue.addend.as<float>();
   if (addend == operands.out(0)) {
     return;
   }

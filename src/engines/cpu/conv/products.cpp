@@ -28,7 +28,7 @@ void multiply_tiles(const PanelProduct& product, Range tiles, const Upcoming& up
                   .b = product.b,
                   .b_step = product.b_step,
                   .c = product.c,
-                  .epilogue = {.addend = product.accumulate ? product.c : nullptr},
+                  .epilogue = {.addend = Rows::of(product.accumulate ? product.c : nullptr)},
                   .prefetch = first};
   for (int64_t index = tiles.begin; index < tiles.end; ++index) {
     for (int64_t i = 0; i < kTileRows; ++i) {

@@ -52,7 +52,7 @@ void convolve(const WinogradTiling& tiling, const Operands& operands) {
   const int64_t width = simd::panel_width();
   const int64_t weight_plane = weight_plane_floats(tiling);
   tiling.for_each_chunk(operands.scratch_as(), [&](const Chunk& chunk) {
-    tiling.transform_inputs(chunk, operands.in(0));
+    tiling.transform_inputs(chunk, operands.inputs[0]);
     tiling.for_each_panel([&](int64_t plane, int64_t column, int64_t columns) {
       const float* panel = operands.packed_floats() + plane * weight_plane + column * depth;
       multiply_panel({.rows = chunk.tiles.size(),
@@ -65,7 +65,7 @@ void convolve(const WinogradTiling& tiling, const Operands& operands) {
                       .c_step = out.row_step,
                       .upcoming = {Upcoming::contiguous(panel + depth * width, depth * width)}});
     });
-    tiling.transform_outputs(chunk, operands.epilogue, operands.out(0));
+    tiling.transform_outputs(chunk, operands.epilogue, operands.outputs[0]);
   });
 }
 
@@ -88,8 +88,8 @@ void sum_over_tiles(const WinogradTiling& tiling, const Planes& sum, const Opera
   const Planes& in = tiling.input_planes();
   const Planes& out = tiling.output_planes();
   tiling.for_each_chunk(operands.scratch_as(), [&](const Chunk& chunk) {
-    tiling.transform_inputs(chunk, operands.in(0));
-    tiling.transform_output_gradients(chunk, operands.in(1));
+    tiling.transform_inputs(chunk, operands.inputs[0]);
+    tiling.transform_output_gradients(chunk, operands.inputs[1]);
     const int64_t tiles = chunk.tiles.size();
     tiling.for_each_panel([&](int64_t plane, int64_t column, int64_t columns) {
       const float* inputs = chunk.inputs + plane * in.plane_step;
@@ -122,8 +122,7 @@ void finish_kernel_gradient(const WinogradTiling& tiling, const Planes& sum, flo
       float* first = sums + row * sum.row_step;
       for (int64_t part = 1; part < tiling.parts(); ++part) {
         for (const int64_t cell : sum.cells) {
-          simd::apply_epilogue(first + cell, {.addend = first + part * sum.floats() + cell}, {1, outs},
-                               first + cell);
+          simd::add_into(first + cell, first + part * sum.floats() + cell, outs);
         }
       }
       simd::winograd_transform(Transform::kKernelGradient, first, sum.cells, gradient + row * outs, tap_cells,

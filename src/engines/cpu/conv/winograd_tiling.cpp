@@ -67,7 +67,7 @@ WinogradTiling::Cut WinogradTiling::choose_cut(Limits limits) const {
           .parts = 1};
 }
 
-CellOffsets WinogradTiling::cells_of(int64_t tile, const Footprint& footprint) const {
+CellOffsets WinogradTiling::cells_of(int64_t tile, const Footprint& footprint, int64_t pitch) const {
   const int64_t image = tile / across_ / down_;
   const int64_t top = tile / across_ % down_ * kWinogradOutputs - footprint.top;
   const int64_t left = tile % across_ * kWinogradOutputs - footprint.left;
@@ -76,34 +76,33 @@ CellOffsets WinogradTiling::cells_of(int64_t tile, const Footprint& footprint) c
   for (int64_t y = top; y < top + footprint.side; ++y) {
     for (int64_t x = left; x < left + footprint.side; ++x) {
       const bool inside = y >= 0 && y < footprint.height && x >= 0 && x < footprint.width;
-      cells[cell++] = inside ? ((image * footprint.height + y) * footprint.width + x) * footprint.channels
-                             : simd::kNoCell;
+      cells[cell++] = inside ? ((image * footprint.height + y) * footprint.width + x) * pitch : simd::kNoCell;
     }
   }
   return cells;
 }
 
-void WinogradTiling::transform_inputs(const Chunk& chunk, const float* x) const {
+void WinogradTiling::transform_inputs(const Chunk& chunk, Rows x) const {
   run_stage(chunk.tiles.size(), [&](int64_t row) {
-    simd::winograd_transform(Transform::kInput, x, cells_of(chunk.tiles.begin + row, input_),
-                             chunk.inputs + row * input_planes_.row_step, input_planes_.cells,
-                             input_.channels);
+    simd::winograd_transform(
+        Transform::kInput, x.as<float>(), cells_of(chunk.tiles.begin + row, input_, x.pitch),
+        chunk.inputs + row * input_planes_.row_step, input_planes_.cells, input_.channels);
   });
 }
 
-void WinogradTiling::transform_output_gradients(const Chunk& chunk, const float* dy) const {
+void WinogradTiling::transform_output_gradients(const Chunk& chunk, Rows dy) const {
   run_stage(chunk.tiles.size(), [&](int64_t row) {
-    simd::winograd_transform(Transform::kOutputGradient, dy, cells_of(chunk.tiles.begin + row, output_),
-                             chunk.outputs + row * output_planes_.row_step, output_planes_.cells,
-                             output_.channels);
+    simd::winograd_transform(
+        Transform::kOutputGradient, dy.as<float>(), cells_of(chunk.tiles.begin + row, output_, dy.pitch),
+        chunk.outputs + row * output_planes_.row_step, output_planes_.cells, output_.channels);
   });
 }
 
-void WinogradTiling::transform_outputs(const Chunk& chunk, const EpilogueData& epilogue, float* y) const {
+void WinogradTiling::transform_outputs(const Chunk& chunk, const EpilogueData& epilogue, Rows y) const {
   run_stage(chunk.tiles.size(), [&](int64_t row) {
     simd::winograd_transform(Transform::kOutput, chunk.outputs + row * output_planes_.row_step,
-                             output_planes_.cells, y, cells_of(chunk.tiles.begin + row, output_),
-                             output_.channels, epilogue);
+                             output_planes_.cells, y.as<float>(),
+                             cells_of(chunk.tiles.begin + row, output_, y.pitch), output_.channels, epilogue);
   });
 }
 

@@ -76,9 +76,9 @@ class WinogradTiling {
     }
   }
 
-  void transform_inputs(const Chunk& chunk, const float* x) const;
-  void transform_output_gradients(const Chunk& chunk, const float* dy) const;
-  void transform_outputs(const Chunk& chunk, const EpilogueData& epilogue, float* y) const;
+  void transform_inputs(const Chunk& chunk, Rows x) const;
+  void transform_output_gradients(const Chunk& chunk, Rows dy) const;
+  void transform_outputs(const Chunk& chunk, const EpilogueData& epilogue, Rows y) const;
 
   // Calls body(plane, first column, columns) for each panel of output channels of each plane.
   template <typename Body>
@@ -109,7 +109,7 @@ class WinogradTiling {
 
   Cut choose_cut(Limits limits) const;
   int64_t chunk_floats() const { return input_planes_.floats() + output_planes_.floats(); }
-  simd::CellOffsets cells_of(int64_t tile, const Footprint& footprint) const;
+  simd::CellOffsets cells_of(int64_t tile, const Footprint& footprint, int64_t pitch) const;
 
   template <typename Body>
   void run_stage(int64_t items, const Body& body) const {

@@ -12,84 +12,128 @@ HWY_BEFORE_NAMESPACE();
 namespace cnnbench::simd::HWY_NAMESPACE {
 namespace {
 
-// Calls body(element, channel, lanes) over the whole matrix.
+// Calls body(row, channel, lanes) over the whole matrix.
 template <typename Body>
 HWY_INLINE void for_each_in_matrix(Extent extent, const Body& body) {
   for (int64_t row = 0; row < extent.rows; ++row) {
-    for_each_vector(extent.channels, [&](int64_t channel, auto lanes)
-                                         HWY_ATTR { body(row * extent.channels + channel, channel, lanes); });
+    for_each_vector(extent.channels,
+                    [&](int64_t channel, auto lanes) HWY_ATTR { body(row, channel, lanes); });
+  }
+}
+
+struct Factors {
+  Vector a;
+  Vector b;
+};
+
+// For each channel, the sums of a and of a * b, which factors(row, channel, lanes) gives.
+template <typename FactorsAt>
+HWY_INLINE void sum_in_matrix(Extent extent, float* sums, float* products, const FactorsAt& factors) {
+  // A sum that went through memory after every row would wait for its own store.
+  constexpr int64_t kRowsInRegisters = 4;
+  std::fill_n(sums, extent.channels, 0);
+  std::fill_n(products, extent.channels, 0);
+  for (int64_t first = 0; first < extent.rows; first += kRowsInRegisters) {
+    const int64_t end = std::min(first + kRowsInRegisters, extent.rows);
+    for_each_vector(extent.channels, [&](int64_t channel, auto lanes) HWY_ATTR {
+      Vector sum = hn::Zero(kFloats);
+      Vector product = hn::Zero(kFloats);
+      for (int64_t row = first; row < end; ++row) {
+        const Factors term = factors(row, channel, lanes);
+        sum = hn::Add(sum, term.a);
+        product = hn::MulAdd(term.a, term.b, product);
+      }
+      lanes.store(hn::Add(sum, lanes.load(sums + channel)), sums + channel);
+      lanes.store(hn::Add(product, lanes.load(products + channel)), products + channel);
+    });
   }
 }
 
 // Structs are taken by value here: a vector store may alias anything, so the fields of one behind a reference
 // would be loaded again after each.
 
-void apply_epilogue(const float* x, const EpilogueData epilogue, Extent extent, float* y) {
-  for_each_in_matrix(extent, [=](int64_t i, int64_t channel, auto lanes) HWY_ATTR {
-    lanes.store(with_epilogue(lanes.load(x + i), epilogue, i, channel, lanes), y + i);
+HWY_FLATTEN void copy_rows(Rows x, Extent extent, Rows y) {
+  with_type_of(x, [=](auto from) HWY_ATTR {
+    with_type_of(y, [=](auto to) HWY_ATTR {
+      for_each_in_matrix(extent, [=](int64_t row, int64_t channel, auto lanes) HWY_ATTR {
+        lanes.store(lanes.load(from(x).at(row, channel)), to(y).to(row, channel));
+      });
+    });
   });
 }
 
-HWY_INLINE Vector where_positive(Vector condition, Vector value) {
-  return hn::IfThenElseZero(hn::Gt(condition, hn::Zero(kFloats)), value);
-}
-
-void mask_by_positive(const float* dy, const float* y, int64_t count, float* dx) {
-  for_each_vector(count, [=](int64_t i, auto lanes) HWY_ATTR {
-    lanes.store(where_positive(lanes.load(y + i), lanes.load(dy + i)), dx + i);
+HWY_FLATTEN void apply_epilogue(Rows x, const EpilogueData epilogue, Extent extent, Rows y) {
+  with_type_of(x, [=]<typename T>(Stored<T> typed) HWY_ATTR {
+    for_each_in_matrix(extent, [=](int64_t row, int64_t channel, auto lanes) HWY_ATTR {
+      lanes.store(with_epilogue<T>(lanes.load(typed(x).at(row, channel)), epilogue,
+                                   row * epilogue.addend.pitch + channel, channel, lanes),
+                  typed(y).to(row, channel));
+    });
   });
 }
 
-// sums += a, products += a * b
-template <typename Lanes>
-HWY_INLINE void accumulate(Vector a, Vector b, float* sums, float* products, Lanes lanes) {
-  lanes.store(hn::Add(a, lanes.load(sums)), sums);
-  lanes.store(hn::MulAdd(a, b, lanes.load(products)), products);
+HWY_INLINE Vector through_relu(Relu relu, Vector y, Vector dy) {
+  return hn::IfThenElseZero(hn::And(hn::Gt(y, hn::Zero(kFloats)), hn::Lt(y, hn::Set(kFloats, relu.cap))), dy);
 }
 
-void sum_moments(const float* x, const float* pivot, Extent extent, float* sums, float* squares) {
-  std::fill_n(sums, extent.channels, 0);
-  std::fill_n(squares, extent.channels, 0);
-  for_each_in_matrix(extent, [=](int64_t i, int64_t channel, auto lanes) HWY_ATTR {
-    const Vector centred = hn::Sub(lanes.load(x + i), lanes.load(pivot + channel));
-    accumulate(centred, centred, sums + channel, squares + channel, lanes);
+HWY_FLATTEN void mask_by_relu(Relu relu, Rows dy, Rows y, Extent extent, Rows dx) {
+  with_type_of(dy, [=](auto typed) HWY_ATTR {
+    for_each_in_matrix(extent, [=](int64_t row, int64_t channel, auto lanes) HWY_ATTR {
+      lanes.store(
+          through_relu(relu, lanes.load(typed(y).at(row, channel)), lanes.load(typed(dy).at(row, channel))),
+          typed(dx).to(row, channel));
+    });
+  });
+}
+
+HWY_FLATTEN void sum_moments(Rows x, const float* pivot, Extent extent, float* sums, float* squares) {
+  with_type_of(x, [=](auto typed) HWY_ATTR {
+    sum_in_matrix(extent, sums, squares, [=](int64_t row, int64_t channel, auto lanes) HWY_ATTR {
+      const Vector centred = hn::Sub(lanes.load(typed(x).at(row, channel)), lanes.load(pivot + channel));
+      return Factors{centred, centred};
+    });
   });
 }
 
 // The same arithmetic as with_epilogue(), so that the mask is exactly that of the forward pass.
 template <typename Lanes>
-HWY_INLINE Vector load_dy(const NormGradient& norm, Vector x, int64_t i, int64_t channel, Lanes lanes) {
-  const Vector dy = lanes.load(norm.dy + i);
+HWY_INLINE Vector with_recomputed_mask(const NormGradient& norm, Vector x, Vector dy, int64_t channel,
+                                       Lanes lanes) {
   if (!norm.recompute_mask) {
     return dy;
   }
-  return where_positive(hn::MulAdd(x, lanes.load(norm.scale + channel), lanes.load(norm.shift + channel)),
-                        dy);
+  return through_relu(norm.relu,
+                      hn::MulAdd(x, lanes.load(norm.scale + channel), lanes.load(norm.shift + channel)), dy);
 }
 
-void sum_norm_gradient(const NormGradient norm, Extent extent, float* sums, float* products, float* masked) {
-  std::fill_n(sums, extent.channels, 0);
-  std::fill_n(products, extent.channels, 0);
-  for_each_in_matrix(extent, [=](int64_t i, int64_t channel, auto lanes) HWY_ATTR {
-    const Vector x = lanes.load(norm.x + i);
-    Vector dy = load_dy(norm, x, i, channel, lanes);
-    if (norm.activation != nullptr) {
-      dy = where_positive(lanes.load(norm.activation + i), dy);
-      lanes.store(dy, masked + i);
-    }
-    accumulate(dy, hn::Sub(x, lanes.load(norm.mean + channel)), sums + channel, products + channel, lanes);
+HWY_FLATTEN void sum_norm_gradient(const NormGradient norm, Extent extent, float* sums, float* products,
+                                   Rows masked) {
+  with_type_of(norm.x, [=](auto typed) HWY_ATTR {
+    sum_in_matrix(extent, sums, products, [=](int64_t row, int64_t channel, auto lanes) HWY_ATTR {
+      const Vector x = lanes.load(typed(norm.x).at(row, channel));
+      Vector dy = with_recomputed_mask(norm, x, lanes.load(typed(norm.dy).at(row, channel)), channel, lanes);
+      if (norm.activation) {
+        dy = through_relu(norm.relu, lanes.load(typed(norm.activation).at(row, channel)), dy);
+        lanes.store(dy, typed(masked).to(row, channel));
+      }
+      return Factors{dy, hn::Sub(x, lanes.load(norm.mean + channel))};
+    });
   });
 }
 
-void finish_norm_gradient(const NormGradient norm, const float* slope, const float* offset,
-                          const float* addend, Extent extent, float* dx) {
-  for_each_in_matrix(extent, [=](int64_t i, int64_t channel, auto lanes) HWY_ATTR {
-    const Vector x = lanes.load(norm.x + i);
-    const Vector centred = hn::Sub(x, lanes.load(norm.mean + channel));
-    const Vector drift = hn::MulAdd(centred, lanes.load(slope + channel), lanes.load(offset + channel));
-    const Vector sum =
-        hn::MulAdd(load_dy(norm, x, i, channel, lanes), lanes.load(norm.scale + channel), drift);
-    lanes.store(addend != nullptr ? hn::Add(sum, lanes.load(addend + i)) : sum, dx + i);
+HWY_FLATTEN void finish_norm_gradient(const NormGradient norm, const float* slope, const float* offset,
+                                      Rows addend, Extent extent, Rows dx) {
+  with_type_of(norm.x, [=](auto typed) HWY_ATTR {
+    for_each_in_matrix(extent, [=](int64_t row, int64_t channel, auto lanes) HWY_ATTR {
+      const Vector x = lanes.load(typed(norm.x).at(row, channel));
+      const Vector dy =
+          with_recomputed_mask(norm, x, lanes.load(typed(norm.dy).at(row, channel)), channel, lanes);
+      const Vector centred = hn::Sub(x, lanes.load(norm.mean + channel));
+      const Vector drift = hn::MulAdd(centred, lanes.load(slope + channel), lanes.load(offset + channel));
+      const Vector sum = hn::MulAdd(dy, lanes.load(norm.scale + channel), drift);
+      lanes.store(addend ? hn::Add(sum, lanes.load(typed(addend).at(row, channel))) : sum,
+                  typed(dx).to(row, channel));
+    });
   });
 }
 
@@ -100,30 +144,33 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace cnnbench::simd {
 
+HWY_EXPORT(copy_rows);
 HWY_EXPORT(apply_epilogue);
-HWY_EXPORT(mask_by_positive);
+HWY_EXPORT(mask_by_relu);
 HWY_EXPORT(sum_moments);
 HWY_EXPORT(sum_norm_gradient);
 HWY_EXPORT(finish_norm_gradient);
 
-void apply_epilogue(const float* x, const EpilogueData& epilogue, Extent extent, float* y) {
+void copy_rows(Rows x, Extent extent, Rows y) { HWY_DYNAMIC_DISPATCH(copy_rows)(x, extent, y); }
+
+void apply_epilogue(Rows x, const EpilogueData& epilogue, Extent extent, Rows y) {
   HWY_DYNAMIC_DISPATCH(apply_epilogue)(x, epilogue, extent, y);
 }
 
-void mask_by_positive(const float* dy, const float* y, int64_t count, float* dx) {
-  HWY_DYNAMIC_DISPATCH(mask_by_positive)(dy, y, count, dx);
+void mask_by_relu(Relu relu, Rows dy, Rows y, Extent extent, Rows dx) {
+  HWY_DYNAMIC_DISPATCH(mask_by_relu)(relu, dy, y, extent, dx);
 }
 
-void sum_moments(const float* x, const float* pivot, Extent extent, float* sums, float* squares) {
+void sum_moments(Rows x, const float* pivot, Extent extent, float* sums, float* squares) {
   HWY_DYNAMIC_DISPATCH(sum_moments)(x, pivot, extent, sums, squares);
 }
 
-void sum_norm_gradient(const NormGradient& norm, Extent extent, float* sums, float* products, float* masked) {
+void sum_norm_gradient(const NormGradient& norm, Extent extent, float* sums, float* products, Rows masked) {
   HWY_DYNAMIC_DISPATCH(sum_norm_gradient)(norm, extent, sums, products, masked);
 }
 
-void finish_norm_gradient(const NormGradient& norm, const float* slope, const float* offset,
-                          const float* addend, Extent extent, float* dx) {
+void finish_norm_gradient(const NormGradient& norm, const float* slope, const float* offset, Rows addend,
+                          Extent extent, Rows dx) {
   HWY_DYNAMIC_DISPATCH(finish_norm_gradient)(norm, slope, offset, addend, extent, dx);
 }
 

@@ -70,13 +70,14 @@ HWY_NOINLINE HWY_FLATTEN void multiply(const Tile& tile, LastLanes last_lanes) {
     each([&](int row, int v, auto lanes)
              HWY_ATTR { sums[row][v] = hn::Add(sums[row][v], lanes.load(epilogue.shift + v * kLanes)); });
   }
-  if (epilogue.addend != nullptr) {
+  if (epilogue.addend) {
     each([&](int row, int v, auto lanes) HWY_ATTR {
-      sums[row][v] = hn::Add(sums[row][v], lanes.load(epilogue.addend + element(row, v)));
+      sums[row][v] = hn::Add(sums[row][v], lanes.load(epilogue.addend.as<float>() + element(row, v)));
     });
   }
   if (epilogue.relu) {
-    each([&](int row, int v, auto /*lanes*/) HWY_ATTR { sums[row][v] = relu(sums[row][v]); });
+    each([&](int row, int v, auto /*lanes*/)
+             HWY_ATTR { sums[row][v] = activate(sums[row][v], *epilogue.relu); });
   }
   const std::array<int64_t, kTileRows> offsets = tile.c_offsets;
   each([&](int row, int v, auto lanes)

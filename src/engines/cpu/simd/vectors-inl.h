@@ -20,10 +20,13 @@ namespace hn = hwy::HWY_NAMESPACE;
 using Floats = hn::ScalableTag<float>;
 using Vector = hn::Vec<Floats>;
 constexpr Floats kFloats;
+using Bf16 = hwy::bfloat16_t;
+constexpr hn::Rebind<Bf16, Floats> kBf16s;
 // A constant only because the build leaves out the targets whose vectors have no fixed size.
 constexpr int64_t kLanes = hn::MaxLanes(kFloats);
 
-// The two ways to reach memory: a whole vector, or its first `count` lanes with zeros in the others.
+// The two ways to reach memory: a whole vector, or its first `count` lanes with zeros in the others. Both
+// turn bf16 into floats and back.
 struct AllLanes {
   template <typename T>
   HWY_INLINE static auto load(const T* from) {
@@ -32,6 +35,10 @@ struct AllLanes {
   template <typename V, typename T>
   HWY_INLINE static void store(V vector, T* to) {
     hn::StoreU(vector, hn::Rebind<T, Floats>(), to);
+  }
+  HWY_INLINE static Vector load(const Bf16* from) { return hn::PromoteTo(kFloats, hn::LoadU(kBf16s, from)); }
+  HWY_INLINE static void store(Vector vector, Bf16* to) {
+    hn::StoreU(hn::DemoteTo(kBf16s, vector), kBf16s, to);
   }
 };
 
@@ -45,6 +52,12 @@ struct FirstLanes {
   template <typename V, typename T>
   HWY_INLINE void store(V vector, T* to) const {
     hn::StoreN(vector, hn::Rebind<T, Floats>(), to, count);
+  }
+  HWY_INLINE Vector load(const Bf16* from) const {
+    return hn::PromoteTo(kFloats, hn::LoadN(kBf16s, from, count));
+  }
+  HWY_INLINE void store(Vector vector, Bf16* to) const {
+    hn::StoreN(hn::DemoteTo(kBf16s, vector), kBf16s, to, count);
   }
 };
 
@@ -60,11 +73,40 @@ HWY_INLINE void for_each_vector(int64_t count, const Body& body) {
   }
 }
 
-// Not Max(), which may turn a NaN into 0.
-HWY_INLINE Vector relu(Vector x) { return hn::IfThenZeroElse(hn::Lt(x, hn::Zero(kFloats)), x); }
+// Rows whose element type is known.
+template <typename T>
+struct RowsOf {
+  T* data;
+  int64_t pitch;
 
-// `y` is the output from `element` on, which lies in `channel`.
-template <typename Lanes>
+  HWY_INLINE T* to(int64_t row, int64_t channel) const { return data + row * pitch + channel; }
+  HWY_INLINE const T* at(int64_t row, int64_t channel) const { return to(row, channel); }
+};
+
+template <typename T>
+struct Stored {
+  using Type = T;
+  HWY_INLINE RowsOf<T> operator()(Rows rows) const { return {rows.as<T>(), rows.pitch}; }
+};
+
+// Calls body(typed), where typed(rows) gives rows that are stored like `example` their element type.
+template <typename Body>
+HWY_INLINE void with_type_of(Rows example, const Body& body) {
+  if (example.bf16) {
+    body(Stored<Bf16>());
+  } else {
+    body(Stored<float>());
+  }
+}
+
+// Not Max() and Min(), which may lose a NaN.
+HWY_INLINE Vector activate(Vector x, Relu relu) {
+  const Vector cap = hn::Set(kFloats, relu.cap);
+  return hn::IfThenZeroElse(hn::Lt(x, hn::Zero(kFloats)), hn::IfThenElse(hn::Gt(x, cap), cap, x));
+}
+
+// `y` is the output in `channel`. Its addend, of type T, lies `element` into the epilogue's.
+template <typename T = float, typename Lanes>
 HWY_INLINE Vector with_epilogue(Vector y, const EpilogueData& epilogue, int64_t element, int64_t channel,
                                 Lanes lanes) {
   if (epilogue.scale != nullptr) {
@@ -72,10 +114,10 @@ HWY_INLINE Vector with_epilogue(Vector y, const EpilogueData& epilogue, int64_t 
   } else if (epilogue.shift != nullptr) {
     y = hn::Add(y, lanes.load(epilogue.shift + channel));
   }
-  if (epilogue.addend != nullptr) {
-    y = hn::Add(y, lanes.load(epilogue.addend + element));
+  if (epilogue.addend) {
+    y = hn::Add(y, lanes.load(epilogue.addend.as<const T>() + element));
   }
-  return epilogue.relu ? relu(y) : y;
+  return epilogue.relu ? activate(y, *epilogue.relu) : y;
 }
 
 }  // namespace cnnbench::simd::HWY_NAMESPACE

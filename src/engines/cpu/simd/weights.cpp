@@ -10,33 +10,61 @@ HWY_BEFORE_NAMESPACE();
 namespace cnnbench::simd::HWY_NAMESPACE {
 namespace {
 
-void update_weights(const UpdateStep step, const float* gradient, int64_t count, float* weights,
-                    float* velocity) {
+// Updates the slots at `i`, and returns what to take from the weights there.
+template <typename Lanes>
+HWY_INLINE Vector change_for(const UpdateStep& step, Vector gradient, Slots slots, int64_t i, Lanes lanes) {
+  const Optimizer& optimizer = step.optimizer;
+  const auto times = [](float factor, Vector vector)
+                         HWY_ATTR { return hn::Mul(hn::Set(kFloats, factor), vector); };
+  const auto decay_and_add = [&](float* slot, float decay, Vector term) HWY_ATTR {
+    const Vector state = hn::MulAdd(hn::Set(kFloats, decay), lanes.load(slot + i), term);
+    lanes.store(state, slot + i);
+    return state;
+  };
+  const auto mean_square = [&](float* slot) HWY_ATTR {
+    return decay_and_add(slot, optimizer.square_decay,
+                         times(1 - optimizer.square_decay, hn::Mul(gradient, gradient)));
+  };
+  const float momentum = optimizer.momentum;
+  const Vector epsilon = hn::Set(kFloats, optimizer.epsilon);
+  switch (optimizer.kind) {
+    case OptimizerKind::kMomentum:
+      return times(step.rate,
+                   hn::Add(gradient, times(momentum, decay_and_add(slots[0], momentum, gradient))));
+    case OptimizerKind::kRmsProp:
+      return decay_and_add(
+          slots[1], momentum,
+          hn::Div(times(step.rate, gradient), hn::Sqrt(hn::Add(mean_square(slots[0]), epsilon))));
+    case OptimizerKind::kAdam:
+      return hn::Div(times(step.rate, decay_and_add(slots[0], momentum, times(1 - momentum, gradient))),
+                     hn::Add(hn::Sqrt(mean_square(slots[1])), epsilon));
+    case OptimizerKind::kSgd:
+      break;
+  }
+  return times(step.rate, gradient);
+}
+
+HWY_FLATTEN void update_weights(const UpdateStep step, const float* gradient, int64_t count, float* weights,
+                                Slots slots) {
   const Vector unscale = hn::Set(kFloats, step.unscale);
   const Vector decay = hn::Set(kFloats, step.optimizer.weight_decay);
-  const Vector momentum = hn::Set(kFloats, step.optimizer.momentum);
-  const Vector rate = hn::Set(kFloats, step.rate);
   const Vector limit = hn::Set(kFloats, step.optimizer.clip.value_or(0));
-  const bool clips = step.optimizer.clip.has_value();
   for_each_vector(count, [&](int64_t i, auto lanes) HWY_ATTR {
-    const Vector weight = lanes.load(weights + i);
-    Vector change = hn::MulAdd(weight, decay, hn::Mul(lanes.load(gradient + i), unscale));
-    if (clips) {  // leaves a NaN as it is
-      change = hn::IfThenElse(hn::Gt(hn::Abs(change), limit), hn::CopySign(limit, change), change);
+    Vector weight = lanes.load(weights + i);
+    Vector slope = hn::MulAdd(weight, decay, hn::Mul(lanes.load(gradient + i), unscale));
+    if (step.optimizer.clip) {  // leaves a NaN as it is
+      slope = hn::IfThenElse(hn::Gt(hn::Abs(slope), limit), hn::CopySign(limit, slope), slope);
     }
-    if (velocity != nullptr) {
-      const Vector speed = hn::MulAdd(momentum, lanes.load(velocity + i), change);
-      lanes.store(speed, velocity + i);
-      change = hn::MulAdd(momentum, speed, change);
-    }
-    lanes.store(hn::NegMulAdd(rate, change, weight), weights + i);
+    weight = hn::Sub(weight, change_for(step, slope, slots, i, lanes));
+    lanes.store(step.optimizer.bf16_weights ? hn::PromoteTo(kFloats, hn::DemoteTo(kBf16s, weight)) : weight,
+                weights + i);
   });
 }
 
-float sum_squares(const float* values, int64_t count) {
+float sum_squares(const float* values, int64_t count, float factor) {
   Vector sum = hn::Zero(kFloats);
   for_each_vector(count, [&](int64_t i, auto lanes) HWY_ATTR {
-    const Vector value = lanes.load(values + i);
+    const Vector value = hn::Mul(lanes.load(values + i), hn::Set(kFloats, factor));
     sum = hn::MulAdd(value, value, sum);
   });
   return hn::ReduceSum(kFloats, sum);
@@ -53,12 +81,12 @@ HWY_EXPORT(update_weights);
 HWY_EXPORT(sum_squares);
 
 void update_weights(const UpdateStep& step, const float* gradient, int64_t count, float* weights,
-                    float* velocity) {
-  HWY_DYNAMIC_DISPATCH(update_weights)(step, gradient, count, weights, velocity);
+                    Slots slots) {
+  HWY_DYNAMIC_DISPATCH(update_weights)(step, gradient, count, weights, slots);
 }
 
-float sum_squares(const float* values, int64_t count) {
-  return HWY_DYNAMIC_DISPATCH(sum_squares)(values, count);
+float sum_squares(const float* values, int64_t count, float factor) {
+  return HWY_DYNAMIC_DISPATCH(sum_squares)(values, count, factor);
 }
 
 }  // namespace cnnbench::simd

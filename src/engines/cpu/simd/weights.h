@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <cstdint>
 
 #include "graph/optimizer.h"
@@ -12,11 +13,13 @@ struct UpdateStep {
   float unscale = 1;  // the inverse of the loss scale
 };
 
-// The Update op on `count` weights. `velocity` is momentum's slot, and null for sgd.
-void update_weights(const UpdateStep& step, const float* gradient, int64_t count, float* weights,
-                    float* velocity);
+using Slots = std::array<float*, 2>;  // as many as the optimizer has
 
-// Adds up in single precision, so keep `count` to some thousands.
-float sum_squares(const float* values, int64_t count);
+// The Update op on `count` weights.
+void update_weights(const UpdateStep& step, const float* gradient, int64_t count, float* weights,
+                    Slots slots);
+
+// The sum of (factor * value)^2. Adds up in single precision, so keep `count` to some thousands.
+float sum_squares(const float* values, int64_t count, float factor);
 
 }  // namespace cnnbench::simd

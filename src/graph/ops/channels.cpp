@@ -1,0 +1,55 @@
+#include "graph/ops/channels.h"
+
+#include "base/format.h"
+#include "graph/autodiff.h"
+#include "graph/graph_error.h"
+
+namespace cnnbench {
+
+Types Concat::infer(const Types& inputs) {
+  const Shape& first = expect_channels(inputs, 0);
+  Types expected;
+  int64_t total = 0;
+  for (size_t input = 0; input < inputs.size(); ++input) {
+    const int64_t channels = expect_channels(inputs, input).channels();
+    expected.push_back({first.with_channels(channels)});
+    total += channels;
+  }
+  expect_types(inputs, expected);
+  return {{first.with_channels(total)}};
+}
+
+void Concat::gradient(Backward& backward) {
+  Range channels;
+  for (size_t input = 0; input < backward.input_count(); ++input) {
+    channels = {.begin = channels.end, .end = channels.end + backward.input_shape(input).channels()};
+    backward.derive(input, SliceChannels{channels}, {backward.dy()});
+  }
+}
+
+Types SliceChannels::infer(const Types& inputs) const {
+  const Shape& x = expect_channels(inputs, 0);
+  expect_types(inputs, {{x}});
+  if (channels.begin < 0 || channels.end > x.channels()) {
+    throw GraphError(
+        formatted("{} has no channels {} to {}", x.to_string(), channels.begin, channels.end - 1));
+  }
+  return {{x.with_channels(channels.size())}};
+}
+
+Types LocalResponseNorm::infer(const Types& inputs) {
+  expect_types(inputs, {{expect_channels(inputs, 0)}});
+  return inputs;
+}
+
+void LocalResponseNorm::gradient(Backward& backward) const {
+  backward.derive(0, LocalResponseNormGradient{*this}, {backward.dy(), backward.input(0)});
+}
+
+Types LocalResponseNormGradient::infer(const Types& inputs) {
+  const TensorType x{expect_channels(inputs, 0)};
+  expect_types(inputs, {x, x});
+  return {x};
+}
+
+}  // namespace cnnbench

@@ -1,0 +1,23 @@
+#include "models/model.h"
+
+#include <utility>
+
+namespace cnnbench {
+
+RateRule fixed_rate(double rate) {
+  return [rate](const RateContext& /*context*/) { return constant_rate(rate); };
+}
+
+RateRule rate_by_whole_epochs(double initial_rate, std::vector<EpochRate> later) {
+  return [initial_rate, later = std::move(later)](const RateContext& context) {
+    const int64_t steps_per_epoch = context.training_examples / context.global_batch;
+    std::vector<RateChange> changes;
+    changes.reserve(later.size());
+    for (const auto [epochs, rate] : later) {
+      changes.push_back({.first_step = epochs * steps_per_epoch + 1, .rate = rate});
+    }
+    return piecewise_rate(initial_rate, std::move(changes));
+  };
+}
+
+}  // namespace cnnbench
