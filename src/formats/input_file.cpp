@@ -53,4 +53,10 @@ void InputFile::read(int64_t offset, std::span<std::byte> bytes) const {
   }
 }
 
+std::string InputFile::read_string(int64_t offset, int64_t count) const {
+  std::string bytes(count, '\0');
+  read(offset, std::as_writable_bytes(std::span(bytes)));
+  return bytes;
+}
+
 }  // namespace cnnbench

@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <filesystem>
 #include <span>
+#include <string>
 
 namespace cnnbench {
 
@@ -21,6 +22,7 @@ class InputFile {
 
   // Fills all of `bytes`.
   void read(int64_t offset, std::span<std::byte> bytes) const;
+  std::string read_string(int64_t offset, int64_t count) const;
 
  private:
   std::filesystem::path path_;

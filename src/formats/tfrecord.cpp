@@ -4,7 +4,6 @@
 
 #include <algorithm>
 #include <bit>
-#include <span>
 #include <utility>
 
 #include "base/format.h"
@@ -26,74 +25,94 @@ bool ends_with_own_checksum(std::string_view bytes) {
   return masked_crc32c(bytes.substr(0, data_bytes)) == load_little_endian<uint32_t>(bytes.substr(data_bytes));
 }
 
-// A sound record's length may start with the same bytes, so ask only after its checksum has failed.
-void refuse_if_compressed(std::string_view start_of_file, const RecordPlace& place) {
-  if (start_of_file.starts_with("\x1F\x8B\x08")) {
-    throw place.error("the file is compressed with gzip", "Decompress it with 'gzip -dc'.");
-  }
-  // One spelling for each of the four classes of compression level.
-  for (const std::string_view zlib_header : {"\x78\x01", "\x78\x5E", "\x78\x9C", "\x78\xDA"}) {
-    if (start_of_file.starts_with(zlib_header)) {
-      throw place.error("the file is compressed with zlib", "Decompress it with 'pigz -dzc'.");
-    }
-  }
+bool is_sound_header(std::string_view bytes) {
+  return bytes.size() == kHeaderBytes && ends_with_own_checksum(bytes);
+}
+
+void append_with_checksum(std::string_view bytes, std::string& record) {
+  const uint32_t checksum = masked_crc32c(bytes);
+  record.append(bytes).append(reinterpret_cast<const char*>(&checksum), kChecksumBytes);
 }
 
 }  // namespace
-
-RunError RecordPlace::error(std::string_view cause, std::string_view remedy) const {
-  return RunError{formatted("'{}', record {} at byte {}: {}. {}", file, number, offset, cause, remedy)};
-}
 
 uint32_t masked_crc32c(std::string_view bytes) {
   return std::rotr(crc32c::Crc32c(bytes.data(), bytes.size()), 15) + 0xA282EAD8;
 }
 
-TfRecordReader::TfRecordReader(const std::filesystem::path& path)
-    : file_(path), place_{.file = path.string()} {}
-
-std::optional<Record> TfRecordReader::next() {
-  if (place_.offset == file_.size()) {
-    return std::nullopt;
-  }
-  const int64_t length = read_length();
-  Record record{.bytes = std::string(length + kChecksumBytes, '\0'), .place = place_};
-  file_.read(place_.offset + kHeaderBytes, std::as_writable_bytes(std::span(record.bytes)));
-  if (!ends_with_own_checksum(record.bytes)) {
-    throw place_.error(formatted("its {} bytes of data do not match their checksum", length), kCopyAgain);
-  }
-  record.bytes.resize(length);
-  ++place_.number;
-  place_.offset += kHeaderBytes + length + kChecksumBytes;
+std::string frame_record(std::string_view data) {
+  const uint64_t length = data.size();
+  std::string record;
+  record.reserve(kHeaderBytes + data.size() + kChecksumBytes);
+  append_with_checksum({reinterpret_cast<const char*>(&length), kLengthBytes}, record);
+  append_with_checksum(data, record);
   return record;
 }
 
-int64_t TfRecordReader::read_length() const {
-  const int64_t left = file_.size() - place_.offset;
-  std::string header(std::min(left, kHeaderBytes), '\0');
-  file_.read(place_.offset, std::as_writable_bytes(std::span(header)));
-  if (left < kHeaderBytes || !ends_with_own_checksum(header)) {
-    if (place_.offset == 0) {
-      refuse_if_compressed(header, place_);
-    }
+TfRecordReader::TfRecordReader(const std::filesystem::path& path)
+    : file_(path), place_{.file = path.string(), .number = 1, .offset = 0} {
+  // A sound record's length may start with the same bytes as a compressed file.
+  const std::string start = file_.read_string(0, std::min(file_.size(), kHeaderBytes));
+  if (!is_sound_header(start) && looks_compressed(start)) {
+    inflater_.emplace(file_);
+  }
+}
+
+std::optional<Record> TfRecordReader::next() {
+  const std::optional<int64_t> length = read_length();
+  if (!length) {
+    return std::nullopt;
+  }
+  Record record{.bytes = take(*length + kChecksumBytes), .place = place_};
+  if (std::ssize(record.bytes) < *length + kChecksumBytes) {
+    throw place_.error(formatted("it declares {} bytes of data, but the file ends {} bytes after its start",
+                                 *length, position_ - *place_.offset),
+                       kCopyAgain);
+  }
+  if (!ends_with_own_checksum(record.bytes)) {
+    throw place_.error(formatted("its {} bytes of data do not match their checksum", *length), kCopyAgain);
+  }
+  record.bytes.resize(*length);
+  ++place_.number;
+  place_.offset = position_;
+  return record;
+}
+
+std::optional<int64_t> TfRecordReader::read_length() {
+  const std::string header = take(kHeaderBytes);
+  if (header.empty()) {
+    return std::nullopt;
+  }
+  if (!is_sound_header(header)) {
     throw place_.error(
-        left < kHeaderBytes
+        header.size() < kHeaderBytes
             ? "the file ends inside the record's header"
             : "its length does not match its checksum, so the file is damaged or is no TFRecord",
         kCopyAgain);
   }
   const auto length = load_little_endian<uint64_t>(header);
-  if (std::cmp_greater(length, left - kHeaderBytes - kChecksumBytes)) {
-    throw place_.error(
-        formatted("it declares {} bytes of data, but the file ends {} bytes after its start", length, left),
-        kCopyAgain);
-  }
   if (length > kMaxRecordBytes) {
-    throw place_.error(
-        formatted("its {} bytes are over the limit of {}", length, format_bytes(kMaxRecordBytes)),
-        "Store a smaller image.");
+    throw place_.error(formatted("it declares {} bytes of data, over the limit of {}", length,
+                                 format_bytes(kMaxRecordBytes)),
+                       "Write the shard again, with smaller images.");
   }
   return static_cast<int64_t>(length);
+}
+
+std::string TfRecordReader::take(int64_t count) {
+  std::string bytes;
+  if (inflater_) {
+    bytes.resize(count);
+    try {
+      bytes.resize(inflater_->read(bytes));
+    } catch (const FormatError& fault) {
+      throw place_.error(fault.what(), kCopyAgain);
+    }
+  } else {
+    bytes = file_.read_string(position_, std::min(count, file_.size() - position_));
+  }
+  position_ += std::ssize(bytes);
+  return bytes;
 }
 
 }  // namespace cnnbench

@@ -6,43 +6,34 @@
 #include <string>
 #include <string_view>
 
-#include "base/error.h"
+#include "formats/inflater.h"
 #include "formats/input_file.h"
+#include "formats/record.h"
 
 namespace cnnbench {
-
-inline constexpr int64_t kMaxRecordBytes = int64_t{64} << 20;
-
-struct RecordPlace {
-  std::string file;
-  int64_t number = 1;  // within the file, from 1
-  int64_t offset = 0;  // in bytes, of the record's length field
-
-  // For any fault of this record, in its framing or in its contents.
-  RunError error(std::string_view cause, std::string_view remedy) const;
-};
-
-struct Record {
-  std::string bytes;
-  RecordPlace place;
-};
 
 // CRC-32C, scrambled so that it still works on data that holds checksums itself.
 uint32_t masked_crc32c(std::string_view bytes);
 
-// Reads an uncompressed TFRecord file from start to end, verifying both checksums of every record.
-class TfRecordReader {
+// `data` with its length and checksums. A TFRecord file is any number of these in a row.
+std::string frame_record(std::string_view data);
+
+// Verifies both checksums of every record. The contents, not the name, tell whether the file is plain or is
+// compressed with gzip or zlib.
+class TfRecordReader : public RecordReader {
  public:
   explicit TfRecordReader(const std::filesystem::path& path);
 
-  // Nothing at the end of the file. Damage is a RunError.
-  std::optional<Record> next();
+  std::optional<Record> next() override;
 
  private:
-  int64_t read_length() const;
+  std::optional<int64_t> read_length();
+  std::string take(int64_t count);  // fewer at the end of the file
 
   InputFile file_;
-  RecordPlace place_;  // of the next record
+  std::optional<Inflater> inflater_;
+  RecordPlace place_;     // of the next record
+  int64_t position_ = 0;  // of the next byte to take
 };
 
 }  // namespace cnnbench

@@ -1,9 +1,12 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <memory>
 
 namespace cnnbench {
+
+inline constexpr int64_t kMaxImagePixels = 100'000'000;
 
 struct ImageSize {
   int64_t width = 0;
@@ -24,11 +27,17 @@ struct Region {
   bool operator==(const Region&) const = default;
 };
 
+// Tells a decoder which part of an image of this size to return. It must lie inside, and not be empty. The
+// decoder asks before it allocates, so throwing refuses a size.
+using ChooseRegion = std::function<Region(ImageSize)>;
+
+inline Region whole_image(ImageSize size) { return {.size = size}; }
+
 // 8-bit RGB pixels. The rows may have margins, because a decoder cannot start or stop at every column.
 struct Image {
   ImageSize size;
   int64_t row_bytes = 0;     // from one row to the next
-  int64_t margin_bytes = 0;  // before each row's first pixel
+  int64_t margin_bytes = 0;  // before the first pixel
   std::unique_ptr<uint8_t[]> storage;
 
   const uint8_t* row(int64_t y) const { return storage.get() + y * row_bytes + margin_bytes; }

@@ -5,7 +5,6 @@
 #include <csetjmp>
 #include <cstdio>
 #include <new>
-#include <utility>
 #include <vector>
 
 // jpeglib.h needs <cstdio> before it, and jerror.h needs jpeglib.h.
@@ -19,23 +18,11 @@
 namespace cnnbench {
 namespace {
 
-constexpr std::string_view kStartOfImage = "\xFF\xD8";
 constexpr std::string_view kEndOfImage = "\xFF\xD9";
 
 // libjpeg smooths chroma as if the decoded columns were the whole image, and not at all if they are very
 // few. This many more on each side keep both effects out of the region.
 constexpr int64_t kMarginPixels = 4;
-
-[[noreturn]] void refuse_other_format(std::string_view bytes) {
-  constexpr std::array<std::pair<std::string_view, std::string_view>, 3> kSignatures = {
-      {{"\x89PNG", "PNG"}, {"GIF8", "GIF"}, {"BM", "BMP"}}};
-  for (const auto& [signature, format] : kSignatures) {
-    if (bytes.starts_with(signature)) {
-      throw FormatError(formatted("the image is a {}, and only JPEG is read", format));
-    }
-  }
-  throw FormatError(formatted("the image's {} bytes are not a JPEG", bytes.size()));
-}
 
 // In place, from the left, so that the shorter pixels overwrite only what has been read. Adobe's programs
 // store the light that each ink lets through; others store the ink.
@@ -195,17 +182,9 @@ class Decoder {
 
 }  // namespace
 
-Image decode_jpeg(std::string_view bytes, const std::function<Region(ImageSize)>& choose_region) {
-  if (!bytes.starts_with(kStartOfImage)) {
-    refuse_other_format(bytes);
-  }
+Image decode_jpeg(std::string_view bytes, const ChooseRegion& choose_region) {
   Decoder decoder(bytes);
-  const ImageSize size = decoder.read_header();
-  if (size.area() > kMaxImagePixels) {
-    throw FormatError(formatted("the JPEG's {}x{} pixels are over the limit of {} million", size.width,
-                                size.height, kMaxImagePixels / 1'000'000));
-  }
-  return decoder.decode(choose_region(size));
+  return decoder.decode(choose_region(decoder.read_header()));
 }
 
 }  // namespace cnnbench

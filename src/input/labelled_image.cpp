@@ -2,10 +2,13 @@
 
 #include <algorithm>
 #include <cmath>
+#include <new>
 
 #include "base/format.h"
 #include "formats/bytes.h"
+#include "formats/cifar.h"
 #include "formats/example.h"
+#include "input/decode.h"
 
 namespace cnnbench {
 namespace {
@@ -52,16 +55,66 @@ std::vector<Box> parse_boxes(const Example& example) {
   return boxes;
 }
 
-}  // namespace
-
-LabelledImage parse_labelled_image(std::string_view record, int64_t classes) {
-  const Example example(record);
-  const std::string_view encoded = only_value(kImage, example.strings(kImage));
-  const int64_t label = only_value(kLabel, example.integers(kLabel));
+int32_t checked_label(int64_t label, int64_t classes) {
   if (label < 0 || label >= classes) {
     throw FormatError(formatted("its label is {}, but the classes are 0 to {}", label, classes - 1));
   }
-  return {.encoded = encoded, .label = static_cast<int32_t>(label), .boxes = parse_boxes(example)};
+  return static_cast<int32_t>(label);
+}
+
+Image interleave_planes(std::string_view planes) {
+  constexpr int64_t kPixels = kCifarSide * kCifarSide;
+  Image image{.size = {.width = kCifarSide, .height = kCifarSide},
+              .row_bytes = 3 * kCifarSide,
+              .storage = std::make_unique_for_overwrite<uint8_t[]>(kCifarImageBytes)};
+  uint8_t* next = image.storage.get();
+  for (int64_t pixel = 0; pixel < kPixels; ++pixel) {
+    for (int64_t channel = 0; channel < 3; ++channel) {
+      *next++ = planes[channel * kPixels + pixel];
+    }
+  }
+  return image;
+}
+
+std::string_view remedy_for(Layout layout) {
+  if (layout == Layout::kShards) {
+    // Its checksums were right, so the record was written this way, and another copy would not help.
+    return "Write the shard again with this example corrected, or move it out of the folder.";
+  }
+  return layout == Layout::kCifarBatches ? "Download or convert this file again."
+                                         : "Replace or convert the file, or move it out of the folder.";
+}
+
+}  // namespace
+
+Image LabelledImage::decode(const ChooseRegion& choose_region) const {
+  return cifar_planes ? interleave_planes(encoded) : decode_image(encoded, choose_region);
+}
+
+LabelledImage parse_labelled_image(std::string_view record, int64_t classes) {
+  const Example example(record);
+  return {.encoded = only_value(kImage, example.strings(kImage)),
+          .label = checked_label(only_value(kLabel, example.integers(kLabel)), classes),
+          .boxes = parse_boxes(example)};
+}
+
+bool has_class_label(std::string_view record) { return !Example(record).integers(kLabel).empty(); }
+
+void use_record(Record& record, Layout layout, int64_t classes,
+                const std::function<void(const LabelledImage&)>& use) {
+  try {
+    read_if_deferred(record);
+    use(layout == Layout::kShards ? parse_labelled_image(record.bytes, classes)
+                                  : LabelledImage{.encoded = record.bytes,
+                                                  .label = checked_label(record.label, classes),
+                                                  .cifar_planes = layout == Layout::kCifarBatches});
+  } catch (const FormatError& fault) {
+    throw record.place.error(fault.what(), remedy_for(layout));
+  } catch (const std::bad_alloc&) {
+    throw record.place.error(
+        "there is not enough memory to decode its image",
+        "Lower --datasets_num_private_threads or --batch_size, or store a smaller image.");
+  }
 }
 
 }  // namespace cnnbench

@@ -1,21 +1,37 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <string_view>
 #include <vector>
 
+#include "formats/record.h"
 #include "input/crop.h"
+#include "input/data_files.h"
+#include "input/image.h"
 
 namespace cnnbench {
 
 struct LabelledImage {
   std::string_view encoded;  // borrowed from the record
   int32_t label = 0;
-  std::vector<Box> boxes;  // clipped to the image
+  std::vector<Box> boxes;     // clipped to the image
+  bool cifar_planes = false;  // `encoded` holds CIFAR-10's bare pixels, not an image file
+
+  // Throws a FormatError. CIFAR-10's pixels always come whole.
+  Image decode(const ChooseRegion& choose_region = whole_image) const;
 };
 
 // From a tf.train.Example with ImageNet's features. Throws a FormatError unless it has one image and one
 // label in [0, classes).
 LabelledImage parse_labelled_image(std::string_view record, int64_t classes);
+
+// Whether a tf.train.Example has the feature of ImageNet's label. Throws a FormatError if it is malformed.
+bool has_class_label(std::string_view record);
+
+// Calls `use` with the contents of a record of any layout, reading a deferred one first. A FormatError, from
+// here or from `use`, becomes a RunError that names the record and the remedy.
+void use_record(Record& record, Layout layout, int64_t classes,
+                const std::function<void(const LabelledImage&)>& use);
 
 }  // namespace cnnbench

@@ -1,6 +1,6 @@
 #include "input/prefetch.h"
 
-#include <array>
+#include <algorithm>
 #include <condition_variable>
 #include <exception>
 #include <mutex>
@@ -19,12 +19,16 @@ namespace {
 
 class Prefetcher : public BatchSource {
  public:
-  Prefetcher(const BatchShape& shape, std::unique_ptr<RecordStream> records, PrepareExample prepare)
+  Prefetcher(const BatchShape& shape, std::unique_ptr<RecordStream> records, PrepareExample prepare,
+             const PrefetchOptions& options)
       : shape_(shape),
+        rows_(options.buffers * shape.examples),
+        pad_epochs_(options.pad_epochs),
         prepare_(std::move(prepare)),
-        images_(kPrefetchBuffers * shape.examples * shape.image_values() * int64_t{sizeof(float)}),
-        labels_(kPrefetchBuffers * shape.examples),
-        records_(std::move(records)) {}
+        images_(rows_ * shape.image_values() * int64_t{sizeof(float)}),
+        labels_(rows_),
+        records_(std::move(records)),
+        buffers_(options.buffers) {}
 
   ~Prefetcher() override {
     {
@@ -53,23 +57,38 @@ class Prefetcher : public BatchSource {
   Batch next() override {
     std::unique_lock lock(state_mutex_);
     const int64_t first = batches_delivered_ * shape_.examples;
-    claimable_ = first + kPrefetchBuffers * shape_.examples;  // the previous batch's buffer is back
+    claimable_ = first + rows_;  // the previous batch's buffer is back
     room_.notify_one();
 
-    int64_t& prepared = prepared_[batches_delivered_ % kPrefetchBuffers];
+    Buffer& buffer = buffer_of(first);
     // An example that is still in progress might fail too, and be the earlier one.
-    progress_.wait(lock, [&] { return prepared == shape_.examples || (failure_ && in_progress_ == 0); });
-    if (prepared < shape_.examples) {
+    progress_.wait(lock,
+                   [&] { return buffer.prepared == shape_.examples || (failure_ && in_progress_ == 0); });
+    if (buffer.prepared < shape_.examples) {
       std::rethrow_exception(failure_);
     }
-    prepared = 0;
+    const Buffer full = std::exchange(buffer, {});
     ++batches_delivered_;
     return {.images = images_from(first, shape_.examples),
-            .labels = std::span(labels_).subspan(row_of(first), shape_.examples)};
+            .labels = std::span(labels_).subspan(row_of(first), shape_.examples),
+            .ends_pass = full.ends_pass,
+            .padding = full.padding};
   }
 
  private:
-  int64_t row_of(int64_t index) const { return index % (kPrefetchBuffers * shape_.examples); }
+  struct Buffer {
+    int64_t prepared = 0;  // rows, with the padding
+    int64_t padding = 0;
+    bool ends_pass = false;
+  };
+
+  struct Row {
+    std::optional<Record> record;  // none for padding
+    bool ends_pass = false;
+  };
+
+  int64_t row_of(int64_t index) const { return index % rows_; }
+  Buffer& buffer_of(int64_t index) { return buffers_[row_of(index) / shape_.examples]; }
 
   std::span<float> images_from(int64_t index, int64_t count) const {
     return {reinterpret_cast<float*>(images_.data()) + row_of(index) * shape_.image_values(),
@@ -78,21 +97,29 @@ class Prefetcher : public BatchSource {
 
   void work() {
     while (true) {
-      // Claiming and reading under one lock is what pairs example i with record i.
+      // Claiming and reading under one lock is what keeps the records in order.
       std::unique_lock reading(records_mutex_);
       const std::optional<int64_t> index = claim();
       if (!index) {
         return;
       }
       try {
-        const Record record = read_record();
+        Row row = read_row(*index);
         reading.unlock();
-        labels_[row_of(*index)] = prepare_(record, *index, images_from(*index, 1));
-        finish(*index, nullptr);
+        fill(*index, row);
+        finish(*index, row);
       } catch (...) {
-        finish(*index, std::current_exception());
+        fail(*index, std::current_exception());
       }
     }
+  }
+
+  void fill(int64_t index, Row& row) {
+    const std::span<float> image = images_from(index, 1);
+    if (!row.record) {
+      std::ranges::fill(image, 0.0F);
+    }
+    labels_[row_of(index)] = row.record ? prepare_(*row.record, index, image) : 0;
   }
 
   // Waits for a free row. Nothing once there is no more to do.
@@ -106,30 +133,45 @@ class Prefetcher : public BatchSource {
     return claimed_++;
   }
 
-  Record read_record() {
-    while (true) {
-      if (std::optional<Record> record = records_->next()) {
-        return std::move(*record);
-      }
+  Row read_row(int64_t index) {
+    Row row{.record = std::exchange(read_ahead_, std::nullopt)};
+    while (!row.record && !epoch_ended_) {
+      row.record = records_->next();
+      epoch_ended_ = pad_epochs_ && !row.record;
     }
+    if (pad_epochs_ && (index + 1) % shape_.examples == 0) {
+      // Only the next record can tell whether a full batch is the last.
+      read_ahead_ = epoch_ended_ ? std::nullopt : records_->next();
+      row.ends_pass = !read_ahead_;
+      epoch_ended_ = false;
+    }
+    return row;
   }
 
-  void finish(int64_t index, const std::exception_ptr& failure) {
+  void finish(int64_t index, const Row& row) {
     const std::lock_guard lock(state_mutex_);
     --in_progress_;
-    int64_t& prepared = prepared_[row_of(index) / shape_.examples];
-    if (!failure) {
-      ++prepared;
-    } else if (!failure_ || index < failed_index_) {
-      failure_ = failure;
-      failed_index_ = index;
-    }
-    if (prepared == shape_.examples || failure_) {
+    Buffer& buffer = buffer_of(index);
+    buffer.padding += row.record ? 0 : 1;
+    buffer.ends_pass = buffer.ends_pass || row.ends_pass;
+    if (++buffer.prepared == shape_.examples || failure_) {
       progress_.notify_one();
     }
   }
 
+  void fail(int64_t index, const std::exception_ptr& failure) {
+    const std::lock_guard lock(state_mutex_);
+    --in_progress_;
+    if (!failure_ || index < failed_index_) {
+      failure_ = failure;
+      failed_index_ = index;
+    }
+    progress_.notify_one();
+  }
+
   BatchShape shape_;
+  int64_t rows_;  // of all buffers
+  bool pad_epochs_;
   PrepareExample prepare_;
   // A ring of rows, each written by the thread that has claimed it.
   Arena images_;
@@ -138,14 +180,16 @@ class Prefetcher : public BatchSource {
   // Held across reads from disk, so next() never takes it.
   std::mutex records_mutex_;
   std::unique_ptr<RecordStream> records_;
+  std::optional<Record> read_ahead_;
+  bool epoch_ended_ = false;  // and its last batch is being padded
 
   std::mutex state_mutex_;            // guards the rest, but for workers_
   std::condition_variable room_;      // the holder of records_mutex_ waits here
   std::condition_variable progress_;  // next() waits here
   int64_t claimed_ = 0;
-  int64_t claimable_ = kPrefetchBuffers * shape_.examples;
+  int64_t claimable_ = rows_;
   int64_t in_progress_ = 0;
-  std::array<int64_t, kPrefetchBuffers> prepared_{};  // examples in each buffer
+  std::vector<Buffer> buffers_;
   int64_t batches_delivered_ = 0;
   std::exception_ptr failure_;  // of the earliest example that failed
   int64_t failed_index_ = 0;
@@ -157,9 +201,9 @@ class Prefetcher : public BatchSource {
 }  // namespace
 
 std::unique_ptr<BatchSource> prefetch_batches(const BatchShape& shape, std::unique_ptr<RecordStream> records,
-                                              PrepareExample prepare, int threads) {
-  auto prefetcher = std::make_unique<Prefetcher>(shape, std::move(records), std::move(prepare));
-  prefetcher->start(threads);
+                                              PrepareExample prepare, const PrefetchOptions& options) {
+  auto prefetcher = std::make_unique<Prefetcher>(shape, std::move(records), std::move(prepare), options);
+  prefetcher->start(options.threads);
   return prefetcher;
 }
 

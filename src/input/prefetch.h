@@ -14,14 +14,22 @@ namespace cnnbench {
 // before are still being decoded.
 inline constexpr int64_t kPrefetchBuffers = 3;
 
-// Fills `image` from the record, and returns the label. `index` counts the examples since the start of the
-// run. Several threads call it at once.
-using PrepareExample = std::function<int32_t(const Record& record, int64_t index, std::span<float> image)>;
+// Fills `image` from the record, and returns the label. `index` counts the rows of all batches since the
+// start of the run. Several threads call it at once.
+using PrepareExample = std::function<int32_t(Record& record, int64_t index, std::span<float> image)>;
+
+struct PrefetchOptions {
+  int threads = 1;
+  int64_t buffers = kPrefetchBuffers;
+  // Whether each epoch is a pass (see Batch), whose last batch is filled up with zeros. Otherwise the next
+  // epoch fills it.
+  bool pad_epochs = false;
+};
 
 // Builds batches ahead of need, across the ends of epochs, on threads that sleep while all buffers are full.
-// Example i is always made from record i, whichever thread takes it. An exception from `records` or
+// The rows take the records in order, whichever threads make them. An exception from `records` or
 // `prepare` is thrown by the next() that would have returned that example, and by every later one.
 std::unique_ptr<BatchSource> prefetch_batches(const BatchShape& shape, std::unique_ptr<RecordStream> records,
-                                              PrepareExample prepare, int threads);
+                                              PrepareExample prepare, const PrefetchOptions& options);
 
 }  // namespace cnnbench

@@ -2,7 +2,7 @@
 
 #include <optional>
 
-#include "formats/tfrecord.h"
+#include "formats/record.h"
 
 namespace cnnbench {
 

@@ -1,77 +1,81 @@
 #include "input/resize.h"
 
 #include <algorithm>
-#include <cstring>
+#include <cmath>
 #include <vector>
+
+#include "input/simd/resample.h"
 
 namespace cnnbench {
 namespace {
 
-// Red, green, blue and a spare lane: the vector width that every CPU has.
-using Pixel = float __attribute__((vector_size(16)));
-
-// The two input rows, or columns, that one of the output blends.
-struct Blend {
-  int64_t first = 0;
-  int64_t second = 0;
-  float second_share = 0;
-};
-
-Blend blend_at(int64_t index, int64_t input_size, int64_t output_size) {
-  // In single precision, like TensorFlow's, so that the same pixels are chosen.
-  const float position = index * (static_cast<float>(input_size) / output_size);
-  const int64_t first = std::min(static_cast<int64_t>(position), input_size - 1);
-  return {.first = first, .second = std::min(first + 1, input_size - 1), .second_share = position - first};
+// Keys' kernel with a = -0.75, at a distance of 0 to 2.
+float cubic_weight(float x) {
+  constexpr float kA = -0.75F;
+  return x <= 1 ? ((kA + 2) * x - (kA + 3)) * x * x + 1 : ((kA * x - 5 * kA) * x + 8 * kA) * x - 4 * kA;
 }
 
-void blend_rows(const Image& image, const Blend& rows, const ResizeOptions& options,
-                float* __restrict blended) {
-  const uint8_t* first = image.row(rows.first);
-  const uint8_t* second = image.row(rows.second);
-  const float second_weight = options.scale * rows.second_share;
-  const float first_weight = options.scale - second_weight;
-  const float offset = options.offset;
-  const int64_t values = image.size.width * 3;
-  for (int64_t i = 0; i < values; ++i) {
-    blended[i] = first[i] * first_weight + second[i] * second_weight + offset;
+int64_t taps_per_pixel(ResizeMethod method, float step) {
+  switch (method) {
+    case ResizeMethod::kNearest:
+      return 1;
+    case ResizeMethod::kBicubic:
+      return 4;
+    case ResizeMethod::kArea:
+      return static_cast<int64_t>(std::ceil(step)) + 1;
+    default:
+      return 2;
   }
 }
 
-Pixel blend_columns(const float* row, const Blend& columns) {
-  Pixel first;
-  Pixel second;
-  std::memcpy(&first, row + columns.first * 3, sizeof(Pixel));
-  std::memcpy(&second, row + columns.second * 3, sizeof(Pixel));
-  return first + (second - first) * columns.second_share;
+// Tap `tap` of output pixel `index`; it may lie outside the input. Positions are in single precision, like
+// TensorFlow's, so that the same pixels are chosen.
+Tap tap_at(ResizeMethod method, float step, int64_t index, int32_t tap) {
+  const float position = index * step;
+  const auto whole = static_cast<int32_t>(position);
+  const float fraction = position - whole;
+  switch (method) {
+    case ResizeMethod::kNearest:
+      return {.source = whole, .weight = 1};
+    case ResizeMethod::kBicubic: {
+      constexpr float kTableSteps = 1024;  // TensorFlow looks its weights up
+      const float rounded = std::nearbyint(fraction * kTableSteps) / kTableSteps;
+      return {.source = whole + tap - 1, .weight = cubic_weight(std::abs(tap - 1 - rounded))};
+    }
+    case ResizeMethod::kArea: {
+      const float covered = std::min(fraction + step, tap + 1.0F) - std::max<float>(fraction, tap);
+      return {.source = whole + tap, .weight = std::max(covered, 0.0F) / step};
+    }
+    default:
+      return {.source = whole + tap, .weight = tap == 0 ? 1 - fraction : fraction};
+  }
+}
+
+// For the central `side` pixels of an axis that is resized from `input_size` to `output_size`.
+AxisTaps axis_taps(const ResizeOptions& options, int64_t input_size, int64_t output_size, bool mirror) {
+  const float step = static_cast<float>(input_size) / output_size;
+  const int64_t first = (output_size - options.side) / 2;
+  const auto last_source = static_cast<int32_t>(input_size - 1);
+  AxisTaps axis{.per_pixel = taps_per_pixel(options.method, step)};
+  axis.taps.reserve(options.side * axis.per_pixel);
+  for (int64_t index = first; index < first + options.side; ++index) {
+    for (int32_t i = 0; i < axis.per_pixel; ++i) {
+      const Tap tap = tap_at(options.method, step, index, i);
+      const int32_t source = std::clamp(tap.source, 0, last_source);
+      axis.taps.push_back({.source = mirror ? last_source - source : source, .weight = tap.weight});
+    }
+  }
+  return axis;
 }
 
 }  // namespace
 
-void resize_bilinear(const Image& image, const ResizeOptions& options, std::span<float> output) {
-  const int64_t side = options.side;
-  const int64_t width = image.size.width;
-  std::vector<Blend> columns(side);
-  for (int64_t x = 0; x < side; ++x) {
-    columns[x] = blend_at(x, width, side);
-    if (options.mirror) {
-      columns[x].first = width - 1 - columns[x].first;
-      columns[x].second = width - 1 - columns[x].second;
-    }
-  }
-
-  std::vector<float> blended(width * 3 + 1);  // one more for the last pixel's spare lane
-  float* next = output.data();
-  for (int64_t y = 0; y < side; ++y) {
-    blend_rows(image, blend_at(y, image.size.height, side), options, blended.data());
-    // Each spare lane is overwritten by the next pixel. The last one would land in another thread's image.
-    for (int64_t x = 0; x < side - 1; ++x, next += 3) {
-      const Pixel pixel = blend_columns(blended.data(), columns[x]);
-      std::memcpy(next, &pixel, sizeof(Pixel));
-    }
-    const Pixel last = blend_columns(blended.data(), columns.back());
-    std::memcpy(next, &last, 3 * sizeof(float));
-    next += 3;
-  }
+void resize(const Image& image, const ResizeOptions& options, std::span<float> output) {
+  const ImageSize size =
+      options.before_cut.value_or(ImageSize{.width = options.side, .height = options.side});
+  simd::resample(image, axis_taps(options, image.size.height, size.height, /*mirror=*/false),
+                 axis_taps(options, image.size.width, size.width, options.mirror), options.normalization,
+                 output);
 }
 
 }  // namespace cnnbench

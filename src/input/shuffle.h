@@ -2,11 +2,21 @@
 
 #include <cstdint>
 #include <memory>
+#include <utility>
+#include <vector>
 
 #include "base/random.h"
 #include "input/record_stream.h"
 
 namespace cnnbench {
+
+// Not std::shuffle, whose order differs between standard libraries.
+template <typename Item>
+void shuffle(std::vector<Item>& items, Random& random) {
+  for (int64_t count = std::ssize(items); count > 1; --count) {
+    std::swap(items[count - 1], items[random.below(count)]);
+  }
+}
 
 // A buffer is full when it reaches either figure, so one record may take it past `bytes`.
 struct BufferSize {

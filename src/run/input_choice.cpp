@@ -1,20 +1,17 @@
 #include "run/input_choice.h"
 
-#include "input/imagenet.h"
+#include "input/file_input.h"
 #include "input/replay.h"
 #include "input/synthetic.h"
 
 namespace cnnbench {
 
-InputChoice choose_input(const InputConfig& config, uint64_t seed) {
+InputChoice choose_input(const InputConfig& config, uint64_t seed, Split split) {
   switch (config.kind) {
     case InputKind::kFiles: {
-      const ImageNetConfig imagenet{.folder = config.path,
-                                    .seed = seed,
-                                    .threads = config.threads,
-                                    .cycle_length = config.cycle_length};
-      return {.bytes_needed = [=](const BatchShape& shape) { return imagenet_source_bytes(shape, imagenet); },
-              .open = [=](const BatchShape& shape) { return make_imagenet_source(shape, imagenet); }};
+      const FileInput files(config.path, split, config, seed);
+      return {.bytes_needed = [=](const BatchShape& shape) { return files.bytes_needed(shape); },
+              .open = [=](const BatchShape& shape) { return files.open(shape); }};
     }
     case InputKind::kReplayed:
       return {.bytes_needed = replay_source_bytes,

@@ -6,15 +6,15 @@
 #include <memory>
 
 #include "input/batch.h"
+#include "input/pipeline_options.h"
 #include "measure/run_setup.h"
 
 namespace cnnbench {
 
-struct InputConfig {
+// The options of the pipeline matter only for kFiles.
+struct InputConfig : PipelineOptions {
   InputKind kind = InputKind::kSynthetic;
   std::filesystem::path path;  // the folder of kFiles, or the batch file of kReplayed
-  int threads = 0;             // 0: the source chooses, here and below
-  int cycle_length = 0;
 };
 
 // A source that has yet to be opened, so that its cost can be asked for any batch size first.
@@ -23,6 +23,8 @@ struct InputChoice {
   std::function<std::unique_ptr<BatchSource>(const BatchShape&)> open;
 };
 
-InputChoice choose_input(const InputConfig& config, uint64_t seed);
+// Lists the files, if there are to be any, and throws a RunError if the split has none. Synthetic and
+// replayed input is the same for both splits, and never ends a pass.
+InputChoice choose_input(const InputConfig& config, uint64_t seed, Split split = Split::kTraining);
 
 }  // namespace cnnbench

@@ -1,5 +1,6 @@
 #include <gmock/gmock.h>
 #include <sys/stat.h>
+#include <zlib.h>
 
 #include <filesystem>
 #include <string>
@@ -19,6 +20,22 @@ using namespace std::string_literals;
 using testing::ElementsAre;
 using testing::ElementsAreArray;
 using testing::IsEmpty;
+
+constexpr int kZlib = MAX_WBITS;
+constexpr int kGzip = MAX_WBITS + 16;
+
+std::string compressed(std::string plain, int window_bits) {
+  std::string packed(plain.size() * 2 + 100, '\0');
+  z_stream stream{.next_in = reinterpret_cast<Bytef*>(plain.data()),
+                  .avail_in = static_cast<uInt>(plain.size()),
+                  .next_out = reinterpret_cast<Bytef*>(packed.data()),
+                  .avail_out = static_cast<uInt>(packed.size())};
+  deflateInit2(&stream, Z_BEST_SPEED, Z_DEFLATED, window_bits, MAX_MEM_LEVEL, Z_DEFAULT_STRATEGY);
+  EXPECT_EQ(deflate(&stream, Z_FINISH), Z_STREAM_END);
+  packed.resize(stream.total_out);
+  deflateEnd(&stream);
+  return packed;
+}
 
 class TfRecord : public testing::Test {
  protected:
@@ -42,6 +59,7 @@ class TfRecord : public testing::Test {
 TEST_F(TfRecord, ReadsWhatTensorFlowWrote) {
   read("\x03\x00\x00\x00\x00\x00\x00\x00\xB0\x99\x49\x0E\x61\x62\x63\x6E\x57\xF1\x21"s);
   EXPECT_THAT(records_, ElementsAre("abc"));
+  EXPECT_EQ(frame_record("abc"), tfrecord("abc"));
 }
 
 TEST_F(TfRecord, AnEmptyFileHasNoRecords) {
@@ -68,9 +86,28 @@ TEST_F(TfRecord, RefusesAbsurdLengthsBeforeAllocating) {
   EXPECT_THAT([&] { read_path(path); }, fails_saying("over the limit of 64.00 MiB"));
 }
 
-TEST_F(TfRecord, SaysThatAFileIsCompressed) {
-  EXPECT_THAT(reading("\x1F\x8B\x08" + std::string(20, '\0')), fails_saying("gzip"));
-  EXPECT_THAT(reading("\x78\x9C\x03\0\0\0\0\x01"s), fails_saying("zlib"));
+TEST_F(TfRecord, ReadsGzipAndZlibAlsoWhenConcatenated) {
+  Random random(4);
+  const std::string large = random_bytes(random, 300'000);
+  for (const int window_bits : {kGzip, kZlib, 9}) {
+    read(compressed(tfrecord("a") + tfrecord(large), window_bits) + compressed(tfrecord("b"), window_bits));
+    EXPECT_THAT(records_, ElementsAre("a", large, "b"));
+    read(compressed("", window_bits));
+    EXPECT_THAT(records_, IsEmpty());
+  }
+}
+
+TEST_F(TfRecord, DamageToACompressedFileNeverPasses) {
+  const std::string contents = compressed(tfrecord("first") + tfrecord("second"), kGzip);
+  for (size_t length = 2; length < contents.size(); ++length) {
+    ASSERT_THAT(reading(contents.substr(0, length)), fails_saying("shard', record", "ends early"));
+  }
+  Random random(5);
+  for (int trial = 0; trial < 200; ++trial) {
+    if (!is_refused(reading(mutate(contents, random)))) {
+      ASSERT_THAT(records_, ElementsAre("first", "second"));
+    }
+  }
 }
 
 TEST_F(TfRecord, ALengthMayLookLikeACompressionHeader) {

@@ -1,1 +1,1 @@
-cnnbench_test(input USES cnnbench_input JPEG::JPEG)
+cnnbench_test(input USES cnnbench_input JPEG::JPEG PNG::PNG)

@@ -7,10 +7,11 @@
 
 #include "formats/damage.h"
 #include "input/crop.h"
+#include "input/decode.h"
 #include "input/jpeg.h"
 #include "input/labelled_image.h"
-#include "input/resize.h"
 #include "input/sample_data.h"
+#include "input/sample_png.h"
 
 namespace cnnbench {
 namespace {
@@ -19,12 +20,8 @@ using testing::ElementsAre;
 using testing::FloatNear;
 using testing::Pointwise;
 
-Image decode_whole(std::string_view jpeg) {
-  return decode_jpeg(jpeg, [](ImageSize size) { return Region{.size = size}; });
-}
-
 Image decode_corner(std::string_view jpeg) {
-  return decode_jpeg(jpeg, [](ImageSize) { return Region{.size = {1, 1}}; });
+  return decode_image(jpeg, [](ImageSize) { return Region{.size = {1, 1}}; });
 }
 
 std::vector<float> values_in(const Image& image, const Region& region) {
@@ -75,7 +72,7 @@ TEST(Jpeg, EveryColourSpaceBecomesRgb) {
       {{.colour = {5, 105, 205, 51}, .adobe_marker = false}, {200, 120, 40}},
   };
   for (const auto& [options, rgb] : cases) {
-    EXPECT_THAT(values_in(decode_whole(make_jpeg(options)), {30, 20, {1, 1}}), Pointwise(FloatNear(2), rgb));
+    EXPECT_THAT(values_in(decode_image(make_jpeg(options)), {30, 20, {1, 1}}), Pointwise(FloatNear(2), rgb));
   }
 }
 
@@ -83,11 +80,11 @@ TEST(Jpeg, ARegionHasExactlyThePixelsOfTheWholeImage) {
   Random random(1);
   for (const ImageSize size : {ImageSize{67, 53}, {64, 64}, {1, 1}, {3, 70}, {70, 2}}) {
     for (const std::string& jpeg : noisy_jpegs_of_every_kind(size)) {
-      const Image whole = decode_whole(jpeg);
+      const Image whole = decode_image(jpeg);
       ASSERT_EQ(whole.size, size);
       for (int trial = 0; trial < 60; ++trial) {
         const Region region = random_region(size, random);
-        ASSERT_EQ(values_in(decode_jpeg(jpeg, [&](ImageSize) { return region; })), values_in(whole, region));
+        ASSERT_EQ(values_in(decode_image(jpeg, [&](ImageSize) { return region; })), values_in(whole, region));
       }
     }
   }
@@ -108,7 +105,7 @@ TEST(Jpeg, IsSoundIfAllItsPixelsAreThere) {
   for (const std::string& jpeg : noisy_jpegs_of_every_kind({20, 40})) {
     const std::string unended = jpeg.substr(0, jpeg.size() - 2);
     for (const std::string& odd : {unended, jpeg + "trailer", unended + "padding padding\xFF\xD9"}) {
-      EXPECT_EQ(values_in(decode_whole(odd)), values_in(decode_whole(jpeg)));
+      EXPECT_EQ(values_in(decode_image(odd)), values_in(decode_image(jpeg)));
       EXPECT_EQ(values_in(decode_corner(odd)), values_in(decode_corner(jpeg)));
     }
   }
@@ -116,13 +113,13 @@ TEST(Jpeg, IsSoundIfAllItsPixelsAreThere) {
 
 TEST(Jpeg, MissingPixelsAreDamageDespiteAnEndMarker) {
   const std::string jpeg = make_jpeg({.noise = 256});
-  EXPECT_THAT([&] { decode_whole(jpeg.substr(0, jpeg.size() - 200) + "\xFF\xD9"); },
+  EXPECT_THAT([&] { decode_image(jpeg.substr(0, jpeg.size() - 200) + "\xFF\xD9"); },
               fails_saying("premature end"));
 }
 
-TEST(Jpeg, NamesOtherFormats) {
-  EXPECT_THAT([] { decode_whole("\x89PNG\r\n"); }, fails_saying("is a PNG"));
-  EXPECT_THAT([] { decode_whole(""); }, fails_saying("0 bytes are not a JPEG"));
+TEST(Decode, NamesOtherFormats) {
+  EXPECT_THAT([] { decode_image("RIFF....WEBP"); }, fails_saying("is a WebP"));
+  EXPECT_THAT([] { decode_image(""); }, fails_saying("0 bytes are neither a JPEG"));
 }
 
 TEST(Jpeg, RefusesTooManyPixels) {
@@ -149,14 +146,55 @@ TEST(Jpeg, RandomDamageIsRefusedOrDecodedAndPrintsNothing) {
     for (int trial = 0; trial < 300; ++trial) {
       Region region;
       refusals += static_cast<int>(is_refused([&] {
-        const Image image = decode_jpeg(mutate(jpeg, random),
-                                        [&](ImageSize size) { return region = random_region(size, random); });
+        const Image image = decode_image(
+            mutate(jpeg, random), [&](ImageSize size) { return region = random_region(size, random); });
         EXPECT_EQ(image.size, region.size);
       }));
     }
   }
   EXPECT_EQ(testing::internal::GetCapturedStderr(), "");
   EXPECT_GT(refusals, 300);
+}
+
+TEST(Png, EveryKindBecomesRgbAsStored) {
+  const std::vector<std::pair<PngOptions, std::vector<float>>> cases = {
+      {{.pixel = {1, 2, 3}}, {1, 2, 3}},
+      {{.pixel = {1, 2, 3}, .interlaced = true}, {1, 2, 3}},
+      {{.pixel = {1, 2, 3, 0}, .colour_type = PNG_COLOR_TYPE_RGBA}, {1, 2, 3}},
+      {{.pixel = {1, 255, 2, 255, 3, 255}, .bits = 16}, {1, 2, 3}},
+      {{.pixel = {77}, .colour_type = PNG_COLOR_TYPE_GRAY}, {77, 77, 77}},
+      {{.pixel = {0xFF}, .colour_type = PNG_COLOR_TYPE_GRAY, .bits = 1}, {255, 255, 255}},
+      {{.pixel = {77, 9}, .colour_type = PNG_COLOR_TYPE_GRAY_ALPHA}, {77, 77, 77}},
+      {{.pixel = {0}, .colour_type = PNG_COLOR_TYPE_PALETTE}, {10, 20, 30}},
+  };
+  for (const auto& [options, rgb] : cases) {
+    EXPECT_EQ(values_in(decode_image(make_png(options)), {8, 5, {1, 1}}), rgb);
+  }
+}
+
+TEST(Png, ARegionHasThePixelsOfTheWholeImage) {
+  const std::string png = make_png({.pixel = {0, 30, 60, 90, 120, 150, 180}, .interlaced = true});
+  const Region region = {3, 2, {4, 3}};
+  EXPECT_EQ(values_in(decode_image(png, [&](ImageSize) { return region; })),
+            values_in(decode_image(png), region));
+}
+
+TEST(Png, EveryCutBeforeItsEndChunkIsDamage) {
+  constexpr size_t kEndChunkBytes = 12;
+  const std::string png = make_png({});
+  for (size_t length = 0; length <= png.size(); ++length) {
+    ASSERT_EQ(is_refused([&] { decode_corner(png.substr(0, length)); }),
+              length < png.size() - kEndChunkBytes);
+  }
+}
+
+TEST(Png, RandomDamageIsRefusedOrHarmless) {
+  const std::string png = make_png({.pixel = {0, 30, 60, 90, 120, 150, 180}});
+  const std::vector<float> pixels = values_in(decode_image(png));
+  Random random(6);
+  for (int trial = 0; trial < 500; ++trial) {
+    is_refused([&] { EXPECT_EQ(values_in(decode_image(mutate(png, random))), pixels); });
+  }
 }
 
 TEST(Crop, AlwaysLiesInsideTheImage) {
@@ -195,45 +233,6 @@ TEST(Crop, IsTheWholeImageWhenNoAttemptSucceeds) {
   const std::vector<Box> inverted = {{0.8F, 0.8F, 0.2F, 0.2F}};
   EXPECT_EQ(sample_crop({50, 40}, inverted, random), (Region{.size = {50, 40}}));
   EXPECT_EQ(sample_crop({4000, 3}, {}, random), (Region{.size = {4000, 3}}));
-}
-
-// Each pixel's green is its red plus 1, and its blue plus 2.
-Image image_of_reds(ImageSize size, const std::vector<uint8_t>& reds) {
-  Image image{
-      .size = size, .row_bytes = size.width * 3, .storage = std::make_unique<uint8_t[]>(size.area() * 3)};
-  for (int64_t i = 0; i < size.area() * 3; ++i) {
-    image.storage[i] = reds[i / 3] + i % 3;
-  }
-  return image;
-}
-
-std::vector<float> resized_reds(const Image& image, const ResizeOptions& options) {
-  std::vector<float> values(options.side * options.side * 3 + 1, -99);
-  resize_bilinear(image, options, std::span(values).first(values.size() - 1));
-  EXPECT_EQ(values.back(), -99) << "written past the end";
-  std::vector<float> reds;
-  for (size_t i = 0; i + 1 < values.size(); i += 3) {
-    EXPECT_NEAR(values[i + 1], values[i] + options.scale, 1e-4);
-    EXPECT_NEAR(values[i + 2], values[i] + 2 * options.scale, 1e-4);
-    reds.push_back(values[i]);
-  }
-  return reds;
-}
-
-TEST(Resize, EnlargesFromTheTopLeftCornerAndClampsAtTheEdges) {
-  EXPECT_THAT(resized_reds(image_of_reds({2, 2}, {0, 20, 100, 120}), {.side = 4}),
-              ElementsAre(0, 10, 20, 20, 50, 60, 70, 70, 100, 110, 120, 120, 100, 110, 120, 120));
-}
-
-TEST(Resize, ShrinksWithoutAntialiasingAfterMirroring) {
-  const Image image = image_of_reds({5, 1}, {0, 10, 40, 90, 160});
-  EXPECT_THAT(resized_reds(image, {.side = 2}), ElementsAre(0, 65, 0, 65));
-  EXPECT_THAT(resized_reds(image, {.side = 2, .mirror = true}), ElementsAre(160, 25, 160, 25));
-}
-
-TEST(Resize, ScalesThenOffsets) {
-  EXPECT_THAT(resized_reds(image_of_reds({1, 1}, {100}), {.side = 1, .scale = 0.5F, .offset = -1}),
-              ElementsAre(49));
 }
 
 std::string box_features(const std::vector<float>& lefts) {

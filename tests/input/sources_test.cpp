@@ -1,5 +1,4 @@
 #include <gmock/gmock.h>
-#include <sys/stat.h>
 
 #include <algorithm>
 #include <atomic>
@@ -12,12 +11,12 @@
 #include "base/format.h"
 #include "formats/damage.h"
 #include "formats/safetensors.h"
+#include "input/cache.h"
 #include "input/dataset.h"
-#include "input/imagenet.h"
+#include "input/draining.h"
+#include "input/file_input.h"
 #include "input/prefetch.h"
 #include "input/replay.h"
-#include "input/sample_data.h"
-#include "input/shards.h"
 #include "input/shuffle.h"
 #include "input/synthetic.h"
 #include "support/temporary_folder.h"
@@ -27,25 +26,8 @@ namespace {
 
 using testing::Each;
 using testing::ElementsAre;
-using testing::UnorderedElementsAre;
 
 constexpr BatchShape kShape = {.examples = 4, .side = 8, .classes = 1001};
-
-template <typename Value>
-std::vector<Value> copy_of(std::span<const Value> values) {
-  return {values.begin(), values.end()};
-}
-
-// The images and labels of the next batches, in one list.
-std::vector<float> take(BatchSource& source, int batches) {
-  std::vector<float> values;
-  for (int i = 0; i < batches; ++i) {
-    const Batch batch = source.next();
-    values.insert(values.end(), batch.images.begin(), batch.images.end());
-    values.insert(values.end(), batch.labels.begin(), batch.labels.end());
-  }
-  return values;
-}
 
 TEST(Dataset, IsFoundByNameOrInAPath) {
   EXPECT_EQ(find_dataset("imagenet")->classes, 1001);
@@ -91,24 +73,10 @@ class Files : public testing::Test {
     return folder_.path() / "batch";
   }
 
-  std::vector<std::string> shard_names() const {
-    std::vector<std::string> names;
-    for (const auto& file : find_shards(folder_.path(), "train").files) {
-      names.push_back(file.filename());
-    }
-    return names;
-  }
-
-  std::unique_ptr<BatchSource> imagenet(int threads = 2, uint64_t seed = 1) const {
-    return make_imagenet_source(kShape, {.folder = folder_.path(), .seed = seed, .threads = threads});
-  }
-
   TemporaryFolder folder_;
 };
 
 using Replay = Files;
-using ShardFiles = Files;
-using ImageNet = Files;
 
 TEST_F(Replay, RepeatsTheFile) {
   const auto source = make_replay_source({.examples = 2, .side = 1, .classes = 11}, write_batch(10));
@@ -124,60 +92,6 @@ TEST_F(Replay, NamesTheTensorThatDoesNotFit) {
     EXPECT_THAT([&] { make_replay_source({.examples = 2, .side = 1, .classes = 11}, write_batch(label)); },
                 fails_saying("batch'", "'labels'", formatted("{} at index 1", label)));
   }
-}
-
-std::vector<std::string> take_epoch(RecordStream& stream) {
-  std::vector<std::string> records;
-  while (auto record = stream.next()) {
-    records.push_back(record->bytes);
-  }
-  return records;
-}
-
-TEST_F(ShardFiles, AreFoundAmongStrayFiles) {
-  for (const char* name : {"train-1-of-2.tfrecord", "train-0-of-2", "train-0-of-2.idx", "train-list",
-                           "validation-0-of-1", ".train-0-of-2.crc", "old/train-0-of-1"}) {
-    folder_.write(name, "abc");
-  }
-  EXPECT_THAT(shard_names(), ElementsAre("train-0-of-2", "train-1-of-2.tfrecord"));
-  EXPECT_EQ(find_shards(folder_.path(), "train").bytes, 6);
-}
-
-TEST_F(ShardFiles, MayHaveAnySuffixAndAreEachReadOnce) {
-  for (const char* name : {"train-0-of-3", "train-0-of-3.gz", "train-1-of-3.bak", "train-1-of-3.tfrecords",
-                           "train-1-of-3.tfrecords.idx", "train-2-of-3.rec"}) {
-    folder_.write(name, "");
-  }
-  EXPECT_THAT(shard_names(), ElementsAre("train-0-of-3", "train-1-of-3.tfrecords", "train-2-of-3.rec"));
-}
-
-TEST_F(ShardFiles, MustExistAndBeFiles) {
-  const auto listing = [&] { shard_names(); };
-  EXPECT_THAT([&] { find_shards(folder_.path() / "absent", "train"); }, fails_saying("absent", "--data_dir"));
-  EXPECT_THAT(listing, fails_saying(folder_.path().string(), "train-*-of-*"));
-  ASSERT_EQ(mkfifo((folder_.path() / "train-2-of-3").c_str(), 0600), 0);
-  EXPECT_THAT(listing, fails_saying("train-2-of-3", "a pipe"));
-  std::filesystem::create_directory(folder_.path() / "train-1-of-3");
-  EXPECT_THAT(listing, fails_saying("train-1-of-3", "a folder"));
-  std::filesystem::create_symlink("nowhere", folder_.path() / "train-0-of-3");
-  EXPECT_THAT(listing, fails_saying("train-0-of-3", "No such file"));
-}
-
-TEST_F(ShardFiles, AreReadInRotationInANewOrderEachEpoch) {
-  for (const std::string name : {"a", "b", "c", "d"}) {
-    folder_.write("train-" + name + "-of-5", tfrecord(name + "1") + tfrecord(name + "2"));
-  }
-  folder_.write("train-empty-of-5", "");
-  const auto stream = interleave_shards(find_shards(folder_.path(), "train"), 2, Random(1));
-  std::set<std::vector<std::string>> orders;
-  for (int epoch = 0; epoch < 10; ++epoch) {
-    const std::vector<std::string> records = take_epoch(*stream);
-    ASSERT_THAT(records, UnorderedElementsAre("a1", "a2", "b1", "b2", "c1", "c2", "d1", "d2"));
-    EXPECT_EQ(records[1][1], '1');
-    EXPECT_EQ(records[2], records[0].substr(0, 1) + "2");
-    orders.insert(records);
-  }
-  EXPECT_GT(orders.size(), 4);
 }
 
 // Epochs of the numbers below `size`, as eight digits each.
@@ -222,6 +136,7 @@ class Stages : public testing::Test {
 };
 
 using Shuffle = Stages;
+using Cache = Stages;
 using Prefetch = Stages;
 
 TEST_F(Shuffle, OffersEachRecordOnceAnEpoch) {
@@ -248,13 +163,32 @@ TEST_F(Shuffle, StartsBeforeItIsFull) {
   EXPECT_EQ(reads_, ShuffleOptions().start.records);
 }
 
+TEST_F(Cache, ReadsEachRecordOnceAndReshufflesOnlyIfAsked) {
+  const std::vector<std::string> in_order = take_epoch(*numbers(30));
+  for (const std::optional<Random>& shuffling : {std::optional<Random>(), std::optional(Random(1))}) {
+    const auto stream = cache_records(numbers(30), shuffling);
+    EXPECT_EQ(take_epoch(*stream), in_order);
+    const std::vector<std::string> second = take_epoch(*stream);
+    EXPECT_THAT(second, testing::UnorderedElementsAreArray(in_order));
+    EXPECT_EQ(second != in_order, shuffling.has_value());
+    EXPECT_EQ(reads_, 30);
+  }
+}
+
+TEST_F(Cache, RepeatsTheFirstRecordInEpochs) {
+  const auto stream = repeat_first_record(numbers(30), 2);
+  EXPECT_THAT(take_epoch(*stream), ElementsAre("00000000", "00000000"));
+  EXPECT_THAT(take_epoch(*stream), ElementsAre("00000000", "00000000"));
+  EXPECT_EQ(reads_, 1);
+}
+
 int32_t prepare_number(const Record& record, int64_t index, std::span<float> image) {
   std::ranges::fill(image, index);
   return std::stoi(record.bytes);
 }
 
 TEST_F(Prefetch, KeepsTheOrderAcrossEpochsAndStaysWithinItsBuffers) {
-  const auto source = prefetch_batches(kShape, numbers(7), prepare_number, 5);
+  const auto source = prefetch_batches(kShape, numbers(7), prepare_number, {.threads = 5});
   for (int64_t first = 0; first < 400; first += kShape.examples) {
     const Batch batch = source->next();
     EXPECT_LE(reads_, first + kPrefetchBuffers * kShape.examples);
@@ -262,6 +196,25 @@ TEST_F(Prefetch, KeepsTheOrderAcrossEpochsAndStaysWithinItsBuffers) {
       ASSERT_EQ(batch.labels[row], (first + row) % 7);
       ASSERT_THAT(copy_of(batch.images.subspan(row * kShape.image_values(), kShape.image_values())),
                   Each(first + row));
+    }
+  }
+}
+
+TEST_F(Prefetch, PassesOfferEachRecordOnceAndArePaddedWithZeros) {
+  for (const int64_t size : {1, 3, 4, 5, 8, 11}) {
+    const auto source = prefetch_batches(kShape, numbers(size), prepare_number,
+                                         {.threads = 3, .buffers = 4, .pad_epochs = true});
+    for (int pass = 0; pass < 5; ++pass) {
+      for (int64_t first = 0; first < size; first += kShape.examples) {
+        const Batch batch = source->next();
+        const int64_t examples = std::min(size - first, kShape.examples);
+        ASSERT_EQ(batch.ends_pass, first + examples == size);
+        ASSERT_EQ(batch.padding, kShape.examples - examples);
+        for (int64_t row = 0; row < kShape.examples; ++row) {
+          ASSERT_EQ(batch.labels[row], row < examples ? first + row : 0);
+        }
+        ASSERT_THAT(copy_of(batch.images.last(batch.padding * kShape.image_values())), Each(0));
+      }
     }
   }
 }
@@ -279,7 +232,7 @@ TEST_F(Prefetch, ThrowsTheEarliestFailureWhenItsBatchIsDue) {
     }
     return prepare_number(record, index, image);
   };
-  const auto source = prefetch_batches(kShape, numbers(100), prepare, 2);
+  const auto source = prefetch_batches(kShape, numbers(100), prepare, {.threads = 2});
   EXPECT_THAT(copy_of(source->next().labels), ElementsAre(0, 1, 2, 3));
   EXPECT_THAT([&] { source->next(); }, fails_saying("earlier"));
   EXPECT_THAT([&] { source->next(); }, fails_saying("earlier"));
@@ -287,61 +240,9 @@ TEST_F(Prefetch, ThrowsTheEarliestFailureWhenItsBatchIsDue) {
 
 TEST_F(Prefetch, StopsWithoutBeingUsed) {
   for (int trial = 0; trial < 20; ++trial) {
-    prefetch_batches(kShape, numbers(100), prepare_number, 4).reset();
+    prefetch_batches(kShape, numbers(100), prepare_number, {.threads = 4}).reset();
     EXPECT_LE(reads_, kPrefetchBuffers * kShape.examples);
   }
-}
-
-TEST_F(ImageNet, DependsOnTheSeedButNotOnTheThreads) {
-  folder_.write("train-0-of-2", imagenet_shard(9));
-  folder_.write("train-1-of-2", imagenet_shard(6, 10));
-  const std::vector<float> values = take(*imagenet(1), 12);
-  for (const int threads : {0, 3, 1000}) {
-    EXPECT_EQ(take(*imagenet(threads), 12), values);
-  }
-  EXPECT_NE(take(*imagenet(1, /*seed=*/2), 12), values);
-}
-
-TEST_F(ImageNet, FillsABatchFromFewerExamplesScaledToPlusAndMinusOne) {
-  folder_.write("train-0-of-1", tfrecord(imagenet_example(make_jpeg({.colour = {0}}), 0)) +
-                                    tfrecord(imagenet_example(make_jpeg({.colour = {255}}), 2)));
-  const auto source = imagenet();
-  const Batch batch = source->next();
-  ASSERT_THAT(copy_of(batch.labels), UnorderedElementsAre(0, 0, 2, 2));
-  for (size_t i = 0; i < batch.images.size(); ++i) {
-    ASSERT_NEAR(batch.images[i], batch.labels[i / kShape.image_values()] - 1, 1e-6);
-  }
-}
-
-TEST_F(ImageNet, DamageNamesItsRecord) {
-  const std::string sound = imagenet_shard(2);
-  const std::string place = formatted("train-0-of-1', record 3 at byte {}", sound.size());
-  const std::vector<std::pair<std::string, std::string>> cases = {
-      {"cut", "the file ends inside"},
-      {tfrecord("\xFF"), "not a valid protocol buffer"},
-      {tfrecord(imagenet_example(make_jpeg(), 1001)), "label is 1001"},
-      {tfrecord(imagenet_example(make_jpeg().substr(0, 300), 1)), "ends early"},
-  };
-  for (const auto& [damaged, cause] : cases) {
-    folder_.write("train-0-of-1", sound + damaged);
-    EXPECT_THAT([&] { imagenet()->next(); }, fails_saying(place, cause));
-  }
-}
-
-TEST_F(ImageNet, NamesAFolderWithoutRecords) {
-  folder_.write("train-0-of-1", "");
-  EXPECT_THAT([&] { imagenet()->next(); }, fails_saying(folder_.path().string(), "no records"));
-}
-
-TEST_F(ImageNet, CountsItsShuffleBufferUpToTheLimit) {
-  const auto shard = folder_.write("train-0-of-1", "");
-  const auto bytes_with_shard_of = [&](int64_t size) {
-    std::filesystem::resize_file(shard, size);
-    return imagenet_source_bytes(kShape, {.folder = folder_.path(), .threads = 1});
-  };
-  const int64_t without_data = bytes_with_shard_of(0);
-  EXPECT_EQ(bytes_with_shard_of(1000), without_data + 1000);
-  EXPECT_EQ(bytes_with_shard_of(int64_t{3} << 30), without_data + ShuffleOptions().full.bytes);
 }
 
 TEST_F(Files, SizesOfTheLargestBatchDoNotOverflow) {
@@ -350,7 +251,8 @@ TEST_F(Files, SizesOfTheLargestBatchDoNotOverflow) {
   const int64_t one_batch = (int64_t{1} << 31) * (331 * 331 * 12 + 4);
   EXPECT_EQ(synthetic_source_bytes(huge), one_batch);
   EXPECT_EQ(replay_source_bytes(huge), one_batch);
-  EXPECT_GT(imagenet_source_bytes(huge, {.folder = folder_.path()}), kPrefetchBuffers * one_batch);
+  EXPECT_GT(FileInput(folder_.path(), Split::kTraining, {}, 1).bytes_needed(huge),
+            kPrefetchBuffers * one_batch);
 }
 
 }  // namespace

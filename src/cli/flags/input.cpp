@@ -1,22 +1,43 @@
 #include "cli/conditions.h"
 #include "cli/flags/groups.h"
+#include "cli/input_flags.h"
 
 namespace cnnbench {
 namespace {
 
 using enum FlagType;
 
+bool reads_imagenet(const FlagValues& flags) {
+  return kWithData.holds(flags) && chosen_dataset(flags).name == "imagenet";
+}
+
+bool has_default_recipe(const FlagValues& flags) {
+  return reads_imagenet(flags) && flags.is("input_preprocessor", "default");
+}
+
+bool can_distort(const FlagValues& flags) {
+  return kWithData.holds(flags) && !flags.boolean("eval") &&
+         (!reads_imagenet(flags) || has_default_recipe(flags));
+}
+
+constexpr Condition kWithImageNet{"on ImageNet images from --data_dir", reads_imagenet};
+constexpr Condition kWithDefaultRecipe{"on ImageNet images from --data_dir, with the default preprocessor",
+                                       has_default_recipe};
+constexpr Condition kWithTrainingImages{"on training images from --data_dir, with the default preprocessor",
+                                        can_distort};
+
 constexpr Flag kInput[] = {
     {.name = "data_dir",
      .type = kText,
      .acts = &kUnlessReplaying,
-     .help = "The folder with the data set; for ImageNet, TFRecord shards named train-*-of-*. Unset: "
-             "synthetic images."},
+     .help = "The folder with the data set: TFRecord shards named train-*-of-*, CIFAR-10's batch files, or a "
+             "folder of images for each class. Unset: synthetic images."},
     {.name = "data_name",
      .type = kChoice,
      .choices = "imagenet,cifar10,coco,librispeech",
-     .help = "The data set, which decides the classes, the length of an epoch and the models. Unset: the "
-             "first of these names found in the text of --data_dir, else imagenet."},
+     .help = "The data set, which decides the classes, the length of an epoch and the models. Unset: "
+             "recognised from the files, else the first of these names in the text of --data_dir, else "
+             "imagenet."},
     {.name = "load_batch",
      .type = kText,
      .help = "Feed the images and labels of this safetensors file at every step."},
@@ -34,12 +55,12 @@ constexpr Flag kInput[] = {
      .type = kChoice,
      .default_text = "bilinear",
      .choices = "nearest,bilinear,bicubic,area,round_robin",
-     .acts = &kWithData,
+     .acts = &kWithDefaultRecipe,
      .help = "How ImageNet crops are scaled. With round_robin, the images of a batch take the other four in "
              "turn."},
     {.name = "distortions",
      .type = kBoolean,
-     .acts = &kWithData,
+     .acts = &kWithTrainingImages,
      .help = "Augment training images further: colours for ImageNet, shifts and mirroring for CIFAR-10."},
     {.name = "distort_color_in_yiq",
      .type = kBoolean,
@@ -50,11 +71,11 @@ constexpr Flag kInput[] = {
      .type = kChoice,
      .default_text = "default",
      .choices = "default,official_models_imagenet",
-     .acts = &kWithData,
-     .help = "Which recipe prepares ImageNet images."},
+     .acts = &kWithImageNet,
+     .help = "Which recipe prepares ImageNet images. The second is that of the ResNet in tensorflow/models."},
     {.name = "ml_perf",
      .type = kBoolean,
-     .acts = &kWithData,
+     .acts = &kWithDefaultRecipe,
      .help = "Prepare ImageNet images as MLPerf does: crops ignore the boxes, and pixels lose their "
              "channel's mean."},
     {.name = "datasets_use_caching",
@@ -69,7 +90,9 @@ constexpr Flag kInput[] = {
      .type = kInteger,
      .default_text = "1",
      .minimum = 1,
-     .help = "Batches that are prepared together."},
+     .maximum = 65536,
+     .help = "Batches that are prepared together: the input threads run this many, and one more, ahead of "
+             "the step."},
 };
 
 }  // namespace

@@ -1,0 +1,138 @@
+#include "formats/cifar.h"
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "base/format.h"
+#include "base/shape.h"
+#include "base/text.h"
+#include "formats/bytes.h"
+#include "formats/input_file.h"
+#include "formats/pickled_array.h"
+
+namespace cnnbench {
+namespace {
+
+constexpr std::string_view kCopyAgain = "Download or convert this file again.";
+
+// Each record is a byte for the label, then the pixels.
+class BinaryBatch : public RecordReader {
+ public:
+  explicit BinaryBatch(const std::filesystem::path& path) : file_(path) {
+    if (const int64_t rest = file_.size() % kRecordBytes; rest != 0) {
+      throw place_of(file_.size() / kRecordBytes)
+          .error(formatted("the file ends after {} of the record's {} bytes", rest, kRecordBytes),
+                 kCopyAgain);
+    }
+  }
+
+  std::optional<Record> next() override {
+    if (index_ * kRecordBytes == file_.size()) {
+      return std::nullopt;
+    }
+    const std::string bytes = file_.read_string(index_ * kRecordBytes, kRecordBytes);
+    return Record{
+        .bytes = bytes.substr(1), .place = place_of(index_++), .label = static_cast<uint8_t>(bytes.front())};
+  }
+
+ private:
+  static constexpr int64_t kRecordBytes = 1 + kCifarImageBytes;
+
+  RecordPlace place_of(int64_t index) const {
+    return {.file = file_.path().string(), .number = index + 1, .offset = index * kRecordBytes};
+  }
+
+  InputFile file_;
+  int64_t index_ = 0;
+};
+
+std::string read_pickle_file(const std::filesystem::path& path) {
+  const InputFile file(path);
+  if (file.size() > kMaxPickleBytes) {
+    throw RecordPlace{.file = path.string()}.error(
+        formatted("its {} bytes are over the limit of {} for a pickle", file.size(),
+                  format_bytes(kMaxPickleBytes)),
+        "Spread the images over more batch files, or use the .bin format.");
+  }
+  return file.read_string(0, file.size());
+}
+
+// Calls read(value of the key), and adds the key to its faults.
+template <typename Read>
+auto read_entry(const Pickle& pickle, std::string_view key, const Read& read) {
+  const PickledObject* value = pickle.root().find(key);
+  if (value == nullptr) {
+    throw FormatError(formatted("the pickle has no key '{}'", key));
+  }
+  try {
+    return read(*value);
+  } catch (const FormatError& fault) {
+    throw FormatError(formatted("its '{}' are unusable: {}", key, fault.what()));
+  }
+}
+
+PickledArray as_pixels(const PickledObject& data) {
+  PickledArray array = as_array(data);
+  const int64_t images = array.shape.empty() ? 0 : array.shape.front();
+  const Shape shape(array.shape);
+  const bool planar = shape == Shape{images, 3, kCifarSide, kCifarSide} && !array.column_major;
+  if (array.element_bytes != 1 || array.is_signed || (shape != Shape{images, kCifarImageBytes} && !planar)) {
+    throw FormatError(formatted("they are {}int{}{} instead of uint8[N, {}]", array.is_signed ? "" : "u",
+                                8 * array.element_bytes, shape.to_string(), kCifarImageBytes));
+  }
+  return array;
+}
+
+class PickledBatch : public RecordReader {
+ public:
+  explicit PickledBatch(const std::filesystem::path& path)
+      : file_(path.string()),
+        pickle_(read_pickle_file(path)),
+        pixels_(read_entry(pickle_, "data", as_pixels)),
+        labels_(read_entry(pickle_, "labels", [&](const PickledObject& labels) {
+          return as_integers(labels, pixels_.shape.front());
+        })) {}
+
+  std::optional<Record> next() override {
+    if (index_ == std::ssize(labels_)) {
+      return std::nullopt;
+    }
+    const int64_t index = index_++;
+    return Record{
+        .bytes = image(index), .place = {.file = file_, .number = index + 1}, .label = labels_[index]};
+  }
+
+ private:
+  std::string image(int64_t index) const {
+    if (!pixels_.column_major) {
+      return std::string(pixels_.bytes.substr(index * kCifarImageBytes, kCifarImageBytes));
+    }
+    std::string bytes(kCifarImageBytes, '\0');
+    for (int64_t i = 0; i < kCifarImageBytes; ++i) {
+      bytes[i] = pixels_.bytes[i * std::ssize(labels_) + index];
+    }
+    return bytes;
+  }
+
+  std::string file_;
+  Pickle pickle_;
+  PickledArray pixels_;
+  std::vector<int64_t> labels_;
+  int64_t index_ = 0;
+};
+
+}  // namespace
+
+std::unique_ptr<RecordReader> open_cifar_batch(const std::filesystem::path& path) {
+  if (path.extension() == ".bin") {
+    return std::make_unique<BinaryBatch>(path);
+  }
+  try {
+    return std::make_unique<PickledBatch>(path);
+  } catch (const FormatError& fault) {
+    throw RecordPlace{.file = path.string()}.error(fault.what(), kCopyAgain);
+  }
+}
+
+}  // namespace cnnbench

@@ -1,0 +1,123 @@
+#include "input/file_input.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "base/format.h"
+#include "base/resources.h"
+#include "base/text.h"
+#include "formats/cifar.h"
+#include "input/cache.h"
+#include "input/interleave.h"
+#include "input/prefetch.h"
+#include "input/preprocess.h"
+#include "input/shuffle.h"
+
+namespace cnnbench {
+namespace {
+
+constexpr int kDefaultCycleLength = 10;
+// Enough to decode an image of two megapixels, ten times ImageNet's average. Larger ones take more, briefly.
+constexpr int64_t kBytesPerThread = int64_t{8} << 20;
+
+ShuffleOptions shuffle_options(Layout layout) {
+  // Holds all of CIFAR-10, or of a set like it, which takes no time to read.
+  constexpr BufferSize kCifar = {.records = 65'536, .bytes = 65'536 * kCifarImageBytes};
+  return layout == Layout::kCifarBatches ? ShuffleOptions{.full = kCifar, .start = kCifar} : ShuffleOptions{};
+}
+
+void require_fit(const DataFiles& data, const Dataset& dataset) {
+  if (data.layout == Layout::kCifarBatches && dataset.name != "cifar10") {
+    throw RunError(formatted("'{}' holds {}, not {}. Give --data_name=cifar10, or leave that flag out.",
+                             data.folder.string(), name_of(data.layout), dataset.name));
+  }
+  if (std::ssize(data.classes) >= dataset.classes) {
+    throw RunError(formatted("'{}' has {} classes, but the networks for {} tell only {} apart. Remove some.",
+                             data.folder.string(), data.classes.size(), dataset.name, dataset.classes - 1));
+  }
+}
+
+}  // namespace
+
+FileInput::FileInput(const std::filesystem::path& data_dir, Split split, const PipelineOptions& options,
+                     uint64_t seed)
+    : data_(std::make_shared<const DataFiles>(find_data_files(data_dir, split))),
+      split_(split),
+      options_(options),
+      random_(Random(seed).fork("file input")) {
+  require_fit(*data_, *options.dataset);
+  if (data_->layout != Layout::kClassFolders || options.caching == Caching::kAllRecords) {
+    disk_bytes_ = data_->bytes();
+  }
+  // Here the batch size cannot be the cause, and the remedy is another.
+  if (const MemoryBudget budget = available_memory();
+      options.caching == Caching::kAllRecords && disk_bytes_ > budget.bytes) {
+    throw RunError(formatted(
+        "--datasets_use_caching needs {} for '{}', but memory is limited to {} by {}. Leave the flag out.",
+        format_bytes(disk_bytes_), data_->folder.string(), format_bytes(budget.bytes), budget.limited_by));
+  }
+}
+
+std::unique_ptr<BatchSource> FileInput::open(const BatchShape& shape) const {
+  const auto prepare = [shape, layout = data_->layout, examples = random_.fork("examples"),
+                        stages = Preprocessing(*options_.dataset, options_.recipe, split_, shape.side)](
+                           Record& record, int64_t index, std::span<float> image) {
+    Random random = examples.fork(index);
+    const int64_t position = index % shape.examples;
+    int32_t label = 0;
+    use_record(record, layout, shape.classes, [&](const LabelledImage& example) {
+      stages.resize(stages.decode(example, random), position, random, image);
+      stages.distort(position, random, image);
+      label = example.label;
+    });
+    return label;
+  };
+  return prefetch_batches(shape, ordered_records(), prepare,
+                          {.threads = threads(shape),
+                           .buffers = buffers(),
+                           .pad_epochs = split_ == Split::kValidation && options_.pad_passes});
+}
+
+int64_t FileInput::bytes_needed(const BatchShape& shape) const {
+  int64_t bytes = buffers() * shape.bytes() + threads(shape) * kBytesPerThread;
+  if (split_ == Split::kTraining && options_.caching != Caching::kFirstRecord) {
+    bytes += std::min(disk_bytes_, shuffle_options(data_->layout).full.bytes);
+  }
+  if (data_->layout == Layout::kCifarBatches) {  // the open pickle
+    bytes += std::min(disk_bytes_ / std::ssize(data_->files), kMaxPickleBytes);
+  }
+  return bytes + (options_.caching == Caching::kAllRecords ? disk_bytes_ : 0);
+}
+
+std::unique_ptr<RecordStream> FileInput::read_records() const {
+  const int for_shards = options_.cycle_length > 0 ? options_.cycle_length : kDefaultCycleLength;
+  return interleave_files(data_, data_->layout == Layout::kShards ? for_shards : 1, shuffling("files"));
+}
+
+int FileInput::threads(const BatchShape& shape) const {
+  const int wanted = options_.threads > 0 ? options_.threads : usable_cpus();
+  return static_cast<int>(std::min<int64_t>(wanted, buffers() * shape.examples));
+}
+
+std::unique_ptr<RecordStream> FileInput::ordered_records() const {
+  std::unique_ptr<RecordStream> records = read_records();
+  if (options_.caching == Caching::kFirstRecord) {
+    return repeat_first_record(std::move(records), options_.dataset->validation_examples);
+  }
+  if (options_.caching == Caching::kAllRecords) {
+    records = cache_records(std::move(records), shuffling("cache"));
+  }
+  // With one image in each file, shuffling the files has done it all.
+  if (split_ == Split::kTraining && data_->layout != Layout::kClassFolders) {
+    records = shuffle_records(std::move(records), shuffle_options(data_->layout), random_.fork("records"));
+  }
+  return records;
+}
+
+std::optional<Random> FileInput::shuffling(std::string_view purpose) const {
+  return split_ == Split::kTraining ? std::optional(random_.fork(purpose)) : std::nullopt;
+}
+
+int64_t FileInput::buffers() const { return kPrefetchBuffers + options_.batches_per_group - 1; }
+
+}  // namespace cnnbench

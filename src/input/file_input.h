@@ -1,0 +1,48 @@
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <memory>
+#include <optional>
+#include <string_view>
+
+#include "base/random.h"
+#include "input/batch.h"
+#include "input/data_files.h"
+#include "input/pipeline_options.h"
+#include "input/record_stream.h"
+
+namespace cnnbench {
+
+// The pipeline from one split's files to batches. Training examples are shuffled and augmented; validation
+// examples come in a fixed order.
+class FileInput {
+ public:
+  // Lists the files, but opens none. Throws a RunError if there are none, or they do not suit the data set.
+  FileInput(const std::filesystem::path& data_dir, Split split, const PipelineOptions& options,
+            uint64_t seed);
+
+  // The source's own threads start at once, so making it early hides the wait for the first batch. The
+  // examples and their order do not depend on the threads. Damage inside a file is a RunError from next().
+  std::unique_ptr<BatchSource> open(const BatchShape& shape) const;
+  // The memory that such a source takes once its buffers are full.
+  int64_t bytes_needed(const BatchShape& shape) const;
+
+  // The first stage alone: the records as they come from the disk.
+  std::unique_ptr<RecordStream> read_records() const;
+  const DataFiles& data() const { return *data_; }
+  int threads(const BatchShape& shape) const;
+
+ private:
+  std::unique_ptr<RecordStream> ordered_records() const;
+  std::optional<Random> shuffling(std::string_view purpose) const;
+  int64_t buffers() const;
+
+  std::shared_ptr<const DataFiles> data_;
+  Split split_;
+  PipelineOptions options_;
+  Random random_;
+  int64_t disk_bytes_ = 0;  // not counted for class folders, unless they are cached
+};
+
+}  // namespace cnnbench

@@ -1,0 +1,37 @@
+#pragma once
+
+#include <cstdint>
+
+#include "input/dataset.h"
+
+namespace cnnbench {
+
+enum class Split : uint8_t { kTraining, kValidation };
+
+// kRoundRobin gives the images of a batch the other four in turn.
+enum class ResizeMethod : uint8_t { kNearest, kBilinear, kBicubic, kArea, kRoundRobin };
+enum class ColourSpace : uint8_t { kYiq, kHsv };
+enum class Preprocessor : uint8_t { kDefault, kMlPerf, kOfficialModels };
+
+// How images become a network's input. CIFAR-10 heeds only `distortions`.
+struct Recipe {
+  Preprocessor preprocessor = Preprocessor::kDefault;
+  ResizeMethod resize = ResizeMethod::kBilinear;
+  bool distortions = false;
+  ColourSpace colour_space = ColourSpace::kYiq;  // of the distortions
+};
+
+enum class Caching : uint8_t { kNone, kAllRecords, kFirstRecord };
+
+struct PipelineOptions {
+  const Dataset* dataset = &datasets().front();
+  Recipe recipe;
+  Caching caching = Caching::kNone;
+  int threads = 0;       // 0: one for each usable CPU
+  int cycle_length = 0;  // shards read in rotation; 0: ten
+  int64_t batches_per_group = 1;
+  // Whether the validation split comes in passes (see Batch). Otherwise it wraps around, as training does.
+  bool pad_passes = true;
+};
+
+}  // namespace cnnbench
