@@ -26,7 +26,8 @@ bool uses_winograd(const ConvGeometry& geometry, OwnConvolutions own) {
 }
 
 bool uses_pointwise(const ConvGeometry& geometry, OwnConvolutions own) {
-  return own.gemm && geometry.window.cells() == 1 &&
+  const bool even = geometry.in_channels % 2 == 0 && geometry.out_channels % 2 == 0;
+  return own.gemm && geometry.window.cells() == 1 && (even || !own.even_channels_only) &&
          std::min(geometry.in_channels, geometry.out_channels) >= kFewestChannels;
 }
 
@@ -48,7 +49,7 @@ Kernel make_kernel(const Conv& op, const Context& context) {
     return overwriting_addend(winograd_conv(op.geometry, context.pool), context.node);
   }
   if (uses_pointwise(op.geometry, context.own)) {
-    return overwriting_addend(pointwise_conv(op.geometry, context.pool), context.node);
+    return overwriting_addend(pointwise_conv(op.geometry, context), context.node);
   }
   return onednn_conv(op.geometry, context);
 }
@@ -58,7 +59,7 @@ Kernel make_kernel(const ConvInputGradient& op, const Context& context) {
     return overwriting_addend(winograd_conv_input_gradient(op.geometry, context.pool), context.node);
   }
   if (uses_pointwise(op.geometry, context.own)) {
-    return overwriting_addend(pointwise_conv_input_gradient(op.geometry, context.pool), context.node);
+    return overwriting_addend(pointwise_conv_input_gradient(op.geometry, context), context.node);
   }
   return onednn_conv_input_gradient(op.geometry, context);
 }
@@ -68,7 +69,7 @@ Kernel make_kernel(const ConvKernelGradient& op, const Context& context) {
     return winograd_conv_kernel_gradient(op.geometry, context.pool);
   }
   if (context.own.gemm && op.geometry.out_channels >= kFewestChannels) {
-    return gathered_conv_kernel_gradient(op.geometry, context.pool);
+    return gathered_conv_kernel_gradient(op.geometry, context);
   }
   return onednn_conv_kernel_gradient(op.geometry, context);
 }

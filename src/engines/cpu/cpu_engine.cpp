@@ -76,14 +76,16 @@ class CpuEngine final : public HostEngine {
       : HostEngine(pool, Reuse::kAfterLastRead),
         precision_(precision),
         disabled_(disabled),
-        own_{.winograd = runs(kWinograd), .gemm = runs(kGemm)},
+        own_{.winograd = runs(kWinograd),
+             .gemm = runs(kGemm),
+             .even_channels_only = precision == Precision::kBf16},
         onednn_(std::make_shared<OneDnn>(pool)) {}
 
   std::string description() const override {
     // Highway calls AVX-512 by a name of its own.
     const std::string instructions = simd::instruction_set();
-    return formatted("cpu (own kernels on {}, {})", instructions == "AVX3" ? "AVX-512" : instructions,
-                     OneDnn::description());
+    return formatted("cpu (own kernels on {}, {})",
+                     instructions.starts_with("AVX3") ? "AVX-512" : instructions, OneDnn::description());
   }
 
   std::vector<std::string> passes() const override {
@@ -94,7 +96,7 @@ class CpuEngine final : public HostEngine {
 
  private:
   bool runs(const std::string& pass) const {
-    const bool only_fp32 = pass == kWinograd || pass == kGemm;
+    const bool only_fp32 = pass == kWinograd || (pass == kGemm && !simd::multiplies_pairs());
     return !disabled_.contains(pass) && !(only_fp32 && precision_ != Precision::kFp32);
   }
 

@@ -13,6 +13,7 @@ class OneDnn;
 struct OwnConvolutions {
   bool winograd = true;
   bool gemm = true;
+  bool even_channels_only = false;  // for 1x1 windows: bf16 is multiplied in pairs
 };
 
 struct Context : Site {

@@ -11,14 +11,15 @@ Kernel onednn_conv(const ConvGeometry& geometry, const Context& context);
 Kernel onednn_conv_input_gradient(const ConvGeometry& geometry, const Context& context);
 Kernel onednn_conv_kernel_gradient(const ConvGeometry& geometry, const Context& context);
 
-// 1x1 windows of any stride, as matrix products. The input gradient's epilogue may have only an addend.
-Kernel pointwise_conv(const ConvGeometry& geometry, ThreadPool& pool);
-Kernel pointwise_conv_input_gradient(const ConvGeometry& geometry, ThreadPool& pool);
+// 1x1 windows of any stride, as matrix products. The input gradient's epilogue may have only an addend. In
+// bf16 these and the next need simd::multiplies_pairs(), and these even numbers of channels.
+Kernel pointwise_conv(const ConvGeometry& geometry, const Context& context);
+Kernel pointwise_conv_input_gradient(const ConvGeometry& geometry, const Context& context);
 
 // Any geometry, as a matrix product over gathered patches, without an epilogue.
-Kernel gathered_conv_kernel_gradient(const ConvGeometry& geometry, ThreadPool& pool);
+Kernel gathered_conv_kernel_gradient(const ConvGeometry& geometry, const Context& context);
 
-// 3x3 windows of stride 1. The kernel gradient takes no epilogue.
+// 3x3 windows of stride 1, in fp32. The kernel gradient takes no epilogue.
 Kernel winograd_conv(const ConvGeometry& geometry, ThreadPool& pool);
 Kernel winograd_conv_input_gradient(const ConvGeometry& geometry, ThreadPool& pool);
 Kernel winograd_conv_kernel_gradient(const ConvGeometry& geometry, ThreadPool& pool);

@@ -1,4 +1,6 @@
 #include <algorithm>
+#include <array>
+#include <cstring>
 
 #include "engines/cpu/conv/algorithms.h"
 #include "engines/cpu/conv/products.h"
@@ -9,15 +11,18 @@ namespace {
 
 // A task adds chunk after chunk of pixels into one block of the result. Smaller blocks would fit a nearer
 // cache, but copy each pixel more often, and measured slower.
-constexpr int64_t kChunkPixels = 256;
+constexpr int64_t kChunkDepth = 256;  // pixels, or pairs of them
 constexpr int64_t kBlockRows = 528;
 constexpr int64_t kBlockColumns = 512;
 
 // dkernel = transpose(patches) * dy, where a patch is all that lies under one window, in the kernel's order.
 class GatheredKernelGradient {
  public:
-  GatheredKernelGradient(const ConvGeometry& geometry, ThreadPool& pool)
+  GatheredKernelGradient(const ConvGeometry& geometry, Precision precision, ThreadPool& pool)
       : window_(geometry.window),
+        output_rows_(window_.rows.output()),
+        output_columns_(window_.columns.output()),
+        pairs_(precision == Precision::kBf16),
         pool_(pool),
         in_channels_(geometry.in_channels),
         pixels_(geometry.output_shape().rows()),
@@ -33,7 +38,7 @@ class GatheredKernelGradient {
     const auto occupies_threads = [&](int64_t tasks) {
       return tasks >= 2 * pool.threads() && tasks * 100 >= round_up(tasks, pool.threads()) * 93;
     };
-    while (!occupies_threads(blocks_ * splits_) && (splits_ + 1) * kChunkPixels <= pixels_) {
+    while (!occupies_threads(blocks_ * splits_) && (splits_ + 1) * kChunkDepth <= pixels_) {
       ++splits_;
     }
   }
@@ -65,47 +70,69 @@ class GatheredKernelGradient {
     return round_up(divide_up(total, divide_up(total, largest)), unit);
   }
 
-  int64_t buffer_floats() const { return kChunkPixels * (patch_step_ + width_); }
+  int64_t buffer_floats() const { return kChunkDepth * (patch_step_ + width_); }
 
-  // Copies the part `rows` of each pixel's patch. Within one row of the window, a patch is contiguous in x.
-  void gather(const float* x, Range pixels, Range rows, float* patches) const {
-    const int64_t line_floats = window_.columns.size * in_channels_;
-    const Range lines{rows.begin / line_floats, divide_up(rows.end, line_floats)};
-    const int64_t output_columns = window_.columns.output();
-    const int64_t output_rows = window_.rows.output();
-    int64_t column = pixels.begin % output_columns;
-    int64_t row = pixels.begin / output_columns % output_rows;
-    int64_t image = pixels.begin / output_columns / output_rows;
-    for (int64_t pixel = 0; pixel < pixels.size(); ++pixel) {
-      float* patch = patches + pixel * patch_step_;
-      const Range down = window_.rows.taps(row);
-      const Range across = window_.columns.taps(column);
-      if (down.size() * across.size() < window_.cells()) {
-        std::fill_n(patch, rows.size(), 0);
+  // An output pixel.
+  struct Position {
+    int64_t image;
+    int64_t row;
+    int64_t column;
+  };
+
+  // Copies the part `rows` of a pixel's patch, and moves on to the next pixel. Within one row of the window,
+  // a patch is contiguous in x.
+  void copy_patch(Rows x, Position& at, Range rows, Range lines, Rows patch) const {
+    const int64_t line_size = window_.columns.size * in_channels_;
+    const int64_t bytes = x.bf16 ? 2 : 4;
+    const Range down = window_.rows.taps(at.row);
+    const Range across = window_.columns.taps(at.column);
+    if (down.size() * across.size() < window_.cells()) {
+      std::memset(patch.data, 0, rows.size() * bytes);
+    }
+    for (int64_t i = std::max(lines.begin, down.begin); i < std::min(lines.end, down.end); ++i) {
+      const int64_t begin = std::max(rows.begin, i * line_size + across.begin * in_channels_);
+      const int64_t end = std::min(rows.end, i * line_size + across.end * in_channels_);
+      const int64_t corner =
+          (at.image * window_.rows.input + window_.rows.start(at.row) + i) * window_.columns.input +
+          window_.columns.start(at.column);
+      if (begin < end) {
+        std::memcpy(patch.data + (begin - rows.begin) * bytes, x.from(corner, begin - i * line_size).data,
+                    (end - begin) * bytes);
       }
-      for (int64_t i = std::max(lines.begin, down.begin); i < std::min(lines.end, down.end); ++i) {
-        const int64_t begin = std::max(rows.begin, i * line_floats + across.begin * in_channels_);
-        const int64_t end = std::min(rows.end, i * line_floats + across.end * in_channels_);
-        const int64_t corner =
-            (image * window_.rows.input + window_.rows.start(row) + i) * window_.columns.input +
-            window_.columns.start(column);
-        if (begin < end) {
-          std::copy_n(x + (corner * in_channels_ + begin - i * line_floats), end - begin,
-                      patch + (begin - rows.begin));
-        }
+    }
+    if (++at.column == output_columns_) {
+      at = at.row + 1 < output_rows_ ? Position{at.image, at.row + 1, 0} : Position{at.image + 1, 0, 0};
+    }
+  }
+
+  // A row for each pixel or, in bf16, for each pair of them.
+  void gather(Rows x, Range pixels, Range rows, Rows patches) const {
+    if (pairs_ && window_.cells() == 1 && window_.rows.stride == 1 && window_.columns.stride == 1) {
+      simd::pair_rows(x.from(pixels.begin, rows.begin), pixels.size(), rows.size(), patches);
+      return;
+    }
+    const int64_t line_size = window_.columns.size * in_channels_;
+    const Range lines{rows.begin / line_size, divide_up(rows.end, line_size)};
+    Position at{.image = pixels.begin / output_columns_ / output_rows_,
+                .row = pixels.begin / output_columns_ % output_rows_,
+                .column = pixels.begin % output_columns_};
+    // A few at a time, since a load has to wait if it straddles stores that are still on their way.
+    constexpr int64_t kUnpairedRows = 8;
+    alignas(64) std::array<std::byte, kUnpairedRows * kBlockRows * 2> buffer;
+    const Rows unpaired{.data = buffer.data(), .pitch = kBlockRows, .bf16 = true};
+    for (int64_t first = 0; first < pixels.size(); first += kUnpairedRows) {
+      const int64_t count = std::min(kUnpairedRows, pixels.size() - first);
+      for (int64_t i = 0; i < count; ++i) {
+        copy_patch(x, at, rows, lines, pairs_ ? unpaired.from(i) : patches.from(first + i));
       }
-      if (++column == output_columns) {
-        column = 0;
-        if (++row == output_rows) {
-          row = 0;
-          ++image;
-        }
+      if (pairs_) {
+        simd::pair_rows(unpaired, count, rows.size(), patches.from(first / 2));
       }
     }
   }
 
   // Roughly where gather() will read.
-  Upcoming source_of(const float* x, Range pixels, Range rows) const {
+  Upcoming source_of(Rows x, Range pixels, Range rows) const {
     const auto offset_of = [&](int64_t pixel, int64_t patch_element) {
       const int64_t line_floats = window_.columns.size * in_channels_;
       const int64_t corner = window_.corner(std::min(pixel, pixels_ - 1));
@@ -115,37 +142,39 @@ class GatheredKernelGradient {
     const int64_t first = offset_of(pixels.begin, rows.begin);
     const int64_t span = offset_of(pixels.end - 1, rows.end - 1) + 1 - first;
     if (span * 2 < pixels.size() * rows.size() * 3) {
-      return Upcoming::contiguous(x + first, span);
+      return Upcoming::contiguous(x.from(0, first).as<float>(), pairs_ ? span / 2 : span);
     }
-    return {.start = x + first,
-            .rows = pixels.size(),
-            .row_floats = rows.size(),
-            .row_step = window_.columns.stride * in_channels_};
+    x.pitch *= window_.columns.stride;
+    return Upcoming::of(x.from(0, first), pixels.size(), rows.size());
   }
 
   void sum_block(const Operands& operands, Range pixels, Range rows, Range columns, float* buffer,
                  float* result) const {
     float* patches = buffer;
-    float* packed = buffer + kChunkPixels * patch_step_;
+    float* packed = buffer + kChunkDepth * patch_step_;
     const int64_t panel_count = divide_up(columns.size(), width_);
-    const int64_t chunks = divide_up(pixels.size(), kChunkPixels);
+    const int64_t chunks = divide_up(pixels.size(), pairs_ ? 2 * kChunkDepth : kChunkDepth);
     for (int64_t index = 0; index < chunks; ++index) {
       const Range part = even_part(pixels.size(), chunks, index);
       const Range chunk{pixels.begin + part.begin, pixels.begin + part.end};
-      gather(operands.in(0), chunk, rows, patches);
-      const simd::Strided dy{.data = operands.in(1), .row_step = columns_};
-      const Upcoming next_x = source_of(operands.in(0), {chunk.end, chunk.end + chunk.size()}, rows);
-      const Upcoming next_dy{.start = dy.from(chunk.end, columns.begin).data,
-                             .rows = chunk.size(),
-                             .row_floats = columns.size(),
-                             .row_step = columns_};
+      gather(operands.inputs[0], chunk, rows, Rows::of(patches, patch_step_));
+      const Rows dy = operands.inputs[1];
+      const Upcoming next_x = source_of(operands.inputs[0], {chunk.end, chunk.end + chunk.size()}, rows);
+      const Upcoming next_dy = Upcoming::of(dy.from(chunk.end, columns.begin), chunk.size(), columns.size());
       for (int64_t panel = 0; panel < panel_count; ++panel) {
         const int64_t column = columns.begin + panel * width_;
         const int64_t panel_columns = std::min(width_, columns.end - column);
-        simd::pack_panel(dy.from(chunk.begin, column), chunk.size(), panel_columns, packed);
+        const Rows source = dy.from(chunk.begin, column);
+        if (pairs_) {
+          simd::pair_rows(source, chunk.size(), panel_columns, Rows::of(packed, width_));
+        } else {
+          simd::pack_panel({.data = source.as<float>(), .row_step = source.pitch}, chunk.size(),
+                           panel_columns, packed);
+        }
         multiply_panel({.rows = rows.size(),
-                        .depth = chunk.size(),
+                        .depth = pairs_ ? divide_up(chunk.size(), 2) : chunk.size(),
                         .columns = panel_columns,
+                        .pairs = pairs_,
                         .a = {.data = patches, .row_step = 1, .column_step = patch_step_},
                         .b = packed,
                         .b_step = width_,
@@ -158,6 +187,9 @@ class GatheredKernelGradient {
   }
 
   Window window_;
+  int64_t output_rows_;
+  int64_t output_columns_;
+  bool pairs_;
   ThreadPool& pool_;
   int64_t in_channels_;
   int64_t pixels_;
@@ -174,8 +206,8 @@ class GatheredKernelGradient {
 
 }  // namespace
 
-Kernel gathered_conv_kernel_gradient(const ConvGeometry& geometry, ThreadPool& pool) {
-  const GatheredKernelGradient gradient(geometry, pool);
+Kernel gathered_conv_kernel_gradient(const ConvGeometry& geometry, const Context& context) {
+  const GatheredKernelGradient gradient(geometry, context.precision, context.pool);
   return {.run = [gradient](const Operands& operands) { gradient.run(operands); },
           .scratch_bytes = gradient.scratch_bytes()};
 }

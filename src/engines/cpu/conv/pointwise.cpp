@@ -1,4 +1,6 @@
 #include <algorithm>
+#include <array>
+#include <cstring>
 
 #include "engines/cpu/conv/algorithms.h"
 #include "engines/cpu/simd/gemm.h"
@@ -17,20 +19,22 @@ class PointwiseProduct {
  public:
   enum class Direction : uint8_t { kForward, kBackward };
 
-  PointwiseProduct(const ConvGeometry& geometry, Direction direction, ThreadPool& pool)
+  PointwiseProduct(const ConvGeometry& geometry, Direction direction, const Context& context)
       : window_(geometry.window),
         forward_(direction == Direction::kForward),
-        pool_(pool),
+        pairs_(context.precision == Precision::kBf16),
+        pool_(context.pool),
         rows_(geometry.output_shape().rows()),
-        depth_(forward_ ? geometry.in_channels : geometry.out_channels),
+        channels_(forward_ ? geometry.in_channels : geometry.out_channels),
+        depth_(pairs_ ? channels_ / 2 : channels_),
         columns_(forward_ ? geometry.out_channels : geometry.in_channels),
         width_(simd::panel_width()),
         panels_(divide_up(columns_, width_)) {
     const int64_t tiles = divide_up(rows_, kTileRows);
     const int64_t fit_in_cache = divide_up(packed_bytes(), kGroupBytes);
-    const int64_t keep_threads_busy = divide_up(2 * pool.threads(), tiles);
+    const int64_t keep_threads_busy = divide_up(2 * pool_.threads(), tiles);
     groups_ = std::min(panels_, std::max(fit_in_cache, keep_threads_busy));
-    row_parts_ = std::min(tiles, divide_up(balanced_tasks(pool), groups_));
+    row_parts_ = std::min(tiles, divide_up(balanced_tasks(pool_), groups_));
   }
 
   int64_t packed_bytes() const { return float_bytes(panels_ * depth_ * width_); }
@@ -38,13 +42,19 @@ class PointwiseProduct {
   void pack(const Operands& operands) const {
     constexpr int64_t kRowsPerTask = 128;
     const simd::Strided weights{
-        .data = operands.in(1), .row_step = forward_ ? columns_ : 1, .column_step = forward_ ? 1 : depth_};
-    const int64_t slices = divide_up(depth_, kRowsPerTask);
+        .data = operands.in(1), .row_step = forward_ ? columns_ : 1, .column_step = forward_ ? 1 : channels_};
+    const int64_t slices = divide_up(channels_, kRowsPerTask);
     pool_.run(slices * panels_, [&](int64_t task, int /*thread*/) {
       const int64_t panel = task / slices;
       const int64_t row = task % slices * kRowsPerTask;
-      simd::pack_panel(weights.from(row, panel * width_), std::min(kRowsPerTask, depth_ - row),
-                       columns_in(panel), operands.packed_floats() + (panel * depth_ + row) * width_);
+      const int64_t rows = std::min(kRowsPerTask, channels_ - row);
+      float* packed = operands.packed_floats() + (panel * depth_ + (pairs_ ? row / 2 : row)) * width_;
+      alignas(64) std::array<float, kRowsPerTask * simd::kWidestPanel> unpaired;
+      simd::pack_panel(weights.from(row, panel * width_), rows, columns_in(panel),
+                       pairs_ ? unpaired.data() : packed);
+      if (pairs_) {
+        simd::pair_rows(Rows::of(unpaired.data(), width_), rows, width_, Rows::of(packed, width_));
+      }
     });
   }
 
@@ -67,7 +77,7 @@ class PointwiseProduct {
   }
 
   void multiply_rows(const Operands& operands, int64_t first_row, Range panels) const {
-    simd::Tile tile{.depth = depth_, .b_step = width_};
+    simd::Tile tile{.depth = depth_, .pairs = pairs_, .b_step = width_};
     for (int64_t row = 0; row < kTileRows; ++row) {
       const int64_t pixel = std::min(first_row + row, rows_ - 1);
       tile.a[row] = operands.in(0) + (forward_ ? input_pixel(pixel) : pixel) * depth_;
@@ -77,7 +87,7 @@ class PointwiseProduct {
       const int64_t column = panel * width_;
       tile.columns = columns_in(panel);
       tile.b = operands.packed_floats() + column * depth_;
-      tile.c = operands.out(0) + column;
+      tile.c = operands.outputs[0].from(0, column);
       tile.epilogue = operands.epilogue.from(0, column);
       tile.prefetch = simd::Prefetch::of_part(tile.a.back() + depth_, kTileRows * depth_,
                                               panel - panels.begin, panels.size(), depth_);
@@ -87,8 +97,10 @@ class PointwiseProduct {
 
   Window window_;
   bool forward_;
+  bool pairs_;
   ThreadPool& pool_;
   int64_t rows_;
+  int64_t channels_;  // of A
   int64_t depth_;
   int64_t columns_;
   int64_t width_;
@@ -106,21 +118,23 @@ Kernel kernel_of(const PointwiseProduct& product) {
 // The pixels that a strided window steps over have no gradient but the addend.
 void fill_skipped_pixels(const ConvGeometry& geometry, const Operands& operands, ThreadPool& pool) {
   const Window& window = geometry.window;
-  const float* addend = operands.epilogue.addend.as<float>();
-  if (addend == operands.out(0)) {
+  const Rows addend = operands.epilogue.addend;
+  const Rows dx = operands.outputs[0];
+  const int64_t pixel_bytes = dx.from(1).data - dx.data;
+  if (addend.data == dx.data) {
     return;
   }
   pool.run(geometry.batch * window.rows.input, [&](int64_t line, int /*thread*/) {
     const bool row_is_hit = line % window.rows.input % window.rows.stride == 0;
     for (int64_t column = 0; column < window.columns.input; ++column) {
-      const int64_t offset = (line * window.columns.input + column) * geometry.in_channels;
+      const int64_t pixel = line * window.columns.input + column;
       if (row_is_hit && column % window.columns.stride == 0) {
         continue;
       }
-      if (addend != nullptr) {
-        std::copy_n(addend + offset, geometry.in_channels, operands.out(0) + offset);
+      if (addend) {
+        std::memcpy(dx.from(pixel).data, addend.from(pixel).data, pixel_bytes);
       } else {
-        std::fill_n(operands.out(0) + offset, geometry.in_channels, 0);
+        std::memset(dx.from(pixel).data, 0, pixel_bytes);
       }
     }
   });
@@ -128,14 +142,14 @@ void fill_skipped_pixels(const ConvGeometry& geometry, const Operands& operands,
 
 }  // namespace
 
-Kernel pointwise_conv(const ConvGeometry& geometry, ThreadPool& pool) {
-  return kernel_of(PointwiseProduct(geometry, PointwiseProduct::Direction::kForward, pool));
+Kernel pointwise_conv(const ConvGeometry& geometry, const Context& context) {
+  return kernel_of(PointwiseProduct(geometry, PointwiseProduct::Direction::kForward, context));
 }
 
-Kernel pointwise_conv_input_gradient(const ConvGeometry& geometry, ThreadPool& pool) {
-  Kernel kernel = kernel_of(PointwiseProduct(geometry, PointwiseProduct::Direction::kBackward, pool));
+Kernel pointwise_conv_input_gradient(const ConvGeometry& geometry, const Context& context) {
+  Kernel kernel = kernel_of(PointwiseProduct(geometry, PointwiseProduct::Direction::kBackward, context));
   if (geometry.input_shape().rows() != geometry.output_shape().rows()) {
-    kernel.run = [multiply = kernel.run, geometry, &pool](const Operands& operands) {
+    kernel.run = [multiply = kernel.run, geometry, &pool = context.pool](const Operands& operands) {
       fill_skipped_pixels(geometry, operands, pool);
       multiply(operands);
     };

@@ -24,10 +24,11 @@ void multiply_tiles(const PanelProduct& product, Range tiles, const Upcoming& up
       .step_bytes = share.rows > 1 ? float_bytes(share.row_step) : divide_up(share_bytes, product.depth)};
   simd::Tile tile{.columns = product.columns,
                   .depth = product.depth,
+                  .pairs = product.pairs,
                   .a_step = product.a.column_step,
                   .b = product.b,
                   .b_step = product.b_step,
-                  .c = product.c,
+                  .c = Rows::of(product.c),
                   .epilogue = {.addend = Rows::of(product.accumulate ? product.c : nullptr)},
                   .prefetch = first};
   for (int64_t index = tiles.begin; index < tiles.end; ++index) {

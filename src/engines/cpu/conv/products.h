@@ -18,6 +18,13 @@ struct Upcoming {
   static Upcoming contiguous(const float* start, int64_t floats) {
     return {.start = start, .rows = 1, .row_floats = floats};
   }
+  static Upcoming of(Rows start, int64_t rows, int64_t row_elements) {
+    const int64_t per_float = start.bf16 ? 2 : 1;
+    return {.start = start.as<float>(),
+            .rows = rows,
+            .row_floats = row_elements / per_float,
+            .row_step = start.pitch / per_float};
+  }
   // One of `parts` equal shares.
   Upcoming part(int64_t index, int64_t parts) const;
 };
@@ -27,6 +34,7 @@ struct PanelProduct {
   int64_t rows = 0;
   int64_t depth = 0;
   int64_t columns = 0;  // up to simd::panel_width()
+  bool pairs = false;   // see simd::Tile
   simd::Strided a;
   const float* b = nullptr;  // each row readable up to a whole vector
   int64_t b_step = 0;

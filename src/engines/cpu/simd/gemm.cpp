@@ -23,6 +23,22 @@ int64_t panel_width() { return kPanelWidth; }
 
 const char* instruction_set() { return hwy::TargetName(HWY_TARGET); }
 
+constexpr bool kMultipliesPairs = HWY_TARGET == HWY_AVX3_ZEN4 && HWY_NATIVE_DOT_BF16;
+
+bool multiplies_pairs() { return kMultipliesPairs; }
+
+template <bool Pairs>
+HWY_INLINE Vector multiply_add(Vector a, Vector b, Vector sum) {
+  if constexpr (Pairs) {
+    constexpr hn::Repartition<Bf16, Floats> kPairs;
+    Vector odd_sum = hn::Zero(kFloats);  // only an emulation would use it
+    return hn::ReorderWidenMulAccumulate(kFloats, hn::BitCast(kPairs, b), hn::BitCast(kPairs, a), sum,
+                                         odd_sum);
+  } else {
+    return hn::MulAdd(a, b, sum);
+  }
+}
+
 // Calls body(row, vector, lanes) for each register of a tile, unrolled so that they stay registers.
 template <int Vectors, typename LastLanes, typename Body>
 HWY_INLINE void for_each_register(LastLanes last_lanes, const Body& body) {
@@ -36,11 +52,11 @@ HWY_INLINE void for_each_register(LastLanes last_lanes, const Body& body) {
   }
 }
 
-template <int Vectors, typename LastLanes>
+template <bool Pairs, typename T, int Vectors, typename LastLanes>
 HWY_NOINLINE HWY_FLATTEN void multiply(const Tile& tile, LastLanes last_lanes) {
   const auto each = [&](const auto& body) HWY_ATTR { for_each_register<Vectors>(last_lanes, body); };
   const auto element = [&](int row, int v) { return tile.c_offsets[row] + v * kLanes; };
-  float* const c = tile.c;
+  T* const c = tile.c.as<T>();
   Vector sums[kTileRows][Vectors];
   each([&](int row, int v, auto /*lanes*/) HWY_ATTR {
     sums[row][v] = hn::Zero(kFloats);
@@ -55,7 +71,7 @@ HWY_NOINLINE HWY_FLATTEN void multiply(const Tile& tile, LastLanes last_lanes) {
     prefetch += tile.prefetch.step_bytes;
     each([&](int row, int v, auto /*lanes*/) HWY_ATTR {
       sums[row][v] =
-          hn::MulAdd(hn::Set(kFloats, a[row][k]), hn::LoadU(kFloats, b + v * kLanes), sums[row][v]);
+          multiply_add<Pairs>(hn::Set(kFloats, a[row][k]), hn::LoadU(kFloats, b + v * kLanes), sums[row][v]);
     });
     b += tile.b_step;
   }
@@ -72,7 +88,7 @@ HWY_NOINLINE HWY_FLATTEN void multiply(const Tile& tile, LastLanes last_lanes) {
   }
   if (epilogue.addend) {
     each([&](int row, int v, auto lanes) HWY_ATTR {
-      sums[row][v] = hn::Add(sums[row][v], lanes.load(epilogue.addend.as<float>() + element(row, v)));
+      sums[row][v] = hn::Add(sums[row][v], lanes.load(epilogue.addend.as<const T>() + element(row, v)));
     });
   }
   if (epilogue.relu) {
@@ -84,23 +100,51 @@ HWY_NOINLINE HWY_FLATTEN void multiply(const Tile& tile, LastLanes last_lanes) {
            HWY_ATTR { lanes.store(sums[row][v], c + offsets[row] + v * kLanes); });
 }
 
-template <int Vectors>
+template <bool Pairs, typename T, int Vectors>
 HWY_INLINE void multiply_narrow(const Tile& tile) {
   if constexpr (Vectors > 1) {
     if (tile.columns <= (Vectors - 1) * kLanes) {
-      multiply_narrow<Vectors - 1>(tile);
+      multiply_narrow<Pairs, T, Vectors - 1>(tile);
       return;
     }
   }
-  multiply<Vectors>(tile, FirstLanes{static_cast<size_t>(tile.columns - (Vectors - 1) * kLanes)});
+  multiply<Pairs, T, Vectors>(tile, FirstLanes{static_cast<size_t>(tile.columns - (Vectors - 1) * kLanes)});
+}
+
+template <bool Pairs, typename T>
+HWY_INLINE void multiply_any_width(const Tile& tile) {
+  if (tile.columns == kPanelWidth) {
+    multiply<Pairs, T, kTileVectors>(tile, AllLanes{});
+  } else {
+    multiply_narrow<Pairs, T, kTileVectors>(tile);
+  }
 }
 
 void multiply_tile(const Tile& tile) {
-  if (tile.columns == kPanelWidth) {
-    multiply<kTileVectors>(tile, AllLanes{});
-  } else {
-    multiply_narrow<kTileVectors>(tile);
+  if constexpr (kMultipliesPairs) {
+    if (tile.pairs) {
+      with_type_of(tile.c, [&]<typename T>(Stored<T>) HWY_ATTR { multiply_any_width<true, T>(tile); });
+      return;
+    }
   }
+  multiply_any_width<false, float>(tile);
+}
+
+HWY_FLATTEN void pair_rows(Rows source, int64_t rows, int64_t count, Rows pairs) {
+  constexpr hn::RebindToUnsigned<Floats> kWords;
+  with_type_of(source, [=]<typename T>(Stored<T> typed) HWY_ATTR {
+    for (int64_t row = 0; row < rows; row += 2) {
+      for_each_vector(count, [=](int64_t i, auto lanes) HWY_ATTR {
+        const auto upper_half = [=](int64_t from) HWY_ATTR {
+          const Vector value = lanes.load(typed(source).at(from, i));
+          return hn::BitCast(kWords, std::is_same_v<T, Bf16> ? value : rounded_to_bf16(value));
+        };
+        const auto both = hn::Or(hn::ShiftRight<16>(upper_half(row)),
+                                 row + 1 < rows ? upper_half(row + 1) : hn::Zero(kWords));
+        hn::StoreU(hn::BitCast(kFloats, both), kFloats, pairs.as<float>() + row / 2 * pairs.pitch + i);
+      });
+    }
+  });
 }
 
 void pack_panel(Strided source, int64_t depth, int64_t columns, float* panel) {
@@ -138,6 +182,8 @@ HWY_EXPORT(panel_width);
 HWY_EXPORT(instruction_set);
 HWY_EXPORT(multiply_tile);
 HWY_EXPORT(pack_panel);
+HWY_EXPORT(multiplies_pairs);
+HWY_EXPORT(pair_rows);
 
 int64_t panel_width() { return HWY_DYNAMIC_DISPATCH(panel_width)(); }
 
@@ -147,6 +193,12 @@ void multiply_tile(const Tile& tile) { HWY_DYNAMIC_DISPATCH(multiply_tile)(tile)
 
 void pack_panel(Strided source, int64_t depth, int64_t columns, float* panel) {
   HWY_DYNAMIC_DISPATCH(pack_panel)(source, depth, columns, panel);
+}
+
+bool multiplies_pairs() { return HWY_DYNAMIC_DISPATCH(multiplies_pairs)(); }
+
+void pair_rows(Rows source, int64_t rows, int64_t count, Rows pairs) {
+  HWY_DYNAMIC_DISPATCH(pair_rows)(source, rows, count, pairs);
 }
 
 }  // namespace cnnbench::simd

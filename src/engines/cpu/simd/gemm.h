@@ -18,6 +18,8 @@ constexpr int64_t kLongestVector = 16;
 int64_t panel_width();
 // Highway's name for the instruction set that these kernels run on.
 const char* instruction_set();
+// Whether a Tile may have `pairs`.
+bool multiplies_pairs();
 
 // Memory to draw into the cache while the arithmetic goes on: one address for each step of the depth. It is
 // never read, so it need not be valid.
@@ -36,6 +38,9 @@ struct Prefetch {
 struct Tile {
   int64_t columns = 0;  // up to panel_width()
   int64_t depth = 0;
+  // Each float of A and B is really two bf16s that follow one another along the depth, and counts as one
+  // step.
+  bool pairs = false;
 
   // A(row, k) = a[row][k * a_step]. For fewer rows, repeat the last one here and in `c_offsets`.
   std::array<const float*, kTileRows> a{};
@@ -43,8 +48,9 @@ struct Tile {
   // B(k, column) = b[k * b_step + column]. Each row must be readable up to a whole vector.
   const float* b = nullptr;
   int64_t b_step = 0;
-  // C(row, column) = c[c_offsets[row] + column], and the epilogue's addend likewise.
-  float* c = nullptr;
+  // C(row, column) = c[c_offsets[row] + column], and the epilogue's addend likewise. Only pairs may give
+  // bf16.
+  Rows c;
   std::array<int64_t, kTileRows> c_offsets{};
   EpilogueData epilogue;
 
@@ -68,5 +74,9 @@ struct Strided {
 
 // Copies `depth` rows of up to panel_width() columns into a dense panel of that width, padded with zeros.
 void pack_panel(Strided source, int64_t depth, int64_t columns, float* panel);
+
+// Makes pairs, rounded to bf16, of `count` elements of each of `rows` rows: the first with the second, and so
+// on, an odd last one with zeros. Each row of pairs is padded with zeros to a whole vector.
+void pair_rows(Rows source, int64_t rows, int64_t count, Rows pairs);
 
 }  // namespace cnnbench::simd

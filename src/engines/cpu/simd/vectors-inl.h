@@ -85,7 +85,6 @@ struct RowsOf {
 
 template <typename T>
 struct Stored {
-  using Type = T;
   HWY_INLINE RowsOf<T> operator()(Rows rows) const { return {rows.as<T>(), rows.pitch}; }
 };
 
@@ -98,6 +97,8 @@ HWY_INLINE void with_type_of(Rows example, const Body& body) {
     body(Stored<float>());
   }
 }
+
+HWY_INLINE Vector rounded_to_bf16(Vector x) { return hn::PromoteTo(kFloats, hn::DemoteTo(kBf16s, x)); }
 
 // Not Max() and Min(), which may lose a NaN.
 HWY_INLINE Vector activate(Vector x, Relu relu) {

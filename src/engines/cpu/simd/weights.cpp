@@ -56,8 +56,7 @@ HWY_FLATTEN void update_weights(const UpdateStep step, const float* gradient, in
       slope = hn::IfThenElse(hn::Gt(hn::Abs(slope), limit), hn::CopySign(limit, slope), slope);
     }
     weight = hn::Sub(weight, change_for(step, slope, slots, i, lanes));
-    lanes.store(step.optimizer.bf16_weights ? hn::PromoteTo(kFloats, hn::DemoteTo(kBf16s, weight)) : weight,
-                weights + i);
+    lanes.store(step.optimizer.bf16_weights ? rounded_to_bf16(weight) : weight, weights + i);
   });
 }
 
