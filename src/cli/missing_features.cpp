@@ -1,13 +1,9 @@
 #include "cli/missing_features.h"
 
 #include "base/text.h"
-#include "cli/input_flags.h"
 
 namespace cnnbench {
 namespace {
-
-constexpr Condition kBeyondImageNet{"for a data set other than ImageNet",
-                                    [](const FlagValues& f) { return chosen_dataset(f).name != "imagenet"; }};
 
 // Whoever builds one of these deletes its row. Flags that act only together with a listed one need no entry.
 constexpr MissingFeature kMissingFeatures[] = {
@@ -19,17 +15,6 @@ constexpr MissingFeature kMissingFeatures[] = {
      .flags = "trt_mode",
      .remedy = "Leave the flag out to time inference on the native engine.",
      .passes_dry_run = false},
-    {.what = "readers for data other than ImageNet's",
-     .flags = "data_dir",
-     .remedy =
-         "Leave the flag out for synthetic images, or give --data_name=imagenet if that is what they are.",
-     .only_when = &kBeyondImageNet},
-    {.what = "other ways to prepare images",
-     .flags = "resize_method distortions input_preprocessor ml_perf",
-     .remedy = "Leave the flag out for random crops, mirroring and bilinear resizing."},
-    {.what = "cached and grouped input",
-     .flags = "datasets_use_caching datasets_repeat_cached_sample batch_group_size",
-     .remedy = "Leave the flag out; the summary shows whether the steps had to wait for input."},
     {.what = "checkpoints and summaries",
      .flags = "train_dir",
      .remedy = "Use --save_weights and --load_weights."},
