@@ -19,20 +19,37 @@ Window window_of(const Shape& images, const ConvOptions& options) {
 Variable kernel_named(const char* name, int64_t fan_in, const ConvOptions& options) {
   const double deviation =
       options.initial_deviation.value_or(std::sqrt(1 / static_cast<double>(fan_in)) / kTruncatedDeviation);
-  return {.name = name, .decays = true, .initializer = {.deviation = static_cast<float>(deviation)}};
+  return {.name = std::string(options.name.empty() ? name : options.name),
+          .decays = true,
+          .initializer = {.deviation = static_cast<float>(deviation)}};
 }
 
 }  // namespace
+
+double glorot_deviation(int64_t fan_in, int64_t fan_out) {
+  return std::sqrt(2 / static_cast<double>(fan_in + fan_out)) / kTruncatedDeviation;
+}
+
+std::string numbered_name(std::string_view name, int number) {
+  return std::string(name) + (number > 0 ? "_" + std::to_string(number) : "");
+}
 
 Builder::Scope::Scope(Builder& builder, const std::string& kind)
     : Scope(builder, kind, builder.counts_[kind]++) {}
 
 Builder::Scope::Scope(Builder& builder, const std::string& kind, int number)
+    : Scope(kind + std::to_string(number), builder) {}
+
+Builder::Scope::Scope(std::string_view name, Builder& builder)
     : builder_(builder), outer_length_(builder.prefix_.size()) {
-  builder.prefix_ += kind + std::to_string(number) + "/";
+  builder.prefix_.append(name).append(name.empty() ? "" : "/");
 }
 
 Builder::Scope::~Scope() { builder_.prefix_.resize(outer_length_); }
+
+Builder::Scope Builder::layer_scope(const std::string& kind, std::string_view name) {
+  return name.empty() ? Scope(*this, kind) : named_scope("");
+}
 
 Value Builder::variable(Variable description, Shape shape) {
   description.name = prefix_ + description.name;
@@ -50,12 +67,12 @@ Value Builder::convolve(Value x, const ConvOptions& options) {
 }
 
 Value Builder::conv(Value x, const ConvOptions& options) {
-  const Scope scope(*this, "conv");
+  const Scope scope = layer_scope("conv", options.name);
   return convolve(x, options);
 }
 
-Value Builder::add_bias(Value x, float initial_value) {
-  const Value biases = variable({.name = "biases",
+Value Builder::add_bias(Value x, std::string_view name, float initial_value) {
+  const Value biases = variable({.name = std::string(name),
                                  .part = Variable::Part::kBias,
                                  .decays = true,
                                  .initializer = {.mean = initial_value}},
@@ -64,12 +81,12 @@ Value Builder::add_bias(Value x, float initial_value) {
 }
 
 Value Builder::conv_bias(Value x, const ConvOptions& options) {
-  const Scope scope(*this, "conv");
-  return add_bias(convolve(x, options), options.initial_bias);
+  const Scope scope = layer_scope("conv", options.name);
+  return add_bias(convolve(x, options), "biases", options.initial_bias);
 }
 
 Value Builder::depthwise_conv(Value x, const ConvOptions& options) {
-  const Scope scope(*this, "depthwise");
+  const Scope scope = layer_scope("depthwise", options.name);
   const Shape images = shape(x);
   const Window window = window_of(images, options);
   const DepthwiseGeometry geometry{.batch = images[0], .channels = images[3], .window = window};
@@ -78,18 +95,21 @@ Value Builder::depthwise_conv(Value x, const ConvOptions& options) {
 }
 
 Value Builder::conv_norm(Value x, const ConvOptions& options, const NormOptions& norm) {
-  const Scope scope(*this, "conv");
+  const Scope scope = layer_scope("conv", options.name);
   return batch_norm(convolve(x, options), norm);
 }
 
 Value Builder::batch_norm(Value x, const NormOptions& options) {
-  const Scope scope(*this, "batchnorm");
+  const Scope scope = options.name.empty() ? Scope(*this, "batchnorm") : named_scope(options.name);
   const Shape channels{shape(x).channels()};
-  const Value gamma =
-      options.gamma
-          ? variable({.name = "gamma", .part = Variable::Part::kNorm, .initializer = {.mean = 1}}, channels)
-          : graph_.add(Fill{.shape = channels, .value = 1}, {});
-  const Value beta = variable({.name = "beta", .part = Variable::Part::kNorm}, channels);
+  const Value gamma = options.gamma ? variable({.name = "gamma",
+                                                .part = Variable::Part::kNorm,
+                                                .decays = options.decays,
+                                                .initializer = {.mean = 1}},
+                                               channels)
+                                    : graph_.add(Fill{.shape = channels, .value = 1}, {});
+  const Value beta =
+      variable({.name = "beta", .part = Variable::Part::kNorm, .decays = options.decays}, channels);
   const Value moving_mean = variable({.name = "moving_mean", .role = Variable::Role::kStatistic}, channels);
   const Value moving_variance = variable(
       {.name = "moving_variance", .role = Variable::Role::kStatistic, .initializer = {.mean = 1}}, channels);
@@ -102,19 +122,31 @@ Value Builder::batch_norm(Value x, const NormOptions& options) {
   return outputs[0];
 }
 
-Value Builder::dense(Value x, const DenseOptions& options, double variance_gain) {
-  const Scope scope(*this, "affine");
+Value Builder::multiply(Value x, const DenseOptions& options, double variance_gain) {
   const int64_t inputs = shape(x).channels();
-  const auto deviation = static_cast<float>(
-      options.initial_deviation.value_or(std::sqrt(variance_gain / static_cast<double>(inputs))));
-  const Value weights = variable({.name = "weights", .decays = true, .initializer = {.deviation = deviation}},
+  const double deviation =
+      options.initial_deviation.value_or(std::sqrt(variance_gain / static_cast<double>(inputs)));
+  const Value weights = variable({.name = std::string(options.name.empty() ? "weights" : options.name),
+                                  .decays = true,
+                                  .initializer = {.deviation = static_cast<float>(deviation)}},
                                  {inputs, options.features});
-  return add_bias(graph_.add(MatMul{}, {x, weights}), options.initial_bias);
+  return graph_.add(MatMul{}, {x, weights});
 }
 
-Value Builder::dense_relu(Value x, const DenseOptions& options) { return relu(dense(x, options, 2)); }
+Value Builder::dense(Value x, const DenseOptions& options) {
+  const Scope scope = layer_scope("affine", options.name);
+  return multiply(x, options, 1);
+}
 
-Value Builder::dense_linear(Value x, const DenseOptions& options) { return dense(x, options, 1); }
+Value Builder::dense_relu(Value x, const DenseOptions& options) {
+  const Scope scope = layer_scope("affine", options.name);
+  return relu(add_bias(multiply(x, options, 2), "biases", options.initial_bias));
+}
+
+Value Builder::dense_linear(Value x, const DenseOptions& options) {
+  const Scope scope = layer_scope("affine", options.name);
+  return add_bias(multiply(x, options, 1), "biases", options.initial_bias);
+}
 
 Value Builder::max_pool(Value x, const PoolOptions& options) {
   return graph_.add(MaxPool{make_window(shape(x), options.kernel, options.stride, options.padding)}, {x});

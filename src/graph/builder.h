@@ -4,6 +4,7 @@
 #include <map>
 #include <optional>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "graph/data_format.h"
@@ -12,10 +13,14 @@
 
 namespace cnnbench {
 
+// With a `name`, a layer's variables go by that, inside the current scope, and the layer takes no number.
+
 struct NormOptions {
   float decay = 0.999F;
   float epsilon = 0.001F;
   bool gamma = false;
+  bool decays = false;    // whether weight decay acts on it
+  std::string_view name;  // of its scope
 };
 
 struct ConvOptions {
@@ -26,12 +31,14 @@ struct ConvOptions {
   Padding padding = Padding::kSame;
   std::optional<double> initial_deviation;  // empty: by the fan-in
   float initial_bias = 0;
+  std::string_view name;  // of its kernel
 };
 
 struct DenseOptions {
   int64_t features = 0;
   std::optional<double> initial_deviation;  // empty: by the fan-in
   float initial_bias = 0;
+  std::string_view name;  // of its weights
 };
 
 struct PoolOptions {
@@ -39,6 +46,12 @@ struct PoolOptions {
   int64_t stride = 2;
   Padding padding = Padding::kValid;
 };
+
+// The initial_deviation that gives the variance of Glorot's uniform distribution.
+double glorot_deviation(int64_t fan_in, int64_t fan_out);
+
+// TensorFlow's way to tell namesakes apart: "conv2d", "conv2d_1", "conv2d_2".
+std::string numbered_name(std::string_view name, int number);
 
 // Adds layers to a graph. It infers input channels, and creates variables under the names and with the
 // initial values that tf_cnn_benchmarks gives them, so that weights carry over. Those names number the layers
@@ -61,11 +74,17 @@ class Builder {
     Scope& operator=(const Scope&) = delete;
 
    private:
+    friend Builder;
+    Scope(std::string_view name, Builder& builder);  // an empty name adds no level
+
     Builder& builder_;
     size_t outer_length_;
   };
 
   Builder(Graph& graph, Mode mode) : graph_(graph), mode_(mode) {}
+
+  // While it lives, variables are named inside "NAME/".
+  [[nodiscard]] Scope named_scope(std::string_view name) { return {name, *this}; }
 
   Shape shape(Value x) const { return graph_.shape(x); }
   // The input of the graph that its dropout layers share, if it has any.
@@ -76,6 +95,8 @@ class Builder {
   Value depthwise_conv(Value x, const ConvOptions& options);  // without a bias; keeps the number of channels
   Value conv_norm(Value x, const ConvOptions& options, const NormOptions& norm);
   Value batch_norm(Value x, const NormOptions& options = {});
+  Value add_bias(Value x, std::string_view name, float initial_value = 0);
+  Value dense(Value x, const DenseOptions& options);  // without a bias
   // Each has a bias. They differ in their initial weights too, which are larger before a ReLU.
   Value dense_relu(Value x, const DenseOptions& options);
   Value dense_linear(Value x, const DenseOptions& options);
@@ -98,8 +119,8 @@ class Builder {
  private:
   Value variable(Variable description, Shape shape);
   Value convolve(Value x, const ConvOptions& options);
-  Value add_bias(Value x, float initial_value);
-  Value dense(Value x, const DenseOptions& options, double variance_gain);
+  Value multiply(Value x, const DenseOptions& options, double variance_gain);
+  Scope layer_scope(const std::string& kind, std::string_view name);
 
   Graph& graph_;
   Mode mode_;

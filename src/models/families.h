@@ -7,7 +7,16 @@
 namespace cnnbench {
 
 // Each is defined in the file of its name, and listed in registry.cpp.
+std::vector<Model> cifar_resnet_models();
+std::vector<Model> classic_models();
+std::vector<Model> densenet_models();
+std::vector<Model> googlenet_models();
+std::vector<Model> inception_models();
+std::vector<Model> mobilenet_models();
+std::vector<Model> nasnet_models();
+std::vector<Model> official_resnet_models();
 std::vector<Model> resnet_models();
+std::vector<Model> script_models();
 std::vector<Model> trivial_models();
 
 }  // namespace cnnbench

@@ -20,4 +20,19 @@ RateRule rate_by_whole_epochs(double initial_rate, std::vector<EpochRate> later)
   };
 }
 
+int64_t steps_in_epochs(int epochs, const RateContext& context) {
+  return static_cast<int64_t>(static_cast<double>(context.training_examples) /
+                              static_cast<double>(context.global_batch) * epochs);
+}
+
+RateSchedule resnet_staircase(double initial_rate, const RateContext& context) {
+  std::vector<RateChange> changes;
+  double rate = initial_rate;
+  for (const int epochs : {30, 60, 80, 90}) {
+    rate /= 10;
+    changes.push_back({.first_step = steps_in_epochs(epochs, context) + 1, .rate = rate});
+  }
+  return piecewise_rate(initial_rate, std::move(changes));
+}
+
 }  // namespace cnnbench

@@ -26,6 +26,9 @@ using RateRule = std::function<RateSchedule(const RateContext&)>;
 
 RateRule fixed_rate(double rate);
 
+// Rounded down once, not for each epoch.
+int64_t steps_in_epochs(int epochs, const RateContext& context);
+
 struct EpochRate {
   int64_t after_epochs = 0;
   double rate = 0;
@@ -33,6 +36,9 @@ struct EpochRate {
 
 // An epoch is a whole number of steps here, and the step on a boundary still has the old rate.
 RateRule rate_by_whole_epochs(double initial_rate, std::vector<EpochRate> later);
+
+// A tenth as large after 30, 60, 80 and 90 epochs. The step on a boundary still has the old rate.
+RateSchedule resnet_staircase(double initial_rate, const RateContext& context);
 
 struct Model {
   std::string name;

@@ -72,16 +72,7 @@ Value resnet(Builder& b, Value images, const BlockCounts& blocks, Version versio
 RateSchedule resnet_rate(const RateContext& context) {
   const auto batch = static_cast<double>(context.global_batch);
   const double peak = context.resnet_base_rate.value_or(0.128) / context.summed_replicas * batch / 256;
-  const auto steps_in = [&](int epochs) {
-    return static_cast<int64_t>(static_cast<double>(context.training_examples) / batch * epochs);
-  };
-  std::vector<RateChange> changes;
-  double rate = peak;
-  for (const int epochs : {30, 60, 80, 90}) {
-    rate /= 10;
-    changes.push_back({.first_step = steps_in(epochs) + 1, .rate = rate});  // a boundary keeps the old rate
-  }
-  return with_linear_ramp(piecewise_rate(peak, std::move(changes)), peak, steps_in(5));
+  return with_linear_ramp(resnet_staircase(peak, context), peak, steps_in_epochs(5, context));
 }
 
 struct Depth {
