@@ -4,6 +4,7 @@
 #include <span>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "report/console.h"
 
@@ -18,6 +19,8 @@ struct Command {
   std::string_view summary;  // for the help
   // Takes the words after the name. Throws a UsageError or a RunError.
   ExitStatus (*run)(std::span<const std::string> arguments, const Console& console) = nullptr;
+  std::string_view flags;  // the rows of the flag table that it takes, between spaces
+  std::vector<std::string> (*subjects)() = nullptr;  // what its one word may be
 };
 
 }  // namespace cnnbench

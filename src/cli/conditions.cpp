@@ -4,6 +4,7 @@
 #include "cli/input_flags.h"
 #include "cli/mode_flags.h"
 #include "cli/topology.h"
+#include "models/registry.h"
 
 namespace cnnbench {
 namespace {
@@ -35,7 +36,7 @@ constexpr Condition kWithGivenRate{
 constexpr Condition kWithResnetRate{
     "when an ImageNet ResNet trains by its own schedule", [](const FlagValues& f) {
       return trains(f) && !has_given_rate(f) && f.text("model").starts_with("resnet") &&
-             chosen_dataset(f).name == "imagenet";
+             find_model("imagenet", f.text("model")) != nullptr;
     }};
 
 constexpr Condition kUnlessReplaying{"without --load_batch",
@@ -70,5 +71,7 @@ constexpr Condition kWithSsd{"with --model=ssd300",
 constexpr Condition kWithNcf{"with --model=ncf", [](const FlagValues& f) { return f.is("model", "ncf"); }};
 constexpr Condition kInAllReduceBenchmark{"in the all-reduce benchmark",
                                           [](const FlagValues&) { return false; }};
+// That command takes its own flags out before anything asks.
+constexpr Condition kInConvnetCommand{"in cnnbench convnet", [](const FlagValues&) { return false; }};
 
 }  // namespace cnnbench

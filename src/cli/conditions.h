@@ -32,5 +32,6 @@ extern const Condition kInCluster;
 extern const Condition kWithSsd;
 extern const Condition kWithNcf;
 extern const Condition kInAllReduceBenchmark;
+extern const Condition kInConvnetCommand;
 
 }  // namespace cnnbench

@@ -6,8 +6,10 @@
 #include <string_view>
 #include <utility>
 
+#include "base/suggestion.h"
+#include "cli/commands/table.h"
 #include "cli/flag_text.h"
-#include "cli/suggestion.h"
+#include "cli/model_flags.h"
 #include "cli/word_stream.h"
 
 namespace cnnbench {
@@ -68,17 +70,28 @@ std::string explain_unknown(const std::string& name) {
 }
 
 std::string explain_positional(const std::string& word) {
+  const std::string start = "'" + word + "' is neither a flag nor a flag's value. ";
+  if (find_command(word) != nullptr) {
+    return start + "To run that command, put it first.";
+  }
+  if (std::ranges::count(model_names(), word) > 0) {
+    return start + "Did you mean --model=" + word + "?";
+  }
+  const std::string command = did_you_mean(word, command_names(), "the command ");
+  if (!command.empty() && word.find('=') == std::string::npos) {
+    return start + command + "--help lists the commands.";
+  }
   // Word processors and web pages turn two hyphens into a dash, whose bytes are not ASCII.
   const auto is_ascii = [](char c) { return static_cast<unsigned char>(c) < 0x80; };
   const std::string rest(std::ranges::find_if(word, is_ascii), word.end());
-  return "'" + word + "' is neither a flag nor a flag's value. " +
-         suggest_flag(rest.substr(0, rest.find('='))) +
+  return start + suggest_flag(rest.substr(0, rest.find('='))) +
          "Write --name=value, with two plain hyphens and no spaces.";
 }
 
 class Parser {
  public:
-  explicit Parser(std::span<const std::string> arguments) : words_(arguments) {}
+  Parser(std::span<const std::string> arguments, size_t most_words)
+      : words_(arguments), most_words_(most_words) {}
 
   ParsedFlags parse() && {
     bool flags_ended = false;
@@ -150,7 +163,11 @@ class Parser {
   void settle_strays() {
     for (const Stray& stray : strays_) {
       if (!stray.flag_name) {
-        throw FlagSyntaxError(stray.word.place + explain_positional(stray.word.text));
+        if (parsed_.words.size() == most_words_) {
+          throw FlagSyntaxError(stray.word.place + explain_positional(stray.word.text));
+        }
+        parsed_.words.push_back(stray.word.text);
+        continue;
       }
       if (!droppable_.contains(*stray.flag_name)) {
         throw FlagSyntaxError(stray.word.place + explain_unknown(*stray.flag_name));
@@ -160,6 +177,7 @@ class Parser {
   }
 
   WordStream words_;
+  size_t most_words_;
   ParsedFlags parsed_;
   std::vector<Stray> strays_;
   std::set<std::string> droppable_;
@@ -167,6 +185,8 @@ class Parser {
 
 }  // namespace
 
-ParsedFlags parse_flags(std::span<const std::string> arguments) { return Parser(arguments).parse(); }
+ParsedFlags parse_flags(std::span<const std::string> arguments, size_t most_words) {
+  return Parser(arguments, most_words).parse();
+}
 
 }  // namespace cnnbench

@@ -11,10 +11,11 @@ namespace cnnbench {
 struct ParsedFlags {
   FlagValues values;
   std::vector<std::string> notes;
+  std::vector<std::string> words;  // neither flags nor their values
 };
 
 // Reads absl's syntax, which docs/flags.md describes. `arguments` lacks the program's name. Throws a
 // FlagSyntaxError.
-ParsedFlags parse_flags(std::span<const std::string> arguments);
+ParsedFlags parse_flags(std::span<const std::string> arguments, size_t most_words = 0);
 
 }  // namespace cnnbench

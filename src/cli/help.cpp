@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "base/text.h"
+#include "cli/commands/table.h"
 #include "cli/flag.h"
 #include "cli/missing_features.h"
 
@@ -87,6 +88,18 @@ std::string requests(const MissingFeature& feature) {
          (feature.only_when != nullptr ? " " + std::string(feature.only_when->text) : "");
 }
 
+std::string flag_text(const Flag& flag, const std::string& meaning) {
+  std::string text = "\n  " + synopsis(flag) + "\n" + wrap(meaning, 6);
+  if (flag.known_values != nullptr) {
+    text += "\n" + wrap("Values: " + join(flag.known_values(), ", ") + ".", 6);
+  }
+  return text;
+}
+
+std::string usage(const Command& command) {
+  return "cnnbench " + std::string(command.name) + " " + std::string(command.usage);
+}
+
 std::string group_text(const FlagGroup& group, bool full) {
   std::string text = std::string(group.title) + ":";
   const std::string introduction = preface(group);
@@ -99,10 +112,7 @@ std::string group_text(const FlagGroup& group, bool full) {
       undescribed.push_back("--" + std::string(flag.name));
       continue;
     }
-    text += "\n  " + synopsis(flag) + "\n" + wrap(description(flag), 6);
-    if (flag.known_values != nullptr) {
-      text += "\n" + wrap("Values: " + join(flag.known_values(), ", ") + ".", 6);
-    }
+    text += flag_text(flag, description(flag));
   }
   return undescribed.empty() ? text : text + "\n" + wrap(join(undescribed, " "), 6);
 }
@@ -124,15 +134,29 @@ std::string markdown_row(const std::string& first, const std::string& second) {
 }  // namespace
 
 std::string help_text(bool full) {
-  std::string text = "Usage: cnnbench [--name=value ...]\n\n" + std::string(kPurpose) +
+  std::string text = "Usage: cnnbench [--name=value ...]\n       cnnbench COMMAND ...\n\n" +
+                     std::string(kPurpose) +
                      "\n\n  cnnbench --model=resnet50 --batch_size=32                 on synthetic images"
                      "\n  cnnbench --model=resnet50 --batch_size=32 --data_dir=DIR  on ImageNet's TFRecords";
+  text += "\n\nCommands, each with a --help of its own:";
+  for (const Command& command : commands()) {
+    text += "\n  " + usage(command) + "\n" + wrap(std::string(command.summary), 6);
+  }
   for (const FlagGroup& group : flag_groups()) {
     text += "\n\n" + group_text(group, full);
   }
   text += "\n\nNot in this version, and refused where it would change the run:";
   for (const MissingFeature& feature : missing_features()) {
     text += "\n  " + std::string(feature.what) + "\n" + wrap(requests(feature), 6);
+  }
+  return text;
+}
+
+std::string help_text(const Command& command) {
+  std::string text = "Usage: " + usage(command) + "\n\n" + wrap(std::string(command.summary), 0);
+  text += command.flags.empty() ? "" : "\n\nFlags:";
+  for (const Flag* flag : flags_of(command)) {
+    text += flag_text(*flag, description(*flag));
   }
   return text;
 }

@@ -2,12 +2,15 @@
 
 #include <string>
 
+#include "cli/command.h"
+
 namespace cnnbench {
 
 // The flag table for readers. None ends with a line break.
 
 // Unless `full`, flags that exist only for old command lines are named but not described.
 std::string help_text(bool full);
+std::string help_text(const Command& command);
 
 // In the form of absl's --helpxml.
 std::string help_xml();

@@ -10,10 +10,11 @@
 #include <vector>
 
 #include "base/error.h"
-#include "cli/command.h"
+#include "cli/commands/table.h"
 #include "cli/configure.h"
 #include "cli/flag_parser.h"
 #include "cli/help.h"
+#include "cli/model_flags.h"
 #include "report/console.h"
 #include "report/run_log.h"
 #include "report/version.h"
@@ -51,12 +52,16 @@ std::optional<std::string> information_asked_for(const FlagValues& flags) {
   return std::nullopt;
 }
 
-ExitStatus run_command(const std::vector<std::string>& arguments, const Console& console) {
+ExitStatus run(const std::vector<std::string>& arguments, const Console& console) {
+  if (const Command* command = arguments.empty() ? nullptr : find_command(arguments.front())) {
+    return run_command(*command, std::span(arguments).subspan(1), console);
+  }
   ParsedFlags parsed = parse_flags(arguments);
   if (const std::optional<std::string> information = information_asked_for(parsed.values)) {
     console.print(*information);
     return kSuccess;
   }
+  adopt_model_defaults(parsed.values);
   const bool dry_run = parsed.values.boolean("dry_run");
   const RunConfig config = configure(std::move(parsed), [&](const std::string& note) { console.note(note); });
   for (const Warning& warning : config.warnings) {
@@ -72,7 +77,7 @@ ExitStatus run_command(const std::vector<std::string>& arguments, const Console&
 ExitStatus run_and_report_errors(int argc, char** argv) {
   const Console console;
   try {
-    return run_command({argv + 1, argv + argc}, console);
+    return run({argv + 1, argv + argc}, console);
   } catch (const FlagSyntaxError& error) {
     console.remark("FATAL Flags parsing error: ", error.what());  // absl's words, which scripts look for
     return kWrongCommandLine;

@@ -1,69 +1,46 @@
 #include "cli/model_flags.h"
 
 #include <algorithm>
+#include <filesystem>
 #include <string_view>
 
+#include "base/suggestion.h"
 #include "base/text.h"
 #include "cli/input_flags.h"
-#include "cli/suggestion.h"
+#include "models/file/model_file.h"
 #include "models/registry.h"
 
 namespace cnnbench {
 namespace {
 
-// Models of tf_cnn_benchmarks that the registry lacks, so that asking for one is not called a typo.
-struct MissingModels {
-  std::string_view dataset;
-  std::string_view names;
+// Those of tf_cnn_benchmarks that a later version brings, so that asking for one is not called a typo.
+constexpr std::string_view kLaterModels[] = {"ssd300", "ncf", "deepspeech2"};
+
+// Where a model's own script trains in another way than the flags' defaults say.
+struct ModelDefault {
+  std::string_view model;
+  std::string_view flag;
+  std::string_view value;
 };
 
-constexpr MissingModels kMissingModels[] = {
-    {"imagenet",
-     "alexnet googlenet inception3 inception4 lenet mobilenet nasnet nasnetlarge ncf overfeat vgg11 vgg16 "
-     "vgg19 official_resnet18 official_resnet34 official_resnet50 official_resnet101 official_resnet152 "
-     "official_resnet200 official_resnet18_v2 official_resnet34_v2 official_resnet50_v2 "
-     "official_resnet101_v2 official_resnet152_v2 official_resnet200_v2"},
-    {"cifar10",
-     "alexnet densenet40_k12 densenet100_k12 densenet100_k24 nasnet resnet20 resnet32 resnet44 resnet56 "
-     "resnet110 resnet20_v2 resnet32_v2 resnet44_v2 resnet56_v2 resnet110_v2 trivial"},
-    {"coco", "ssd300 trivial"},
-    {"librispeech", "deepspeech2"},
-};
+constexpr ModelDefault kModelDefaults[] = {{"small_resnet", "optimizer", "adam"},
+                                           {"small_resnet", "weight_decay", "0"}};
 
-std::vector<std::string> available_names(std::string_view dataset) {
-  std::vector<std::string> names;
-  for (const Model& model : all_models()) {
-    if (model.dataset == dataset) {
-      names.push_back(model.name);
-    }
-  }
-  return names;
+bool has_models(std::string_view dataset) {
+  return std::ranges::count(all_models(), dataset, &Model::dataset) > 0;
 }
 
-std::vector<std::string> known_names(std::string_view dataset) {
-  std::vector<std::string> names = available_names(dataset);
-  for (const MissingModels& missing : kMissingModels) {
-    if (missing.dataset == dataset) {
-      const std::vector<std::string> more = split(missing.names, ' ');
-      names.insert(names.end(), more.begin(), more.end());
-    }
-  }
-  return names;
+bool means_a_file(const std::string& name) {
+  std::error_code ignored;
+  return name.find('/') != std::string::npos || std::filesystem::is_regular_file(name, ignored);
 }
 
-std::string explain_absence(const std::string& name, const std::string& dataset) {
-  const std::vector<std::string> known = known_names(dataset);
-  if (std::ranges::count(known, name) > 0) {
-    return "this version lacks that model for " + dataset + ". ";
-  }
-  for (const Dataset& other : datasets()) {
-    if (std::ranges::count(known_names(other.name), name) > 0) {
-      const bool available = find_model(other.name, name) != nullptr;
-      return "that model is for --data_name=" + std::string(other.name) + ", not " + dataset +
-             (available ? ". " : ", and this version lacks it. ");
-    }
-  }
-  return "no such model. " + did_you_mean(name, known);
+Model model_from_file(const std::string& file, const Dataset& dataset) {
+  const bool is_cifar = dataset.name == "cifar10";
+  return read_model_file(file, {.dataset = std::string(dataset.name),
+                                .classes = dataset.classes,
+                                .image_side = is_cifar ? 32 : 224,
+                                .side_is_fixed = is_cifar});
 }
 
 }  // namespace
@@ -78,18 +55,45 @@ std::vector<std::string> model_names() {
   return names;
 }
 
-const Model& chosen_model(const FlagValues& flags) {
-  const std::string dataset(chosen_dataset(flags).name);
+Model chosen_model(const FlagValues& flags) {
+  const Dataset& dataset = chosen_dataset(flags);
   const std::string name = flags.text("model");
-  if (const Model* model = find_model(dataset, name)) {
+  if (const Model* model = find_model(dataset.name, name)) {
     return *model;
   }
-  const std::vector<std::string> available = available_names(dataset);
-  throw UsageError(flags.argument("model") + ": " + explain_absence(name, dataset) +
-                   (available.empty()
-                        ? "With --data_name=imagenet, choose from " + join(available_names("imagenet"), ", ")
-                        : "Choose from " + join(available, ", ")) +
-                   ".");
+  const auto refusal = [&](const std::string& reason) {
+    return UsageError(flags.argument("model") + ": " + reason + "'cnnbench models' lists the models.");
+  };
+  const std::string dataset_name(dataset.name);
+  if (std::ranges::count(kLaterModels, name) > 0) {
+    throw refusal("this version lacks that model; a later version brings it. ");
+  }
+  if (const auto other = std::ranges::find(all_models(), name, &Model::name);
+      other != all_models().end() && has_models(dataset.name)) {
+    throw refusal("that model is for --data_name=" + other->dataset + ", not " + dataset_name + ". ");
+  }
+  if (!has_models(dataset.name)) {
+    throw refusal("this version lacks the models for " + dataset_name +
+                  "; a later version brings them. Give --data_name=imagenet or cifar10. ");
+  }
+  if (means_a_file(name)) {
+    return model_from_file(name, dataset);
+  }
+  std::vector<std::string> known = model_names();
+  known.insert(known.end(), std::begin(kLaterModels), std::end(kLaterModels));
+  // Of equally near names, suggest one that this data set has.
+  std::ranges::stable_partition(
+      known, [&](const std::string& each) { return find_model(dataset.name, each) != nullptr; });
+  throw refusal("no such model or file. " + did_you_mean(name, known));
+}
+
+void adopt_model_defaults(FlagValues& flags) {
+  for (const auto& [model, name, value] : kModelDefaults) {
+    const Flag& flag = *find_flag(name);
+    if (flags.is("model", model) && !flags.given(name) && flags.acts(flag)) {
+      flags.set(flag, value);
+    }
+  }
 }
 
 }  // namespace cnnbench

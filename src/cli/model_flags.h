@@ -11,7 +11,10 @@ namespace cnnbench {
 // Of all data sets, each once.
 std::vector<std::string> model_names();
 
-// Throws a UsageError that lists the data set's models if --model is not one.
-const Model& chosen_model(const FlagValues& flags);
+// One of the data set's models, or else the one that the file of that name describes. Throws a UsageError.
+Model chosen_model(const FlagValues& flags);
+
+// Sets the flags for which the model has defaults of its own, unless they are given.
+void adopt_model_defaults(FlagValues& flags);
 
 }  // namespace cnnbench

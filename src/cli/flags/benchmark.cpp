@@ -12,7 +12,7 @@ constexpr Flag kBenchmark[] = {
      .type = kText,
      .default_text = "trivial",
      .known_values = model_names,
-     .help = "The network. Each data set has its own list."},
+     .help = "The network: one of the data set's models, or a file that describes your own."},
     {.name = "batch_size",
      .type = kInteger,
      .default_text = "0",
@@ -117,6 +117,22 @@ constexpr Flag kOutput[] = {
      .help = "Print the log lines of MLPerf 0.5, for resnet50_v1.5 or ssd300."},
 };
 
+constexpr Flag kConvnet[] = {
+    {.name = "forward_backward_only",
+     .type = kBoolean,
+     .acts = &kInConvnetCommand,
+     .help = "Leave out the forward phase."},
+    {.name = "csv_file",
+     .type = kText,
+     .acts = &kInConvnetCommand,
+     .help = "Write a row for each phase to this file: name, time, steps, mean and deviation."},
+    {.name = "timer_json",
+     .type = kText,
+     .acts = &kInConvnetCommand,
+     .help =
+         "Write the phases' means to this file, in the form of Collective Knowledge's tmp-ck-timer.json."},
+};
+
 constexpr Flag kProgram[] = {
     {.name = "dry_run",
      .type = kBoolean,
@@ -142,6 +158,7 @@ constexpr Flag kProgram[] = {
 
 constexpr FlagGroup kBenchmarkFlags{.title = "What to run", .flags = kBenchmark};
 constexpr FlagGroup kOutputFlags{.title = "Output", .flags = kOutput};
+constexpr FlagGroup kConvnetFlags{.title = "The convnet command", .flags = kConvnet};
 constexpr FlagGroup kProgramFlags{.title = "The command line", .flags = kProgram};
 
 }  // namespace cnnbench

@@ -6,11 +6,10 @@ namespace cnnbench {
 
 std::span<const FlagGroup> flag_groups() {
   static const std::array groups = {
-      kBenchmarkFlags,        kDeviceFlags,    kInputFlags,       kOutputFlags,
-      kOptimizerFlags,        kRateFlags,      kPrecisionFlags,   kCheckpointFlags,
-      kEvaluationFlags,       kReplicaFlags,   kClusterFlags,     kProgramFlags,
-      kTensorFlowTuningFlags, kGpuTuningFlags, kInputTuningFlags, kMklTuningFlags,
-      kLoggingFlags,          kRenamedFlags,   kRetiredFlags};
+      kBenchmarkFlags,   kDeviceFlags,    kInputFlags,      kOutputFlags,           kOptimizerFlags,
+      kRateFlags,        kPrecisionFlags, kCheckpointFlags, kEvaluationFlags,       kReplicaFlags,
+      kClusterFlags,     kConvnetFlags,   kProgramFlags,    kTensorFlowTuningFlags, kGpuTuningFlags,
+      kInputTuningFlags, kMklTuningFlags, kLoggingFlags,    kRenamedFlags,          kRetiredFlags};
   return groups;
 }
 

@@ -16,6 +16,7 @@ inline constexpr double kInfinity = std::numeric_limits<double>::infinity();
 // flags/benchmark.cpp
 extern const FlagGroup kBenchmarkFlags;
 extern const FlagGroup kOutputFlags;
+extern const FlagGroup kConvnetFlags;
 extern const FlagGroup kProgramFlags;
 
 // flags/training.cpp

@@ -1,0 +1,81 @@
+#include "base/text_file.h"
+
+#include <algorithm>
+#include <cerrno>
+#include <cstdlib>
+#include <fstream>
+#include <string_view>
+
+#include "base/error.h"
+#include "base/text.h"
+
+namespace cnnbench {
+namespace {
+
+namespace fs = std::filesystem;
+
+// Far beyond real use. It stops a data set given by mistake.
+constexpr size_t kLargestFileBytes = 1 << 20;
+
+std::string read_bytes(const fs::path& file) {
+  std::ifstream stream(file, std::ios::binary);
+  std::string bytes(kLargestFileBytes + 1, '\0');
+  if (!stream || stream.read(bytes.data(), std::ssize(bytes)).bad()) {
+    throw UsageError(describe_errno(errno) + ". Check the path, which starts from the working directory.");
+  }
+  bytes.resize(stream.gcount());
+  if (bytes.size() > kLargestFileBytes) {
+    throw UsageError("it is larger than " + format_bytes(kLargestFileBytes) + ". Give a text file.");
+  }
+  return bytes;
+}
+
+// What PowerShell's > writes. `bytes` starts with the byte-order mark.
+std::string utf8_from_utf16(std::string_view bytes) {
+  const size_t high = bytes.starts_with('\xFF') ? 1 : 0;
+  std::u16string units;
+  for (size_t i = 0; i + 1 < bytes.size(); i += 2) {
+    units += static_cast<char16_t>(static_cast<uint8_t>(bytes[i + high]) << 8 |
+                                   static_cast<uint8_t>(bytes[i + 1 - high]));
+  }
+  try {
+    return fs::path(units).string();  // the standard library's only converter that is not deprecated
+  } catch (const fs::filesystem_error&) {
+    throw UsageError("it is not valid UTF-16. Save it as UTF-8.");
+  }
+}
+
+std::string read_text(const fs::path& file) {
+  std::string text = read_bytes(file);
+  if (text.starts_with("\xFF\xFE") || text.starts_with("\xFE\xFF")) {
+    text = utf8_from_utf16(text);
+  }
+  if (text.find('\0') != std::string::npos) {
+    throw UsageError("it is not UTF-8 text. Give a text file.");
+  }
+  constexpr std::string_view kByteOrderMark = "\xEF\xBB\xBF";
+  if (text.starts_with(kByteOrderMark)) {
+    text.erase(0, kByteOrderMark.size());
+  }
+  return text;
+}
+
+}  // namespace
+
+std::vector<std::string> read_typed_lines(const fs::path& file) {
+  const std::string text = read_text(file);
+  std::vector<std::string> lines;
+  for (size_t start = 0; start < text.size();) {
+    const size_t end = std::min(text.find_first_of("\r\n", start), text.size());
+    lines.push_back(text.substr(start, end - start));
+    start = end + (text.compare(end, 2, "\r\n") == 0 ? 2 : 1);
+  }
+  return lines;
+}
+
+fs::path expand_home(const std::string& file) {
+  const char* home = std::getenv("HOME");
+  return file.starts_with("~/") && home != nullptr ? home + file.substr(1) : file;
+}
+
+}  // namespace cnnbench

@@ -1,0 +1,85 @@
+#include "cli/commands/convnet.h"
+
+#include <filesystem>
+#include <utility>
+
+#include "cli/commands/table.h"
+#include "cli/configure.h"
+#include "run/convnet_timing.h"
+
+namespace cnnbench {
+namespace {
+
+std::vector<std::string> networks() { return {"alexnet", "overfeat", "small_overfeat"}; }
+
+std::vector<ConvnetPhase> chosen_phases(const FlagValues& flags) {
+  std::vector<ConvnetPhase> phases;
+  if (!flags.boolean("forward_backward_only")) {
+    phases.push_back(ConvnetPhase::kForward);
+  }
+  if (!flags.boolean("forward_only")) {
+    phases.push_back(ConvnetPhase::kForwardBackward);
+  }
+  if (phases.empty()) {
+    throw UsageError(
+        "--forward_only and --forward_backward_only leave nothing to time. Give one, or neither to time both "
+        "phases.");
+  }
+  return phases;
+}
+
+std::filesystem::path resolved(const std::filesystem::path& file) {
+  std::error_code ignored;  // whatever is wrong with the path shows when it is written
+  return std::filesystem::weakly_canonical(std::filesystem::absolute(file), ignored);
+}
+
+ExitStatus run(std::span<const std::string> arguments, const Console& console) {
+  ParsedFlags parsed = parse_command_flags("convnet", arguments, 1);
+  FlagValues& flags = parsed.values;
+  flags.set(*find_flag("model"), "convnet_" + networks()[chosen_subject("convnet", parsed)]);
+  ConvnetConfig config{.phases = chosen_phases(flags),
+                       .csv_file = flags.text("csv_file"),
+                       .json_file = flags.text("timer_json")};
+  if (!config.csv_file.empty() && !config.json_file.empty() && !resolved(config.csv_file).empty() &&
+      resolved(config.csv_file) == resolved(config.json_file)) {
+    throw UsageError("--csv_file and --timer_json name the same file. Give each its own.");
+  }
+  for (const char* own : {"forward_backward_only", "csv_file", "timer_json"}) {
+    flags.unset(own);
+  }
+
+  // The other flags mean what they mean to the benchmark.
+  const RunConfig benchmark =
+      configure(std::move(parsed), [&](const std::string& note) { console.note(note); });
+  for (const Warning& warning : benchmark.warnings) {
+    console.warning(warning.message);
+  }
+  config.model = benchmark.model;
+  config.batch_size = benchmark.setup.batch_size;
+  config.warmup_steps = benchmark.setup.warmup_steps;
+  config.timed_steps = benchmark.setup.timed_steps;
+  config.data_format = benchmark.step.data_format;
+  config.seed = static_cast<uint64_t>(benchmark.setup.seed);
+  config.engine = benchmark.engine;
+  config.threads = benchmark.threads;
+  time_convnet(config, console);
+  return ExitStatus::kSuccess;
+}
+
+}  // namespace
+
+Command convnet_command() {
+  return {.name = "convnet",
+          .usage = "alexnet|overfeat|small_overfeat [FLAGS]",
+          .summary =
+              "Time the forward pass, then forward and backward, with no update, as the scripts of "
+              "convnet-benchmarks do.",
+          .run = run,
+          .flags =
+              "batch_size num_batches forward_only forward_backward_only data_format csv_file timer_json "
+              "num_warmup_batches device precision num_intra_threads engine disable_passes tf_random_seed "
+              "flagfile",
+          .subjects = networks};
+}
+
+}  // namespace cnnbench

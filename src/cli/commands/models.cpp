@@ -1,0 +1,106 @@
+#include "cli/commands/models.h"
+
+#include <algorithm>
+
+#include "base/format.h"
+#include "base/text.h"
+#include "cli/commands/table.h"
+#include "cli/commands/text_table.h"
+#include "cli/input_flags.h"
+#include "cli/model_flags.h"
+#include "models/registry.h"
+#include "models/summary.h"
+#include "training/step_graph.h"
+
+namespace cnnbench {
+namespace {
+
+StepGraph step_on_one_image(const Model& model, bool forward_only) {
+  const int64_t classes = model.classes != 0 ? model.classes : find_dataset(model.dataset)->classes;
+  return build_step_graph(model, {.batch_size = 1, .classes = classes, .forward_only = forward_only});
+}
+
+std::string gigaflops(const StepGraph& step) { return formatted("{:.4f}", step.graph.flops() / 1e9); }
+
+ExitStatus list_models(std::span<const std::string> arguments, const Console& console) {
+  const FlagValues flags = parse_command_flags("models", arguments, 0).values;
+  std::vector<TableRow> rows = {
+      {"model", "data_name", "image_side", "batch_size", "parameters", "forward_gflop", "training_gflop"}};
+  for (const Dataset& dataset : datasets()) {
+    for (const Model& model : all_models()) {
+      if (model.dataset == dataset.name && (!flags.has("data_name") || flags.is("data_name", dataset.name))) {
+        const StepGraph forward = step_on_one_image(model, /*forward_only=*/true);
+        rows.push_back({model.name, model.dataset, std::to_string(model.image_side),
+                        std::to_string(model.default_batch_size),
+                        std::to_string(count_parameters(forward.graph)), gigaflops(forward),
+                        gigaflops(step_on_one_image(model, /*forward_only=*/false))});
+      }
+    }
+  }
+  if (rows.size() == 1) {
+    throw UsageError(flags.argument("data_name") +
+                     ": its models come in a later version. Leave the flag out to list all others.");
+  }
+  console.print(format_table(rows, "llrrrrr"));
+  return ExitStatus::kSuccess;
+}
+
+Model model_to_show(ParsedFlags parsed) {
+  FlagValues& flags = parsed.values;
+  if (parsed.words.empty() != flags.given("model")) {
+    throw UsageError("name one model or model file, as in: cnnbench layers resnet50");
+  }
+  if (!parsed.words.empty()) {
+    flags.set(*find_flag("model"), parsed.words.front());
+  }
+  const auto namesake = std::ranges::find(all_models(), flags.text("model"), &Model::name);
+  if (!flags.has("data_name") && namesake != all_models().end() &&
+      find_model("imagenet", namesake->name) == nullptr) {
+    return *namesake;
+  }
+  return chosen_model(flags);
+}
+
+ExitStatus list_layers(std::span<const std::string> arguments, const Console& console) {
+  const Model model = model_to_show(parse_command_flags("layers", arguments, 1));
+  const StepGraph step = step_on_one_image(model, /*forward_only=*/false);
+  std::vector<TableRow> rows = {{"#", "layer", "from", "output", "parameters", "mflop", "variables"}};
+  for (const LayerSummary& layer : summarize_layers(step.graph, step.images, step.logits)) {
+    std::vector<std::string> sources(layer.sources.size());
+    std::ranges::transform(layer.sources, sources.begin(),
+                           [](size_t source) { return std::to_string(source); });
+    std::vector<std::string> sizes;
+    for (int axis = 1; axis < layer.output.rank(); ++axis) {
+      sizes.push_back(std::to_string(layer.output[axis]));
+    }
+    rows.push_back({std::to_string(rows.size() - 1), layer.description, join(sources, ","), join(sizes, "x"),
+                    layer.parameters > 0 ? std::to_string(layer.parameters) : "",
+                    layer.flops > 0 ? formatted("{:.3f}", layer.flops / 1e6) : "", layer.variables});
+  }
+  console.print(format_table(rows, "rllrrrl"));
+  console.print(formatted("\n{} for {}: {} parameters; for one image, {} GFLOP forward and {} in training",
+                          model.name, model.dataset, count_parameters(step.graph),
+                          gigaflops(step_on_one_image(model, /*forward_only=*/true)), gigaflops(step)));
+  return ExitStatus::kSuccess;
+}
+
+}  // namespace
+
+Command models_command() {
+  return {.name = "models",
+          .usage = "[--data_name=NAME]",
+          .summary = "List the models, with their default batch, parameters, and GFLOP for one image.",
+          .run = list_models,
+          .flags = "data_name"};
+}
+
+Command layers_command() {
+  return {.name = "layers",
+          .usage = "MODEL|FILE [--data_name=NAME]",
+          .summary = "Print the layers of a model or a model file, with their shapes, parameters and MFLOP.",
+          .run = list_layers,
+          .flags = "model data_name",
+          .subjects = model_names};
+}
+
+}  // namespace cnnbench

@@ -1,0 +1,10 @@
+#pragma once
+
+#include "cli/command.h"
+
+namespace cnnbench {
+
+Command models_command();
+Command layers_command();
+
+}  // namespace cnnbench

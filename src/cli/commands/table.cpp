@@ -1,0 +1,104 @@
+#include "cli/commands/table.h"
+
+#include <algorithm>
+
+#include "base/format.h"
+#include "base/suggestion.h"
+#include "base/text.h"
+#include "cli/commands/completion.h"
+#include "cli/commands/convnet.h"
+#include "cli/commands/models.h"
+#include "cli/help.h"
+
+namespace cnnbench {
+namespace {
+
+ExitStatus print_help(std::span<const std::string> arguments, const Console& console) {
+  const ParsedFlags parsed = parse_command_flags("help", arguments, 1);
+  console.print(parsed.words.empty() ? help_text(/*full=*/false)
+                                     : help_text(commands()[chosen_subject("help", parsed)]));
+  return ExitStatus::kSuccess;
+}
+
+bool asks_for_help(const std::string& word) {
+  return word == "--help" || word == "-help" || word == "-h" || word == "-?" || word == "--helpshort" ||
+         word == "--helpfull";
+}
+
+}  // namespace
+
+std::span<const Command> commands() {
+  static const std::vector<Command> kCommands = [] {
+    std::vector<Command> all = {models_command(), layers_command(), convnet_command()};
+    all.push_back(completion_command());
+    all.push_back({.name = "help",
+                   .usage = "[COMMAND]",
+                   .summary = "Describe the benchmark's flags, or a command.",
+                   .run = print_help,
+                   .subjects = command_names});
+    return all;
+  }();
+  return kCommands;
+}
+
+const Command* find_command(std::string_view name) {
+  const auto found = std::ranges::find(commands(), name, &Command::name);
+  return found == commands().end() ? nullptr : &*found;
+}
+
+std::vector<std::string> command_names() {
+  std::vector<std::string> names;
+  for (const Command& command : commands()) {
+    names.emplace_back(command.name);
+  }
+  return names;
+}
+
+std::vector<const Flag*> flags_of(const Command& command) {
+  std::vector<const Flag*> flags;
+  for (const std::string& name : split(command.flags, ' ')) {
+    if (!name.empty()) {
+      flags.push_back(find_flag(name));
+    }
+  }
+  return flags;
+}
+
+ExitStatus run_command(const Command& command, std::span<const std::string> arguments,
+                       const Console& console) {
+  if (std::ranges::any_of(arguments, asks_for_help)) {
+    console.print(help_text(command));
+    return ExitStatus::kSuccess;
+  }
+  return command.run(arguments, console);
+}
+
+ParsedFlags parse_command_flags(std::string_view name, std::span<const std::string> arguments,
+                                size_t most_words) {
+  ParsedFlags parsed = parse_flags(arguments, most_words);
+  const std::vector<const Flag*> taken = flags_of(*find_command(name));
+  for (const FlagGroup& group : flag_groups()) {
+    for (const Flag& flag : group.flags) {
+      if (parsed.values.given(flag.name) && std::ranges::count(taken, &flag) == 0) {
+        throw UsageError(formatted(
+            "the command {0} does not take --{1}. Leave it out; see cnnbench {0} --help.", name, flag.name));
+      }
+    }
+  }
+  return parsed;
+}
+
+size_t chosen_subject(std::string_view name, const ParsedFlags& parsed) {
+  const std::vector<std::string> subjects = find_command(name)->subjects();
+  const std::string word = parsed.words.empty() ? "" : parsed.words.front();
+  const auto found = std::ranges::find(subjects, word);
+  if (found == subjects.end()) {
+    throw UsageError(
+        formatted("{}After '{}', give one of: {}.",
+                  word.empty() ? "" : "'" + word + "' is unknown. " + did_you_mean(word, subjects), name,
+                  join(subjects, ", ")));
+  }
+  return found - subjects.begin();
+}
+
+}  // namespace cnnbench

@@ -1,0 +1,56 @@
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <span>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+#include "models/file/statement.h"
+
+namespace cnnbench {
+
+// What a layer or a block takes. It is written like a statement's arguments: "channels kernel=1" has one
+// parameter that must be given, and one with a default.
+struct Parameter {
+  std::string name;
+  std::string default_text;  // may use the parameters before it
+};
+
+std::vector<Parameter> parameters_from(std::span<const Argument> arguments);
+std::vector<Parameter> parameters_from(std::string_view signature);
+
+// For each parameter, the text that the statement gives it, or null for its default. Throws a Mistake.
+std::vector<const std::string*> match_arguments(const Statement& statement,
+                                                std::span<const Parameter> parameters);
+
+using Names = std::map<std::string, std::string, std::less<>>;
+
+// A statement's values, with names replaced and products worked out. All that it throws are Mistakes.
+class Arguments {
+ public:
+  // `names` are those in reach of the statement; `globals`, in reach of the defaults.
+  Arguments(const Statement& statement, std::span<const Parameter> parameters, const Names& names,
+            const Names& globals);
+
+  const Names& values() const { return values_; }  // the globals too
+
+  int64_t whole(std::string_view name, int64_t least, int64_t most) const;
+  std::pair<int64_t, int64_t> sides(std::string_view name, int64_t most) const;  // "3" or "1x7"
+  float real(std::string_view name, float least, float most) const;
+  size_t choice(std::string_view name, const std::vector<std::string>& choices) const;
+  bool boolean(std::string_view name) const { return choice(name, {"false", "true"}) == 1; }
+
+  [[noreturn]] void refuse(const std::string& reason) const;
+
+ private:
+  const std::string& text(std::string_view name) const { return values_.find(name)->second; }
+  std::string evaluate(const std::string& text, const Names& names) const;
+
+  const Statement& statement_;
+  Names values_;
+};
+
+}  // namespace cnnbench

@@ -1,0 +1,48 @@
+#pragma once
+
+#include <map>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "graph/value.h"
+#include "models/file/arguments.h"
+#include "models/file/layers.h"
+#include "models/file/statement.h"
+
+namespace cnnbench {
+
+// The layers and blocks of a model file. All that it throws are Mistakes.
+class Network {
+ public:
+  explicit Network(Names globals);
+
+  // Takes the file's next statement, and checks all that does not depend on values or shapes. A block is
+  // known only after its end, so none can use itself.
+  void append(Statement statement);
+
+  int last_line() const { return statements_.empty() ? 1 : statements_.back().line; }
+
+  Value build(Builder& builder, Value images) const;
+
+ private:
+  class Expansion;
+
+  struct Definition {
+    std::vector<Parameter> parameters;
+    const LayerKind* layer = nullptr;
+    std::vector<Statement> body;  // of a block
+  };
+
+  void define_block(Statement block);
+  void check(const Statement& statement, bool between_branches) const;
+
+  Names globals_;
+  std::map<std::string, Definition> words_;
+  std::vector<Statement> statements_;
+};
+
+// The words that model_file.cpp reads before the statement reaches a Network.
+inline constexpr std::string_view kSettings[] = {"image_side", "batch_size", "learning_rate"};
+
+}  // namespace cnnbench
