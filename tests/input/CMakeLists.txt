@@ -1,1 +1,1 @@
-cnnbench_test(input USES cnnbench_input JPEG::JPEG PNG::PNG)
+cnnbench_test(input USES cnnbench_input JPEG::JPEG PNG::PNG hwy::hwy)
