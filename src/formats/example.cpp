@@ -93,4 +93,17 @@ std::vector<int64_t> Example::integers(std::string_view name) const {
   return values;
 }
 
+void ExampleWriter::add_string(std::string_view name, std::string_view value) {
+  add_feature(name, kStrings.field_number, WireWriter().add_bytes(1, value));
+}
+
+void ExampleWriter::add_integer(std::string_view name, int64_t value) {
+  add_feature(name, kIntegers.field_number, WireWriter().add_integer(1, value));
+}
+
+void ExampleWriter::add_feature(std::string_view name, int kind, const WireWriter& list) {
+  features_.add_message(1,
+                        WireWriter().add_bytes(1, name).add_message(2, WireWriter().add_message(kind, list)));
+}
+
 }  // namespace cnnbench

@@ -1,8 +1,11 @@
 #pragma once
 
 #include <cstdint>
+#include <string>
 #include <string_view>
 #include <vector>
+
+#include "formats/wire_writer.h"
 
 namespace cnnbench {
 
@@ -20,6 +23,20 @@ class Example {
 
  private:
   std::string_view bytes_;
+};
+
+// Builds a tf.train.Example whose features have one value each.
+class ExampleWriter {
+ public:
+  void add_string(std::string_view name, std::string_view value);
+  void add_integer(std::string_view name, int64_t value);
+
+  std::string bytes() const { return WireWriter().add_message(1, features_).bytes(); }
+
+ private:
+  void add_feature(std::string_view name, int kind, const WireWriter& list);
+
+  WireWriter features_;
 };
 
 }  // namespace cnnbench

@@ -97,6 +97,17 @@ DataFiles find_data_files(const fs::path& data_dir, Split split) {
       data_dir.string(), name_of(split), split == Split::kTraining ? "data_batch_1" : "test_batch"));
 }
 
+void require_fit(const DataFiles& data, const Dataset& dataset) {
+  if (data.layout == Layout::kCifarBatches && dataset.name != "cifar10") {
+    throw RunError(formatted("'{}' holds {}, not {}. Give --data_name=cifar10, or leave that flag out.",
+                             data.folder.string(), name_of(data.layout), dataset.name));
+  }
+  if (std::ssize(data.classes) >= dataset.classes) {
+    throw RunError(formatted("'{}' has {} classes, but the networks for {} tell only {} apart. Remove some.",
+                             data.folder.string(), data.classes.size(), dataset.name, dataset.classes - 1));
+  }
+}
+
 const Dataset* recognise_dataset(const fs::path& data_dir) {
   try {
     for (const Split split : {Split::kTraining, Split::kValidation}) {

@@ -43,6 +43,9 @@ std::optional<DataFiles> look_for_data_files(const std::filesystem::path& data_d
 // The same, but a missing split is a RunError too.
 DataFiles find_data_files(const std::filesystem::path& data_dir, Split split);
 
+// Throws a RunError if the files are plainly not of that data set, or have too many classes for it.
+void require_fit(const DataFiles& data, const Dataset& dataset);
+
 // The data set that the files belong to. Null if they do not tell, or cannot be read. Quick at any size.
 const Dataset* recognise_dataset(const std::filesystem::path& data_dir);
 

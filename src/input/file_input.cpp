@@ -26,17 +26,6 @@ ShuffleOptions shuffle_options(Layout layout) {
   return layout == Layout::kCifarBatches ? ShuffleOptions{.full = kCifar, .start = kCifar} : ShuffleOptions{};
 }
 
-void require_fit(const DataFiles& data, const Dataset& dataset) {
-  if (data.layout == Layout::kCifarBatches && dataset.name != "cifar10") {
-    throw RunError(formatted("'{}' holds {}, not {}. Give --data_name=cifar10, or leave that flag out.",
-                             data.folder.string(), name_of(data.layout), dataset.name));
-  }
-  if (std::ssize(data.classes) >= dataset.classes) {
-    throw RunError(formatted("'{}' has {} classes, but the networks for {} tell only {} apart. Remove some.",
-                             data.folder.string(), data.classes.size(), dataset.name, dataset.classes - 1));
-  }
-}
-
 }  // namespace
 
 FileInput::FileInput(const std::filesystem::path& data_dir, Split split, const PipelineOptions& options,

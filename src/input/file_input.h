@@ -32,11 +32,11 @@ class FileInput {
   std::unique_ptr<RecordStream> read_records() const;
   const DataFiles& data() const { return *data_; }
   int threads(const BatchShape& shape) const;
+  int64_t buffers() const;  // of one batch each
 
  private:
   std::unique_ptr<RecordStream> ordered_records() const;
   std::optional<Random> shuffling(std::string_view purpose) const;
-  int64_t buffers() const;
 
   std::shared_ptr<const DataFiles> data_;
   Split split_;

@@ -13,9 +13,6 @@
 namespace cnnbench {
 namespace {
 
-constexpr std::string_view kImage = "image/encoded";
-constexpr std::string_view kLabel = "image/class/label";
-
 template <typename Value>
 Value only_value(std::string_view feature, const std::vector<Value>& values) {
   if (values.empty()) {
@@ -93,12 +90,12 @@ Image LabelledImage::decode(const ChooseRegion& choose_region) const {
 
 LabelledImage parse_labelled_image(std::string_view record, int64_t classes) {
   const Example example(record);
-  return {.encoded = only_value(kImage, example.strings(kImage)),
-          .label = checked_label(only_value(kLabel, example.integers(kLabel)), classes),
+  return {.encoded = only_value(kImageFeature, example.strings(kImageFeature)),
+          .label = checked_label(only_value(kLabelFeature, example.integers(kLabelFeature)), classes),
           .boxes = parse_boxes(example)};
 }
 
-bool has_class_label(std::string_view record) { return !Example(record).integers(kLabel).empty(); }
+bool has_class_label(std::string_view record) { return !Example(record).integers(kLabelFeature).empty(); }
 
 void use_record(Record& record, Layout layout, int64_t classes,
                 const std::function<void(const LabelledImage&)>& use) {

@@ -12,6 +12,9 @@
 
 namespace cnnbench {
 
+inline constexpr std::string_view kImageFeature = "image/encoded";
+inline constexpr std::string_view kLabelFeature = "image/class/label";
+
 struct LabelledImage {
   std::string_view encoded;  // borrowed from the record
   int32_t label = 0;

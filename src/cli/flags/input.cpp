@@ -26,6 +26,10 @@ constexpr Condition kWithDefaultRecipe{"on ImageNet images from --data_dir, with
 constexpr Condition kWithTrainingImages{"on training images from --data_dir, with the default preprocessor",
                                         can_distort};
 
+constexpr Condition kInConvertImages{"in the command convert_images",
+                                     [](const FlagValues&) { return false; }};
+constexpr Condition kInTimeInput{"in the command time_input", [](const FlagValues&) { return false; }};
+
 constexpr Flag kInput[] = {
     {.name = "data_dir",
      .type = kText,
@@ -93,6 +97,18 @@ constexpr Flag kInput[] = {
      .maximum = 65536,
      .help = "Batches that are prepared together: the input threads run this many, and one more, ahead of "
              "the step."},
+    {.name = "num_shards",
+     .type = kInteger,
+     .maximum = 99'999,
+     .acts = &kInConvertImages,
+     .help = "Shards to write for each split. Unset or 0: one for every 1,250 images."},
+    {.name = "stage_seconds",
+     .type = kReal,
+     .default_text = "3",
+     .minimum = 0.01,
+     .maximum = 3600,
+     .acts = &kInTimeInput,
+     .help = "How long each measurement lasts."},
 };
 
 }  // namespace

@@ -23,8 +23,9 @@ std::vector<FolderEntry> list_folder(const fs::path& folder) {
     }
   }
   if (error) {
-    throw RunError(formatted("cannot list '{}': {}. Check the path (--data_dir) and its permissions.",
-                             folder.string(), error.message()));
+    throw RunError(
+        formatted("cannot list '{}': {}. Check the path of --data_dir or the command, and its permissions.",
+                  folder.string(), error.message()));
   }
   std::ranges::sort(entries, {}, &FolderEntry::name);
   return entries;

@@ -1,0 +1,30 @@
+#include "cli/commands/data_flags.h"
+
+#include <utility>
+
+#include "base/format.h"
+#include "cli/commands/table.h"
+#include "cli/input_flags.h"
+
+namespace cnnbench {
+
+FlagValues parse_data_flags(std::string_view command, std::span<const std::string> arguments) {
+  ParsedFlags parsed = parse_command_flags(command, arguments, 1);
+  if (!parsed.words.empty() && !parsed.values.has("data_dir")) {
+    parsed.values.set(*find_flag("data_dir"), parsed.words.front());
+    parsed.words.clear();
+  }
+  if (!parsed.words.empty() || !parsed.values.has("data_dir")) {
+    throw UsageError(
+        formatted("after '{}', give the data set's folder once, by itself or as --data_dir.", command));
+  }
+  const std::string_view dataset = chosen_dataset(parsed.values).name;
+  if (dataset != "imagenet" && dataset != "cifar10") {
+    throw UsageError(
+        formatted("'{}' cannot read {}. Give --data_name=imagenet or cifar10 if the files are theirs.",
+                  command, dataset));
+  }
+  return std::move(parsed.values);
+}
+
+}  // namespace cnnbench

@@ -1,0 +1,122 @@
+#include "input/tools/check.h"
+
+#include <algorithm>
+#include <system_error>
+#include <utility>
+
+#include "base/format.h"
+#include "base/progress_bar.h"
+#include "input/labelled_image.h"
+
+namespace cnnbench {
+namespace {
+
+// Records are read until either is reached, then decoded on all threads.
+constexpr int64_t kChunkRecords = 512;
+constexpr int64_t kChunkBytes = int64_t{32} << 20;
+
+struct Finding {
+  Record record;
+  std::string fault;  // empty if the record is sound
+  int32_t label = 0;
+  ImageSize size;
+  int64_t bytes = 0;
+};
+
+class Checker {
+ public:
+  Checker(const DataFiles& data, Split split, int64_t classes, ThreadPool& pool)
+      : data_(data), classes_(classes), pool_(pool), progress_(formatted("Checking {}", name_of(split))) {}
+
+  DataReport run() && {
+    for (const DataFile& file : data_.files) {
+      read(file);
+      ++files_done_;
+    }
+    examine_chunk();
+    return std::move(report_);
+  }
+
+ private:
+  void read(const DataFile& file) {
+    try {
+      const std::unique_ptr<RecordReader> reader = data_.open(file);
+      while (std::optional<Record> record = reader->next()) {
+        chunk_bytes_ += std::ssize(record->bytes);
+        chunk_.push_back({.record = std::move(*record)});
+        if (std::ssize(chunk_) >= kChunkRecords || chunk_bytes_ >= kChunkBytes) {
+          const double share = share_read(chunk_.back().record);
+          examine_chunk();
+          progress_.show((files_done_ + share) / std::ssize(data_.files));
+        }
+      }
+    } catch (const RunError& error) {
+      chunk_.push_back({.fault = error.what()});
+    }
+  }
+
+  // Of the record's file, roughly.
+  static double share_read(const Record& record) {
+    std::error_code error;
+    const auto size = static_cast<double>(std::filesystem::file_size(record.place.file, error));
+    return error || size == 0 ? 0 : std::min(record.place.offset.value_or(0) / size, 1.0);
+  }
+
+  void examine_chunk() {
+    pool_.run(std::ssize(chunk_), [&](int64_t index, int /*thread*/) {
+      if (chunk_[index].fault.empty()) {
+        examine(chunk_[index]);
+      }
+    });
+    for (Finding& finding : chunk_) {
+      if (finding.fault.empty()) {
+        count(finding);
+      } else if (++report_.fault_count <= kMostFaultsKept) {
+        report_.faults.push_back(std::move(finding.fault));
+      }
+    }
+    chunk_.clear();
+    chunk_bytes_ = 0;
+  }
+
+  void examine(Finding& finding) const {
+    try {
+      Record record = std::move(finding.record);  // so that a deferred one's bytes are freed at once
+      use_record(record, data_.layout, classes_, [&](const LabelledImage& example) {
+        finding.label = example.label;
+        finding.size = example.decode().size;
+        finding.bytes = std::ssize(example.encoded);
+      });
+    } catch (const RunError& error) {
+      finding.fault = error.what();
+    }
+  }
+
+  void count(const Finding& sound) {
+    if (++report_.examples == 1 || sound.size.area() < report_.smallest.area()) {
+      report_.smallest = sound.size;
+    }
+    if (sound.size.area() > report_.largest.area()) {
+      report_.largest = sound.size;
+    }
+    report_.bytes += sound.bytes;
+    ++report_.examples_by_label[sound.label];
+  }
+
+  const DataFiles& data_;
+  int64_t classes_;
+  ThreadPool& pool_;
+  ProgressBar progress_;
+  int64_t files_done_ = 0;
+  std::vector<Finding> chunk_;
+  int64_t chunk_bytes_ = 0;
+  DataReport report_;
+};
+
+}  // namespace
+
+DataReport check_data(const DataFiles& data, Split split, int64_t classes, ThreadPool& pool) {
+  return Checker(data, split, classes, pool).run();
+}
+
+}  // namespace cnnbench
