@@ -62,10 +62,20 @@ class Rules {
         throw UsageError(flags_.argument(name) + " names no file. Give one, or leave the flag out.");
       }
     }
-    constexpr std::string_view kPairs[][2] = {{"json", "save_weights"},       {"json", "save_batch"},
-                                              {"json", "load_weights"},       {"json", "load_batch"},
-                                              {"save_weights", "save_batch"}, {"save_weights", "load_batch"},
-                                              {"save_batch", "load_weights"}};
+    for (const char* name : {"train_dir", "eval_dir", "trace_file", "benchmark_log_dir"}) {
+      // It would make a local folder such as "gs:", which dies with the machine.
+      if (flags_.text(name).find("://") != std::string::npos && flags_.acts(*find_flag(name)) &&
+          !on("dry_run")) {
+        throw UsageError(
+            flags_.argument(name) +
+            " is a URL, and cnnbench reads and writes only files. Mount that storage, and give its path.");
+      }
+    }
+    constexpr std::string_view kPairs[][2] = {
+        {"json", "save_weights"},       {"json", "save_batch"},         {"json", "load_weights"},
+        {"json", "load_batch"},         {"save_weights", "save_batch"}, {"save_weights", "load_batch"},
+        {"save_batch", "load_weights"}, {"trace_file", "json"},         {"trace_file", "load_weights"},
+        {"trace_file", "load_batch"},   {"trace_file", "save_weights"}, {"trace_file", "save_batch"}};
     for (const auto& [output, other] : kPairs) {
       if (same_ordinary_file(flags_.text(output), flags_.text(other))) {
         throw UsageError(flags_.argument(output) + " and " + flags_.argument(other) +

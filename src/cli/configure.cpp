@@ -6,6 +6,7 @@
 #include "base/resources.h"
 #include "base/text.h"
 #include "cli/combinations.h"
+#include "cli/evaluation_flags.h"
 #include "cli/idle_flags.h"
 #include "cli/input_flags.h"
 #include "cli/legacy_flags.h"
@@ -16,6 +17,7 @@
 #include "cli/step_flags.h"
 #include "cli/suggestion.h"
 #include "cli/topology.h"
+#include "cli/watch_flags.h"
 
 namespace cnnbench {
 namespace {
@@ -60,8 +62,10 @@ RunSetup run_setup(const FlagValues& flags, const Model& model, const Topology& 
                  .batches_per_step = batches_per_step(flags),
                  .global_batch_size = global_batch_size,
                  .warmup_steps = length.warmup_steps,
+                 .warmup_was_rounded = length.warmup_was_rounded,
                  .timed_steps = length.timed_steps,
                  .epochs = length.epochs,
+                 .training_examples = chosen_dataset(flags).training_examples,
                  .devices = topology.device_names,
                  .engine = flags.text("engine"),
                  .data_format = flags.text("data_format"),
@@ -71,6 +75,9 @@ RunSetup run_setup(const FlagValues& flags, const Model& model, const Topology& 
                  .variable_update = flags.text("variable_update"),
                  .seed = flags.integer("tf_random_seed"),
                  .arguments = flags.arguments()};
+  if (flags.real("stop_at_top_1_accuracy") > 0) {
+    setup.target_top_1 = flags.real("stop_at_top_1_accuracy");
+  }
   add_conditional_header_lines(flags, setup);
   return setup;
 }
@@ -122,6 +129,8 @@ RunConfig configure(ParsedFlags parsed, const std::function<void(const std::stri
       .initial_weights = flags.text("load_weights"),
       .input = input_config(flags),
       .engine = engine_config(flags, precision.name),
+      .evaluation = evaluation_config(flags, setup),
+      .watch = watch_config(flags, setup),
       .display = {.every = flags.integer("display_every"),
                   .smoothing = flags.real("display_perf_ewma"),
                   .accuracy = flags.boolean("print_training_accuracy") || flags.boolean("forward_only")},

@@ -8,7 +8,6 @@
 namespace cnnbench {
 namespace {
 
-constexpr int64_t kDefaultTimedSteps = 100;
 constexpr int64_t kDefaultWarmupSteps = 10;
 
 int64_t warmup_steps(const FlagValues& flags) {
@@ -35,11 +34,27 @@ std::vector<std::string> evaluation_schedules(const FlagValues& flags) {
   std::vector<std::string> names;
   for (const char* ending :
        {"every_n_steps", "every_n_epochs", "at_specified_steps", "at_specified_epochs"}) {
-    if (const std::string name = std::string("eval_during_training_") + ending; flags.has(name)) {
+    const std::string name = std::string("eval_during_training_") + ending;
+    if (flags.has(name) && (find_flag(name)->is_list || !flags.is(name, "0"))) {  // a period of 0 is none
       names.push_back(name);
     }
   }
   return names;
+}
+
+int64_t steps_in_epochs(double epochs, int64_t examples_per_epoch, int64_t global_batch_size) {
+  const auto examples = static_cast<int64_t>(epochs * static_cast<double>(examples_per_epoch));
+  return divide_up(std::max<int64_t>(examples, 1), global_batch_size);
+}
+
+bool has_evaluation_length(const FlagValues& flags) {
+  return flags.integer("num_eval_batches") > 0 || flags.real("num_eval_epochs") > 0;
+}
+
+GivenLength given_length(const FlagValues& flags, bool of_evaluation) {
+  const bool own = of_evaluation && has_evaluation_length(flags);
+  return {.batches = flags.integer(own ? "num_eval_batches" : "num_batches"),
+          .epochs = flags.real(own ? "num_eval_epochs" : "num_epochs")};
 }
 
 RunLength run_length(const FlagValues& flags, int64_t global_batch_size) {
@@ -47,19 +62,15 @@ RunLength run_length(const FlagValues& flags, int64_t global_batch_size) {
   const Dataset& dataset = chosen_dataset(flags);
   const int64_t examples = evaluates ? dataset.validation_examples : dataset.training_examples;
 
-  // 0 means unset in all four flags.
-  const bool own_length =
-      evaluates && (flags.integer("num_eval_batches") > 0 || flags.real("num_eval_epochs") > 0);
-  int64_t steps = flags.integer(own_length ? "num_eval_batches" : "num_batches");
-  const double epochs = flags.real(own_length ? "num_eval_epochs" : "num_epochs");
-  if (epochs > 0) {
-    const auto wanted = static_cast<int64_t>(epochs * static_cast<double>(examples));
-    steps = divide_up(std::max<int64_t>(wanted, 1), global_batch_size);
-  } else if (steps == 0) {
+  int64_t steps = given_length(flags, evaluates).steps(examples, global_batch_size);
+  if (steps == 0) {
     const bool one_pass = evaluates && input_kind(flags) == InputKind::kFiles;
     steps = one_pass ? divide_up(examples, global_batch_size) : kDefaultTimedSteps;
   }
-  return {.warmup_steps = evaluates ? 0 : warmup_steps(flags),
+  const int64_t wanted_warmup = evaluates ? 0 : warmup_steps(flags);
+  const int64_t warmup = round_up(wanted_warmup, std::max<int64_t>(flags.integer("batch_group_size"), 1));
+  return {.warmup_steps = warmup,
+          .warmup_was_rounded = warmup != wanted_warmup,
           .timed_steps = steps,
           .epochs = static_cast<double>(steps) * static_cast<double>(global_batch_size) /
                     static_cast<double>(examples)};

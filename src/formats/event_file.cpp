@@ -65,11 +65,6 @@ std::string new_file_name() {
   return formatted("events.out.tfevents.{:.6f}.{}.{}", now, host.data(), getpid());
 }
 
-template <typename Number>
-std::string bytes_of(Number number) {
-  return {reinterpret_cast<const char*>(&number), sizeof(number)};
-}
-
 }  // namespace
 
 void Summary::add_scalar(std::string_view tag, double value) {
@@ -102,10 +97,6 @@ void EventFile::write(int64_t step, const Summary& summary) {
                   .add_message(kSummary, summary.message()));
 }
 
-void EventFile::write_event(const WireWriter& event) {
-  const std::string length = bytes_of<uint64_t>(event.bytes().size());
-  file_.append(length + bytes_of(masked_crc32c(length)) + event.bytes() +
-               bytes_of(masked_crc32c(event.bytes())));
-}
+void EventFile::write_event(const WireWriter& event) { file_.append(frame_record(event.bytes())); }
 
 }  // namespace cnnbench

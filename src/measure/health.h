@@ -13,7 +13,7 @@ namespace cnnbench {
 // zeros differently from real data, and its accuracy means nothing.
 class HealthMonitor {
  public:
-  // A warning the first time that each kind of fault shows. `phase` is "warm-up" or "timed".
+  // A warning the first time that each kind of fault shows. `phase` is "warm-up", "timed" or "evaluation".
   std::optional<Warning> inspect(const StepResult& result, std::string_view phase, int64_t step);
 
   bool healthy() const { return !saw_non_finite_ && !saw_constant_; }

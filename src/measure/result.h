@@ -1,10 +1,12 @@
 #pragma once
 
 #include <cstdint>
+#include <limits>
 #include <optional>
 #include <string>
 #include <vector>
 
+#include "measure/evaluation.h"
 #include "measure/run_setup.h"
 #include "measure/timing_loop.h"
 #include "measure/warning.h"
@@ -18,6 +20,13 @@ struct EngineFacts {
   int threads = 0;
 };
 
+// Prefixes, empty where there was none.
+struct CheckpointFacts {
+  std::string loaded;
+  std::string saved;  // the last one
+  double saving_seconds = 0;
+};
+
 // All that is known of a finished run. Every report is made from this alone.
 struct Result {
   RunSetup setup;
@@ -25,15 +34,25 @@ struct Result {
   std::string cpu_name;
   std::optional<SelfCheck> self_check;  // empty for the reference engine, which is the standard itself
   double flops_per_step = 0;            // of one replica, counted as direct convolution
-  Timings timings;
+  Timings timings;  // of the training, without its pauses to evaluate; or else of the last evaluation
   int64_t peak_memory_bytes = 0;
   std::vector<Warning> warnings;
+  std::vector<Evaluation> evaluations;
+  int64_t initial_global_step = 0;
+  int64_t final_global_step = 0;
+  CheckpointFacts checkpoints;
+  bool partial = false;  // a signal ended the run early
 
-  double steps_per_second() const {
-    return static_cast<double>(timings.step_seconds.size()) / timings.seconds;
+  bool has_steps() const { return !timings.step_seconds.empty(); }
+  // Training stops there, so only the last evaluation can have reached it.
+  bool reached_target() const {
+    return setup.target_top_1 && !evaluations.empty() && evaluations.back().top_1() >= *setup.target_top_1;
   }
+
   double images_per_second() const {
-    return steps_per_second() * static_cast<double>(setup.global_batch_size);
+    const int64_t images = std::ssize(timings.step_seconds) * setup.global_batch_size - timings.padding;
+    return has_steps() ? static_cast<double>(images) / timings.seconds
+                       : std::numeric_limits<double>::quiet_NaN();
   }
   double gigaflops_per_second() const {
     return images_per_second() * flops_per_step / static_cast<double>(setup.batch_size) / 1e9;

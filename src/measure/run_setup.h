@@ -20,8 +20,11 @@ struct RunSetup {
   int64_t batches_per_step = 1;
   int64_t global_batch_size = 0;  // the examples of one step: all its batches, on all replicas
   int64_t warmup_steps = 0;
+  bool warmup_was_rounded = false;  // up to a whole group of batches
   int64_t timed_steps = 0;
-  double epochs = 0;  // that the timed steps amount to
+  double epochs = 0;                   // that the timed steps amount to
+  int64_t training_examples = 0;       // in an epoch
+  std::optional<double> target_top_1;  // the accuracy at which training stops
   std::vector<std::string> devices;
   std::string engine;
   std::string data_format;
@@ -41,6 +44,11 @@ struct RunSetup {
   std::string rewriter_config;
   std::string all_reduce;
   std::string horovod_device;
+
+  double epochs_in(int64_t training_steps) const {
+    return static_cast<double>(training_steps) * static_cast<double>(global_batch_size) /
+           static_cast<double>(training_examples);
+  }
 };
 
 }  // namespace cnnbench

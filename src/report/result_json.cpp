@@ -72,6 +72,54 @@ Json warnings_json(const std::vector<Warning>& warnings) {
   return json;
 }
 
+Json evaluation_json(const Evaluation& evaluation) {
+  Json json;
+  json["top_1"] = evaluation.top_1();
+  json["top_5"] = evaluation.top_5();
+  json["examples"] = evaluation.examples;
+  return json;
+}
+
+Json time_to_accuracy_json(const Result& result) {
+  Json json;
+  json["target_top_1"] = *result.setup.target_top_1;
+  json["reached"] = result.reached_target();
+  for (const char* key : {"seconds", "global_step", "epochs"}) {
+    json[key] = nullptr;
+  }
+  if (result.reached_target()) {
+    const Evaluation& last = result.evaluations.back();
+    json["seconds"] = last.elapsed_seconds;
+    json["global_step"] = last.global_step;
+    json["epochs"] = result.setup.epochs_in(last.global_step);
+  }
+  return json;
+}
+
+void add_evaluations(const Result& result, Json& json) {
+  if (!result.evaluations.empty()) {
+    json["accuracy"] = evaluation_json(result.evaluations.back());
+  }
+  if (result.setup.target_top_1) {
+    json["time_to_accuracy"] = time_to_accuracy_json(result);
+  }
+  for (const Evaluation& evaluation : result.evaluations) {
+    Json& entry = json["evaluations"].emplace_back(evaluation_json(evaluation));
+    entry["global_step"] = evaluation.global_step;
+    entry["seconds"] = evaluation.seconds;
+    entry["elapsed_seconds"] = evaluation.elapsed_seconds;
+  }
+}
+
+Json checkpoints_json(const CheckpointFacts& checkpoints) {
+  const auto prefix = [](const std::string& path) { return path.empty() ? Json() : Json(path); };
+  Json json;
+  json["loaded"] = prefix(checkpoints.loaded);
+  json["saved"] = prefix(checkpoints.saved);
+  json["saving_seconds"] = checkpoints.saving_seconds;
+  return json;
+}
+
 }  // namespace
 
 std::string format_result_json(const Result& result) {
@@ -83,7 +131,12 @@ std::string format_result_json(const Result& result) {
   json["peak_memory_bytes"] = result.peak_memory_bytes;
   json["timed_seconds"] = result.timings.seconds;
   json["input_wait_seconds"] = result.timings.input_wait_seconds;
+  json["partial"] = result.partial;
   json["warnings"] = warnings_json(result.warnings);
+  add_evaluations(result, json);
+  json["initial_global_step"] = result.initial_global_step;
+  json["final_global_step"] = result.final_global_step;
+  json["checkpoints"] = checkpoints_json(result.checkpoints);
   json["config"] = config_json(result.setup);
   json["engine"] = engine_json(result);
   json["machine"]["cpu"] = result.cpu_name;

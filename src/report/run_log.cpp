@@ -26,12 +26,6 @@ class TitledLines {
   std::vector<std::string> lines_;
 };
 
-std::string_view python_boolean(bool value) { return value ? "True" : "False"; }
-
-std::string python_list(const std::vector<std::string>& words) {
-  return words.empty() ? "[]" : "['" + join(words, "', '") + "']";
-}
-
 std::string_view dataset_suffix(InputKind input) {
   switch (input) {
     case InputKind::kSynthetic:
@@ -42,6 +36,33 @@ std::string_view dataset_suffix(InputKind input) {
       break;
   }
   return "";
+}
+
+// Python prints every NaN without a sign.
+std::string format_loss(float loss) { return std::isnan(loss) ? "nan" : formatted("{:.3f}", loss); }
+
+void add_learning_lines(const Result& result, TitledLines& lines) {
+  if (result.has_steps()) {
+    lines.add("Training:", formatted("{:.2f} examples a second, without the pauses to evaluate",
+                                     result.images_per_second()));
+  }
+  if (result.reached_target()) {
+    const Evaluation& last = result.evaluations.back();
+    lines.add("Target:",
+              formatted("top-1 accuracy {} reached after {:.1f} s, at global step {} ({:.2f} epochs)",
+                        *result.setup.target_top_1, last.elapsed_seconds, last.global_step,
+                        result.setup.epochs_in(last.global_step)));
+  } else if (result.setup.target_top_1) {
+    lines.add("Target:", formatted("top-1 accuracy {} not reached", *result.setup.target_top_1));
+  }
+}
+
+}  // namespace
+
+std::string_view python_boolean(bool value) { return value ? "True" : "False"; }
+
+std::string python_list(const std::vector<std::string>& words) {
+  return words.empty() ? "[]" : "['" + join(words, "', '") + "']";
 }
 
 std::string_view mode_title(Mode mode) {
@@ -58,16 +79,15 @@ std::string_view mode_title(Mode mode) {
   return "training";
 }
 
-// Python prints every NaN without a sign.
-std::string format_loss(float loss) { return std::isnan(loss) ? "nan" : formatted("{:.3f}", loss); }
-
-}  // namespace
+std::string dataset_title(const RunSetup& setup) {
+  return formatted("{}{}", setup.dataset, dataset_suffix(setup.input));
+}
 
 std::string format_header(const RunSetup& setup) {
   TitledLines lines;
   lines.add("cnnbench:", version());
   lines.add("Model:", setup.model);
-  lines.add("Dataset:", formatted("{}{}", setup.dataset, dataset_suffix(setup.input)));
+  lines.add("Dataset:", dataset_title(setup));
   lines.add("Mode:", mode_title(setup.mode));
   lines.add("SingleSess:", python_boolean(setup.single_session));
   lines.add("Batch size:", formatted("{} global", setup.global_batch_size));
@@ -109,6 +129,15 @@ std::string format_step_line(const StepColumns& columns, const TimedStep& step, 
   return line;
 }
 
+std::string format_evaluation_step(int64_t number, double examples_per_second) {
+  return formatted("{}\t{:.1f} examples/sec", number, examples_per_second);
+}
+
+std::string format_accuracy(const Evaluation& evaluation) {
+  return formatted("Accuracy @ 1 = {:.4f} Accuracy @ 5 = {:.4f} [{} examples]", evaluation.top_1(),
+                   evaluation.top_5(), evaluation.examples);
+}
+
 // Never says "images/sec", which scripts look for in both streams at once.
 std::string format_summary(const Result& result) {
   const Timings& timings = result.timings;
@@ -119,11 +148,22 @@ std::string format_summary(const Result& result) {
                                ? formatted("passed (worst relative error {:.1e}, tolerance {:.1e})",
                                            result.self_check->worst_error, result.self_check->tolerance)
                                : "skipped (the other engines are checked against this one)");
-  lines.add("Compute:",
-            formatted("{:.1f} GFLOP/s (counted as direct convolution)", result.gigaflops_per_second()));
+  if (result.has_steps()) {
+    lines.add("Compute:",
+              formatted("{:.1f} GFLOP/s (counted as direct convolution)", result.gigaflops_per_second()));
+  }
   lines.add("Peak memory:", format_bytes(result.peak_memory_bytes));
-  lines.add("Input wait:", formatted("{:.3f} s ({:.1f}% of the timed steps)", timings.input_wait_seconds,
-                                     100 * timings.input_wait_seconds / timings.seconds));
+  if (result.has_steps()) {
+    lines.add("Input wait:", formatted("{:.3f} s ({:.1f}% of the timed steps)", timings.input_wait_seconds,
+                                       100 * timings.input_wait_seconds / timings.seconds));
+  }
+  if (!result.checkpoints.saved.empty()) {
+    lines.add("Checkpoint:", formatted("{} ({:.2f} s spent saving)", result.checkpoints.saved,
+                                       result.checkpoints.saving_seconds));
+  }
+  if (result.setup.mode == Mode::kTrainingAndEvaluation) {
+    add_learning_lines(result, lines);
+  }
   return lines.text();
 }
 

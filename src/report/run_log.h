@@ -2,6 +2,8 @@
 
 #include <cstdint>
 #include <string>
+#include <string_view>
+#include <vector>
 
 #include "measure/result.h"
 #include "measure/run_setup.h"
@@ -14,6 +16,11 @@ namespace cnnbench {
 // character, misspellings included, because people's scripts match it.
 
 std::string format_header(const RunSetup& setup);
+// Some of its values.
+std::string dataset_title(const RunSetup& setup);
+std::string_view mode_title(Mode mode);
+std::string_view python_boolean(bool value);
+std::string python_list(const std::vector<std::string>& words);
 
 struct StepColumns {
   std::string loss_name;
@@ -23,6 +30,9 @@ struct StepColumns {
 
 std::string format_step_heading(const StepColumns& columns);
 std::string format_step_line(const StepColumns& columns, const TimedStep& step, const Speed& speed);
+
+std::string format_evaluation_step(int64_t number, double examples_per_second);
+std::string format_accuracy(const Evaluation& evaluation);
 
 std::string format_summary(const Result& result);
 std::string format_total(const Result& result);

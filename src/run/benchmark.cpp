@@ -1,177 +1,162 @@
 #include "run/benchmark.h"
 
-#include <exception>
-#include <functional>
-#include <memory>
+#include <filesystem>
 #include <optional>
-#include <string_view>
 #include <utility>
 
+#include "base/clock.h"
 #include "base/files.h"
-#include "base/resources.h"
-#include "base/thread_pool.h"
-#include "measure/health.h"
+#include "base/format.h"
 #include "measure/machine.h"
-#include "measure/statistics.h"
-#include "measure/timing_loop.h"
-#include "report/result_json.h"
 #include "report/run_log.h"
-#include "run/memory_check.h"
-#include "training/self_check.h"
-#include "training/trainer.h"
+#include "run/conclusion.h"
+#include "run/evaluation_loop.h"
+#include "run/interruption.h"
+#include "run/training_loop.h"
+#include "run/watchers/watchers.h"
+#include "training/checkpoint.h"
+#include "training/train_folder.h"
 
 namespace cnnbench {
 namespace {
 
-// For what no plan counts: code, generated kernels, the self-check, the allocator's slack.
-constexpr int64_t kMemoryMarginBytes = int64_t{128} << 20;
+namespace fs = std::filesystem;
 
-class Benchmark {
- public:
-  Benchmark(const RunConfig& config, const Console& console)
-      : config_(config),
-        console_(console),
-        pool_(config.threads),
-        engine_(make_engine(config.engine, pool_)),
-        result_{.setup = config.setup,
-                .engine = {.description = engine_->description(),
-                           .passes = engine_->passes(),
-                           .threads = config.threads},
-                .cpu_name = cpu_name(),
-                .warnings = config.warnings} {}
-
-  Outcome run() && {
-    prepare();
-    warm_up();
-    measure();
-    conclude();
-    return {.result = std::move(result_), .failed = failed_};
+std::optional<BundleReader> open_newest_checkpoint(const fs::path& train_dir) {
+  const auto newest = [&] { return train_dir.empty() ? std::nullopt : find_checkpoint(train_dir); };
+  try {
+    return std::optional<BundleReader>(newest());
+  } catch (const RunError&) {
+    // A trainer may have replaced it between our reading the list and opening the files.
+    return std::optional<BundleReader>(newest());
   }
+}
 
- private:
-  void prepare() {
-    const auto seed = static_cast<uint64_t>(config_.setup.seed);
-    const InputChoice input = choose_input(config_.input, seed);
-    console_.print("Generating training model");
-    require_memory({.bytes = [&](int64_t batch_size) { return bytes_needed(input, batch_size); },
-                    .least_bytes_per_example = batch_shape(1).bytes(),
-                    .least_bytes = kMemoryMarginBytes},
-                   config_.step.batch_size, available_memory());
-    input_ = input.open(batch_shape(config_.step.batch_size));  // fills during all that follows
-    if (config_.engine.kind != EngineKind::kReference) {
-      result_.self_check =
-          run_self_check([&] { return make_engine(config_.engine, pool_); }, pool_,
-                         {.precision = config_.engine.precision, .optimizer = config_.step.optimizer.kind});
+// The saver comes first, so that it is also the first to hear that the training has ended.
+void add_watchers(Run& run, bool saves_checkpoints) {
+  const WatchConfig& watch = run.config.watch;
+  if (saves_checkpoints && !watch.checkpoints.train_dir.empty()) {
+    run.watchers.add(make_checkpoint_saver(run));
+  }
+  if (!watch.summaries.folder.empty()) {
+    run.watchers.add(make_summary_writer(run));
+  }
+  if (!watch.trace.file.empty()) {
+    run.watchers.add(make_tracer(run));
+  }
+  if (!watch.benchmark_log.folder.empty()) {
+    run.watchers.add(make_benchmark_logger(run));
+  }
+  if (watch.mlperf) {
+    run.watchers.add(make_mlperf_logger(run));
+  }
+}
+
+void build(Run& run, int64_t first_global_step) {
+  const Mode mode = run.config.setup.mode;
+  if (mode != Mode::kEvaluation) {
+    run.console.print("Generating training model");
+  }
+  if (mode == Mode::kEvaluation || mode == Mode::kTrainingAndEvaluation) {
+    run.console.print("Generating evaluation model");
+  }
+  run.workload.open_inputs(first_global_step);
+  run.result.self_check = run.workload.check_engine();
+  if (mode != Mode::kEvaluation) {
+    run.console.print("Initializing graph");
+  }
+  run.workload.compile();
+  run.result.flops_per_step = run.workload.main().trainer->step_graph().graph.flops();
+}
+
+// A checkpoint goes before --load_weights, so that the command that started a training also resumes it.
+void set_weights(Run& run, const std::optional<BundleReader>& checkpoint) {
+  Trainer& trainer = *run.workload.main().trainer;
+  const fs::path& file = run.config.initial_weights;
+  if (checkpoint) {
+    for (const std::string& note : restore_checkpoint(trainer, *checkpoint)) {
+      run.console.note(note);
     }
-
-    console_.print("Initializing graph");
-    StepGraph step = build_step_graph(config_.model, config_.step);
-    result_.flops_per_step = step.graph.flops();
-    trainer_.emplace(*engine_, std::move(step), config_.rate, seed);
-    if (config_.initial_weights.empty()) {
-      trainer_->initialize_weights(seed, pool_);
-    } else {
-      trainer_->load_weights(config_.initial_weights);
+    run.result.checkpoints.loaded = checkpoint->prefix();
+    if (!file.empty()) {
+      run.console.note("--load_weights has no effect here: --train_dir holds a checkpoint.");
     }
+  } else if (file.empty()) {
+    trainer.initialize_weights(static_cast<uint64_t>(run.config.setup.seed), run.workload.pool());
+  } else {
+    trainer.load_weights(file);
   }
+  run.result.initial_global_step = run.result.final_global_step = trainer.global_step();
+}
 
-  void warm_up() {
-    console_.print("Running warm up");
-    run_steps(config_.setup.warmup_steps, [&](const TimedStep& step) { check_health(step, "warm-up"); });
-    console_.print("Done warm up");
+bool run_training(Run& run) {
+  std::optional<BundleReader> checkpoint = open_newest_checkpoint(run.config.watch.checkpoints.train_dir);
+  // Forward passes change nothing, and their checkpoint would lack the optimizer's state.
+  add_watchers(run, !(checkpoint && run.config.setup.mode == Mode::kForwardOnly));
+  build(run, checkpoint ? checkpoint_step(*checkpoint) : 0);
+  set_weights(run, checkpoint);
+  checkpoint.reset();  // an open file keeps its room on the disk after it is deleted
+  run.watchers.tell(&Watcher::network_ready);
+  train(run);
+  return conclude(run);
+}
+
+// Nothing if there are no weights yet.
+std::optional<bool> evaluate_newest(Run& run) {
+  const fs::path& train_dir = run.config.watch.checkpoints.train_dir;
+  const std::optional<BundleReader> checkpoint = open_newest_checkpoint(train_dir);
+  if (!checkpoint && run.config.initial_weights.empty()) {
+    run.console.print("Checkpoint not found in " + train_dir.string());
+    return std::nullopt;
   }
+  set_weights(run, checkpoint);
+  const fs::path& source = checkpoint ? checkpoint->prefix() : run.config.initial_weights;
+  run.console.print(formatted("Successfully loaded model from {}.", source.string()));
+  run.health = {};  // these weights answer only for their own faults
+  run.result.warnings = run.config.warnings;
+  evaluate(run, checkpoint ? step_in_name(source).value_or(run.result.initial_global_step) : 0, Stopwatch());
+  return conclude(run);
+}
 
-  void measure() {
-    const StepColumns columns{.loss_name = config_.setup.loss_type,
-                              .accuracy = config_.display.accuracy,
-                              .examples = config_.step.batch_size * config_.step.batches_per_step};
-    SpeedStatistics statistics(columns.examples, config_.display.smoothing);
-    console_.print(format_step_heading(columns));
-    result_.timings = run_steps(config_.setup.timed_steps, [&](const TimedStep& step) {
-      statistics.add(step.seconds);
-      if (step.number == 1 || step.number % config_.display.every == 0) {
-        console_.print(format_step_line(columns, step, statistics.speed()));
+bool run_evaluation(Run& run) {
+  add_watchers(run, false);
+  build(run, 0);
+  run.watchers.tell(&Watcher::network_ready);
+  std::optional<bool> succeeded = evaluate_newest(run);
+  if (const int64_t pause = run.config.evaluation.pause_seconds; pause > 0) {
+    while (Interruption::sleep(static_cast<double>(pause)), !Interruption::requested()) {
+      if (const std::optional<bool> again = evaluate_newest(run)) {
+        succeeded = *again && succeeded.value_or(true);
       }
-      check_health(step, "timed");
-    });
-  }
-
-  // The total comes last on both streams, because scripts read the last lines.
-  void conclude() {
-    input_.reset();  // stops its threads, and makes room for the copies that saving takes
-    const OutputFiles& outputs = config_.outputs;
-    save(outputs.weights, [&] { trainer_->save_weights(outputs.weights); });
-    save(outputs.batch, [&] { trainer_->save_batch(outputs.batch); });
-    result_.peak_memory_bytes = peak_resident_bytes();
-    save(outputs.result, [&] { write_file(outputs.result, format_result_json(result_)); });
-    if (config_.strict && !health_.healthy()) {
-      fail("the network diverged or died (see the warning above), and --strict makes that a failure.");
-    }
-    console_.remark(format_summary(result_));
-    console_.print(format_total(result_));
-  }
-
-  BatchShape batch_shape(int64_t batch_size) const {
-    return {.examples = batch_size, .side = config_.model.image_side, .classes = config_.step.classes};
-  }
-
-  int64_t bytes_needed(const InputChoice& input, int64_t batch_size) const {
-    StepConfig step = config_.step;
-    step.batch_size = batch_size;
-    const StepGraph trial = build_step_graph(config_.model, step);
-    const int64_t trainer_bytes = trial.graph.type(trial.logits).bytes();  // its copy, to score
-    return engine_->bytes_needed(trial.graph) + input.bytes_needed(batch_shape(batch_size)) + trainer_bytes +
-           kMemoryMarginBytes;
-  }
-
-  Timings run_steps(int64_t count, const std::function<void(const TimedStep&)>& observe) {
-    return time_steps(count, *input_, [&](const NextBatch& next) { return trainer_->step(next); }, observe);
-  }
-
-  void check_health(const TimedStep& step, std::string_view phase) {
-    if (std::optional<Warning> warning = health_.inspect(step.result, phase, step.number)) {
-      console_.warning(warning->message);
-      result_.warnings.push_back(std::move(*warning));
     }
   }
-
-  // A file that cannot be written must not cost the user the measurement, or the other files.
-  void save(const std::filesystem::path& path, const std::function<void()>& write) {
-    try {
-      if (!path.empty()) {
-        write();
-      }
-    } catch (const std::exception& error) {
-      fail(error.what());
-    }
+  if (!succeeded) {
+    throw RunError(
+        formatted("--train_dir='{}' holds no checkpoint to evaluate. Give a folder with a file named "
+                  "'checkpoint', or one "
+                  "checkpoint's prefix, as in FOLDER/model.ckpt-110.",
+                  run.config.watch.checkpoints.train_dir.string()));
   }
-
-  void fail(std::string_view reason) {
-    console_.error(reason);
-    failed_ = true;
-  }
-
-  const RunConfig& config_;
-  const Console& console_;
-  ThreadPool pool_;
-  std::unique_ptr<Engine> engine_;
-  std::unique_ptr<BatchSource> input_;
-  std::optional<Trainer> trainer_;
-  HealthMonitor health_;
-  Result result_;
-  bool failed_ = false;
-};
+  return *succeeded;
+}
 
 }  // namespace
 
 Outcome run_benchmark(const RunConfig& config, const Console& console) {
+  const Interruption interruption;
   console.print(format_header(config.setup));
   for (const auto& path : {config.outputs.weights, config.outputs.batch, config.outputs.result}) {
     if (!path.empty()) {
       require_writable(path);
     }
   }
-  return Benchmark(config, console).run();
+  Run run{.config = config, .console = console};
+  run.result = {.setup = config.setup,
+                .engine = run.workload.engine_facts(),
+                .cpu_name = cpu_name(),
+                .warnings = config.warnings};
+  const bool succeeded = config.setup.mode == Mode::kEvaluation ? run_evaluation(run) : run_training(run);
+  return {.result = std::move(run.result), .failed = !succeeded};
 }
 
 }  // namespace cnnbench

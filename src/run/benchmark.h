@@ -8,12 +8,13 @@ namespace cnnbench {
 
 struct Outcome {
   Result result;
-  // The measurement is whole, but a file could not be written or a strict run was unhealthy. The console
-  // has been told why.
+  // There is a result, but it is partial, a file could not be written or a strict run was unhealthy. The
+  // console has been told why.
   bool failed = false;
 };
 
 // Prints everything from the header to the ruled total. Whatever stops the measurement itself is thrown.
+// Meanwhile it handles SIGINT and SIGTERM: see Interruption.
 Outcome run_benchmark(const RunConfig& config, const Console& console);
 
 }  // namespace cnnbench

@@ -49,7 +49,7 @@ void require_memory(const MemoryDemand& demand, int64_t batch_size, const Memory
     needed = extrapolate_bytes(demand, largest + 1, batch_size);
   }
   const std::string remedy =
-      largest > 0 ? formatted("The largest that fits is --batch_size={}.", largest) : kNothingFits;
+      largest > 0 ? formatted("The largest that fits is --{}={}.", demand.flag, largest) : kNothingFits;
   throw RunError(formatted("a batch of {} needs {}{} ({} bytes), but {} is available, limited by {}. {}",
                            batch_size, hopeless ? "about " : "", format_bytes(needed), needed,
                            format_bytes(budget.bytes), budget.limited_by, remedy));

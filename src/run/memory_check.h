@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <functional>
+#include <string_view>
 
 #include "base/resources.h"
 
@@ -14,6 +15,7 @@ struct MemoryDemand {
   int64_t least_bytes_per_example = 1;
   // What any run needs. With less, bytes() itself may run out of memory, inside a library that then crashes.
   int64_t least_bytes = 0;
+  std::string_view flag = "batch_size";  // that sets this batch's size
 };
 
 // Throws a RunError that gives the bytes needed, the budget and the largest batch that fits.

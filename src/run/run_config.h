@@ -9,7 +9,9 @@
 #include "measure/run_setup.h"
 #include "measure/warning.h"
 #include "models/model.h"
+#include "run/evaluation_config.h"
 #include "run/input_choice.h"
+#include "run/watch_config.h"
 #include "training/step_graph.h"
 
 namespace cnnbench {
@@ -36,6 +38,8 @@ struct RunConfig {
   InputConfig input;
   EngineConfig engine;
   int threads = 1;
+  EvaluationConfig evaluation;
+  WatchConfig watch;
   DisplayConfig display;
   OutputFiles outputs;
   bool strict = false;            // whether a diverged or dead network fails the run

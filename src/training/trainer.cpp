@@ -4,6 +4,8 @@
 #include <array>
 #include <utility>
 
+#include "base/error.h"
+#include "base/format.h"
 #include "base/random.h"
 #include "formats/safetensors.h"
 #include "training/weights.h"
@@ -44,18 +46,27 @@ void Trainer::save_weights(const std::filesystem::path& file) {
   save_variables(step_.graph, *program_, file);
 }
 
+void Trainer::resume_at(int64_t global_step, LossScaler scaler) {
+  global_step_ = global_step;
+  scaler_ = scaler;
+}
+
 StepResult Trainer::step(const NextBatch& next) {
   const int64_t batches = step_.config.batches_per_step;
   StepResult total{.scores = {.constant = true}};
   for (int64_t index = 0; index < batches; ++index) {
     const StepResult part = run_batch(next(), index);
     total.loss += part.loss / static_cast<float>(batches);
+    total.examples += part.examples;
     total.scores = {.top_1_hits = total.scores.top_1_hits + part.scores.top_1_hits,
                     .top_5_hits = total.scores.top_5_hits + part.scores.top_5_hits,
                     .finite = total.scores.finite && part.scores.finite,
                     .constant = total.scores.constant && part.scores.constant};
   }
   if (step_.training) {
+    if (inspect_gradients_) {
+      inspect_gradients_();
+    }
     total.skipped_update = !update(*step_.training);
     ++global_step_;
   }
@@ -83,8 +94,11 @@ StepResult Trainer::run_batch(const Batch& batch, int64_t index) {
   }
   program_->run_gradients({});
   program_->read(step_.logits, std::as_writable_bytes(std::span(logits_)));
+  const int64_t examples = std::ssize(labels_) - batch.padding;
+  const int64_t classes = step_.graph.shape(step_.logits).channels();
   return {.loss = step_.training ? read_scalar(*program_, step_.training->loss) : 0,
-          .scores = score_logits(logits_, labels_)};
+          .scores = score_logits(std::span(logits_).first(examples * classes), batch.labels.first(examples)),
+          .examples = examples};
 }
 
 // Returns whether the weights have changed.
@@ -92,8 +106,7 @@ bool Trainer::update(const StepGraph::Training& training) {
   const bool overflowed = training.overflow && read_scalar(*program_, *training.overflow) != 0;
   if (!overflowed) {
     write_scalar(*program_, training.rate, static_cast<float>(rate_(global_step_)));
-    write_scalar(*program_, training.divisor,
-                 scaler_.scale * static_cast<float>(step_.config.batches_per_step));
+    write_scalar(*program_, training.divisor, gradient_divisor());
     program_->run_apply();
   }
   if (training.overflow) {
@@ -103,6 +116,9 @@ bool Trainer::update(const StepGraph::Training& training) {
 }
 
 void Trainer::save_batch(const std::filesystem::path& file) {
+  if (!has_images_) {
+    throw RunError(formatted("no step has run, so there is no batch to write to '{}'.", file.string()));
+  }
   const std::array<TensorDeclaration, 3> tensors = {{
       {.name = "images", .type = step_.graph.type(step_.images)},
       {.name = "logits", .type = step_.graph.type(step_.logits)},

@@ -4,6 +4,7 @@
 #include <filesystem>
 #include <functional>
 #include <memory>
+#include <utility>
 #include <vector>
 
 #include "base/thread_pool.h"
@@ -19,6 +20,7 @@ namespace cnnbench {
 struct StepResult {
   float loss = 0;  // 0 when forward only
   LogitScores scores;
+  int64_t examples = 0;         // that were scored: all but the padding
   bool skipped_update = false;  // automatic loss scaling met an overflow
 };
 
@@ -29,7 +31,7 @@ class Trainer {
  public:
   Trainer(Engine& engine, StepGraph step, RateSchedule rate, uint64_t dropout_seed = 0);
 
-  // One of these two comes before the first step.
+  // One of these two, or a checkpoint, comes before the first step.
   void initialize_weights(uint64_t seed, ThreadPool& pool);
   void load_weights(const std::filesystem::path& file);
 
@@ -38,6 +40,15 @@ class Trainer {
   StepResult step(const NextBatch& next);
   int64_t global_step() const { return global_step_; }
   const LossScaler& loss_scaler() const { return scaler_; }
+
+  // For checkpoints, summaries and traces, which reach the variables and the kernels through these.
+  const StepGraph& step_graph() const { return step_; }
+  Program& program() { return *program_; }
+  void resume_at(int64_t global_step, LossScaler scaler);
+  // From now on calls `inspect` before each update, while the gradients can be read. An empty one ends that.
+  void inspect_gradients(std::function<void()> inspect) { inspect_gradients_ = std::move(inspect); }
+  // What those gradients have yet to be divided by.
+  float gradient_divisor() const { return scaler_.scale * static_cast<float>(step_.config.batches_per_step); }
 
   // Every variable and optimizer slot, as safetensors.
   void save_weights(const std::filesystem::path& file);
@@ -53,6 +64,7 @@ class Trainer {
   std::unique_ptr<Program> program_;
   uint64_t dropout_seed_;
   LossScaler scaler_;
+  std::function<void()> inspect_gradients_;
   int64_t global_step_ = 0;
   bool has_images_ = false;
   std::vector<int32_t> labels_;

@@ -67,15 +67,19 @@ void initialize_variables(const Graph& graph, Program& program, uint64_t seed, T
   }
 }
 
+void reset_slot(const Graph& graph, Program& program, const Variable& slot) {
+  HostTensor fresh(graph.type(slot.value));
+  std::ranges::fill(fresh.values<float>(), slot.initializer.mean);
+  program.write(slot.value, fresh.bytes());
+}
+
 void load_variables(const Graph& graph, Program& program, const std::filesystem::path& file) {
   SafetensorsReader reader(file);
   refuse_unknown_tensors(graph, reader, file);
   for (const Variable& variable : lasting_variables(graph)) {
     const TensorType& type = graph.type(variable.value);
     if (variable.role == Variable::Role::kSlot && !reader.contains(variable.name)) {
-      HostTensor fresh(type);
-      std::ranges::fill(fresh.values<float>(), variable.initializer.mean);
-      program.write(variable.value, fresh.bytes());
+      reset_slot(graph, program, variable);
     } else {
       program.write(variable.value, reader.read(variable.name, type).bytes());
     }

@@ -18,6 +18,9 @@ std::vector<Variable> lasting_variables(const Graph& graph);
 // A variable's values depend only on the seed and its name, not on the thread count or its neighbours.
 void initialize_variables(const Graph& graph, Program& program, uint64_t seed, ThreadPool& pool);
 
+// Gives an optimizer's slot the value that it has before the first step.
+void reset_slot(const Graph& graph, Program& program, const Variable& slot);
+
 // A missing, unknown or misshapen tensor is a RunError that names it. Optimizer slots may be missing, and
 // those of another optimizer are passed over, so that trained weights serve any later run.
 void load_variables(const Graph& graph, Program& program, const std::filesystem::path& file);

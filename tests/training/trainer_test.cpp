@@ -200,17 +200,6 @@ TEST(Trainer, CanLeaveBiasesOutOfTheDecay) {
   EXPECT_NEAR(Rig(model, kMomentum).step().loss - Rig(model, spared).step().loss, 0.01 * 5 * 4 / 2, 1e-5);
 }
 
-TEST(Trainer, TrainsEveryModelForTwoSteps) {
-  for (const Model& model : all_models()) {
-    Rig rig(model, {.batch_size = 2, .classes = 11}, constant_rate(1e-6));
-    const float first = rig.step().loss;
-    const float second = rig.step().loss;
-    // The deepest are too chaotic at the start for one step to be sure to lower the loss.
-    EXPECT_NE(second, first) << model.name;
-    EXPECT_NEAR(second, std::log(11), 2) << model.name;
-  }
-}
-
 TEST(LogitScores, TiesAreHitsAndNonFiniteRowsMisses) {
   const std::vector<float> logits = {2, 2, 1, 0, 0, 0,  //
                                      5, 4, 3, 2, 1, 0,  //

@@ -1,0 +1,59 @@
+#include "cli/watch_flags.h"
+
+#include "cli/flag_text.h"
+#include "cli/input_flags.h"
+
+namespace cnnbench {
+namespace {
+
+SummaryConfig summary_config(const FlagValues& flags) {
+  SummaryConfig config{.verbosity = flags.integer("summary_verbosity")};
+  config.period_steps = config.verbosity > 0 ? flags.integer("save_summaries_steps") : 0;
+  if (flags.boolean("eval")) {
+    config.folder = flags.text("eval_dir");
+    config.optional = !flags.given("eval_dir");
+  } else if (config.period_steps > 0) {
+    config.folder = flags.text("train_dir");
+  }
+  return config;
+}
+
+MlPerfConfig mlperf_config(const FlagValues& flags, const RunSetup& setup) {
+  constexpr double kResnetRampEpochs = 5;
+  const bool given_rate = flags.has("init_learning_rate") || flags.has("piecewise_learning_rate_schedule");
+  const double ramp_epochs = given_rate ? flags.real("num_learning_rate_warmup_epochs") : kResnetRampEpochs;
+  const double steps_per_epoch =
+      static_cast<double>(setup.training_examples) / static_cast<double>(setup.global_batch_size);
+  const bool official = flags.is("input_preprocessor", "official_models_imagenet");
+  MlPerfConfig config{.validation_examples = chosen_dataset(flags).validation_examples,
+                      .rate_ramp_steps = static_cast<int64_t>(steps_per_epoch * ramp_epochs),
+                      .uses_boxes = official || !flags.boolean("ml_perf"),
+                      .subtracts_means = official || flags.boolean("ml_perf")};
+  if (flags.real("eval_during_training_every_n_epochs") > 0) {
+    config.first_evaluation_epoch = flags.real("eval_during_training_every_n_epochs");
+  } else if (flags.has("eval_during_training_at_specified_epochs")) {
+    config.first_evaluation_epoch =
+        parse_real(flags.list("eval_during_training_at_specified_epochs").front());
+  }
+  return config;
+}
+
+}  // namespace
+
+WatchConfig watch_config(const FlagValues& flags, const RunSetup& setup) {
+  WatchConfig config{
+      .checkpoints = {.train_dir = flags.text("train_dir"),
+                      .period_steps = flags.integer("save_model_steps"),
+                      .period_seconds = flags.integer("save_model_secs"),
+                      .most_kept = flags.integer("max_ckpts_to_keep")},
+      .summaries = summary_config(flags),
+      .trace = {.file = flags.text("trace_file"), .chrome_format = flags.boolean("use_chrome_trace_format")},
+      .benchmark_log = {.folder = flags.text("benchmark_log_dir"),
+                        .test_id = flags.text("benchmark_test_id")}};
+  if (flags.boolean("ml_perf_compliance_logging")) {
+    config.mlperf = mlperf_config(flags, setup);
+  }
+  return config;
+}
+
+}  // namespace cnnbench

@@ -1,0 +1,63 @@
+#include "run/conclusion.h"
+
+#include <exception>
+#include <functional>
+
+#include "base/files.h"
+#include "base/format.h"
+#include "base/resources.h"
+#include "report/result_json.h"
+#include "report/run_log.h"
+#include "run/interruption.h"
+
+namespace cnnbench {
+namespace {
+
+bool write_outputs(Run& run) {
+  bool written = true;
+  // A file that cannot be written must not cost the user the measurement, or the other files.
+  const auto save = [&](const std::filesystem::path& path, const std::function<void()>& write) {
+    try {
+      if (!path.empty()) {
+        write();
+      }
+    } catch (const std::exception& error) {
+      run.console.error(error.what());
+      written = false;
+    }
+  };
+  const OutputFiles& outputs = run.config.outputs;
+  Trainer& trainer = *run.workload.main().trainer;
+  save(outputs.weights, [&] { trainer.save_weights(outputs.weights); });
+  save(outputs.batch, [&] { trainer.save_batch(outputs.batch); });
+  run.result.peak_memory_bytes = peak_resident_bytes();
+  save(outputs.result, [&] { write_file(outputs.result, format_result_json(run.result)); });
+  return written;
+}
+
+}  // namespace
+
+bool conclude(Run& run) {
+  Result& result = run.result;
+  run.workload.close_inputs();  // makes room for the copies that saving takes
+  if (result.partial) {
+    run.warn({.code = "interrupted",
+              .message = formatted("{} interrupted the run after {} timed steps, so its result is partial.",
+                                   Interruption::signal_name(), result.timings.step_seconds.size())});
+  }
+  run.watchers.tell(&Watcher::run_ends, result);
+  const bool written = write_outputs(run);
+  const bool sound = run.health.healthy() || !run.config.strict;
+  if (!sound) {
+    run.console.error(
+        "the network diverged or died (see the warning above), and --strict makes that a failure.");
+  }
+  // The total comes last on both streams, because scripts read the last lines.
+  run.console.remark(format_summary(result));
+  if (result.has_steps() && result.setup.mode != Mode::kTrainingAndEvaluation) {
+    run.console.print(format_total(result));
+  }
+  return written && sound && !result.partial && !run.watchers.failed();
+}
+
+}  // namespace cnnbench

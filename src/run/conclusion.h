@@ -1,0 +1,11 @@
+#pragma once
+
+#include "run/run.h"
+
+namespace cnnbench {
+
+// Writes the output files, then prints the summary and the ruled total. Returns false if the run has failed,
+// and the console has been told why.
+bool conclude(Run& run);
+
+}  // namespace cnnbench

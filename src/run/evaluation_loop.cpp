@@ -1,0 +1,97 @@
+#include "run/evaluation_loop.h"
+
+#include <limits>
+#include <utility>
+
+#include "report/run_log.h"
+#include "run/interruption.h"
+
+namespace cnnbench {
+namespace {
+
+class EvaluationLoop {
+ public:
+  EvaluationLoop(Run& run, int64_t global_step)
+      : run_(run),
+        stage_(*run.workload.evaluation()),
+        is_main_(&stage_ == &run.workload.main()),
+        evaluation_{.global_step = global_step} {}
+
+  void run(const Stopwatch& since_first_step) {
+    run_.watchers.tell(&Watcher::evaluation_starts);
+    if (!stage_.input) {
+      stage_.input = stage_.choice.open(stage_.shape);
+    }
+    Timings timings = time_steps(
+        std::numeric_limits<int64_t>::max() - 1, *stage_.input,
+        [&](const NextBatch& next) { return step(next); }, [&](const TimedStep& step) { count(step); },
+        [&] { return is_complete() || Interruption::requested(); });
+    // So the next evaluation sees the same images, and no decoding for it slows the training down.
+    stage_.input.reset();
+    evaluation_.seconds = timings.seconds;
+    evaluation_.elapsed_seconds = since_first_step.seconds();
+
+    run_.result.partial = !is_complete();
+    if (is_main_) {
+      run_.result.timings = std::move(timings);
+    }
+    if (is_complete() || (is_main_ && steps_ > 0)) {
+      run_.result.evaluations.push_back(evaluation_);
+      run_.console.print(format_accuracy(evaluation_));
+    }
+    if (is_complete()) {
+      run_.watchers.tell(&Watcher::evaluation_ends, evaluation_);
+    }
+  }
+
+ private:
+  bool is_complete() const {
+    const EvaluationLength& length = run_.config.evaluation.length;
+    return (length.steps > 0 && steps_ == length.steps) || (length.passes > 0 && passes_ == length.passes);
+  }
+
+  StepResult step(const NextBatch& next) {
+    ++steps_;
+    if (is_main_) {
+      run_.watchers.tell(&Watcher::step_starts, steps_);
+    }
+    return stage_.trainer->step([&] {
+      const Batch batch = next();
+      passes_ += batch.ends_pass ? 1 : 0;
+      return batch;
+    });
+  }
+
+  void count(const TimedStep& step) {
+    evaluation_.examples += step.result.examples;
+    evaluation_.top_1_hits += step.result.scores.top_1_hits;
+    evaluation_.top_5_hits += step.result.scores.top_5_hits;
+    unshown_examples_ += step.result.examples;
+    unshown_seconds_ += step.seconds;
+    if (step.number % run_.config.display.every == 0) {
+      const auto examples = static_cast<double>(std::exchange(unshown_examples_, 0));
+      run_.console.print(format_evaluation_step(step.number, examples / std::exchange(unshown_seconds_, 0)));
+    }
+    run_.check_health(step, "evaluation");
+    if (is_main_) {
+      run_.watchers.tell(&Watcher::step_ends, step, std::nullopt);
+    }
+  }
+
+  Run& run_;
+  Stage& stage_;
+  bool is_main_;  // the run does nothing else
+  Evaluation evaluation_;
+  int64_t steps_ = 0;
+  int64_t passes_ = 0;
+  int64_t unshown_examples_ = 0;  // since the last step line
+  double unshown_seconds_ = 0;
+};
+
+}  // namespace
+
+void evaluate(Run& run, int64_t global_step, const Stopwatch& since_first_step) {
+  EvaluationLoop(run, global_step).run(since_first_step);
+}
+
+}  // namespace cnnbench

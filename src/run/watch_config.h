@@ -1,0 +1,53 @@
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <optional>
+#include <string>
+
+namespace cnnbench {
+
+// What a run records as it goes. An empty path and a period of 0 turn a thing off.
+
+struct CheckpointConfig {
+  std::filesystem::path train_dir;  // a folder; to load only, also one checkpoint's prefix
+  int64_t period_steps = 0;
+  int64_t period_seconds = 0;
+  int64_t most_kept = 0;  // 0: all
+};
+
+struct SummaryConfig {
+  std::filesystem::path folder;
+  bool optional = false;  // nobody asked for that folder, so the run goes on if it cannot be written
+  int64_t verbosity = 0;
+  int64_t period_steps = 0;
+};
+
+struct TraceConfig {
+  std::filesystem::path file;
+  bool chrome_format = true;
+};
+
+struct BenchmarkLogConfig {
+  std::filesystem::path folder;
+  std::string test_id;
+};
+
+// What MLPerf's lines tell, beyond what the rest of a RunConfig does.
+struct MlPerfConfig {
+  int64_t validation_examples = 0;
+  int64_t rate_ramp_steps = 0;
+  std::optional<double> first_evaluation_epoch;
+  bool uses_boxes = true;
+  bool subtracts_means = false;
+};
+
+struct WatchConfig {
+  CheckpointConfig checkpoints;
+  SummaryConfig summaries;
+  TraceConfig trace;
+  BenchmarkLogConfig benchmark_log;
+  std::optional<MlPerfConfig> mlperf;
+};
+
+}  // namespace cnnbench

@@ -1,0 +1,75 @@
+#include <algorithm>
+#include <chrono>
+#include <string>
+#include <vector>
+
+#include "base/files.h"
+#include "base/log_file.h"
+#include "base/wall_time.h"
+#include "report/trace.h"
+#include "run/watchers/watchers.h"
+
+namespace cnnbench {
+namespace {
+
+using Clock = std::chrono::steady_clock;
+
+double seconds_in(Clock::duration duration) { return std::chrono::duration<double>(duration).count(); }
+
+// Traces the next-to-last step of the warm-up, or else the first step that there is.
+class Tracer final : public Watcher {
+ public:
+  explicit Tracer(Run& run)
+      : run_(run),
+        config_(run.config.watch.trace),
+        traced_step_(std::max<int64_t>(-1, 1 - run.config.setup.warmup_steps)) {
+    if (config_.file.has_parent_path()) {
+      create_folder(config_.file.parent_path(), "trace_file");
+    }
+    require_writable(config_.file);
+  }
+
+  void step_starts(int64_t number) override {
+    if (number != traced_step_) {
+      return;
+    }
+    spans_ = {{.name = "step", .category = "step"}};
+    unix_start_seconds_ = unix_seconds();
+    program().observe([this, start = Clock::now()](const KernelTime& kernel) {
+      spans_.push_back({.name = std::string(kernel.name),
+                        .category = std::string(kernel.phase),
+                        .shapes = std::string(kernel.shapes),
+                        .flops = kernel.flops,
+                        .start_seconds = seconds_in(kernel.start - start),
+                        .seconds = seconds_in(kernel.end - kernel.start)});
+      spans_.front().flops += kernel.flops;
+    });
+  }
+
+  void step_ends(const TimedStep& step, std::optional<double> /*shown_speed*/) override {
+    if (step.number != traced_step_) {
+      return;
+    }
+    program().observe({});
+    spans_.front().seconds = step.seconds;
+    run_.console.print("Dumping trace to " + config_.file.string());
+    const std::string& device = run_.config.setup.devices.front();
+    write_file(config_.file, config_.chrome_format ? format_chrome_trace(spans_, device)
+                                                   : format_step_stats(spans_, device, unix_start_seconds_));
+  }
+
+ private:
+  Program& program() { return run_.workload.main().trainer->program(); }
+
+  Run& run_;
+  const TraceConfig& config_;
+  int64_t traced_step_;
+  std::vector<TraceSpan> spans_;
+  double unix_start_seconds_ = 0;
+};
+
+}  // namespace
+
+std::unique_ptr<Watcher> make_tracer(Run& run) { return std::make_unique<Tracer>(run); }
+
+}  // namespace cnnbench

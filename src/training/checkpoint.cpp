@@ -1,0 +1,168 @@
+#include "training/checkpoint.h"
+
+#include <algorithm>
+#include <cmath>
+#include <limits>
+#include <set>
+
+#include "base/error.h"
+#include "base/format.h"
+#include "training/train_folder.h"
+#include "training/weights.h"
+
+namespace cnnbench {
+namespace {
+
+constexpr const char* kGlobalStep = "global_step";
+constexpr const char* kLossScale = "loss_scale";
+constexpr const char* kCleanSteps = "loss_scale_normal_steps";
+constexpr int64_t kLargestStep = 1'000'000'000'000'000;  // leaves room to go on counting
+
+bool is_adam_power(const std::string& variable) {
+  return variable == kAdamBeta1Power || variable == kAdamBeta2Power;
+}
+
+// Where TensorFlow puts one of Adam's powers when the loss scale is automatic.
+std::string inside_overflow_test(std::string power) {
+  return power.insert(power.find('/') + 1, "cond_if_grad_has_inf_nan/");
+}
+
+// What stands before the names of the network's variables. Also knows the forms of older releases.
+std::string find_scope(const BundleReader& checkpoint, const std::string& variable) {
+  for (const char* scope : {"v/cg/", "v0/cg/", "ps_var/v0/cg/", "v/", "v0/", "ps_var/v0/", "cg/", ""}) {
+    if (checkpoint.contains(scope + variable)) {
+      return scope;
+    }
+  }
+  throw RunError(formatted(
+      "the checkpoint '{}' has no tensor '{}', nor one with another prefix. Give the --model and --data_name "
+      "that it was trained with.",
+      checkpoint.prefix().string(), checkpoint_name(variable, "parameter_server")));
+}
+
+std::string find_name(const BundleReader& checkpoint, const std::string& scope, const std::string& variable) {
+  if (!is_adam_power(variable)) {
+    return scope + variable;
+  }
+  const std::string bare = variable.substr(variable.find('/') + 1);  // as older releases have it
+  for (const std::string& name : {inside_overflow_test(variable), bare}) {
+    if (checkpoint.contains(name)) {
+      return name;
+    }
+  }
+  return variable;
+}
+
+// Those under `scope` that are neither one of the variables nor any optimizer's slot for one.
+std::vector<std::string> foreign_tensors(const BundleReader& checkpoint, const std::string& scope,
+                                         const Graph& graph) {
+  std::set<std::string> known = {kGlobalStep, kLossScale, kCleanSteps};
+  for (const Variable& variable : graph.variables()) {
+    known.insert(scope + variable.name);
+  }
+  std::vector<std::string> names = checkpoint.names();
+  std::erase_if(names, [&](const std::string& name) {
+    return !name.starts_with(scope) || known.contains(name) ||
+           known.contains(name.substr(0, name.rfind('/')));
+  });
+  return names;
+}
+
+LossScaler restored_scaler(const BundleReader& checkpoint, LossScaler scaler) {
+  if (checkpoint.contains(kLossScale)) {
+    // TensorFlow's scale has no bounds, and may have run down to 0.
+    const float scale = checkpoint.read_floats(kLossScale, {}).values<float>()[0];
+    scaler.scale = std::isnormal(scale) && scale > 0 ? scale : scaler.scale;
+  }
+  if (checkpoint.contains(kCleanSteps)) {
+    scaler.clean_steps = std::clamp<int64_t>(checkpoint.read_integer(kCleanSteps), 0, kLargestStep);
+  }
+  return scaler;
+}
+
+template <typename Number>
+BundleTensor scalar(const char* name, BundleType type, Number value) {
+  return {.name = name, .type = type, .fill = [value](std::span<std::byte> bytes) {
+            std::ranges::copy(std::as_bytes(std::span(&value, 1)), bytes.begin());
+          }};
+}
+
+}  // namespace
+
+std::string checkpoint_name(const std::string& variable, std::string_view variable_update) {
+  if (is_adam_power(variable)) {
+    return variable;
+  }
+  // The official ResNets bypass the layer builder whose scope "cg" is.
+  return formatted("{}/{}{}", variable_update == "parameter_server" ? "v" : "v0",
+                   variable.starts_with("resnet_model/") ? "" : "cg/", variable);
+}
+
+void save_checkpoint(Trainer& trainer, const std::filesystem::path& prefix,
+                     std::string_view variable_update) {
+  const Graph& graph = trainer.step_graph().graph;
+  const bool automatic = trainer.step_graph().config.loss_scaling.automatic;
+  std::vector<BundleTensor> tensors = {scalar(kGlobalStep, BundleType::kInt64, trainer.global_step())};
+  for (const Variable& variable : lasting_variables(graph)) {
+    tensors.push_back({.name = automatic && is_adam_power(variable.name)
+                                   ? inside_overflow_test(variable.name)
+                                   : checkpoint_name(variable.name, variable_update),
+                       .shape = graph.shape(variable.value),
+                       .fill = [&trainer, value = variable.value](std::span<std::byte> bytes) {
+                         trainer.program().read(value, bytes);
+                       }});
+  }
+  const LossScaler& scaler = trainer.loss_scaler();
+  if (automatic || scaler.scale != 1) {
+    tensors.push_back(scalar(kLossScale, BundleType::kFloat32, scaler.scale));
+  }
+  if (automatic) {
+    const int64_t steps = std::min<int64_t>(scaler.clean_steps, std::numeric_limits<int32_t>::max());
+    tensors.push_back(scalar(kCleanSteps, BundleType::kInt32, static_cast<int32_t>(steps)));
+  }
+  write_bundle(prefix, std::move(tensors));
+}
+
+int64_t checkpoint_step(const BundleReader& checkpoint) {
+  const int64_t step = checkpoint.contains(kGlobalStep) ? checkpoint.read_integer(kGlobalStep)
+                                                        : step_in_name(checkpoint.prefix()).value_or(0);
+  if (step < 0 || step > kLargestStep) {
+    throw RunError(formatted("the checkpoint '{}' has the impossible global_step {}. Use another.",
+                             checkpoint.prefix().string(), step));
+  }
+  return step;
+}
+
+std::vector<std::string> restore_checkpoint(Trainer& trainer, const BundleReader& checkpoint) {
+  const Graph& graph = trainer.step_graph().graph;
+  const std::string scope = find_scope(checkpoint, graph.variables().front().name);
+  std::vector<std::string> fresh_slots;
+  for (const Variable& variable : lasting_variables(graph)) {
+    const std::string name = find_name(checkpoint, scope, variable.name);
+    if (variable.role == Variable::Role::kSlot && !checkpoint.contains(name)) {
+      reset_slot(graph, trainer.program(), variable);
+      fresh_slots.push_back(name);
+    } else {
+      trainer.program().write(variable.value,
+                              checkpoint.read_floats(name, graph.shape(variable.value)).bytes());
+    }
+  }
+  // A fixed scale is the flag's to choose.
+  const bool automatic = trainer.step_graph().config.loss_scaling.automatic;
+  trainer.resume_at(checkpoint_step(checkpoint),
+                    automatic ? restored_scaler(checkpoint, trainer.loss_scaler()) : trainer.loss_scaler());
+
+  std::vector<std::string> notes;
+  if (!fresh_slots.empty()) {
+    notes.push_back(formatted("'{}' lacks this optimizer's state, such as '{}', so that starts afresh.",
+                              checkpoint.prefix().string(), fresh_slots.front()));
+  }
+  if (const std::vector<std::string> foreign = foreign_tensors(checkpoint, scope, graph); !foreign.empty()) {
+    notes.push_back(
+        formatted("this model has no use for {} of the tensors in '{}', such as '{}'. Check --model.",
+                  foreign.size(), checkpoint.prefix().string(), foreign.front()));
+  }
+  return notes;
+}
+
+}  // namespace cnnbench

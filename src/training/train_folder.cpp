@@ -1,0 +1,155 @@
+#include "training/train_folder.h"
+
+#include <fcntl.h>
+#include <sys/file.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cerrno>
+#include <charconv>
+#include <span>
+#include <utility>
+
+#include "base/files.h"
+#include "base/format.h"
+#include "base/log_file.h"
+#include "base/text.h"
+#include "formats/bytes.h"
+#include "formats/checkpoint_list.h"
+#include "formats/input_file.h"
+#include "formats/tensor_bundle.h"
+
+namespace cnnbench {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr const char* kListName = "checkpoint";
+constexpr int64_t kMaxListBytes = int64_t{16} << 20;
+
+bool is_bundle(const fs::path& prefix) {
+  std::error_code ignored;
+  return fs::exists(bundle_index_path(prefix), ignored);
+}
+
+std::optional<CheckpointList> read_list(const fs::path& folder) {
+  const fs::path path = folder / kListName;
+  if (std::error_code ignored; fs::status(path, ignored).type() == fs::file_type::not_found) {
+    return std::nullopt;
+  }
+  const InputFile file(path);
+  try {
+    if (file.size() > kMaxListBytes) {
+      throw FormatError(
+          formatted("its {} bytes are over the limit of {}", file.size(), format_bytes(kMaxListBytes)));
+    }
+    std::string text(file.size(), '\0');
+    file.read(0, std::as_writable_bytes(std::span(text)));
+    return parse_checkpoint_list(text);
+  } catch (const FormatError& error) {
+    throw RunError(formatted(
+        "cannot read '{}': {}. Make it name a checkpoint, with a line such as: model_checkpoint_path: "
+        "\"model.ckpt-110\"",
+        path.string(), error.what()));
+  }
+}
+
+// Also of a path that was recorded on Windows.
+std::string file_name_in(const std::string& recorded) {
+  return recorded.substr(recorded.find_last_of("/\\") + 1);
+}
+
+}  // namespace
+
+std::optional<fs::path> find_checkpoint(const fs::path& path) {
+  if (std::error_code ignored; !fs::is_directory(path, ignored)) {
+    for (const fs::path& prefix : {path, fs::path(path).replace_extension()}) {
+      // The "extension" of a prefix whose checkpoint is gone is ".ckpt-110".
+      if (is_bundle(prefix) && (prefix == path || fs::exists(path, ignored))) {
+        return prefix;
+      }
+    }
+    return std::nullopt;
+  }
+  const std::optional<CheckpointList> list = read_list(path);
+  if (!list) {
+    return std::nullopt;
+  }
+  // A folder that has moved still records where it was.
+  for (const fs::path& prefix : {path / list->newest, path / file_name_in(list->newest)}) {
+    if (is_bundle(prefix)) {
+      return prefix;
+    }
+  }
+  throw RunError(formatted(
+      "'{}' names the checkpoint '{}', but '{}' is missing. Put it back, name another checkpoint there, or "
+      "delete that list to start afresh.",
+      (path / kListName).string(), list->newest,
+      bundle_index_path(path / file_name_in(list->newest)).string()));
+}
+
+std::optional<int64_t> step_in_name(const fs::path& prefix) {
+  const std::string name = prefix.filename();
+  const size_t dash = name.rfind('-');
+  const char* end = name.data() + name.size();
+  int64_t step = 0;
+  const std::from_chars_result parsed = std::from_chars(name.data() + (dash + 1), end, step);
+  const bool found = dash != std::string::npos && parsed.ec == std::errc() && parsed.ptr == end;
+  return found ? std::optional(step) : std::nullopt;
+}
+
+TrainFolder::TrainFolder(fs::path folder, int64_t most_kept)
+    : folder_(std::move(folder)), most_kept_(most_kept) {
+  if (std::error_code ignored; !fs::is_directory(folder_, ignored) && find_checkpoint(folder_)) {
+    throw RunError(formatted(
+        "--train_dir='{}' names one checkpoint, but training needs a folder. Give the folder, whose "
+        "'checkpoint' file says where to go on from.",
+        folder_.string()));
+  }
+  create_folder(folder_, "train_dir");
+  require_writable(folder_ / kListName);
+  for (const std::string& recorded : read_list(folder_).value_or(CheckpointList{}).kept) {
+    // By its name alone, so that nothing outside this folder is ever deleted.
+    const std::string name = file_name_in(recorded);
+    if (is_bundle(folder_ / name) && std::ranges::count(kept_, name) == 0) {
+      kept_.push_back(name);
+    }
+  }
+  // Some network file systems have no locks, which is no reason to refuse them.
+  descriptor_ = open(folder_.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+  if (flock(descriptor_, LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK) {
+    close(descriptor_);
+    throw RunError(
+        formatted("another run is writing checkpoints to '{}'. Stop it, or give another --train_dir.",
+                  folder_.string()));
+  }
+}
+
+TrainFolder::~TrainFolder() { close(descriptor_); }
+
+fs::path TrainFolder::add(int64_t global_step, const std::function<void(const fs::path& prefix)>& write) {
+  CheckpointList list{.newest = formatted("model.ckpt-{}", global_step), .kept = kept_};
+  std::erase(list.kept, list.newest);
+  list.kept.push_back(list.newest);
+  const int64_t surplus = most_kept_ > 0 ? std::max<int64_t>(std::ssize(list.kept) - most_kept_, 0) : 0;
+  const std::vector<std::string> dropped(list.kept.begin(), list.kept.begin() + surplus);
+  list.kept.erase(list.kept.begin(), list.kept.begin() + surplus);
+
+  // Syncing the folder keeps these three stages in order on the disk, should the power fail.
+  write(folder_ / list.newest);
+  fsync(descriptor_);
+  try {
+    write_file(folder_ / kListName, format_checkpoint_list(list));
+  } catch (const RunError&) {
+    remove_bundle(folder_ / list.newest);  // or it would take up room for ever
+    throw;
+  }
+  fsync(descriptor_);
+  kept_ = std::move(list.kept);
+  for (const std::string& name : dropped) {
+    remove_bundle(folder_ / name);
+  }
+  return folder_ / list.newest;
+}
+
+}  // namespace cnnbench
