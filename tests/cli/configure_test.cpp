@@ -41,6 +41,46 @@ void expect_refusals(const std::string& common, std::span<const Expectation> cas
 
 constexpr const char* kCluster = "--dry_run --job_name=worker --worker_hosts=a:1,b:1 --ps_hosts=c:1";
 
+std::vector<int64_t> evaluation_steps(const std::string& flag) {
+  const RunConfig config =
+      on_cpu("--data_name=cifar10 --batch_size=3000 --eval_during_training_" + flag).config;
+  std::vector<int64_t> steps;
+  for (int64_t step = 1; step <= 50; ++step) {
+    if (config.evaluation.is_due(step)) {
+      steps.push_back(step);
+    }
+  }
+  return steps;
+}
+
+TEST(Configure, SchedulesEvaluations) {
+  EXPECT_THAT(evaluation_steps("every_n_steps=20"), ElementsAre(20, 40));
+  EXPECT_THAT(evaluation_steps("every_n_epochs=1"), ElementsAre(17, 34, 50));
+  EXPECT_THAT(evaluation_steps("every_n_epochs=0.9"), ElementsAre(15, 30, 45));
+  EXPECT_THAT(evaluation_steps("every_n_epochs=1e-300"), testing::SizeIs(50));
+  EXPECT_THAT(evaluation_steps("at_specified_steps=9,2,2,0"), ElementsAre(2, 9));
+  EXPECT_THAT(evaluation_steps("at_specified_epochs=0,0.5,3"), ElementsAre(9, 50));
+  EXPECT_EQ(on_cpu("--eval_during_training_every_n_epochs=0").config.setup.mode, Mode::kTraining);
+}
+
+TEST(Configure, ChoosesTheLengthOfAnEvaluation) {
+  const auto length = [](const std::string& line) {
+    const EvaluationLength found =
+        on_cpu("--dry_run --data_name=cifar10 --batch_size=100 " + line).config.evaluation.length;
+    return std::vector{found.steps, found.passes};
+  };
+  const std::string alone = "--eval --train_dir=t --data_dir=d ";
+  EXPECT_THAT(length("--eval --train_dir=t"), ElementsAre(100, 0));
+  EXPECT_THAT(length(alone), ElementsAre(0, 1));
+  EXPECT_THAT(length(alone + "--num_batches=7"), ElementsAre(7, 0));
+  EXPECT_THAT(length(alone + "--num_batches=7 --num_eval_epochs=2"), ElementsAre(0, 2));
+  EXPECT_THAT(length(alone + "--num_epochs=0.5 --eval_batch_size=1000"), ElementsAre(5, 0));
+  const std::string during = "--eval_during_training_every_n_steps=5 --data_dir=d ";
+  EXPECT_THAT(length(during + "--num_epochs=90"), ElementsAre(0, 1));
+  EXPECT_THAT(length(during + "--num_batches=7"), ElementsAre(7, 1));
+  EXPECT_THAT(length(during + "--num_epochs=90 --num_eval_batches=3"), ElementsAre(3, 0));
+}
+
 TEST(Configure, DefaultsAreTheOriginals) {
   const auto [config, notes] = on_cpu("");
   EXPECT_THAT(notes, IsEmpty());

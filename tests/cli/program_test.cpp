@@ -190,7 +190,7 @@ TEST_F(Program, WrongCommandLinesExitWithTwo) {
   const Finished contradiction = shell("small --num_epochs=1");
   EXPECT_EQ(contradiction.status, 2);
   EXPECT_EQ(contradiction.output, "");
-  EXPECT_THAT(shell("small --pretrain_dir=d").errors,
+  EXPECT_THAT(shell("small --pretrain_dir=gs://d").errors,
               ContainsRegex("note: --pretrain_dir.*error: --train_dir"));
 }
 

@@ -1,1 +1,1 @@
-cnnbench_test(formats USES cnnbench_formats)
+cnnbench_test(formats USES cnnbench_formats ZLIB::ZLIB)

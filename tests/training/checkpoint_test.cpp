@@ -1,0 +1,112 @@
+#include "training/checkpoint.h"
+
+#include <gmock/gmock.h>
+#include <gtest/gtest.h>
+
+#include "formats/damage.h"
+#include "support/events.h"
+#include "support/temporary_folder.h"
+#include "training/histograms.h"
+#include "training/rig.h"
+
+namespace cnnbench {
+namespace {
+
+using testing::ElementsAre;
+using testing::HasSubstr;
+using testing::IsEmpty;
+using testing::IsSupersetOf;
+
+class Checkpoint : public testing::Test {
+ protected:
+  std::vector<std::string> restore(Rig& rig) const {
+    return restore_checkpoint(rig.trainer, BundleReader(prefix_));
+  }
+
+  TemporaryFolder folder_;
+  std::filesystem::path prefix_ = folder_.path() / "model.ckpt-3";
+};
+
+TEST_F(Checkpoint, ContinuesEveryOptimizerExactly) {
+  const RateSchedule rate = staircase_rate(0.01, 0.5, 2, 0);
+  for (const OptimizerKind kind : kOptimizerKinds) {
+    StepConfig config = kMomentum;
+    config.optimizer.kind = kind;
+    config.loss_scaling = {.scale = 4, .automatic = kind != OptimizerKind::kSgd, .growth_steps = 2};
+    Rig first(small_model(), config, rate);
+    for (int step = 0; step < 3; ++step) {
+      first.step();
+    }
+    save_checkpoint(first.trainer, prefix_, kind == OptimizerKind::kAdam ? "replicated" : "parameter_server");
+    Rig second(small_model(), config, rate);
+    EXPECT_THAT(restore(second), IsEmpty());
+    EXPECT_EQ(second.trainer.global_step(), 3);
+    for (int step = 0; step < 3; ++step) {
+      EXPECT_EQ(second.step().loss, first.step().loss);
+      EXPECT_EQ(second.trainer.loss_scaler().scale, first.trainer.loss_scaler().scale);
+    }
+  }
+}
+
+TEST_F(Checkpoint, HasTheOriginalsNames) {
+  StepConfig config = kMomentum;
+  config.optimizer.kind = OptimizerKind::kAdam;
+  Rig plain(small_model(), config);
+  save_checkpoint(plain.trainer, prefix_, "parameter_server");
+  EXPECT_THAT(BundleReader(prefix_).names(), IsSupersetOf({"global_step", "v/cg/conv0/conv2d/kernel/Adam_1",
+                                                           "append_apply_gradient_ops/beta1_power"}));
+  config.loss_scaling.automatic = true;
+  Rig scaled(small_model(), config);
+  save_checkpoint(scaled.trainer, prefix_, "horovod");
+  EXPECT_THAT(BundleReader(prefix_).names(),
+              IsSupersetOf({"loss_scale", "loss_scale_normal_steps", "v0/cg/conv1/batchnorm1/moving_mean",
+                            "append_apply_gradient_ops/cond_if_grad_has_inf_nan/beta2_power"}));
+  EXPECT_THAT(restore(plain), IsEmpty());
+}
+
+TEST_F(Checkpoint, SaysWhatDoesNotMatch) {
+  Rig saved(small_model(), kMomentum);
+  save_checkpoint(saved.trainer, prefix_, "parameter_server");
+
+  StepConfig config = kMomentum;
+  config.optimizer.kind = OptimizerKind::kRmsProp;
+  Rig other_optimizer(small_model(), config);
+  EXPECT_THAT(restore(other_optimizer), ElementsAre(HasSubstr("kernel/RMSProp")));
+
+  Rig wider(small_model(32), kMomentum);
+  EXPECT_THAT([&] { restore(wider); }, fails_saying("conv0/conv2d/kernel", "[3, 3, 3, 32]"));
+
+  Rig shallower(
+      {.image_side = 8,
+       .features = [](Builder& b,
+                      Value x) { return b.flatten(b.conv_norm(x, {.channels = 16, .kernel = 3}, {})); }},
+      kMomentum);
+  EXPECT_THAT(restore(shallower), ElementsAre(HasSubstr("no use for")));
+}
+
+// The sum of a gradient's elements, as TensorBoard is told it.
+double summed_gradient(const StepConfig& config) {
+  const TemporaryFolder folder;
+  Rig rig(small_model(), config);
+  Summary summary;
+  rig.trainer.inspect_gradients([&] {
+    add_histograms(summary, rig.trainer, {.each_variable = true, .variable_update = "replicated"});
+  });
+  rig.step();
+  EventFile(folder.path()).write(1, summary);
+  const std::string histogram = read_events(folder.path()).at("v0/cg/conv0/conv2d/kernel/gradients").at(1);
+  return load_little_endian<double>(histogram.substr(3 * 9 + 1));  // after three other doubles, and the tags
+}
+
+TEST(Histograms, ShowGradientsUnscaledAndWithTheirDecay) {
+  const double plain = summed_gradient(kMomentum);
+  StepConfig config = kMomentum;
+  config.loss_scaling.scale = 128;
+  config.batches_per_step = 2;
+  EXPECT_NEAR(summed_gradient(config), plain, 1e-4);
+  config.optimizer.weight_decay = 0;
+  EXPECT_GT(std::abs(summed_gradient(config) - plain), 1e-3);
+}
+
+}  // namespace
+}  // namespace cnnbench
