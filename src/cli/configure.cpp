@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "base/resources.h"
+#include "base/suggestion.h"
 #include "base/text.h"
 #include "cli/combinations.h"
 #include "cli/evaluation_flags.h"
@@ -15,7 +16,6 @@
 #include "cli/model_flags.h"
 #include "cli/rate_flags.h"
 #include "cli/step_flags.h"
-#include "cli/suggestion.h"
 #include "cli/topology.h"
 #include "cli/watch_flags.h"
 

@@ -185,22 +185,19 @@ TEST(Configure, RefusesWhatThisVersionLacks) {
   constexpr Expectation kCases[] = {
       {"--precision=fp16", "has no such arithmetic. Give --precision="},
       {"--precision=bf16 --engine=reference", "the reference engine has no such arithmetic"},
-      {"--data_dir=d --distortions", "--distortions: this version lacks"},
-      {"--data_dir=/data/cifar10", "other than ImageNet's"},
       {"--num_gpus=2", "lacks several replicas"},
       {"--staged_vars", "lacks delayed updates"},
       {"--variable_update=replicated --variable_consistency=relaxed", "lacks delayed updates"},
-      {"--train_dir=d --eval", "--load_weights.\n       --eval: this version lacks evaluation"},
+      {"--num_gpus=2 --staged_vars", "cores.\n       --staged_vars: this version lacks"},
       {"--job_name=ps --ps_hosts=a:1 --worker_hosts=b:1 --num_gpus=0", "lacks training across processes"},
       {"--dry_run --engine=tensorflow", "lacks the TensorFlow engine"},
-      {"--dry_run --model=vgg16", "this version lacks that model for imagenet. Choose from trivial, "},
   };
   expect_refusals("--device=cpu", kCases);
 }
 
 TEST(Configure, NeverTakesAnotherDataSetForImageNet) {
-  constexpr Expectation kCases[] = {{"--data_name=coco", "lacks that model for coco"},
-                                    {"--data_dir=/data/coco --model=ssd300", "lacks that model for coco"},
+  constexpr Expectation kCases[] = {{"--data_name=coco", "lacks the models for coco"},
+                                    {"--data_dir=/data/coco --model=ssd300", "lacks that model"},
                                     {"--data_name=librispeech --model=deepspeech2", "lacks that model"}};
   expect_refusals("--dry_run", kCases);
 }
@@ -213,13 +210,14 @@ TEST(Configure, AnEmptyPathDoesNotPassUnseen) {
 
 TEST(Configure, RefusesContradictions) {
   constexpr Expectation kCases[] = {
-      {"--model=resnet5O", "no such model. Did you mean resnet50?"},
+      {"--model=resnet5O", "no such model or file. Did you mean resnet50?"},
       {"--model=resnet50 --data_name=cifar10", "is for --data_name=imagenet, not cifar10"},
       {"--disable_passes=nothing", "has no pass 'nothing'"},
       {"--eval --forward_only", "--eval cannot be combined with --forward_only"},
       {"--eval", "--eval needs --train_dir or --load_weights"},
       {"--num_batches=1 --num_epochs=1", "cannot be combined"},
       {"--save_model_secs=1 --save_model_steps=1", "cannot be combined"},
+      {"--train_dir=gs://bucket/run", "is a URL"},
       {"--json=out --save_batch=./out", "name the same file"},
       {"--load_weights=w --json=w", "name the same file"},
       {"--load_weights=w --save_weights=w --json=/dev/null --save_batch=/dev/null", "accepted"},

@@ -2,6 +2,7 @@
 #include <gtest/gtest.h>
 
 #include <algorithm>
+#include <fstream>
 #include <limits>
 
 #include "formats/checkpoint_list.h"
@@ -120,7 +121,7 @@ TEST_F(Bundle, NeverMisreadsADamagedEntry) {
     SortedTable table = sound;
     std::string& entry = std::next(table.begin(), random.below(std::ssize(table)))->second;
     entry = mutate(entry, random);
-    folder_.write(kIndex, serialize_sorted_table(table));
+    std::ofstream(folder_.path() / kIndex) << serialize_sorted_table(table);  // without a slow fsync
     refused += is_refused([&] { read_all(); }) ? 1 : 0;
   }
   EXPECT_GT(refused, 50);
