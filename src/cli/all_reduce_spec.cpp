@@ -4,9 +4,9 @@
 #include <string_view>
 
 #include "base/error.h"
+#include "base/suggestion.h"
 #include "base/text.h"
 #include "cli/flag_text.h"
-#include "cli/suggestion.h"
 
 namespace cnnbench {
 namespace {

@@ -5,9 +5,9 @@
 #include <stdexcept>
 
 #include "base/format.h"
+#include "base/suggestion.h"
 #include "base/text.h"
 #include "cli/flag_text.h"
-#include "cli/suggestion.h"
 
 namespace cnnbench {
 namespace {

@@ -4,8 +4,8 @@
 #include <filesystem>
 #include <string_view>
 
+#include "base/format.h"
 #include "base/suggestion.h"
-#include "base/text.h"
 #include "cli/input_flags.h"
 #include "models/file/model_file.h"
 #include "models/registry.h"
@@ -14,7 +14,13 @@ namespace cnnbench {
 namespace {
 
 // Those of tf_cnn_benchmarks that a later version brings, so that asking for one is not called a typo.
-constexpr std::string_view kLaterModels[] = {"ssd300", "ncf", "deepspeech2"};
+struct LaterModel {
+  std::string_view name;
+  std::string_view dataset;
+};
+
+constexpr LaterModel kLaterModels[] = {
+    {"ssd300", "coco"}, {"trivial", "coco"}, {"ncf", "imagenet"}, {"deepspeech2", "librispeech"}};
 
 // Where a model's own script trains in another way than the flags' defaults say.
 struct ModelDefault {
@@ -24,7 +30,8 @@ struct ModelDefault {
 };
 
 constexpr ModelDefault kModelDefaults[] = {{"small_resnet", "optimizer", "adam"},
-                                           {"small_resnet", "weight_decay", "0"}};
+                                           {"small_resnet", "weight_decay", "0"},
+                                           {"small_resnet", "ml_perf", "true"}};
 
 bool has_models(std::string_view dataset) {
   return std::ranges::count(all_models(), dataset, &Model::dataset) > 0;
@@ -64,27 +71,31 @@ Model chosen_model(const FlagValues& flags) {
   const auto refusal = [&](const std::string& reason) {
     return UsageError(flags.argument("model") + ": " + reason + "'cnnbench models' lists the models.");
   };
-  const std::string dataset_name(dataset.name);
-  if (std::ranges::count(kLaterModels, name) > 0) {
-    throw refusal("this version lacks that model; a later version brings it. ");
+  const auto other = std::ranges::find(all_models(), name, &Model::name);
+  for (const LaterModel& later : kLaterModels) {
+    if (later.name == name && (later.dataset == dataset.name || other == all_models().end())) {
+      throw refusal(
+          formatted("this version lacks that model for {}; a later version brings it. ", later.dataset));
+    }
   }
-  if (const auto other = std::ranges::find(all_models(), name, &Model::name);
-      other != all_models().end() && has_models(dataset.name)) {
-    throw refusal("that model is for --data_name=" + other->dataset + ", not " + dataset_name + ". ");
+  if (other != all_models().end()) {
+    throw refusal(formatted("that model is for --data_name={}, not {}. ", other->dataset, dataset.name));
   }
   if (!has_models(dataset.name)) {
-    throw refusal("this version lacks the models for " + dataset_name +
-                  "; a later version brings them. Give --data_name=imagenet or cifar10. ");
+    throw refusal(
+        formatted("this version has no models for {}. Give --data_name=imagenet or cifar10. ", dataset.name));
   }
   if (means_a_file(name)) {
     return model_from_file(name, dataset);
   }
   std::vector<std::string> known = model_names();
-  known.insert(known.end(), std::begin(kLaterModels), std::end(kLaterModels));
+  for (const LaterModel& later : kLaterModels) {
+    known.emplace_back(later.name);
+  }
   // Of equally near names, suggest one that this data set has.
   std::ranges::stable_partition(
       known, [&](const std::string& each) { return find_model(dataset.name, each) != nullptr; });
-  throw refusal("no such model or file. " + did_you_mean(name, known));
+  throw refusal("no such model. " + did_you_mean(name, known) + "No file has that name either. ");
 }
 
 void adopt_model_defaults(FlagValues& flags) {
