@@ -46,30 +46,14 @@ void add_options(const Flag& flag, std::vector<Option>& options) {
   }
 }
 
-// For a command that parses its own arguments: each --name and --name=VALUE of its usage.
-std::vector<Option> options_in_usage(std::string_view usage) {
-  std::vector<Option> options;
-  for (size_t start = usage.find("--"); start != std::string_view::npos;
-       start = usage.find("--", start + 2)) {
-    const std::string_view rest = usage.substr(start + 2);
-    const std::string_view name = rest.substr(0, rest.find_first_of("=]| \n"));
-    const bool takes_value = rest.substr(name.size()).starts_with('=');
-    if (!name.empty() && !name.starts_with('[')) {
-      options.push_back({.name = std::string(name), .takes_value = takes_value, .takes_file = takes_value});
-    }
-  }
-  return options;
-}
-
 // The benchmark's own comes last.
 std::vector<Context> contexts() {
   std::vector<Context> all;
   for (const Command& command : commands()) {
     Context& context = all.emplace_back(Context{.command = std::string(command.name)});
     context.words = command.subjects != nullptr ? command.subjects() : std::vector<std::string>();
-    const bool parses_for_itself = command.flags.empty() && command.subjects == nullptr;
-    context.takes_file = parses_for_itself || command.usage.find("FILE") != std::string_view::npos;
-    context.options = parses_for_itself ? options_in_usage(command.usage) : std::vector<Option>();
+    context.takes_file = command.usage.find("FILE") != std::string_view::npos ||
+                         command.usage.find("FOLDER") != std::string_view::npos;
     for (const Flag* flag : flags_of(command)) {
       add_options(*flag, context.options);
     }

@@ -1,12 +1,14 @@
 #include "cli/commands/table.h"
 
 #include <algorithm>
+#include <iterator>
 
 #include "base/format.h"
 #include "base/suggestion.h"
 #include "base/text.h"
 #include "cli/commands/completion.h"
 #include "cli/commands/convnet.h"
+#include "cli/commands/data.h"
 #include "cli/commands/models.h"
 #include "cli/help.h"
 
@@ -30,6 +32,7 @@ bool asks_for_help(const std::string& word) {
 std::span<const Command> commands() {
   static const std::vector<Command> kCommands = [] {
     std::vector<Command> all = {models_command(), layers_command(), convnet_command()};
+    std::ranges::copy(data_commands(), std::back_inserter(all));
     all.push_back(completion_command());
     all.push_back({.name = "help",
                    .usage = "[COMMAND]",
