@@ -4,7 +4,7 @@
 
 #include "base/format.h"
 #include "formats/bytes.h"
-#include "input/jpeg.h"
+#include "input/jpeg/jpeg.h"
 #include "input/png.h"
 
 namespace cnnbench {

@@ -1,6 +1,7 @@
 #include <gmock/gmock.h>
 
 #include <algorithm>
+#include <array>
 #include <limits>
 #include <string>
 #include <vector>
@@ -8,7 +9,7 @@
 #include "formats/damage.h"
 #include "input/crop.h"
 #include "input/decode.h"
-#include "input/jpeg.h"
+#include "input/jpeg/jpeg.h"
 #include "input/labelled_image.h"
 #include "input/sample_data.h"
 #include "input/sample_png.h"
@@ -87,6 +88,28 @@ TEST(Jpeg, ARegionHasExactlyThePixelsOfTheWholeImage) {
         ASSERT_EQ(values_in(decode_image(jpeg, [&](ImageSize) { return region; })), values_in(whole, region));
       }
     }
+  }
+}
+
+// A file that does not end in its marker is left to libjpeg's own entropy decoder.
+TEST(Jpeg, OurScanDecoderGivesExactlyLibjpegsPixels) {
+  Random random(7);
+  const auto up_to = [&](int most) { return 1 + static_cast<int>(random.below(most)); };
+  for (int trial = 0; trial < 400; ++trial) {
+    const JpegOptions options = {
+        .size = {up_to(70), up_to(70)},
+        .colour = std::vector<uint8_t>(std::array{1, 3, 3, 4}[trial % 4], up_to(255)),
+        .noise = 1 << random.below(9),
+        .chroma_step_across = up_to(3),
+        .chroma_step_down = up_to(2),
+        .restart_interval = trial % 3 == 0 ? up_to(5) : 0,
+        .quality = trial % 5 == 0 ? 100 : up_to(100),
+        .own_tables = up_to(2) == 1};
+    const std::string jpeg = make_jpeg(options);
+    const Region region = random_region(options.size, random);
+    ASSERT_EQ(values_in(decode_image(jpeg, [&](ImageSize) { return region; })),
+              values_in(decode_image(jpeg + "trailer"), region))
+        << "trial " << trial;
   }
 }
 

@@ -28,6 +28,8 @@ struct JpegOptions {
   bool ycck = false;                  // how CMYK is stored
   bool adobe_marker = true;           // written with CMYK only
   int restart_interval = 0;
+  int quality = 75;
+  bool own_tables = false;  // Huffman tables made for this image
 };
 
 inline std::string make_jpeg(const JpegOptions& options = {}) {
@@ -50,6 +52,8 @@ inline std::string make_jpeg(const JpegOptions& options = {}) {
   jpeg.write_Adobe_marker = static_cast<boolean>(channels == 4 && options.adobe_marker);
   jpeg.comp_info[0].h_samp_factor = options.chroma_step_across;
   jpeg.comp_info[0].v_samp_factor = options.chroma_step_down;
+  jpeg_set_quality(&jpeg, options.quality, /*force_baseline=*/TRUE);
+  jpeg.optimize_coding = static_cast<boolean>(options.own_tables);
   jpeg.restart_interval = options.restart_interval;
   if (options.progressive) {
     jpeg_simple_progression(&jpeg);

@@ -1,19 +1,17 @@
-#include "input/jpeg.h"
+#include "input/jpeg/jpeg.h"
 
 #include <algorithm>
 #include <array>
 #include <csetjmp>
-#include <cstdio>
 #include <new>
+#include <optional>
+#include <utility>
 #include <vector>
-
-// jpeglib.h needs <cstdio> before it, and jerror.h needs jpeglib.h.
-#include <jpeglib.h>
-
-#include <jerror.h>
 
 #include "base/format.h"
 #include "formats/bytes.h"
+#include "input/jpeg/libjpeg.h"
+#include "input/jpeg/scan_decoder.h"
 
 namespace cnnbench {
 namespace {
@@ -23,6 +21,16 @@ constexpr std::string_view kEndOfImage = "\xFF\xD9";
 // libjpeg smooths chroma as if the decoded columns were the whole image, and not at all if they are very
 // few. This many more on each side keep both effects out of the region.
 constexpr int64_t kMarginPixels = 4;
+// Our scan decoder needs the coefficients of the whole image in memory, at up to 8 bytes a pixel.
+constexpr int64_t kMostPixelsForOwnScan = int64_t{2} << 20;
+// Earlier releases cannot crop or skip in the mode that lets us supply the coefficients.
+constexpr bool kCanSupplyCoefficients = LIBJPEG_TURBO_VERSION_NUMBER >= 2'001'004;
+
+// The MCUs, of `unit` pixels, that hold the pixels from `begin` to `end` of an axis and their margins.
+Range mcus_around(int64_t begin, int64_t end, int64_t unit, int64_t count) {
+  return {.begin = std::max<int64_t>(begin - kMarginPixels, 0) / unit,
+          .end = std::min(divide_up(end + kMarginPixels, unit), count)};
+}
 
 // In place, from the left, so that the shorter pixels overwrite only what has been read. Adobe's programs
 // store the light that each ink lets through; others store the ink.
@@ -58,18 +66,88 @@ class Decoder {
       jpeg_mem_src(&jpeg_, reinterpret_cast<const unsigned char*>(bytes_.data()), bytes_.size());
       jpeg_read_header(&jpeg_, /*require_image=*/TRUE);
     });
+    jpeg_.out_color_space = jpeg_.num_components == 4 ? JCS_CMYK : JCS_RGB;
+    jpeg_.dct_method = JDCT_IFAST;
+    jpeg_.do_fancy_upsampling = TRUE;
     return {.width = jpeg_.image_width, .height = jpeg_.image_height};
   }
 
   Image decode(const Region& region) {
-    const bool cmyk = jpeg_.num_components == 4;
-    jpeg_.out_color_space = cmyk ? JCS_CMYK : JCS_RGB;
-    jpeg_.dct_method = JDCT_IFAST;
-    jpeg_.do_fancy_upsampling = TRUE;
+    call_libjpeg([&] { jpeg_start_decompress(&jpeg_); });
+    Image image = read_region(region);
+    // Compressed data never holds the end marker's two bytes, so a file that was cut does not end in them.
+    if (!bytes_.ends_with(kEndOfImage)) {
+      require_all_pixels(image.row_bytes);
+    }
+    return image;
+  }
+
+  bool suits_own_scan() const {
+    const bool sequential = jpeg_.progressive_mode == 0 && jpeg_.arith_code == 0 && jpeg_.Se == DCTSIZE2 - 1;
+    return kCanSupplyCoefficients && sequential && jpeg_.comps_in_scan == jpeg_.num_components &&
+           jpeg_.data_precision == 8 && bytes_.ends_with(kEndOfImage) &&
+           int64_t{jpeg_.image_width} * jpeg_.image_height <= kMostPixelsForOwnScan;
+  }
+
+  // libjpeg is shown an empty scan, and makes the pixels from the coefficients that we then put in its
+  // buffers. Nothing if the scan is odd in any way; this decoder is spent all the same.
+  std::optional<Image> decode_with_own_scan(const Region& region) {
+    const std::string_view data = bytes_.substr(bytes_.size() - jpeg_.src->bytes_in_buffer);
+    const int64_t restart_interval = std::exchange(jpeg_.restart_interval, 0);
+    jvirt_barray_ptr* coefficients = start_on_empty_scan();
+    ScanDecoder scan(jpeg_, restart_interval, data);
+    if (!supply_coefficients(scan, region, coefficients)) {
+      return std::nullopt;
+    }
+    call_libjpeg([&] { jpeg_start_output(&jpeg_, 1); });
+    return read_region(region);
+  }
+
+ private:
+  jvirt_barray_ptr* start_on_empty_scan() {
+    jpeg_.src->next_input_byte = reinterpret_cast<const JOCTET*>(kEndOfImage.data());
+    jpeg_.src->bytes_in_buffer = kEndOfImage.size();
+    jpeg_.buffered_image = TRUE;
+    errors_.emit_message = [](j_common_ptr /*jpeg*/, int /*level*/) {};
+    jvirt_barray_ptr* coefficients = nullptr;
+    call_libjpeg([&] {
+      jpeg_start_decompress(&jpeg_);
+      while (jpeg_consume_input(&jpeg_) != JPEG_REACHED_EOI) {
+      }
+      coefficients = jpeg_read_coefficients(&jpeg_);
+    });
+    return coefficients;
+  }
+
+  bool supply_coefficients(ScanDecoder& scan, const Region& region, jvirt_barray_ptr* coefficients) {
+    const bool interleaved = jpeg_.comps_in_scan > 1;
+    const Range rows =
+        mcus_around(region.top, region.bottom(), DCTSIZE * (interleaved ? jpeg_.max_v_samp_factor : 1),
+                    jpeg_.MCU_rows_in_scan);
+    const Range columns =
+        mcus_around(region.left, region.right(), DCTSIZE * (interleaved ? jpeg_.max_h_samp_factor : 1),
+                    jpeg_.MCUs_per_row);
+    std::array<JBLOCKARRAY, MAX_COMPS_IN_SCAN> blocks{};
+    for (int64_t row = 0; row < rows.end; ++row) {
+      call_libjpeg([&] {
+        for (int c = 0; c < jpeg_.comps_in_scan; ++c) {
+          const jpeg_component_info& component = *jpeg_.cur_comp_info[c];
+          blocks[c] = jpeg_.mem->access_virt_barray(reinterpret_cast<j_common_ptr>(&jpeg_),
+                                                    coefficients[component.component_index],
+                                                    row * component.MCU_height, component.MCU_height, TRUE);
+        }
+      });
+      if (!scan.decode_row(row < rows.begin ? Range() : columns, blocks)) {
+        return false;
+      }
+    }
+    return true;
+  }
+
+  Image read_region(const Region& region) {
     JDIMENSION left = std::max<int64_t>(region.left - kMarginPixels, 0);
     JDIMENSION width = std::min<int64_t>(region.right() + kMarginPixels, jpeg_.image_width) - left;
     call_libjpeg([&] {
-      jpeg_start_decompress(&jpeg_);
       jpeg_crop_scanline(&jpeg_, &left, &width);  // widens to the left, as far as a block's edge
       jpeg_skip_scanlines(&jpeg_, region.top);
     });
@@ -82,18 +160,13 @@ class Decoder {
     for (int64_t y = 0; y < region.size.height; ++y) {
       uint8_t* row = image.storage.get() + y * image.row_bytes;
       read_row(row);
-      if (cmyk) {
+      if (jpeg_.out_color_space == JCS_CMYK) {
         convert_cmyk_to_rgb(row, width, jpeg_.saw_Adobe_marker != 0);
       }
-    }
-    // Compressed data never holds the end marker's two bytes, so a file that was cut does not end in them.
-    if (!bytes_.ends_with(kEndOfImage)) {
-      require_all_pixels(image.row_bytes);
     }
     return image;
   }
 
- private:
   static Decoder& owner(j_common_ptr jpeg) { return *static_cast<Decoder*>(jpeg->client_data); }
 
   [[noreturn]] static void jump_out(j_common_ptr jpeg) { std::longjmp(owner(jpeg).escape_, 1); }
@@ -184,7 +257,16 @@ class Decoder {
 
 Image decode_jpeg(std::string_view bytes, const ChooseRegion& choose_region) {
   Decoder decoder(bytes);
-  return decoder.decode(choose_region(decoder.read_header()));
+  const Region region = choose_region(decoder.read_header());
+  if (!decoder.suits_own_scan()) {
+    return decoder.decode(region);
+  }
+  if (std::optional<Image> image = decoder.decode_with_own_scan(region)) {
+    return std::move(*image);
+  }
+  Decoder judge(bytes);  // libjpeg decides whether what we gave up on is damage
+  judge.read_header();
+  return judge.decode(region);
 }
 
 }  // namespace cnnbench
