@@ -15,7 +15,7 @@ bool uses_winograd(const ConvGeometry& geometry, OwnConvolutions own) {
   const auto is_dense_3 = [](const WindowAxis& axis) { return axis.size == 3 && axis.stride == 1; };
   const int64_t channels = std::min(geometry.in_channels, geometry.out_channels);
   if (!own.winograd || !is_dense_3(window.rows) || !is_dense_3(window.columns) ||
-      channels < kFewestChannels) {
+      channels < kFewestChannels / 2) {
     return false;
   }
   const int64_t tiles = geometry.batch * divide_up(window.rows.output(), simd::kWinogradOutputs) *

@@ -1,5 +1,6 @@
 #include <algorithm>
 
+#include "engines/cpu/conv/streamed_product.h"
 #include "engines/cpu/kernels.h"
 #include "engines/cpu/onednn.h"
 #include "engines/cpu/rows.h"
@@ -62,6 +63,9 @@ Kernel make_kernel(const MatMul& op, const Context& context) {
   const MatMul::Sizes sizes = op.sizes(context.graph.types(context.node.inputs));
   if (context.precision == Precision::kBf16) {
     return bf16_product(op, sizes, context.onednn);
+  }
+  if (context.own.gemm) {
+    return streamed_product(op, sizes, context.pool);
   }
   const auto [rows, depth, columns] = sizes;
   const dnnl::memory::desc a = matrix_layout(rows, depth, op.transpose_a);

@@ -24,6 +24,7 @@ struct Stencil {
   Axis rows;
   Axis columns;
   int64_t source_pixels = 0;
+  std::vector<int64_t> reach;  // by row: the source pixel after the last that it or an earlier row draws on
 };
 
 }  // namespace cnnbench::cpu

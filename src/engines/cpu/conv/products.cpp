@@ -22,24 +22,20 @@ void multiply_tiles(const PanelProduct& product, Range tiles, const Upcoming& up
   const simd::Prefetch first{
       .address = reinterpret_cast<uintptr_t>(share.start != nullptr ? share.start : product.b),
       .step_bytes = share.rows > 1 ? float_bytes(share.row_step) : divide_up(share_bytes, product.depth)};
-  simd::Tile tile{.columns = product.columns,
-                  .depth = product.depth,
-                  .pairs = product.pairs,
-                  .a_step = product.a.column_step,
-                  .b = product.b,
-                  .b_step = product.b_step,
-                  .c = Rows::of(product.c),
-                  .epilogue = {.addend = Rows::of(product.accumulate ? product.c : nullptr)},
-                  .prefetch = first};
-  for (int64_t index = tiles.begin; index < tiles.end; ++index) {
-    for (int64_t i = 0; i < kTileRows; ++i) {
-      const int64_t row = std::min(index * kTileRows + i, product.rows - 1);
-      tile.a[i] = product.a.from(row, 0).data;
-      tile.c_offsets[i] = row * product.c_step;
-    }
-    simd::multiply_tile(tile);
-    tile.prefetch.address += share_bytes;
-  }
+  const int64_t top = tiles.begin * kTileRows;
+  simd::multiply_tiles({.columns = product.columns,
+                        .depth = product.depth,
+                        .pairs = product.pairs,
+                        .a_step = product.a.column_step,
+                        .b = product.b,
+                        .b_step = product.b_step,
+                        .c = Rows::of(product.c, product.c_step).from(top),
+                        .prefetch = first},
+                       {.rows = std::min(tiles.end * kTileRows, product.rows) - top,
+                        .a = product.a.from(top, 0).data,
+                        .a_row_step = product.a.row_step,
+                        .accumulate = product.accumulate,
+                        .prefetch_bytes = share_bytes});
 }
 
 }  // namespace

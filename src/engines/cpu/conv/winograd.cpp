@@ -53,7 +53,7 @@ void convolve(const WinogradTiling& tiling, const Operands& operands) {
   const int64_t weight_plane = weight_plane_floats(tiling);
   tiling.for_each_chunk(operands.scratch_as(), [&](const Chunk& chunk) {
     tiling.transform_inputs(chunk, operands.inputs[0]);
-    tiling.for_each_panel([&](int64_t plane, int64_t column, int64_t columns) {
+    tiling.for_each_panel(chunk, operands.inputs[0], {operands.outputs[0], 0}, [&](int64_t plane, int64_t column, int64_t columns) {
       const float* panel = operands.packed_floats() + plane * weight_plane + column * depth;
       multiply_panel({.rows = chunk.tiles.size(),
                       .depth = depth,
@@ -91,7 +91,7 @@ void sum_over_tiles(const WinogradTiling& tiling, const Planes& sum, const Opera
     tiling.transform_inputs(chunk, operands.inputs[0]);
     tiling.transform_output_gradients(chunk, operands.inputs[1]);
     const int64_t tiles = chunk.tiles.size();
-    tiling.for_each_panel([&](int64_t plane, int64_t column, int64_t columns) {
+    tiling.for_each_panel(chunk, operands.inputs[0], {operands.inputs[1], 1}, [&](int64_t plane, int64_t column, int64_t columns) {
       const float* inputs = chunk.inputs + plane * in.plane_step;
       const float* gradients = chunk.outputs + plane * out.plane_step;
       const int64_t panel = column / simd::panel_width();

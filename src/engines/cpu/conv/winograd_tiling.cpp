@@ -6,7 +6,6 @@ namespace cnnbench::cpu {
 namespace {
 
 using simd::CellOffsets;
-using simd::kWinogradOutputs;
 using simd::kWinogradPlanes;
 using Transform = simd::WinogradTransform;
 
@@ -32,29 +31,20 @@ Planes::Planes(int64_t rows, int64_t columns)
 
 WinogradTiling::WinogradTiling(const ConvGeometry& geometry, Limits limits, ThreadPool& pool)
     : pool_(pool),
-      input_{.height = geometry.window.rows.input,
-             .width = geometry.window.columns.input,
-             .channels = geometry.in_channels,
-             .side = simd::kWinogradInputs,
-             .top = geometry.window.rows.pad_before,
-             .left = geometry.window.columns.pad_before},
-      output_{.height = geometry.window.rows.output(),
-              .width = geometry.window.columns.output(),
-              .channels = geometry.out_channels,
-              .side = kWinogradOutputs},
-      down_(divide_up(output_.height, kWinogradOutputs)),
-      across_(divide_up(output_.width, kWinogradOutputs)),
-      tiles_(geometry.batch * down_ * across_),
+      in_channels_(geometry.in_channels),
+ out_channels_(geometry.out_channels),
+ grid_(geometry),
+ tiles_(grid_.tiles()),
       cut_(choose_cut(limits)),
-      input_planes_(cut_.chunk_tiles, input_.channels),
-      output_planes_(cut_.chunk_tiles, output_.channels) {}
+      input_planes_(cut_.chunk_tiles, in_channels_),
+      output_planes_(cut_.chunk_tiles, out_channels_) {}
 
 WinogradTiling::Cut WinogradTiling::choose_cut(Limits limits) const {
   const auto even_chunk = [&](int64_t most, int64_t multiple) {
     return round_up(divide_up(tiles_, round_up(divide_up(tiles_, most), multiple)), simd::kTileRows);
   };
   const int64_t cached_tiles =
-      kChunkBytesPerThread / float_bytes(kWinogradPlanes * (input_.channels + output_.channels));
+      kChunkBytesPerThread / float_bytes(kWinogradPlanes * (in_channels_ + out_channels_));
   const int64_t own_tiles = std::max(limits.fewest_tiles, cached_tiles);
   if (limits.parts > 0 && tiles_ >= 3 * own_tiles * pool_.threads()) {
     const int64_t chunk_tiles = even_chunk(own_tiles, pool_.threads());
@@ -67,34 +57,39 @@ WinogradTiling::Cut WinogradTiling::choose_cut(Limits limits) const {
           .parts = 1};
 }
 
-CellOffsets WinogradTiling::cells_of(int64_t tile, const Footprint& footprint, int64_t pitch) const {
-  const int64_t image = tile / across_ / down_;
-  const int64_t top = tile / across_ % down_ * kWinogradOutputs - footprint.top;
-  const int64_t left = tile % across_ * kWinogradOutputs - footprint.left;
-  CellOffsets cells;
-  int64_t cell = 0;
-  for (int64_t y = top; y < top + footprint.side; ++y) {
-    for (int64_t x = left; x < left + footprint.side; ++x) {
-      const bool inside = y >= 0 && y < footprint.height && x >= 0 && x < footprint.width;
-      cells[cell++] = inside ? ((image * footprint.height + y) * footprint.width + x) * pitch : simd::kNoCell;
+// `lines` numbers the four rows of each of the chunk's tiles. Of a tile's 6x6 inputs, only the last 4x4 are new.
+void WinogradTiling::prefetch(const Chunk& chunk, Range lines, Rows x, NextOutputs y) const {
+  constexpr int64_t kSide = simd::kWinogradOutputs;
+  const auto fetch = [](Rows images, const int64_t* cells, int64_t channels) {
+    for (int64_t cell = 0; cell < kSide; ++cell) {
+      for (int64_t channel = 0; cells[cell] >= 0 && channel < channels; channel += simd::kLongestVector) {
+        __builtin_prefetch(images.as<float>() + cells[cell] + channel, 0, 2);
+      }
+    }
+  };
+  for (int64_t line = lines.begin; line < lines.end; ++line) {
+    const int64_t tile = chunk.tiles.begin + line / kSide;
+    if (tile + cut_.chunk_tiles < tiles_) {
+      const int64_t row = line % kSide;
+      fetch(x, &grid_.inputs_of(tile + cut_.chunk_tiles, x.pitch)[(row + 2) * simd::kWinogradInputs + 2], in_channels_);
+      fetch(y.images, &grid_.outputs_of(tile + y.chunks_ahead * cut_.chunk_tiles, y.images.pitch)[row * kSide], out_channels_);
     }
   }
-  return cells;
 }
 
 void WinogradTiling::transform_inputs(const Chunk& chunk, Rows x) const {
   run_stage(chunk.tiles.size(), [&](int64_t row) {
     simd::winograd_transform(
-        Transform::kInput, x.as<float>(), cells_of(chunk.tiles.begin + row, input_, x.pitch),
-        chunk.inputs + row * input_planes_.row_step, input_planes_.cells, input_.channels);
+        Transform::kInput, x.as<float>(), grid_.inputs_of(chunk.tiles.begin + row, x.pitch),
+        chunk.inputs + row * input_planes_.row_step, input_planes_.cells, in_channels_);
   });
 }
 
 void WinogradTiling::transform_output_gradients(const Chunk& chunk, Rows dy) const {
   run_stage(chunk.tiles.size(), [&](int64_t row) {
     simd::winograd_transform(
-        Transform::kOutputGradient, dy.as<float>(), cells_of(chunk.tiles.begin + row, output_, dy.pitch),
-        chunk.outputs + row * output_planes_.row_step, output_planes_.cells, output_.channels);
+        Transform::kOutputGradient, dy.as<float>(), grid_.outputs_of(chunk.tiles.begin + row, dy.pitch),
+        chunk.outputs + row * output_planes_.row_step, output_planes_.cells, out_channels_);
   });
 }
 
@@ -102,7 +97,7 @@ void WinogradTiling::transform_outputs(const Chunk& chunk, const EpilogueData& e
   run_stage(chunk.tiles.size(), [&](int64_t row) {
     simd::winograd_transform(Transform::kOutput, chunk.outputs + row * output_planes_.row_step,
                              output_planes_.cells, y.as<float>(),
-                             cells_of(chunk.tiles.begin + row, output_, y.pitch), output_.channels, epilogue);
+                             grid_.outputs_of(chunk.tiles.begin + row, y.pitch), out_channels_, epilogue);
   });
 }
 

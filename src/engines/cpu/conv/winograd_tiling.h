@@ -4,6 +4,7 @@
 #include <cstdint>
 
 #include "base/thread_pool.h"
+#include "engines/cpu/conv/winograd_grid.h"
 #include "engines/cpu/simd/gemm.h"
 #include "engines/cpu/simd/winograd.h"
 #include "engines/cpu/tasks.h"
@@ -40,6 +41,11 @@ class WinogradTiling {
     bool opens_part;
   };
 
+  struct NextOutputs {
+    Rows images;
+    int64_t chunks_ahead;
+  };
+
   struct Limits {
     int64_t fewest_tiles;  // in a chunk that a thread has to itself
     int64_t parts;         // if threads work alone; 0 forbids that
@@ -48,8 +54,8 @@ class WinogradTiling {
   WinogradTiling(const ConvGeometry& geometry, Limits limits, ThreadPool& pool);
 
   ThreadPool& pool() const { return pool_; }
-  int64_t in_channels() const { return input_.channels; }
-  int64_t out_channels() const { return output_.channels; }
+  int64_t in_channels() const { return in_channels_; }
+  int64_t out_channels() const { return out_channels_; }
   int64_t parts() const { return cut_.parts; }
   const Planes& input_planes() const { return input_planes_; }
   const Planes& output_planes() const { return output_planes_; }
@@ -80,27 +86,22 @@ class WinogradTiling {
   void transform_output_gradients(const Chunk& chunk, Rows dy) const;
   void transform_outputs(const Chunk& chunk, const EpilogueData& epilogue, Rows y) const;
 
-  // Calls body(plane, first column, columns) for each panel of output channels of each plane.
+  // Calls body(plane, first column, columns) for each panel of output channels of each plane. Meanwhile it draws into the cache
+  // what the next transforms will touch of `x` and `y`.
   template <typename Body>
-  void for_each_panel(const Body& body) const {
+  void for_each_panel(const Chunk& chunk, Rows x, NextOutputs y, const Body& body) const {
     const int64_t width = simd::panel_width();
-    const int64_t panels = divide_up(output_.channels, width);
+    const int64_t panels = divide_up(out_channels_, width);
     run_stage(simd::kWinogradPlanes * panels, [&](int64_t item) {
+      if (cut_.alone) {
+        prefetch(chunk, even_part(chunk.tiles.size() * simd::kWinogradOutputs, simd::kWinogradPlanes * panels, item), x, y);
+      }
       const int64_t column = item % panels * width;
-      body(item / panels, column, std::min(width, output_.channels - column));
+      body(item / panels, column, std::min(width, out_channels_ - column));
     });
   }
 
  private:
-  // The part of a batch of images that each tile reads or writes.
-  struct Footprint {
-    int64_t height;
-    int64_t width;
-    int64_t channels;
-    int64_t side;      // of a tile's square of cells
-    int64_t top = 0;   // the padding before the first row
-    int64_t left = 0;  // and before the first column
-  };
   struct Cut {
     bool alone;
     int64_t chunk_tiles;
@@ -108,8 +109,8 @@ class WinogradTiling {
   };
 
   Cut choose_cut(Limits limits) const;
+  void prefetch(const Chunk& chunk, Range lines, Rows x, NextOutputs y) const;
   int64_t chunk_floats() const { return input_planes_.floats() + output_planes_.floats(); }
-  simd::CellOffsets cells_of(int64_t tile, const Footprint& footprint, int64_t pitch) const;
 
   template <typename Body>
   void run_stage(int64_t items, const Body& body) const {
@@ -126,10 +127,9 @@ class WinogradTiling {
   }
 
   ThreadPool& pool_;
-  Footprint input_;
-  Footprint output_;
-  int64_t down_;
-  int64_t across_;
+  int64_t in_channels_;
+  int64_t out_channels_;
+  WinogradGrid grid_;
   int64_t tiles_;
   Cut cut_;
   Planes input_planes_;

@@ -53,7 +53,7 @@ HWY_INLINE void for_each_register(LastLanes last_lanes, const Body& body) {
 }
 
 template <bool Pairs, typename T, int Vectors, typename LastLanes>
-HWY_NOINLINE HWY_FLATTEN void multiply(const Tile& tile, LastLanes last_lanes) {
+HWY_INLINE void multiply(const Tile& tile, LastLanes last_lanes) {
   const auto each = [&](const auto& body) HWY_ATTR { for_each_register<Vectors>(last_lanes, body); };
   const auto element = [&](int row, int v) { return tile.c_offsets[row] + v * kLanes; };
   T* const c = tile.c.as<T>();
@@ -100,34 +100,66 @@ HWY_NOINLINE HWY_FLATTEN void multiply(const Tile& tile, LastLanes last_lanes) {
            HWY_ATTR { lanes.store(sums[row][v], c + offsets[row] + v * kLanes); });
 }
 
-template <bool Pairs, typename T, int Vectors>
-HWY_INLINE void multiply_narrow(const Tile& tile) {
+// Calls body<Vectors>(last lanes) with the fewest vectors that hold `columns`.
+template <int Vectors = kTileVectors, typename Body>
+HWY_INLINE void with_width(int64_t columns, const Body& body) {
   if constexpr (Vectors > 1) {
-    if (tile.columns <= (Vectors - 1) * kLanes) {
-      multiply_narrow<Pairs, T, Vectors - 1>(tile);
+    if (columns <= (Vectors - 1) * kLanes) {
+      with_width<Vectors - 1>(columns, body);
       return;
     }
   }
-  multiply<Pairs, T, Vectors>(tile, FirstLanes{static_cast<size_t>(tile.columns - (Vectors - 1) * kLanes)});
+  if (Vectors == kTileVectors && columns == kPanelWidth) {
+    body.template operator()<kTileVectors>(AllLanes{});
+  } else {
+    body.template operator()<Vectors>(FirstLanes{static_cast<size_t>(columns - (Vectors - 1) * kLanes)});
+  }
 }
 
-template <bool Pairs, typename T>
-HWY_INLINE void multiply_any_width(const Tile& tile) {
-  if (tile.columns == kPanelWidth) {
-    multiply<Pairs, T, kTileVectors>(tile, AllLanes{});
-  } else {
-    multiply_narrow<Pairs, T, kTileVectors>(tile);
+template <bool Pairs, typename T, int Vectors, typename LastLanes>
+HWY_NOINLINE HWY_FLATTEN void multiply_one(const Tile& tile, LastLanes last_lanes) {
+  multiply<Pairs, T, Vectors>(tile, last_lanes);
+}
+
+template <bool Pairs, int Vectors, typename LastLanes>
+HWY_NOINLINE HWY_FLATTEN void multiply_column(const Tile& first, const TileColumn column, LastLanes last_lanes) {
+  Tile tile{.depth = first.depth,
+            .a_step = first.a_step,
+            .b = first.b,
+            .b_step = first.b_step,
+            .c = first.c,
+            .epilogue = {.addend = column.accumulate ? first.c : Rows()},
+            .prefetch = first.prefetch};
+  for (int64_t top = 0; top < column.rows; top += kTileRows) {
+    HWY_UNROLL(6)
+    for (int i = 0; i < kTileRows; ++i) {
+      const int64_t row = std::min(top + i, column.rows - 1);
+      tile.a[i] = column.a + row * column.a_row_step;
+      tile.c_offsets[i] = row * tile.c.pitch;
+    }
+    multiply<Pairs, float, Vectors>(tile, last_lanes);
+    tile.prefetch.address += column.prefetch_bytes;
   }
 }
 
 void multiply_tile(const Tile& tile) {
-  if constexpr (kMultipliesPairs) {
-    if (tile.pairs) {
-      with_type_of(tile.c, [&]<typename T>(Stored<T>) HWY_ATTR { multiply_any_width<true, T>(tile); });
-      return;
+  with_width(tile.columns, [&]<int Vectors>(auto last_lanes) HWY_ATTR {
+    if (!kMultipliesPairs || !tile.pairs) {
+      multiply_one<false, float, Vectors>(tile, last_lanes);
+    } else if constexpr (kMultipliesPairs) {
+      multiply_one<true, Bf16, Vectors>(tile, last_lanes);
     }
-  }
-  multiply_any_width<false, float>(tile);
+  });
+}
+
+void multiply_tiles(const Tile& tile, const TileColumn& column) {
+  with_width(tile.columns, [&]<int Vectors>(auto last_lanes) HWY_ATTR {
+    if (tile.pairs) {
+      multiply_column<kMultipliesPairs, Vectors>(tile, column, last_lanes);
+    } else {
+      multiply_column<false, Vectors>(tile, column, last_lanes);
+    }
+  });
 }
 
 HWY_FLATTEN void pair_rows(Rows source, int64_t rows, int64_t count, Rows pairs) {
@@ -181,6 +213,7 @@ namespace cnnbench::simd {
 HWY_EXPORT(panel_width);
 HWY_EXPORT(instruction_set);
 HWY_EXPORT(multiply_tile);
+HWY_EXPORT(multiply_tiles);
 HWY_EXPORT(pack_panel);
 HWY_EXPORT(multiplies_pairs);
 HWY_EXPORT(pair_rows);
@@ -190,6 +223,8 @@ int64_t panel_width() { return HWY_DYNAMIC_DISPATCH(panel_width)(); }
 const char* instruction_set() { return HWY_DYNAMIC_DISPATCH(instruction_set)(); }
 
 void multiply_tile(const Tile& tile) { HWY_DYNAMIC_DISPATCH(multiply_tile)(tile); }
+
+void multiply_tiles(const Tile& tile, const TileColumn& column) { HWY_DYNAMIC_DISPATCH(multiply_tiles)(tile, column); }
 
 void pack_panel(Strided source, int64_t depth, int64_t columns, float* panel) {
   HWY_DYNAMIC_DISPATCH(pack_panel)(source, depth, columns, panel);

@@ -48,8 +48,7 @@ struct Tile {
   // B(k, column) = b[k * b_step + column]. Each row must be readable up to a whole vector.
   const float* b = nullptr;
   int64_t b_step = 0;
-  // C(row, column) = c[c_offsets[row] + column], and the epilogue's addend likewise. Only pairs may give
-  // bf16.
+  // C(row, column) = c[c_offsets[row] + column], and the epilogue's addend likewise. Both are bf16 with pairs, else fp32.
   Rows c;
   std::array<int64_t, kTileRows> c_offsets{};
   EpilogueData epilogue;
@@ -58,6 +57,17 @@ struct Tile {
 };
 
 void multiply_tile(const Tile& tile);
+
+// Tiles one below the other, which a single call gets through faster.
+struct TileColumn {
+  int64_t rows = 0;
+  const float* a = nullptr;  // these two stand for the tile's `a` and `c_offsets`
+  int64_t a_row_step = 0;
+  bool accumulate = false;     // adds to C, which is fp32 and has a pitch; the tile's epilogue is ignored
+  int64_t prefetch_bytes = 0;  // from one tile's prefetch address to the next's
+};
+
+void multiply_tiles(const Tile& tile, const TileColumn& column);
 
 // A matrix in any layout: element (row, column) is data[row * row_step + column * column_step].
 struct Strided {

@@ -61,13 +61,40 @@ HWY_INLINE void for_each_link(const std::vector<Link>& rows, const std::vector<L
   }
 }
 
+// Draws the sources of the next line into the cache, a share for each pixel of this one. The hardware's own
+// prefetch loses track of a window's several rows.
+class Lookahead {
+ public:
+  HWY_INLINE explicit Lookahead(const Line& line) : stride_(line.source.from(1).data - line.source.data) {
+    const cpu::Stencil& stencil = *line.stencil;
+    const int64_t row = std::min(line.row + 1, std::ssize(stencil.rows) - 1);
+    const int64_t begin = stencil.reach[line.row];
+    next_ = line.source.from(begin).data;
+    bytes_per_pixel_ = (stencil.reach[row] - begin) * stride_ / std::ssize(stencil.columns);
+  }
+
+  HWY_INLINE void advance() {
+    for (int64_t offset = 0; offset < bytes_per_pixel_; offset += 64) {
+      __builtin_prefetch(next_ + offset, 0, 2);
+    }
+    next_ += bytes_per_pixel_;
+  }
+
+ private:
+  int64_t stride_;
+  const std::byte* next_;
+  int64_t bytes_per_pixel_;
+};
+
 // Each target is the sum of its sources, each added by add(sum, source, link, channel, lanes).
 template <typename Add>
 HWY_INLINE void sum_over_links(const Line line, const Add& add) {
   const std::vector<Link>& rows = line.stencil->rows[line.row];
   with_type_of(line.source, [&]<typename T>(Stored<T> typed) HWY_ATTR {
     int64_t column = 0;
+    Lookahead lookahead(line);
     for (const std::vector<Link>& columns : line.stencil->columns) {
+      lookahead.advance();
       for_each_group(line.channels, [&](auto group) HWY_ATTR {
         Vector sums[decltype(group)::kCount];
         group.each([&](int v, int64_t /*channel*/) HWY_ATTR { sums[v] = hn::Zero(kFloats); });
@@ -93,7 +120,9 @@ HWY_FLATTEN void pool_maxima(const Line line, uint8_t* winners) {
   const std::vector<Link>& rows = line.stencil->rows[line.row];
   with_type_of(line.source, [&](auto typed) HWY_ATTR {
     int64_t column = 0;
+    Lookahead lookahead(line);
     for (const std::vector<Link>& columns : line.stencil->columns) {
+      lookahead.advance();
       for_each_group(line.channels, [&](auto group) HWY_ATTR {
         Vector best[decltype(group)::kCount];
         hn::Vec<decltype(kIntegers)> winner[decltype(group)::kCount];

@@ -24,8 +24,9 @@ enum class WinogradTransform : uint8_t {
 
 // Where the cells of a square lie, row by row, as offsets in floats. Each cell is a run of channels.
 using CellOffsets = std::array<int64_t, kWinogradPlanes>;
-// A cell beyond the image's edge: it reads as zeros, and is not written.
-constexpr int64_t kNoCell = -1;
+// A cell of an image with a negative offset lies beyond its edge: it reads as zeros, and is not written. This
+// one stays negative when any real offset is added to it.
+constexpr int64_t kNoCell = -(int64_t{1} << 40);
 
 // Only kOutput applies the epilogue, whose addend is laid out like `to`.
 void winograd_transform(WinogradTransform transform, const float* from, const CellOffsets& from_cells,
