@@ -66,12 +66,20 @@ TEST_P(EachKindOfModel, AgreesWithTheReferenceEngine) {
 }
 
 INSTANTIATE_TEST_SUITE_P(Models, EachKindOfModel,
-                         testing::Values("official_resnet18", "official_resnet18_v2", "mobilenet_v2",
+                         testing::Values("official_resnet18", "official_resnet50_v2", "vgg11", "mobilenet_v2",
                                          "nasnet", "nasnet_paper", "cifar10/nasnet",
                                          "cifar10/densenet40_k12_paper", "densenet121", "small_resnet",
                                          "convnet_small_overfeat", "cifar10/alexnet", "cifar10/resnet20_v2",
                                          "googlenet"),
                          test_name);
+
+// In training, each norm of so deep a network without shortcuts would magnify the rounding errors before it.
+TEST(Inception4, AgreesWithTheReferenceEngineInInference) {
+  const StepConfig config{.batch_size = 1, .forward_only = true};
+  EXPECT_LT(relative_error(train(shrunk("inception4"), config, EngineKind::kCpu, 1, 0).logits,
+                           train(shrunk("inception4"), config, EngineKind::kReference, 1, 0).logits),
+            1e-4);
+}
 
 }  // namespace
 }  // namespace cnnbench
