@@ -14,13 +14,7 @@ namespace cnnbench {
 namespace {
 
 // Those of tf_cnn_benchmarks that a later version brings, so that asking for one is not called a typo.
-struct LaterModel {
-  std::string_view name;
-  std::string_view dataset;
-};
-
-constexpr LaterModel kLaterModels[] = {
-    {"ssd300", "coco"}, {"trivial", "coco"}, {"ncf", "imagenet"}, {"deepspeech2", "librispeech"}};
+constexpr std::string_view kLaterModels[] = {"ssd300", "ncf", "deepspeech2"};
 
 // Where a model's own script trains in another way than the flags' defaults say.
 struct ModelDefault {
@@ -71,31 +65,27 @@ Model chosen_model(const FlagValues& flags) {
   const auto refusal = [&](const std::string& reason) {
     return UsageError(flags.argument("model") + ": " + reason + "'cnnbench models' lists the models.");
   };
-  const auto other = std::ranges::find(all_models(), name, &Model::name);
-  for (const LaterModel& later : kLaterModels) {
-    if (later.name == name && (later.dataset == dataset.name || other == all_models().end())) {
-      throw refusal(
-          formatted("this version lacks that model for {}; a later version brings it. ", later.dataset));
-    }
-  }
-  if (other != all_models().end()) {
-    throw refusal(formatted("that model is for --data_name={}, not {}. ", other->dataset, dataset.name));
+  if (std::ranges::count(kLaterModels, name) > 0) {
+    throw refusal("this version lacks that model; a later version brings it. ");
   }
   if (!has_models(dataset.name)) {
     throw refusal(
-        formatted("this version has no models for {}. Give --data_name=imagenet or cifar10. ", dataset.name));
+        formatted("this version lacks the models for {}; a later version brings them. Give "
+                  "--data_name=imagenet or cifar10. ",
+                  dataset.name));
+  }
+  if (const auto other = std::ranges::find(all_models(), name, &Model::name); other != all_models().end()) {
+    throw refusal(formatted("that model is for --data_name={}, not {}. ", other->dataset, dataset.name));
   }
   if (means_a_file(name)) {
     return model_from_file(name, dataset);
   }
   std::vector<std::string> known = model_names();
-  for (const LaterModel& later : kLaterModels) {
-    known.emplace_back(later.name);
-  }
+  known.insert(known.end(), std::begin(kLaterModels), std::end(kLaterModels));
   // Of equally near names, suggest one that this data set has.
   std::ranges::stable_partition(
       known, [&](const std::string& each) { return find_model(dataset.name, each) != nullptr; });
-  throw refusal("no such model. " + did_you_mean(name, known) + "No file has that name either. ");
+  throw refusal("no such model or file. " + did_you_mean(name, known));
 }
 
 void adopt_model_defaults(FlagValues& flags) {
