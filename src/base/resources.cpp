@@ -150,4 +150,17 @@ int64_t peak_resident_bytes() {
   return number_after("/proc/self/status", "VmHWM:").value_or(0) * kKibibyte;
 }
 
+std::string cpu_identity() {
+  std::string identity;
+  for (const std::string& line : split(read_file_if_present("/proc/cpuinfo").value_or(""), '\n')) {
+    if (line.empty()) {  // the end of the first processor
+      break;
+    }
+    for (const char* field : {"cpu family", "model", "cache size", "CPU implementer", "CPU part"}) {
+      identity += line.starts_with(field) ? line : "";
+    }
+  }
+  return identity;
+}
+
 }  // namespace cnnbench

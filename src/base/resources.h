@@ -23,4 +23,7 @@ MemoryBudget available_memory(const std::filesystem::path& root = "/");
 // The most resident memory that this process has had.
 int64_t peak_resident_bytes();
 
+// Tells one model of CPU from another, even where a virtual machine gives only the brand.
+std::string cpu_identity();
+
 }  // namespace cnnbench

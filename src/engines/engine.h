@@ -52,6 +52,18 @@ class Program {
   virtual void observe(KernelObserver observer) = 0;
 };
 
+struct KernelChoice {
+  std::string layer;  // its op and shapes
+  std::string kernel;
+  bool measured = false;  // on this machine, now or earlier; otherwise a rule chose
+};
+
+struct Tuning {
+  int64_t layers = 0;  // that were measured just now
+  double seconds = 0;
+  std::string trouble;  // why some were not, or will have to be again
+};
+
 // Runs graphs for one replica. Its programs share the variables that have the same name, so training and
 // evaluation see one set of weights. It must outlive them.
 class Engine {
@@ -63,6 +75,12 @@ class Engine {
 
   // The passes that this engine runs, in order, without those that were turned off.
   virtual std::vector<std::string> passes() const = 0;
+
+  // Finds the fastest kernels for the graph's layers, where they are not known. That may change
+  // bytes_needed().
+  virtual Tuning tune(const Graph& /*graph*/) { return {}; }
+  // One for each distinct layer that has several.
+  virtual std::vector<KernelChoice> kernel_choices(const Graph& /*graph*/) const { return {}; }
 
   // Both take the whole unfused graph. bytes_needed() is what compile() would allocate, variables included;
   // it allocates no tensors itself.

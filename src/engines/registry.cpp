@@ -12,8 +12,7 @@ std::vector<std::string> pass_names(EngineKind kind) {
 bool computes_in_bf16(EngineKind kind) { return kind == EngineKind::kCpu && cpu::has_bf16(); }
 
 std::unique_ptr<Engine> make_engine(const EngineConfig& config, ThreadPool& pool) {
-  return config.kind == EngineKind::kCpu ? cpu::make_engine(config.precision, config.disabled_passes, pool)
-                                         : reference::make_engine(pool);
+  return config.kind == EngineKind::kCpu ? cpu::make_cpu_engine(config, pool) : reference::make_engine(pool);
 }
 
 }  // namespace cnnbench

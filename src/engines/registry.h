@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <filesystem>
 #include <memory>
 #include <set>
 #include <string>
@@ -18,6 +19,8 @@ struct EngineConfig {
   EngineKind kind = EngineKind::kCpu;
   Precision precision = Precision::kFp32;  // one that it supports
   std::set<std::string> disabled_passes;   // from pass_names(kind)
+  // Where Engine::tune() keeps what it finds. If empty it does nothing, and a fixed rule chooses the kernels.
+  std::filesystem::path tuning_folder;
 };
 
 // Whether that engine has bf16 arithmetic on this machine. Emulation does not count.

@@ -56,6 +56,7 @@ class Graph {
   void add_output(Value value) { outputs_.push_back(value); }
   // Phases follow one another, and none comes back.
   void begin_phase(Phase phase);
+  Phase phase() const { return phase_; }
 
   const std::vector<Node>& nodes() const { return nodes_; }
   const std::vector<Value>& inputs() const { return inputs_; }

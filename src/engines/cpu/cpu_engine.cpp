@@ -1,18 +1,26 @@
 #include "engines/cpu/cpu_engine.h"
 
 #include <array>
+#include <utility>
 #include <variant>
 
 #include "base/error.h"
 #include "base/format.h"
+#include "base/random.h"
+#include "base/resources.h"
+#include "engines/cpu/abilities.h"
 #include "engines/cpu/kernels.h"
 #include "engines/cpu/onednn.h"
 #include "engines/cpu/simd/gemm.h"
+#include "engines/cpu/tuning/chooser.h"
 #include "engines/host/host_engine.h"
 #include "graph/passes/passes.h"
 
 namespace cnnbench::cpu {
 namespace {
+
+// Raise this when a kernel's speed changes much, so that machines measure their choices again.
+constexpr uint64_t kKernelRevision = 1;
 
 struct Rewrite {
   const char* name;
@@ -35,89 +43,73 @@ constexpr const char* kGemm = "gemm";
 constexpr const char* kInPlace = "in_place";
 constexpr const char* kShareChannels = "share_channels";
 
-bool supports_epilogue(const Node& node, OwnConvolutions own) {
-  const Epilogue& epilogue = node.epilogue;
-  const bool per_channel = epilogue.scale || epilogue.shift;
-  const bool only_addend = !per_channel && !epilogue.relu;
-  if (const auto* conv = std::get_if<Conv>(&node.op)) {
-    return takes_epilogue(conv->geometry, own);
-  }
-  if (const auto* gradient = std::get_if<ConvInputGradient>(&node.op)) {
-    return only_addend && takes_epilogue(gradient->geometry, own);
-  }
-  return (node.is<BatchNorm, Normalize>() && !per_channel) || (node.is<BatchNormGradient>() && only_addend) ||
-         (node.is<Add, BiasAdd>() && !per_channel && !epilogue.addend) ||
-         node.is<AveragePool, AveragePoolGradient, DepthwiseConv, DepthwiseInputGradient, MaxPoolGradient>();
+bool runs(const EngineConfig& config, const std::string& pass) {
+  const bool only_fp32 = pass == kWinograd || (pass == kGemm && !simd::multiplies_pairs());
+  return !config.disabled_passes.contains(pass) && !(only_fp32 && config.precision != Precision::kFp32);
 }
 
-// Whether the node's kernel reaches all its images through Rows, and so takes them in any Storage.
-bool works_on_rows(const Node& node) {
-  return node.is<Add, AveragePool, AveragePoolGradient, BatchNorm, BatchNormGradient, BiasAdd, Concat, Copy,
-                 DepthwiseConv, DepthwiseInputGradient, DepthwiseKernelGradient, MaxPool, MaxPoolGradient,
-                 Normalize, Relu, ReluGradient, SliceChannels, SumRows>();
+std::string describe_kernels() {
+  // Highway calls AVX-512 by a name of its own.
+  const std::string instructions = simd::instruction_set();
+  return formatted("own kernels on {}, {}", instructions.starts_with("AVX3") ? "AVX-512" : instructions,
+                   OneDnn::description());
 }
 
-bool takes_bf16(const Node& node) {
-  return works_on_rows(node) || node.is<Conv, ConvInputGradient, ConvKernelGradient>();
-}
-
-bool takes_view(const Graph& graph, const Node& node, Value value, OwnConvolutions own) {
-  if (const auto* conv = std::get_if<Conv>(&node.op)) {
-    return value == node.outputs[0] && !node.epilogue.addend && takes_epilogue(conv->geometry, own);
+// Machines of several kinds may share a home folder, so its name tells them apart.
+std::filesystem::path choice_file(const EngineConfig& config, int threads) {
+  if (config.tuning_folder.empty()) {
+    return {};
   }
-  const bool is_kernel = (node.is<DepthwiseConv, DepthwiseInputGradient>() && value == node.inputs[1]) ||
-                         (node.is<DepthwiseKernelGradient>() && value == node.outputs[0]);
-  return works_on_rows(node) && graph.shape(value).rank() == 4 && !is_kernel;
+  const uint64_t machine = Random(kKernelRevision).fork(cpu_identity()).fork(describe_kernels()).bits();
+  return config.tuning_folder / formatted("cpu-{:016x}-{}-{}threads.tsv", machine,
+                                          config.precision == Precision::kBf16 ? "bf16" : "fp32", threads);
 }
 
 class CpuEngine final : public HostEngine {
  public:
-  CpuEngine(Precision precision, const std::set<std::string>& disabled, ThreadPool& pool)
+  CpuEngine(EngineConfig config, Chooser chooser, ThreadPool& pool)
       : HostEngine(pool, Reuse::kAfterLastRead),
-        precision_(precision),
-        disabled_(disabled),
-        own_{.winograd = runs(kWinograd),
-             .gemm = runs(kGemm),
-             .even_channels_only = precision == Precision::kBf16},
+        config_(std::move(config)),
+        chooser_(std::move(chooser)),
         onednn_(std::make_shared<OneDnn>(pool)) {}
 
-  std::string description() const override {
-    // Highway calls AVX-512 by a name of its own.
-    const std::string instructions = simd::instruction_set();
-    return formatted("cpu (own kernels on {}, {})",
-                     instructions.starts_with("AVX3") ? "AVX-512" : instructions, OneDnn::description());
-  }
+  std::string description() const override { return "cpu (" + describe_kernels() + ")"; }
 
   std::vector<std::string> passes() const override {
     std::vector<std::string> names = pass_names();
-    std::erase_if(names, [&](const std::string& name) { return !runs(name); });
+    std::erase_if(names, [&](const std::string& name) { return !runs(config_, name); });
     return names;
   }
 
- private:
-  bool runs(const std::string& pass) const {
-    const bool only_fp32 = pass == kWinograd || (pass == kGemm && !simd::multiplies_pairs());
-    return !disabled_.contains(pass) && !(only_fp32 && precision_ != Precision::kFp32);
+  Tuning tune(const Graph& graph) override {
+    return chooser_.measure(graph, pool().threads(), [&](Algorithm algorithm) {
+      return std::make_unique<CpuEngine>(config_, Chooser(algorithm), pool());
+    });
   }
 
+  std::vector<KernelChoice> kernel_choices(const Graph& graph) const override { return chooser_.list(graph); }
+
+ private:
   void optimize(Graph& graph) const override {
     remove_dead_nodes(graph);
     for (const Rewrite& rewrite : kRewrites) {
-      if (runs(rewrite.name)) {
-        rewrite.run(graph, [&](const Node& node) { return supports_epilogue(node, own_); });
+      if (runs(config_, rewrite.name)) {
+        rewrite.run(graph,
+                    [&](const Node& node) { return supports_epilogue(node, chooser_.choose(graph, node)); });
       }
     }
-    if (precision_ == Precision::kBf16) {
+    if (config_.precision == Precision::kBf16) {
       store_images_in_bf16(graph, takes_bf16);
     }
-    if (runs(kShareChannels)) {
-      share_channels(graph,
-                     [&](const Node& node, Value value) { return takes_view(graph, node, value, own_); });
+    if (runs(config_, kShareChannels)) {
+      share_channels(graph, [&](const Node& node, Value value) {
+        return takes_view(graph, node, value, chooser_.choose(graph, node));
+      });
     }
   }
 
   Kernel make_kernel(const Site& site) const override {
-    const Context context{site, onednn_, own_, precision_};
+    const Context context{site, onednn_, chooser_.choose(site.graph, site.node), config_.precision};
     Kernel kernel;
     try {
       kernel = std::visit([&](const auto& op) { return cpu::make_kernel(op, context); }, site.node.op);
@@ -125,15 +117,14 @@ class CpuEngine final : public HostEngine {
       throw RunError(formatted("oneDNN cannot run {} on {}: {}. Free some memory, or lower --batch_size.",
                                op_name(site.node.op), site.input_shape(0).to_string(), error.what()));
     }
-    if (!runs(kInPlace)) {
+    if (!runs(config_, kInPlace)) {
       kernel.overwrites.clear();
     }
     return kernel;
   }
 
-  Precision precision_;
-  std::set<std::string> disabled_;
-  OwnConvolutions own_;
+  EngineConfig config_;
+  Chooser chooser_;
   std::shared_ptr<OneDnn> onednn_;
 };
 
@@ -151,9 +142,10 @@ std::vector<std::string> pass_names() {
 
 bool has_bf16() { return OneDnn::has_bf16(); }
 
-std::unique_ptr<Engine> make_engine(Precision precision, const std::set<std::string>& disabled_passes,
-                                    ThreadPool& pool) {
-  return std::make_unique<CpuEngine>(precision, disabled_passes, pool);
+std::unique_ptr<Engine> make_cpu_engine(const EngineConfig& config, ThreadPool& pool) {
+  const OwnKernels own{
+      .winograd = runs(config, kWinograd), .gemm = runs(config, kGemm), .precision = config.precision};
+  return std::make_unique<CpuEngine>(config, Chooser(own, choice_file(config, pool.threads())), pool);
 }
 
 }  // namespace cnnbench::cpu

@@ -2,6 +2,7 @@
 
 #include <memory>
 
+#include "engines/cpu/products/choice.h"
 #include "engines/host/kernel.h"
 #include "engines/precision.h"
 
@@ -9,16 +10,9 @@ namespace cnnbench::cpu {
 
 class OneDnn;
 
-// Which of our own convolutions may stand in for oneDNN's.
-struct OwnConvolutions {
-  bool winograd = true;
-  bool gemm = true;
-  bool even_channels_only = false;  // for 1x1 windows: bf16 is multiplied in pairs
-};
-
 struct Context : Site {
   std::shared_ptr<OneDnn> onednn;
-  OwnConvolutions own;
+  Algorithm algorithm = Algorithm::kOneDnn;  // if the op has several
   Precision precision = Precision::kFp32;
 };
 
@@ -35,17 +29,14 @@ Kernel make_kernel(const LocalResponseNorm& op, const Context& context);
 Kernel make_kernel(const LocalResponseNormGradient& op, const Context& context);
 Kernel make_kernel(const SliceChannels& op, const Context& context);
 
-// convolution.cpp
+// products/choice.cpp
 Kernel make_kernel(const Conv& op, const Context& context);
 Kernel make_kernel(const ConvInputGradient& op, const Context& context);
 Kernel make_kernel(const ConvKernelGradient& op, const Context& context);
-// Whether a convolution gets one of our own kernels, which alone take an epilogue: any for Conv, and an
-// addend for ConvInputGradient.
-bool takes_epilogue(const ConvGeometry& geometry, OwnConvolutions own);
-
-// dense.cpp
-Kernel make_kernel(const Flatten& op, const Context& context);
 Kernel make_kernel(const MatMul& op, const Context& context);
+
+// flatten.cpp
+Kernel make_kernel(const Flatten& op, const Context& context);
 Kernel make_kernel(const Unflatten& op, const Context& context);
 
 // depthwise.cpp. The first two take any epilogue.

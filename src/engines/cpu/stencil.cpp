@@ -22,8 +22,8 @@ Stencil::Axis link_axis(const WindowAxis& axis, bool forwards, int64_t pixel_ste
 
 Stencil link(const Window& window, bool forwards, const Shape& source) {
   Stencil stencil{.rows = link_axis(window.rows, forwards, source[2], window.columns.size),
-          .columns = link_axis(window.columns, forwards, 1, 1),
-          .source_pixels = source.rows()};
+                  .columns = link_axis(window.columns, forwards, 1, 1),
+                  .source_pixels = source.rows()};
   int64_t reach = 0;
   for (const std::vector<Stencil::Link>& row : stencil.rows) {
     for (const Stencil::Link& down : row) {

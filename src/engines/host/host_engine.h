@@ -16,6 +16,8 @@ class HostEngine : public Engine {
  protected:
   HostEngine(ThreadPool& pool, Reuse reuse) : pool_(pool), reuse_(reuse) {}
 
+  ThreadPool& pool() const { return pool_; }
+
  private:
   virtual void optimize(Graph& graph) const = 0;
   virtual Kernel make_kernel(const Site& site) const = 0;

@@ -122,7 +122,8 @@ HWY_NOINLINE HWY_FLATTEN void multiply_one(const Tile& tile, LastLanes last_lane
 }
 
 template <bool Pairs, int Vectors, typename LastLanes>
-HWY_NOINLINE HWY_FLATTEN void multiply_column(const Tile& first, const TileColumn column, LastLanes last_lanes) {
+HWY_NOINLINE HWY_FLATTEN void multiply_column(const Tile& first, const TileColumn column,
+                                              LastLanes last_lanes) {
   Tile tile{.depth = first.depth,
             .a_step = first.a_step,
             .b = first.b,
@@ -224,7 +225,9 @@ const char* instruction_set() { return HWY_DYNAMIC_DISPATCH(instruction_set)(); 
 
 void multiply_tile(const Tile& tile) { HWY_DYNAMIC_DISPATCH(multiply_tile)(tile); }
 
-void multiply_tiles(const Tile& tile, const TileColumn& column) { HWY_DYNAMIC_DISPATCH(multiply_tiles)(tile, column); }
+void multiply_tiles(const Tile& tile, const TileColumn& column) {
+  HWY_DYNAMIC_DISPATCH(multiply_tiles)(tile, column);
+}
 
 void pack_panel(Strided source, int64_t depth, int64_t columns, float* panel) {
   HWY_DYNAMIC_DISPATCH(pack_panel)(source, depth, columns, panel);

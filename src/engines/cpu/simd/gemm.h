@@ -48,7 +48,8 @@ struct Tile {
   // B(k, column) = b[k * b_step + column]. Each row must be readable up to a whole vector.
   const float* b = nullptr;
   int64_t b_step = 0;
-  // C(row, column) = c[c_offsets[row] + column], and the epilogue's addend likewise. Both are bf16 with pairs, else fp32.
+  // C(row, column) = c[c_offsets[row] + column], and the epilogue's addend likewise. Both are bf16 with
+  // pairs, else fp32.
   Rows c;
   std::array<int64_t, kTileRows> c_offsets{};
   EpilogueData epilogue;

@@ -22,7 +22,9 @@ constexpr float kOverA = -2.0F / 3;
 constexpr float kOverB = 1.0F / 6;
 
 HWY_INLINE Vector times(float factor, Vector x) { return hn::Mul(hn::Set(kFloats, factor), x); }
-HWY_INLINE Vector plus(Vector sum, float factor, Vector x) { return hn::MulAdd(hn::Set(kFloats, factor), x, sum); }
+HWY_INLINE Vector plus(Vector sum, float factor, Vector x) {
+  return hn::MulAdd(hn::Set(kFloats, factor), x, sum);
+}
 
 // The values of a polynomial at a point and at its negative, from its even and odd parts.
 HWY_INLINE void both_signs(Vector even, float point, Vector odd, Vector* values) {
@@ -131,7 +133,8 @@ HWY_INLINE void transform_vector(const Cells& cells, int64_t channel, Lanes lane
       if (!kWritesImage) {
         lanes.store(result[j], cells.to + offset + channel);
       } else if (offset >= 0) {
-        lanes.store(with_epilogue(result[j], cells.epilogue, offset + channel, channel, lanes), cells.to + offset + channel);
+        lanes.store(with_epilogue(result[j], cells.epilogue, offset + channel, channel, lanes),
+                    cells.to + offset + channel);
       }
     }
   }
@@ -142,7 +145,8 @@ HWY_NOINLINE HWY_FLATTEN void transform_channels(const Cells& given, int64_t cha
   // Copies, because a vector store may alias anything behind a reference.
   const EpilogueData epilogue = std::is_same_v<Axis, Output> ? given.epilogue : EpilogueData();
   const Cells cells{given.from, given.from_offsets, given.to, given.to_offsets, epilogue};
-  for_each_vector(channels, [&](int64_t channel, auto lanes) HWY_ATTR { transform_vector<Axis>(cells, channel, lanes); });
+  for_each_vector(
+      channels, [&](int64_t channel, auto lanes) HWY_ATTR { transform_vector<Axis>(cells, channel, lanes); });
 }
 
 void winograd_transform(WinogradTransform transform, const float* from, const CellOffsets& from_cells,

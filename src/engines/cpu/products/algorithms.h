@@ -2,7 +2,7 @@
 
 #include "engines/cpu/kernels.h"
 
-// The ways to run a convolution's three ops. convolution.cpp chooses among them.
+// The ways to run the ops that are mostly multiply-adds. choice.h says which may run what.
 
 namespace cnnbench::cpu {
 
@@ -23,5 +23,9 @@ Kernel gathered_conv_kernel_gradient(const ConvGeometry& geometry, const Context
 Kernel winograd_conv(const ConvGeometry& geometry, ThreadPool& pool);
 Kernel winograd_conv_input_gradient(const ConvGeometry& geometry, ThreadPool& pool);
 Kernel winograd_conv_kernel_gradient(const ConvGeometry& geometry, ThreadPool& pool);
+
+Kernel onednn_matmul(const MatMul& op, MatMul::Sizes sizes, const Context& context);
+// In fp32. The weights, or their gradient, pass through the cache once, so they may be of any size.
+Kernel streamed_matmul(const MatMul& op, MatMul::Sizes sizes, ThreadPool& pool);
 
 }  // namespace cnnbench::cpu

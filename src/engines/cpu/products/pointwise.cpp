@@ -2,7 +2,7 @@
 #include <array>
 #include <cstring>
 
-#include "engines/cpu/conv/algorithms.h"
+#include "engines/cpu/products/algorithms.h"
 #include "engines/cpu/simd/gemm.h"
 #include "engines/cpu/tasks.h"
 

@@ -1,4 +1,4 @@
-#include "engines/cpu/conv/products.h"
+#include "engines/cpu/products/panels.h"
 
 #include <algorithm>
 

@@ -1,6 +1,6 @@
-#include "engines/cpu/conv/winograd_tiling.h"
+#include "engines/cpu/products/winograd_tiling.h"
 
-#include "engines/cpu/conv/products.h"
+#include "engines/cpu/products/panels.h"
 
 namespace cnnbench::cpu {
 namespace {
@@ -32,9 +32,9 @@ Planes::Planes(int64_t rows, int64_t columns)
 WinogradTiling::WinogradTiling(const ConvGeometry& geometry, Limits limits, ThreadPool& pool)
     : pool_(pool),
       in_channels_(geometry.in_channels),
- out_channels_(geometry.out_channels),
- grid_(geometry),
- tiles_(grid_.tiles()),
+      out_channels_(geometry.out_channels),
+      grid_(geometry),
+      tiles_(grid_.tiles()),
       cut_(choose_cut(limits)),
       input_planes_(cut_.chunk_tiles, in_channels_),
       output_planes_(cut_.chunk_tiles, out_channels_) {}
@@ -57,7 +57,8 @@ WinogradTiling::Cut WinogradTiling::choose_cut(Limits limits) const {
           .parts = 1};
 }
 
-// `lines` numbers the four rows of each of the chunk's tiles. Of a tile's 6x6 inputs, only the last 4x4 are new.
+// `lines` numbers the four rows of each of the chunk's tiles. Of a tile's 6x6 inputs, only the last 4x4 are
+// new.
 void WinogradTiling::prefetch(const Chunk& chunk, Range lines, Rows x, NextOutputs y) const {
   constexpr int64_t kSide = simd::kWinogradOutputs;
   const auto fetch = [](Rows images, const int64_t* cells, int64_t channels) {
@@ -71,17 +72,20 @@ void WinogradTiling::prefetch(const Chunk& chunk, Range lines, Rows x, NextOutpu
     const int64_t tile = chunk.tiles.begin + line / kSide;
     if (tile + cut_.chunk_tiles < tiles_) {
       const int64_t row = line % kSide;
-      fetch(x, &grid_.inputs_of(tile + cut_.chunk_tiles, x.pitch)[(row + 2) * simd::kWinogradInputs + 2], in_channels_);
-      fetch(y.images, &grid_.outputs_of(tile + y.chunks_ahead * cut_.chunk_tiles, y.images.pitch)[row * kSide], out_channels_);
+      fetch(x, &grid_.inputs_of(tile + cut_.chunk_tiles, x.pitch)[(row + 2) * simd::kWinogradInputs + 2],
+            in_channels_);
+      fetch(y.images,
+            &grid_.outputs_of(tile + y.chunks_ahead * cut_.chunk_tiles, y.images.pitch)[row * kSide],
+            out_channels_);
     }
   }
 }
 
 void WinogradTiling::transform_inputs(const Chunk& chunk, Rows x) const {
   run_stage(chunk.tiles.size(), [&](int64_t row) {
-    simd::winograd_transform(
-        Transform::kInput, x.as<float>(), grid_.inputs_of(chunk.tiles.begin + row, x.pitch),
-        chunk.inputs + row * input_planes_.row_step, input_planes_.cells, in_channels_);
+    simd::winograd_transform(Transform::kInput, x.as<float>(),
+                             grid_.inputs_of(chunk.tiles.begin + row, x.pitch),
+                             chunk.inputs + row * input_planes_.row_step, input_planes_.cells, in_channels_);
   });
 }
 

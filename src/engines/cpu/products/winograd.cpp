@@ -1,9 +1,9 @@
 #include <algorithm>
 #include <array>
 
-#include "engines/cpu/conv/algorithms.h"
-#include "engines/cpu/conv/products.h"
-#include "engines/cpu/conv/winograd_tiling.h"
+#include "engines/cpu/products/algorithms.h"
+#include "engines/cpu/products/panels.h"
+#include "engines/cpu/products/winograd_tiling.h"
 #include "engines/cpu/simd/channels.h"
 
 namespace cnnbench::cpu {
@@ -53,18 +53,20 @@ void convolve(const WinogradTiling& tiling, const Operands& operands) {
   const int64_t weight_plane = weight_plane_floats(tiling);
   tiling.for_each_chunk(operands.scratch_as(), [&](const Chunk& chunk) {
     tiling.transform_inputs(chunk, operands.inputs[0]);
-    tiling.for_each_panel(chunk, operands.inputs[0], {operands.outputs[0], 0}, [&](int64_t plane, int64_t column, int64_t columns) {
-      const float* panel = operands.packed_floats() + plane * weight_plane + column * depth;
-      multiply_panel({.rows = chunk.tiles.size(),
-                      .depth = depth,
-                      .columns = columns,
-                      .a = {.data = chunk.inputs + plane * in.plane_step, .row_step = in.row_step},
-                      .b = panel,
-                      .b_step = width,
-                      .c = chunk.outputs + plane * out.plane_step + column,
-                      .c_step = out.row_step,
-                      .upcoming = {Upcoming::contiguous(panel + depth * width, depth * width)}});
-    });
+    tiling.for_each_panel(
+        chunk, operands.inputs[0], {operands.outputs[0], 0},
+        [&](int64_t plane, int64_t column, int64_t columns) {
+          const float* panel = operands.packed_floats() + plane * weight_plane + column * depth;
+          multiply_panel({.rows = chunk.tiles.size(),
+                          .depth = depth,
+                          .columns = columns,
+                          .a = {.data = chunk.inputs + plane * in.plane_step, .row_step = in.row_step},
+                          .b = panel,
+                          .b_step = width,
+                          .c = chunk.outputs + plane * out.plane_step + column,
+                          .c_step = out.row_step,
+                          .upcoming = {Upcoming::contiguous(panel + depth * width, depth * width)}});
+        });
     tiling.transform_outputs(chunk, operands.epilogue, operands.outputs[0]);
   });
 }
@@ -91,25 +93,27 @@ void sum_over_tiles(const WinogradTiling& tiling, const Planes& sum, const Opera
     tiling.transform_inputs(chunk, operands.inputs[0]);
     tiling.transform_output_gradients(chunk, operands.inputs[1]);
     const int64_t tiles = chunk.tiles.size();
-    tiling.for_each_panel(chunk, operands.inputs[0], {operands.inputs[1], 1}, [&](int64_t plane, int64_t column, int64_t columns) {
-      const float* inputs = chunk.inputs + plane * in.plane_step;
-      const float* gradients = chunk.outputs + plane * out.plane_step;
-      const int64_t panel = column / simd::panel_width();
-      const int64_t panels = divide_up(tiling.out_channels(), simd::panel_width());
-      multiply_panel(
-          {.rows = tiling.in_channels(),
-           .depth = tiles,
-           .columns = columns,
-           .a = {.data = inputs, .row_step = 1, .column_step = in.row_step},
-           .b = gradients + column,
-           .b_step = out.row_step,
-           .c = sums + chunk.part * sum.floats() + plane * sum.plane_step + column,
-           .c_step = sum.row_step,
-           .accumulate = !chunk.opens_part,
-           .upcoming = {
-               Upcoming::contiguous(inputs + in.plane_step, in.plane_step).part(panel, panels),
-               Upcoming::contiguous(gradients + out.plane_step, out.plane_step).part(panel, panels)}});
-    });
+    tiling.for_each_panel(
+        chunk, operands.inputs[0], {operands.inputs[1], 1},
+        [&](int64_t plane, int64_t column, int64_t columns) {
+          const float* inputs = chunk.inputs + plane * in.plane_step;
+          const float* gradients = chunk.outputs + plane * out.plane_step;
+          const int64_t panel = column / simd::panel_width();
+          const int64_t panels = divide_up(tiling.out_channels(), simd::panel_width());
+          multiply_panel(
+              {.rows = tiling.in_channels(),
+               .depth = tiles,
+               .columns = columns,
+               .a = {.data = inputs, .row_step = 1, .column_step = in.row_step},
+               .b = gradients + column,
+               .b_step = out.row_step,
+               .c = sums + chunk.part * sum.floats() + plane * sum.plane_step + column,
+               .c_step = sum.row_step,
+               .accumulate = !chunk.opens_part,
+               .upcoming = {
+                   Upcoming::contiguous(inputs + in.plane_step, in.plane_step).part(panel, panels),
+                   Upcoming::contiguous(gradients + out.plane_step, out.plane_step).part(panel, panels)}});
+        });
   });
 }
 

@@ -1,7 +1,7 @@
 #include <algorithm>
 
-#include "engines/cpu/conv/algorithms.h"
 #include "engines/cpu/onednn.h"
+#include "engines/cpu/products/algorithms.h"
 
 namespace cnnbench::cpu {
 namespace {

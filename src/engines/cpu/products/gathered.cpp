@@ -2,8 +2,8 @@
 #include <array>
 #include <cstring>
 
-#include "engines/cpu/conv/algorithms.h"
-#include "engines/cpu/conv/products.h"
+#include "engines/cpu/products/algorithms.h"
+#include "engines/cpu/products/panels.h"
 #include "engines/cpu/rows.h"
 
 namespace cnnbench::cpu {

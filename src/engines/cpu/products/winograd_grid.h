@@ -17,6 +17,7 @@ class WinogradGrid {
  public:
   explicit WinogradGrid(const ConvGeometry& geometry);
 
+  static int64_t count_tiles(const ConvGeometry& geometry);
   int64_t tiles() const { return std::ssize(down_) * std::ssize(across_); }
 
   // For images whose pixels lie `pitch` floats apart.

@@ -4,7 +4,7 @@
 #include <cstdint>
 
 #include "base/thread_pool.h"
-#include "engines/cpu/conv/winograd_grid.h"
+#include "engines/cpu/products/winograd_grid.h"
 #include "engines/cpu/simd/gemm.h"
 #include "engines/cpu/simd/winograd.h"
 #include "engines/cpu/tasks.h"
@@ -86,15 +86,17 @@ class WinogradTiling {
   void transform_output_gradients(const Chunk& chunk, Rows dy) const;
   void transform_outputs(const Chunk& chunk, const EpilogueData& epilogue, Rows y) const;
 
-  // Calls body(plane, first column, columns) for each panel of output channels of each plane. Meanwhile it draws into the cache
-  // what the next transforms will touch of `x` and `y`.
+  // Calls body(plane, first column, columns) for each panel of output channels of each plane. Meanwhile it
+  // draws into the cache what the next transforms will touch of `x` and `y`.
   template <typename Body>
   void for_each_panel(const Chunk& chunk, Rows x, NextOutputs y, const Body& body) const {
     const int64_t width = simd::panel_width();
     const int64_t panels = divide_up(out_channels_, width);
     run_stage(simd::kWinogradPlanes * panels, [&](int64_t item) {
       if (cut_.alone) {
-        prefetch(chunk, even_part(chunk.tiles.size() * simd::kWinogradOutputs, simd::kWinogradPlanes * panels, item), x, y);
+        prefetch(chunk,
+                 even_part(chunk.tiles.size() * simd::kWinogradOutputs, simd::kWinogradPlanes * panels, item),
+                 x, y);
       }
       const int64_t column = item % panels * width;
       body(item / panels, column, std::min(width, out_channels_ - column));

@@ -1,9 +1,7 @@
 #include <algorithm>
 
-#include "engines/cpu/conv/streamed_product.h"
-#include "engines/cpu/kernels.h"
 #include "engines/cpu/onednn.h"
-#include "engines/cpu/rows.h"
+#include "engines/cpu/products/algorithms.h"
 
 namespace cnnbench::cpu {
 namespace {
@@ -38,34 +36,11 @@ Kernel bf16_product(const MatMul& op, MatMul::Sizes sizes, const std::shared_ptr
           .packed_bytes = static_cast<int64_t>(b.get_size())};
 }
 
-enum class Towards : uint8_t { kFlat, kImages };
-
-Kernel flattening_kernel(const Context& context, const Shape& images, DataFormat format, Towards towards) {
-  if (format == DataFormat::kNhwc) {
-    return {.run =
-                [elements = images.elements(), &pool = context.pool](const Operands& o) {
-                  run_copy(pool, Rows::of(o.in(0), 1), {elements, 1}, Rows::of(o.out(0), 1));
-                },
-            .overwrites = elementwise_overwrites(context.node, {0})};
-  }
-  const dnnl::memory::dims sizes = {images[0], images[3], images[1], images[2]};
-  const dnnl::memory::desc nhwc = float_layout(sizes, dnnl::memory::format_tag::nhwc);
-  const dnnl::memory::desc nchw = float_layout(sizes, dnnl::memory::format_tag::nchw);
-  const OneDnnCall transpose = towards == Towards::kFlat ? OneDnnCall::reorder(context.onednn, nhwc, nchw)
-                                                         : OneDnnCall::reorder(context.onednn, nchw, nhwc);
-  return {.run = [transpose](const Operands& o) { transpose.run({o.in(0), o.out(0)}, o.scratch); },
-          .scratch_bytes = transpose.scratch_bytes()};
-}
-
 }  // namespace
 
-Kernel make_kernel(const MatMul& op, const Context& context) {
-  const MatMul::Sizes sizes = op.sizes(context.graph.types(context.node.inputs));
+Kernel onednn_matmul(const MatMul& op, MatMul::Sizes sizes, const Context& context) {
   if (context.precision == Precision::kBf16) {
     return bf16_product(op, sizes, context.onednn);
-  }
-  if (context.own.gemm) {
-    return streamed_product(op, sizes, context.pool);
   }
   const auto [rows, depth, columns] = sizes;
   const dnnl::memory::desc a = matrix_layout(rows, depth, op.transpose_a);
@@ -76,14 +51,6 @@ Kernel make_kernel(const MatMul& op, const Context& context) {
       {{DNNL_ARG_SRC, a}, {DNNL_ARG_WEIGHTS, b}, {DNNL_ARG_DST, c}});
   return {.run = [multiply](const Operands& o) { multiply.run({o.in(0), o.in(1), o.out(0)}, o.scratch); },
           .scratch_bytes = multiply.scratch_bytes()};
-}
-
-Kernel make_kernel(const Flatten& op, const Context& context) {
-  return flattening_kernel(context, context.input_shape(0), op.format, Towards::kFlat);
-}
-
-Kernel make_kernel(const Unflatten& op, const Context& context) {
-  return flattening_kernel(context, op.images, op.format, Towards::kImages);
 }
 
 }  // namespace cnnbench::cpu

@@ -1,0 +1,31 @@
+#pragma once
+
+#include <cstdint>
+#include <string_view>
+#include <vector>
+
+#include "engines/precision.h"
+#include "graph/graph.h"
+
+namespace cnnbench::cpu {
+
+// Of a convolution, one of its gradients, or a MatMul. Only our own kernels take an epilogue: any for Conv,
+// and an addend for ConvInputGradient.
+enum class Algorithm : uint8_t { kOneDnn, kGemm, kWinograd };
+
+std::string_view algorithm_name(Algorithm algorithm);
+
+// Which of our own kernels may stand in for oneDNN's.
+struct OwnKernels {
+  bool winograd = true;
+  bool gemm = true;
+  Precision precision = Precision::kFp32;
+};
+
+// Null for any other op.
+const ConvGeometry* conv_geometry(const Op& op);
+
+// Those that can run the node, the likeliest to be fastest first. Empty for any other op.
+std::vector<Algorithm> candidates_for(const Graph& graph, const Node& node, OwnKernels own);
+
+}  // namespace cnnbench::cpu
