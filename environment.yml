@@ -30,6 +30,14 @@ dependencies:
   - pytest>=8,<10
   - safetensors>=0.4,<1
 
+  # group: tensorflow
+  # For scripts/test --tensorflow alone.
+  - python>=3.12,<3.14
+  - pytest>=8,<10
+  - safetensors>=0.4,<1
+  - tensorboard>=2.18,<3
+  - tensorflow-cpu>=2.18,<3
+
   # group: lint
   # Narrow ranges, because each release formats and warns a little differently.
   - clang-tools>=22.1,<23
