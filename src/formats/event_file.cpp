@@ -19,7 +19,7 @@ namespace cnnbench {
 namespace {
 
 // The field numbers of TensorFlow's Event, Summary, Summary.Value and Summary.Image.
-enum EventField : uint8_t { kWallTime = 1, kStep = 2, kFileVersion = 3, kSummary = 5 };
+enum EventField : uint8_t { kWallTime = 1, kStep = 2, kFileVersion = 3, kSummary = 5, kSessionLog = 7 };
 constexpr int kValue = 1;
 enum ValueField : uint8_t { kTag = 1, kScalar = 2, kImage = 4, kHistogram = 5 };
 enum ImageField : uint8_t { kHeight = 1, kWidth, kChannels, kEncoded };
@@ -57,6 +57,10 @@ std::string encode_png(const std::vector<uint8_t>& pixels, int64_t side) {
   return bytes;
 }
 
+WireWriter event_at(int64_t step) {
+  return WireWriter().add_double(kWallTime, unix_seconds()).add_integer(kStep, step);
+}
+
 // TensorBoard reads a folder's files in the order of their names.
 std::string new_file_name() {
   std::array<char, 256> host{};
@@ -87,14 +91,17 @@ void Summary::add_image(std::string_view tag, std::span<const float> pixels, int
 }
 
 EventFile::EventFile(const std::filesystem::path& folder) : file_(folder / new_file_name()) {
-  write_event(WireWriter().add_double(kWallTime, unix_seconds()).add_bytes(kFileVersion, "brain.Event:2"));
+  write_event(event_at(0).add_bytes(kFileVersion, "brain.Event:2"));
+}
+
+void EventFile::start_at(int64_t step) {
+  constexpr int kStatus = 1;
+  constexpr int kStart = 1;
+  write_event(event_at(step).add_message(kSessionLog, WireWriter().add_integer(kStatus, kStart)));
 }
 
 void EventFile::write(int64_t step, const Summary& summary) {
-  write_event(WireWriter()
-                  .add_double(kWallTime, unix_seconds())
-                  .add_integer(kStep, step)
-                  .add_message(kSummary, summary.message()));
+  write_event(event_at(step).add_message(kSummary, summary.message()));
 }
 
 void EventFile::write_event(const WireWriter& event) { file_.append(frame_record(event.bytes())); }

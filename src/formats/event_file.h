@@ -31,6 +31,8 @@ class EventFile {
  public:
   explicit EventFile(const std::filesystem::path& folder);
 
+  // Tells TensorBoard to forget what earlier runs wrote from this step on, which no checkpoint has kept.
+  void start_at(int64_t step);
   void write(int64_t step, const Summary& summary);
 
  private:

@@ -53,6 +53,13 @@ void add_watchers(Run& run, bool saves_checkpoints) {
 }
 
 void build(Run& run, int64_t first_global_step) {
+  // After the watchers have made their folders, in which these may lie.
+  const OutputFiles& outputs = run.config.outputs;
+  for (const fs::path& path : {outputs.weights, outputs.batch, outputs.result}) {
+    if (!path.empty()) {
+      require_writable(path);
+    }
+  }
   const Mode mode = run.config.setup.mode;
   if (mode != Mode::kEvaluation) {
     run.console.print("Generating training model");
@@ -101,7 +108,7 @@ bool run_training(Run& run) {
   return conclude(run);
 }
 
-// Nothing if there are no weights yet.
+// Returns whether it succeeded, or nothing if there are no weights yet.
 std::optional<bool> evaluate_newest(Run& run) {
   const fs::path& train_dir = run.config.watch.checkpoints.train_dir;
   const std::optional<BundleReader> checkpoint = open_newest_checkpoint(train_dir);
@@ -145,11 +152,6 @@ bool run_evaluation(Run& run) {
 Outcome run_benchmark(const RunConfig& config, const Console& console) {
   const Interruption interruption;
   console.print(format_header(config.setup));
-  for (const auto& path : {config.outputs.weights, config.outputs.batch, config.outputs.result}) {
-    if (!path.empty()) {
-      require_writable(path);
-    }
-  }
   Run run{.config = config, .console = console};
   run.result = {.setup = config.setup,
                 .engine = run.workload.engine_facts(),

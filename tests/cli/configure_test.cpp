@@ -217,7 +217,7 @@ TEST(Configure, RefusesContradictions) {
       {"--eval", "--eval needs --train_dir or --load_weights"},
       {"--num_batches=1 --num_epochs=1", "cannot be combined"},
       {"--save_model_secs=1 --save_model_steps=1", "cannot be combined"},
-      {"--train_dir=gs://bucket/run", "is a URL"},
+      {"--nodry_run --device=cpu --train_dir=gs://bucket/run", "is a URL"},
       {"--json=out --save_batch=./out", "name the same file"},
       {"--load_weights=w --json=w", "name the same file"},
       {"--load_weights=w --save_weights=w --json=/dev/null --save_batch=/dev/null", "accepted"},

@@ -82,6 +82,11 @@ TEST_F(LongRun, LeavesAFinishedTrainingAlone) {
   EXPECT_EQ(files_in("t"), files);
 }
 
+TEST_F(LongRun, TheResultMayLieInANewTrainingFolder) {
+  EXPECT_EQ(tiny("--train_dir=t --num_batches=1 --json=t/result.json").status, 0);
+  EXPECT_THAT(files_in("t"), Contains("result.json"));
+}
+
 TEST_F(LongRun, AFullDiskCostsNeitherTheLastCheckpointNorTheMeasurement) {
   tiny("--train_dir=t --num_batches=1");
   const std::set<std::string> files = files_in("t");

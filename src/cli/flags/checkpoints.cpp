@@ -1,4 +1,5 @@
 #include "cli/conditions.h"
+#include "cli/flag_values.h"
 #include "cli/flags/groups.h"
 
 namespace cnnbench {
@@ -6,34 +7,46 @@ namespace {
 
 using enum FlagType;
 
+bool has_summary_folder(const FlagValues& flags) { return flags.has("train_dir") || flags.boolean("eval"); }
+
+constexpr Condition kWhenSaving{"with --train_dir and without --eval",
+                                [](const FlagValues& f) { return f.has("train_dir") && !f.boolean("eval"); }};
+constexpr Condition kWithSummarySteps{
+    "with --save_summaries_steps, and --train_dir or --eval",
+    [](const FlagValues& f) { return has_summary_folder(f) && f.integer("save_summaries_steps") > 0; }};
+constexpr Condition kWithSummaryVerbosity{
+    "with --summary_verbosity, and --train_dir or --eval",
+    [](const FlagValues& f) { return has_summary_folder(f) && f.integer("summary_verbosity") > 0; }};
+
 constexpr Flag kCheckpoint[] = {
     {.name = "train_dir",
      .type = kText,
-     .help = "The folder for checkpoints and summaries. Training goes on from the newest checkpoint in it."},
+     .help = "The folder for checkpoints and summaries. Training goes on from the newest checkpoint in it. "
+             "With --eval, also one checkpoint, as in FOLDER/model.ckpt-110."},
     {.name = "save_model_steps",
      .type = kInteger,
-     .acts = &kWithTrainDir,
+     .acts = &kWhenSaving,
      .help = "Timed steps between checkpoints."},
     {.name = "save_model_secs",
      .type = kInteger,
      .default_text = "0",
-     .acts = &kWithTrainDir,
+     .acts = &kWhenSaving,
      .help = "Seconds between checkpoints. 0: only at the end."},
     {.name = "max_ckpts_to_keep",
      .type = kInteger,
      .default_text = "5",
-     .acts = &kWithTrainDir,
+     .acts = &kWhenSaving,
      .help = "Delete all but this many of the newest checkpoints. 0: keep all."},
     {.name = "summary_verbosity",
      .type = kInteger,
      .default_text = "0",
-     .acts = &kWithTrainDir,
+     .acts = &kWithSummarySteps,
      .help = "What TensorBoard gets: 1 for scalars, 2 for a histogram of all gradients too, 3 for each "
              "variable's histograms and images too."},
     {.name = "save_summaries_steps",
      .type = kInteger,
      .default_text = "0",
-     .acts = &kWithTrainDir,
+     .acts = &kWithSummaryVerbosity,
      .help = "Steps between summaries. 0: none."},
 };
 
@@ -62,7 +75,7 @@ constexpr Flag kEvaluation[] = {
     {.name = "num_eval_batches",
      .type = kInteger,
      .acts = &kWithAnyEvaluation,
-     .help = "Steps in an evaluation."},
+     .help = "Steps in an evaluation. Unset: as --num_batches, or else one pass over --data_dir."},
     {.name = "num_eval_epochs",
      .type = kReal,
      .maximum = kMostEpochs,

@@ -14,6 +14,12 @@ class SummaryWriter final : public Watcher {
  public:
   explicit SummaryWriter(Run& run) : run_(run), config_(run.config.watch.summaries), file_(config_.folder) {}
 
+  void network_ready() override {
+    if (trainer().step_graph().training) {
+      file_.start_at(trainer().global_step() + 1);
+    }
+  }
+
   void step_starts(int64_t number) override {
     if (is_due(number) && config_.verbosity >= 2) {
       trainer().inspect_gradients([this] {
