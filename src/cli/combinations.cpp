@@ -121,9 +121,7 @@ class Rules {
     }
     need("debugger", flags_.is("debugger", "cli") || flags_.text("debugger").find(':') != std::string::npos,
          "to be cli or HOST:PORT");
-    const bool frozen = on("forward_only") && on("freeze_when_forward_only");
-    need("trt_mode", frozen, "--forward_only and --freeze_when_forward_only");
-    if (frozen) {
+    if (on("forward_only") && on("freeze_when_forward_only")) {
       exclude("freeze_when_forward_only", {"train_dir", "job_name"});
       need("freeze_when_forward_only", !on("data_dir") || flags_.boolean("datasets_use_prefetch"),
            "--datasets_use_prefetch to read --data_dir");

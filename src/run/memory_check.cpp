@@ -1,6 +1,7 @@
 #include "run/memory_check.h"
 
 #include <algorithm>
+#include <cmath>
 #include <string>
 
 #include "base/error.h"
@@ -12,12 +13,27 @@ namespace {
 
 constexpr const char* kNothingFits = "Not even a batch of 1 fits: free some memory, or raise that limit.";
 
-// The largest batch below `too_large` that fits, or 0. Doubling from 1 keeps every trial near that size.
+// The largest batch below `too_large` that fits, or 0. Each trial plans a whole graph. The demand is nearly
+// linear, so the line through the last two trials gives the next; should that not settle, halving takes over.
 int64_t largest_batch(const MemoryDemand& demand, int64_t too_large, int64_t budget) {
+  constexpr int kMostGuesses = 12;
+  constexpr int64_t kMostGrowth = 16;  // keeps every trial near a size that fits
   int64_t fits = 0;
-  while (too_large - fits > 1) {
-    const int64_t trial = std::min(2 * fits + 1, fits + (too_large - fits) / 2);
-    (demand.bytes(trial) <= budget ? fits : too_large) = trial;
+  double last_batch = 0;
+  double last_bytes = 0;
+  double guess = 1;
+  for (int trials = 1; too_large - fits > 1; ++trials) {
+    const int64_t highest = std::min(too_large - 1, kMostGrowth * fits + 1);
+    const double batch =
+        std::clamp(std::floor(guess), static_cast<double>(fits + 1), static_cast<double>(highest));
+    const int64_t bytes = demand.bytes(static_cast<int64_t>(batch));
+    (bytes <= budget ? fits : too_large) = static_cast<int64_t>(batch);
+
+    const double slope = (static_cast<double>(bytes) - last_bytes) / (batch - last_batch);
+    guess = slope > 0 && trials < kMostGuesses ? batch + static_cast<double>(budget - bytes) / slope
+                                               : static_cast<double>(fits + too_large) / 2;
+    last_batch = batch;
+    last_bytes = static_cast<double>(bytes);
   }
   return fits;
 }

@@ -56,6 +56,8 @@ class TrainingLoop {
           formatted("nothing is left to do: '{}' is at global step {}, and this run asks for {} steps. Raise "
                     "--num_batches or --num_epochs to train on, or give another --train_dir to start afresh.",
                     checkpoint, trainer_.global_step(), setup_.timed_steps));
+    } else if (!checkpoint.empty() && stage_.step.forward_only) {
+      run_.console.note(formatted("using the weights of '{}'.", checkpoint));
     } else if (!checkpoint.empty()) {
       run_.console.note(formatted("going on from '{}' at global step {}, with {} of {} steps left to time.",
                                   checkpoint, trainer_.global_step(), timed_steps_, setup_.timed_steps));

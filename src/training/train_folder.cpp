@@ -7,6 +7,7 @@
 #include <algorithm>
 #include <cerrno>
 #include <charconv>
+#include <ranges>
 #include <span>
 #include <utility>
 
@@ -15,7 +16,6 @@
 #include "base/log_file.h"
 #include "base/text.h"
 #include "formats/bytes.h"
-#include "formats/checkpoint_list.h"
 #include "formats/input_file.h"
 #include "formats/tensor_bundle.h"
 
@@ -111,8 +111,8 @@ TrainFolder::TrainFolder(fs::path folder, int64_t most_kept)
   for (const std::string& recorded : read_list(folder_).value_or(CheckpointList{}).kept) {
     // By its name alone, so that nothing outside this folder is ever deleted.
     const std::string name = file_name_in(recorded);
-    if (is_bundle(folder_ / name) && std::ranges::count(kept_, name) == 0) {
-      kept_.push_back(name);
+    if (!name.empty() && std::ranges::count(listed_, name) == 0) {
+      listed_.push_back(name);
     }
   }
   // Some network file systems have no locks, which is no reason to refuse them.
@@ -128,28 +128,40 @@ TrainFolder::TrainFolder(fs::path folder, int64_t most_kept)
 TrainFolder::~TrainFolder() { close(descriptor_); }
 
 fs::path TrainFolder::add(int64_t global_step, const std::function<void(const fs::path& prefix)>& write) {
-  CheckpointList list{.newest = formatted("model.ckpt-{}", global_step), .kept = kept_};
-  std::erase(list.kept, list.newest);
-  list.kept.push_back(list.newest);
-  const int64_t surplus = most_kept_ > 0 ? std::max<int64_t>(std::ssize(list.kept) - most_kept_, 0) : 0;
-  const std::vector<std::string> dropped(list.kept.begin(), list.kept.begin() + surplus);
-  list.kept.erase(list.kept.begin(), list.kept.begin() + surplus);
-
-  // Syncing the folder keeps these three stages in order on the disk, should the power fail.
-  write(folder_ / list.newest);
-  fsync(descriptor_);
+  const std::string name = formatted("model.ckpt-{}", global_step);
+  write(folder_ / name);
+  CheckpointList list{.newest = name, .kept = listed_};
+  std::erase(list.kept, name);
+  list.kept.push_back(name);
   try {
-    write_file(folder_ / kListName, format_checkpoint_list(list));
+    write_list(list);
   } catch (const RunError&) {
-    remove_bundle(folder_ / list.newest);  // or it would take up room for ever
+    remove_bundle(folder_ / name);  // or it would take up room for ever
     throw;
   }
-  fsync(descriptor_);
-  kept_ = std::move(list.kept);
-  for (const std::string& name : dropped) {
-    remove_bundle(folder_ / name);
+
+  // They stay listed until they are gone, so that after a kill the next run finishes the job.
+  list.kept.clear();
+  for (const std::string& listed : listed_ | std::views::reverse) {
+    if (is_bundle(folder_ / listed) && (most_kept_ == 0 || std::ssize(list.kept) < most_kept_)) {
+      list.kept.push_back(listed);
+    } else {
+      remove_bundle(folder_ / listed);
+    }
   }
-  return folder_ / list.newest;
+  std::ranges::reverse(list.kept);
+  if (list.kept != listed_) {
+    write_list(list);
+  }
+  return folder_ / name;
+}
+
+// Syncing the folder keeps the list in order with the files around it, should the power fail.
+void TrainFolder::write_list(const CheckpointList& list) {
+  fsync(descriptor_);
+  write_file(folder_ / kListName, format_checkpoint_list(list));
+  fsync(descriptor_);
+  listed_ = list.kept;
 }
 
 }  // namespace cnnbench

@@ -7,6 +7,8 @@
 #include <string>
 #include <vector>
 
+#include "formats/checkpoint_list.h"
+
 namespace cnnbench {
 
 // A checkpoint is known by the prefix of its files, as in "train/model.ckpt-110".
@@ -33,9 +35,11 @@ class TrainFolder {
                             const std::function<void(const std::filesystem::path& prefix)>& write);
 
  private:
+  void write_list(const CheckpointList& list);
+
   std::filesystem::path folder_;
   int64_t most_kept_;
-  std::vector<std::string> kept_;  // file names, oldest first
+  std::vector<std::string> listed_;  // file names, oldest first
   int descriptor_ = -1;
 };
 

@@ -40,6 +40,21 @@ TEST_F(MemoryCheck, AsksOnceAboutABatchThatFits) {
   EXPECT_EQ(trials_, 1);
 }
 
+TEST(LargestBatch, IsFoundForADemandThatRisesInJumps) {
+  for (const int64_t unit : {1, 7, 64, 1000}) {
+    int trials = 0;
+    const auto bytes = [&](int64_t examples) {
+      ++trials;
+      const int64_t units = (examples + unit - 1) / unit;
+      return 5000 + units * units;
+    };
+    EXPECT_THAT(
+        [&] { require_memory({.bytes = bytes}, 60000, {.bytes = 7600}); },
+        testing::ThrowsMessage<RunError>(HasSubstr("--batch_size=" + std::to_string(50 * unit) + ".")));
+    EXPECT_LT(trials, 40);
+  }
+}
+
 TEST_F(MemoryCheck, GivesTheNeedTheBudgetAndTheRemedy) {
   EXPECT_EQ(refusal(32, 4199),
             "a batch of 32 needs 4.10 KiB (4200 bytes), but 4.10 KiB is available, limited by the test. The "

@@ -55,6 +55,16 @@ TEST(TrainFolder, KeepsTheLastCheckpointWhenAWriteFails) {
   EXPECT_THAT(steps_in(temporary.path()), ElementsAre(3));
 }
 
+TEST(TrainFolder, FinishesADeletionThatAKillCutShort) {
+  const TemporaryFolder temporary;
+  add_checkpoints(temporary.path(), 0, {1, 2, 3});
+  fs::remove(temporary.path() / "model.ckpt-2.index");
+  add_checkpoints(temporary.path(), 3, {4});
+  EXPECT_THAT(steps_in(temporary.path()), ElementsAre(1, 3, 4));
+  EXPECT_THAT(parse_checkpoint_list(read_file_if_present(temporary.path() / "checkpoint").value()).kept,
+              ElementsAre("model.ckpt-1", "model.ckpt-3", "model.ckpt-4"));
+}
+
 TEST(TrainFolder, DeletesNothingOutsideItself) {
   const TemporaryFolder other;
   const TemporaryFolder own;

@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <filesystem>
 #include <utility>
 
 #include "base/format.h"
@@ -6,13 +7,15 @@
 #include "formats/event_file.h"
 #include "run/watchers/watchers.h"
 #include "training/histograms.h"
+#include "training/train_folder.h"
 
 namespace cnnbench {
 namespace {
 
 class SummaryWriter final : public Watcher {
  public:
-  explicit SummaryWriter(Run& run) : run_(run), config_(run.config.watch.summaries), file_(config_.folder) {}
+  SummaryWriter(Run& run, const std::filesystem::path& folder)
+      : run_(run), config_(run.config.watch.summaries), file_(folder) {}
 
   void network_ready() override {
     if (trainer().step_graph().training) {
@@ -103,8 +106,12 @@ class SummaryWriter final : public Watcher {
 std::unique_ptr<Watcher> make_summary_writer(Run& run) {
   const SummaryConfig& config = run.config.watch.summaries;
   try {
-    create_folder(config.folder, run.config.setup.mode == Mode::kEvaluation ? "eval_dir" : "train_dir");
-    return std::make_unique<SummaryWriter>(run);
+    std::filesystem::path folder = config.folder;
+    if (std::error_code ignored; !is_directory(folder, ignored) && find_checkpoint(folder)) {
+      folder = absolute(folder).parent_path();  // a folder of that name would hide the checkpoint
+    }
+    create_folder(folder, run.config.setup.mode == Mode::kEvaluation ? "eval_dir" : "train_dir");
+    return std::make_unique<SummaryWriter>(run, folder);
   } catch (const RunError& error) {
     if (!config.optional) {
       throw;
