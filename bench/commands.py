@@ -28,10 +28,31 @@ def cnnbench_command(contender: Contender, workload: Workload, options: Options)
     return Command([str(program), *flags, f"--precision={workload.precision}"], {})
 
 
+def peers_python(options: Options) -> Path:
+    return options.pytorch_python or provision.pytorch_python()
+
+
+def peer_words(script: str, workload: Workload, options: Options) -> list[str]:
+    start = [str(peers_python(options)), str(Path(__file__).with_name(script))]
+    return [*start, *workload.flags(), f"--precision={workload.precision}"]
+
+
+def onnx_peer_words(script: str, workload: Workload, options: Options) -> list[str]:
+    network = provision.exported_network(workload.model, peers_python(options))
+    return [*peer_words(script, workload, options), f"--onnx={network}"]
+
+
+def onnxruntime_command(contender: Contender, workload: Workload, options: Options) -> Command:
+    return Command(onnx_peer_words("onnxruntime_peer.py", workload, options), {"ORT_DISABLE_TELEMETRY": "1"})
+
+
+def openvino_command(contender: Contender, workload: Workload, options: Options) -> Command:
+    words = onnx_peer_words("openvino_peer.py", workload, options)
+    return Command([*words, "--streams"] if contender.streams else words, {})
+
+
 def pytorch_command(contender: Contender, workload: Workload, options: Options) -> Command:
-    python = options.pytorch_python or provision.pytorch_python()
-    peer = Path(__file__).with_name("pytorch_peer.py")
-    words = [str(python), str(peer), *workload.flags(), f"--precision={workload.precision}"]
+    words = peer_words("pytorch_peer.py", workload, options)
     if not contender.compiled:
         return Command(words, {})
     # Freezing lets inference treat the weights as constants and pack them once.
@@ -51,6 +72,8 @@ def prepare_command(contender: Contender, workload: Workload, options: Options) 
         Program.CNNBENCH: cnnbench_command,
         Program.PYTORCH: pytorch_command,
         Program.ORIGINAL: original_command,
+        Program.ONNXRUNTIME: onnxruntime_command,
+        Program.OPENVINO: openvino_command,
     }[contender.program](contender, workload, options)
     malloc = TUNED_MALLOC if contender.tuned_malloc else {}
     return Command(command.words, {**command.variables, **malloc, "CUDA_VISIBLE_DEVICES": ""})

@@ -1,15 +1,17 @@
 """Who takes part."""
 
 from dataclasses import dataclass
-from enum import Enum, auto
+from enum import Enum
 
 from workload import MODELS, Workload
 
 
 class Program(Enum):
-    CNNBENCH = auto()
-    PYTORCH = auto()
-    ORIGINAL = auto()
+    CNNBENCH = "cnnbench"
+    PYTORCH = "PyTorch"
+    ORIGINAL = "tf_cnn_benchmarks"
+    ONNXRUNTIME = "ONNX Runtime"
+    OPENVINO = "OpenVINO"
 
 
 @dataclass(frozen=True)
@@ -22,6 +24,7 @@ class Contender:
     # the fastest setting for speed and against the leanest for memory.
     tuned_malloc: bool = False
     compiled: bool = False
+    streams: bool = False
 
     @property
     def is_peer(self) -> bool:
@@ -34,8 +37,14 @@ class Contender:
             return "cannot run this model on TensorFlow 2"
         if self.program == Program.ORIGINAL and workload.precision != "fp32":
             return f"has no {workload.precision}"
-        if self.program == Program.PYTORCH and workload.input != "synthetic":
+        if self.program not in (Program.CNNBENCH, Program.ORIGINAL) and workload.input != "synthetic":
             return "reads no TFRecords"
+        if self.program in (Program.ONNXRUNTIME, Program.OPENVINO) and (
+            not workload.forward_only or workload.precision != "fp32"
+        ):
+            return "is only set up for the forward pass in fp32"
+        if self.streams and workload.batch_size == 1:
+            return "needs a batch of several images"
         if self.reads_jpeg and (workload.input != "synthetic" or model.dataset != "imagenet"):
             return "is only for ImageNet models on synthetic input"
         return None
@@ -58,4 +67,12 @@ CONTENDERS = (
     ),
     Contender("original", Program.ORIGINAL, "tf_cnn_benchmarks, default malloc"),
     Contender("original_tuned", Program.ORIGINAL, "tf_cnn_benchmarks, tuned malloc", tuned_malloc=True),
+    Contender("onnxruntime", Program.ONNXRUNTIME, "ONNX Runtime, all graph optimizations, bound tensors"),
+    Contender("openvino", Program.OPENVINO, "OpenVINO, the whole batch at once (LATENCY)"),
+    Contender(
+        "openvino_streams",
+        Program.OPENVINO,
+        "OpenVINO, the batch's images spread over streams (THROUGHPUT)",
+        streams=True,
+    ),
 )

@@ -3,6 +3,7 @@
 import signal
 import sys
 from collections.abc import Sequence
+from dataclasses import replace
 
 from commands import prepare_command
 from measure import Failure, measure
@@ -11,6 +12,10 @@ from provision import SetupError
 from report import summary, to_json, to_markdown
 from results import Contest, Result
 from workload import Workload
+
+# cnnbench measures kernels for about this long in one run, and leaves the other layers to the next.
+TUNING_SECONDS = 15
+MOST_TUNING_RUNS = 5
 
 
 def run_rounds(results: list[Result], rounds: int, timeout_seconds: int) -> None:
@@ -26,6 +31,16 @@ def run_rounds(results: list[Result], rounds: int, timeout_seconds: int) -> None
                 result.runs.append(outcome)
                 progress = f"{outcome.images_per_sec:.2f} images/s"
             print(f"Round {index + 1} of {rounds}, {result.contender.name}: {progress}", file=sys.stderr)
+
+
+def let_cnnbench_choose_kernels(contest: Contest, options: Options) -> None:
+    """It does so in its first runs of a workload. A failure here will show again in the rounds."""
+    one_step = replace(contest.workload, num_batches=1, num_warmup_batches=0)
+    for result in contest.results:
+        for _ in range(0 if result.contender.is_peer else MOST_TUNING_RUNS):
+            outcome = measure(prepare_command(result.contender, one_step, options), options.timeout)
+            if isinstance(outcome, Failure) or outcome.startup_seconds < TUNING_SECONDS:
+                break
 
 
 def prepare_contest(workload: Workload, options: Options) -> Contest:
@@ -47,6 +62,7 @@ def main(arguments: Sequence[str]) -> int:
         return 1
     for done, contest in enumerate(contests, 1):
         print(f"Contest {done} of {len(contests)}: {contest.workload}", file=sys.stderr)
+        let_cnnbench_choose_kernels(contest, options)
         run_rounds(contest.results, options.rounds, options.timeout)
         # At once, so that an interrupted series keeps what it has measured.
         print(to_markdown(contest, options.rounds), flush=True)

@@ -58,7 +58,7 @@ def interpret(lines: list[tuple[float, str]], peak_memory_bytes: int) -> Measure
     total = re.search(r"^total images/sec: (\d+\.\d+)$", text, re.MULTILINE)
     if total is None or float(total[1]) == 0:
         return "printed no 'total images/sec' above zero"
-    version = re.search(r"^(cnnbench|PyTorch|TensorFlow):?\s+(.+)$", text, re.MULTILINE)
+    version = re.search(r"^(cnnbench|PyTorch|TensorFlow|ONNX Runtime|OpenVINO):?\s+(.+)$", text, re.MULTILINE)
     return Measurement(
         images_per_sec=float(total[1]),
         peak_memory_bytes=peak_memory_bytes,

@@ -111,14 +111,19 @@ def make_parser() -> argparse.ArgumentParser:
         add(f"--{name}", type=list_of(name, choices), metavar="A,B", default=choices[0], help=listed)
     add("--forward_only", action="store_const", dest="mode", const=["forward"], help="--mode=forward")
     add("--batch_size", type=at_least(1), metavar="N", help="(default: by model, mostly 32)")
-    add("--num_batches", type=at_least(1), metavar="N", help="timed (default: by model, mostly 10)")
-    add("--num_warmup_batches", type=at_least(0), metavar="N", help="(default: by model, mostly 3)")
+    add(
+        "--num_batches",
+        type=at_least(1),
+        metavar="N",
+        help="timed (default: mostly 10; more for small batches)",
+    )
+    add("--num_warmup_batches", type=at_least(0), metavar="N", help="(default: mostly 3; more likewise)")
     add("--optimizer", choices=OPTIMIZERS, default=OPTIMIZERS[0], help=default)
     add(
         "--num_intra_threads",
         type=at_least(1),
         metavar="N",
-        help="give it under a cgroup's CPU quota, which PyTorch does not see (default: each program chooses)",
+        help="give it under a cgroup's CPU quota, which peers may not see (default: each program chooses)",
     )
 
     add = parser.add_argument_group("the contest").add_argument
@@ -132,23 +137,34 @@ def make_parser() -> argparse.ArgumentParser:
     add = parser.add_argument_group("where things are").add_argument
     add("--cnnbench", type=executable, metavar="PROGRAM", help="(default: this checkout's launcher)")
     add("--data_dir", type=record_folder, metavar="DIR", help="ImageNet TFRecords (default: generate some)")
-    add("--pytorch_python", type=executable, metavar="PYTHON", help="(default: install PyTorch in the cache)")
+    add(
+        "--pytorch_python",
+        type=executable,
+        metavar="PYTHON",
+        help="with torch, onnx, onnxruntime and openvino (default: install them in the cache)",
+    )
     add("--original_dir", type=original_script, metavar="DIR", help="a folder that holds tf_cnn_benchmarks")
     add("--original_python", type=executable, metavar="PYTHON", help="with tensorflow and tf_keras")
     return parser
 
 
 def chosen_workloads(args: argparse.Namespace) -> list[Workload]:
-    def given_or_usual(model: str, option: str) -> int:
-        return int(getattr(MODELS[model] if getattr(args, option) is None else args, option))
+    def batch_size(model: str) -> int:
+        return int(args.batch_size or MODELS[model].batch_size)
+
+    def steps(model: str, option: str) -> int:
+        if (given := getattr(args, option)) is not None:
+            return int(given)
+        # A smaller batch takes more steps, or the run would be too short to time.
+        return int(getattr(MODELS[model], option)) * max(1, MODELS[model].batch_size // batch_size(model))
 
     combinations = itertools.product(args.model, args.precision, args.mode, args.input)
     return [
         Workload(
             model=model,
-            batch_size=given_or_usual(model, "batch_size"),
-            num_batches=given_or_usual(model, "num_batches"),
-            num_warmup_batches=given_or_usual(model, "num_warmup_batches"),
+            batch_size=batch_size(model),
+            num_batches=steps(model, "num_batches"),
+            num_warmup_batches=steps(model, "num_warmup_batches"),
             optimizer=args.optimizer,
             forward_only=mode == "forward",
             precision=precision,

@@ -13,8 +13,9 @@ from pathlib import Path
 
 CHECKOUT = Path(__file__).resolve().parent.parent
 
-# 2.4 brought fused SGD to the CPU.
-PYTORCH_REQUIREMENTS = ["torch>=2.4,<3", "numpy>=2,<3"]
+# 2.4 brought fused SGD to the CPU, and 2.5 the choice of ONNX exporter.
+PYTORCH_REQUIREMENTS = ["torch>=2.5,<3", "numpy>=2,<3"]
+ONNX_REQUIREMENTS = ["onnx>=1.16,<2", "onnxruntime>=1.18,<2", "openvino>=2024.1"]
 
 
 class SetupError(Exception):
@@ -51,17 +52,34 @@ def built_launcher() -> Path:
 
 
 def pytorch_python() -> Path:
+    requirements = [*PYTORCH_REQUIREMENTS, *ONNX_REQUIREMENTS]
+
     def install(folder: Path) -> None:
         remedy = (
-            "Could not install PyTorch from PyPI, which takes about 6 GB. Check the network and the free "
-            f"space in {folder.parent}, or name a Python that has it with --pytorch_python."
+            "Could not install the peers from PyPI, which takes about 6 GB. Check the network and the free "
+            f"space in {folder.parent}, or name a Python that has them with --pytorch_python."
         )
         run_quietly([sys.executable, "-I", "-m", "venv", folder], remedy)
         pip: list[str | Path] = [folder / "bin" / "python", "-I", "-m", "pip"]
-        run_quietly([*pip, "install", "--no-cache-dir", *PYTORCH_REQUIREMENTS], remedy)
+        run_quietly([*pip, "install", "--no-cache-dir", *requirements], remedy)
 
-    recipe = " ".join([platform.machine(), sys.executable, *PYTORCH_REQUIREMENTS])
+    recipe = " ".join([platform.machine(), sys.executable, *requirements])
     return cached_folder("pytorch", recipe, install) / "bin" / "python"
+
+
+def exported_network(model: str, python: Path) -> Path:
+    """Exports in a process of its own, so that PyTorch's memory does not count against the ONNX peers."""
+    sources = [CHECKOUT / "bench" / name for name in ("export_onnx.py", "pytorch_models.py", "workload.py")]
+
+    def export(folder: Path) -> None:
+        remedy = (
+            f"Could not export {model} to ONNX. Check that {python} has torch and onnx and that "
+            f"{folder.parent} has 1 GB free, or leave ONNX Runtime and OpenVINO out of --contenders."
+        )
+        run_quietly([python, sources[0], model, folder / "network.onnx"], remedy)
+
+    recipe = "".join([model, str(python), *(source.read_text(encoding="utf-8") for source in sources)])
+    return cached_folder("onnx", recipe, export) / "network.onnx"
 
 
 def generated_records() -> Path:

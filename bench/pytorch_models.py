@@ -4,10 +4,13 @@ Where TensorFlow's SAME pads a strided convolution on one side, these pad it on 
 are the same, and PyTorch is spared a padded copy.
 """
 
+import sys
 from collections.abc import Callable
 
 import torch
 from torch import nn
+
+from workload import MODELS
 
 Kernel = int | tuple[int, int]
 
@@ -294,6 +297,9 @@ NETWORKS: dict[str, Callable[[], Network]] = {
 }
 
 
-def build_network(name: str, classes: int) -> nn.Module:
+def build_network(name: str) -> nn.Module:
     layers, features = NETWORKS[name]()
-    return nn.Sequential(*layers, nn.Linear(features, classes))
+    network = nn.Sequential(*layers, nn.Linear(features, MODELS[name].classes))
+    if (count := sum(each.numel() for each in network.parameters())) != MODELS[name].parameters:
+        sys.exit(f"This {name} has {count} parameters, but cnnbench's has {MODELS[name].parameters}.")
+    return network

@@ -1,22 +1,18 @@
-"""Times PyTorch on synthetic images, with the original's flags and the output lines that measure.py reads."""
+"""Times PyTorch on synthetic images."""
 
 import argparse
-import sys
-import time
-from collections.abc import Callable
 
 import torch
 from torch import nn
 
+from peer import Step, make_parser, time_steps
 from pytorch_models import ConvNorm, build_network
-from workload import MODELS, OPTIMIZERS, PRECISIONS
+from workload import MODELS
 
 WEIGHT_DECAY = 4e-5
 MOMENTUM = 0.9
 # About where the ResNets' ramp stands during a benchmark. The value does not affect the work done.
 LEARNING_RATE = 1e-6
-
-Step = Callable[[], None]
 
 
 def make_optimizer(model: nn.Module, name: str) -> torch.optim.Optimizer:
@@ -59,9 +55,7 @@ def inference_step(model: nn.Module, images: torch.Tensor) -> Step:
 
 def make_step(args: argparse.Namespace) -> Step:
     network = MODELS[args.model]
-    model = build_network(args.model, network.classes)
-    if (count := sum(each.numel() for each in model.parameters())) != network.parameters:
-        sys.exit(f"This {args.model} has {count} parameters, but cnnbench's has {network.parameters}.")
+    model = build_network(args.model)
     element = torch.bfloat16 if args.precision == "bf16" else torch.float32
     if args.forward_only:
         model.eval()
@@ -82,15 +76,7 @@ def make_step(args: argparse.Namespace) -> Step:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--model", choices=MODELS, required=True)
-    parser.add_argument("--batch_size", type=int, required=True)
-    parser.add_argument("--num_batches", type=int, required=True)
-    parser.add_argument("--num_warmup_batches", type=int, required=True)
-    parser.add_argument("--optimizer", choices=OPTIMIZERS, required=True)
-    parser.add_argument("--precision", choices=PRECISIONS, required=True)
-    parser.add_argument("--forward_only", action="store_true")
-    parser.add_argument("--num_intra_threads", type=int)
+    parser = make_parser(__doc__)
     parser.add_argument("--compile", action="store_true")
     args = parser.parse_args()
 
@@ -98,16 +84,9 @@ def main() -> None:
     torch.set_flush_denormal(True)  # as cnnbench does; threads that start later inherit it
     if args.num_intra_threads:
         torch.set_num_threads(args.num_intra_threads)
-    step = make_step(args)
-
-    print("Running warm up", flush=True)
     # torch.compile does its work in the first step, which must never be a timed one.
-    for _ in range(max(args.num_warmup_batches, int(args.compile))):
-        step()
-    start = time.perf_counter()
-    for _ in range(args.num_batches):
-        step()
-    print(f"total images/sec: {args.num_batches * args.batch_size / (time.perf_counter() - start):.2f}")
+    args.num_warmup_batches = max(args.num_warmup_batches, int(args.compile))
+    time_steps(make_step(args), args)
 
 
 if __name__ == "__main__":

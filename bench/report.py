@@ -4,11 +4,15 @@ import json
 import os
 import platform
 import re
+import statistics
 from dataclasses import asdict
 from pathlib import Path
 
 from contenders import CONTENDERS, Program
 from results import Contest, Result, ratios
+from workload import Workload
+
+SUMMARY_RATIOS = ("speed", "memory")
 
 
 def describe_cpu() -> str:
@@ -18,6 +22,10 @@ def describe_cpu() -> str:
     if "cpu family" in info and "model" in info:
         name += f" (family {info['cpu family']}, model {info['model']})"
     return f"{name}, {len(os.sched_getaffinity(0))} logical CPUs"
+
+
+def row(cells: list[str]) -> str:
+    return f"| {' | '.join(cells)} |"
 
 
 def table_row(result: Result) -> str:
@@ -31,7 +39,7 @@ def table_row(result: Result) -> str:
             f"{result.startup_seconds:.2f}",
             result.runs[0].version,
         ]
-    return f"| {' | '.join([result.contender.name, *cells])} |"
+    return row([result.contender.name, *cells])
 
 
 def failure_note(result: Result, rounds: int) -> str:
@@ -71,29 +79,44 @@ def best_rate(contest: Contest, program: Program) -> str:
     return "cannot" if names & contest.absent.keys() else "-"
 
 
-def summary_row(contest: Contest) -> str:
-    workload = contest.workload
-    found = ratios(contest.results)
+def kind_of_work(workload: Workload) -> str:
     work = ["forward" if workload.forward_only else "training", workload.precision]
-    cells = [
-        workload.model,
-        ", ".join(work if workload.input == "synthetic" else [*work, workload.input]),
-        str(workload.batch_size),
-        *(best_rate(contest, program) for program in Program),
-        *(f"{found[name].value:.2f}" if name in found else "-" for name in ("speed", "memory")),
+    return ", ".join(work if workload.input == "synthetic" else [*work, workload.input])
+
+
+def mean_ratios(contests: list[Contest]) -> list[str]:
+    """A mean that left out a failed model could flatter, so there is none then."""
+    found = [ratios(contest.results) for contest in contests]
+    return [
+        f"{statistics.geometric_mean(each[name].value for each in found):.2f}"
+        if all(name in each for each in found)
+        else "-"
+        for name in SUMMARY_RATIOS
     ]
-    return f"| {' | '.join(cells)} |"
+
+
+def summary_row(contest: Contest, programs: list[Program]) -> str:
+    workload = contest.workload
+    rates = [best_rate(contest, program) for program in programs]
+    work = [workload.model, kind_of_work(workload), str(workload.batch_size)]
+    return row([*work, *rates, *mean_ratios([contest])])
 
 
 def summary(contests: list[Contest]) -> str:
+    present = {result.contender.program for contest in contests for result in contest.results}
+    programs = [program for program in Program if program in present]
     lines = [
         "Images/s of each program in its fastest setting, then cnnbench's speed over the fastest peer's and",
-        'its peak memory over the leanest peer\'s. "cannot": that program cannot do this work.',
+        'its peak memory over the leanest peer\'s. "cannot": as it is set up here, it cannot do this work.',
         "",
-        "| Model | Work | Batch | cnnbench | PyTorch | tf_cnn_benchmarks | Speed | Memory |",
-        "|---|---|--:|--:|--:|--:|--:|--:|",
-        *map(summary_row, contests),
+        row(["Model", "Work", "Batch", *(program.value for program in programs), "Speed", "Memory"]),
+        "|---|---|" + "--:|" * (1 + len(programs) + len(SUMMARY_RATIOS)),
+        *(summary_row(contest, programs) for contest in contests),
     ]
+    for work in dict.fromkeys(kind_of_work(contest.workload) for contest in contests):
+        series = [contest for contest in contests if kind_of_work(contest.workload) == work]
+        if len(series) > 1:
+            lines.append(row(["Geometric mean", work, "", *[""] * len(programs), *mean_ratios(series)]))
     return "\n".join(lines) + "\n"
 
 

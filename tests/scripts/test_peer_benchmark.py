@@ -13,8 +13,9 @@ def printing(rate):
 
 
 @pytest.fixture
-def contest(tmp_path):
+def contest(tmp_path, monkeypatch):
     """Runs the benchmark on shell scripts, which log their calls. Returns its status and first contest."""
+    monkeypatch.setenv("CNNBENCH_CACHE", str(tmp_path))
 
     def run(cnnbench, pytorch, *arguments):
         log = f'echo "${{0##*/}} malloc=$MALLOC_MMAP_MAX_ $*" >>"{tmp_path}/calls"\n'
@@ -56,7 +57,9 @@ def test_order_rotates_and_all_get_the_same_work(contest, tmp_path, monkeypatch)
 
     calls = [line.split() for line in (tmp_path / "calls").read_text().splitlines()]
     ours, default, tuned = ["ours", "malloc="], ["theirs", "malloc="], ["theirs", "malloc=0"]
-    assert [call[:2] for call in calls] == [ours, default, tuned, default, tuned, ours]
+    assert [call[:2] for call in calls] == [ours, ours, default, tuned, default, tuned, ours]
+    assert "--num_batches=1" in calls[0]  # untimed, to choose kernels
+    assert all("--num_batches=60" in call for call in calls[1:])
     assert all({"--model=resnet50_v1.5", "--batch_size=5", "--forward_only"} <= set(call) for call in calls)
 
 
@@ -77,11 +80,34 @@ def test_summary_covers_each_combination_and_says_who_cannot(contest, original, 
     assert "| resnet56 | training, fp32 | 128 | 30.0 | 20.0 | 25.0 | 1.20 |" in output
     assert "| resnet56 | forward, bf16 | 128 | 30.0 | 20.0 | cannot | 1.50 |" in output
     assert "| mobilenet | training, fp32 | 32 | 30.0 | 20.0 | cannot | 1.50 |" in output
+    assert "| Geometric mean | training, fp32 |  |  |  |  | 1.34 |" in output
     assert "original takes no part: it cannot run this model" in output
     calls = (tmp_path / "calls").read_text().splitlines()
-    assert len(calls) == 8 + 8 + 2
-    assert sum("--precision=bf16" in call for call in calls) == 8
+    assert len(calls) == 2 * 8 + 8 + 2
+    assert sum("--precision=bf16" in call for call in calls) == 12
     assert all("--data_name=cifar10" in call for call in calls if call.startswith("old"))
+
+
+def test_inference_engines_share_one_export_and_do_not_train(contest, tmp_path, capsys):
+    peers = f"if [[ $* == *--streams* ]]; then {printing(40.0)}; else {printing(20.0)}; fi"
+    contenders = "--contenders=cnnbench,onnxruntime,openvino,openvino_streams"
+    _, result = contest(printing(30.0), peers, contenders, "--mode=forward,training", "--rounds=1")
+
+    assert result["ratios"]["speed"]["against"] == "openvino_streams"
+    output = capsys.readouterr().out
+    assert "| cnnbench | ONNX Runtime | OpenVINO | Speed |" in output
+    assert "| forward, fp32 | 32 | 30.0 | 20.0 | 40.0 | 0.75 |" in output
+    assert "| training, fp32 | 32 | 30.0 | cannot | cannot | - |" in output
+    calls = (tmp_path / "calls").read_text().splitlines()
+    (export,) = [call for call in calls if "export_onnx.py" in call]
+    assert sum(f"--onnx={export.split()[-1]}" in call for call in calls) == 3
+
+
+def test_no_mean_leaves_out_a_failed_model(contest, capsys):
+    cnnbench = f"[[ $* == *vgg16* ]] && exit 1; {printing(30.0)}"
+    work = ["--model=alexnet,vgg16,googlenet", "--contenders=cnnbench,pytorch", "--rounds=1"]
+    contest(cnnbench, printing(20.0), *work)
+    assert "| Geometric mean | training, fp32 |  |  |  | - | - |" in capsys.readouterr().out
 
 
 def test_input_contest_gives_both_programs_the_records(contest, original, tmp_path):
@@ -92,7 +118,7 @@ def test_input_contest_gives_both_programs_the_records(contest, original, tmp_pa
     assert result["ratios"]["speed"]["value"] == 2
     calls = (tmp_path / "calls").read_text().splitlines()
     assert all(f"--data_dir={tmp_path}" in call for call in calls)
-    assert ["--distortions --nodistort_color_in_yiq" in call for call in calls] == [False] * 3 + [True] * 3
+    assert ["--distortions --nodistort_color_in_yiq" in call for call in calls] == [False] * 4 + [True] * 4
 
 
 def test_failed_contender_is_reported(contest, capsys):
