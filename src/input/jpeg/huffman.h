@@ -44,7 +44,7 @@ class BitReader {
 
 // One symbol or two. A single one stands in both places, so that no branch needs to tell them apart.
 struct Symbols {
-  static constexpr uint8_t kEndOfBlock = 64;  // as a step
+  static constexpr uint8_t kEndOfBlock = 128;  // as a step; no runs add up to it
 
   uint8_t bits = 0;  // that both take; 0: there is no such code
   uint8_t step = 0;  // through the coefficients, of both

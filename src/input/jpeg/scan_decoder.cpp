@@ -10,10 +10,12 @@ constexpr unsigned kLastCoefficient = DCTSIZE2 - 1;
 // each.
 constexpr int64_t kPaddingBytes = D_MAX_BLOCKS_IN_MCU * DCTSIZE2 * 4 + 64;
 
-// Where in a block each coefficient of the zigzag lies. Steps past its end lead to a spare place after it.
+// Where in a block each coefficient of the zigzag lies. The end of the block leads to a spare place after it.
+// A run that is too long leads to the last coefficient, as it does in libjpeg.
 constexpr auto kPlaces = [] {
   std::array<uint8_t, 256> places{};
   places.fill(DCTSIZE2);
+  std::fill_n(places.begin(), Symbols::kEndOfBlock, kLastCoefficient);
   int next = 0;
   for (int diagonal = 0; diagonal < 2 * DCTSIZE - 1; ++diagonal) {
     for (int i = std::max(0, diagonal - DCTSIZE + 1); i <= std::min(diagonal, DCTSIZE - 1); ++i) {
@@ -56,8 +58,9 @@ inline bool decode_ac(BitReader& reader, const HuffmanTable& table, JCOEF* block
     if constexpr (kKeep) {
       const int first_value = symbols->first_value(reader.window());
       const int second_value = symbols->second_value(reader.window());
-      block[kPlaces[first]] = static_cast<JCOEF>(first_value);
+      // In this order, a first symbol that fills the block undoes the second.
       block[kPlaces[last]] = static_cast<JCOEF>(second_value);
+      block[kPlaces[first]] = static_cast<JCOEF>(first_value);
     }
     if (last >= kLastCoefficient) {
       // If the first symbol has filled the block, the bits after it belong to the next.
