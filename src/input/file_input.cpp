@@ -18,7 +18,7 @@ namespace {
 
 constexpr int kDefaultCycleLength = 10;
 // Enough to decode an image of two megapixels, ten times ImageNet's average. Larger ones take more, briefly.
-constexpr int64_t kBytesPerThread = int64_t{8} << 20;
+constexpr int64_t kBytesPerThread = int64_t{16} << 20;
 
 ShuffleOptions shuffle_options(Layout layout) {
   // Holds all of CIFAR-10, or of a set like it, which takes no time to read.

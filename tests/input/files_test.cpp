@@ -62,8 +62,8 @@ using CifarBatches = DataFolder;
 using Pipeline = DataFolder;
 
 TEST_F(Shards, AreFoundAmongStrayFiles) {
-  touch({"train-1-of-2.tfrecord", "train-0-of-2", "train-0-of-2.idx", "train-list", "validation-0-of-1",
-         ".train-0-of-2.crc", "old/train-0-of-1", "train/cat/1.jpg"},
+  touch({"train-1-of-2.tfrecord", "train-0-of-2", "train-0-of-2.idx", "train-list-of-files",
+         "validation-0-of-1", ".train-0-of-2.crc", "old/train-0-of-1", "train/cat/1.jpg"},
         "abc");
   EXPECT_THAT(listed(), ElementsAre("train-0-of-2", "train-1-of-2.tfrecord"));
   EXPECT_EQ(input().data().bytes(), 6);
@@ -134,6 +134,15 @@ TEST_F(ClassFolders, WithoutSplitsAreForTraining) {
   touch({"b/1.jpg", "a/2.jpg"});
   EXPECT_THAT(listed(), ElementsAre("a/2.jpg=1", "b/1.jpg=2"));
   EXPECT_THAT([&] { listed(kValidation); }, fails_saying("no validation split"));
+}
+
+TEST_F(ClassFolders, AreNotMistakenForSplitsOrDataSets) {
+  touch({"train/1.jpg"});
+  EXPECT_THAT([&] { listed(); }, fails_saying("no train split"));
+  touch({"car/2.jpg"});
+  EXPECT_THAT(listed(), ElementsAre("car/2.jpg=1", "train/1.jpg=2"));
+  touch({"pets/train/cat/3.jpg"});
+  EXPECT_THAT([&] { listed(); }, fails_saying("pets' looks like a data set"));
 }
 
 TEST_F(ClassFolders, RefuseLoopsAndTooManyClasses) {

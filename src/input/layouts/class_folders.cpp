@@ -59,14 +59,33 @@ std::vector<std::string> subfolders_of(const fs::path& folder) {
   return names;
 }
 
+// A folder named "train" is no split if it has no classes in it, and has other classes beside it.
+bool is_class_of_railway_trains(const fs::path& folder) {
+  const fs::path parent = folder.parent_path();
+  return subfolders_of(folder).empty() && subfolders_of(parent).size() > 1 && !is_folder(parent / "test");
+}
+
+// With a path that is one level too high, a whole data set would pass for a single class.
+void refuse_nested_data_set(const fs::path& data_dir) {
+  for (const std::string& name : subfolders_of(data_dir)) {
+    if (const std::optional<fs::path> split = find_split_folder(data_dir / name, Split::kTraining)) {
+      throw RunError(
+          formatted("'{}' looks like a data set of its own, not like a class, since it holds '{}'. "
+                    "Give that path instead, or move the splits above the classes.",
+                    (data_dir / name).string(), split->filename().string()));
+    }
+  }
+}
+
 }  // namespace
 
 std::optional<DataFiles> find_class_folders(const fs::path& data_dir, Split split) {
-  const std::optional<fs::path> training = find_split_folder(data_dir, Split::kTraining);
+  std::optional<fs::path> training = find_split_folder(data_dir, Split::kTraining);
   const std::optional<fs::path> validation = find_split_folder(data_dir, Split::kValidation);
   std::optional<fs::path> folder = split == Split::kTraining ? training : validation;
-  if (split == Split::kTraining && !training && !validation) {
-    folder = data_dir;
+  if (split == Split::kTraining && !validation && (!training || is_class_of_railway_trains(*training))) {
+    refuse_nested_data_set(data_dir);
+    folder = training = data_dir;
   }
   if (!folder) {
     return std::nullopt;

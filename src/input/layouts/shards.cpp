@@ -13,6 +13,7 @@ namespace {
 namespace fs = std::filesystem;
 
 constexpr std::string_view kOf = "-of-";
+constexpr std::string_view kDigits = "0123456789";
 
 bool is_sidecar(const fs::path& file) {
   constexpr std::array kSuffixes = {".crc", ".idx",  ".index", ".json", ".md5",  ".sha1",       ".sha256",
@@ -20,9 +21,14 @@ bool is_sidecar(const fs::path& file) {
   return std::ranges::count(kSuffixes, file.extension().string()) > 0;
 }
 
+bool is_numbered(std::string_view name) {
+  const size_t of = name.find(kOf);
+  return of != std::string_view::npos && name.find_first_of(kDigits, of) == of + kOf.size();
+}
+
 // The name up to the number of shards: copies of a shard share it.
 std::string shard_name(const DataFile& file) {
-  return file.name.substr(0, file.name.find_first_not_of("0123456789", file.name.find(kOf) + kOf.size()));
+  return file.name.substr(0, file.name.find_first_not_of(kDigits, file.name.find(kOf) + kOf.size()));
 }
 
 // Sorts the files, and keeps one for each shard: the plain one, if it has a compressed copy or a backup.
@@ -43,8 +49,7 @@ std::optional<DataFiles> shards_in(const fs::path& folder, Split split) {
     const std::string prefix = std::string(spelling) + "-";
     DataFiles shards{.layout = Layout::kShards, .folder = folder};
     for (const FolderEntry& entry : entries) {
-      if (entry.name.starts_with(prefix) && entry.name.find(kOf, prefix.size()) != std::string::npos &&
-          !is_sidecar(entry.name)) {
+      if (entry.name.starts_with(prefix) && is_numbered(entry.name) && !is_sidecar(entry.name)) {
         shards.files.push_back({.name = entry.name});
       }
     }
