@@ -38,9 +38,11 @@ class Lifetimes {
         found = find_spent_block(index, output, needs, taken);
       }
       const int64_t bytes = graph_.stored_bytes(whole);
+      const size_t first =
+          graph_.nodes()[index].is<PutExamples>() ? 0 : index;  // it outlasts the turns of its loop
       const size_t block = found                     ? *found
                            : reuse_ == Reuse::kNever ? add_lasting(bytes)
-                                                     : add({.bytes = bytes, .first = index});
+                                                     : add({.bytes = bytes, .first = first});
       const std::vector<size_t>& readers = uses_.readers(output);
       blocks_[block].last = std::max(blocks_[block].last, readers.empty() ? index : readers.back());
       block_of_[whole.id] = block;

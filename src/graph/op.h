@@ -10,6 +10,7 @@
 #include "graph/ops/depthwise.h"
 #include "graph/ops/dropout.h"
 #include "graph/ops/elementwise.h"
+#include "graph/ops/examples.h"
 #include "graph/ops/loss.h"
 #include "graph/ops/pooling.h"
 #include "graph/ops/update.h"
@@ -22,9 +23,9 @@ using Op =
                  BiasAdd, CheckFinite, Concat, Conv, ConvInputGradient, ConvKernelGradient, Copy,
                  DepthwiseConv, DepthwiseInputGradient, DepthwiseKernelGradient, Dropout, Fill, Flatten,
                  L2Penalty, LocalResponseNorm, LocalResponseNormGradient, MatMul, MaxPool, MaxPoolGradient,
-                 Normalize, NormalizeFactors, Relu, ReluGradient, SliceChannels, SoftmaxCrossEntropy,
-                 SoftmaxCrossEntropyGradient, SpatialMean, SpatialMeanGradient, SumRows, Unflatten, Update,
-                 UpdateMovingStatistics>;
+                 Normalize, NormalizeFactors, PutExamples, Relu, ReluGradient, SliceChannels,
+                 SoftmaxCrossEntropy, SoftmaxCrossEntropyGradient, SpatialMean, SpatialMeanGradient, SumRows,
+                 TakeExamples, Unflatten, Update, UpdateMovingStatistics>;
 
 std::string_view op_name(const Op& op);
 Types infer_outputs(const Op& op, const Types& inputs);

@@ -9,6 +9,7 @@
 #include "base/random.h"
 #include "engines/harness.h"
 #include "engines/registry.h"
+#include "graph/passes/passes.h"
 
 namespace cnnbench {
 namespace {
@@ -105,6 +106,20 @@ TEST(CpuEngine, AgreesOnRandomNetworksWithRandomPasses) {
     expectation.check({}, pool);
     expectation.check(config, pool);
   }
+}
+
+TEST(EveryEngine, GivesTheSameWhenTheBatchIsSplit) {
+  ThreadPool pool(2);
+  int split = 0;
+  for (uint64_t seed = 0; seed < 60; ++seed) {
+    Experiment experiment(random_network(seed, false, {6, 9, 9, 17}));
+    const Floats whole = experiment.outcome(*make_engine({.kind = EngineKind::kReference}, pool))[0];
+    split_batch(experiment.graph, static_cast<int64_t>(seed) * 500);
+    split += experiment.graph.nodes()[0].is<TakeExamples>() ? 1 : 0;
+    EXPECT_EQ(experiment.outcome(*make_engine({.kind = EngineKind::kReference}, pool))[0], whole) << seed;
+    EXPECT_LE(worst_error(experiment.outcome(*make_engine({}, pool))[0], whole, 0.3), kTolerance) << seed;
+  }
+  EXPECT_GT(split, 30);
 }
 
 // Rounding tips a ReLU or a maximum here and there, so this bounds the error of a tensor, not of each

@@ -210,13 +210,13 @@ Case random_convolution(uint64_t seed) {
     const int64_t stride = kind == 1 ? 1 : 1 + random.below(3);
     return make_window_axis(size + random.below(14), size, stride, padding);
   };
-  return convolution("random_convolution_" + std::to_string(seed), {.batch = 1 + random.below(3),
+  return convolution("random_convolution_" + std::to_string(seed), {.batch = 1 + random.below(4),
                                                                     .in_channels = 1 + random.below(90),
                                                                     .out_channels = 1 + random.below(90),
                                                                     .window = {axis(), axis()}});
 }
 
-Case random_network(uint64_t seed, bool training) {
+Case random_network(uint64_t seed, bool training, const Shape& input) {
   const auto build = [seed](Builder& b, Value images) {
     Random random(seed);
     std::vector<Value> values = {images};
@@ -254,7 +254,7 @@ Case random_network(uint64_t seed, bool training) {
     }
     return values.back();
   };
-  return layers("random_network_" + std::to_string(seed), {1, 4, 4, 17}, training, build);
+  return layers("random_network_" + std::to_string(seed), input, training, build);
 }
 
 }  // namespace cnnbench

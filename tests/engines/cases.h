@@ -26,6 +26,6 @@ std::vector<Case> op_cases();
 Case random_convolution(uint64_t seed);
 
 // Layers joined in any order, with branches, to meet the passes and the planner with the unexpected.
-Case random_network(uint64_t seed, bool training);
+Case random_network(uint64_t seed, bool training, const Shape& input = {1, 4, 4, 17});
 
 }  // namespace cnnbench

@@ -111,7 +111,8 @@ void expect_all_met(const std::set<std::string_view>& met, const std::set<std::s
 }
 
 TEST(OpCases, CoverEveryOpAndEveryGradientRule) {
-  std::set<std::string_view> met = {NormalizeFactors::kName};  // only a pass makes it, in residual_inference
+  // Only passes make these three.
+  std::set<std::string_view> met = {NormalizeFactors::kName, TakeExamples::kName, PutExamples::kName};
   std::set<std::string_view> differentiated;
   for (const Case& op_case : op_cases()) {
     const Experiment experiment(op_case);

@@ -24,7 +24,9 @@ bool supports_epilogue(const Node& node, Algorithm algorithm) {
          node.is<AveragePool, AveragePoolGradient, DepthwiseConv, DepthwiseInputGradient, MaxPoolGradient>();
 }
 
-bool takes_bf16(const Node& node) { return works_on_rows(node) || conv_geometry(node.op) != nullptr; }
+bool takes_bf16(const Node& node) {
+  return works_on_rows(node) || node.is<PutExamples>() || conv_geometry(node.op) != nullptr;
+}
 
 bool takes_view(const Graph& graph, const Node& node, Value value, Algorithm algorithm) {
   if (node.is<Conv>()) {

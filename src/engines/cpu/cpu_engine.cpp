@@ -37,10 +37,11 @@ constexpr std::array<Rewrite, 6> kRewrites = {{
     {"recompute", [](Graph& graph, const EpilogueSupport& /*supports*/) { recompute_norms(graph); }},
 }};
 
-// These are choices made while kernels are picked, and are turned off like the rewrites.
+// These need more than a rewrite does, and are turned off like one.
 constexpr const char* kWinograd = "winograd";
 constexpr const char* kGemm = "gemm";
 constexpr const char* kInPlace = "in_place";
+constexpr const char* kSplitBatch = "split_batch";
 constexpr const char* kShareChannels = "share_channels";
 
 bool runs(const EngineConfig& config, const std::string& pass) {
@@ -82,16 +83,28 @@ class CpuEngine final : public HostEngine {
   }
 
   Tuning tune(const Graph& graph) override {
-    return chooser_.measure(graph, pool().threads(), [&](Algorithm algorithm) {
+    return chooser_.measure(with_final_shapes(graph), pool().threads(), [&](Algorithm algorithm) {
       return std::make_unique<CpuEngine>(config_, Chooser(algorithm), pool());
     });
   }
 
-  std::vector<KernelChoice> kernel_choices(const Graph& graph) const override { return chooser_.list(graph); }
+  std::vector<KernelChoice> kernel_choices(const Graph& graph) const override {
+    return chooser_.list(with_final_shapes(graph));
+  }
 
  private:
-  void optimize(Graph& graph) const override {
+  // The passes that decide which layers there are to choose kernels for.
+  Graph with_final_shapes(Graph graph) const {
+    constexpr int64_t kPartBytesPerThread = 4 << 20;
     remove_dead_nodes(graph);
+    if (runs(config_, kSplitBatch)) {
+      split_batch(graph, kPartBytesPerThread * pool().threads());
+    }
+    return graph;
+  }
+
+  void optimize(Graph& graph) const override {
+    graph = with_final_shapes(std::move(graph));
     for (const Rewrite& rewrite : kRewrites) {
       if (runs(config_, rewrite.name)) {
         rewrite.run(graph,
@@ -131,8 +144,7 @@ class CpuEngine final : public HostEngine {
 }  // namespace
 
 std::vector<std::string> pass_names() {
-  std::vector<std::string> names;
-  names.reserve(kRewrites.size() + 4);
+  std::vector<std::string> names = {kSplitBatch};
   for (const Rewrite& rewrite : kRewrites) {
     names.emplace_back(rewrite.name);
   }

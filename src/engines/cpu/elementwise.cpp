@@ -53,6 +53,18 @@ Kernel make_kernel(const Copy& /*op*/, const Context& context) {
   }};
 }
 
+Kernel make_kernel(const TakeExamples& /*op*/, const Context& context) {
+  return {.run = [extent = extent_of(context.output_shape(0)), &pool = context.pool](const Operands& o) {
+    run_copy(pool, o.inputs[0].from(*o.part * extent.rows), extent, o.outputs[0]);
+  }};
+}
+
+Kernel make_kernel(const PutExamples& /*op*/, const Context& context) {
+  return {.run = [extent = extent_of(context.input_shape(0)), &pool = context.pool](const Operands& o) {
+    run_copy(pool, o.inputs[0], extent, o.outputs[0].from(*o.part * extent.rows));
+  }};
+}
+
 Kernel make_kernel(const Dropout& op, const Context& context) {
   const Shape& x = context.input_shape(0);
   const int64_t shared = op.elements_per_draw(x);

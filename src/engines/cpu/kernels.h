@@ -50,9 +50,11 @@ Kernel make_kernel(const BiasAdd& op, const Context& context);
 Kernel make_kernel(const Copy& op, const Context& context);
 Kernel make_kernel(const Dropout& op, const Context& context);
 Kernel make_kernel(const Fill& op, const Context& context);
+Kernel make_kernel(const PutExamples& op, const Context& context);
 Kernel make_kernel(const Relu& op, const Context& context);
 Kernel make_kernel(const ReluGradient& op, const Context& context);
 Kernel make_kernel(const SumRows& op, const Context& context);
+Kernel make_kernel(const TakeExamples& op, const Context& context);
 
 // loss.cpp
 Kernel make_kernel(const SoftmaxCrossEntropy& op, const Context& context);

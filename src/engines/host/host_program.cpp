@@ -120,6 +120,11 @@ HostProgram::HostProgram(HostPlan plan, VariableStore& variables, ThreadPool& po
               .shapes = main_shapes(graph, node),
               .phase = node.phase,
               .flops = op_flops(node.op, graph.types(node.inputs))};
+    if (const auto* end_of_loop = std::get_if<PutExamples>(&node.op)) {
+      looped_calls_ = index + 1;
+      parts_ = end_of_loop->parts;
+    }
+    call.operands.part = &part_;
     call.operands.scratch = arena_.data() + plan.memory.scratch[index];
     call.operands.packed =
         call.packed_once ? arena_.data() + plan.memory.kept[index]
@@ -185,7 +190,12 @@ void HostProgram::run(const Call& call, bool repack) {
 
 void HostProgram::run_gradients(const GradientReady& on_ready) {
   const bool stale = std::exchange(packed_version_, variables_.version()) != variables_.version();
-  for (const Call& call : gradient_calls_) {
+  for (part_ = 0; part_ < parts_; ++part_) {
+    for (const Call& call : std::span(gradient_calls_).first(looped_calls_)) {
+      run(call, stale && part_ == 0);
+    }
+  }
+  for (const Call& call : std::span(gradient_calls_).subspan(looped_calls_)) {
     run(call, stale);
     if (on_ready) {
       std::ranges::for_each(call.finished_gradients, std::cref(on_ready));

@@ -65,6 +65,9 @@ class HostProgram final : public Program {
   std::vector<Port> ports_;  // by Value::id
   std::vector<Call> gradient_calls_;
   std::vector<Call> apply_calls_;
+  size_t looped_calls_ = 0;  // the first of gradient_calls_, which run once for each part of the batch
+  int64_t parts_ = 1;
+  int64_t part_ = 0;
   KernelObserver observer_;
   std::optional<uint64_t> packed_version_;  // of the variables, when weights were last packed
 };

@@ -23,6 +23,16 @@ void run(const Copy& /*op*/, const Call& call) {
   fill_output(call, [&](int64_t i) { return call.in(0)[i]; });
 }
 
+void run(const TakeExamples& /*op*/, const Call& call) {
+  const int64_t first = *call.part * call.output_shapes[0].elements();
+  fill_output(call, [&](int64_t i) { return call.in(0)[first + i]; });
+}
+
+void run(const PutExamples& /*op*/, const Call& call) {
+  const int64_t elements = call.shape(0).elements();
+  std::copy_n(call.in(0), elements, call.out(0) + *call.part * elements);
+}
+
 void run(const Dropout& op, const Call& call) {
   const Dropout::Mask mask = op.mask(call.in<int32_t>(1));
   const int64_t shared = op.elements_per_draw(call.shape(0));

@@ -71,9 +71,11 @@ void run(const BiasAdd& op, const Call& call);
 void run(const Copy& op, const Call& call);
 void run(const Dropout& op, const Call& call);
 void run(const Fill& op, const Call& call);
+void run(const PutExamples& op, const Call& call);
 void run(const Relu& op, const Call& call);
 void run(const ReluGradient& op, const Call& call);
 void run(const SumRows& op, const Call& call);
+void run(const TakeExamples& op, const Call& call);
 
 // loss.cpp
 void run(const L2Penalty& op, const Call& call);

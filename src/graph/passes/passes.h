@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstdint>
 #include <functional>
 
 #include "graph/graph.h"
@@ -11,6 +12,10 @@ namespace cnnbench {
 
 // Drops the nodes on which no output and no variable depends.
 void remove_dead_nodes(Graph& graph);
+
+// In a graph that only infers, takes the first layers, whose images are large and weights small, through the
+// batch a part at a time. A part's largest image has about `part_bytes`, so that it can stay in a cache.
+void split_batch(Graph& graph, int64_t part_bytes);
 
 // Says whether an engine can run the node with the epilogue that it has been given.
 using EpilogueSupport = std::function<bool(const Node&)>;

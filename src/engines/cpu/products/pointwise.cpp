@@ -13,6 +13,7 @@ using simd::kTileRows;
 
 // The weights that a thread keeps in its L2 cache while pixels stream past them.
 constexpr int64_t kGroupBytes = 256 << 10;
+constexpr int64_t kFewRows = 256;
 
 // C = A * B, where A and C each have a row for every output pixel of the convolution.
 class PointwiseProduct {
@@ -31,10 +32,18 @@ class PointwiseProduct {
         width_(simd::panel_width()),
         panels_(divide_up(columns_, width_)) {
     const int64_t tiles = divide_up(rows_, kTileRows);
-    const int64_t fit_in_cache = divide_up(packed_bytes(), kGroupBytes);
-    const int64_t keep_threads_busy = divide_up(2 * pool_.threads(), tiles);
-    groups_ = std::min(panels_, std::max(fit_in_cache, keep_threads_busy));
-    row_parts_ = std::min(tiles, divide_up(balanced_tasks(pool_), groups_));
+    group_panels_ = std::max<int64_t>(kGroupBytes / float_bytes(depth_ * width_), 1);
+    // With few pixels, each panel should come from memory once, to one thread, and while the one before it is
+    // in use.
+    streams_weights_ = rows_ <= kFewRows && panels_ >= 2 * pool_.threads();
+    if (streams_weights_) {
+      column_parts_ = std::min(panels_ / 2, 2 * int64_t{pool_.threads()});
+      group_panels_ = 1;
+    } else {
+      const int64_t keep_threads_busy = divide_up(2 * pool_.threads(), tiles);
+      column_parts_ = std::min(panels_, std::max(divide_up(panels_, group_panels_), keep_threads_busy));
+      row_parts_ = std::min(tiles, divide_up(balanced_tasks(pool_), column_parts_));
+    }
   }
 
   int64_t packed_bytes() const { return float_bytes(panels_ * depth_ * width_); }
@@ -59,11 +68,11 @@ class PointwiseProduct {
   }
 
   void run(const Operands& operands) const {
-    pool_.run(groups_ * row_parts_, [&](int64_t task, int /*thread*/) {
+    pool_.run(column_parts_ * row_parts_, [&](int64_t task, int /*thread*/) {
       const Range tiles = even_part(divide_up(rows_, kTileRows), row_parts_, task % row_parts_);
-      const Range panels = even_part(panels_, groups_, task / row_parts_);
-      for (int64_t tile = tiles.begin; tile < tiles.end; ++tile) {
-        multiply_rows(operands, tile * kTileRows, panels);
+      const Range panels = even_part(panels_, column_parts_, task / row_parts_);
+      for (int64_t first = panels.begin; first < panels.end; first += group_panels_) {
+        multiply_group(operands, tiles, {first, std::min(first + group_panels_, panels.end)});
       }
     });
   }
@@ -76,22 +85,34 @@ class PointwiseProduct {
                                                                    : window_.corner(output_pixel);
   }
 
-  void multiply_rows(const Operands& operands, int64_t first_row, Range panels) const {
-    simd::Tile tile{.depth = depth_, .pairs = pairs_, .b_step = width_};
-    for (int64_t row = 0; row < kTileRows; ++row) {
-      const int64_t pixel = std::min(first_row + row, rows_ - 1);
-      tile.a[row] = operands.in(0) + (forward_ ? input_pixel(pixel) : pixel) * depth_;
-      tile.c_offsets[row] = (forward_ ? pixel : input_pixel(pixel)) * operands.outputs[0].pitch;
-    }
-    for (int64_t panel = panels.begin; panel < panels.end; ++panel) {
-      const int64_t column = panel * width_;
-      tile.columns = columns_in(panel);
-      tile.b = operands.packed_floats() + column * depth_;
-      tile.c = operands.outputs[0].from(0, column);
-      tile.epilogue = operands.epilogue.from(0, column);
-      tile.prefetch = simd::Prefetch::of_part(tile.a.back() + depth_, kTileRows * depth_,
-                                              panel - panels.begin, panels.size(), depth_);
-      simd::multiply_tile(tile);
+  void multiply_group(const Operands& operands, Range tiles, Range panels) const {
+    // The calls of one tile between them prefetch the next one's rows of A; or all together, the next panel.
+    const int64_t share_bytes = streams_weights_ ? float_bytes(depth_ * width_) / tiles.size()
+                                                 : float_bytes(kTileRows * depth_) / panels.size();
+    const float* next_panel = operands.packed_floats() + panels.end * width_ * depth_;
+    simd::Tile tile{.depth = depth_,
+                    .pairs = pairs_,
+                    .b_step = width_,
+                    .prefetch = {.address = reinterpret_cast<uintptr_t>(next_panel),
+                                 .step_bytes = divide_up(share_bytes, depth_)}};
+    for (int64_t index = tiles.begin; index < tiles.end; ++index) {
+      for (int64_t row = 0; row < kTileRows; ++row) {
+        const int64_t pixel = std::min(index * kTileRows + row, rows_ - 1);
+        tile.a[row] = operands.in(0) + (forward_ ? input_pixel(pixel) : pixel) * depth_;
+        tile.c_offsets[row] = (forward_ ? pixel : input_pixel(pixel)) * operands.outputs[0].pitch;
+      }
+      if (!streams_weights_) {
+        tile.prefetch.address = reinterpret_cast<uintptr_t>(tile.a.back() + depth_);
+      }
+      for (int64_t panel = panels.begin; panel < panels.end; ++panel) {
+        const int64_t column = panel * width_;
+        tile.columns = columns_in(panel);
+        tile.b = operands.packed_floats() + column * depth_;
+        tile.c = operands.outputs[0].from(0, column);
+        tile.epilogue = operands.epilogue.from(0, column);
+        simd::multiply_tile(tile);
+        tile.prefetch.address += share_bytes;
+      }
     }
   }
 
@@ -105,7 +126,9 @@ class PointwiseProduct {
   int64_t columns_;
   int64_t width_;
   int64_t panels_;
-  int64_t groups_ = 1;  // of panels
+  bool streams_weights_ = false;
+  int64_t group_panels_ = 1;
+  int64_t column_parts_ = 1;
   int64_t row_parts_ = 1;
 };
 

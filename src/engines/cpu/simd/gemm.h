@@ -26,13 +26,6 @@ bool multiplies_pairs();
 struct Prefetch {
   uintptr_t address = 0;
   int64_t step_bytes = 0;
-
-  // Part `part` of `parts` equal ones of the `floats` that begin at `start`, spread over `depth` steps.
-  static Prefetch of_part(const float* start, int64_t floats, int64_t part, int64_t parts, int64_t depth) {
-    const int64_t bytes = floats * int64_t{sizeof(float)};
-    const int64_t step = (bytes + parts * depth - 1) / (parts * depth);
-    return {.address = reinterpret_cast<uintptr_t>(start) + bytes * part / parts, .step_bytes = step};
-  }
 };
 
 struct Tile {

@@ -10,10 +10,10 @@
 namespace cnnbench::cpu {
 namespace {
 
-constexpr int kRounds = 4;
+constexpr int kRounds = 6;
+constexpr int kForgivenLosses = 1;
 // The first candidate is usually one that takes an epilogue, which a trial does not credit it with.
-constexpr double kClearlyFaster = 0.92;
-constexpr double kHopeless = 1.4;
+constexpr double kClearlyFaster = 0.94;
 
 std::string compact(const Shape& shape) {
   std::vector<std::string> sizes;
@@ -86,7 +86,7 @@ class Contestant {
     program_->run_gradients({});
   }
 
-  void run() {
+  double run() {
     std::chrono::duration<double> total{};
     program_->observe([&](const KernelTime& kernel) {
       if (kernel.flops > 0) {  // not the conversions to bf16 and back
@@ -96,6 +96,7 @@ class Contestant {
     program_->run_gradients({});
     program_->observe({});
     best_seconds_ = std::min(best_seconds_, total.count());
+    return total.count();
   }
 
   double best_seconds() const { return best_seconds_; }
@@ -132,16 +133,28 @@ Algorithm fastest_for(const Layer& layer, std::span<const Algorithm> candidates,
   for (const Algorithm algorithm : candidates) {
     contestants.emplace_back(engine_for(algorithm), graph);
   }
-  const auto leader = [&] { return std::ranges::min_element(contestants, {}, &Contestant::best_seconds); };
+  // A choice is kept for good, and a busy machine can slow any one run. So a rival must win nearly every
+  // round.
+  std::vector<int> losses(candidates.size());
   for (int round = 0; round < kRounds; ++round) {
-    for (Contestant& contestant : contestants) {
-      if (round < 2 || contestant.best_seconds() < kHopeless * leader()->best_seconds()) {
-        contestant.run();
+    const double to_beat = kClearlyFaster * contestants[0].run();
+    for (size_t rival = 1; rival < contestants.size(); ++rival) {
+      if (losses[rival] <= kForgivenLosses && contestants[rival].run() > to_beat) {
+        ++losses[rival];
       }
     }
+    if (std::ranges::count_if(losses, [](int count) { return count <= kForgivenLosses; }) == 1) {
+      break;
+    }
   }
-  const bool clear = leader()->best_seconds() < kClearlyFaster * contestants[0].best_seconds();
-  return candidates[clear ? leader() - contestants.begin() : 0];
+  size_t best = 0;
+  for (size_t rival = 1; rival < contestants.size(); ++rival) {
+    if (losses[rival] <= kForgivenLosses &&
+        contestants[rival].best_seconds() < contestants[best].best_seconds()) {
+      best = rival;
+    }
+  }
+  return candidates[best];
 }
 
 }  // namespace cnnbench::cpu

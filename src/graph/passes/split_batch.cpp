@@ -1,0 +1,109 @@
+#include <algorithm>
+#include <map>
+#include <optional>
+#include <utility>
+
+#include "graph/passes/passes.h"
+#include "graph/passes/uses.h"
+
+namespace cnnbench {
+namespace {
+
+// How many nodes at the start of the graph treat each example on its own, and make images or a norm's gamma.
+size_t count_splittable(const Graph& graph, const Uses& uses) {
+  const auto splittable = [&](const Node& node) {
+    const bool reads_other_input = std::ranges::any_of(node.inputs, [&](Value value) {
+      return value != graph.inputs()[0] && std::ranges::count(graph.inputs(), value) > 0;
+    });
+    const bool reads_images = !node.inputs.empty() && graph.shape(node.inputs[0]).rank() == 4 &&
+                              (node.inputs[0] == graph.inputs()[0] || uses.producer(node.inputs[0]));
+    return node.is<Fill>() || (reads_images && !reads_other_input &&
+                               node.is<Add, AveragePool, BiasAdd, Concat, Conv, DepthwiseConv,
+                                       LocalResponseNorm, MaxPool, Normalize, Relu>());
+  };
+  return std::ranges::find_if_not(graph.nodes(), splittable) - graph.nodes().begin();
+}
+
+// The last node of the loop: one after which only its own output is needed, and at which the images that the
+// loop keeps out of memory most outweigh the weights that it reads again.
+std::optional<size_t> best_end(const Graph& graph, const Uses& uses, size_t splittable, int64_t parts) {
+  std::optional<size_t> best;
+  int64_t best_saving = 0;
+  int64_t saving = 0;
+  size_t last_reader = 0;  // of any value from before the current node
+  for (size_t index = 0; index < splittable; ++index) {
+    const Node& node = graph.nodes()[index];
+    if (node.is<Conv, DepthwiseConv>()) {
+      saving += 2 * graph.type(node.outputs[0]).bytes() - (parts - 1) * graph.type(node.inputs[1]).bytes();
+    }
+    const bool alone = last_reader <= index && !node.is<Fill>() &&
+                       (node.outputs.size() == 1 || uses.readers(node.outputs[1]).empty());
+    if (alone && saving > 0 && saving >= best_saving) {
+      best = index;
+      best_saving = saving;
+    }
+    for (const Value output : node.outputs) {
+      last_reader = std::max(last_reader, uses.readers(output).empty() ? 0 : uses.readers(output).back());
+    }
+  }
+  return best;
+}
+
+Op for_part(Op op, int64_t parts) {
+  std::visit(
+      [&]<typename Kind>(Kind& kind) {
+        if constexpr (requires { kind.geometry.batch; }) {
+          kind.geometry.batch /= parts;
+        } else if constexpr (std::is_same_v<Kind, Fill>) {
+          if (const Shape& shape = kind.shape; shape.rank() == 4) {
+            kind.shape = {shape[0] / parts, shape[1], shape[2], shape[3]};
+          }
+        }
+      },
+      op);
+  return op;
+}
+
+}  // namespace
+
+void split_batch(Graph& graph, int64_t part_bytes) {
+  if (graph.phase() != Phase::kForward || graph.inputs().empty() ||
+      graph.shape(graph.inputs()[0]).rank() != 4) {
+    return;
+  }
+  const Value images = graph.inputs()[0];
+  const int64_t batch = graph.shape(images)[0];
+  const Uses uses(graph);
+  const size_t splittable = count_splittable(graph, uses);
+  int64_t largest = 1;
+  for (size_t index = 0; index < splittable; ++index) {
+    largest = std::max(largest, graph.type(graph.nodes()[index].outputs[0]).bytes() / batch);
+  }
+  int64_t examples = std::clamp<int64_t>(part_bytes / largest, 1, batch);
+  while (batch % examples != 0) {
+    --examples;
+  }
+  const int64_t parts = batch / examples;
+  const std::optional<size_t> end = parts > 1 ? best_end(graph, uses, splittable, parts) : std::nullopt;
+  if (!end) {
+    return;
+  }
+
+  std::vector<Node> looped = {graph.make_node(TakeExamples{parts}, {images}, Phase::kForward)};
+  std::map<Value, Value> part_of = {{images, looped[0].outputs[0]}};
+  for (size_t index = 0; index <= *end; ++index) {
+    Node node = graph.nodes()[index];
+    for (Value& input : node.inputs) {
+      input = part_of.contains(input) ? part_of[input] : input;
+    }
+    looped.push_back(graph.make_node(for_part(node.op, parts), node.inputs, node.phase));
+    part_of[node.outputs[0]] = looped.back().outputs[0];
+  }
+  std::vector<Node>& nodes = graph.mutable_nodes();
+  looped.push_back(
+      {.op = PutExamples{parts}, .inputs = {looped.back().outputs[0]}, .outputs = {nodes[*end].outputs[0]}});
+  looped.insert(looped.end(), nodes.begin() + static_cast<ptrdiff_t>(*end) + 1, nodes.end());
+  nodes = std::move(looped);
+}
+
+}  // namespace cnnbench
