@@ -52,7 +52,6 @@ constexpr Condition kWithSixteenBits{"in 16-bit precision", [](const FlagValues&
 constexpr Condition kWithTrace{"with --trace_file", [](const FlagValues& f) { return f.has("trace_file"); }};
 constexpr Condition kWithBenchmarkLog{"with --benchmark_log_dir",
                                       [](const FlagValues& f) { return f.has("benchmark_log_dir"); }};
-constexpr Condition kWithTrainDir{"with --train_dir", [](const FlagValues& f) { return f.has("train_dir"); }};
 constexpr Condition kWithEval{"with --eval", [](const FlagValues& f) { return f.boolean("eval"); }};
 constexpr Condition kWithAnyEvaluation{"in a run that evaluates", [](const FlagValues& f) {
                                          return f.boolean("eval") || !evaluation_schedules(f).empty();

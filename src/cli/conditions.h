@@ -21,7 +21,6 @@ extern const Condition kWithDistortions;
 extern const Condition kWithSixteenBits;
 extern const Condition kWithTrace;
 extern const Condition kWithBenchmarkLog;
-extern const Condition kWithTrainDir;
 extern const Condition kWithEval;
 extern const Condition kWithAnyEvaluation;
 

@@ -56,11 +56,10 @@ void require_finite_logits(const Graph& graph, Program& program) {
   }
 }
 
-PhaseTiming time_phase(const ConvnetConfig& config, ConvnetPhase phase, ThreadPool& pool,
+PhaseTiming time_phase(const ConvnetConfig& config, ConvnetPhase phase, Engine& engine, ThreadPool& pool,
                        const Console& console) {
   const Graph graph = convnet_graph(config.model, phase, config.batch_size, config.data_format);
-  const std::unique_ptr<Engine> engine = make_engine(config.engine, pool);
-  const std::unique_ptr<Program> program = engine->compile(graph);
+  const std::unique_ptr<Program> program = engine.compile(graph);
   initialize_variables(graph, *program, config.seed, pool);
   feed(graph, *program, config.seed);
 
@@ -80,18 +79,37 @@ PhaseTiming time_phase(const ConvnetConfig& config, ConvnetPhase phase, ThreadPo
   return summarize_phase(phase, seconds);
 }
 
-void check_engine(const ConvnetConfig& config, ThreadPool& pool, const Console& console) {
-  const auto new_engine = [&] { return make_engine(config.engine, pool); };
-  const std::unique_ptr<Engine> engine = new_engine();
+void check_memory(const ConvnetConfig& config, const Engine& engine) {
   const int64_t side = config.model.image_side;
-  require_memory({.bytes = [&](int64_t batch_size) { return bytes_needed(config, *engine, batch_size); },
+  require_memory({.bytes = [&](int64_t batch_size) { return bytes_needed(config, engine, batch_size); },
                   .least_bytes_per_example = TensorType{Shape{side, side, 3}}.bytes(),
                   .least_bytes = kMarginBytes},
                  config.batch_size, available_memory());
+}
+
+void choose_kernels(const ConvnetConfig& config, Engine& engine, const Console& console) {
+  for (const ConvnetPhase phase : config.phases) {
+    const Tuning tuning =
+        engine.tune(convnet_graph(config.model, phase, config.batch_size, config.data_format));
+    if (tuning.layers > 0) {
+      console.note(formatted("measured the kernels of {} layers in {:.1f} s; later runs reuse that.",
+                             tuning.layers, tuning.seconds));
+    }
+    if (!tuning.trouble.empty()) {
+      console.note(tuning.trouble);
+    }
+  }
+}
+
+void check_engine(const ConvnetConfig& config, const Engine& engine, ThreadPool& pool,
+                  const Console& console) {
   console.remark(formatted("{}, batch {}, {}, threads: {}; {}", config.model.name, config.batch_size,
                            config.engine.precision == Precision::kBf16 ? "bf16" : "fp32", config.threads,
-                           engine->description()));
+                           engine.description()));
   if (config.engine.kind != EngineKind::kReference) {
+    EngineConfig untuned = config.engine;
+    untuned.tuning_folder.clear();
+    const auto new_engine = [&] { return make_engine(untuned, pool); };
     const SelfCheck check = run_self_check(new_engine, pool, {.precision = config.engine.precision});
     console.remark(formatted("Self-check passed: worst error {:.1e}, of {:.1e} allowed", check.worst_error,
                              check.tolerance));
@@ -130,10 +148,14 @@ void time_convnet(const ConvnetConfig& config, const Console& console) {
     }
   }
   ThreadPool pool(config.threads);
-  check_engine(config, pool, console);
+  const std::unique_ptr<Engine> engine = make_engine(config.engine, pool);
+  check_memory(config, *engine);
+  choose_kernels(config, *engine, console);
+  check_memory(config, *engine);  // other kernels need other scratch memory
+  check_engine(config, *engine, pool, console);
   std::vector<PhaseTiming> timings;
   for (const ConvnetPhase phase : config.phases) {
-    timings.push_back(time_phase(config, phase, pool, console));
+    timings.push_back(time_phase(config, phase, *engine, pool, console));
     console.print(format_phase(timings.back()));
   }
   if (!config.csv_file.empty()) {

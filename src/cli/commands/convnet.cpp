@@ -77,7 +77,8 @@ Command convnet_command() {
           .run = run,
           .flags =
               "batch_size num_batches forward_only forward_backward_only data_format csv_file timer_json "
-              "num_warmup_batches device precision num_intra_threads engine disable_passes tf_random_seed "
+              "num_warmup_batches device precision use_fp16 num_intra_threads engine disable_passes "
+              "tf_random_seed "
               "flagfile",
           .subjects = networks};
 }
