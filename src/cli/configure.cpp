@@ -1,6 +1,8 @@
 #include "cli/configure.h"
 
 #include <algorithm>
+#include <cstdlib>
+#include <filesystem>
 #include <vector>
 
 #include "base/resources.h"
@@ -97,6 +99,33 @@ EngineConfig engine_config(const FlagValues& flags, const std::string& precision
   return config;
 }
 
+// In the cache folder that the launcher uses. Empty if the environment names none.
+std::filesystem::path tuning_folder() {
+  constexpr const char* kPlaces[][2] = {{"CNNBENCH_CACHE", "kernels"},
+                                        {"XDG_CACHE_HOME", "cnnbench/kernels"},
+                                        {"HOME", ".cache/cnnbench/kernels"}};
+  for (const auto& [variable, below] : kPlaces) {
+    if (const char* folder = std::getenv(variable); folder != nullptr && *folder != '\0') {
+      return std::filesystem::path(folder) / below;
+    }
+  }
+  return {};
+}
+
+void choose_kernels(const FlagValues& flags, EngineConfig& engine,
+                    const std::function<void(const std::string&)>& note) {
+  if (flags.is("kernel_choice", "fixed") || engine.kind == EngineKind::kReference ||
+      flags.boolean("dry_run")) {
+    return;
+  }
+  engine.tuning_folder = tuning_folder();
+  if (engine.tuning_folder.empty()) {
+    note(
+        "a fixed rule chooses the kernels, since there is no folder to keep measurements in. Set "
+        "CNNBENCH_CACHE to one.");
+  }
+}
+
 void choose_threads(const FlagValues& flags, RunConfig& config) {
   const int cpus = usable_cpus();
   const auto wanted = static_cast<int>(flags.integer("num_intra_threads"));
@@ -142,6 +171,7 @@ RunConfig configure(ParsedFlags parsed, const std::function<void(const std::stri
 
   std::ranges::for_each(refuse_missing_features(flags), note);
   std::ranges::for_each(notes_on_idle_flags(flags), note);
+  choose_kernels(flags, config.engine, note);
   if (precision.note) {
     note(*precision.note);
   }

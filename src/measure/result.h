@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "engines/engine.h"
 #include "measure/evaluation.h"
 #include "measure/run_setup.h"
 #include "measure/timing_loop.h"
@@ -18,6 +19,8 @@ struct EngineFacts {
   std::string description;
   std::vector<std::string> passes;
   int threads = 0;
+  bool measures_kernels = false;
+  std::vector<KernelChoice> kernels;  // of the timed steps
 };
 
 // Prefixes, empty where there was none.

@@ -50,6 +50,14 @@ Json engine_json(const Result& result) {
   json["description"] = result.engine.description;
   json["passes"] = result.engine.passes;
   json["threads"] = result.engine.threads;
+  json["kernel_choice"] = result.engine.measures_kernels ? "measured" : "fixed";
+  json["kernels"] = Json::array();
+  for (const KernelChoice& choice : result.engine.kernels) {
+    Json& entry = json["kernels"].emplace_back();
+    entry["layer"] = choice.layer;
+    entry["kernel"] = choice.kernel;
+    entry["measured"] = choice.measured;
+  }
   return json;
 }
 

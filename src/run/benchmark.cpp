@@ -67,12 +67,14 @@ void build(Run& run, int64_t first_global_step) {
   if (mode == Mode::kEvaluation || mode == Mode::kTrainingAndEvaluation) {
     run.console.print("Generating evaluation model");
   }
-  run.workload.open_inputs(first_global_step);
+  run.workload.plan(first_global_step, run.console);
+  run.workload.open_inputs();
   run.result.self_check = run.workload.check_engine();
   if (mode != Mode::kEvaluation) {
     run.console.print("Initializing graph");
   }
   run.workload.compile();
+  run.result.engine = run.workload.engine_facts();
   run.result.flops_per_step = run.workload.main().trainer->step_graph().graph.flops();
 }
 
@@ -153,10 +155,7 @@ Outcome run_benchmark(const RunConfig& config, const Console& console) {
   const Interruption interruption;
   console.print(format_header(config.setup));
   Run run{.config = config, .console = console};
-  run.result = {.setup = config.setup,
-                .engine = run.workload.engine_facts(),
-                .cpu_name = cpu_name(),
-                .warnings = config.warnings};
+  run.result = {.setup = config.setup, .cpu_name = cpu_name(), .warnings = config.warnings};
   const bool succeeded = config.setup.mode == Mode::kEvaluation ? run_evaluation(run) : run_training(run);
   return {.result = std::move(run.result), .failed = !succeeded};
 }

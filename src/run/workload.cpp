@@ -4,6 +4,8 @@
 
 #include "base/random.h"
 #include "base/resources.h"
+#include "run/interruption.h"
+#include "run/kernel_tuning.h"
 #include "run/memory_check.h"
 #include "training/self_check.h"
 
@@ -56,11 +58,15 @@ int64_t copied_bytes(const StepGraph& step, const WatchConfig& watch) {
 Workload::Workload(const RunConfig& config)
     : config_(config), pool_(config.threads), engine_(make_engine(config.engine, pool_)) {}
 
-EngineFacts Workload::engine_facts() const {
-  return {.description = engine_->description(), .passes = engine_->passes(), .threads = config_.threads};
+EngineFacts Workload::engine_facts() {
+  return {.description = engine_->description(),
+          .passes = engine_->passes(),
+          .threads = config_.threads,
+          .measures_kernels = !config_.engine.tuning_folder.empty(),
+          .kernels = engine_->kernel_choices(main().trainer->step_graph().graph)};
 }
 
-void Workload::open_inputs(int64_t first_global_step) {
+void Workload::plan(int64_t first_global_step, const Console& console) {
   const Mode mode = config_.setup.mode;
   if (mode != Mode::kEvaluation) {
     training_ = training_stage(config_, first_global_step);
@@ -69,6 +75,18 @@ void Workload::open_inputs(int64_t first_global_step) {
     evaluation_ = evaluation_stage(config_);
   }
   check_memory();
+  bool changed = false;
+  for (const std::optional<Stage>* stage : {&training_, &evaluation_}) {
+    if (*stage && !Interruption::requested()) {
+      changed |= tune_kernels(*engine_, build_step_graph(config_.model, (*stage)->step).graph, console);
+    }
+  }
+  if (changed) {
+    check_memory();
+  }
+}
+
+void Workload::open_inputs() {
   if (training_ && evaluation_) {
     // Unusable validation data should show now, not after an epoch. Each evaluation opens it anew.
     evaluation_->choice.open(evaluation_->shape)->next();
@@ -80,7 +98,7 @@ std::optional<SelfCheck> Workload::check_engine() {
   if (config_.engine.kind == EngineKind::kReference) {
     return std::nullopt;
   }
-  return run_self_check([&] { return make_engine(config_.engine, pool_); }, pool_,
+  return run_self_check([&] { return make_engine(with_fixed_kernels(config_.engine), pool_); }, pool_,
                         {.precision = config_.engine.precision, .optimizer = config_.step.optimizer.kind});
 }
 

@@ -7,6 +7,7 @@
 #include "base/thread_pool.h"
 #include "engines/engine.h"
 #include "measure/result.h"
+#include "report/console.h"
 #include "run/run_config.h"
 #include "training/trainer.h"
 
@@ -27,13 +28,15 @@ class Workload {
  public:
   explicit Workload(const RunConfig& config);
 
-  EngineFacts engine_facts() const;
   ThreadPool& pool() { return pool_; }
 
-  // These three come in this order. The first throws a RunError unless all stages fit in memory together.
-  void open_inputs(int64_t first_global_step);
+  // These four come in this order. The first throws a RunError unless all stages fit in memory together.
+  void plan(int64_t first_global_step, const Console& console);
+  void open_inputs();
   std::optional<SelfCheck> check_engine();
   void compile();
+
+  EngineFacts engine_facts();  // once compiled
 
   // The one whose steps the run reports.
   Stage& main() { return training_ ? *training_ : *evaluation_; }

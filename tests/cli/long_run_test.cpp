@@ -28,7 +28,7 @@ using testing::Pair;
 
 const std::string kTiny =
     "--device=cpu --num_intra_threads=1 --data_name=cifar10 --batch_size=4 --num_warmup_batches=1 "
-    "--init_learning_rate=1e-9 --json=result.json --eval_dir=scores ";
+    "--kernel_choice=fixed --init_learning_rate=1e-9 --json=result.json --eval_dir=scores ";
 const std::string kEndless = "--train_dir=t --num_batches=1000000000000 ";
 
 class LongRun : public Program {

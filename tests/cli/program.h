@@ -33,7 +33,8 @@ class Program : public testing::Test {
         "cd '" + folder_.path().string() +
         "' && cnnbench() { '" CNNBENCH_PROGRAM "' \"$@\"; } && small() { " +
         "cnnbench --device=cpu --num_intra_threads=1 --batch_size=4 --num_warmup_batches=1 --num_batches=3 " +
-        "--init_learning_rate=1e-9 --json=result.json \"$@\"; } && { " + script + "; } >output 2>errors";
+        "--kernel_choice=fixed --init_learning_rate=1e-9 --json=result.json \"$@\"; } && { " + script +
+        "; } >output 2>errors";
     const int status = std::system(command.c_str());  // NOLINT(bugprone-command-processor)
     return {.status = WEXITSTATUS(status), .output = contents("output"), .errors = contents("errors")};
   }

@@ -16,7 +16,10 @@ def cnnbench(tmp_path, monkeypatch):
 
     def run(flags):
         common = "--device=cpu --data_format=NHWC --data_name=cifar10 --batch_size=4 --num_warmup_batches=0"
-        subprocess.run([program, "--json=result.json", *common.split(), *flags.split()], check=True)
+        subprocess.run(
+            [program, "--json=result.json", "--kernel_choice=fixed", *common.split(), *flags.split()],
+            check=True,
+        )
         return json.loads(Path("result.json").read_text())
 
     return run

@@ -31,6 +31,12 @@ constexpr Flag kDevice[] = {
      .choices = "NHWC,NCHW",
      .help = "The order in which an image is flattened for a dense layer. The engine chooses its own layout "
              "in memory."},
+    {.name = "kernel_choice",
+     .type = kChoice,
+     .default_text = "measured",
+     .choices = "measured,fixed",
+     .help = "How each layer gets its kernel: by timing the candidates once and keeping the result in the "
+             "cache folder, or by a fixed rule, which repeats exactly on any machine of the same kind."},
     {.name = "disable_passes",
      .type = kText,
      .is_list = true,
