@@ -25,7 +25,8 @@ uint32_t take_byte(std::string_view& rest) { return static_cast<uint8_t>(take(re
 uint32_t take_hexadecimal(std::string_view& rest, size_t digits) {
   const std::string_view text = take(rest, digits);
   uint32_t number = 0;
-  if (std::from_chars(text.data(), text.data() + digits, number, 16).ptr != text.data() + digits) {
+  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), number, 16);
+  if (error != std::errc() || end != text.data() + text.size()) {
     fail();
   }
   return number;
