@@ -11,6 +11,7 @@
 #include "base/random.h"
 #include "graph/autodiff.h"
 #include "graph/builder.h"
+#include "run/kernel_tuning.h"
 #include "run/memory_check.h"
 #include "training/self_check.h"
 #include "training/weights.h"
@@ -89,15 +90,7 @@ void check_memory(const ConvnetConfig& config, const Engine& engine) {
 
 void choose_kernels(const ConvnetConfig& config, Engine& engine, const Console& console) {
   for (const ConvnetPhase phase : config.phases) {
-    const Tuning tuning =
-        engine.tune(convnet_graph(config.model, phase, config.batch_size, config.data_format));
-    if (tuning.layers > 0) {
-      console.note(formatted("measured the kernels of {} layers in {:.1f} s; later runs reuse that.",
-                             tuning.layers, tuning.seconds));
-    }
-    if (!tuning.trouble.empty()) {
-      console.note(tuning.trouble);
-    }
+    tune_kernels(engine, convnet_graph(config.model, phase, config.batch_size, config.data_format), console);
   }
 }
 
@@ -107,9 +100,7 @@ void check_engine(const ConvnetConfig& config, const Engine& engine, ThreadPool&
                            config.engine.precision == Precision::kBf16 ? "bf16" : "fp32", config.threads,
                            engine.description()));
   if (config.engine.kind != EngineKind::kReference) {
-    EngineConfig untuned = config.engine;
-    untuned.tuning_folder.clear();
-    const auto new_engine = [&] { return make_engine(untuned, pool); };
+    const auto new_engine = [&] { return make_engine(with_fixed_kernels(config.engine), pool); };
     const SelfCheck check = run_self_check(new_engine, pool, {.precision = config.engine.precision});
     console.remark(formatted("Self-check passed: worst error {:.1e}, of {:.1e} allowed", check.worst_error,
                              check.tolerance));

@@ -139,7 +139,8 @@ TEST_F(Commands, ConvnetPrintsAndWritesWhatTheScriptsDo) {
   const std::string across = " across 10 steps, " + seconds + " \\+/- " + seconds + " sec / batch\n";
   const std::string step = time + ": step 10, duration = " + seconds + "\n";
   const std::string small =
-      "convnet small_overfeat --batch_size 1 --num_warmup_batches=0 --timer_json=" + path("json");
+      "convnet small_overfeat --batch_size 1 --kernel_choice=fixed --num_warmup_batches=0 --timer_json=" +
+      path("json");
 
   EXPECT_THAT(output_of(small + " --num_batches=10 --csv_file=" + path("csv")),
               MatchesRegex(step + time + ": Forward" + across + step + time + ": Forward-backward" + across));

@@ -78,8 +78,7 @@ Command convnet_command() {
           .flags =
               "batch_size num_batches forward_only forward_backward_only data_format csv_file timer_json "
               "num_warmup_batches device precision use_fp16 num_intra_threads engine disable_passes "
-              "tf_random_seed "
-              "flagfile",
+              "tf_random_seed kernel_choice flagfile",
           .subjects = networks};
 }
 
