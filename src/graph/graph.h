@@ -39,6 +39,7 @@ struct Storage {
   // If set, the value is a view: it has no memory of its own, but is some channels of this one.
   std::optional<Value> whole;
   int64_t first_channel = 0;
+  bool reshaped = false;  // instead, it is all of that one, in another shape
 };
 
 // One step as a list of nodes that run in order. Each value is an input, a variable, or the output of

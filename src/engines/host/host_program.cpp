@@ -20,7 +20,7 @@ Operands bind_values(const Graph& graph, const Node& node, const std::vector<std
       return Rows();
     }
     const Storage& storage = graph.storage(*value);
-    const Shape& whole = graph.shape(storage.whole.value_or(*value));
+    const Shape& whole = graph.shape(storage.reshaped ? *value : storage.whole.value_or(*value));
     return Rows{
         .data = addresses[value->id], .pitch = whole.rank() == 0 ? 1 : whole.channels(), .bf16 = storage.bf16}
         .from(0, storage.first_channel);

@@ -40,8 +40,9 @@ void recompute_norms(Graph& graph);
 // others. Weights and their gradients, and the graph's inputs and outputs, stay in fp32.
 void store_images_in_bf16(Graph& graph, const std::function<bool(const Node&)>& takes_bf16);
 
-// Makes the inputs of a Concat, and the output of a SliceChannels, views of the whole, which leaves those ops
-// nothing to copy. `takes_view` says whether a node can read or write that value with gaps between its rows.
+// Makes the inputs of a Concat, and the output of a SliceChannels or an NHWC Flatten, views of the whole,
+// which leaves those ops nothing to copy. `takes_view` says whether a node can read or write that value with
+// gaps between its rows.
 void share_channels(Graph& graph, const std::function<bool(const Node&, Value)>& takes_view);
 
 }  // namespace cnnbench

@@ -35,6 +35,11 @@ void share_channels(Graph& graph, const std::function<bool(const Node&, Value)>&
     if (slice != nullptr && uses.producer(node.inputs[0])) {
       place(node.outputs[0], node.inputs[0], slice->channels.begin);
     }
+    const auto* flatten = std::get_if<Flatten>(&node.op);
+    if (flatten != nullptr && flatten->format == DataFormat::kNhwc && !graph.storage(node.inputs[0]).whole &&
+        std::ranges::count(graph.variables(), node.inputs[0], &Variable::value) == 0) {
+      graph.mutable_storage(node.outputs[0]) = {.whole = node.inputs[0], .reshaped = true};
+    }
   }
 }
 
