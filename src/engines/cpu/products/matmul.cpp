@@ -2,7 +2,7 @@
 
 #include "engines/cpu/products/algorithms.h"
 #include "engines/cpu/products/panels.h"
-#include "engines/cpu/tasks.h"
+#include "engines/cpu/rows.h"
 
 namespace cnnbench::cpu {
 namespace {
@@ -11,56 +11,86 @@ simd::Strided matrix_of(const float* data, int64_t rows, int64_t columns, bool t
   return transposed ? simd::Strided{data, 1, rows} : simd::Strided{data, columns, 1};
 }
 
-// Each task makes a block of C, and copies the rows of B that it needs into panels as it goes. Those rows
-// should be contiguous.
-Kernel by_panels_of_b(const MatMul& op, MatMul::Sizes sizes, ThreadPool& pool) {
-  constexpr int64_t kChunkDepth = 128;
-  constexpr int64_t kBlockRows = 192;
-  constexpr int64_t kPackedRows = 4;
-  const int64_t width = simd::panel_width();
-  const int64_t row_blocks = divide_up(sizes.rows, kBlockRows);
-  const int64_t panels = divide_up(sizes.columns, width);
-  const int64_t column_blocks = std::min(
-      panels, std::max(divide_up(sizes.columns, 512), divide_up(4 * int64_t{pool.threads()}, row_blocks)));
-  const int64_t block_floats = divide_up(panels, column_blocks) * width * kChunkDepth;
-  const auto run_block = [=](const Operands& o, int64_t task, float* packed) {
-    const int64_t top = task / column_blocks * kBlockRows;
-    const Range block = even_part(panels, column_blocks, task % column_blocks);
-    const simd::Strided a = matrix_of(o.in(0), sizes.rows, sizes.depth, op.transpose_a);
-    const simd::Strided b = matrix_of(o.in(1), sizes.depth, sizes.columns, op.transpose_b);
-    for (int64_t k = 0; k < sizes.depth; k += kChunkDepth) {
-      const int64_t depth = std::min(kChunkDepth, sizes.depth - k);
-      // Along the rows of B, so that memory is read in order.
-      for (int64_t row = 0; row < depth; row += kPackedRows) {
-        for (int64_t panel = block.begin; panel < block.end; ++panel) {
-          simd::pack_panel(b.from(k + row, panel * width), std::min(kPackedRows, depth - row),
-                           std::min(width, sizes.columns - panel * width),
-                           packed + ((panel - block.begin) * kChunkDepth + row) * width);
-        }
-      }
-      for (int64_t panel = block.begin; panel < block.end; ++panel) {
-        const int64_t column = panel * width;
-        const int64_t columns = std::min(width, sizes.columns - column);
-        multiply_panel({.rows = std::min(kBlockRows, sizes.rows - top),
-                        .depth = depth,
-                        .columns = columns,
-                        .a = a.from(top, k),
-                        .b = packed + (panel - block.begin) * kChunkDepth * width,
-                        .b_step = width,
-                        .c = o.out(0) + top * sizes.columns + column,
-                        .c_step = sizes.columns,
-                        .accumulate = k > 0});
+// Each task makes a block of C, and copies the rows of B that it needs into panels as it goes. Blocks are
+// wide, so that memory is read in long runs; where that leaves too few, the depth is split too.
+class ByPanelsOfB {
+ public:
+  ByPanelsOfB(const MatMul& op, MatMul::Sizes sizes, ThreadPool& pool)
+      : op_(op),
+        sizes_(sizes),
+        pool_(pool),
+        width_(simd::panel_width()),
+        panels_(divide_up(sizes.columns, width_)),
+        column_blocks_(divide_up(sizes.columns, kBlockColumns)),
+        blocks_(divide_up(sizes.rows, kBlockRows) * column_blocks_),
+        splits_(
+            std::min(divide_up(2 * int64_t{pool.threads()}, blocks_), divide_up(sizes.depth, kChunkDepth))) {}
+
+  int64_t scratch_bytes() const {
+    return float_bytes(pool_.threads() * kPackedFloats + (splits_ - 1) * size());
+  }
+
+  void run(const Operands& o) const {
+    float* partials = o.scratch_as() + pool_.threads() * kPackedFloats;
+    pool_.run(splits_ * blocks_, [&](int64_t task, int thread) {
+      const int64_t split = task / blocks_;
+      const int64_t top = task % blocks_ / column_blocks_ * kBlockRows;
+      multiply_block(
+          o, {top, std::min(top + kBlockRows, sizes_.rows)}, even_part(sizes_.depth, splits_, split),
+          even_part(panels_, column_blocks_, task % column_blocks_), o.scratch_as() + thread * kPackedFloats,
+          split == 0 ? o.out(0) : partials + (split - 1) * size());
+    });
+    add_partial_sums(
+        pool_,
+        {.sums = o.out(0), .count = size(), .partials = Rows::of(partials, size()), .parts = splits_ - 1});
+  }
+
+ private:
+  static constexpr int64_t kChunkDepth = 64;
+  static constexpr int64_t kBlockRows = 132;
+  static constexpr int64_t kBlockColumns = 1024;
+  static constexpr int64_t kPackedFloats = kChunkDepth * simd::kWidestPanel;
+
+  int64_t size() const { return sizes_.rows * sizes_.columns; }
+
+  void multiply_block(const Operands& o, Range rows, Range depth, Range panels, float* packed,
+                      float* c) const {
+    const simd::Strided a = matrix_of(o.in(0), sizes_.rows, sizes_.depth, op_.transpose_a);
+    const simd::Strided b = matrix_of(o.in(1), sizes_.depth, sizes_.columns, false);
+    for (int64_t k = depth.begin; k < depth.end; k += kChunkDepth) {
+      const int64_t chunk = std::min(kChunkDepth, depth.end - k);
+      const Upcoming next{.start = b.from(k + chunk, panels.begin * width_).data,
+                          .rows = std::min(kChunkDepth, depth.end - k - chunk),
+                          .row_floats = panels.size() * width_,
+                          .row_step = b.row_step};
+      for (int64_t panel = panels.begin; panel < panels.end; ++panel) {
+        const int64_t column = panel * width_;
+        const int64_t columns = std::min(width_, sizes_.columns - column);
+        simd::pack_panel(b.from(k, column), chunk, columns, packed);
+        multiply_panel(
+            {.rows = rows.size(),
+             .depth = chunk,
+             .columns = columns,
+             .a = a.from(rows.begin, k),
+             .b = packed,
+             .b_step = width_,
+             .c = c + rows.begin * sizes_.columns + column,
+             .c_step = sizes_.columns,
+             .accumulate = k > depth.begin,
+             .upcoming = {next.rows > 0 ? next.part(panel - panels.begin, panels.size()) : Upcoming()}});
       }
     }
-  };
-  return {.run =
-              [=, &pool](const Operands& o) {
-                pool.run(row_blocks * column_blocks, [&](int64_t task, int thread) {
-                  run_block(o, task, o.scratch_as() + thread * block_floats);
-                });
-              },
-          .scratch_bytes = float_bytes(pool.threads() * block_floats)};
-}
+  }
+
+  MatMul op_;
+  MatMul::Sizes sizes_;
+  ThreadPool& pool_;
+  int64_t width_;
+  int64_t panels_;
+  int64_t column_blocks_;
+  int64_t blocks_;
+  int64_t splits_;
+};
 
 // transpose(C) = transpose(B) * transpose(A), so that only the small A and C have to be transposed, and B is
 // read in place.
@@ -70,19 +100,23 @@ Kernel by_rows_of_transposed_b(const MatMul& op, MatMul::Sizes sizes, ThreadPool
   const int64_t width = simd::panel_width();
   const int64_t panels = divide_up(sizes.rows, width);
   const int64_t packed_floats = panels * sizes.depth * width;
+  const int64_t chunks = divide_up(sizes.depth, kChunkDepth);
   const auto examples_in = [=](int64_t panel) { return std::min(width, sizes.rows - panel * width); };
   const auto run_block = [=](const Operands& o, Range rows, float* block) {
     for (int64_t panel = 0; panel < panels; ++panel) {
       for (int64_t k = 0; k < sizes.depth; k += kChunkDepth) {
-        multiply_panel({.rows = rows.size(),
-                        .depth = std::min(kChunkDepth, sizes.depth - k),
-                        .columns = examples_in(panel),
-                        .a = {.data = o.in(1) + rows.begin * sizes.depth + k, .row_step = sizes.depth},
-                        .b = o.scratch_as() + (panel * sizes.depth + k) * width,
-                        .b_step = width,
-                        .c = block,
-                        .c_step = width,
-                        .accumulate = k > 0});
+        multiply_panel(
+            {.rows = rows.size(),
+             .depth = std::min(kChunkDepth, sizes.depth - k),
+             .columns = examples_in(panel),
+             .a = {.data = o.in(1) + rows.begin * sizes.depth + k, .row_step = sizes.depth},
+             .b = o.scratch_as() + (panel * sizes.depth + k) * width,
+             .b_step = width,
+             .c = block,
+             .c_step = width,
+             .accumulate = k > 0,
+             .upcoming = {Upcoming::contiguous(o.in(1) + rows.end * sizes.depth, rows.size() * sizes.depth)
+                              .part(panel * chunks + k / kChunkDepth, panels * chunks)}});
       }
       for (int64_t example = 0; example < examples_in(panel); ++example) {
         for (int64_t row = 0; row < rows.size(); ++row) {
@@ -112,7 +146,11 @@ Kernel by_rows_of_transposed_b(const MatMul& op, MatMul::Sizes sizes, ThreadPool
 }  // namespace
 
 Kernel streamed_matmul(const MatMul& op, MatMul::Sizes sizes, ThreadPool& pool) {
-  return op.transpose_b ? by_rows_of_transposed_b(op, sizes, pool) : by_panels_of_b(op, sizes, pool);
+  if (op.transpose_b) {
+    return by_rows_of_transposed_b(op, sizes, pool);
+  }
+  const ByPanelsOfB product(op, sizes, pool);
+  return {.run = [product](const Operands& o) { product.run(o); }, .scratch_bytes = product.scratch_bytes()};
 }
 
 }  // namespace cnnbench::cpu
