@@ -11,16 +11,14 @@
 #include "base/random.h"
 #include "graph/autodiff.h"
 #include "graph/builder.h"
+#include "run/engine_check.h"
 #include "run/kernel_tuning.h"
 #include "run/memory_check.h"
-#include "training/self_check.h"
 #include "training/weights.h"
 
 namespace cnnbench {
 namespace {
 
-// For what no plan counts: code, generated kernels, the self-check, the allocator's slack.
-constexpr int64_t kMarginBytes = int64_t{128} << 20;
 constexpr int64_t kStepsBetweenLines = 10;
 
 int64_t bytes_needed(const ConvnetConfig& config, const Engine& engine, int64_t batch_size) {
@@ -30,7 +28,7 @@ int64_t bytes_needed(const ConvnetConfig& config, const Engine& engine, int64_t 
   for (const Variable& variable : graph.variables()) {
     staged = std::max(staged, graph.type(variable.value).bytes());
   }
-  return engine.bytes_needed(graph) + staged + kMarginBytes;
+  return engine.bytes_needed(graph) + staged + kMemoryMarginBytes;
 }
 
 void feed(const Graph& graph, Program& program, uint64_t seed) {
@@ -84,7 +82,7 @@ void check_memory(const ConvnetConfig& config, const Engine& engine) {
   const int64_t side = config.model.image_side;
   require_memory({.bytes = [&](int64_t batch_size) { return bytes_needed(config, engine, batch_size); },
                   .least_bytes_per_example = TensorType{Shape{side, side, 3}}.bytes(),
-                  .least_bytes = kMarginBytes},
+                  .least_bytes = kMemoryMarginBytes},
                  config.batch_size, available_memory());
 }
 
@@ -94,16 +92,14 @@ void choose_kernels(const ConvnetConfig& config, Engine& engine, const Console& 
   }
 }
 
-void check_engine(const ConvnetConfig& config, const Engine& engine, ThreadPool& pool,
-                  const Console& console) {
+void describe_and_check(const ConvnetConfig& config, const Engine& engine, ThreadPool& pool,
+                        const Console& console) {
   console.remark(formatted("{}, batch {}, {}, threads: {}; {}", config.model.name, config.batch_size,
                            config.engine.precision == Precision::kBf16 ? "bf16" : "fp32", config.threads,
                            engine.description()));
-  if (config.engine.kind != EngineKind::kReference) {
-    const auto new_engine = [&] { return make_engine(with_fixed_kernels(config.engine), pool); };
-    const SelfCheck check = run_self_check(new_engine, pool, {.precision = config.engine.precision});
-    console.remark(formatted("Self-check passed: worst error {:.1e}, of {:.1e} allowed", check.worst_error,
-                             check.tolerance));
+  if (const std::optional<SelfCheck> check = check_engine(config.engine, pool)) {
+    console.remark(formatted("Self-check passed: worst error {:.1e}, of {:.1e} allowed", check->worst_error,
+                             check->tolerance));
   }
 }
 
@@ -143,7 +139,7 @@ void time_convnet(const ConvnetConfig& config, const Console& console) {
   check_memory(config, *engine);
   choose_kernels(config, *engine, console);
   check_memory(config, *engine);  // other kernels need other scratch memory
-  check_engine(config, *engine, pool, console);
+  describe_and_check(config, *engine, pool, console);
   std::vector<PhaseTiming> timings;
   for (const ConvnetPhase phase : config.phases) {
     timings.push_back(time_phase(config, phase, *engine, pool, console));

@@ -9,10 +9,4 @@ namespace cnnbench {
 // using the cores. Returns whether it measured any, which may change the memory that the graph needs.
 bool tune_kernels(Engine& engine, const Graph& graph, const Console& console);
 
-// For the self-check, whose small networks should run the same way on every machine.
-inline EngineConfig with_fixed_kernels(EngineConfig config) {
-  config.tuning_folder.clear();
-  return config;
-}
-
 }  // namespace cnnbench

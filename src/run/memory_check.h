@@ -8,6 +8,9 @@
 
 namespace cnnbench {
 
+// For what no plan counts: code, generated kernels, the self-check, the allocator's slack.
+inline constexpr int64_t kMemoryMarginBytes = int64_t{128} << 20;
+
 struct MemoryDemand {
   std::function<int64_t(int64_t batch_size)> bytes;  // grows with the batch size
   // A floor on each example's share. Batches that fail on this alone are never passed to bytes(), which may

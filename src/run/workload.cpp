@@ -4,16 +4,13 @@
 
 #include "base/random.h"
 #include "base/resources.h"
+#include "run/engine_check.h"
 #include "run/interruption.h"
 #include "run/kernel_tuning.h"
 #include "run/memory_check.h"
-#include "training/self_check.h"
 
 namespace cnnbench {
 namespace {
-
-// For what no plan counts: code, generated kernels, the self-check, the allocator's slack.
-constexpr int64_t kMemoryMarginBytes = int64_t{128} << 20;
 
 Stage make_stage(const StepConfig& step, const Model& model, InputChoice choice) {
   return {.step = step,
@@ -95,11 +92,7 @@ void Workload::open_inputs() {
 }
 
 std::optional<SelfCheck> Workload::check_engine() {
-  if (config_.engine.kind == EngineKind::kReference) {
-    return std::nullopt;
-  }
-  return run_self_check([&] { return make_engine(with_fixed_kernels(config_.engine), pool_); }, pool_,
-                        {.precision = config_.engine.precision, .optimizer = config_.step.optimizer.kind});
+  return cnnbench::check_engine(config_.engine, pool_, config_.step.optimizer.kind);
 }
 
 void Workload::compile() {
