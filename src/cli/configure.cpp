@@ -171,6 +171,10 @@ RunConfig configure(ParsedFlags parsed, const std::function<void(const std::stri
 
   std::ranges::for_each(refuse_missing_features(flags), note);
   std::ranges::for_each(notes_on_idle_flags(flags), note);
+  if (config.step.optimizer.clip == 0 && flags.acts(*find_flag("gradient_clip"))) {
+    note(flags.argument("gradient_clip") +
+         " limits every gradient to 0, so nothing is learnt. Leave the flag out for no clipping.");
+  }
   choose_kernels(flags, config.engine, note);
   if (precision.note) {
     note(*precision.note);

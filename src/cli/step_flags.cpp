@@ -31,8 +31,13 @@ LossScaling chosen_loss_scaling(const FlagValues& flags) {
   if (!flags.boolean("use_fp16") && flags.is("precision", "fp32")) {
     return {};
   }
-  const auto scale = static_cast<float>(flags.real("fp16_loss_scale"));
-  return {.scale = scale > 0 ? scale : 128,
+  constexpr double kLeastScale = 1e-15;  // leaves a scaled gradient 23 decades above underflow in fp32
+  const double scale = flags.real("fp16_loss_scale");
+  if (scale > 0 && scale < kLeastScale) {
+    throw UsageError(flags.argument("fp16_loss_scale") +
+                     " would round the gradients to 0. Give at least 1e-15, or leave the flag out for 128.");
+  }
+  return {.scale = scale > 0 ? static_cast<float>(scale) : 128,
           .automatic = flags.boolean("fp16_enable_auto_loss_scale"),
           .growth_steps = flags.integer("fp16_inc_loss_scale_every_n")};
 }

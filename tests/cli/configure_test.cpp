@@ -162,6 +162,12 @@ TEST(Configure, FlagsWithoutEffectGetOneNoteEach) {
   EXPECT_THAT(on_cpu("--forward_only --optimizer=adam").notes, ElementsAre(HasSubstr("only in training")));
 }
 
+TEST(Configure, ClippingToZeroGetsANote) {
+  EXPECT_THAT(on_cpu("--gradient_clip=0").notes, ElementsAre(HasSubstr("nothing is learnt")));
+  EXPECT_THAT(on_cpu("--gradient_clip=1e-60").notes, ElementsAre(HasSubstr("nothing is learnt")));
+  EXPECT_THAT(on_cpu("--gradient_clip=0 --forward_only").notes, ElementsAre(HasSubstr("only in training")));
+}
+
 TEST(Configure, DefaultsOfMissingFeaturesPassQuietly) {
   EXPECT_THAT(on_cpu("--data_dir=d --nodistortions --job_name= --eval=false --precision=fp32 --num_gpus=1 "
                      "--resize_method=bilinear --use_fp16=False --train_dir= --num_batches=0")
@@ -232,6 +238,10 @@ TEST(Configure, RefusesContradictions) {
       {"--piecewise_learning_rate_schedule=1;0.5;2", "'0.5' cannot be the next epoch"},
       {"--piecewise_learning_rate_schedule=1;9;2;8;3", "'8' cannot be the next epoch"},
       {"--use_fp16 --precision=fp32", "cannot be combined"},
+      {"--use_fp16 --fp16_loss_scale=1e-45", "at least 1e-15"},
+      {"--use_fp16 --fp16_loss_scale=1e-300", "at least 1e-15"},
+      {"--use_fp16 --fp16_loss_scale=1e-15", "accepted"},
+      {"--use_fp16 --fp16_loss_scale=0", "accepted"},
       {"--use_fp16 --fp16_vars --gradient_repacking=2", "cannot be combined"},
       {"--use_fp16 --fp16_enable_auto_loss_scale --variable_update=horovod", "needs --variable_update"},
       {"--fp16_enable_auto_loss_scale --variable_update=horovod", "accepted"},
