@@ -1,9 +1,11 @@
 #include "formats/cifar.h"
 
 #include <optional>
+#include <span>
 #include <string>
 #include <vector>
 
+#include "base/arena.h"
 #include "base/format.h"
 #include "base/shape.h"
 #include "base/text.h"
@@ -47,15 +49,20 @@ class BinaryBatch : public RecordReader {
   int64_t index_ = 0;
 };
 
-std::string read_pickle_file(const std::filesystem::path& path) {
-  const InputFile file(path);
+int64_t size_within_limit(const InputFile& file) {
   if (file.size() > kMaxPickleBytes) {
-    throw RecordPlace{.file = path.string()}.error(
+    throw RecordPlace{.file = file.path().string()}.error(
         formatted("its {} bytes are over the limit of {} for a pickle", file.size(),
                   format_bytes(kMaxPickleBytes)),
         "Spread the images over more batch files, or use the .bin format.");
   }
-  return file.read_string(0, file.size());
+  return file.size();
+}
+
+std::span<char> read_whole(const InputFile& file, const Arena& memory) {
+  const std::span bytes(reinterpret_cast<char*>(memory.data()), file.size());
+  file.read(0, std::as_writable_bytes(bytes));
+  return bytes;
 }
 
 // Calls read(value of the key), and adds the key to its faults.
@@ -86,9 +93,10 @@ PickledArray as_pixels(const PickledObject& data) {
 
 class PickledBatch : public RecordReader {
  public:
-  explicit PickledBatch(const std::filesystem::path& path)
-      : file_(path.string()),
-        pickle_(read_pickle_file(path)),
+  explicit PickledBatch(const InputFile& file)
+      : file_(file.path().string()),
+        memory_(size_within_limit(file)),
+        pickle_(read_whole(file, memory_)),
         pixels_(read_entry(pickle_, "data", as_pixels)),
         labels_(read_entry(pickle_, "labels", [&](const PickledObject& labels) {
           return as_integers(labels, pixels_.shape.front());
@@ -116,6 +124,7 @@ class PickledBatch : public RecordReader {
   }
 
   std::string file_;
+  Arena memory_;  // malloc would keep this much for each thread that has ever opened a pickle
   Pickle pickle_;
   PickledArray pixels_;
   std::vector<int64_t> labels_;
@@ -129,7 +138,7 @@ std::unique_ptr<RecordReader> open_cifar_batch(const std::filesystem::path& path
     return std::make_unique<BinaryBatch>(path);
   }
   try {
-    return std::make_unique<PickledBatch>(path);
+    return std::make_unique<PickledBatch>(InputFile(path));
   } catch (const FormatError& fault) {
     throw RecordPlace{.file = path.string()}.error(fault.what(), kCopyAgain);
   }

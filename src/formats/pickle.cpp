@@ -4,7 +4,7 @@
 #include <array>
 #include <charconv>
 #include <map>
-#include <span>
+#include <string>
 #include <utility>
 
 #include "base/format.h"
@@ -366,6 +366,6 @@ const PickledObject* PickledObject::find(std::string_view key) const {
   return value;
 }
 
-Pickle::Pickle(std::string bytes) : bytes_(std::move(bytes)), root_(Unpickler(bytes_, objects_).run()) {}
+Pickle::Pickle(std::span<char> bytes) : root_(Unpickler(bytes, objects_).run()) {}
 
 }  // namespace cnnbench

@@ -2,7 +2,7 @@
 
 #include <cstdint>
 #include <deque>
-#include <string>
+#include <span>
 #include <string_view>
 #include <vector>
 
@@ -38,14 +38,14 @@ struct PickledObject {
 class Pickle {
  public:
   // Throws a FormatError if the bytes are malformed, over the limit, or name a global that is not data.
-  explicit Pickle(std::string bytes);
+  // It decodes strings in place, and borrows them, so the bytes must outlive it.
+  explicit Pickle(std::span<char> bytes);
   Pickle(const Pickle&) = delete;
   Pickle& operator=(const Pickle&) = delete;
 
   const PickledObject& root() const { return *root_; }
 
  private:
-  std::string bytes_;
   std::deque<PickledObject> objects_;
   const PickledObject* root_;
 };

@@ -23,7 +23,9 @@ constexpr int64_t kBytesPerThread = int64_t{16} << 20;
 ShuffleOptions shuffle_options(Layout layout) {
   // Holds all of CIFAR-10, or of a set like it, which takes no time to read.
   constexpr BufferSize kCifar = {.records = 65'536, .bytes = 65'536 * kCifarImageBytes};
-  return layout == Layout::kCifarBatches ? ShuffleOptions{.full = kCifar, .start = kCifar} : ShuffleOptions{};
+  return layout == Layout::kCifarBatches
+             ? ShuffleOptions{.full = kCifar, .start = kCifar, .reuses_memory = true}
+             : ShuffleOptions{};
 }
 
 }  // namespace

@@ -24,6 +24,10 @@ class ShuffleBuffer : public RecordStream {
     std::swap(records[random_.below(std::ssize(records))], records.back());
     Record record = std::move(records.back());
     records.pop_back();
+    if (options_.reuses_memory) {
+      vacant_.push_back(record);
+      std::swap(record, vacant_.back());  // so that it is the copy that leaves
+    }
     bytes_ -= std::ssize(record.bytes);
     // The next epoch moves in only as this one moves out, so a small data set is not held twice.
     if (current_.all_read && !upcoming_.all_read && !holds(options_.full)) {
@@ -54,6 +58,11 @@ class ShuffleBuffer : public RecordStream {
   void read_into(Epoch& epoch) {
     if (std::optional<Record> record = source_->next()) {
       bytes_ += std::ssize(record->bytes);
+      if (!vacant_.empty()) {
+        vacant_.back() = *record;  // a copy, into the memory that is there
+        record = std::move(vacant_.back());
+        vacant_.pop_back();
+      }
       epoch.records.push_back(std::move(*record));
     } else {
       epoch.all_read = true;
@@ -65,6 +74,7 @@ class ShuffleBuffer : public RecordStream {
   Random random_;
   Epoch current_;
   Epoch upcoming_;
+  std::vector<Record> vacant_;
   int64_t bytes_ = 0;  // of both epochs
 };
 

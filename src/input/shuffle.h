@@ -29,6 +29,10 @@ struct ShuffleOptions {
   // Filling the whole buffer first would hold the first step back for a gigabyte of reading. So records
   // start to leave at this size, and the buffer grows from there.
   BufferSize start = {.records = 1000, .bytes = int64_t{128} << 20};
+  // Hands out copies, and puts later records in the memory of those that left. Otherwise the buffer drifts
+  // from the heap of the thread that filled it to those of the others, and the first stays resident. Only for
+  // records of one size: others would leave each place as large as the largest.
+  bool reuses_memory = false;
 };
 
 // Draws each record at random from a buffer that `source` refills. Epochs do not mix: each offers every

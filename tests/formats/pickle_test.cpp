@@ -2,6 +2,7 @@
 
 #include <filesystem>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "formats/cifar.h"
@@ -60,9 +61,20 @@ const std::vector<std::string> kPickles = {
     "S'\\x01,\\xff\\xfe'\ntbs."s,
 };
 
+class OwnedPickle {
+ public:
+  explicit OwnedPickle(std::string bytes) : bytes_(std::move(bytes)), pickle_(bytes_) {}
+
+  const PickledObject& root() const { return pickle_.root(); }
+
+ private:
+  std::string bytes_;
+  Pickle pickle_;
+};
+
 TEST(Pickle, ReadsEveryProtocol) {
   for (const std::string& bytes : kPickles) {
-    const Pickle pickle(bytes);
+    const OwnedPickle pickle(bytes);
     const PickledArray data = as_array(*pickle.root().find("data"));
     EXPECT_THAT(data.shape, ElementsAre(2, 3));
     EXPECT_EQ(data.bytes, "\0\n\\\xC8\xFF'"s);
@@ -73,23 +85,23 @@ TEST(Pickle, ReadsEveryProtocol) {
 
 TEST(Pickle, RefusesCode) {
   for (const char* bytes : {"cos\nsystem\n(Vtrue\ntR.", "Vos\nVsystem\n\x93."}) {
-    EXPECT_THAT([&] { Pickle{bytes}; }, fails_saying("'os.system', which is code"));
+    EXPECT_THAT([&] { OwnedPickle{bytes}; }, fails_saying("'os.system', which is code"));
   }
-  EXPECT_THAT([] { Pickle{"cnumpy\nload\n."}; }, fails_saying("'numpy.load'"));
-  EXPECT_THAT([] { Pickle{"(ios\nsystem\n."}; }, fails_saying("0x69 is no instruction"));
+  EXPECT_THAT([] { OwnedPickle{"cnumpy\nload\n."}; }, fails_saying("'numpy.load'"));
+  EXPECT_THAT([] { OwnedPickle{"(ios\nsystem\n."}; }, fails_saying("0x69 is no instruction"));
 }
 
 TEST(Pickle, BoundsItsWork) {
-  EXPECT_THAT([] { Pickle{"\x8E" + little_endian(uint64_t{1} << 60)}; }, fails_saying("ends early"));
-  EXPECT_THAT([] { Pickle{std::string(kMaxPickleInstructions, '(') + "N."}; }, fails_saying("limit"));
-  const Pickle deep("N" + std::string(100'000, '\x85') + ".");
+  EXPECT_THAT([] { OwnedPickle{"\x8E" + little_endian(uint64_t{1} << 60)}; }, fails_saying("ends early"));
+  EXPECT_THAT([] { OwnedPickle{std::string(kMaxPickleInstructions, '(') + "N."}; }, fails_saying("limit"));
+  const OwnedPickle deep("N" + std::string(100'000, '\x85') + ".");
   EXPECT_EQ(deep.root().items.size(), 1);
-  const Pickle circle("]q\x01h\x01\x61.");
+  const OwnedPickle circle("]q\x01h\x01\x61.");
   EXPECT_EQ(&circle.root().at(0), &circle.root());
 }
 
 void read_entries(const std::string& bytes) {
-  const Pickle pickle(bytes);
+  const OwnedPickle pickle(bytes);
   if (const PickledObject* data = pickle.root().find("data")) {
     const PickledArray array = as_array(*data);
     EXPECT_LE(array.bytes.size(), bytes.size());

@@ -158,6 +158,17 @@ TEST_F(Shuffle, HoldsNoMoreThanItsLimitsOrTheDataSet) {
   EXPECT_EQ(most_held(7, {}), 7);
 }
 
+TEST_F(Shuffle, GivesTheSameStreamWhenItReusesMemory) {
+  for (const int64_t size : {1, 19, 20, 21, 100}) {
+    const auto plain = shuffle_records(numbers(size), {.full = {20, 1000}}, Random(1));
+    const auto reusing =
+        shuffle_records(numbers(size), {.full = {20, 1000}, .reuses_memory = true}, Random(1));
+    for (int epoch = 0; epoch < 3; ++epoch) {
+      EXPECT_EQ(take_epoch(*reusing), take_epoch(*plain));
+    }
+  }
+}
+
 TEST_F(Shuffle, StartsBeforeItIsFull) {
   shuffle_records(numbers(50'000), {}, Random(1))->next();
   EXPECT_EQ(reads_, ShuffleOptions().start.records);
