@@ -25,6 +25,7 @@ namespace {
 namespace fs = std::filesystem;
 
 constexpr const char* kListName = "checkpoint";
+constexpr const char* kNameStart = "model.ckpt-";
 constexpr int64_t kMaxListBytes = int64_t{16} << 20;
 
 bool is_bundle(const fs::path& prefix) {
@@ -88,6 +89,22 @@ std::optional<fs::path> find_checkpoint(const fs::path& path) {
       bundle_index_path(path / file_name_in(list->newest)).string()));
 }
 
+std::optional<fs::path> find_unlisted_checkpoint(const fs::path& folder) {
+  if (read_list(folder)) {
+    return std::nullopt;
+  }
+  std::optional<fs::path> furthest;
+  std::error_code error;
+  for (fs::directory_iterator file(folder, error); !error && file != fs::directory_iterator();
+       file.increment(error)) {
+    const fs::path prefix = folder / file->path().stem();
+    if (is_bundle(prefix) && (!furthest || step_in_name(prefix) > step_in_name(*furthest))) {
+      furthest = prefix;
+    }
+  }
+  return furthest;
+}
+
 std::optional<int64_t> step_in_name(const fs::path& prefix) {
   const std::string name = prefix.filename();
   const size_t dash = name.rfind('-');
@@ -100,7 +117,10 @@ std::optional<int64_t> step_in_name(const fs::path& prefix) {
 
 TrainFolder::TrainFolder(fs::path folder, int64_t most_kept)
     : folder_(std::move(folder)), most_kept_(most_kept) {
-  if (std::error_code ignored; !fs::is_directory(folder_, ignored) && find_checkpoint(folder_)) {
+  // The prefix of one that has been deleted must not become a new folder, and a fresh start.
+  const bool named_like_one = folder_.filename().string().starts_with(kNameStart) && step_in_name(folder_);
+  if (std::error_code ignored;
+      !fs::is_directory(folder_, ignored) && (named_like_one || find_checkpoint(folder_))) {
     throw RunError(formatted(
         "--train_dir='{}' names one checkpoint, but training needs a folder. Give the folder, whose "
         "'checkpoint' file says where to go on from.",
@@ -128,7 +148,7 @@ TrainFolder::TrainFolder(fs::path folder, int64_t most_kept)
 TrainFolder::~TrainFolder() { close(descriptor_); }
 
 fs::path TrainFolder::add(int64_t global_step, const std::function<void(const fs::path& prefix)>& write) {
-  const std::string name = formatted("model.ckpt-{}", global_step);
+  const std::string name = kNameStart + std::to_string(global_step);
   write(folder_ / name);
   CheckpointList list{.newest = name, .kept = listed_};
   std::erase(list.kept, name);

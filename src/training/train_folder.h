@@ -17,6 +17,9 @@ namespace cnnbench {
 // is no checkpoint yet. A `checkpoint` file that is damaged, or whose newest entry is gone, is a RunError.
 std::optional<std::filesystem::path> find_checkpoint(const std::filesystem::path& path);
 
+// The furthest checkpoint in a folder that has no `checkpoint` file, as after a copy of only the others.
+std::optional<std::filesystem::path> find_unlisted_checkpoint(const std::filesystem::path& folder);
+
 // The 110 of "model.ckpt-110".
 std::optional<int64_t> step_in_name(const std::filesystem::path& prefix);
 

@@ -68,6 +68,20 @@ TEST_F(LongRun, SavesByStepsAndResumesExactly) {
   EXPECT_EQ(result()["checkpoints"]["saved"], "t/model.ckpt-7");
 }
 
+TEST_F(LongRun, NeverPassesOverACheckpointInSilence) {
+  EXPECT_THAT(tiny("--train_dir=t --num_batches=9 --save_model_steps=4").errors,
+              Not(HasSubstr("no file named")));
+  const Finished deleted = tiny("--train_dir=t/model.ckpt-3 --forward_only");
+  EXPECT_EQ(deleted.status, 1);
+  EXPECT_THAT(deleted.errors, HasSubstr("names one checkpoint"));
+  EXPECT_THAT(files_in("t"), Not(Contains("model.ckpt-3")));
+
+  fs::remove(folder_.path() / "t/checkpoint");
+  EXPECT_THAT(tiny("--train_dir=t --num_batches=1").errors,
+              HasSubstr("model_checkpoint_path: \"model.ckpt-10\""));
+  EXPECT_THAT(tiny("--train_dir=t --num_batches=3").errors, Not(HasSubstr("no file named")));
+}
+
 TEST_F(LongRun, LeavesAFinishedTrainingAlone) {
   tiny("--train_dir=t --num_batches=2 --save_model_secs=1000");
   const std::set<std::string> files = files_in("t");

@@ -1,6 +1,7 @@
 #include <filesystem>
 
 #include "base/clock.h"
+#include "base/format.h"
 #include "run/watchers/watchers.h"
 #include "training/checkpoint.h"
 #include "training/train_folder.h"
@@ -11,7 +12,15 @@ namespace {
 class CheckpointSaver final : public Watcher {
  public:
   explicit CheckpointSaver(Run& run)
-      : run_(run), config_(run.config.watch.checkpoints), folder_(config_.train_dir, config_.most_kept) {}
+      : run_(run), config_(run.config.watch.checkpoints), folder_(config_.train_dir, config_.most_kept) {
+    if (const std::optional<std::filesystem::path> unlisted = find_unlisted_checkpoint(config_.train_dir)) {
+      run.console.note(
+          formatted("no file named 'checkpoint' lists '{}', so this run does not load it, and may write over "
+                    "it. To go on "
+                    "from it, make that file with the line: model_checkpoint_path: \"{}\"",
+                    unlisted->string(), unlisted->filename().string()));
+    }
+  }
 
   void network_ready() override {
     if (!run_.result.checkpoints.loaded.empty()) {
