@@ -25,7 +25,9 @@ struct KernelTime {
   std::string_view name;    // its op and what was fused into it, as in "conv+shift+relu"
   std::string_view shapes;  // as in "[32, 56, 56, 64] [3, 3, 64, 64] -> [32, 56, 56, 64]"
   std::string_view phase;   // "forward", "backward" or "apply"
+  std::string_view window;  // of a convolution, as in "3x3 stride 1"
   double flops = 0;
+  int64_t bytes = 0;  // of the tensors that it reads and writes
   std::chrono::steady_clock::time_point start;
   std::chrono::steady_clock::time_point end;
 };

@@ -62,6 +62,8 @@ Types Graph::types(std::span<const Value> values) const {
   return found;
 }
 
+bool Graph::is_frozen() const { return std::ranges::none_of(nodes_, writes_variables, &Node::op); }
+
 double Graph::flops() const {
   double total = 0;
   for (const Node& node : nodes_) {

@@ -79,6 +79,23 @@ class Lifetimes {
   std::vector<std::optional<size_t>> block_of_;
 };
 
+// Nodes that run as one share a moment in time.
+std::vector<Block> with_partners_joined(std::vector<Block> blocks, std::span<const NodeMemory> needs) {
+  std::vector<size_t> moments(needs.size() + 1, 1);  // first how far each lies after the one before
+  for (size_t index = 0; index < needs.size(); ++index) {
+    const size_t other = index + needs[index].partner;
+    for (size_t later = std::min(index, other) + 1; later <= std::max(index, other); ++later) {
+      moments[later] = 0;
+    }
+  }
+  std::partial_sum(moments.begin(), moments.end(), moments.begin());
+  for (Block& block : blocks) {
+    block.first = moments[block.first];
+    block.last = moments[block.last];
+  }
+  return blocks;
+}
+
 }  // namespace
 
 // Largest first, each into the lowest gap that is free for its whole life.
@@ -121,7 +138,7 @@ MemoryPlan plan_memory(const Graph& graph, std::span<const NodeMemory> needs, Re
     kept.push_back(lifetimes.add_lasting(needs[index].kept_bytes));
   }
 
-  const Placement placement = place_blocks(lifetimes.blocks());
+  const Placement placement = place_blocks(with_partners_joined(lifetimes.blocks(), needs));
   MemoryPlan plan{.bytes = placement.bytes};
   for (const std::optional<size_t>& block : lifetimes.block_of()) {
     plan.values.push_back(block ? std::optional(placement.offsets[*block]) : std::nullopt);

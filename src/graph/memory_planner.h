@@ -39,6 +39,9 @@ struct NodeMemory {
   int64_t scratch_bytes = 0;          // while it runs
   int64_t kept_bytes = 0;             // from one step to the next
   std::vector<Overwrite> overwrites;  // the first that is possible for an output is taken
+  // If not 0, it works on the memory of the node this many places later. Those two, and any between, run as
+  // one.
+  int partner = 0;
 };
 
 // Offsets into one arena. Variables are not in it, since they outlive a program.

@@ -106,6 +106,16 @@ Value dense_block(Builder& b, Value x) {
   return b.average_pool(x, {});
 }
 
+// Large enough for strips, bands and blocks, and so without a ReLU, of which some would tip.
+Value norms_between_convolutions(Graph& graph) {
+  Builder b(graph, {});
+  Value x = input(graph, {5, 23, 22, 17});
+  for (const int64_t channels : {530, 18}) {
+    x = b.conv_norm(x, {.channels = channels}, {.gamma = true});
+  }
+  return x;
+}
+
 Value inverted_residual(Builder& b, Value x) {
   const Value wide = b.relu6(b.add(x, b.conv_bias(x, {.channels = 19, .initial_bias = 4})));
   return b.relu6(b.batch_norm(b.depthwise_conv(wide, {.kernel = 3}), {.gamma = true}));
@@ -152,6 +162,7 @@ std::vector<Case> op_cases() {
       depthwise("depthwise_3x3", {2, 5, 6, 103}, {.kernel = 3}),
       depthwise("depthwise_strided", {3, 8, 7, 19}, {.kernel = 3, .stride = 2}),
       depthwise("depthwise_wider_than_its_image", {2, 3, 2, 11}, {.kernel = 7, .stride = 2}),
+      {.name = "norms_between_1x1_convolutions", .build = norms_between_convolutions, .large = true},
       layers("dense_block", {2, 4, 4, 5}, true, dense_block),
       layers("inverted_residual_training", {1, 4, 4, 19}, true, inverted_residual),
       layers("inverted_residual_inference", {2, 4, 4, 19}, false, inverted_residual),
@@ -162,6 +173,9 @@ std::vector<Case> op_cases() {
       update("adam", {.kind = OptimizerKind::kAdam, .momentum = 0.6F, .square_decay = 0.8F, .epsilon = 0.1F}),
       simple("fill", Fill{.shape = {3, 5}, .value = 2}, {}, false),
       simple("matmul", MatMul{}, {{5, 33}, {33, 18}}),
+      {.name = "matmul_many_blocks",
+       .build = simple("", MatMul{}, {{135, 70}, {70, 1030}}).build,
+       .large = true},
       simple("matmul_one_column", MatMul{}, {{3, 700}, {700, 1}}),
       simple("matmul_depth_one", MatMul{}, {{3, 1}, {1, 70}}),
       simple("matmul_transposed_a", MatMul{.transpose_a = true}, {{7, 5}, {7, 3}}),
@@ -186,6 +200,7 @@ std::vector<Case> op_cases() {
       convolution("conv_3x3", {2, 7, 8, 17}, {.channels = 19, .kernel = 3}),
       convolution("conv_3x3_valid", {1, 9, 10, 16},
                   {.channels = 16, .kernel = 3, .padding = Padding::kValid}),
+      convolution("conv_3x3_mosaic", {8, 6, 5, 16}, {.channels = 17, .kernel = 3}),
       convolution("conv_3x3_strided", {2, 8, 7, 16}, {.channels = 18, .kernel = 3, .stride = 2}),
       convolution("conv_3x3_many_chunks", {3, 31, 30, 40}, {.channels = 70, .kernel = 3}),
       convolution("conv_3x3_chunks_for_each_thread", {9, 31, 30, 33}, {.channels = 37, .kernel = 3}),
@@ -201,7 +216,7 @@ std::vector<Case> op_cases() {
   };
 }
 
-Case random_convolution(uint64_t seed) {
+Case random_convolution(uint64_t seed, int64_t most_channels) {
   Random random(seed);
   const auto padding = static_cast<Padding>(random.below(3));
   const int64_t kind = random.below(3);
@@ -210,10 +225,11 @@ Case random_convolution(uint64_t seed) {
     const int64_t stride = kind == 1 ? 1 : 1 + random.below(3);
     return make_window_axis(size + random.below(14), size, stride, padding);
   };
-  return convolution("random_convolution_" + std::to_string(seed), {.batch = 1 + random.below(4),
-                                                                    .in_channels = 1 + random.below(90),
-                                                                    .out_channels = 1 + random.below(90),
-                                                                    .window = {axis(), axis()}});
+  return convolution("random_convolution_" + std::to_string(seed),
+                     {.batch = 1 + random.below(4),
+                      .in_channels = 1 + random.below(most_channels),
+                      .out_channels = 1 + random.below(most_channels),
+                      .window = {axis(), axis()}});
 }
 
 Case random_network(uint64_t seed, bool training, const Shape& input) {

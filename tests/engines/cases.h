@@ -23,7 +23,7 @@ struct Case {
 std::vector<Case> op_cases();
 
 // A convolution of odd sizes, drawn so that each of the cpu engine's algorithms comes up.
-Case random_convolution(uint64_t seed);
+Case random_convolution(uint64_t seed, int64_t most_channels = 90);
 
 // Layers joined in any order, with branches, to meet the passes and the planner with the unexpected.
 Case random_network(uint64_t seed, bool training, const Shape& input = {1, 4, 4, 17});

@@ -118,6 +118,24 @@ TEST_P(Programs, RefuseAWrongSizeAndAValueThatMayBeGone) {
 
 INSTANTIATE_TEST_SUITE_P(EveryEngine, Programs, testing::Values(EngineKind::kCpu, EngineKind::kReference));
 
+TEST(CpuEngine, NeedsMemoryInProportionToADenseBlocksDepth) {
+  ThreadPool pool(2);
+  const auto bytes_for = [&](int layers, const EngineConfig& config) {
+    const Experiment experiment({.build = [=](Graph& graph) {
+      Builder b(graph, {});
+      Value x = b.conv(graph.add_input({Shape{64, 32, 32, 3}}), {.channels = 16});
+      for (int layer = 0; layer < layers; ++layer) {
+        x = b.concat({x, b.conv(b.relu(b.batch_norm(x)), {.channels = 16, .kernel = 3})});
+      }
+      return b.spatial_mean(x);
+    }});
+    return static_cast<double>(make_engine(config, pool)->bytes_needed(experiment.graph));
+  };
+  EXPECT_LT(bytes_for(32, {}) / bytes_for(16, {}), 2.1);
+  const EngineConfig copying{.disabled_passes = {"share_channels"}};
+  EXPECT_GT(bytes_for(32, copying) / bytes_for(16, copying), 3);
+}
+
 TEST(CpuEngine, AllocatesNoTensorInAStep) {
   ThreadPool pool(2);
   for (const Case& op_case : op_cases()) {

@@ -42,6 +42,7 @@ constexpr const char* kWinograd = "winograd";
 constexpr const char* kGemm = "gemm";
 constexpr const char* kInPlace = "in_place";
 constexpr const char* kSplitBatch = "split_batch";
+constexpr const char* kOverlapNorms = "overlap_norms";
 constexpr const char* kShareChannels = "share_channels";
 
 bool runs(const EngineConfig& config, const std::string& pass) {
@@ -122,7 +123,10 @@ class CpuEngine final : public HostEngine {
   }
 
   Kernel make_kernel(const Site& site) const override {
-    const Context context{site, onednn_, chooser_.choose(site.graph, site.node), config_.precision};
+    const auto algorithm_of = [&](const Node& node) { return chooser_.choose(site.graph, node); };
+    const Context context{
+        site, onednn_, algorithm_of(site.node), config_.precision,
+        runs(config_, kOverlapNorms) ? overlap_at(site.graph, site.index(), algorithm_of) : Overlap()};
     Kernel kernel;
     try {
       kernel = std::visit([&](const auto& op) { return cpu::make_kernel(op, context); }, site.node.op);
@@ -130,6 +134,7 @@ class CpuEngine final : public HostEngine {
       throw RunError(formatted("oneDNN cannot run {} on {}: {}. Free some memory, or lower --batch_size.",
                                op_name(site.node.op), site.input_shape(0).to_string(), error.what()));
     }
+    kernel.partner = context.overlap.norm;
     if (!runs(config_, kInPlace)) {
       kernel.overwrites.clear();
     }
@@ -148,7 +153,7 @@ std::vector<std::string> pass_names() {
   for (const Rewrite& rewrite : kRewrites) {
     names.emplace_back(rewrite.name);
   }
-  names.insert(names.end(), {kShareChannels, kWinograd, kGemm, kInPlace});
+  names.insert(names.end(), {kShareChannels, kWinograd, kGemm, kOverlapNorms, kInPlace});
   return names;
 }
 

@@ -1,5 +1,6 @@
 #include <algorithm>
 
+#include "engines/cpu/channel_sums.h"
 #include "engines/cpu/kernels.h"
 #include "engines/cpu/rows.h"
 
@@ -87,23 +88,18 @@ Kernel make_kernel(const Fill& op, const Context& /*context*/) {
 }
 
 Kernel make_kernel(const SumRows& /*op*/, const Context& context) {
-  const simd::Extent extent = extent_of(context.input_shape(0));
-  const ChannelSums sums(extent, context.pool);
+  const ChannelSums sums(extent_of(context.input_shape(0)), context.pool);
   return {.run =
-              [extent, sums](const Operands& o) {
+              [sums](const Operands& o) {
                 // The pass is limited by memory, so the squares that come with the sums cost nothing.
-                float* zeros = o.scratch_as() + sums.scratch_floats();
-                std::fill_n(zeros, extent.channels, 0);
-                sums.run(
-                    o.scratch_as(),
-                    [&](int64_t first, simd::Extent band, float* totals, float* squares) {
-                      simd::sum_moments(o.inputs[0].from(first), zeros, band, totals, squares);
-                    },
-                    [&](int64_t c, double total, double /*squares*/) {
-                      o.out(0)[c] = static_cast<float>(total);
-                    });
+                sums.for_each_share([&](const ChannelSums::Share& share) {
+                  sums.add_moments(share, o.inputs[0], o.scratch);
+                });
+                sums.conclude(o.scratch, [&](int64_t c, double total, double /*squares*/) {
+                  o.out(0)[c] = static_cast<float>(total);
+                });
               },
-          .scratch_bytes = float_bytes(sums.scratch_floats() + extent.channels)};
+          .scratch_bytes = sums.scratch_bytes()};
 }
 
 }  // namespace cnnbench::cpu

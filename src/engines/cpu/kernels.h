@@ -2,6 +2,7 @@
 
 #include <memory>
 
+#include "engines/cpu/overlap.h"
 #include "engines/cpu/products/choice.h"
 #include "engines/host/kernel.h"
 #include "engines/precision.h"
@@ -14,6 +15,7 @@ struct Context : Site {
   std::shared_ptr<OneDnn> onednn;
   Algorithm algorithm = Algorithm::kOneDnn;  // if the op has several
   Precision precision = Precision::kFp32;
+  Overlap overlap;
 };
 
 // batch_norm.cpp. The first two take an addend and a ReLU as their epilogue, the gradient an addend.

@@ -51,6 +51,29 @@ std::string main_shapes(const Graph& graph, const Node& node) {
   return join(words, " ");
 }
 
+std::string window_of(const Op& op) {
+  return std::visit(
+      [](const auto& kind) -> std::string {
+        if constexpr (requires { kind.geometry.window; }) {
+          const auto& [rows, columns] = kind.geometry.window;
+          return formatted("{}x{} stride {}", rows.size, columns.size, rows.stride);
+        } else {
+          return "";
+        }
+      },
+      op);
+}
+
+int64_t bytes_touched(const Graph& graph, const Node& node) {
+  int64_t bytes = 0;
+  for (const std::vector<Value>& values : {node.reads(), node.outputs}) {
+    for (const Value value : values) {
+      bytes += graph.stored_bytes(value);
+    }
+  }
+  return bytes;
+}
+
 const char* phase_name(Phase phase) {
   constexpr std::array kNames = {"forward", "backward", "apply"};
   return kNames.at(static_cast<size_t>(phase));
@@ -70,7 +93,7 @@ std::vector<Value> gradients_of_updates(const Graph& graph) {
 
 HostPlan::HostPlan(Graph optimized, std::vector<Kernel> node_kernels, Reuse reuse)
     : graph(std::move(optimized)), kernels(std::move(node_kernels)) {
-  const bool frozen = std::ranges::none_of(graph.nodes(), writes_variables, &Node::op);
+  const bool frozen = graph.is_frozen();
   std::vector<NodeMemory> needs;
   for (size_t index = 0; index < kernels.size(); ++index) {
     const Kernel& kernel = kernels[index];
@@ -81,7 +104,8 @@ HostPlan::HostPlan(Graph optimized, std::vector<Kernel> node_kernels, Reuse reus
     needs.push_back(
         {.scratch_bytes = round_up(kernel.scratch_bytes, kTensorAlignment) + (once ? 0 : kernel.packed_bytes),
          .kept_bytes = once ? kernel.packed_bytes : 0,
-         .overwrites = kernel.overwrites});
+         .overwrites = kernel.overwrites,
+         .partner = kernel.partner});
   }
   memory = plan_memory(graph, needs, reuse);
 }
@@ -119,7 +143,9 @@ HostProgram::HostProgram(HostPlan plan, VariableStore& variables, ThreadPool& po
               .name = fused_name(node),
               .shapes = main_shapes(graph, node),
               .phase = node.phase,
-              .flops = op_flops(node.op, graph.types(node.inputs))};
+              .window = window_of(node.op),
+              .flops = op_flops(node.op, graph.types(node.inputs)),
+              .bytes = bytes_touched(graph, node)};
     if (const auto* end_of_loop = std::get_if<PutExamples>(&node.op)) {
       looped_calls_ = index + 1;
       parts_ = end_of_loop->parts;
@@ -135,6 +161,10 @@ HostProgram::HostProgram(HostPlan plan, VariableStore& variables, ThreadPool& po
       }
     }
     (node.phase == Phase::kApply ? apply_calls_ : gradient_calls_).push_back(std::move(call));
+  }
+  for (size_t index = 0; index < gradient_calls_.size(); ++index) {
+    Call& call = gradient_calls_[index];
+    call.operands.partner = &gradient_calls_[index + call.kernel.partner].operands;
   }
 }
 
@@ -182,7 +212,9 @@ void HostProgram::run(const Call& call, bool repack) {
     observer_({.name = call.name,
                .shapes = call.shapes,
                .phase = phase_name(call.phase),
+               .window = call.window,
                .flops = call.flops,
+               .bytes = call.bytes,
                .start = start,
                .end = Clock::now()});
   }

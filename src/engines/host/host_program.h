@@ -46,7 +46,9 @@ class HostProgram final : public Program {
     std::string name;
     std::string shapes;
     Phase phase = Phase::kForward;
+    std::string window;
     double flops = 0;
+    int64_t bytes = 0;
   };
   // What callers may reach of a value.
   struct Port {

@@ -24,6 +24,9 @@ struct Kernel {
   // or, if it never changes those weights itself, only after something else has.
   Routine pack;
   int64_t packed_bytes = 0;
+
+  // If not 0, it does part of the work of the node this many places later, through Operands::partner.
+  int partner = 0;
 };
 
 // The node that a kernel is being made for. Of all this, a kernel may hold on only to the pool.
@@ -32,6 +35,7 @@ struct Site {
   const Node& node;
   ThreadPool& pool;
 
+  size_t index() const { return &node - graph.nodes().data(); }
   const Shape& input_shape(size_t index) const { return graph.shape(node.inputs.at(index)); }
   const Shape& output_shape(size_t index) const { return graph.shape(node.outputs.at(index)); }
 };

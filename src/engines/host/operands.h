@@ -55,6 +55,7 @@ struct Operands {
   EpilogueData epilogue;
   std::byte* scratch = nullptr;
   std::byte* packed = nullptr;
+  const Operands* partner = nullptr;
   const int64_t* part = nullptr;  // of the batch, between TakeExamples and PutExamples
 
   template <typename T = float>

@@ -1,10 +1,22 @@
 #pragma once
 
+#include <optional>
+
 #include "engines/cpu/kernels.h"
+#include "engines/cpu/norm_passes.h"
 
 // The ways to run the ops that are mostly multiply-adds. choice.h says which may run what.
 
 namespace cnnbench::cpu {
+
+// The norm that a convolution has taken a pass over from, if any.
+inline std::optional<NormPasses> partner_of(const Context& context) {
+  if (context.overlap.norm == 0) {
+    return std::nullopt;
+  }
+  return NormPasses(context.graph, context.graph.nodes()[context.index() + context.overlap.norm],
+                    context.pool);
+}
 
 // Any geometry and precision, without an epilogue.
 Kernel onednn_conv(const ConvGeometry& geometry, const Context& context);
@@ -18,6 +30,7 @@ Kernel pointwise_conv_input_gradient(const ConvGeometry& geometry, const Context
 
 // Any geometry, as a matrix product over gathered patches, without an epilogue.
 Kernel gathered_conv_kernel_gradient(const ConvGeometry& geometry, const Context& context);
+bool gathers_dy_once(const ConvGeometry& geometry);
 
 // 3x3 windows of stride 1, in fp32. The kernel gradient takes no epilogue.
 Kernel winograd_conv(const ConvGeometry& geometry, ThreadPool& pool);

@@ -18,12 +18,13 @@ constexpr int64_t kBlockColumns = 512;
 // dkernel = transpose(patches) * dy, where a patch is all that lies under one window, in the kernel's order.
 class GatheredKernelGradient {
  public:
-  GatheredKernelGradient(const ConvGeometry& geometry, Precision precision, ThreadPool& pool)
+  GatheredKernelGradient(const ConvGeometry& geometry, const Context& context)
       : window_(geometry.window),
         output_rows_(window_.rows.output()),
         output_columns_(window_.columns.output()),
-        pairs_(precision == Precision::kBf16),
-        pool_(pool),
+        pairs_(context.precision == Precision::kBf16),
+        norm_(partner_of(context)),
+        pool_(context.pool),
         in_channels_(geometry.in_channels),
         pixels_(geometry.output_shape().rows()),
         rows_(geometry.kernel_shape().rows()),
@@ -36,7 +37,7 @@ class GatheredKernelGradient {
         patch_step_(padded_row(block_rows_)) {
     // Few blocks cannot occupy every thread. Then the pixels are split too, at the price of partial results.
     const auto occupies_threads = [&](int64_t tasks) {
-      return tasks >= 2 * pool.threads() && tasks * 100 >= round_up(tasks, pool.threads()) * 93;
+      return tasks >= 2 * pool_.threads() && tasks * 100 >= round_up(tasks, pool_.threads()) * 93;
     };
     while (!occupies_threads(blocks_ * splits_) && (splits_ + 1) * kChunkDepth <= pixels_) {
       ++splits_;
@@ -160,7 +161,16 @@ class GatheredKernelGradient {
       gather(operands.inputs[0], chunk, rows, Rows::of(patches, patch_step_));
       const Rows dy = operands.inputs[1];
       const Upcoming next_x = source_of(operands.inputs[0], {chunk.end, chunk.end + chunk.size()}, rows);
-      const Upcoming next_dy = Upcoming::of(dy.from(chunk.end, columns.begin), chunk.size(), columns.size());
+      const std::array<Rows, 2> dy_sources =
+          norm_ ? norm_->read_to_write(*operands.partner) : std::array{dy, Rows()};
+      const auto next_dy = [&](Rows source, int64_t panel) {
+        return source ? Upcoming::of(source.from(chunk.end, columns.begin), chunk.size(), columns.size())
+                            .part(panel, panel_count)
+                      : Upcoming();
+      };
+      if (norm_) {
+        norm_->write(*operands.partner, {chunk, columns});
+      }
       for (int64_t panel = 0; panel < panel_count; ++panel) {
         const int64_t column = columns.begin + panel * width_;
         const int64_t panel_columns = std::min(width_, columns.end - column);
@@ -181,7 +191,8 @@ class GatheredKernelGradient {
                         .c = result + rows.begin * columns_ + column,
                         .c_step = columns_,
                         .accumulate = index > 0,
-                        .upcoming = {next_x.part(panel, panel_count), next_dy.part(panel, panel_count)}});
+                        .upcoming = {next_x.part(panel, panel_count), next_dy(dy_sources[0], panel),
+                                     next_dy(dy_sources[1], panel)}});
       }
     }
   }
@@ -190,6 +201,7 @@ class GatheredKernelGradient {
   int64_t output_rows_;
   int64_t output_columns_;
   bool pairs_;
+  std::optional<NormPasses> norm_;  // whose gradient is dy, and has yet to be written
   ThreadPool& pool_;
   int64_t in_channels_;
   int64_t pixels_;
@@ -206,8 +218,10 @@ class GatheredKernelGradient {
 
 }  // namespace
 
+bool gathers_dy_once(const ConvGeometry& geometry) { return geometry.kernel_shape().rows() <= kBlockRows; }
+
 Kernel gathered_conv_kernel_gradient(const ConvGeometry& geometry, const Context& context) {
-  const GatheredKernelGradient gradient(geometry, context.precision, context.pool);
+  const GatheredKernelGradient gradient(geometry, context);
   return {.run = [gradient](const Operands& operands) { gradient.run(operands); },
           .scratch_bytes = gradient.scratch_bytes()};
 }

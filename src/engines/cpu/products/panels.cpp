@@ -48,14 +48,19 @@ Upcoming Upcoming::part(int64_t index, int64_t parts) const {
 }
 
 void multiply_panel(const PanelProduct& product) {
-  // The tiles are dealt to the two in proportion, so that both come in at one rate.
-  const auto& [first, second] = product.upcoming;
+  // The tiles are dealt out in proportion, so that all come in at one rate.
   const int64_t tiles = divide_up(product.rows, kTileRows);
-  const int64_t first_floats = first.rows * first.row_floats;
-  const int64_t floats = first_floats + second.rows * second.row_floats;
-  const int64_t turn = floats == 0 ? tiles : divide_up(tiles * first_floats, floats);
-  multiply_tiles(product, {0, turn}, first);
-  multiply_tiles(product, {turn, tiles}, second);
+  int64_t floats = 0;
+  for (const Upcoming& upcoming : product.upcoming) {
+    floats += upcoming.rows * upcoming.row_floats;
+  }
+  Range turn;
+  int64_t dealt = 0;
+  for (const Upcoming& upcoming : product.upcoming) {
+    dealt += upcoming.rows * upcoming.row_floats;
+    turn = {turn.end, dealt == floats ? tiles : divide_up(tiles * dealt, floats)};
+    multiply_tiles(product, turn, upcoming);
+  }
 }
 
 int64_t padded_row(int64_t floats) {

@@ -42,7 +42,7 @@ struct PanelProduct {
   int64_t c_step = 0;
   bool accumulate = false;
 
-  std::array<Upcoming, 2> upcoming;  // either may be empty
+  std::array<Upcoming, 3> upcoming;  // any may be empty
 };
 
 void multiply_panel(const PanelProduct& product);

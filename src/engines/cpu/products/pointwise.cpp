@@ -24,6 +24,7 @@ class PointwiseProduct {
       : window_(geometry.window),
         forward_(direction == Direction::kForward),
         pairs_(context.precision == Precision::kBf16),
+        norm_(partner_of(context)),
         pool_(context.pool),
         rows_(geometry.output_shape().rows()),
         channels_(forward_ ? geometry.in_channels : geometry.out_channels),
@@ -35,14 +36,15 @@ class PointwiseProduct {
     group_panels_ = std::max<int64_t>(kGroupBytes / float_bytes(depth_ * width_), 1);
     // With few pixels, each panel should come from memory once, to one thread, and while the one before it is
     // in use.
-    streams_weights_ = rows_ <= kFewRows && panels_ >= 2 * pool_.threads();
+    streams_weights_ = !norm_ && rows_ <= kFewRows && panels_ >= 2 * pool_.threads();
     if (streams_weights_) {
       column_parts_ = std::min(panels_ / 2, 2 * int64_t{pool_.threads()});
       group_panels_ = 1;
     } else {
       const int64_t keep_threads_busy = divide_up(2 * pool_.threads(), tiles);
       column_parts_ = std::min(panels_, std::max(divide_up(panels_, group_panels_), keep_threads_busy));
-      row_parts_ = std::min(tiles, divide_up(balanced_tasks(pool_), column_parts_));
+      row_parts_ =
+          norm_ ? norm_->sums().bands() : std::min(tiles, divide_up(balanced_tasks(pool_), column_parts_));
     }
   }
 
@@ -68,11 +70,19 @@ class PointwiseProduct {
   }
 
   void run(const Operands& operands) const {
+    if (norm_) {
+      norm_->begin(*operands.partner);
+    }
     pool_.run(column_parts_ * row_parts_, [&](int64_t task, int /*thread*/) {
       const Range tiles = even_part(divide_up(rows_, kTileRows), row_parts_, task % row_parts_);
       const Range panels = even_part(panels_, column_parts_, task / row_parts_);
       for (int64_t first = panels.begin; first < panels.end; first += group_panels_) {
-        multiply_group(operands, tiles, {first, std::min(first + group_panels_, panels.end)});
+        const Range group{first, std::min(first + group_panels_, panels.end)};
+        if (norm_) {
+          multiply_and_sum(*norm_, operands, task % row_parts_, tiles, group);
+        } else {
+          multiply_group(operands, tiles, group, {});
+        }
       }
     });
   }
@@ -85,7 +95,34 @@ class PointwiseProduct {
                                                                    : window_.corner(output_pixel);
   }
 
-  void multiply_group(const Operands& operands, Range tiles, Range panels) const {
+  // A strip at a time, which is summed while it is in the cache.
+  void multiply_and_sum(const NormPasses& norm, const Operands& operands, int64_t band, Range tiles,
+                        Range panels) const {
+    constexpr int64_t kStripFloats = 16 << 10;
+    const Range columns{panels.begin * width_, std::min(panels.end * width_, columns_)};
+    const int64_t strip_tiles = std::clamp<int64_t>(kStripFloats / (kTileRows * columns.size()), 8,
+                                                    ChannelSums::kMostRows / kTileRows);
+    for (int64_t first = tiles.begin; first < tiles.end; first += strip_tiles) {
+      const Range strip{first, std::min(first + strip_tiles, tiles.end)};
+      multiply_group(operands, strip, panels, norm.also_summed(*operands.partner));
+      const Range rows{strip.begin * kTileRows, std::min(strip.end * kTileRows, rows_)};
+      norm.sum(*operands.partner,
+               {.band = band, .opens_band = first == tiles.begin, .patch = {rows, columns}});
+    }
+  }
+
+  // Draws into the cache the part of `matrix` that corresponds to a tile of C.
+  void prefetch_tile(Rows matrix, int64_t top, int64_t column) const {
+    const int64_t row_bytes = matrix.from(0, width_).data - matrix.data;
+    for (int64_t row = top; row < top + kTileRows; ++row) {
+      for (int64_t offset = 0; offset < row_bytes; offset += 64) {
+        __builtin_prefetch(matrix.from(row, column).data + offset, 0, 2);
+      }
+    }
+  }
+
+  void multiply_group(const Operands& operands, Range tiles, Range panels,
+                      const std::array<Rows, 2>& wanted_next) const {
     // The calls of one tile between them prefetch the next one's rows of A; or all together, the next panel.
     const int64_t share_bytes = streams_weights_ ? float_bytes(depth_ * width_) / tiles.size()
                                                  : float_bytes(kTileRows * depth_) / panels.size();
@@ -110,6 +147,11 @@ class PointwiseProduct {
         tile.b = operands.packed_floats() + column * depth_;
         tile.c = operands.outputs[0].from(0, column);
         tile.epilogue = operands.epilogue.from(0, column);
+        for (const Rows matrix : wanted_next) {
+          if (matrix) {
+            prefetch_tile(matrix, index * kTileRows, column);
+          }
+        }
         simd::multiply_tile(tile);
         tile.prefetch.address += share_bytes;
       }
@@ -119,6 +161,7 @@ class PointwiseProduct {
   Window window_;
   bool forward_;
   bool pairs_;
+  std::optional<NormPasses> norm_;  // that wants the sums of C
   ThreadPool& pool_;
   int64_t rows_;
   int64_t channels_;  // of A

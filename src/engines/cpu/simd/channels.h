@@ -41,6 +41,17 @@ struct NormGradient {
   const float* scale = nullptr;
   const float* shift = nullptr;
   const float* mean = nullptr;
+
+  NormGradient from(int64_t row, int64_t channel) const {
+    return {dy.from(row, channel),
+            x.from(row, channel),
+            relu,
+            activation.from(row, channel),
+            recompute_mask,
+            scale + channel,
+            shift + channel,
+            mean + channel};
+  }
 };
 
 // For each channel, the sums of dy and of dy * (x - mean). With an activation, writes the masked dy too.

@@ -24,7 +24,7 @@ std::optional<Chooser::Question> Chooser::question_of(const Graph& graph, const 
   if (candidates.size() < 2) {
     return std::nullopt;
   }
-  const bool frozen = graph.phase() != Phase::kApply && node.is<Conv, ConvInputGradient, MatMul>() &&
+  const bool frozen = graph.is_frozen() && node.is<Conv, ConvInputGradient, MatMul>() &&
                       std::ranges::count(graph.variables(), node.inputs[1], &Variable::value) > 0;
   Question question{.layer = Layer(graph, node, frozen), .candidates = std::move(candidates)};
   question.key = question.layer.description() + " among";

@@ -1,0 +1,134 @@
+// Choosing kernels. Speeds are made up here, so that no test depends on the machine's.
+
+#include <gmock/gmock.h>
+#include <gtest/gtest.h>
+
+#include "base/files.h"
+#include "engines/cpu/tuning/chooser.h"
+#include "engines/harness.h"
+#include "engines/registry.h"
+#include "graph/builder.h"
+#include "support/temporary_folder.h"
+
+namespace cnnbench::cpu {
+namespace {
+
+using testing::ElementsAre;
+using testing::FieldsAre;
+using Times = std::vector<int>;  // microseconds of successive runs; the last repeats
+
+class ScriptedProgram final : public Program {
+ public:
+  explicit ScriptedProgram(Times times) : times_(std::move(times)) {}
+
+  void write(Value /*value*/, std::span<const std::byte> /*bytes*/) override {}
+  void read(Value /*value*/, std::span<std::byte> /*bytes*/) override {}
+  void run_apply() override {}
+  void observe(KernelObserver observer) override { observer_ = std::move(observer); }
+  void run_gradients(const GradientReady& /*on_ready*/) override {
+    if (observer_) {
+      const std::chrono::microseconds time(times_[std::min(runs_++, times_.size() - 1)]);
+      observer_({.flops = 1, .end = std::chrono::steady_clock::time_point(time)});
+    }
+  }
+
+ private:
+  Times times_;
+  size_t runs_ = 0;
+  KernelObserver observer_;
+};
+
+class ScriptedEngine final : public Engine {
+ public:
+  explicit ScriptedEngine(Times times) : times_(std::move(times)) {}
+
+  std::string description() const override { return "scripted"; }
+  std::vector<std::string> passes() const override { return {}; }
+  int64_t bytes_needed(const Graph& /*graph*/) const override { return 0; }
+  std::unique_ptr<Program> compile(const Graph& /*graph*/) override {
+    return std::make_unique<ScriptedProgram>(times_);
+  }
+
+ private:
+  Times times_;
+};
+
+EngineFor scripted(Times winograd, Times onednn) {
+  return [=](Algorithm algorithm) {
+    return std::make_unique<ScriptedEngine>(algorithm == Algorithm::kWinograd ? winograd : onednn);
+  };
+}
+
+Graph two_like_layers() {
+  Graph graph;
+  Builder b(graph, {});
+  const Value x = graph.add_input({Shape{2, 8, 8, 16}});
+  graph.add_output(b.conv(b.conv(x, {.channels = 16, .kernel = 3}), {.channels = 16, .kernel = 3}));
+  return graph;
+}
+
+std::string winner(Times winograd, Times onednn) {
+  const TemporaryFolder folder;
+  const Graph graph = two_like_layers();
+  Chooser chooser({}, folder.path() / "choices");
+  chooser.measure(graph, 2, scripted(std::move(winograd), std::move(onednn)));
+  return std::string(algorithm_name(chooser.choose(graph, graph.nodes()[0])));
+}
+
+TEST(Tuning, TakesARivalOnlyIfItIsClearlyAndSteadilyFaster) {
+  EXPECT_EQ(winner({100}, {80}), "onednn");
+  EXPECT_EQ(winner({100}, {300, 80}), "onednn");
+  EXPECT_EQ(winner({100}, {98}), "winograd");
+  EXPECT_EQ(winner({300, 300, 300, 100}, {120}), "winograd");
+}
+
+TEST(Tuning, MeasuresEachDistinctLayerOnceForAllLaterRuns) {
+  const TemporaryFolder folder;
+  const auto file = folder.path() / "new folder" / "choices";
+  const Graph graph = two_like_layers();
+  const char* layer = "conv 2x8x8x16 3x3x16x16 stride 1x1 padding 1+1x1+1 frozen";
+  Chooser first({}, file);
+  EXPECT_THAT(first.list(graph), ElementsAre(FieldsAre(layer, "winograd", false)));
+  EXPECT_EQ(first.measure(graph, 2, scripted({100}, {50})).layers, 1);
+
+  Chooser second({}, file);
+  EXPECT_EQ(second.measure(graph, 2, scripted({50}, {100})).layers, 0);
+  EXPECT_THAT(second.list(graph), ElementsAre(FieldsAre(layer, "onednn", true)));
+}
+
+TEST(Tuning, NeverTakesAKernelThatCannotRunTheLayerFromTheFile) {
+  const TemporaryFolder folder;
+  const auto file = folder.path() / "choices";
+  const Graph graph = two_like_layers();
+  Chooser({}, file).measure(graph, 2, scripted({100}, {50}));
+  write_file(file, read_choices(file).begin()->first + "\tgemm\n\t\t\xff");
+  EXPECT_EQ(Chooser({}, file).choose(graph, graph.nodes()[0]), Algorithm::kWinograd);
+}
+
+// Any candidate may win on some machine, also where the fixed rule would never take it.
+TEST(Tuning, EveryCandidateAgreesWithTheReference) {
+  ThreadPool pool(2);
+  for (uint64_t seed = 0; seed < 30; ++seed) {
+    const Experiment experiment(random_convolution(seed, 12));
+    const std::vector<Floats> expected =
+        experiment.outcome(*make_engine({.kind = EngineKind::kReference}, pool));
+    const TemporaryFolder folder;
+    const EngineConfig config{.tuning_folder = folder.path()};
+    ASSERT_GT(make_engine(config, pool)->tune(experiment.graph).layers, 0);
+    const auto file = std::filesystem::directory_iterator(folder.path())->path();
+    for (const char* forced : {"onednn", "gemm", "winograd"}) {
+      Choices choices = read_choices(file);
+      for (auto& [layer, algorithm] : choices) {
+        algorithm = forced;
+      }
+      add_choices(file, choices);
+      const std::vector<Floats> got = experiment.outcome(*make_engine(config, pool));
+      for (size_t index = 0; index < got.size(); ++index) {
+        EXPECT_LE(worst_error(got[index], expected[index], 0.3), 1e-4) << seed << " by " << forced;
+      }
+    }
+  }
+}
+
+}  // namespace
+}  // namespace cnnbench::cpu
