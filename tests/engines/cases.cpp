@@ -109,11 +109,8 @@ Value dense_block(Builder& b, Value x) {
 // Large enough for strips, bands and blocks, and so without a ReLU, of which some would tip.
 Value norms_between_convolutions(Graph& graph) {
   Builder b(graph, {});
-  Value x = input(graph, {5, 23, 22, 17});
-  for (const int64_t channels : {530, 18}) {
-    x = b.conv_norm(x, {.channels = channels}, {.gamma = true});
-  }
-  return x;
+  const Value wide = b.conv_norm(input(graph, {5, 23, 22, 17}), {.channels = 530}, {.gamma = true});
+  return b.concat({wide, b.conv_norm(wide, {.channels = 18}, {})});
 }
 
 Value inverted_residual(Builder& b, Value x) {
