@@ -11,7 +11,8 @@ namespace {
 
 // A task adds chunk after chunk of pixels into one block of the result. Smaller blocks would fit a nearer
 // cache, but copy each pixel more often, and measured slower.
-constexpr int64_t kChunkDepth = 256;  // pixels, or pairs of them
+constexpr int64_t kChunkDepth = 96;  // pixels, or pairs of them: a panel of dy stays in the first-level cache
+constexpr int64_t kFewestSplitPixels = 256;
 constexpr int64_t kBlockRows = 528;
 constexpr int64_t kBlockColumns = 512;
 
@@ -39,7 +40,7 @@ class GatheredKernelGradient {
     const auto occupies_threads = [&](int64_t tasks) {
       return tasks >= 2 * pool_.threads() && tasks * 100 >= round_up(tasks, pool_.threads()) * 93;
     };
-    while (!occupies_threads(blocks_ * splits_) && (splits_ + 1) * kChunkDepth <= pixels_) {
+    while (!occupies_threads(blocks_ * splits_) && (splits_ + 1) * kFewestSplitPixels <= pixels_) {
       ++splits_;
     }
   }
