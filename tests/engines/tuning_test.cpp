@@ -53,7 +53,7 @@ class ScriptedEngine final : public Engine {
   Times times_;
 };
 
-EngineFor scripted(Times winograd, Times onednn) {
+EngineFor scripted(const Times& winograd, const Times& onednn) {
   return [=](Algorithm algorithm) {
     return std::make_unique<ScriptedEngine>(algorithm == Algorithm::kWinograd ? winograd : onednn);
   };
@@ -67,11 +67,11 @@ Graph two_like_layers() {
   return graph;
 }
 
-std::string winner(Times winograd, Times onednn) {
+std::string winner(const Times& winograd, const Times& onednn) {
   const TemporaryFolder folder;
   const Graph graph = two_like_layers();
   Chooser chooser({}, folder.path() / "choices");
-  chooser.measure(graph, 2, scripted(std::move(winograd), std::move(onednn)));
+  chooser.measure(graph, 2, scripted(winograd, onednn));
   return std::string(algorithm_name(chooser.choose(graph, graph.nodes()[0])));
 }
 
