@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <charconv>
+#include <fstream>
 #include <limits>
 #include <optional>
 #include <string_view>
@@ -149,6 +150,8 @@ int64_t peak_resident_bytes() {
   // getrusage() would do, but its figure survives exec, and so may be the parent's.
   return number_after("/proc/self/status", "VmHWM:").value_or(0) * kKibibyte;
 }
+
+void forget_peak_resident_bytes() { std::ofstream("/proc/self/clear_refs") << "5"; }
 
 std::string cpu_identity() {
   std::string identity;

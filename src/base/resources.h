@@ -23,6 +23,9 @@ MemoryBudget available_memory(const std::filesystem::path& root = "/");
 // The most resident memory that this process has had.
 int64_t peak_resident_bytes();
 
+// Makes peak_resident_bytes() start again from what is resident now, where the kernel allows.
+void forget_peak_resident_bytes();
+
 // Tells one model of CPU from another, even where a virtual machine gives only the brand.
 std::string cpu_identity();
 

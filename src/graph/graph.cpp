@@ -62,7 +62,9 @@ Types Graph::types(std::span<const Value> values) const {
   return found;
 }
 
-bool Graph::is_frozen() const { return std::ranges::none_of(nodes_, writes_variables, &Node::op); }
+bool Graph::is_frozen() const {
+  return phase_ == Phase::kForward && std::ranges::none_of(nodes_, writes_variables, &Node::op);
+}
 
 double Graph::flops() const {
   double total = 0;

@@ -73,7 +73,7 @@ class Graph {
   const Storage& storage(Value value) const { return storage_.at(value.id); }
   int64_t stored_bytes(Value value) const { return type(value).bytes() / (storage(value).bf16 ? 2 : 1); }
 
-  // Whether no node writes a variable, so that what follows from the weights can be kept from step to step.
+  // Whether it only infers, so that what follows from the weights can be kept from step to step.
   bool is_frozen() const;
 
   // The floating-point operations of one run: those of the convolutions and matrix products.

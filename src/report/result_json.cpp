@@ -136,6 +136,7 @@ std::string format_result_json(const Result& result) {
   json["cnnbench_version"] = version();
   json["images_per_sec"] = result.images_per_second();
   json["gflops_per_sec"] = result.gigaflops_per_second();
+  json["flops_counted_as"] = "direct convolution";
   json["peak_memory_bytes"] = result.peak_memory_bytes;
   json["timed_seconds"] = result.timings.seconds;
   json["input_wait_seconds"] = result.timings.input_wait_seconds;

@@ -1,6 +1,7 @@
 #include "run/kernel_tuning.h"
 
 #include "base/format.h"
+#include "base/resources.h"
 
 namespace cnnbench {
 
@@ -15,6 +16,9 @@ bool tune_kernels(Engine& engine, const Graph& graph, const Console& console) {
     console.note(
         "while measuring kernels: " + tuning.trouble +
         " CNNBENCH_CACHE says where the findings are kept, and --kernel_choice=fixed measures nothing.");
+  }
+  if (tuning.layers > 0) {
+    forget_peak_resident_bytes();  // that of the trials says nothing of the run
   }
   return tuning.layers > 0;
 }

@@ -56,11 +56,18 @@ Workload::Workload(const RunConfig& config)
     : config_(config), pool_(config.threads), engine_(make_engine(config.engine, pool_)) {}
 
 EngineFacts Workload::engine_facts() {
+  std::vector<KernelChoice> kernels;
+  for (const std::optional<Stage>* stage : {&training_, &evaluation_}) {
+    if (*stage) {
+      std::ranges::move(engine_->kernel_choices((*stage)->trainer->step_graph().graph),
+                        std::back_inserter(kernels));
+    }
+  }
   return {.description = engine_->description(),
           .passes = engine_->passes(),
           .threads = config_.threads,
           .measures_kernels = !config_.engine.tuning_folder.empty(),
-          .kernels = engine_->kernel_choices(main().trainer->step_graph().graph)};
+          .kernels = std::move(kernels)};
 }
 
 void Workload::plan(int64_t first_global_step, const Console& console) {

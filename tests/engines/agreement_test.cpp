@@ -9,6 +9,7 @@
 #include "base/random.h"
 #include "engines/harness.h"
 #include "engines/registry.h"
+#include "graph/builder.h"
 #include "graph/passes/passes.h"
 
 namespace cnnbench {
@@ -117,7 +118,15 @@ TEST(EveryEngine, GivesTheSameWhenTheBatchIsSplit) {
     split_batch(experiment.graph, static_cast<int64_t>(seed) * 500);
     split += experiment.graph.nodes()[0].is<TakeExamples>() ? 1 : 0;
     EXPECT_EQ(experiment.outcome(*make_engine({.kind = EngineKind::kReference}, pool))[0], whole) << seed;
-    EXPECT_LE(worst_error(experiment.outcome(*make_engine({}, pool))[0], whole, 0.3), kTolerance) << seed;
+    for_each_instruction_set([&] {
+      EXPECT_LE(worst_error(experiment.outcome(*make_engine({}, pool))[0], whole, 0.3), kTolerance) << seed;
+    });
+    if (computes_in_bf16(EngineKind::kCpu)) {
+      EXPECT_LE(
+          mean_error(experiment.outcome(*make_engine({.precision = Precision::kBf16}, pool))[0], whole, 0.3),
+          0.02)
+          << seed;
+    }
   }
   EXPECT_GT(split, 30);
 }
@@ -130,7 +139,7 @@ TEST(CpuEngine, AgreesRoughlyInBf16) {
   }
   ThreadPool pool(3);
   std::vector<Case> cases = op_cases();
-  for (uint64_t seed = 0; seed < 40; ++seed) {
+  for (uint64_t seed = 0; seed < 80; ++seed) {
     cases.insert(cases.end(), {random_convolution(seed), random_network(seed, false)});
   }
   for (const Case& op_case : cases) {
@@ -147,6 +156,29 @@ TEST(CpuEngine, AgreesRoughlyInBf16) {
             << op_case.name << ", tensor " << index;
       }
     });
+  }
+}
+
+// Our workaround for a fault of oneDNN's must be wide enough.
+TEST(CpuEngine, AgreesOnEveryTinyImageThroughOneDnn) {
+  ThreadPool pool(2);
+  const bool bf16 = computes_in_bf16(EngineKind::kCpu);
+  for (int64_t shape = 0; shape < 7 * 7 * 2; ++shape) {
+    const int64_t side = 1 + shape % 7;
+    const ConvOptions options{.channels = 17, .kernel = 1 + shape / 7 % 7, .stride = 1 + shape / 49};
+    const Experiment experiment({.build = [&](Graph& graph) {
+      return Builder(graph, {}).conv(graph.add_input({Shape{2, side, side, 64}}), options);
+    }});
+    const std::vector<Floats> expected =
+        experiment.outcome(*make_engine({.kind = EngineKind::kReference}, pool));
+    for (const Precision precision : {Precision::kFp32, bf16 ? Precision::kBf16 : Precision::kFp32}) {
+      const std::vector<Floats> got = experiment.outcome(
+          *make_engine({.precision = precision, .disabled_passes = {"gemm", "winograd"}}, pool));
+      for (size_t index = 0; index < got.size(); ++index) {
+        EXPECT_LE(mean_error(got[index], expected[index], 0.3), precision == Precision::kBf16 ? 0.02 : 1e-5)
+            << "shape " << shape << ", tensor " << index;
+      }
+    }
   }
 }
 

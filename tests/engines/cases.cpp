@@ -157,6 +157,8 @@ std::vector<Case> op_cases() {
       layers("odd_pixels", {2, 5, 4, 19}, true,
              [](Builder& b, Value x) { return b.add(b.odd_pixels(x), b.average_pool(x, {.kernel = 1})); }),
       depthwise("depthwise_3x3", {2, 5, 6, 103}, {.kernel = 3}),
+      depthwise("depthwise_valid", {2, 4, 7, 16}, {.kernel = 3, .padding = Padding::kValid}),
+      depthwise("depthwise_one_pixel", {2, 1, 1, 5}, {.kernel = 3}),
       depthwise("depthwise_strided", {3, 8, 7, 19}, {.kernel = 3, .stride = 2}),
       depthwise("depthwise_wider_than_its_image", {2, 3, 2, 11}, {.kernel = 7, .stride = 2}),
       {.name = "norms_between_1x1_convolutions", .build = norms_between_convolutions, .large = true},
@@ -197,6 +199,7 @@ std::vector<Case> op_cases() {
       convolution("conv_3x3", {2, 7, 8, 17}, {.channels = 19, .kernel = 3}),
       convolution("conv_3x3_valid", {1, 9, 10, 16},
                   {.channels = 16, .kernel = 3, .padding = Padding::kValid}),
+      convolution("conv_wider_than_its_image", {2, 2, 2, 128}, {.channels = 17, .kernel = 7}),
       convolution("conv_3x3_mosaic", {8, 6, 5, 16}, {.channels = 17, .kernel = 3}),
       convolution("conv_3x3_strided", {2, 8, 7, 16}, {.channels = 18, .kernel = 3, .stride = 2}),
       convolution("conv_3x3_many_chunks", {3, 31, 30, 40}, {.channels = 70, .kernel = 3}),
@@ -220,7 +223,8 @@ Case random_convolution(uint64_t seed, int64_t most_channels) {
   const auto axis = [&] {
     const int64_t size = std::array<int64_t, 3>{1, 3, 1 + random.below(5)}.at(kind);
     const int64_t stride = kind == 1 ? 1 : 1 + random.below(3);
-    return make_window_axis(size + random.below(14), size, stride, padding);
+    return make_window_axis((padding == Padding::kValid ? size : 1) + random.below(14), size, stride,
+                            padding);
   };
   return convolution("random_convolution_" + std::to_string(seed),
                      {.batch = 1 + random.below(4),

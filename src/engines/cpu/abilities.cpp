@@ -25,7 +25,12 @@ bool supports_epilogue(const Node& node, Algorithm algorithm) {
 }
 
 bool takes_bf16(const Node& node) {
-  return works_on_rows(node) || node.is<PutExamples>() || conv_geometry(node.op) != nullptr;
+  if (const auto* gradient = std::get_if<ConvKernelGradient>(&node.op)) {
+    // oneDNN 3.13's bf16 kernel gets this wrong for some windows that are larger than their image.
+    const auto& [rows, columns] = gradient->geometry.window;
+    return rows.size <= rows.input && columns.size <= columns.input;
+  }
+  return works_on_rows(node) || node.is<Conv, ConvInputGradient, PutExamples>();
 }
 
 bool takes_view(const Graph& graph, const Node& node, Value value, Algorithm algorithm) {

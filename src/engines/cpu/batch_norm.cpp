@@ -21,7 +21,7 @@ Kernel two_pass_kernel(const Context& context, std::vector<Overwrite> overwrites
             }
             passes.conclude(o);
             if (!overlap.written_later) {
-              pool.run_ranges(extent.rows, rows_per_task(extent.channels),
+              pool.run_ranges(extent.rows, rows_per_task(extent.rows, extent.channels, pool),
                               [&](Range rows) { passes.write(o, {rows, {0, extent.channels}}); });
             }
           },

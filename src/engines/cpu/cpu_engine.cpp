@@ -84,8 +84,10 @@ class CpuEngine final : public HostEngine {
   }
 
   Tuning tune(const Graph& graph) override {
+    EngineConfig trial = config_;
+    trial.disabled_passes.insert(kSplitBatch);  // a trial's layer already has the shape that will run
     return chooser_.measure(with_final_shapes(graph), pool().threads(), [&](Algorithm algorithm) {
-      return std::make_unique<CpuEngine>(config_, Chooser(algorithm), pool());
+      return std::make_unique<CpuEngine>(trial, Chooser(algorithm), pool());
     });
   }
 
@@ -124,8 +126,9 @@ class CpuEngine final : public HostEngine {
 
   Kernel make_kernel(const Site& site) const override {
     const auto algorithm_of = [&](const Node& node) { return chooser_.choose(site.graph, node); };
+    const bool left_in_fp32 = conv_geometry(site.node.op) != nullptr && !takes_bf16(site.node);
     const Context context{
-        site, onednn_, algorithm_of(site.node), config_.precision,
+        site, onednn_, algorithm_of(site.node), left_in_fp32 ? Precision::kFp32 : config_.precision,
         runs(config_, kOverlapNorms) ? overlap_at(site.graph, site.index(), algorithm_of) : Overlap()};
     Kernel kernel;
     try {

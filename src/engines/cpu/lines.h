@@ -44,7 +44,7 @@ Kernel line_kernel(Stencil stencil, const Site& site, Body body) {
                                        .source = o.inputs[0],
                                        .target = o.outputs[0],
                                        .epilogue = o.epilogue};
-                pool.run_ranges(y[0] * y[1], rows_per_task(y[2] * y[3]), [&](Range lines) {
+                pool.run_ranges(y[0] * y[1], rows_per_task(y[0] * y[1], y[2] * y[3], pool), [&](Range lines) {
                   for_each_line(whole, lines,
                                 [&](const simd::Line& line, LineStart start) { body(o, line, start); });
                 });

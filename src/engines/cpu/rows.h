@@ -19,7 +19,7 @@ inline simd::Extent extent_of(const Shape& shape) {
 // Calls body(first row, extent) on bands of rows, in parallel.
 template <typename Body>
 void for_each_band(ThreadPool& pool, simd::Extent extent, const Body& body) {
-  pool.run_ranges(extent.rows, rows_per_task(extent.channels),
+  pool.run_ranges(extent.rows, rows_per_task(extent.rows, extent.channels, pool),
                   [&](Range rows) { body(rows.begin, simd::Extent{rows.size(), extent.channels}); });
 }
 

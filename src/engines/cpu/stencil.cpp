@@ -24,6 +24,14 @@ Stencil link(const Window& window, bool forwards, const Shape& source) {
   Stencil stencil{.rows = link_axis(window.rows, forwards, source[2], window.columns.size),
                   .columns = link_axis(window.columns, forwards, 1, 1),
                   .source_pixels = source.rows()};
+  const WindowAxis& across = window.columns;
+  if (window.rows.size == 3 && across.size == 3 && (forwards || across.stride == 1)) {
+    const int64_t direction = forwards ? 1 : -1;
+    stencil.slide = {.step = across.stride,
+                     .first = -direction * across.pad_before,
+                     .direction = direction,
+                     .source_columns = source[2]};
+  }
   int64_t reach = 0;
   for (const std::vector<Stencil::Link>& row : stencil.rows) {
     for (const Stencil::Link& down : row) {

@@ -17,6 +17,13 @@ constexpr int64_t kFloatsPerTask = 1 << 15;
 
 inline int64_t rows_per_task(int64_t channels) { return divide_up(kFloatsPerTask, channels); }
 
+// The same, but fewer where that is needed to give each thread some.
+inline int64_t rows_per_task(int64_t rows, int64_t channels, const ThreadPool& pool) {
+  constexpr int64_t kFewestFloats = 1 << 11;
+  return std::clamp(rows / (4 * int64_t{pool.threads()}), divide_up(kFewestFloats, channels),
+                    rows_per_task(channels));
+}
+
 // Enough tasks that a thread which falls behind leaves little for the others to wait on.
 inline int64_t balanced_tasks(const ThreadPool& pool) { return 16 * int64_t{pool.threads()}; }
 

@@ -79,11 +79,13 @@ void split_batch(Graph& graph, int64_t part_bytes) {
   for (size_t index = 0; index < splittable; ++index) {
     largest = std::max(largest, graph.type(graph.nodes()[index].outputs[0]).bytes() / batch);
   }
-  int64_t examples = std::clamp<int64_t>(part_bytes / largest, 1, batch);
+  const int64_t wanted = std::clamp<int64_t>(part_bytes / largest, 1, batch);
+  int64_t examples = wanted;
   while (batch % examples != 0) {
     --examples;
   }
-  const int64_t parts = batch / examples;
+  const int64_t parts =
+      examples * 4 >= wanted ? batch / examples : 1;  // much smaller ones would leave threads idle
   const std::optional<size_t> end = parts > 1 ? best_end(graph, uses, splittable, parts) : std::nullopt;
   if (!end) {
     return;

@@ -12,7 +12,8 @@ namespace {
 // A task adds chunk after chunk of pixels into one block of the result. Smaller blocks would fit a nearer
 // cache, but copy each pixel more often, and measured slower.
 constexpr int64_t kChunkDepth = 96;  // pixels, or pairs of them: a panel of dy stays in the first-level cache
-constexpr int64_t kFewestSplitPixels = 256;
+constexpr int64_t kFewestSplitPixels = 96;
+constexpr int64_t kPixelsPerPartial = 1024;  // with fewer, narrower blocks cost less than partial results
 constexpr int64_t kBlockRows = 528;
 constexpr int64_t kBlockColumns = 512;
 
@@ -36,10 +37,17 @@ class GatheredKernelGradient {
         column_blocks_(divide_up(columns_, block_columns_)),
         blocks_(divide_up(rows_, block_rows_) * column_blocks_),
         patch_step_(padded_row(block_rows_)) {
-    // Few blocks cannot occupy every thread. Then the pixels are split too, at the price of partial results.
+    // Few blocks cannot occupy every thread. Then they are narrowed, and the pixels are split too, at the
+    // price of partial results.
     const auto occupies_threads = [&](int64_t tasks) {
       return tasks >= 2 * pool_.threads() && tasks * 100 >= round_up(tasks, pool_.threads()) * 93;
     };
+    while (blocks_ * std::max<int64_t>(pixels_ / kPixelsPerPartial, 1) < 2 * pool_.threads() &&
+           block_columns_ > width_) {
+      block_columns_ = round_up(block_columns_ / 2, width_);
+      column_blocks_ = divide_up(columns_, block_columns_);
+      blocks_ = divide_up(rows_, block_rows_) * column_blocks_;
+    }
     while (!occupies_threads(blocks_ * splits_) && (splits_ + 1) * kFewestSplitPixels <= pixels_) {
       ++splits_;
     }
@@ -142,7 +150,7 @@ class GatheredKernelGradient {
       return std::max<int64_t>(line * in_channels_ + patch_element % line_floats, 0);
     };
     const int64_t first = offset_of(pixels.begin, rows.begin);
-    const int64_t span = offset_of(pixels.end - 1, rows.end - 1) + 1 - first;
+    const int64_t span = std::max<int64_t>(offset_of(pixels.end - 1, rows.end - 1) + 1 - first, 0);
     if (span * 2 < pixels.size() * rows.size() * 3) {
       return Upcoming::contiguous(x.from(0, first).as<float>(), pairs_ ? span / 2 : span);
     }

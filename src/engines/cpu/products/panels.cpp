@@ -50,14 +50,18 @@ Upcoming Upcoming::part(int64_t index, int64_t parts) const {
 void multiply_panel(const PanelProduct& product) {
   // The tiles are dealt out in proportion, so that all come in at one rate.
   const int64_t tiles = divide_up(product.rows, kTileRows);
+  // Whatever a hint says, each tile must run exactly once.
+  const auto size_of = [](const Upcoming& upcoming) {
+    return std::max<int64_t>(upcoming.rows * upcoming.row_floats, 0);
+  };
   int64_t floats = 0;
   for (const Upcoming& upcoming : product.upcoming) {
-    floats += upcoming.rows * upcoming.row_floats;
+    floats += size_of(upcoming);
   }
   Range turn;
   int64_t dealt = 0;
   for (const Upcoming& upcoming : product.upcoming) {
-    dealt += upcoming.rows * upcoming.row_floats;
+    dealt += size_of(upcoming);
     turn = {turn.end, dealt == floats ? tiles : divide_up(tiles * dealt, floats)};
     multiply_tiles(product, turn, upcoming);
   }

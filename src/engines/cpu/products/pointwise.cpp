@@ -41,7 +41,7 @@ class PointwiseProduct {
       column_parts_ = std::min(panels_ / 2, 2 * int64_t{pool_.threads()});
       group_panels_ = 1;
     } else {
-      const int64_t keep_threads_busy = divide_up(2 * pool_.threads(), tiles);
+      const int64_t keep_threads_busy = divide_up(2 * pool_.threads(), norm_ ? norm_->sums().bands() : tiles);
       column_parts_ = std::min(panels_, std::max(divide_up(panels_, group_panels_), keep_threads_busy));
       row_parts_ =
           norm_ ? norm_->sums().bands() : std::min(tiles, divide_up(balanced_tasks(pool_), column_parts_));

@@ -79,10 +79,11 @@ HWY_INLINE void multiply(const Tile& tile, LastLanes last_lanes) {
   // with_epilogue(), a stage at a time: that takes four branches for the tile, not four for each register.
   const EpilogueData epilogue = tile.epilogue;
   if (epilogue.scale != nullptr) {
-    each([&](int row, int v, auto lanes)
-             HWY_ATTR { sums[row][v] = hn::Mul(sums[row][v], lanes.load(epilogue.scale + v * kLanes)); });
-  }
-  if (epilogue.shift != nullptr) {
+    each([&](int row, int v, auto lanes) HWY_ATTR {
+      sums[row][v] = hn::MulAdd(sums[row][v], lanes.load(epilogue.scale + v * kLanes),
+                                lanes.load(epilogue.shift + v * kLanes));
+    });
+  } else if (epilogue.shift != nullptr) {
     each([&](int row, int v, auto lanes)
              HWY_ATTR { sums[row][v] = hn::Add(sums[row][v], lanes.load(epilogue.shift + v * kLanes)); });
   }

@@ -100,9 +100,12 @@ HWY_INLINE void with_type_of(Rows example, const Body& body) {
 
 HWY_INLINE Vector rounded_to_bf16(Vector x) { return hn::PromoteTo(kFloats, hn::DemoteTo(kBf16s, x)); }
 
-// Not Max() and Min(), which may lose a NaN.
+// A NaN must stay one. On x86, Max() and Min() give their second operand for it; elsewhere they may lose it.
 HWY_INLINE Vector activate(Vector x, Relu relu) {
   const Vector cap = hn::Set(kFloats, relu.cap);
+  if constexpr (HWY_ARCH_X86 && HWY_TARGET <= HWY_SSE2) {
+    return hn::Min(cap, hn::Max(hn::Zero(kFloats), x));
+  }
   return hn::IfThenZeroElse(hn::Lt(x, hn::Zero(kFloats)), hn::IfThenElse(hn::Gt(x, cap), cap, x));
 }
 

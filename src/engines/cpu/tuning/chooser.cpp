@@ -11,7 +11,7 @@
 namespace cnnbench::cpu {
 namespace {
 
-// No layer's trial begins after this.
+// No layer's trial begins after this, over all the graphs of a run.
 constexpr double kMostSeconds = 15;
 
 }  // namespace
@@ -80,28 +80,33 @@ Tuning Chooser::measure(const Graph& graph, int threads, const EngineFor& engine
     return tuning;
   }
   const Stopwatch stopwatch;
-  try {
-    for (const Question& question : questions_of(graph)) {
-      if (answer(question)) {
-        continue;
-      }
-      if (stopwatch.seconds() > kMostSeconds) {
-        tuning.trouble =
-            "the time for that ran out, so a rule chose the other layers' kernels. The next run measures "
-            "more.";
-        break;
-      }
+  const auto attempt = [&](const auto& work) {
+    try {
+      work();
+    } catch (const RunError& error) {  // too little memory for a trial, or no place for the file
+      tuning.trouble = error.what();
+    }
+  };
+  for (const Question& question : questions_of(graph)) {
+    if (answer(question)) {
+      continue;
+    }
+    if (seconds_spent_ + stopwatch.seconds() > kMostSeconds) {
+      tuning.trouble =
+          "the time for that ran out, so a rule chose the other layers' kernels. The next run measures more.";
+      break;
+    }
+    attempt([&] {
       known_[question.key] =
           algorithm_name(fastest_for(question.layer, question.candidates, threads, engine_for));
       ++tuning.layers;
-    }
-    if (tuning.layers > 0) {
-      add_choices(file_, known_);
-    }
-  } catch (const RunError& error) {  // too little memory for a trial, or no place for the file
-    tuning.trouble = error.what();
+    });
+  }
+  if (tuning.layers > 0) {
+    attempt([&] { add_choices(file_, known_); });
   }
   tuning.seconds = stopwatch.seconds();
+  seconds_spent_ += tuning.seconds;
   return tuning;
 }
 

@@ -38,6 +38,7 @@ class Chooser {
   OwnKernels own_;
   std::filesystem::path file_;
   Choices known_;
+  double seconds_spent_ = 0;
 };
 
 }  // namespace cnnbench::cpu
