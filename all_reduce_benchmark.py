@@ -1,0 +1,1 @@
+scripts/tf_cnn_benchmarks/all_reduce_benchmark.py

@@ -1,0 +1,1 @@
+scripts/tf_cnn_benchmarks/tf_cnn_benchmarks.py
