@@ -42,7 +42,7 @@ struct FlagGroup {
   std::span<const Flag> flags;
   // Set for flags that are accepted only for the sake of old command lines. Reads on after "it ".
   std::string_view no_effect_because;
-  bool renamed = false;  // its flags are translated by cli/legacy_flags.h
+  bool renamed = false;  // its flags are translated by cli/config/legacy_flags.h
 };
 
 // In the order of the help.

@@ -8,8 +8,8 @@
 
 #include "base/suggestion.h"
 #include "cli/commands/table.h"
+#include "cli/config/model_flags.h"
 #include "cli/flag_text.h"
-#include "cli/model_flags.h"
 #include "cli/word_stream.h"
 
 namespace cnnbench {

@@ -7,8 +7,8 @@
 
 #include "base/text.h"
 #include "cli/commands/table.h"
+#include "cli/config/missing_features.h"
 #include "cli/flag.h"
-#include "cli/missing_features.h"
 
 namespace cnnbench {
 namespace {

@@ -11,10 +11,10 @@
 
 #include "base/error.h"
 #include "cli/commands/table.h"
+#include "cli/config/model_flags.h"
 #include "cli/configure.h"
 #include "cli/flag_parser.h"
 #include "cli/help.h"
-#include "cli/model_flags.h"
 #include "report/console.h"
 #include "report/run_log.h"
 #include "report/version.h"

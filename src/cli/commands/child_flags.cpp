@@ -6,9 +6,9 @@
 #include "base/log_file.h"
 #include "base/text_file.h"
 #include "cli/commands/table.h"
+#include "cli/config/model_flags.h"
 #include "cli/configure.h"
 #include "cli/flags/groups.h"
-#include "cli/model_flags.h"
 
 namespace cnnbench {
 namespace {

@@ -8,7 +8,7 @@
 #include "cli/commands/data_flags.h"
 #include "cli/commands/table.h"
 #include "cli/commands/time_input.h"
-#include "cli/input_flags.h"
+#include "cli/config/input_flags.h"
 #include "input/tools/check.h"
 #include "input/tools/convert.h"
 

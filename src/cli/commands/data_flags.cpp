@@ -4,7 +4,7 @@
 
 #include "base/format.h"
 #include "cli/commands/table.h"
-#include "cli/input_flags.h"
+#include "cli/config/input_flags.h"
 
 namespace cnnbench {
 

@@ -6,7 +6,7 @@
 #include "cli/commands/findings.h"
 #include "cli/commands/suites.h"
 #include "cli/commands/table.h"
-#include "cli/transport_flags.h"
+#include "cli/config/transport_flags.h"
 #include "cluster/launcher.h"
 #include "engines/gpu.h"
 #include "suite/each_unit.h"

@@ -10,7 +10,7 @@
 #include "base/text.h"
 #include "cli/commands/child_flags.h"
 #include "cli/commands/speed_cells.h"
-#include "cli/engine_flags.h"
+#include "cli/config/engine_flags.h"
 #include "report/analysis/estimate.h"
 #include "suite/trial_runner.h"
 

@@ -8,8 +8,8 @@
 
 #include "base/format.h"
 #include "base/text.h"
-#include "cli/all_reduce_flags.h"
 #include "cli/commands/table.h"
+#include "cli/config/all_reduce_flags.h"
 #include "cluster/join.h"
 
 namespace cnnbench {

@@ -10,9 +10,9 @@
 #include "base/text.h"
 #include "cli/commands/data_flags.h"
 #include "cli/commands/text_table.h"
+#include "cli/config/input_flags.h"
+#include "cli/config/model_flags.h"
 #include "cli/configure.h"
-#include "cli/input_flags.h"
-#include "cli/model_flags.h"
 #include "input/tools/stage_timer.h"
 #include "run/benchmark.h"
 

@@ -1,6 +1,6 @@
-#include "cli/conditions.h"
+#include "cli/config/model_flags.h"
+#include "cli/flags/conditions.h"
 #include "cli/flags/groups.h"
-#include "cli/model_flags.h"
 
 namespace cnnbench {
 namespace {

@@ -1,5 +1,5 @@
-#include "cli/conditions.h"
 #include "cli/flag_values.h"
+#include "cli/flags/conditions.h"
 #include "cli/flags/groups.h"
 
 namespace cnnbench {

@@ -1,8 +1,8 @@
 #include <algorithm>
 #include <initializer_list>
 
-#include "cli/conditions.h"
 #include "cli/flag_values.h"
+#include "cli/flags/conditions.h"
 #include "cli/flags/groups.h"
 #include "engines/registry.h"
 

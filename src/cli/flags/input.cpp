@@ -1,6 +1,6 @@
-#include "cli/conditions.h"
+#include "cli/config/input_flags.h"
+#include "cli/flags/conditions.h"
 #include "cli/flags/groups.h"
-#include "cli/input_flags.h"
 
 namespace cnnbench {
 namespace {

@@ -1,4 +1,4 @@
-#include "cli/conditions.h"
+#include "cli/flags/conditions.h"
 #include "cli/flags/groups.h"
 
 namespace cnnbench {

@@ -1,4 +1,4 @@
-#include "cli/device_flags.h"
+#include "cli/config/device_flags.h"
 
 #include <algorithm>
 #include <numeric>

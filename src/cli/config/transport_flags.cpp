@@ -1,4 +1,4 @@
-#include "cli/transport_flags.h"
+#include "cli/config/transport_flags.h"
 
 namespace cnnbench {
 

@@ -1,4 +1,4 @@
-#include "cli/combinations.h"
+#include "cli/config/combinations.h"
 
 #include <algorithm>
 #include <filesystem>
@@ -7,10 +7,10 @@
 #include <string_view>
 #include <vector>
 
-#include "cli/all_reduce_spec.h"
+#include "cli/config/mode_flags.h"
+#include "cli/config/topology.h"
 #include "cli/flag_text.h"
-#include "cli/mode_flags.h"
-#include "cli/topology.h"
+#include "cluster/all_reduce_spec.h"
 
 namespace cnnbench {
 namespace {
@@ -30,7 +30,7 @@ bool same_ordinary_file(const fs::path& first, const fs::path& second) {
 class Rules {
  public:
   Rules(const FlagValues& flags, bool on_gpu)
-      : flags_(flags), on_gpu_(on_gpu), algorithms_(all_reduce_algorithms(flags.text("all_reduce_spec"))) {}
+      : flags_(flags), on_gpu_(on_gpu), ranges_(parse_all_reduce_spec(flags.text("all_reduce_spec"))) {}
 
   void check() const {
     check_mode();
@@ -147,13 +147,13 @@ class Rules {
 
   void check_all_reduce() const {
     if (updates_by({"replicated"})) {
-      need("variable_update", algorithms_.size() <= 1, "an --all_reduce_spec with a single algorithm");
+      need("variable_update", ranges_.size() <= 1, "an --all_reduce_spec with a single algorithm");
     } else if (updates_by({"distributed_all_reduce"})) {
-      need("variable_update", !algorithms_.empty(), "--all_reduce_spec");
+      need("variable_update", !ranges_.empty(), "--all_reduce_spec");
       need("variable_update", !on("job_name") || on("controller_host"), "--controller_host in a cluster");
       exclude("variable_update", {"forward_only"});
     } else if (updates_by({"collective_all_reduce"})) {
-      need("variable_update", algorithms_.size() == 1 && algorithms_[0] == "collective",
+      need("variable_update", ranges_.size() == 1 && ranges_[0].algorithm == "collective",
            "--all_reduce_spec=collective");
       need("variable_update", flags_.integer("num_gpus") > 1 || worker_count(flags_) > 1,
            "two or more replicas, from --num_gpus or --worker_hosts");
@@ -230,7 +230,7 @@ class Rules {
 
   const FlagValues& flags_;
   bool on_gpu_;
-  std::vector<std::string> algorithms_;  // of --all_reduce_spec
+  std::vector<SpecRange> ranges_;  // of --all_reduce_spec
 };
 
 }  // namespace

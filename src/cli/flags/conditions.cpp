@@ -1,9 +1,9 @@
-#include "cli/conditions.h"
+#include "cli/flags/conditions.h"
 
+#include "cli/config/input_flags.h"
+#include "cli/config/mode_flags.h"
+#include "cli/config/topology.h"
 #include "cli/flag_values.h"
-#include "cli/input_flags.h"
-#include "cli/mode_flags.h"
-#include "cli/topology.h"
 #include "models/registry.h"
 
 namespace cnnbench {

@@ -1,4 +1,4 @@
-#include "cli/flag_settings.h"
+#include "cli/config/flag_settings.h"
 
 #include <algorithm>
 #include <cmath>

@@ -1,4 +1,4 @@
-#include "cli/idle_flags.h"
+#include "cli/config/idle_flags.h"
 
 #include "cli/flags/groups.h"
 

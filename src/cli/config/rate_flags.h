@@ -2,8 +2,8 @@
 
 #include <cstdint>
 
+#include "cli/config/topology.h"
 #include "cli/flag_values.h"
-#include "cli/topology.h"
 #include "graph/rate_schedule.h"
 #include "models/model.h"
 

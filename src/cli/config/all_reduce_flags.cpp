@@ -1,19 +1,19 @@
-#include "cli/all_reduce_flags.h"
+#include "cli/config/all_reduce_flags.h"
 
 #include <algorithm>
 #include <cstdlib>
 
 #include "base/format.h"
 #include "base/text.h"
-#include "cli/combinations.h"
-#include "cli/device_flags.h"
-#include "cli/engine_flags.h"
-#include "cli/legacy_flags.h"
-#include "cli/mode_flags.h"
-#include "cli/model_flags.h"
-#include "cli/step_flags.h"
-#include "cli/tf_config.h"
-#include "cli/transport_flags.h"
+#include "cli/config/combinations.h"
+#include "cli/config/device_flags.h"
+#include "cli/config/engine_flags.h"
+#include "cli/config/legacy_flags.h"
+#include "cli/config/mode_flags.h"
+#include "cli/config/model_flags.h"
+#include "cli/config/step_flags.h"
+#include "cli/config/tf_config.h"
+#include "cli/config/transport_flags.h"
 #include "cluster/launcher.h"
 #include "report/version.h"
 

@@ -1,9 +1,9 @@
-#include "cli/job_flags.h"
+#include "cli/config/job_flags.h"
 
 #include "base/format.h"
 #include "base/text.h"
-#include "cli/device_flags.h"
-#include "cli/transport_flags.h"
+#include "cli/config/device_flags.h"
+#include "cli/config/transport_flags.h"
 #include "cluster/launcher.h"
 #include "report/run_log.h"
 #include "report/version.h"

@@ -1,9 +1,9 @@
-#include "cli/watch_flags.h"
+#include "cli/config/watch_flags.h"
 
-#include "cli/flag_settings.h"
+#include "cli/config/flag_settings.h"
+#include "cli/config/input_flags.h"
+#include "cli/config/mode_flags.h"
 #include "cli/flag_text.h"
-#include "cli/input_flags.h"
-#include "cli/mode_flags.h"
 
 namespace cnnbench {
 namespace {

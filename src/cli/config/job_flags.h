@@ -1,7 +1,7 @@
 #pragma once
 
+#include "cli/config/topology.h"
 #include "cli/flag_values.h"
-#include "cli/topology.h"
 #include "run/run_config.h"
 
 namespace cnnbench {

@@ -1,4 +1,4 @@
-#include "cli/input_flags.h"
+#include "cli/config/input_flags.h"
 
 #include <map>
 #include <string>

@@ -1,4 +1,4 @@
-#include "cli/tensorflow_flags.h"
+#include "cli/config/tensorflow_flags.h"
 
 #include <algorithm>
 #include <cstdint>
@@ -6,7 +6,7 @@
 
 #include "base/format.h"
 #include "base/resources.h"
-#include "cli/device_flags.h"
+#include "cli/config/device_flags.h"
 #include "cli/flags/groups.h"
 
 namespace cnnbench {

@@ -1,4 +1,4 @@
-#include "cli/missing_features.h"
+#include "cli/config/missing_features.h"
 
 #include "base/text.h"
 

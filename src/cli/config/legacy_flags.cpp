@@ -1,4 +1,4 @@
-#include "cli/legacy_flags.h"
+#include "cli/config/legacy_flags.h"
 
 #include <string_view>
 

@@ -1,6 +1,6 @@
-#include "cli/step_flags.h"
+#include "cli/config/step_flags.h"
 
-#include "cli/input_flags.h"
+#include "cli/config/input_flags.h"
 #include "engines/registry.h"
 
 namespace cnnbench {

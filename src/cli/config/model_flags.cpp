@@ -1,4 +1,4 @@
-#include "cli/model_flags.h"
+#include "cli/config/model_flags.h"
 
 #include <algorithm>
 #include <filesystem>
@@ -6,7 +6,7 @@
 
 #include "base/format.h"
 #include "base/suggestion.h"
-#include "cli/input_flags.h"
+#include "cli/config/input_flags.h"
 #include "models/file/model_file.h"
 #include "models/registry.h"
 

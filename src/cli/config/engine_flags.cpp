@@ -1,4 +1,4 @@
-#include "cli/engine_flags.h"
+#include "cli/config/engine_flags.h"
 
 #include <algorithm>
 #include <cstdlib>
@@ -8,8 +8,8 @@
 #include "base/format.h"
 #include "base/suggestion.h"
 #include "base/text.h"
-#include "cli/device_flags.h"
-#include "cli/tensorflow_flags.h"
+#include "cli/config/device_flags.h"
+#include "cli/config/tensorflow_flags.h"
 
 namespace cnnbench {
 namespace {

@@ -1,10 +1,10 @@
-#include "cli/topology.h"
+#include "cli/config/topology.h"
 
 #include <algorithm>
 
 #include "base/cpu_layout.h"
 #include "base/format.h"
-#include "cli/device_flags.h"
+#include "cli/config/device_flags.h"
 #include "cluster/launcher.h"
 
 namespace cnnbench {

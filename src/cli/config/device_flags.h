@@ -3,8 +3,8 @@
 #include <string>
 #include <vector>
 
+#include "cli/config/topology.h"
 #include "cli/flag_values.h"
-#include "cli/topology.h"
 #include "engines/registry.h"
 
 namespace cnnbench {

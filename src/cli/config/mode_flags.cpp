@@ -1,9 +1,9 @@
-#include "cli/mode_flags.h"
+#include "cli/config/mode_flags.h"
 
 #include <algorithm>
 
 #include "base/arithmetic.h"
-#include "cli/input_flags.h"
+#include "cli/config/input_flags.h"
 
 namespace cnnbench {
 namespace {

@@ -1,13 +1,13 @@
-#include "cli/evaluation_flags.h"
+#include "cli/config/evaluation_flags.h"
 
 #include <algorithm>
 #include <cmath>
 #include <set>
 #include <string>
 
+#include "cli/config/input_flags.h"
+#include "cli/config/mode_flags.h"
 #include "cli/flag_text.h"
-#include "cli/input_flags.h"
-#include "cli/mode_flags.h"
 
 namespace cnnbench {
 namespace {

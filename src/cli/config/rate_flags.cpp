@@ -1,4 +1,4 @@
-#include "cli/rate_flags.h"
+#include "cli/config/rate_flags.h"
 
 #include <optional>
 #include <string>
@@ -6,9 +6,9 @@
 #include <vector>
 
 #include "base/text.h"
+#include "cli/config/input_flags.h"
 #include "cli/flag_text.h"
 #include "cli/flags/groups.h"
-#include "cli/input_flags.h"
 
 namespace cnnbench {
 namespace {
