@@ -2,7 +2,6 @@
 
 #include <fcntl.h>
 #include <poll.h>
-#include <sched.h>
 #include <sys/prctl.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
@@ -13,13 +12,14 @@
 #include <cerrno>
 #include <cmath>
 #include <csignal>
-#include <cstring>
 #include <limits>
 #include <tuple>
 
+#include "base/affinity.h"
 #include "base/clock.h"
 #include "base/error.h"
 #include "base/format.h"
+#include "base/text.h"
 
 namespace cnnbench {
 namespace {
@@ -28,7 +28,7 @@ class Pipe {
  public:
   Pipe() {
     if (pipe2(ends_.data(), O_CLOEXEC) != 0) {
-      throw RunError(formatted("cannot make a pipe: {}. Raise ulimit -n.", std::strerror(errno)));
+      throw RunError(formatted("cannot make a pipe: {}. Raise ulimit -n.", describe_errno(errno)));
     }
   }
   ~Pipe() { std::ranges::for_each(ends_, close); }
@@ -86,12 +86,7 @@ void become(char* const* command, char* const* environment, const ChildOptions& 
   std::signal(SIGPIPE, SIG_DFL);
   std::signal(SIGXFSZ, SIG_DFL);
   std::signal(SIGTTOU, SIG_IGN);  // its group is in the terminal's background, but may write to it
-  cpu_set_t cpus;
-  CPU_ZERO(&cpus);
-  for (const int cpu : options.cpus) {
-    CPU_SET(cpu, &cpus);
-  }
-  if ((options.cpus.empty() || sched_setaffinity(0, sizeof cpus, &cpus) == 0) &&
+  if ((options.cpus.empty() || AffinityMask(options.cpus).apply()) &&
       dup2(open("/dev/null", O_RDONLY | O_CLOEXEC), STDIN_FILENO) >= 0 &&
       (options.output < 0 || dup2(options.output, STDOUT_FILENO) >= 0) &&
       (options.errors < 0 || dup2(options.errors, STDERR_FILENO) >= 0)) {
@@ -137,7 +132,7 @@ ChildProcess::ChildProcess(const std::vector<std::string>& command, const ChildO
       wait();
     }
     throw RunError(formatted("cannot start '{}': {}.", command.at(0),
-                             std::strerror(static_cast<unsigned char>(reason[0]))));
+                             describe_errno(static_cast<unsigned char>(reason[0]))));
   }
 #ifdef SYS_pidfd_open
   end_notice_ = static_cast<int>(syscall(SYS_pidfd_open, pid_, 0));

@@ -1,26 +1,16 @@
 #include "base/cpu_layout.h"
 
-#include <sched.h>
-
 #include <algorithm>
 #include <charconv>
 #include <map>
 
+#include "base/affinity.h"
 #include "base/arithmetic.h"
 #include "base/files.h"
 #include "base/text.h"
 
 namespace cnnbench {
 namespace {
-
-constexpr int kMostCpus = 8192;  // the kernel's own limit
-
-// Larger than a cpu_set_t, which ends at 1024.
-struct CpuMask {
-  std::vector<cpu_set_t> sets = std::vector<cpu_set_t>(kMostCpus / CPU_SETSIZE);
-
-  size_t bytes() const { return sets.size() * sizeof(cpu_set_t); }
-};
 
 // A file that reads like "0-3,8".
 std::vector<int> read_number_list(const std::filesystem::path& file) {
@@ -33,7 +23,7 @@ std::vector<int> read_number_list(const std::filesystem::path& file) {
     if (rest != end && *rest == '-') {
       std::from_chars(rest + 1, end, last);
     }
-    for (int number = first; number >= 0 && number <= std::min(last, kMostCpus - 1); ++number) {
+    for (int number = first; number >= 0 && number <= std::min(last, AffinityMask::kMostCpus - 1); ++number) {
       numbers.push_back(number);
     }
   }
@@ -68,17 +58,8 @@ void share_node(const NumaNode& node, int count, std::vector<CpuList>& shares) {
 CpuList NumaNode::cpus() const { return joined_cpus(cores, {.end = std::ssize(cores)}); }
 
 CpuList allowed_cpus() {
-  CpuMask mask;
-  if (sched_getaffinity(0, mask.bytes(), mask.sets.data()) != 0) {
-    return online_cpus();
-  }
-  CpuList cpus;
-  for (int cpu = 0; cpu < kMostCpus; ++cpu) {
-    if (CPU_ISSET_S(cpu, mask.bytes(), mask.sets.data())) {
-      cpus.push_back(cpu);
-    }
-  }
-  return cpus;
+  const CpuList cpus = AffinityMask::of_thread(0).cpus();
+  return cpus.empty() ? online_cpus() : cpus;
 }
 
 CpuList online_cpus(const std::filesystem::path& root) {
@@ -137,13 +118,7 @@ std::vector<CpuList> share_cpus(const std::vector<NumaNode>& nodes, int count) {
   return shares;
 }
 
-bool bind_thread(const CpuList& cpus) {
-  CpuMask mask;
-  for (const int cpu : cpus) {
-    CPU_SET_S(cpu, mask.bytes(), mask.sets.data());
-  }
-  return sched_setaffinity(0, mask.bytes(), mask.sets.data()) == 0;
-}
+bool bind_thread(const CpuList& cpus) { return AffinityMask(cpus).apply(); }
 
 std::string format_cpus(CpuList cpus) {
   std::ranges::sort(cpus);

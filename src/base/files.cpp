@@ -160,6 +160,15 @@ void require_writable(const fs::path& path) {
   }
 }
 
+void create_folder(const fs::path& folder, std::string_view flag) {
+  std::error_code error;
+  fs::create_directories(folder, error);
+  if (error) {
+    throw RunError(formatted("cannot create the folder '{}': {}. Give another --{}.", folder.string(),
+                             error.message(), flag));
+  }
+}
+
 std::optional<std::string> read_file_if_present(const fs::path& path) {
   const std::ifstream file(path, std::ios::binary);
   if (!file) {

@@ -37,6 +37,9 @@ void write_file(const std::filesystem::path& path, std::string_view contents);
 // Throws what writing `path` would throw, but changes nothing: a long run should not fail at its end.
 void require_writable(const std::filesystem::path& path);
 
+// With the folders above it, unless it exists. Throws a RunError that names `flag`, which chose it.
+void create_folder(const std::filesystem::path& folder, std::string_view flag);
+
 // For the kernel's small files in /proc and /sys, any of which may be missing.
 std::optional<std::string> read_file_if_present(const std::filesystem::path& path);
 

@@ -48,13 +48,4 @@ void LogFile::append(std::string_view entry) {
   }
 }
 
-void create_folder(const std::filesystem::path& folder, std::string_view flag) {
-  std::error_code error;
-  std::filesystem::create_directories(folder, error);
-  if (error) {
-    throw RunError(formatted("cannot create the folder '{}': {}. Give another --{}.", folder.string(),
-                             error.message(), flag));
-  }
-}
-
 }  // namespace cnnbench

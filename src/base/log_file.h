@@ -22,7 +22,4 @@ class LogFile {
   int descriptor_;
 };
 
-// With the folders above it, unless it exists. Throws a RunError that names `flag`, which chose it.
-void create_folder(const std::filesystem::path& folder, std::string_view flag);
-
 }  // namespace cnnbench

@@ -1,17 +1,18 @@
 #include "base/resources.h"
 
-#include <sched.h>
 #include <sys/resource.h>
+#include <unistd.h>
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <fstream>
 #include <limits>
 #include <optional>
 #include <string_view>
-#include <thread>
 #include <vector>
 
+#include "base/cpu_layout.h"
 #include "base/files.h"
 #include "base/kernel_files.h"
 #include "base/text.h"
@@ -66,20 +67,6 @@ std::optional<int64_t> room_under_limit(const fs::path& root, int resource, std:
 
 }  // namespace
 
-std::vector<int> cpus_of_thread(int thread_id) {
-  std::vector<cpu_set_t> mask(16);  // one cpu_set_t holds only 1024 CPUs
-  const size_t bytes = mask.size() * sizeof(cpu_set_t);
-  std::vector<int> cpus;
-  if (sched_getaffinity(thread_id, bytes, mask.data()) == 0) {
-    for (int cpu = 0, count = CPU_COUNT_S(bytes, mask.data()); std::ssize(cpus) < count; ++cpu) {
-      if (CPU_ISSET_S(cpu, bytes, mask.data())) {
-        cpus.push_back(cpu);
-      }
-    }
-  }
-  return cpus;
-}
-
 std::optional<double> cpu_quota(const fs::path& root) {
   std::optional<double> least;
   for (const fs::path& cgroup : cgroup_folders(root, "cpu")) {
@@ -91,8 +78,7 @@ std::optional<double> cpu_quota(const fs::path& root) {
 }
 
 int usable_cpus(const fs::path& root) {
-  const size_t allowed = cpus_of_thread(0).size();
-  const auto cpus = static_cast<double>(allowed > 0 ? allowed : std::thread::hardware_concurrency());
+  const auto cpus = static_cast<double>(allowed_cpus().size());
   return static_cast<int>(std::max(std::min(cpus, std::ceil(cpu_quota(root).value_or(cpus))), 1.0));
 }
 
@@ -125,6 +111,12 @@ int64_t peak_virtual_bytes() {
 }
 
 void forget_peak_resident_bytes() { std::ofstream("/proc/self/clear_refs") << "5"; }
+
+std::string host_name() {
+  std::array<char, 256> name{};
+  gethostname(name.data(), name.size() - 1);
+  return name.data();
+}
 
 std::string cpu_identity() {
   std::string identity;

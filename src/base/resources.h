@@ -4,14 +4,10 @@
 #include <filesystem>
 #include <optional>
 #include <string>
-#include <vector>
 
 namespace cnnbench {
 
 // `root` stands for "/" below, so that tests can lay out /proc and /sys themselves.
-
-// The logical CPUs in a thread's affinity mask; 0 is the caller. Empty if the thread has ended.
-std::vector<int> cpus_of_thread(int thread_id);
 
 // The tightest quota of this process's cgroups, in cores.
 std::optional<double> cpu_quota(const std::filesystem::path& root = "/");
@@ -36,6 +32,8 @@ int64_t peak_virtual_bytes();
 
 // Makes peak_resident_bytes() start again from what is resident now, where the kernel allows.
 void forget_peak_resident_bytes();
+
+std::string host_name();
 
 // Tells one model of CPU from another, even where a virtual machine gives only the brand.
 std::string cpu_identity();

@@ -1,20 +1,19 @@
 #include "base/suggestion.h"
 
 #include <algorithm>
-#include <cctype>
 #include <numeric>
 #include <optional>
 #include <utility>
 #include <vector>
+
+#include "base/text.h"
 
 namespace cnnbench {
 namespace {
 
 // Without what people most often get wrong: case and separators.
 std::string essence(std::string_view word) {
-  std::string text(word);
-  std::ranges::transform(text, text.begin(),
-                         [](unsigned char c) { return static_cast<char>(std::tolower(c)); });
+  std::string text = lower_case(word);
   std::erase_if(text, [](char c) { return c == '_' || c == '-' || c == '"' || c == '\''; });
   return text;
 }

@@ -19,6 +19,9 @@ std::vector<std::string> split(std::string_view text, char separator);
 // Without ASCII white space at either end.
 std::string_view trim(std::string_view text);
 
+// Changes only ASCII letters.
+std::string lower_case(std::string_view text);
+
 // What the C library says of an errno value.
 std::string describe_errno(int code);
 

@@ -81,12 +81,4 @@ std::vector<std::string> parse_list(std::string_view text) {
   return items;
 }
 
-std::string lower_case(std::string_view text) {
-  std::string folded(text);
-  for (char& c : folded) {
-    c = c >= 'A' && c <= 'Z' ? static_cast<char>(c - 'A' + 'a') : c;
-  }
-  return folded;
-}
-
 }  // namespace cnnbench

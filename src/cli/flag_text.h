@@ -16,6 +16,4 @@ std::optional<double> parse_real(std::string_view text);      // also 1e-4, inf 
 // The trimmed items between commas. Blank text has none.
 std::vector<std::string> parse_list(std::string_view text);
 
-std::string lower_case(std::string_view text);
-
 }  // namespace cnnbench

@@ -1,12 +1,11 @@
 #include "cluster/link_speed.h"
 
-#include <unistd.h>
-
 #include <algorithm>
 #include <array>
 #include <cstdint>
 
 #include "base/clock.h"
+#include "base/resources.h"
 #include "cluster/collectives.h"
 
 namespace cnnbench {
@@ -25,9 +24,7 @@ double upper_median(std::vector<double> values) {
 class LinkProbe {
  public:
   explicit LinkProbe(Transport& group) : group_(group), buffer_(kLargestProbeBytes) {
-    std::array<char, 256> host{};
-    gethostname(host.data(), host.size() - 1);
-    hosts_ = all_gather(group, host.data());
+    hosts_ = all_gather(group, host_name());
   }
 
   LinkSpeed link(int from, int to) const {

@@ -4,7 +4,6 @@
 #include <unistd.h>
 
 #include <algorithm>
-#include <array>
 #include <cmath>
 #include <limits>
 #include <string>
@@ -12,6 +11,7 @@
 
 #include "base/error.h"
 #include "base/format.h"
+#include "base/resources.h"
 #include "base/wall_time.h"
 #include "formats/tfrecord.h"
 
@@ -63,10 +63,7 @@ WireWriter event_at(int64_t step) {
 
 // TensorBoard reads a folder's files in the order of their names.
 std::string new_file_name() {
-  std::array<char, 256> host{};
-  gethostname(host.data(), host.size() - 1);
-  const double now = unix_seconds();
-  return formatted("events.out.tfevents.{:.6f}.{}.{}", now, host.data(), getpid());
+  return formatted("events.out.tfevents.{:.6f}.{}.{}", unix_seconds(), host_name(), getpid());
 }
 
 }  // namespace

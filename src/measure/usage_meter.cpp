@@ -8,8 +8,8 @@
 #include <string>
 #include <vector>
 
+#include "base/affinity.h"
 #include "base/kernel_files.h"
-#include "base/resources.h"
 #include "base/text.h"
 
 namespace cnnbench {
@@ -47,7 +47,7 @@ std::optional<Number> growth(std::optional<Number> first, std::optional<Number> 
 void read_threads(const fs::path& root, UsageCounters& counters) {
   const fs::path tasks = root / "proc/self/task";
   for (const int64_t id : numbered_entries(tasks, "")) {
-    const std::vector<int> cpus = cpus_of_thread(static_cast<int>(id));
+    const std::vector<int> cpus = AffinityMask::of_thread(static_cast<int>(id)).cpus();
     counters.our_cpus.insert(cpus.begin(), cpus.end());
     const fs::path task = tasks / std::to_string(id);
     // A kernel that does not keep these has no file, or zeros.

@@ -7,7 +7,6 @@
 #include "base/error.h"
 #include "base/files.h"
 #include "base/format.h"
-#include "base/log_file.h"
 #include "base/resources.h"
 #include "base/text.h"
 #include "base/wall_time.h"

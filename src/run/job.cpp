@@ -1,14 +1,12 @@
 #include "run/job.h"
 
-#include <unistd.h>
-
-#include <array>
 #include <numeric>
 
 #include "base/cpu_layout.h"
 #include "base/error.h"
 #include "base/files.h"
 #include "base/format.h"
+#include "base/resources.h"
 #include "base/text.h"
 #include "cluster/collectives.h"
 #include "training/updates/team.h"
@@ -31,9 +29,7 @@ std::unique_ptr<Transport> join_job(const JobConfig& config, const JoinOptions& 
 
 // Containers on one machine share its kernel's boot, but not its name.
 std::string host_identity() {
-  std::array<char, 256> name{};
-  gethostname(name.data(), name.size() - 1);
-  return name.data() + read_file_if_present("/proc/sys/kernel/random/boot_id").value_or("");
+  return host_name() + read_file_if_present("/proc/sys/kernel/random/boot_id").value_or("");
 }
 
 std::vector<int> ranks_from(int64_t first, int64_t count) {

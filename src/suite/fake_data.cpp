@@ -6,7 +6,6 @@
 
 #include "base/files.h"
 #include "base/format.h"
-#include "base/log_file.h"
 #include "base/random.h"
 #include "input/jpeg/libjpeg.h"
 #include "input/tools/convert.h"

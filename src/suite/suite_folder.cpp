@@ -12,7 +12,6 @@
 #include "base/error.h"
 #include "base/files.h"
 #include "base/format.h"
-#include "base/log_file.h"
 #include "base/text.h"
 #include "base/wall_time.h"
 #include "measure/machine.h"

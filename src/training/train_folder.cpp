@@ -13,7 +13,6 @@
 
 #include "base/files.h"
 #include "base/format.h"
-#include "base/log_file.h"
 #include "base/text.h"
 #include "formats/bytes.h"
 #include "formats/input_file.h"

@@ -4,6 +4,8 @@
 
 #include <thread>
 
+#include "base/affinity.h"
+#include "base/child_process.h"
 #include "base/format.h"
 #include "support/temporary_folder.h"
 
@@ -56,6 +58,17 @@ TEST_F(CpuLayout, BindsOnlyTheCallingThread) {
     EXPECT_EQ(allowed_cpus(), CpuList{before.back()});
   }).join();
   EXPECT_EQ(allowed_cpus(), before);
+}
+
+TEST(AffinityMask, HoldsCpusBeyondAPlainSet) {
+  const CpuList cpus = {0, 63, 1023, 1024, 8191};
+  EXPECT_EQ(AffinityMask(cpus).cpus(), cpus);
+}
+
+TEST(AffinityMask, BindsAChild) {
+  const int cpu = allowed_cpus().back();
+  const std::string line = formatted("Cpus_allowed_list:\t{}", cpu);
+  EXPECT_TRUE(ChildProcess({"grep", "-qx", line, "/proc/self/status"}, {.cpus = {cpu}}).wait().succeeded());
 }
 
 }  // namespace

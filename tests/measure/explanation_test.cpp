@@ -7,6 +7,7 @@
 #include <cstring>
 #include <numeric>
 
+#include "base/cpu_layout.h"
 #include "base/format.h"
 #include "base/random.h"
 #include "base/resources.h"
@@ -84,7 +85,7 @@ TEST(MachineFacts, CountCoresAcrossSocketsAndSkipOfflineCpus) {
 
 TEST(UsageCounters, ShowWhatDisturbedOurCpusAndIgnoreTheOthers) {
   const TemporaryFolder root;
-  const int cpu = cpus_of_thread(0).front();
+  const int cpu = allowed_cpus().front();
   const auto counters_after = [&](int64_t n) {
     root.write("proc/stat",
                formatted("cpu  9 9 9 9 9 9 9 9\ncpu{} {} 0 {} 5 0 0 0 {} 0 0\ncpu9999 {} 0 0 0\n", cpu,

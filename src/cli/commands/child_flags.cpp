@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
+#include "base/files.h"
 #include "base/format.h"
-#include "base/log_file.h"
 #include "base/text_file.h"
 #include "cli/commands/table.h"
 #include "cli/config/model_flags.h"

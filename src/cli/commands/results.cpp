@@ -1,7 +1,6 @@
 #include "cli/commands/results.h"
 
 #include <algorithm>
-#include <cctype>
 #include <cstdint>
 #include <filesystem>
 #include <map>
@@ -9,6 +8,7 @@
 
 #include "base/files.h"
 #include "base/format.h"
+#include "base/text.h"
 #include "base/text_file.h"
 #include "cli/commands/findings.h"
 #include "cli/commands/table.h"
@@ -36,8 +36,7 @@ std::vector<OutputFile> chosen_outputs(const FlagValues& flags) {
   std::vector<OutputFile> outputs;
   for (const std::string& name : flags.list("output")) {
     const std::filesystem::path path = expand_home(name);
-    std::string ending = path.extension().string();
-    std::ranges::transform(ending, ending.begin(), [](unsigned char c) { return std::tolower(c); });
+    const std::string ending = lower_case(path.extension().string());
     if (!formats.contains(ending)) {
       throw UsageError(formatted(
           "--output names '{}', whose format is unknown. End it in .html, .csv, .md, or .xml for JUnit.",

@@ -5,6 +5,7 @@
 
 #include "base/format.h"
 #include "base/suggestion.h"
+#include "base/text.h"
 #include "base/text_file.h"
 #include "cli/commands/findings.h"
 #include "cli/flag_parser.h"

@@ -1,11 +1,11 @@
 #include <algorithm>
 #include <array>
-#include <cctype>
 #include <string>
 #include <system_error>
 #include <utility>
 
 #include "base/format.h"
+#include "base/text.h"
 #include "formats/input_file.h"
 #include "input/decode.h"
 #include "input/layouts/layouts.h"
@@ -22,8 +22,7 @@ constexpr int kMaxDepth = 16;
 bool is_image(const fs::path& file) {
   constexpr std::array kSuffixes = {".jpeg", ".jpg",  ".png", ".bmp",  ".gif",
                                     ".webp", ".tiff", ".tif", ".heic", ".avif"};
-  std::string suffix = file.extension().string();
-  std::ranges::transform(suffix, suffix.begin(), [](unsigned char c) { return std::tolower(c); });
+  const std::string suffix = lower_case(file.extension().string());
   if (std::ranges::count(kSuffixes, suffix) > 0) {
     return true;
   }

@@ -1,7 +1,6 @@
 #include "report/stored/logged_run.h"
 
 #include <algorithm>
-#include <cctype>
 #include <cmath>
 #include <cstdlib>
 
@@ -23,14 +22,9 @@ int64_t header_count(const LoggedRun& run, const char* title) {
   return count >= 1 && count < 1e12 ? std::llround(count) : 0;
 }
 
-std::string lower_cased(std::string text) {
-  std::ranges::transform(text, text.begin(), [](unsigned char c) { return std::tolower(c); });
-  return text;
-}
-
 // "forward-only", "forward only" and "BenchmarkMode.FORWARD_ONLY" have all been printed.
 std::string mode_named(const std::string& printed) {
-  const std::string words = lower_cased(printed);
+  const std::string words = lower_case(printed);
   const auto has = [&](const char* part) { return words.find(part) != std::string::npos; };
   if (has("forward")) {
     return "forward_only";
@@ -55,7 +49,7 @@ std::vector<std::string> echoed_arguments(const std::string& command) {
     }
   }
   for (std::string& argument : arguments) {
-    if (const std::string lower = lower_cased(argument); lower.ends_with("=true")) {
+    if (const std::string lower = lower_case(argument); lower.ends_with("=true")) {
       argument.resize(argument.size() - 5);
     } else if (lower.ends_with("=false")) {
       argument = "--no" + argument.substr(2, argument.size() - 8);

@@ -1,12 +1,12 @@
 #include <algorithm>
 #include <atomic>
-#include <cctype>
 #include <chrono>
 #include <condition_variable>
 #include <mutex>
 #include <thread>
 
 #include "base/format.h"
+#include "base/text.h"
 #include "engines/gpu.h"
 #include "measure/gpu_meter.h"
 #include "run/watchers/watchers.h"
@@ -94,9 +94,8 @@ class GpuMonitor final : public Watcher {
     if (engine.kind != EngineKind::kCuda) {
       return;
     }
-    for (auto [name, version] : gpu::libraries()) {
-      std::ranges::transform(name, name.begin(), [](unsigned char letter) { return std::tolower(letter); });
-      facts.versions[name] = version;
+    for (const auto& [name, version] : gpu::libraries()) {
+      facts.versions[lower_case(name)] = version;
     }
     facts.tf32 = engine.gpu_options.tf32 && engine.precision == Precision::kFp32 &&
                  facts.devices.front().generation >= gpu::kFirstWithBf16AndTf32;

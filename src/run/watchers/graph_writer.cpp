@@ -8,7 +8,6 @@
 
 #include "base/files.h"
 #include "base/format.h"
-#include "base/log_file.h"
 
 namespace cnnbench {
 namespace {

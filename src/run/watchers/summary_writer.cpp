@@ -2,8 +2,8 @@
 #include <filesystem>
 #include <utility>
 
+#include "base/files.h"
 #include "base/format.h"
-#include "base/log_file.h"
 #include "formats/event_file.h"
 #include "run/watchers/watchers.h"
 #include "training/histograms.h"

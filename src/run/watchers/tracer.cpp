@@ -4,7 +4,6 @@
 #include <vector>
 
 #include "base/files.h"
-#include "base/log_file.h"
 #include "base/wall_time.h"
 #include "report/trace.h"
 #include "run/watchers/watchers.h"
