@@ -18,6 +18,9 @@ set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 set(CMAKE_CXX_VISIBILITY_PRESET hidden)
 
+# Each module is a component of its own; all else that is installed belongs to this one.
+set(CMAKE_INSTALL_DEFAULT_COMPONENT_NAME core)
+include(GNUInstallDirs)
 include(cmake/dependencies.cmake)
 include(cmake/targets.cmake)
 
@@ -26,6 +29,7 @@ set(CNNBENCH_FOLDERS base graph models formats input engines cluster training me
 foreach(folder IN LISTS CNNBENCH_FOLDERS)
   add_subdirectory(src/${folder})
 endforeach()
+include(cmake/install.cmake)
 
 if(CNNBENCH_TESTS)
   enable_testing()

@@ -48,6 +48,7 @@ dependencies:
   - numpy>=2,<3
   - pillow>=11,<13
   - pytest>=8,<10
+  - pyyaml>=6,<7
   - safetensors>=0.4,<1
 
   # group: tensorflow
@@ -57,6 +58,9 @@ dependencies:
   - safetensors>=0.4,<1
   - tensorboard>=2.18,<3
   - tensorflow-cpu>=2.18,<3
+
+  # group: package
+  - rattler-build>=0.63,<1
 
   # group: lint
   # Narrow ranges, because each release formats and warns a little differently.

@@ -45,9 +45,10 @@ function(cnnbench_module name)
   target_link_libraries(${target} PRIVATE ${arg_USES})
   target_link_options(${target} PRIVATE LINKER:--no-undefined LINKER:--exclude-libs,ALL)
   cnnbench_set_options(${target})
+  # CMake would pad a separate build RPATH with an empty entry, which is the working directory.
   set_target_properties(${target} PROPERTIES PREFIX "" OUTPUT_NAME ${name}
-    LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/modules INSTALL_RPATH_USE_LINK_PATH ON)
-  install(TARGETS ${target} DESTINATION lib/cnnbench)
+    LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/modules INSTALL_RPATH_USE_LINK_PATH ON BUILD_WITH_INSTALL_RPATH ON)
+  install(TARGETS ${target} DESTINATION ${CMAKE_INSTALL_LIBDIR}/cnnbench COMPONENT ${name})
 endfunction()
 
 # cnnbench_library(NAME USES ...) declares cnnbench_NAME: every source below this folder but a main.cpp

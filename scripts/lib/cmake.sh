@@ -66,7 +66,7 @@ configure() {
   rm -f "$build/configured"
   logged "$build/configure.log" in_toolchain cmake -S "$checkout" -B "$build" -G Ninja \
     -DCMAKE_CXX_COMPILER="${compiler[0]}" -DCMAKE_PREFIX_PATH="$toolchain" -DCNNBENCH_TESTS=ON \
-    -DCNNBENCH_MODULES="$modules" "${flags[@]}" ||
+    -DCMAKE_INSTALL_LIBDIR=lib -DCNNBENCH_MODULES="$modules" "${flags[@]}" ||
     fail "CMake failed. Fix the error above; if it is about the tools, delete ${toolchain%/env} and run again."
   touch "$build/configured"
 }
