@@ -1,0 +1,50 @@
+"""Each command in the manual is run, as small as shrunk.py makes it, unless NOT_RUN gives a reason."""
+
+GPU = "needs a GPU"
+CLUSTER = "needs other machines"
+NETWORK = "downloads or installs software"
+MINUTES = "takes minutes"
+PEERS = "needs another framework"
+
+# By page, a part of the command, and why it is only checked: its files and flags must exist, and a
+# command line of cnnbench in it must pass --dry_run.
+NOT_RUN = {
+    "README.md": {"scripts/test": "would start this test again"},
+    "building.md": {"scripts/test": MINUTES, "cmake ": MINUTES, "ctest ": MINUTES, "build/cnnbench": MINUTES},
+    "contributing.md": {"scripts/test": "would start this test again", "scripts/lint": "changes the sources"},
+    "data_tools.md": {"apt-get": NETWORK, "fashion": "needs Fashion-MNIST"},
+    "gpu.md": {
+        "--use_fp16": GPU,
+        "--num_gpus=8": GPU,
+        "mpirun -np 8": GPU,
+        "scripts/gpu_bundle": MINUTES,
+        "cnnbench-gpu/check": GPU,
+    },
+    "logs.md": {"tensorboard": "needs TensorBoard, which reads these files under scripts/test --tensorflow"},
+    "networks.md": {"all_reduce_benchmark pairs": CLUSTER},
+    "performance.md": {"bench/run": PEERS},
+    "suites.md": {
+        "--precision=bf16": "needs a CPU with bf16",
+        "python tf_cnn_benchmarks.py": PEERS,
+        "taskset -c 0": "needs CPU 0, which a container may lack",
+        "each gpu": GPU,
+    },
+    "tensorflow.md": {"mpirun -np 4": "needs the memory for four copies of TensorFlow", "bench/run": PEERS},
+}
+
+# Files that a page shows and its commands read: by page, the file's name and how its block starts.
+SHOWN_FILES = {"models.md": {"net.txt": "image_side"}}
+
+# Output that a page shows must come from the program, but for its figures. Lines that start so depend on the
+# machine or on timing.
+VARYING_LINES = ("Engine:", "Verdict:", "The limit is")
+
+# Names in the pages that belong to other programs.
+FOREIGN_FLAGS = {
+    "benchmark_methods",
+    "benchmark_num_trials",
+    "execution_id",
+    "execution_label",
+    "gtest_filter",
+    "profiler_enabled_time",
+}

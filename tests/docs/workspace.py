@@ -1,0 +1,67 @@
+"""A reader's folder: the program under the names that the pages use, and tiny data where they expect some."""
+
+import json
+import os
+import random
+import shlex
+import subprocess
+import sys
+from pathlib import Path
+
+from pages import CHECKOUT
+from PIL import Image
+
+PROGRAM = str(Path(os.environ.get("CNNBENCH", CHECKOUT / "cnnbench")).absolute())
+SMALL_MODEL = "image_side 32\nconv 8 3 stride=4\nbatch_norm\nspatial_mean\ndense classes\n"
+
+
+def write_script(path, words):
+    path.parent.mkdir(exist_ok=True)
+    path.write_text(f'#!/bin/sh\nexec {shlex.join(map(str, words))} "$@"\n')
+    path.chmod(0o755)
+
+
+def write_images(folder):
+    noise = random.Random(1)
+    for name in ("daisy", "rose"):
+        (folder / name).mkdir(parents=True)
+        for number in range(3):
+            Image.frombytes("RGB", (48, 40), noise.randbytes(48 * 40 * 3)).save(
+                folder / name / f"{number}.jpg"
+            )
+
+
+def write_results(folder, kernel, speeds):
+    noise = random.Random(folder.name)
+    folder.mkdir()
+    for model, typical in speeds.items():
+        for trial in range(20):
+            speed = typical * noise.uniform(0.97, 1.03)
+            result = {
+                "schema_version": 1,
+                "images_per_sec": speed,
+                "config": {"model": model, "mode": "training", "batch_size": 32},
+                "machine": {"kernel": kernel},
+                "steps": {"seconds": [32 / speed] * 10, "loss": [7] * 10},
+            }
+            (folder / f"{model}-{trial}.json").write_text(json.dumps(result))
+
+
+def furnish(folder, page):
+    """Returns the environment for the page's commands."""
+    (folder / "small.txt").write_text(SMALL_MODEL)
+    shrunk = [sys.executable, "-ISB", Path(__file__).with_name("shrunk.py"), PROGRAM, folder / "small.txt"]
+    write_script(folder / "cnnbench", shrunk)
+    write_script(folder / "bin/cnnbench", shrunk)
+    write_script(folder / "bin/mpirun", [*shrunk, "mpirun"])
+    for build in ("old", "new"):
+        write_script(folder / build / "cnnbench", [PROGRAM])
+    (folder / "examples").symlink_to(CHECKOUT / "examples")
+    for images in ("flowers", "imagenet/train", "cifar10/train", "cifar10/validation"):
+        write_images(folder / images)
+    if page.name == "data_tools.md":
+        subprocess.run([PROGRAM, "convert_images", "flowers", "records"], cwd=folder, check=True)
+    if page.name == "comparing.md":
+        write_results(folder / "before", "Linux 6.1.0", {"resnet50": 200, "vgg16": 100})
+        write_results(folder / "after", "Linux 6.8.0", {"resnet50": 179, "vgg16": 100})
+    return {**os.environ, "PATH": f"{folder / 'bin'}:{os.environ['PATH']}", "CUDA_VISIBLE_DEVICES": ""}
