@@ -6,6 +6,9 @@ NETWORK = "downloads or installs software"
 MINUTES = "takes minutes"
 PEERS = "needs another framework"
 
+# How a command that may be run starts. Any other fails the test until it is listed here or in NOT_RUN.
+RUNNABLE = ("cnnbench ", "./cnnbench ", "mpirun ")
+
 # By page, a part of the command, and why it is only checked: its files and flags must exist, and a
 # command line of cnnbench in it must pass --dry_run.
 NOT_RUN = {
@@ -28,6 +31,7 @@ NOT_RUN = {
         "python tf_cnn_benchmarks.py": PEERS,
         "taskset -c 0": "needs CPU 0, which a container may lack",
         "each gpu": GPU,
+        "each host": CLUSTER,
     },
     "tensorflow.md": {"mpirun -np 4": "needs the memory for four copies of TensorFlow", "bench/run": PEERS},
 }

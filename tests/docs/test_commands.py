@@ -12,13 +12,12 @@ from functools import cache
 from pathlib import Path
 
 import pytest
-from pages import CHECKOUT, PAGES, SHELL_LANGUAGES, blocks
-from plan import NOT_RUN, SHOWN_FILES, VARYING_LINES
+from pages import CHECKOUT, PAGES, SHELL_LANGUAGES, Block, blocks
+from plan import NOT_RUN, RUNNABLE, SHOWN_FILES, VARYING_LINES
 from workspace import PROGRAM, furnish
 
 PATIENCE = 600  # seconds; only a hang takes that long
 ASSIGNMENT = re.compile(r"\w+=('[^']*'|[^\s$`;&|]*)")
-RUNNABLE = re.compile(r"(\./)?cnnbench\b|mpirun ")
 HOST = re.compile(r"node\d+:\d+")
 # Their exit status is a verdict on speeds, which a test must not depend on.
 JUDGES = re.compile(r"cnnbench (compare|outliers|interleave|each) |--baseline")
@@ -65,7 +64,9 @@ def check_script(path, words):
 def check_without_running(text, folder):
     for words in simple_commands(text):
         for index, word in enumerate(words):
-            if Path(word).name == "cnnbench" and (index == 0 or words[0] in {"mpirun", "srun", "taskset"}):
+            if Path(word).name == "cnnbench" and (
+                index == 0 or {"mpirun", "srun", "taskset"} & set(words[:2])
+            ):
                 check_cnnbench(words[index + 1 :], folder)
             elif re.match(r"(\.ci|bench|examples|scripts|src|tests|tools)/", word):
                 assert (CHECKOUT / word).exists(), f"{word} is not in the checkout"
@@ -140,16 +141,13 @@ def try_block(block, not_run, folder, environment):
             check_without_running(command.text, folder)
         elif ASSIGNMENT.fullmatch(command.text):
             settings += on_loopback(command.text) + "\n"
-        elif not RUNNABLE.match(command.text):
-            pytest.fail(
-                f"'{command.text}' is not a command of cnnbench. Account for it in tests/docs/plan.py."
-            )
-        elif "--job_name" in command.text:
-            job.append(command)
         else:
-            if command.text.split()[1:2] != ["mpirun"] and not command.text.startswith("mpirun"):
-                check_without_running(command.text, folder)  # shrinking overrides some of its flags
-            run_together([command], settings, folder, environment)
+            assert command.text.startswith(RUNNABLE), f"tests/docs/plan.py lacks: {command.text}"
+            if "--job_name" in command.text:
+                job.append(command)
+            else:
+                check_without_running(command.text, folder)  # since shrinking overrides some of its flags
+                run_together([command], settings, folder, environment)
     run_together(job, settings, folder, environment)
 
 
@@ -165,6 +163,25 @@ def test_the_commands_work(page, tmp_path):
         (tmp_path / name).write_text(shown.text)
     for block in blocks(page):
         try_block(block, NOT_RUN.get(page.name, {}), tmp_path, environment)
+
+
+@pytest.mark.parametrize(
+    ("language", "text", "complaint"),
+    [
+        ("sh", "echo unaccounted", "plan.py lacks"),
+        ("sh", "cnnbench --batch_size=many", "parsing error"),
+        ("sh", "cnnbench check_data nowhere", "exited with 1"),
+        ("sh", "cnnbench compare nothing nowhere", "exited with 1"),
+        ("console", "$ cnnbench --dry_run\nModel:  lenet", "but not: Model"),
+        ("sh", "srun cnnbench --modle=lenet  # excused", "parsing error"),
+        ("sh", "cnnbench sweet  # excused", "no command sweet"),
+        ("sh", "scripts/lint --mend  # excused", "no option --mend"),
+        ("sh", "scripts/absent  # excused", "not in the checkout"),
+    ],
+)
+def test_a_wrong_block_fails(tmp_path, language, text, complaint):
+    with pytest.raises(AssertionError, match=complaint):
+        try_block(Block(language, text), ["excused"], tmp_path, furnish(tmp_path, PAGES[0]))
 
 
 def test_no_command_hides_in_another_kind_of_block():
@@ -196,3 +213,11 @@ def test_the_suite_file_and_the_flag_file_that_are_shown_can_be_read(tmp_path):
     (flags,) = blocks(CHECKOUT / "docs/flags.md")
     (tmp_path / "flags").write_text(flags.text)
     assert "resnet50" in output_of(PROGRAM, f"--flagfile={tmp_path / 'flags'}", "--dry_run")
+
+
+def test_the_columns_that_are_listed_are_those_of_the_csv_files(tmp_path):
+    furnish(tmp_path, CHECKOUT / "docs/comparing.md")
+    for words in (["report", "before"], ["compare", "before", "before"]):
+        output_of(PROGRAM, *words, "--output=table.csv", folder=tmp_path)
+        headings = (tmp_path / "table.csv").read_text().splitlines()[0].split(",")
+        assert f"| `{'`, `'.join(headings)}` |" in (CHECKOUT / "docs/formats.md").read_text()

@@ -56,6 +56,12 @@ def test_the_flags_and_variables_that_it_names_exist(page):
     assert {name for name in variables if name not in sources()} == set()
 
 
+def test_a_missing_page_or_heading_is_a_broken_link():
+    assert not is_broken("README.md#manual", CHECKOUT)
+    assert is_broken("README.md#manuel", CHECKOUT)
+    assert is_broken("docs/manual.md", CHECKOUT)
+
+
 def test_the_readme_lists_every_page():
     listed = {CHECKOUT / link for link in links(PAGES[0])}
     assert [page.name for page in PAGES[1:] if page not in listed] == []
