@@ -1,0 +1,169 @@
+"""Runs the examples' own command lines, with a small model and stand-ins for the schedulers."""
+
+import json
+import re
+import shlex
+from pathlib import Path
+from xml.etree import ElementTree
+
+import pytest
+import yaml
+
+from processes import Machine, free_addresses
+
+CHECKOUT = Path(__file__).parents[2]
+EXAMPLES = CHECKOUT / "examples"
+SMALL = ["--device=cpu", "--kernel_choice=fixed", "--model=lenet", "--batch_size=2", "--num_warmup_batches=1"]
+SMALL += ["--num_batches=2", "--init_learning_rate=1e-9"]
+ANY_VERDICT = (0, 1, 3)  # real speeds hang on the machine's load
+
+
+def write_script(path, body):
+    path.write_text(f"#!/usr/bin/env bash\n{body}\n")
+    path.chmod(0o755)
+    return path
+
+
+def finished(machine, command, statuses=(0,), **environment):
+    process = machine.start("example", command, environment=environment)
+    assert process.wait() in statuses, process.errors
+    return process
+
+
+def sbatch(machine, name, flags, statuses=(0,)):
+    mpirun = shlex.join(Machine("cnnbench", machine.folder).mpirun(2))
+    write_script(
+        machine.folder / "bin/srun",
+        f'[[ $1 == --mpi=pmix ]] || exit 99\nwhile [[ $1 == --* ]]; do shift; done\nexec {mpirun} "$@"',
+    )
+    return finished(machine, [EXAMPLES / "slurm" / name, *flags], statuses, SLURM_JOB_ID="7")
+
+
+def test_the_slurm_job_trains_on_all_ranks(installed):
+    assert "Model:       resnet50\n" in sbatch(installed, "train.sbatch", ["--dry_run"]).output
+    job = sbatch(installed, "train.sbatch", SMALL)
+    assert "the same bits on all 2 replicas" in job.errors
+    assert installed.result("cnnbench-7.json")["images_per_sec"] > 0
+
+
+def test_acceptance_measures_nodes_and_links(installed):
+    job = sbatch(installed, "accept.sbatch", [*SMALL, "--trials=1"], ANY_VERDICT)
+    assert "2 nodes, typically" in job.output
+    assert len(installed.result("cnnbench-7/links.json")["links"]) == 2
+
+
+@pytest.mark.parametrize(("nodes", "links", "status"), [(1, 0, 1), (3, 0, 3), (0, 1, 1), (3, 1, 1)])
+def test_acceptance_fails_with_either_part(installed, nodes, links, status):
+    write_script(installed.folder / "bin/srun", f"[[ $* == *pairs* ]] && exit {links}; exit {nodes}")
+    finished(installed, [EXAMPLES / "slurm/accept.sbatch"], [status], SLURM_JOB_ID="7")
+
+
+def manifest(name):
+    return yaml.safe_load((EXAMPLES / name).read_text())
+
+
+def container_command(replica_spec):
+    (container,) = replica_spec["template"]["spec"]["containers"]
+    return container["command"] + container["args"]
+
+
+def test_the_mpijob_starts_a_rank_in_every_slot(installed):
+    spec = manifest("kubeflow/mpijob.yaml")["spec"]
+    slots = spec["slotsPerWorker"] * spec["mpiReplicaSpecs"]["Worker"]["replicas"]
+    (installed.folder / "hostfile").write_text(f"localhost slots={slots}\n")
+    command = container_command(spec["mpiReplicaSpecs"]["Launcher"])
+    command[command.index("/etc/mpi/hostfile")] = "hostfile"
+    assert "Model:       resnet50\n" in finished(installed, [*command, "--dry_run"]).output
+    job = finished(installed, command + SMALL, OMPI_MCA_pml="ob1", OMPI_MCA_btl="self,sm")
+    assert f"the same bits on all {slots} replicas" in job.errors
+
+
+def test_the_tfjob_forms_one_job_from_tf_config(installed):
+    specs = {
+        kind.lower(): spec for kind, spec in manifest("kubeflow/tfjob.yaml")["spec"]["tfReplicaSpecs"].items()
+    }
+    addresses = free_addresses(sum(spec["replicas"] for spec in specs.values()))
+    cluster = {kind: [addresses.pop() for _ in range(spec["replicas"])] for kind, spec in specs.items()}
+    pods = []
+    for kind, spec in specs.items():
+        command = container_command(spec)
+        finished(installed, [*command, "--dry_run"])
+        for index in range(spec["replicas"]):
+            config = {"cluster": cluster, "task": {"type": kind, "index": index}, "environment": "cloud"}
+            flags = SMALL if kind == "worker" else []
+            pods.append(installed.start(kind, command + flags, environment={"TF_CONFIG": json.dumps(config)}))
+    for pod in pods:
+        assert pod.wait() == 0, pod.errors
+    totals = [re.findall(r"total images/sec: \S+", pod.output) for pod in pods if pod.name == "worker"]
+    assert len(totals[0]) == 1
+    assert totals == [totals[0]] * len(cluster["worker"])
+    assert "Batch size:  4 global" in pods[0].output
+
+
+def place_benchmark(path, *speeds):
+    """A stand-in whose runs log these speeds in turn."""
+    return write_script(
+        path,
+        f"""speeds=({" ".join(map(str, speeds))})
+echo >>"$0.runs"
+speed=${{speeds[$(wc -l <"$0.runs") - 1]}}
+[[ $speed ]] || exit 1
+cnnbench --dry_run --device=cpu --num_batches=1
+printf 'Step\\tImg/sec\\ttotal_loss\\n1\\timages/sec: %s +/- 0.0 (jitter = 0.0)\\t7.000\\n' "$speed"
+echo "total images/sec: $speed"
+""",
+    )
+
+
+def gate(machine, baseline, candidate, flags, status):
+    sides = [
+        place_benchmark(machine.folder / "old", *baseline),
+        place_benchmark(machine.folder / "new", *candidate),
+    ]
+    commands = [shlex.quote(str(side)) for side in sides]
+    finished(machine, [EXAMPLES / "ci/regression_gate", *commands, "--trials=4", *flags], [status])
+
+
+STEADY = [100.0, 100.2, 99.9, 100.1]
+SLOWER = [80.1, 80.0, 80.2, 79.9]
+
+
+@pytest.mark.parametrize(
+    ("candidate", "flags", "status", "mark"),
+    [
+        ([100.3, 100.0, 99.8, 100.4], [], 0, None),
+        (SLOWER, [], 1, "failure"),
+        (SLOWER, ["--tolerance=30"], 0, None),
+        ([60.0, 150.0, 70.0, 130.0], [], 3, "skipped"),
+        ([100.3], [], 1, "failure"),
+    ],
+    ids=["same", "slower", "tolerated", "noisy", "crashed"],
+)
+def test_the_gate_and_its_reports_agree(installed, candidate, flags, status, mark):
+    gate(installed, STEADY, candidate, flags, status)
+    results = installed.folder / "gate-results"
+    report = ElementTree.parse(results / "junit.xml")
+    assert next((tag for tag in ("failure", "skipped") if report.findall(f".//{tag}")), None) == mark
+    assert (results / "summary.md").read_text()
+    assert (results / "report.html").read_text()
+
+
+def test_the_gate_reports_no_pass_after_the_baseline_has_crashed(installed):
+    gate(installed, STEADY[:3], STEADY, ["--output_dir=out"], 1)
+    assert sorted(path.name for path in (installed.folder / "out").iterdir()) == ["baseline", "candidate"]
+
+
+def test_the_workflow_runs_the_gate_on_two_checkouts(installed):
+    for name in ("baseline", "candidate"):
+        (installed.folder / name).mkdir()
+        (installed.folder / name / "cnnbench").symlink_to(installed.folder / "bin/cnnbench")
+        (installed.folder / name / "examples").symlink_to(EXAMPLES)
+    summary = installed.folder / "summary"
+    for step in manifest("ci/regression_gate.yml")["jobs"]["gate"]["steps"]:
+        script, statuses = step.get("run", ":"), (0,)
+        if "regression_gate" in script:
+            script, statuses = f"{script} {shlex.join(SMALL)} --trials=2", ANY_VERDICT
+        finished(
+            installed, ["bash", "-ec", script], statuses, GITHUB_STEP_SUMMARY=summary, **step.get("env", {})
+        )
+    assert "lenet" in summary.read_text()
