@@ -20,7 +20,7 @@ CudaProgram::CudaProgram(Plan plan, const Target& target, Device& device, Transf
       arena_(device.allocate(plan_.bytes())) {
   variables.add(graph(), device);
   schedule_ = make_schedule(plan_, target, arena_.get(),
-                            [&](const Variable& variable) { return variables.address(variable); });
+                            [&](const Variable& variable) { return variables.address(variable.name); });
   for (const Variable& variable : graph().variables()) {
     own_variables_.insert(variable.value);
   }

@@ -1,37 +1,19 @@
 #pragma once
 
-#include <cstddef>
-#include <cstdint>
 #include <deque>
-#include <map>
-#include <string>
 
 #include "base/arena.h"
-#include "graph/graph.h"
+#include "engines/variable_table.h"
 
 namespace cnnbench {
 
-// The variables of one engine, by name.
-class VariableStore {
+// The variables of one engine, in ordinary memory.
+class VariableStore : public VariableTable {
  public:
-  // What add() would allocate: room for those of the graph's variables that are new.
-  int64_t bytes_to_add(const Graph& graph) const;
-  void add(const Graph& graph);
-  std::byte* address(const std::string& name) const { return entries_.at(name).address; }
-
-  // Changes whenever any variable may have, so that copies of weights can tell when they are stale.
-  uint64_t version() const { return version_; }
-  void note_change() { ++version_; }
+  void add(const Graph& graph) { place(graph, arenas_.emplace_back(bytes_to_add(graph)).data()); }
 
  private:
-  struct Entry {
-    TensorType type;
-    std::byte* address = nullptr;
-  };
-
-  std::map<std::string, Entry> entries_;
   std::deque<Arena> arenas_;
-  uint64_t version_ = 0;
 };
 
 }  // namespace cnnbench

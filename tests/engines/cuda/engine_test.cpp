@@ -16,6 +16,7 @@
 #include "engines/cuda/transfers.h"
 #include "engines/harness.h"
 #include "graph/builder.h"
+#include "graph/graph_error.h"
 #include "graph/node_facts.h"
 #include "models/registry.h"
 #include "support/temporary_folder.h"
@@ -177,6 +178,19 @@ TEST(CudaEngine, AllocatesWhatItSaysAndSharesItsVariables) {
   const Value kernel = inference.graph.variables()[0].value;
   write_floats(*evaluator, kernel, read_floats(inference.graph, *evaluator, kernel));  // has all packed anew
   EXPECT_EQ(logits(), after);
+}
+
+TEST(CudaEngine, RefusesAKnownVariableOfAnotherShape) {
+  const auto copying = [](int64_t size) {
+    Graph graph;
+    graph.add_output(graph.add(Copy{}, {graph.add_variable({.name = "bias"}, {size})}));
+    return graph;
+  };
+  ThreadPool pool(1);
+  const auto engine = on_stand_in(exact_config(), pool);
+  engine->compile(copying(2));
+  EXPECT_THAT([&] { engine->compile(copying(3)); },
+              ThrowsMessage<GraphError>(HasSubstr("'bias' is float32[2]")));
 }
 
 TEST(CudaEngine, MeasuresEachLayerOnceAndKeepsTheFastest) {

@@ -1,4 +1,4 @@
-#include "engines/host/variable_store.h"
+#include "engines/variable_table.h"
 
 #include "base/arithmetic.h"
 #include "base/format.h"
@@ -7,7 +7,7 @@
 
 namespace cnnbench {
 
-int64_t VariableStore::bytes_to_add(const Graph& graph) const {
+int64_t VariableTable::bytes_to_add(const Graph& graph) const {
   int64_t bytes = 0;
   for (const Variable& variable : graph.variables()) {
     const TensorType& type = graph.type(variable.value);
@@ -22,12 +22,11 @@ int64_t VariableStore::bytes_to_add(const Graph& graph) const {
   return bytes;
 }
 
-void VariableStore::add(const Graph& graph) {
-  std::byte* next = arenas_.emplace_back(bytes_to_add(graph)).data();
+void VariableTable::place(const Graph& graph, std::byte* memory) {
   for (const Variable& variable : graph.variables()) {
     const TensorType& type = graph.type(variable.value);
-    if (entries_.try_emplace(variable.name, Entry{.type = type, .address = next}).second) {
-      next += round_up(type.bytes(), kTensorAlignment);
+    if (entries_.try_emplace(variable.name, Entry{.type = type, .address = memory}).second) {
+      memory += round_up(type.bytes(), kTensorAlignment);
     }
   }
 }
