@@ -66,14 +66,19 @@ std::string parse_rewriter_config(const std::string& text, const WireWriter& set
   Session session(settings.bytes());
   OpWriter ops(session.graph(), "/device:CPU:0");
   ops.enter("rewriter_config");
-  const Output decoded =
-      ops.add("DecodeProtoV2", {ops.text("rewrite_options {" + text + "\n}")},
-              {{"message_type", "tensorflow.GraphOptions"},
-               {"message_format", "text"},
-               {"field_names", list(WireWriter().add_bytes(2, "rewrite_options"))},
-               {"output_types", list(WireWriter().add_integer(6, static_cast<int>(DataType::kString)))}});
+  Request request;
+  // A text that closes the brackets around it could go on to other options, but it cannot close both kinds.
+  for (const std::string& wrapped : {"{" + text + "\n}", "<" + text + "\n>"}) {
+    const Output decoded =
+        ops.add("DecodeProtoV2", {ops.text("rewrite_options " + wrapped)},
+                {{"message_type", "tensorflow.GraphOptions"},
+                 {"message_format", "text"},
+                 {"field_names", list(WireWriter().add_bytes(2, "rewrite_options"))},
+                 {"output_types", list(WireWriter().add_integer(6, static_cast<int>(DataType::kString)))}});
+    request.fetches.push_back({.operation = decoded.operation, .index = 1});
+  }
   try {
-    return session.run({.fetches = {{.operation = decoded.operation, .index = 1}}}).fetched[0].first_string();
+    return session.run(request).fetched[0].first_string();
   } catch (const RunError&) {
     throw UsageError(formatted(
         "--rewriter_config='{}' is no RewriterConfig of TensorFlow {}, which says why above. Write it as in "

@@ -145,7 +145,10 @@ TEST(TensorFlowEngine, LetsItsSettingsChangeWhatRuns) {
   EXPECT_THAT(ops_run(layer, {}), Contains("VariableV2"));
   EXPECT_THAT(ops_run(layer, {.freezes = true}), Not(Contains("VariableV2")));
   EXPECT_THAT(ops_run(layer, {.resource_variables = true}), Not(Contains("VariableV2")));
-  EXPECT_THROW(ops_run(layer, {.rewriter_config = "remapping: MAYBE"}), UsageError);
+  EXPECT_NO_THROW(ops_run(layer, {.rewriter_config = "auto_parallel {} scoped_allocator_opts <> # }"}));
+  for (const char* text : {"remapping: MAYBE", "} optimizer_options {", "> optimizer_options <"}) {
+    EXPECT_THROW(ops_run(layer, {.rewriter_config = text}), UsageError) << text;
+  }
 
   const Case block = op_case_named("residual_training");
   for (const TensorFlowOptions& options :
