@@ -72,4 +72,14 @@ std::string_view WireReader::take(uint64_t count) {
   return taken;
 }
 
+int64_t integer_field(std::string_view message, int number) {
+  int64_t value = 0;
+  for (WireReader reader(message); const auto field = reader.next_field();) {
+    if (field->number == number && field->type == WireType::kVarint) {
+      value = static_cast<int64_t>(WireReader(field->payload).read_varint());
+    }
+  }
+  return value;
+}
+
 }  // namespace cnnbench

@@ -39,4 +39,7 @@ class WireReader {
   std::string_view rest_;
 };
 
+// The last value of a varint field. One that is left out is 0.
+int64_t integer_field(std::string_view message, int number);
+
 }  // namespace cnnbench

@@ -49,9 +49,7 @@ std::string read_header_text(const InputFile& file) {
     throw FormatError(
         formatted("its header of {} bytes is over the limit of {}", length, format_bytes(kMaxHeaderBytes)));
   }
-  std::string text(length, '\0');
-  file.read(kHeaderLengthBytes, std::as_writable_bytes(std::span(text)));
-  return text;
+  return file.read_string(kHeaderLengthBytes, static_cast<int64_t>(length));
 }
 
 Json parse_header(const std::string& text) {

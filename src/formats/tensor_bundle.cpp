@@ -11,6 +11,7 @@
 #include "base/text.h"
 #include "formats/bytes.h"
 #include "formats/protobuf.h"
+#include "formats/shape_proto.h"
 #include "formats/sorted_table.h"
 #include "formats/tfrecord.h"
 #include "formats/wire_writer.h"
@@ -23,11 +24,8 @@ namespace fs = std::filesystem;
 // The field numbers of BundleHeaderProto, which has the empty key, and of BundleEntryProto.
 enum HeaderField : uint8_t { kShardCount = 1, kEndianness = 2, kVersion = 3 };
 enum EntryField : uint8_t { kType = 1, kShape, kShard, kOffset, kSize, kChecksum, kSlices };
-constexpr int kDimension = 2;      // in a shape
-constexpr int kDimensionSize = 1;  // in a dimension
 
 constexpr int64_t kMaxShards = 512;
-constexpr size_t kMaxRank = 254;  // TensorFlow's own limit
 constexpr const char* kRemedy = "Copy the checkpoint again, or use an earlier one.";
 
 fs::path shard_path(const fs::path& prefix, int64_t shard, int64_t shards) {
@@ -36,17 +34,6 @@ fs::path shard_path(const fs::path& prefix, int64_t shard, int64_t shards) {
 
 uint32_t checksum_of(std::span<const std::byte> bytes) {
   return masked_crc32c({reinterpret_cast<const char*>(bytes.data()), bytes.size()});
-}
-
-// A field that is left out is 0.
-int64_t integer_field(std::string_view message, int number) {
-  int64_t value = 0;
-  for (WireReader reader(message); const auto field = reader.next_field();) {
-    if (field->number == number && field->type == WireType::kVarint) {
-      value = static_cast<int64_t>(WireReader(field->payload).read_varint());
-    }
-  }
-  return value;
 }
 
 float widen_float16(uint16_t bits) {
@@ -76,12 +63,9 @@ int64_t bytes_of(BundleType type) {
 }
 
 std::string serialize_entry(const BundleTensor& tensor, int64_t offset, std::span<const std::byte> bytes) {
-  WireWriter shape;
-  for (const int64_t size : tensor.shape.sizes()) {
-    shape.add_message(kDimension, WireWriter().add_integer(kDimensionSize, size));
-  }
   WireWriter entry;
-  entry.add_integer(kType, static_cast<int64_t>(tensor.type)).add_message(kShape, shape);
+  entry.add_integer(kType, static_cast<int64_t>(tensor.type))
+      .add_message(kShape, shape_message(tensor.shape));
   if (offset != 0) {
     entry.add_integer(kOffset, offset);
   }
@@ -115,17 +99,11 @@ BundleReader::BundleReader(fs::path prefix) : prefix_(std::move(prefix)) {
 
 BundleReader::Entry BundleReader::parse_entry(std::string_view bytes) {
   Entry entry{.type = integer_field(bytes, kType),
+              .shape = parse_shape_message(WireReader(bytes).next_bytes_field(kShape).value_or("")),
               .shard = integer_field(bytes, kShard),
               .offset = integer_field(bytes, kOffset),
               .bytes = integer_field(bytes, kSize),
               .partitioned = WireReader(bytes).next_bytes_field(kSlices).has_value()};
-  WireReader shape(WireReader(bytes).next_bytes_field(kShape).value_or(""));
-  while (const auto dimension = shape.next_bytes_field(kDimension)) {
-    if (entry.sizes.size() == kMaxRank) {
-      throw FormatError(formatted("a tensor has over {} dimensions", kMaxRank));
-    }
-    entry.sizes.push_back(integer_field(*dimension, kDimensionSize));
-  }
   for (WireReader reader(bytes); const auto field = reader.next_field();) {
     if (field->number == kChecksum && field->type == WireType::kFixed32) {
       entry.checksum = load_little_endian<uint32_t>(field->payload);
@@ -140,9 +118,7 @@ int64_t BundleReader::read_index() {
     throw FormatError(
         formatted("its {} bytes are over the limit of {}", file.size(), format_bytes(kMaxTableBytes)));
   }
-  std::string bytes(file.size(), '\0');
-  file.read(0, std::as_writable_bytes(std::span(bytes)));
-  SortedTable table = parse_sorted_table(bytes);
+  SortedTable table = parse_sorted_table(file.read_string(0, file.size()));
 
   const auto header = table.extract("");
   const int64_t shards = header ? integer_field(header.mapped(), kShardCount) : 0;
@@ -179,10 +155,9 @@ const BundleReader::Entry& BundleReader::find(const std::string& name, const Sha
         formatted("the checkpoint '{}' has no tensor '{}'. {}", prefix_.string(), name, kOtherModel));
   }
   const Entry& entry = found->second;
-  if (entry.sizes != shape.sizes()) {
+  if (entry.shape != shape) {
     throw RunError(formatted("tensor '{}' in the checkpoint '{}' has shape {}, but {} is needed. {}", name,
-                             prefix_.string(), Shape(entry.sizes).to_string(), shape.to_string(),
-                             kOtherModel));
+                             prefix_.string(), entry.shape.to_string(), shape.to_string(), kOtherModel));
   }
   if (entry.partitioned) {
     throw RunError(

@@ -42,7 +42,7 @@ class BundleReader {
  private:
   struct Entry {
     int64_t type = 0;
-    std::vector<int64_t> sizes;
+    Shape shape;
     int64_t shard = 0;
     int64_t offset = 0;
     int64_t bytes = 0;

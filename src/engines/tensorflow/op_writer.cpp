@@ -4,11 +4,12 @@
 #include <cctype>
 
 #include "engines/tensorflow/session.h"
+#include "formats/shape_proto.h"
 
 namespace cnnbench::tensorflow {
 namespace {
 
-// The field numbers of attr_value.proto, tensor.proto and tensor_shape.proto.
+// The field numbers of attr_value.proto and tensor.proto.
 namespace attr_value {
 constexpr int kList = 1;
 constexpr int kText = 2;
@@ -26,16 +27,6 @@ constexpr int kShape = 2;
 constexpr int kContent = 4;
 constexpr int kString = 8;
 }  // namespace tensor_proto
-
-WireWriter shape_message(const Shape& shape) {
-  constexpr int kDimension = 2;
-  constexpr int kSize = 1;
-  WireWriter message;
-  for (const int64_t size : shape.sizes()) {
-    message.add_message(kDimension, WireWriter().add_integer(kSize, size));
-  }
-  return message;
-}
 
 }  // namespace
 

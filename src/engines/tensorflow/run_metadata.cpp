@@ -1,17 +1,16 @@
 #include "engines/tensorflow/run_metadata.h"
 
 #include <algorithm>
-#include <array>
 #include <chrono>
 #include <cstdint>
 #include <map>
 #include <optional>
 
-#include "base/text.h"
 #include "engines/tensorflow/lowering.h"
 #include "formats/protobuf.h"
 #include "formats/wire_writer.h"
 #include "graph/layer_names.h"
+#include "graph/node_facts.h"
 
 // The field numbers are those of config.proto and step_stats.proto.
 
@@ -97,17 +96,6 @@ void find_nodes(const Graph& graph, std::vector<OpRecord>& records) {
   }
 }
 
-std::string shapes_of(const Graph& graph, const Node& node) {
-  std::vector<std::string> words;
-  for (size_t input = 0; input < std::min<size_t>(node.inputs.size(), 2); ++input) {
-    words.push_back(graph.shape(node.inputs[input]).to_string());
-  }
-  if (!node.outputs.empty()) {
-    words.push_back("-> " + graph.shape(node.outputs[0]).to_string());
-  }
-  return join(words, " ");
-}
-
 }  // namespace
 
 std::string run_options(bool traces, bool on_gpu, bool keeps_graphs) {
@@ -136,7 +124,6 @@ std::vector<ExportedGraph> partition_graphs(std::string_view metadata) {
 
 void report_kernels(std::string_view metadata, const Graph& graph, bool on_gpu,
                     const KernelObserver& observer) {
-  constexpr std::array kPhaseNames = {"forward", "backward", "apply"};
   const SteadyClock::time_point epoch =
       SteadyClock::now() - std::chrono::system_clock::now().time_since_epoch();
   std::vector<OpRecord> records = read_op_records(metadata, on_gpu);
@@ -145,17 +132,17 @@ void report_kernels(std::string_view metadata, const Graph& graph, bool on_gpu,
   std::vector<bool> counted(graph.nodes().size());
   for (const OpRecord& record : records) {
     KernelTime kernel{.name = record.type,
-                      .phase = kPhaseNames[0],
+                      .phase = phase_name(Phase::kForward),
                       .start = epoch + record.start,
                       .end = epoch + record.start + record.duration,
                       .layer = "TensorFlow's own"};
     std::string shapes;
     if (record.node) {
       const Node& node = graph.nodes()[*record.node];
-      shapes = shapes_of(graph, node);
+      shapes = main_shapes(graph, node);
       kernel.shapes = shapes;
       kernel.layer = layers[*record.node];
-      kernel.phase = kPhaseNames.at(static_cast<size_t>(node.phase));
+      kernel.phase = phase_name(node.phase);
       if (multiplies(record) && !counted[*record.node]) {
         counted[*record.node] = true;
         kernel.flops = op_flops(node.op, graph.types(node.inputs));
