@@ -113,6 +113,31 @@ TEST(Jpeg, OurScanDecoderGivesExactlyLibjpegsPixels) {
   }
 }
 
+// Damaged tables and scans hold what no encoder writes: long runs, wide values, and codes that are missing.
+TEST(Jpeg, OurScanDecoderAgreesWithLibjpegOnDamage) {
+  const auto pixels_of = [](const std::string& jpeg) {
+    std::vector<float> pixels;  // none if it is refused
+    is_refused([&] { pixels = values_in(decode_image(jpeg)); });
+    return pixels;
+  };
+  Random random(8);
+  int decoded = 0;
+  for (const JpegOptions& options : {JpegOptions{.noise = 256, .quality = 100, .own_tables = true},
+                                     JpegOptions{.noise = 64, .restart_interval = 2},
+                                     JpegOptions{.colour = {0}, .noise = 16, .own_tables = true}}) {
+    const std::string sound = make_jpeg(options);
+    const size_t tables = sound.find("\xFF\xC4");
+    for (int trial = 0; trial < 500; ++trial) {
+      const std::string jpeg = sound.substr(0, tables) +
+                               mutate(sound.substr(tables, sound.size() - tables - 2), random) + "\xFF\xD9";
+      const std::vector<float> pixels = pixels_of(jpeg);
+      ASSERT_EQ(pixels, pixels_of(jpeg + "trailer")) << "trial " << trial;
+      decoded += pixels.empty() ? 0 : 1;
+    }
+  }
+  EXPECT_GT(decoded, 500);
+}
+
 TEST(Jpeg, EveryCutIsDamageEvenBelowTheRegion) {
   for (const std::string& jpeg : noisy_jpegs_of_every_kind({17, 34})) {
     // The last two bytes are the end marker, and a stuffed zero may come before them.
