@@ -20,15 +20,8 @@ using Faults = std::vector<std::string>;
 std::vector<EngineConfig> each_arithmetic();
 // The same, and each of those again without the kernels that the fixed rule prefers.
 std::vector<EngineConfig> each_arithmetic_and_library();
-// In TF32 and fp16, one for each number of a library's algorithm, since measurement may pick any. The case
-// for those has nothing that can tip.
+// In TF32 and fp16, one for each number of a library's algorithm, since measurement may pick any.
 std::vector<EngineConfig> each_algorithm();
-Case linear_residuals();
-
-// What the shared cases lack, with their odd sizes: channels that suit the wide kernels and cuDNN as they
-// are.
-std::vector<Case> aligned_cases();
-Case aligned_network(uint64_t seed, bool training);
 
 Faults check_case(const Case& source, const std::vector<EngineConfig>& configs, const NewEngine& new_engine);
 

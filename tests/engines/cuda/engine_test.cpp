@@ -10,6 +10,7 @@
 
 #include "base/error.h"
 #include "base/random.h"
+#include "engines/cuda/aligned_cases.h"
 #include "engines/cuda/checks.h"
 #include "engines/cuda/cuda_engine.h"
 #include "engines/cuda/stand_in/stand_in.h"

@@ -9,6 +9,7 @@
 
 #include "base/clock.h"
 #include "base/resources.h"
+#include "engines/cuda/aligned_cases.h"
 #include "engines/cuda/checks.h"
 #include "engines/gpu.h"
 #include "models/registry.h"
