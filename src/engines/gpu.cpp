@@ -74,12 +74,11 @@ const Module& cuda_module() {
   if (inventory().cards.empty()) {
     throw RunError(inventory().trouble + ". Give --device=cpu to run on the CPU.");
   }
-  return load_module_as<Module>(
-      {.file = "cuda",
-       .what = "the CUDA engine",
-       .remedy =
-           "It needs the libraries of CUDA, cuDNN 9 and NCCL, which ./cnnbench in a checkout installs; see "
-           "docs/gpu.md. Give --device=cpu to run on the CPU."});
+  return load_module_as<Module>({.file = "cuda",
+                                 .what = "the CUDA engine",
+                                 .remedy =
+                                     "It needs the libraries of CUDA, cuDNN 9 and NCCL; see docs/gpu.md. "
+                                     "Give --device=cpu to run on the CPU."});
 }
 
 }  // namespace

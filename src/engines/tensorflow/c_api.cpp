@@ -12,6 +12,7 @@
 
 #include "base/error.h"
 #include "base/format.h"
+#include "base/module.h"
 
 namespace cnnbench::tensorflow {
 namespace {
@@ -52,7 +53,11 @@ fs::path library_in(const fs::path& folder) {
 
 fs::path library_to_open(const fs::path& given) {
   std::error_code error;
-  if (given.empty()) {  // a bare name is left to the loader's search
+  if (given.empty()) {
+    if (fs::path bundled = bundled_file("tensorflow", "lib/libtensorflow.so.2"); !bundled.empty()) {
+      return bundled;
+    }
+    // A bare name is left to the loader's search.
     return fs::exists(CNNBENCH_LIBTENSORFLOW, error) ? CNNBENCH_LIBTENSORFLOW : "libtensorflow.so.2";
   }
   const fs::path file = fs::is_directory(given, error) ? library_in(given) : given;
