@@ -63,7 +63,6 @@ RunSetup run_setup(const FlagValues& flags, const Model& model, const Topology& 
                  .batch_size = batch_size,
                  .batches_per_step = batches_per_step(flags),
                  .global_batch_size = global_batch_size,
-                 .workers = topology.workers,
                  .warmup_steps = length.warmup_steps,
                  .warmup_was_rounded = length.warmup_was_rounded,
                  .timed_steps = length.timed_steps,

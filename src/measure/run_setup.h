@@ -19,7 +19,6 @@ struct RunSetup {
   int64_t batch_size = 0;  // of one replica
   int64_t batches_per_step = 1;
   int64_t global_batch_size = 0;  // the examples of one step: all its batches, on all replicas
-  int64_t workers = 1;
   int64_t warmup_steps = 0;
   bool warmup_was_rounded = false;  // up to a whole group of batches
   int64_t timed_steps = 0;

@@ -37,7 +37,7 @@ std::string environment_json(std::vector<std::string> environment) {
   return "[" + join(entries, ", ") + "]";
 }
 
-std::string parameters_json(const RunSetup& setup) {
+std::string parameters_json(const RunSetup& setup, int64_t workers) {
   const auto parameter = [](const char* name, const char* type, const std::string& value) {
     return formatted(R"({{"name": "{}", "{}_value": {}}})", name, type, value);
   };
@@ -48,7 +48,7 @@ std::string parameters_json(const RunSetup& setup) {
     return parameter(name, "string", json_string(value));
   };
   const std::array entries = {
-      integer("batch_size", setup.global_batch_size / setup.workers),
+      integer("batch_size", setup.global_batch_size / workers),
       integer("batch_size_per_device", setup.batch_size),
       text("data_format", setup.data_format),
       text("dataset", dataset_title(setup)),
@@ -85,7 +85,7 @@ std::string format_benchmark_run(const RunSetup& setup, const RunSurroundings& s
       "\n",
       json_string(setup.model), json_string(setup.dataset), machine,
       surroundings.test_id.empty() ? "null" : json_string(surroundings.test_id), utc_timestamp(), version(),
-      environment_json(surroundings.environment), parameters_json(setup));
+      environment_json(surroundings.environment), parameters_json(setup, surroundings.workers));
 }
 
 }  // namespace cnnbench

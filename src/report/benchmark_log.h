@@ -16,6 +16,7 @@ std::string format_metric(std::string_view name, double value, int64_t step);
 
 struct RunSurroundings {
   std::string test_id;
+  int64_t workers = 1;
   std::string cpu_name;
   int64_t cpus = 0;
   int64_t memory_bytes = 0;

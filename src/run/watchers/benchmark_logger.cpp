@@ -11,6 +11,7 @@ namespace {
 
 RunSurroundings surroundings(const Run& run) {
   RunSurroundings found{.test_id = run.config.watch.benchmark_log.test_id,
+                        .workers = run.config.job.workers,
                         .cpu_name = run.result.cpu_name,
                         .cpus = usable_cpus(),
                         .memory_bytes = sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE),
