@@ -5,9 +5,7 @@
 namespace cnnbench {
 
 const ReplicaFacts& ClusterFacts::slowest() const {
-  return *std::ranges::max_element(replicas, {}, [](const ReplicaFacts& replica) {
-    return replica.compute_seconds + replica.input_wait_seconds;
-  });
+  return *std::ranges::max_element(replicas, {}, &ReplicaFacts::own_seconds);
 }
 
 double ClusterFacts::exposed_communication_seconds() const {

@@ -15,7 +15,10 @@ struct ReplicaFacts {
   double step_seconds = 0;
   double compute_seconds = 0;  // its own work, without any waiting
   double input_wait_seconds = 0;
-  double exchange_seconds = 0;  // waiting for sums, servers and slower replicas
+  double exchange_seconds = 0;    // waiting for sums, servers and slower replicas
+  double own_standard_error = 0;  // of own_seconds(), from its spread over the steps
+
+  double own_seconds() const { return compute_seconds + input_wait_seconds; }
 };
 
 struct BucketFacts {

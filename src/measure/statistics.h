@@ -24,6 +24,18 @@ class RunningMedian {
   std::vector<double> recent_;
 };
 
+// By Welford's method: a sum of squares would cancel when the values are nearly equal.
+class RunningMean {
+ public:
+  void add(double value);
+  double standard_error() const;  // 0 without a value
+
+ private:
+  double count_ = 0;
+  double mean_ = 0;
+  double squared_deviations_ = 0;
+};
+
 // The figures of a step line, in examples a second.
 struct Speed {
   double mean = 0;            // examples over the mean step time, which is not the mean of the steps' speeds
@@ -44,10 +56,7 @@ class SpeedStatistics {
   double retention_;
   double weighted_seconds_ = 0;
   double total_weight_ = 0;
-  // Welford's method: a sum of squares would cancel when the speeds are nearly equal.
-  double steps_ = 0;
-  double mean_speed_ = 0;
-  double squared_deviations_ = 0;
+  RunningMean mean_speed_;
   RunningMedian speeds_;
 };
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <cmath>
 #include <functional>
 #include <numeric>
 #include <utility>
@@ -40,12 +41,8 @@ void find_slow_input(const Result& result, Findings& findings) {
        kAdvice});
 }
 
-void find_in_cluster(const ClusterFacts& cluster, Findings& findings) {
-  if (cluster.replicas.empty() || !(cluster.slowest().step_seconds > 0)) {
-    return;
-  }
-  const ReplicaFacts& slowest = cluster.slowest();
-  const double exposed = cluster.exposed_communication_seconds() / slowest.step_seconds;
+void find_slow_exchange(const ClusterFacts& cluster, Findings& findings) {
+  const double exposed = cluster.exposed_communication_seconds() / cluster.slowest().step_seconds;
   findings.push_back(
       {Limit::kCommunication, exposed,
        formatted("Every replica spent at least {} of a step on the exchange of gradients and "
@@ -53,17 +50,36 @@ void find_in_cluster(const ClusterFacts& cluster, Findings& findings) {
                  in_percent(exposed)),
        "Try a larger --batch_size, --gradient_accumulation_steps, another --variable_update or "
        "--all_reduce_spec, or a faster network."});
-  std::vector<double> own;
-  own.reserve(cluster.replicas.size());
-  for (const ReplicaFacts& replica : cluster.replicas) {
-    own.push_back(replica.compute_seconds + replica.input_wait_seconds);
+}
+
+// Some replica is always the slowest, and in a short run one stall decides which. So its lag must stand out
+// from the spread of the steps. A lag that comes from a single step is about one standard error, whatever its
+// size.
+void find_straggler(const ClusterFacts& cluster, int64_t steps, Findings& findings) {
+  constexpr int64_t kFewestSteps = 3;
+  constexpr double kLeastStandardErrors = 2.5;
+  if (cluster.replicas.size() < 2 || steps < kFewestSteps) {
+    return;
   }
-  if (own.size() > 1) {
-    std::ranges::sort(own);
-    const double usual = quantile_of_sorted(std::span(own).first(own.size() - 1), 0.5);
-    findings.push_back({Limit::kStraggler, (own.back() - usual) / slowest.step_seconds,
+  const ReplicaFacts& slowest = cluster.slowest();
+  const auto median_of_others = [&](auto figure) {
+    std::vector<double> figures;
+    for (const ReplicaFacts& replica : cluster.replicas) {
+      if (&replica != &slowest) {
+        figures.push_back(std::invoke(figure, replica));
+      }
+    }
+    std::ranges::sort(figures);
+    return quantile_of_sorted(figures, 0.5);
+  };
+  const double usual = median_of_others(&ReplicaFacts::own_seconds);
+  const double lag = slowest.own_seconds() - usual;
+  const double error =
+      std::hypot(slowest.own_standard_error, median_of_others(&ReplicaFacts::own_standard_error));
+  if (lag >= kLeastStandardErrors * error) {
+    findings.push_back({Limit::kStraggler, lag / slowest.step_seconds,
                         formatted("{} needs {:.1f} ms for its part of a step, and the others {:.1f} ms.",
-                                  slowest.name, 1e3 * own.back(), 1e3 * usual),
+                                  slowest.name, 1e3 * slowest.own_seconds(), 1e3 * usual),
                         "Look there for another process, a throttled device or slower storage; `cnnbench "
                         "each` times the devices one by one."});
   }
@@ -135,8 +151,9 @@ Findings find_hindrances(const Result& result) {
   Findings findings;
   find_slow_input(result, findings);
   find_overhead(result, findings);
-  if (result.cluster) {
-    find_in_cluster(*result.cluster, findings);
+  if (result.cluster && !result.cluster->replicas.empty() && result.cluster->slowest().step_seconds > 0) {
+    find_slow_exchange(*result.cluster, findings);
+    find_straggler(*result.cluster, std::ssize(result.timings.step_seconds), findings);
   }
   if (result.usage) {
     find_noise(*result.usage, findings);

@@ -84,12 +84,10 @@ std::string format_cluster_summary(const Result& result) {
   }
   const ReplicaFacts& slowest = cluster.slowest();
   if (cluster.replicas.size() > 1) {
-    const auto own_seconds = [](const ReplicaFacts& replica) {
-      return replica.compute_seconds + replica.input_wait_seconds;
-    };
-    add("Slowest:", formatted("{} on {}, with {:.1f} ms of its own work a step; the fastest takes {:.1f} ms",
-                              slowest.name, slowest.place, 1e3 * own_seconds(slowest),
-                              1e3 * own_seconds(std::ranges::min(cluster.replicas, {}, own_seconds))));
+    add("Slowest:",
+        formatted("{} on {}, with {:.1f} ms of its own work a step; the fastest takes {:.1f} ms",
+                  slowest.name, slowest.place, 1e3 * slowest.own_seconds(),
+                  1e3 * std::ranges::min(cluster.replicas, {}, &ReplicaFacts::own_seconds).own_seconds()));
   }
   if (cluster.exchanges) {
     const double exposed = cluster.exposed_communication_seconds();

@@ -1,7 +1,7 @@
 #include "run/cluster_summary.h"
 
 #include <algorithm>
-#include <cstdlib>
+#include <charconv>
 #include <numeric>
 
 #include "base/format.h"
@@ -34,7 +34,8 @@ WorkerReport own_report(Run& run, double barrier_seconds) {
          .step_seconds =
              mean(std::accumulate(timings.step_seconds.begin(), timings.step_seconds.end(), barrier_seconds)),
          .compute_seconds = mean(stage.compute_seconds(replica)),
-         .input_wait_seconds = mean(timings.input_wait_seconds)});
+         .input_wait_seconds = mean(timings.input_wait_seconds),
+         .own_standard_error = stage.own_standard_error(replica)});
   }
   return report;
 }
@@ -42,17 +43,22 @@ WorkerReport own_report(Run& run, double barrier_seconds) {
 std::string format_report(const WorkerReport& report) {
   std::string text = formatted("{}\n{}", report.images, report.seconds);
   for (const ReplicaFacts& replica : report.replicas) {
-    text += formatted("\n{}\n{}\n{}\n{}\n{}", replica.name, replica.place, replica.step_seconds,
-                      replica.compute_seconds, replica.input_wait_seconds);
+    text += formatted("\n{}\n{}\n{}\n{}\n{}\n{}", replica.name, replica.place, replica.step_seconds,
+                      replica.compute_seconds, replica.input_wait_seconds, replica.own_standard_error);
   }
   return text;
 }
 
 WorkerReport parse_report(const std::string& text, int64_t worker) {
   const std::vector<std::string> lines = split(text, '\n');
-  const auto number = [&](size_t line) { return std::strtod(lines.at(line).c_str(), nullptr); };
+  const auto number = [&](size_t line) {
+    const std::string& digits = lines.at(line);
+    double value = 0;
+    std::from_chars(digits.data(), digits.data() + digits.size(), value);  // unlike strtod, in any locale
+    return value;
+  };
   WorkerReport report{.images = number(0), .seconds = number(1)};
-  for (size_t line = 2; line < lines.size(); line += 5) {
+  for (size_t line = 2; line < lines.size(); line += 6) {
     report.replicas.push_back(
         {.name = lines.at(line),
          .worker = worker,
@@ -60,7 +66,8 @@ WorkerReport parse_report(const std::string& text, int64_t worker) {
          .step_seconds = number(line + 2),
          .compute_seconds = number(line + 3),
          .input_wait_seconds = number(line + 4),
-         .exchange_seconds = std::max(number(line + 2) - number(line + 3) - number(line + 4), 0.0)});
+         .exchange_seconds = std::max(number(line + 2) - number(line + 3) - number(line + 4), 0.0),
+         .own_standard_error = number(line + 5)});
   }
   return report;
 }

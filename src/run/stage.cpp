@@ -49,8 +49,11 @@ std::unique_ptr<Updater> Stage::make_updater(int replica, const Job& job) {
 StepResult Stage::run_step(const NextBatch& next) {
   const bool priming = updater(0).is_priming();
   std::vector<StepResult> parts(step.batches_per_step * replicas_.size());
+  double input_wait_seconds = 0;
   for (int64_t index = 0; index < step.batches_per_step; ++index) {
+    const Stopwatch wait;
     const Batch batch = next();
+    input_wait_seconds += wait.seconds();
     replicas_.each([&](int replica) {
       const Stopwatch busy;
       parts[index * replicas_.size() + replica] =
@@ -58,7 +61,16 @@ StepResult Stage::run_step(const NextBatch& next) {
       replica_steps_[replica].busy_seconds += busy.seconds();
     });
   }
+  count_own_seconds(input_wait_seconds);
   return priming ? run_step(next) : combine(parts);
+}
+
+void Stage::count_own_seconds(double input_wait_seconds) {
+  for (int replica = 0; replica < replicas_.size(); ++replica) {
+    ReplicaStep& own = replica_steps_[replica];
+    const double total = compute_seconds(replica);
+    own.own_seconds.add(total - std::exchange(own.counted_seconds, total) + input_wait_seconds);
+  }
 }
 
 std::vector<Trainer*> Stage::towers() const {
@@ -72,7 +84,8 @@ double Stage::compute_seconds(int replica) const {
 
 void Stage::restart_clocks() {
   for (ReplicaStep& own : replica_steps_) {
-    own.busy_seconds = 0;
+    own.busy_seconds = own.counted_seconds = 0;
+    own.own_seconds = {};
     own.updater->restart_clock();
   }
 }

@@ -4,6 +4,7 @@
 #include <memory>
 #include <vector>
 
+#include "measure/statistics.h"
 #include "run/input_choice.h"
 #include "run/replicas.h"
 #include "training/updates/updater.h"
@@ -34,6 +35,10 @@ class Stage {
   Updater& updater(int replica) { return *replica_steps_[replica].updater; }
   // Since restart_clocks(), without the waits.
   double compute_seconds(int replica) const;
+  // Of the mean that its own work and the wait for input took in a step, since then.
+  double own_standard_error(int replica) const {
+    return replica_steps_[replica].own_seconds.standard_error();
+  }
   void restart_clocks();
 
   StepConfig step;
@@ -48,9 +53,12 @@ class Stage {
     std::unique_ptr<Trainer> trainer;
     std::unique_ptr<Updater> updater;
     double busy_seconds = 0;
+    double counted_seconds = 0;  // the part of compute_seconds() that is in own_seconds
+    RunningMean own_seconds;
   };
 
   std::unique_ptr<Updater> make_updater(int replica, const Job& job);
+  void count_own_seconds(double input_wait_seconds);
 
   const RunConfig& config_;
   Replicas& replicas_;

@@ -14,6 +14,7 @@
 #include "graph/layer_names.h"
 #include "measure/fixed_step.h"
 #include "measure/kernel_tally.h"
+#include "measure/statistics.h"
 #include "measure/step_times.h"
 #include "measure/usage_meter.h"
 #include "measure/verdict.h"
@@ -160,6 +161,38 @@ TEST(Verdict, NamesEachCauseAndNoneInAHealthyRun) {
               r.usage->lost_seconds = 12;
             }),
             "straggler noise");
+}
+
+// Each step of either replica takes 1 s, give or take 30%, and the second's also `delay(step)`.
+int stragglers_in_200_runs(int steps, double (*delay)(int step)) {
+  Random random(3);
+  int stragglers = 0;
+  for (int run = 0; run < 200; ++run) {
+    Result result{.cluster = ClusterFacts{.exchanges = false, .replicas = std::vector<ReplicaFacts>(2)}};
+    RunningMean spreads[2];
+    for (int step = 0; step < steps; ++step) {
+      const double own[] = {random.uniform(0.7F, 1.3F), random.uniform(0.7F, 1.3F) + delay(step)};
+      result.timings.seconds += result.timings.step_seconds.emplace_back(std::max(own[0], own[1]));
+      for (int index = 0; index < 2; ++index) {
+        ReplicaFacts& replica = result.cluster->replicas[index];
+        spreads[index].add(own[index]);
+        replica.step_seconds = result.timings.seconds / steps;
+        replica.compute_seconds += own[index] / steps;
+        replica.own_standard_error = spreads[index].standard_error();
+      }
+    }
+    stragglers += verdict_on(result).limit == Limit::kStraggler ? 1 : 0;
+  }
+  return stragglers;
+}
+
+TEST(Verdict, TellsAStragglerFromNoiseAndFromOneStall) {
+  EXPECT_EQ(stragglers_in_200_runs(1, [](int) { return 0.0; }), 0);
+  EXPECT_LT(stragglers_in_200_runs(5, [](int) { return 0.0; }), 20);
+  EXPECT_EQ(stragglers_in_200_runs(10, [](int step) { return step == 4 ? 10.0 : 0.0; }), 0);
+  EXPECT_EQ(stragglers_in_200_runs(4, [](int) { return 1.0; }), 200);
+  EXPECT_EQ(stragglers_in_200_runs(100, [](int) { return 0.25; }), 200);
+  EXPECT_EQ(stragglers_in_200_runs(100, [](int step) { return step % 10 == 0 ? 10.0 : 0.0; }), 200);
 }
 
 TEST(KernelTally, KeepsTheBestTimesAndClaimsNoRoofThatItDoesNotKnow) {

@@ -37,7 +37,7 @@ def test_a_competing_process(runs):
 
 def test_a_straggler(runs):
     # On one CPU, so that other load falls on both alike.
-    chief, straggler = runs.start_workers("--model=resnet20 --batch_size=32 --num_batches=4", cpus=CPUS[:1])
+    chief, straggler = runs.start_workers("--model=resnet20 --batch_size=32 --num_batches=6", cpus=CPUS[:1])
     wait_for_first_step(straggler)
     while chief.poll() is None:
         for sent, seconds in ((signal.SIGSTOP, 0.09), (signal.SIGCONT, 0.01)):
