@@ -149,6 +149,11 @@ class Mesh final : public Transport {
     wait_until_left(lock);
   }
 
+  void stand_by() override {
+    const MeshLock lock(state_->mutex);
+    state_->watch.stand_by();
+  }
+
   void close() override {
     MeshLock lock(state_->mutex);
     state_->watch.close();

@@ -184,7 +184,8 @@ void PeerWatch::check_waits() {
                      name(peer), name(rank_)));
     }
   }
-  if ((!pending_.empty() || standing_ == Standing::kClosing) && now_ - moved_at_ > deadlines_.message) {
+  const bool waits = !pending_.empty() || (standing_ == Standing::kClosing && !stands_by_);
+  if (waits && now_ - moved_at_ > deadlines_.message) {
     fail(formatted(
         "no message has moved for {:g} s, while {} waited for {}. If the work takes that long, raise "
         "--message_timeout_secs.",

@@ -39,6 +39,7 @@ class PeerWatch {
   void finish(uint64_t id);
   bool is_pending(uint64_t id) const { return pending_.contains(id); }
 
+  void stand_by() { stands_by_ = true; }  // see Transport
   void close();
   void fail(const std::string& failure);  // unless it has ended already
 
@@ -83,6 +84,7 @@ class PeerWatch {
   double moved_at_ = 0;  // by anyone
 
   Standing standing_ = Standing::kComputing;
+  bool stands_by_ = false;
   std::string failure_;
   double ended_at_ = 0;
 };

@@ -38,6 +38,9 @@ class Transport {
   virtual void check() const = 0;
   // Makes every member's calls throw, with this member's name and the reason. Never throws, and is quick.
   virtual void fail(const std::string& reason) = 0;
+  // For a member that has no part in the work: its close() then waits for as long as the others are alive,
+  // even if no message moves.
+  virtual void stand_by() {}
   // Leaves in good order, once every member does. Destroying a transport without that is a failure.
   virtual void close() = 0;
 };

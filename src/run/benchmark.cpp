@@ -163,9 +163,6 @@ Outcome run_benchmark(const RunConfig& config, const Console& console) {
   try {
     if (job.is_chief() && config.update.kind != UpdateRule::Kind::kServers) {
       dismiss_servers(job);
-      if (config.job.workers == 1 && !config.job.has_controller) {
-        job.close();  // no message would ever move again, which the servers would take for a hang
-      }
     }
     Outcome outcome = play_role(config, job, console);
     job.close();

@@ -116,7 +116,12 @@ ServerGroup Job::servers() const {
           .ranks = ranks_from(config_.workers, std::ssize(config_.server_hosts))};
 }
 
-bool Job::any(bool mine) const { return workers() == nullptr ? mine : any_member(*workers(), mine); }
+bool Job::any(bool mine) const {
+  if (everyone_) {
+    everyone_->check();  // a lone worker may have no other call in which to hear of a failure
+  }
+  return workers() == nullptr ? mine : any_member(*workers(), mine);
+}
 
 std::vector<std::string> Job::gather(std::string_view text) const {
   return workers() == nullptr ? std::vector{std::string(text)} : all_gather(*workers(), text);

@@ -19,6 +19,7 @@ void run_server(const JobConfig& config, const Job& job, int threads, const Cons
   const std::string text = receive_text(transport, Job::kChief);
   if (text.empty()) {
     console.note("the workers' mode has no use for servers, so this one holds no variables.");
+    transport.stand_by();
     return;
   }
   const ServerShare share = parse_server_share(text, transport.name(Job::kChief));

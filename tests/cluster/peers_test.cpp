@@ -113,6 +113,23 @@ TEST(PeerWatch, OneMayWaitForAsLongAsTheOthersGetOn) {
   EXPECT_THAT(group.members[2].failure(), testing::HasSubstr("waited for <1>, alive but busy"));
 }
 
+TEST(PeerWatch, OneThatStandsByWaitsForTheLivingWithoutADeadline) {
+  for (const bool freezes : {false, true}) {
+    SimulatedGroup group(std::vector<Deadlines>(2, {.silence = 2, .message = 1}));
+    group.members[1].stand_by();
+    group.members[1].close();
+    group.run(10);
+    EXPECT_FALSE(group.members[1].is_ending());
+    if (!freezes) {
+      group.members[0].close();
+    }
+    group.run(4, freezes ? 0 : -1);
+    EXPECT_TRUE(group.members[1].may_leave());
+    EXPECT_EQ(group.members[1].failure().starts_with("<0> has given no sign of life"), freezes);
+    EXPECT_EQ(group.members[1].failure().empty(), !freezes);
+  }
+}
+
 TEST(LinkSpeed, ALinkIsComparedWithItsOwnKind) {
   std::vector<LinkSpeed> links(4, {.same_host = true, .latency_seconds = 1e-5, .bytes_per_second = 1e10});
   links.resize(9, {.latency_seconds = 1e-4, .bytes_per_second = 1e9});

@@ -13,6 +13,7 @@ from processes import Layout
 SERVERS = Layout("parameter_server", workers=2, servers=1)
 CONTROLLED = Layout("distributed_all_reduce", workers=2, flags=("--all_reduce_spec=xring",))
 ASYNCHRONOUS = Layout("parameter_server", workers=2, servers=1, flags=("--nocross_replica_sync",))
+IDLE_SERVER = Layout("parameter_server", servers=1, flags=("--forward_only",))
 ENDLESS = [
     *serial.network_flags(),
     "--num_batches=1000000000",
@@ -84,8 +85,9 @@ def test_a_process_that_never_comes_is_named(machine, layout, absent):
         (ASYNCHRONOUS, "worker 1"),
         (CONTROLLED, "worker 1"),
         (CONTROLLED, "controller"),
+        (IDLE_SERVER, "ps 0"),
     ],
-    ids=["chief", "server", "asynchronous_worker", "summing_worker", "controller"],
+    ids=["chief", "server", "asynchronous_worker", "summing_worker", "controller", "idle_server"],
 )
 def test_the_loss_of_a_process_ends_the_others_in_time(machine, layout, victim, blow):
     job = start_endless(machine, layout, f"--peer_timeout_secs={PEER_TIMEOUT}")
