@@ -51,6 +51,9 @@ struct RunConfig {
   OutputFiles outputs;
   bool strict = false;            // whether a diverged or dead network fails the run
   std::vector<Warning> warnings;  // known beforehand, and already shown; the result repeats them
+
+  // By which a step of all workers advances the global step: servers count each worker's update.
+  int64_t updates_per_round() const { return update.kind == UpdateRule::Kind::kServers ? job.workers : 1; }
 };
 
 }  // namespace cnnbench

@@ -24,7 +24,7 @@ class TrainingLoop {
         stage_(run.workload.main()),
         trainer_(*stage_.trainer),
         synchronous_(run.config.update.synchronous),
-        updates_per_round_(run.config.update.kind == UpdateRule::Kind::kServers ? run.config.job.workers : 1),
+        updates_per_round_(run.config.updates_per_round()),
         // As in tf_cnn_benchmarks, the earlier run's warm-up counts as done. This one's makes up for it.
         timed_steps_(setup_.timed_steps -
                      (stage_.step.forward_only ? 0 : trainer_.global_step() / updates_per_round_)),
@@ -203,7 +203,7 @@ class TrainingLoop {
   Stage& stage_;
   Trainer& trainer_;
   bool synchronous_;
-  int64_t updates_per_round_;  // by which a step of all workers advances the global step
+  int64_t updates_per_round_;
   int64_t timed_steps_;
   int64_t last_global_step_;
   Stopwatch since_first_step_;

@@ -86,7 +86,8 @@ class MlPerfLogger final : public Watcher {
     if (setup_.mode == Mode::kEvaluation) {
       return;
     }
-    const double epochs = setup_.epochs_in(result.final_global_step);
+    const double epochs =
+        setup_.epochs_in(result.final_global_step) / static_cast<double>(run_.config.updates_per_round());
     const auto whole = static_cast<int64_t>(epochs);
     for (int64_t epoch = 0; epoch < whole; ++epoch) {
       log_.print("train_epoch", to_string(epoch));

@@ -17,8 +17,7 @@ bool ran_all_steps(const RunConfig& config, const Result& result) {
     return std::ssize(result.timings.step_seconds) == setup.timed_steps;
   }
   // This also holds for a run that resumed, and for workers that took unequal shares.
-  const int64_t updates_per_step = config.update.kind == UpdateRule::Kind::kServers ? config.job.workers : 1;
-  return result.final_global_step / updates_per_step >= setup.warmup_steps + setup.timed_steps;
+  return result.final_global_step / config.updates_per_round() >= setup.warmup_steps + setup.timed_steps;
 }
 
 // Other watchers know better, if it was they that ended the run.
