@@ -99,6 +99,15 @@ def test_burn_in_catches_a_flipped_bit_and_names_the_replica(runs):
     assert "checksum_changed" in warning_codes(run.result)
 
 
+def test_the_last_check_of_another_worker_fails_the_chiefs_burn_in(runs):
+    marker = write_batch()
+    chief, other = runs.start_workers(f"{BURN_IN} --burn_in_check_every=1000000 --run_seconds=3")
+    wait_for_first_step(other)
+    flip_a_bit_in_each_copy(other, marker)
+
+    assert not runs.finish(chief, status=1).result["burn_in"]["passed"]
+
+
 def test_a_flipped_bit_in_another_worker_fails_the_chiefs_burn_in(runs):
     marker = write_batch()
     chief, other = runs.start_workers(BURN_IN)

@@ -31,12 +31,8 @@ class BurnInChecker final : public Watcher {
       return;
     }
     check();
-    if (run_.config.update.synchronous && run_.job.any(facts_.failed()) && !facts_.failed()) {
-      facts_.failed_elsewhere = true;
-      fail(formatted(
-          "after {} timed steps, the fixed step of another worker gave another result. That worker's "
-          "log names the replica and its machine.",
-          timed_steps_));
+    if (run_.config.update.synchronous) {  // or else workers take different numbers of steps
+      hear_other_workers();
     }
   }
 
@@ -54,6 +50,7 @@ class BurnInChecker final : public Watcher {
     if (has_stepped_ && !facts_.failed() && !result.partial) {
       check();
     }
+    hear_other_workers();
     result.burn_in = facts_;
   }
 
@@ -113,6 +110,16 @@ class BurnInChecker final : public Watcher {
             timed_steps_, replicas.name(replica), replicas.place(replica), found[replica], expected_[replica],
             run_.result.machine.hostname));
       }
+    }
+  }
+
+  void hear_other_workers() {
+    if (run_.job.any(facts_.failed()) && !facts_.failed()) {
+      facts_.failed_elsewhere = true;
+      fail(formatted(
+          "after {} timed steps, the fixed step of another worker gave another result. That worker's "
+          "log names the replica and its machine.",
+          timed_steps_));
     }
   }
 
