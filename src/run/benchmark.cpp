@@ -3,6 +3,7 @@
 #include <filesystem>
 #include <optional>
 #include <utility>
+#include <vector>
 
 #include "base/clock.h"
 #include "base/files.h"
@@ -75,8 +76,8 @@ bool run_training(Run& run) {
   return conclude(run);
 }
 
-// Returns whether it succeeded, or nothing if there are no weights yet.
-std::optional<bool> evaluate_newest(Run& run) {
+// Returns whether it succeeded, or nothing if there are no weights yet. `warnings` hold for any weights.
+std::optional<bool> evaluate_newest(Run& run, const std::vector<Warning>& warnings) {
   const fs::path& train_dir = run.config.watch.checkpoints.train_dir;
   const std::optional<BundleReader> checkpoint = open_newest_checkpoint(train_dir);
   if (run.job.from_chief(!checkpoint && run.config.initial_weights.empty())) {
@@ -91,7 +92,7 @@ std::optional<bool> evaluate_newest(Run& run) {
     run.console.print(formatted("Successfully loaded model from {}.", source.string()));
   }
   run.health = {};  // these weights answer only for their own faults
-  run.result.warnings = run.config.warnings;
+  run.result.warnings = warnings;
   evaluate(run, checkpoint ? step_in_name(source).value_or(run.result.initial_global_step) : 0, Stopwatch());
   return conclude(run);
 }
@@ -100,10 +101,11 @@ bool run_evaluation(Run& run) {
   add_watchers(run, false);
   build(run, 0);
   run.watchers.tell(&Watcher::network_ready);
-  std::optional<bool> succeeded = evaluate_newest(run);
+  const std::vector<Warning> warnings = run.result.warnings;
+  std::optional<bool> succeeded = evaluate_newest(run, warnings);
   if (const int64_t pause = run.config.evaluation.pause_seconds; pause > 0) {
     while (Interruption::sleep(static_cast<double>(pause)), !run.job.any(Interruption::requested())) {
-      if (const std::optional<bool> again = evaluate_newest(run)) {
+      if (const std::optional<bool> again = evaluate_newest(run, warnings)) {
         succeeded = *again && succeeded.value_or(true);
       }
     }

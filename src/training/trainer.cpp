@@ -24,6 +24,7 @@ StepResult combine(std::span<const StepResult> parts) {
                     .finite = total.scores.finite && part.scores.finite,
                     .constant = total.scores.constant && (part.scores.constant || part.examples == 0)};
   }
+  total.scores.constant &= total.examples > 0;  // padding alone says nothing of the network
   return total;
 }
 

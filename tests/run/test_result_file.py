@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 from jsonschema import Draft202012Validator, ValidationError
 
-from runs import CHECKOUT, SCHEMA, validate, wait_for_first_step
+from runs import CHECKOUT, CPUS, SCHEMA, validate, wait_for_first_step
 
 RELEASED = Path(__file__).parent / "released"
 
@@ -54,6 +54,12 @@ def test_trials_and_imported_logs_satisfy_the_schema(runs):
     assert len(files) == 3
     for file in files:
         validate(json.loads(file.read_text()))
+
+
+def test_an_evaluation_records_that_its_replicas_share_a_cpu(runs):
+    runs.run("--num_batches=1 --train_dir=t")
+    result = runs.run("--num_batches=1 --train_dir=t --eval --eval_dir=e --num_gpus=2", cpus=CPUS[:1]).result
+    assert "shared_cpus" in [warning["code"] for warning in result["warnings"]]
 
 
 def test_an_interrupted_run_says_so(runs):

@@ -163,6 +163,13 @@ TEST(Trainer, CanLeaveBiasesOutOfTheDecay) {
   EXPECT_NEAR(Rig(model, kMomentum).step().loss - Rig(model, spared).step().loss, 0.01 * 5 * 4 / 2, 1e-5);
 }
 
+TEST(StepResult, PaddingNeitherShowsNorHidesADeadNetwork) {
+  const StepResult padding{.scores = score_logits({}, {})};
+  EXPECT_FALSE(combine(std::vector{padding, padding}).scores.constant);
+  EXPECT_TRUE(combine(std::vector<StepResult>{padding, {.scores = {.constant = true}, .examples = 1}})
+                  .scores.constant);
+}
+
 TEST(LogitScores, TiesAreHitsAndNonFiniteRowsMisses) {
   const std::vector<float> logits = {2, 2, 1, 0, 0, 0,  //
                                      5, 4, 3, 2, 1, 0,  //
