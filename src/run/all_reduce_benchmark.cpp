@@ -13,10 +13,10 @@
 #include "cluster/link_speed.h"
 #include "report/json_text.h"
 #include "report/link_report.h"
-#include "report/trace.h"
 #include "report/version.h"
 #include "run/interruption.h"
 #include "run/job.h"
+#include "run/record_files.h"
 #include "run/replicas.h"
 #include "run/sum_rig.h"
 #include "training/step_graph.h"
@@ -159,9 +159,7 @@ class LinkBenchmark {
           {.name = "all-reduce", .category = "sum", .start_seconds = begin, .seconds = ends[i] - begin});
     }
     say("Dumping trace to " + trace.file.string());
-    const std::string device = run_.engine.gpu ? "/gpu:0" : "/cpu:0";
-    write_file(trace.file, trace.chrome_format ? format_chrome_trace(spans, device)
-                                               : format_step_stats(spans, device, start));
+    write_trace(trace, spans, run_.engine.gpu ? "/gpu:0" : "/cpu:0", start);
     return seconds;
   }
 
@@ -196,10 +194,7 @@ bool run_link_tests(const AllReduceConfig& config, const Job& job, const Console
     require_writable(run.outputs.result);
   }
   if (const std::filesystem::path& trace = run.watch.trace.file; job.is_chief() && !trace.empty()) {
-    if (trace.has_parent_path()) {
-      create_folder(trace.parent_path(), "trace_file");
-    }
-    require_writable(trace);
+    prepare_record_file(trace, "trace_file");
   }
   const std::vector<int64_t> sizes =
       config.test == LinkTest::kModel ? trainable_sizes(run.model) : std::vector<int64_t>();

@@ -14,6 +14,7 @@
 #include "run/engine_check.h"
 #include "run/kernel_tuning.h"
 #include "run/memory_check.h"
+#include "training/scalars.h"
 #include "training/weights.h"
 
 namespace cnnbench {
@@ -24,10 +25,8 @@ constexpr int64_t kStepsBetweenLines = 10;
 int64_t bytes_needed(const ConvnetConfig& config, const Engine& engine, int64_t batch_size) {
   // The last phase needs the most, and each frees its memory.
   const Graph graph = convnet_graph(config.model, config.phases.back(), batch_size, config.data_format);
-  int64_t staged = graph.type(graph.inputs().front()).bytes();  // tensors are drawn one at a time
-  for (const Variable& variable : graph.variables()) {
-    staged = std::max(staged, graph.type(variable.value).bytes());
-  }
+  // Tensors are drawn one at a time.
+  const int64_t staged = std::max(graph.type(graph.inputs().front()).bytes(), largest_variable_bytes(graph));
   return engine.bytes_needed(graph) + staged + kMemoryMarginBytes;
 }
 
@@ -39,15 +38,13 @@ void feed(const Graph& graph, Program& program, uint64_t seed) {
   program.write(inputs[0], images.bytes());
   if (inputs.size() > 1) {
     const std::vector<int32_t> labels(graph.shape(inputs[1]).elements(), 1);
-    const float loss_scale = 1;
     program.write(inputs[1], std::as_bytes(std::span(labels)));
-    program.write(inputs[2], std::as_bytes(std::span(&loss_scale, 1)));
+    write_scalar(program, inputs[2], 1);  // the loss scale
   }
 }
 
 void require_finite_logits(const Graph& graph, Program& program) {
-  HostTensor logits(graph.type(graph.outputs().front()));
-  program.read(graph.outputs().front(), logits.bytes());
+  const HostTensor logits = read_tensor(graph, program, graph.outputs().front());
   if (!std::ranges::all_of(logits.values<float>(), [](float logit) { return std::isfinite(logit); })) {
     throw RunError(
         "the logits are not finite, so this timing cannot be trusted. Try --disable_passes to find the "

@@ -8,6 +8,7 @@
 #include "run/interruption.h"
 #include "run/kernel_tuning.h"
 #include "run/memory_check.h"
+#include "training/weights.h"
 
 namespace cnnbench {
 namespace {
@@ -35,10 +36,7 @@ InputChoice evaluation_input(const RunConfig& config) {
 // What a checkpoint, a summary or another replica copies out of the engine at one time.
 int64_t copied_bytes(const StepGraph& step, const RunConfig& config) {
   const WatchConfig& watch = config.watch;
-  int64_t largest = 0;
-  for (const Variable& variable : step.graph.variables()) {
-    largest = std::max(largest, step.graph.type(variable.value).bytes());
-  }
+  const int64_t largest = largest_variable_bytes(step.graph);
   if (!watch.summaries.folder.empty() && watch.summaries.verbosity >= 2) {
     return std::max(2 * largest, step.graph.type(step.images).bytes());
   }

@@ -4,22 +4,18 @@
 #include <string>
 
 #include "training/checkpoint.h"
+#include "training/weights.h"
 
 namespace cnnbench {
 
 void add_histograms(Summary& summary, Trainer& trainer, const HistogramOptions& options) {
   const Graph& graph = trainer.step_graph().graph;
-  const auto read = [&](Value value) {
-    HostTensor tensor(graph.type(value));
-    trainer.program().read(value, tensor.bytes());
-    return tensor;
-  };
   const GradientUnits units = trainer.shown_units();
   Histogram of_logarithms;
   for (const StepGraph::Trainable& trainable : trainer.step_graph().training->trainables) {
     const float decay = trainable.optimizer.weight_decay * static_cast<float>(units.decay_count);
-    const HostTensor weight_tensor = read(trainable.variable.value);
-    const HostTensor gradient_tensor = read(trainable.gradient);
+    const HostTensor weight_tensor = read_tensor(graph, trainer.program(), trainable.variable.value);
+    const HostTensor gradient_tensor = read_tensor(graph, trainer.program(), trainable.gradient);
     const std::span<const float> weights = weight_tensor.values<float>();
     const std::span<const float> gradients = gradient_tensor.values<float>();
     Histogram of_weights;

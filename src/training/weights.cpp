@@ -61,6 +61,20 @@ std::vector<Variable> lasting_variables(const Graph& graph) {
   return variables;
 }
 
+int64_t largest_variable_bytes(const Graph& graph) {
+  int64_t largest = 0;
+  for (const Variable& variable : graph.variables()) {
+    largest = std::max(largest, graph.type(variable.value).bytes());
+  }
+  return largest;
+}
+
+HostTensor read_tensor(const Graph& graph, Program& program, Value value) {
+  HostTensor tensor(graph.type(value));
+  program.read(value, tensor.bytes());
+  return tensor;
+}
+
 void initialize_variables(const Graph& graph, Program& program, uint64_t seed, ThreadPool& pool) {
   for (const Variable& variable : graph.variables()) {
     write_initial_value(graph, program, variable, seed, pool);

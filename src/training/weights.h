@@ -4,6 +4,7 @@
 #include <filesystem>
 #include <vector>
 
+#include "base/tensor.h"
 #include "base/thread_pool.h"
 #include "engines/engine.h"
 #include "graph/graph.h"
@@ -13,7 +14,12 @@ namespace cnnbench {
 // Those that carry anything from one step to the next, and so belong in a file.
 std::vector<Variable> lasting_variables(const Graph& graph);
 
+// The room that it takes to handle the variables one at a time.
+int64_t largest_variable_bytes(const Graph& graph);
+
 // In each of these, `program` was compiled from `graph`.
+
+HostTensor read_tensor(const Graph& graph, Program& program, Value value);
 
 // A variable's values depend only on the seed and its name, not on the thread count or its neighbours.
 void initialize_variables(const Graph& graph, Program& program, uint64_t seed, ThreadPool& pool);

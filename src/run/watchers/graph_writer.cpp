@@ -1,13 +1,12 @@
-#include "run/watchers/graph_writer.h"
-
 #include <algorithm>
 #include <filesystem>
 #include <string>
-#include <string_view>
 #include <utility>
 
 #include "base/files.h"
 #include "base/format.h"
+#include "run/record_files.h"
+#include "run/watchers/watchers.h"
 
 namespace cnnbench {
 namespace {
@@ -25,10 +24,10 @@ class GraphWriter final : public Watcher {
   explicit GraphWriter(Run& run)
       : run_(run), file_(run.config.engine.graph_file), prefix_(run.config.engine.optimized_graph_prefix) {
     if (!file_.empty()) {
-      prepare(file_, "graph_file");
+      prepare_record_file(file_, "graph_file");
     }
     if (!prefix_.empty()) {
-      prepare(device_graph_file(prefix_, "/device"), "partitioned_graph_file_prefix");
+      prepare_record_file(device_graph_file(prefix_, "/device"), "partitioned_graph_file_prefix");
     }
   }
 
@@ -46,13 +45,6 @@ class GraphWriter final : public Watcher {
   }
 
  private:
-  static void prepare(const std::filesystem::path& file, std::string_view flag) {
-    if (file.has_parent_path()) {
-      create_folder(file.parent_path(), flag);
-    }
-    require_writable(file);
-  }
-
   void write(const std::filesystem::path& name, bool optimized) {
     const bool as_text = names_text_graph(name);
     Program& program = run_.workload.main().trainer->program();

@@ -6,6 +6,7 @@
 #include "measure/usage_meter.h"
 #include "run/interruption.h"
 #include "run/watchers/watchers.h"
+#include "training/scalars.h"
 
 namespace cnnbench {
 namespace {
@@ -17,10 +18,8 @@ constexpr double kProfileSeconds = 15;
 // Steps on the last batch that leave the weights as they are, so that the network cannot diverge on it.
 void stop_learning(Trainer& trainer) {
   if (const std::optional<StepGraph::Training>& training = trainer.step_graph().training) {
-    for (const auto& [input, number] :
-         {std::pair{training->rate, 0.0F}, {training->divisor, trainer.own_divisor()}}) {
-      trainer.program().write(input, std::as_bytes(std::span(&number, 1)));
-    }
+    write_scalar(trainer.program(), training->rate, 0);
+    write_scalar(trainer.program(), training->divisor, trainer.own_divisor());
   }
 }
 

@@ -8,6 +8,7 @@
 #include "run/watchers/watchers.h"
 #include "training/histograms.h"
 #include "training/train_folder.h"
+#include "training/weights.h"
 
 namespace cnnbench {
 namespace {
@@ -85,8 +86,7 @@ class SummaryWriter final : public Watcher {
   void add_images(int64_t examples) {
     const Stage& stage = run_.workload.main();
     const StepGraph& step = trainer().step_graph();
-    HostTensor images(step.graph.type(step.images));
-    trainer().program().read(step.images, images.bytes());
+    const HostTensor images = read_tensor(step.graph, trainer().program(), step.images);
     const int64_t values = stage.shape.image_values();
     for (int64_t index = 0; index < std::min({examples, step.config.batch_size, kImages}); ++index) {
       summary_.add_image(formatted("input/image/{}", index),

@@ -3,9 +3,8 @@
 #include <string>
 #include <vector>
 
-#include "base/files.h"
 #include "base/wall_time.h"
-#include "report/trace.h"
+#include "run/record_files.h"
 #include "run/watchers/watchers.h"
 
 namespace cnnbench {
@@ -22,10 +21,7 @@ class Tracer final : public Watcher {
       : run_(run),
         config_(run.config.watch.trace),
         traced_step_(std::max<int64_t>(-1, 1 - run.config.setup.warmup_steps)) {
-    if (config_.file.has_parent_path()) {
-      create_folder(config_.file.parent_path(), "trace_file");
-    }
-    require_writable(config_.file);
+    prepare_record_file(config_.file, "trace_file");
   }
 
   void step_starts(int64_t number) override {
@@ -52,9 +48,7 @@ class Tracer final : public Watcher {
     program().observe({});
     spans_.front().seconds = step.seconds;
     run_.console.print("Dumping trace to " + config_.file.string());
-    const std::string& device = run_.config.setup.devices.front();
-    write_file(config_.file, config_.chrome_format ? format_chrome_trace(spans_, device)
-                                                   : format_step_stats(spans_, device, unix_start_seconds_));
+    write_trace(config_, spans_, run_.config.setup.devices.front(), unix_start_seconds_);
   }
 
  private:

@@ -1,7 +1,5 @@
 #include "run/watchers/watchers.h"
 
-#include "run/watchers/graph_writer.h"
-
 namespace cnnbench {
 
 // They hear of each event in this order. The recorder is quick, and must not measure the last checkpoint; the

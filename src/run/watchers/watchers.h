@@ -17,6 +17,7 @@ std::unique_ptr<Watcher> make_tracer(Run& run);
 std::unique_ptr<Watcher> make_benchmark_logger(Run& run);
 std::unique_ptr<Watcher> make_gpu_monitor(Run& run);
 std::unique_ptr<Watcher> make_mlperf_logger(Run& run);
+std::unique_ptr<Watcher> make_graph_writer(Run& run);  // of the files that EngineConfig names
 std::unique_ptr<Watcher> make_recorder(Run& run);
 std::unique_ptr<Watcher> make_stopper(Run& run);
 std::unique_ptr<Watcher> make_burn_in_checker(Run& run);

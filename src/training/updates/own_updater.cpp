@@ -1,5 +1,3 @@
-#include "base/clock.h"
-#include "training/updates/team.h"
 #include "training/updates/updater.h"
 
 namespace cnnbench {
@@ -15,10 +13,7 @@ class OwnUpdater final : public Updater {
       return trainer_.run_alone(batch, index);
     }
     StepResult result = trainer_.run_batch(batch, index);
-    const bool overflowed = trainer_.overflowed();
-    const Stopwatch wait;
-    result.skipped_update = team_any(team_, overflowed);  // the replicas have one loss scale
-    times_.waiting_seconds += wait.seconds();
+    result.skipped_update = vote_on_overflow(team_, trainer_.overflowed());
     trainer_.update(result.skipped_update);
     return result;
   }

@@ -63,10 +63,12 @@ class ServerUpdater final : public Updater {
       gradients_.store();
       trainer_.show_gradients({.divisor = held_ ? 1 : mean_divisor(), .decay_count = held_ ? 0 : 1});
     }
-    const Stopwatch wait;
     if (may_overflow) {
       result.skipped_update =
-          team_any(synchronous_ ? team_ : Team{.replicas = team_.replicas}, trainer_.overflowed());
+          vote_on_overflow(synchronous_ ? team_ : Team{.replicas = team_.replicas}, trainer_.overflowed());
+    }
+    const Stopwatch wait;
+    if (may_overflow) {
       update_after_pass(result.skipped_update);
     }
     const int64_t next_step = share_answers();

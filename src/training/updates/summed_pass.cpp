@@ -9,9 +9,8 @@ SummedPass::SummedPass(Gradients& gradients, Team team, const SumOptions& option
       team_(team),
       times_(times),
       sum_(make_gradient_sum(team, options, gradients.elements())) {
-  const int64_t element_bytes = options.wire == TransferType::kFp32 ? 4 : 2;
   for (const Bucket& bucket : sum_->buckets()) {
-    times.buckets.push_back({.bytes = bucket.elements * element_bytes});
+    times.buckets.push_back({.bytes = bucket.elements * element_bytes(options.wire)});
   }
 }
 

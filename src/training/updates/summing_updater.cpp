@@ -4,7 +4,6 @@
 #include <ranges>
 #include <utility>
 
-#include "base/clock.h"
 #include "training/updates/summed_pass.h"
 #include "training/updates/team.h"
 
@@ -49,10 +48,7 @@ class SummingUpdater final : public Updater {
     }
     StepResult result = trainer_.run_batch(batch, index, [this] { compute_sums(); });
     if (trainer_.step_graph().training->overflow) {
-      const bool overflowed = trainer_.overflowed() || sum_overflowed();
-      const Stopwatch wait;
-      result.skipped_update = team_any(team_, overflowed);
-      times_.waiting_seconds += wait.seconds();
+      result.skipped_update = vote_on_overflow(team_, trainer_.overflowed() || sum_overflowed());
     }
     update(result.skipped_update);
     return result;

@@ -60,6 +60,10 @@ class Updater {
   }
 
  protected:
+  // Whether the gradients of any replica have overflowed, so that all skip the update and keep one loss
+  // scale.
+  bool vote_on_overflow(Team team, bool overflowed);
+
   UpdateTimes times_;
 };
 
