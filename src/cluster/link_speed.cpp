@@ -172,13 +172,4 @@ std::vector<LinkSpeed> measure_all_links(Transport& group) {
   return links;
 }
 
-std::vector<LinkSpeed> measure_ring_links(Transport& group) {
-  LinkProbe probe(group);
-  std::vector<LinkSpeed> links;
-  for (int from = 0; from < group.size() && group.size() > 1; ++from) {
-    probe.measure({&links.emplace_back(probe.link(from, (from + 1) % group.size()))});
-  }
-  return links;
-}
-
 }  // namespace cnnbench

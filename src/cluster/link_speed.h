@@ -20,12 +20,9 @@ struct LinkSpeed {
 // Marks the links that are far worse than the median of their kind: within a host, or between hosts.
 void mark_slow_links(std::vector<LinkSpeed>& links);
 
-// Every member calls these, and gets all the figures. They use kControl.
-
 // Both ways between all pairs, with the slow ones marked. That takes about 0.2 s a pair. In a group of more
 // than 16, pairs without a common member run at once, and those that seem slow again alone.
+// Every member calls it, and gets all the figures. It uses kControl.
 std::vector<LinkSpeed> measure_all_links(Transport& group);
-// From each member to the next, one at a time: the links that a ring uses.
-std::vector<LinkSpeed> measure_ring_links(Transport& group);
 
 }  // namespace cnnbench

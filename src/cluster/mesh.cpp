@@ -127,12 +127,8 @@ class Mesh final : public Transport {
                 Channel channel) override {
     complete({{Transfer::Kind::kReceive, other(from), channel, received}, sending(to, channel, sent)});
   }
-  bool native_all_reduce(std::span<float> values) override {
-    if (state_->facts.all_reduce_name.empty()) {
-      return false;
-    }
+  void native_all_reduce(std::span<float> values) override {
     complete({{Transfer::Kind::kAllReduce, rank(), Channel::kGradients, std::as_writable_bytes(values)}});
-    return true;
   }
 
   void check() const override {

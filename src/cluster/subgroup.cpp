@@ -27,13 +27,6 @@ class Subgroup final : public Transport {
     whole_.exchange(ranks_.at(to), sent, ranks_.at(from), received, channel);
   }
 
-  std::string native_all_reduce_name() const override {
-    return is_whole() ? whole_.native_all_reduce_name() : "";
-  }
-  bool native_all_reduce(std::span<float> values) override {
-    return is_whole() && whole_.native_all_reduce(values);
-  }
-
   void check() const override { whole_.check(); }
   void fail(const std::string& reason) override { whole_.fail(reason); }
   void close() override {}
@@ -43,7 +36,6 @@ class Subgroup final : public Transport {
     const auto found = std::ranges::find(ranks_, whole_rank);
     return found == ranks_.end() ? -1 : static_cast<int>(found - ranks_.begin());
   }
-  bool is_whole() const { return size() == whole_.size(); }
 
   Transport& whole_;
   std::vector<int> ranks_;

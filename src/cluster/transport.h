@@ -3,6 +3,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <span>
+#include <stdexcept>
 #include <string>
 
 namespace cnnbench {
@@ -31,8 +32,10 @@ class Transport {
                         Channel channel) = 0;
   // The name of the library's own sum over the whole group. Empty if it has none.
   virtual std::string native_all_reduce_name() const { return ""; }
-  // That sum, on kGradients. False, with nothing done, if there is none.
-  virtual bool native_all_reduce(std::span<float> /*values*/) { return false; }
+  // That sum, on kGradients. Only if it has a name.
+  virtual void native_all_reduce(std::span<float> /*values*/) {
+    throw std::logic_error("this transport has no sum of its own");
+  }
 
   // Throws if the group has failed.
   virtual void check() const = 0;

@@ -38,8 +38,7 @@ std::vector<int> ranks_from(int64_t first, int64_t count) {
   return ranks;
 }
 
-}  // namespace
-
+// The first way in which a member's terms differ from the chief's, as a sentence. Members are by rank.
 std::optional<std::string> find_disagreement(const std::vector<Terms>& terms,
                                              const std::vector<std::string>& names) {
   const auto shown = [](const std::string& value) { return value.empty() ? "unset" : value; };
@@ -58,6 +57,8 @@ std::optional<std::string> find_disagreement(const std::vector<Terms>& terms,
   }
   return std::nullopt;
 }
+
+}  // namespace
 
 Job::Job(const JobConfig& config, const Console& console) : config_(config) {
   if (config.is_alone()) {

@@ -60,8 +60,4 @@ class Job {
   int place_among_sharers_ = 0;
 };
 
-// The first way in which a member's terms differ from the chief's, as a sentence. Members are by rank.
-std::optional<std::string> find_disagreement(const std::vector<Terms>& terms,
-                                             const std::vector<std::string>& names);
-
 }  // namespace cnnbench

@@ -79,7 +79,6 @@ class Trainer {
   // Every variable and optimizer slot, as safetensors.
   void save_weights(const std::filesystem::path& file);
   // The last step's images as the network saw them, its labels and its logits, as safetensors.
-  void save_batch(const std::filesystem::path& file) { save_batch(std::vector{this}, file); }
   static void save_batch(const std::vector<Trainer*>& replicas, const std::filesystem::path& file);
 
  private:

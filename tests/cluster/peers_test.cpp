@@ -142,15 +142,15 @@ TEST(LinkSpeed, ALinkIsComparedWithItsOwnKind) {
   }
 }
 
-TEST(LinkSpeed, EveryMemberGetsTheSameFiguresOfTheRing) {
+TEST(LinkSpeed, EveryMemberGetsTheSameFigures) {
   const auto group = local_group_of(3);
   std::vector<std::vector<double>> figures(3);
   on_threads(3, [&](int rank) {
-    for (const LinkSpeed& link : measure_ring_links(*group[rank])) {
+    for (const LinkSpeed& link : measure_all_links(*group[rank])) {
       figures[rank].insert(figures[rank].end(), {link.latency_seconds, link.bytes_per_second});
     }
   });
-  EXPECT_THAT(figures[0], testing::AllOf(testing::SizeIs(6), testing::Each(testing::Gt(0))));
+  EXPECT_THAT(figures[0], testing::AllOf(testing::SizeIs(12), testing::Each(testing::Gt(0))));
   EXPECT_THAT(figures, testing::Each(figures[0]));
 }
 
