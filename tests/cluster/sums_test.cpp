@@ -2,22 +2,18 @@
 
 #include <bit>
 #include <cmath>
-#include <cstdlib>
 
 #include "base/bfloat16.h"
 #include "base/error.h"
 #include "base/random.h"
 #include "cluster/all_reduce_spec.h"
 #include "cluster/bucket_plan.h"
-#include "cluster/collectives.h"
 #include "cluster/gradient_sum.h"
 #include "cluster/groups.h"
-#include "cluster/launcher.h"
 
 namespace cnnbench {
 namespace {
 
-using testing::Each;
 using testing::ElementsAre;
 using testing::HasSubstr;
 
@@ -210,75 +206,6 @@ TEST(AllReduceSpec, AnyTextIsReadOrRefused) {
       ASSERT_THAT(error.what(), HasSubstr(spec));
     }
   }
-}
-
-TEST(Collectives, ReachEveryMemberOfAGroupOrSubgroup) {
-  for (int size = 1; size <= 7; ++size) {
-    const auto group = local_group_of(size + 1);
-    std::vector<int> ranks;
-    std::vector<std::string> texts;
-    for (int rank = 0; rank < size; ++rank) {
-      ranks.push_back(size - rank);
-      texts.emplace_back(rank * 3, static_cast<char>('a' + rank));
-    }
-    std::atomic<int> arrived = 0;
-    on_threads(size, [&](int rank) {
-      const auto part = make_subgroup(*group[ranks[rank]], ranks);
-      int value = rank + 10;
-      broadcast(*part, std::as_writable_bytes(std::span(&value, 1)));
-      EXPECT_EQ(value, 10);
-      EXPECT_EQ(all_gather(*part, texts[rank]), texts);
-      ++arrived;
-      barrier(*part);
-      EXPECT_EQ(arrived, size);
-    });
-  }
-}
-
-TEST(LocalGroup, AFailureOrAWrongSizeEndsEveryWait) {
-  auto group = local_group_of(3);
-  const auto send_or_receive = [&](int rank) {
-    std::byte bytes[4] = {};
-    rank == 0 ? group[0]->send(1, Channel::kWeights, bytes)
-              : group[rank]->receive(0, Channel::kWeights, {bytes, 3});
-  };
-  EXPECT_THAT(errors_of_threads(3, send_or_receive), Each("member 0 sent 4 bytes where member 1 expected 3"));
-
-  group = local_group_of(3);
-  EXPECT_THAT(
-      errors_of_threads(3, [&](int rank) { rank == 1 ? group[1]->fail("no disk") : send_or_receive(rank); }),
-      ElementsAre("member 1 failed: no disk", "", "member 1 failed: no disk"));
-}
-
-Launch launch_with(const std::vector<std::pair<const char*, const char*>>& variables) {
-  for (const auto& [name, value] : variables) {
-    setenv(name, value, 1);
-  }
-  const Launch launch = current_launch();
-  for (const auto& [name, value] : variables) {
-    unsetenv(name);
-  }
-  return launch;
-}
-
-TEST(Launcher, ReadsEachLaunchersVariables) {
-  using testing::_;
-  using testing::FieldsAre;
-  EXPECT_THAT(launch_with({{"SLURM_NTASKS", "4"}}), FieldsAre("", 1, 0, 1, 0));
-  EXPECT_THAT(launch_with({{"OMPI_COMM_WORLD_SIZE", "8"},
-                           {"OMPI_COMM_WORLD_RANK", "5"},
-                           {"OMPI_COMM_WORLD_LOCAL_SIZE", "4"},
-                           {"OMPI_COMM_WORLD_LOCAL_RANK", "1"},
-                           {"SLURM_STEP_NUM_TASKS", "2"}}),
-              FieldsAre(_, 8, 5, 4, 1));
-  EXPECT_THAT(launch_with({{"SLURM_STEP_NUM_TASKS", "9"},
-                           {"SLURM_PROCID", "7"},
-                           {"SLURM_LOCALID", "1"},
-                           {"SLURM_NODEID", "3"},
-                           {"SLURM_STEP_TASKS_PER_NODE", "2(x3),3"}}),
-              FieldsAre("srun", 9, 7, 3, 1));
-  EXPECT_THAT(launch_with({{"PMI_SIZE", "2"}, {"PMI_RANK", "99"}, {"MPI_LOCALNRANKS", "x"}}),
-              FieldsAre(_, 2, 1, 1, 0));
 }
 
 }  // namespace

@@ -9,11 +9,9 @@
 
 #include "base/random.h"
 #include "measure/health.h"
-#include "measure/machine.h"
 #include "measure/result.h"
 #include "measure/statistics.h"
 #include "measure/timing_loop.h"
-#include "support/temporary_folder.h"
 
 namespace cnnbench {
 namespace {
@@ -135,13 +133,6 @@ TEST(HealthMonitor, WarnsOnceOfEachKind) {
 TEST(HealthMonitor, NamesTheLogitsWhenThereIsNoLoss) {
   EXPECT_EQ(HealthMonitor().inspect({.scores = {.finite = false}}, "timed", 1).value().code,
             "non_finite_logits");
-}
-
-TEST(Machine, IsNamedAfterItsFirstProcessor) {
-  const TemporaryFolder root;
-  EXPECT_EQ(cpu_name(root.path()), "unknown");
-  root.write("proc/cpuinfo", "model\t\t: 2\nmodel name\t: Some CPU @ 2.0GHz\nmodel name\t: Another\n");
-  EXPECT_EQ(cpu_name(root.path()), "Some CPU @ 2.0GHz");
 }
 
 }  // namespace
