@@ -2,8 +2,10 @@
 
 #include <unistd.h>
 
+#include <filesystem>
 #include <set>
 
+#include "base/child_process.h"
 #include "base/error.h"
 #include "base/format.h"
 #include "base/module.h"
@@ -15,17 +17,13 @@ namespace cnnbench {
 namespace {
 
 const CarrierModule& mpi_module() {
-  return load_module_as<CarrierModule>({.file = "mpi",
-                                        .what = "the MPI transport",
-                                        .remedy = "Run ./cnnbench from a checkout, or build with an MPI that "
-                                                  "CMake can find; see docs/networks.md."});
+  return load_module_as<CarrierModule>(
+      {.file = "mpi", .what = "the MPI transport", .remedy = "See docs/networks.md."});
 }
 
 const CarrierModule& grpc_module() {
-  return load_module_as<CarrierModule>({.file = "grpc",
-                                        .what = "the gRPC transport",
-                                        .remedy = "Run ./cnnbench from a checkout, or build with a gRPC that "
-                                                  "CMake can find; see docs/networks.md."});
+  return load_module_as<CarrierModule>(
+      {.file = "grpc", .what = "the gRPC transport", .remedy = "See docs/networks.md."});
 }
 
 }  // namespace
@@ -67,7 +65,9 @@ std::string matching_mpirun() {
   if (mpirun.empty()) {
     throw RunError("the MPI that cnnbench was built with has no mpirun. Start the ranks with srun.");
   }
-  return std::string(mpirun);
+  const std::filesystem::path bundled = bundled_file("mpi", "bin/mpirun");
+  // A package names it relative to the program.
+  return bundled.empty() ? own_program().parent_path() / mpirun : bundled;
 }
 
 std::vector<std::string> local_mpirun_command(int ranks) {
