@@ -7,7 +7,7 @@ MINUTES = "takes minutes"
 PEERS = "needs another framework"
 
 # How a command that may be run starts. Any other fails the test until it is listed here or in NOT_RUN.
-RUNNABLE = ("cnnbench ", "./cnnbench ", "mpirun ")
+RUNNABLE = ("cnnbench ", "./cnnbench ", "mpirun ", "python3 ", "examples/ci/regression_gate ")
 
 # By page, a part of the command, and why it is only checked: its files and flags must exist, and a
 # command line of cnnbench in it must pass --dry_run.
@@ -16,6 +16,7 @@ NOT_RUN = {
     "building.md": {"scripts/test": MINUTES, "cmake ": MINUTES, "ctest ": MINUTES, "build/cnnbench": MINUTES},
     "contributing.md": {"scripts/test": "would start this test again", "scripts/lint": "changes the sources"},
     "data_tools.md": {"apt-get": NETWORK, "fashion": "needs Fashion-MNIST"},
+    "existing_jobs.md": {"sbatch": CLUSTER, "kubectl": CLUSTER, "docker": "needs a container engine"},
     "gpu.md": {
         "--use_fp16": GPU,
         "--num_gpus=8": GPU,

@@ -20,7 +20,7 @@ PATIENCE = 600  # seconds; only a hang takes that long
 ASSIGNMENT = re.compile(r"\w+=('[^']*'|[^\s$`;&|]*)")
 HOST = re.compile(r"node\d+:\d+")
 # Their exit status is a verdict on speeds, which a test must not depend on.
-JUDGES = re.compile(r"cnnbench (compare|outliers|interleave|each) |--baseline")
+JUDGES = re.compile(r"cnnbench (compare|outliers|interleave|each) |--baseline|regression_gate ")
 
 
 def output_of(*words, folder=None):

@@ -71,3 +71,9 @@ def test_the_pages_that_messages_and_comments_name_exist():
     named = set(re.findall(r"\bdocs/\w+\.md(?:#[\w-]+)?", sources()))
     assert named
     assert [link for link in named if is_broken(link, CHECKOUT)] == []
+
+
+def test_every_warning_is_explained():
+    codes = set(re.findall(r'\.code = "(\w+)"', text_below("src")))
+    assert codes
+    assert {code for code in codes if f"| `{code}` |" not in prose(CHECKOUT / "docs/results.md")} == set()

@@ -56,7 +56,9 @@ def furnish(folder, page):
     write_script(folder / "bin/mpirun", [*shrunk, "mpirun"])
     for build in ("old", "new"):
         write_script(folder / build / "cnnbench", [PROGRAM])
-    (folder / "examples").symlink_to(CHECKOUT / "examples")
+    write_script(folder / "bin/python3", [sys.executable])
+    for name in ("examples", "scripts", "tf_cnn_benchmarks.py"):
+        (folder / name).symlink_to(CHECKOUT / name)
     for images in ("flowers", "imagenet/train", "cifar10/train", "cifar10/validation"):
         write_images(folder / images)
     if page.name == "data_tools.md":
@@ -64,4 +66,9 @@ def furnish(folder, page):
     if page.name == "comparing.md":
         write_results(folder / "before", "Linux 6.1.0", {"resnet50": 200, "vgg16": 100})
         write_results(folder / "after", "Linux 6.8.0", {"resnet50": 179, "vgg16": 100})
-    return {**os.environ, "PATH": f"{folder / 'bin'}:{os.environ['PATH']}", "CUDA_VISIBLE_DEVICES": ""}
+    return {
+        **os.environ,
+        "PATH": f"{folder / 'bin'}:{os.environ['PATH']}",
+        "CNNBENCH": str(folder / "cnnbench"),
+        "CUDA_VISIBLE_DEVICES": "",
+    }
