@@ -36,8 +36,21 @@ bool is_only_for_the_top(std::string_view word) {
 // One walk through the statements, with repeats and blocks written out.
 class Network::Expansion {
  public:
-  Expansion(const Network& network, Builder& builder) : network_(network), b_(builder) {}
+  Expansion(const Network& network, Builder& builder, Marks marks)
+      : network_(network), b_(builder), marks_(std::move(marks)) {}
 
+  Value run_all(Value images) {
+    const Value logits = run(network_.statements_, images, network_.globals_);
+    unread_.erase(logits);
+    if (!unread_.empty()) {  // it would have weights, and take no part in a step
+      throw Mistake(
+          unread_.begin()->second,
+          "nothing uses this line's output. Mark it and read it with 'from', or leave the line out.");
+    }
+    return logits;
+  }
+
+ private:
   Value run(std::span<const Statement> statements, Value x, const Names& names) {
     ++depth_;
     for (const Statement& statement : statements) {
@@ -52,7 +65,6 @@ class Network::Expansion {
     return x;
   }
 
- private:
   Value run(const Statement& statement, Value x, const Names& names) {
     const Definition& definition = network_.words_.at(statement.word);
     const Arguments arguments(statement, definition.parameters, names, network_.globals_);
@@ -64,8 +76,11 @@ class Network::Expansion {
       }
       return x;
     }
+    if (definition.is_for_marks) {
+      return mark_or_fetch(statement, x, arguments);
+    }
     if (merges(statement)) {
-      return admit(merge(statement, x, names), arguments);
+      return admit(merge(statement, x, names), statement, arguments);
     }
     if (definition.layer == nullptr) {
       return call(statement, definition, x, arguments);
@@ -74,12 +89,28 @@ class Network::Expansion {
       arguments.refuse(formatted(
           "it needs images, but gets {}. Move it before dense, flatten and spatial_mean.", describe(x)));
     }
-    return admit(definition.layer->add(b_, x, arguments), arguments);
+    unread_.erase(x);
+    return admit(definition.layer->add(b_, x, arguments), statement, arguments);
+  }
+
+  Value mark_or_fetch(const Statement& statement, Value x, const Arguments& arguments) {
+    const std::string& name = statement.arguments.front().text;
+    if (statement.word == "mark") {
+      return marks_[name] = x;
+    }
+    if (!marks_.contains(name)) {
+      arguments.refuse(
+          formatted("nothing is marked {}. Put a 'mark' above, inside the same block if any.", quote(name)));
+    }
+    return marks_.at(name);
   }
 
   Value call(const Statement& statement, const Definition& block, Value x, const Arguments& arguments) {
     try {
-      return run(block.body, x, arguments.values());
+      Marks outer = std::exchange(marks_, {});
+      x = run(block.body, x, arguments.values());
+      marks_ = std::move(outer);
+      return x;
     } catch (const Mistake& mistake) {
       throw Mistake(mistake.line(), formatted("{}\n       in {}, used on line {}", mistake.what(),
                                               statement.word, statement.line));
@@ -103,6 +134,9 @@ class Network::Expansion {
       outputs.push_back(y);
       start = end;
     }
+    for (const Value output : outputs) {
+      unread_.erase(output);
+    }
     layers_ += std::ssize(outputs) - 2;  // the caller counts one more
     if (!adds) {
       return b_.concat(outputs);
@@ -124,7 +158,7 @@ class Network::Expansion {
   }
 
   // Checks a new layer's output before anything multiplies its sizes.
-  Value admit(Value y, const Arguments& arguments) {
+  Value admit(Value y, const Statement& statement, const Arguments& arguments) {
     if (++layers_ > kMostLayers) {
       arguments.refuse(formatted("a network may have {} layers. Repeat less.", kMostLayers));
     }
@@ -141,6 +175,7 @@ class Network::Expansion {
       arguments.refuse(
           formatted("no memory holds {} times {}. Give a smaller --batch_size.", shape[0], describe(y)));
     }
+    unread_[y] = statement.line;
     return y;
   }
 
@@ -152,6 +187,8 @@ class Network::Expansion {
 
   const Network& network_;
   Builder& b_;
+  Marks marks_;                  // of the innermost block
+  std::map<Value, int> unread_;  // outputs that no layer has taken so far, with their lines
   int depth_ = 0;
   int64_t statements_ = 0;
   int64_t layers_ = 0;
@@ -166,6 +203,9 @@ Network::Network(Names globals) : globals_(std::move(globals)) {
   }
   for (const std::string_view word : kSettings) {
     words_[std::string(word)] = {};
+  }
+  for (const char* word : {"mark", "from"}) {
+    words_[word] = {.parameters = parameters_from("name"), .is_for_marks = true};
   }
   words_["repeat"] = {.parameters = parameters_from("times")};
 }
@@ -197,16 +237,17 @@ void Network::define_block(Statement block) {
   }
   const std::string name = parameters.front().name;
   parameters.erase(parameters.begin());
-  if (words_.contains(name)) {
-    throw Mistake(block.line, quote(name) + " has a meaning already. Give the block another name.");
-  }
   for (const Statement& statement : block.body) {
     check(statement, /*between_branches=*/false);
+  }
+  // A file that is older than marks may have a block by one of their words.
+  if (words_.contains(name) && (uses_marks_ || !words_.at(name).is_for_marks)) {
+    throw Mistake(block.line, quote(name) + " has a meaning already. Give the block another name.");
   }
   words_[name] = {.parameters = std::move(parameters), .body = std::move(block.body)};
 }
 
-void Network::check(const Statement& statement, bool between_branches) const {
+void Network::check(const Statement& statement, bool between_branches) {
   const auto mistake = [&](const std::string& message) { return Mistake(statement.line, message); };
   const auto definition = words_.find(statement.word);
   if (definition == words_.end()) {
@@ -226,7 +267,8 @@ void Network::check(const Statement& statement, bool between_branches) const {
   if (statement.word == "branch" && !between_branches) {
     throw mistake("a branch must stand directly inside an add or a concat. Check the 'end' lines above.");
   }
-  const auto& [parameters, layer, body] = definition->second;
+  const auto& [parameters, layer, body, is_for_marks] = definition->second;
+  uses_marks_ = uses_marks_ || is_for_marks;
   match_arguments(statement, parameters);
   if (layer != nullptr && layer->needs_names &&
       std::ranges::count(statement.arguments, "", &Argument::name) > 0) {
@@ -244,8 +286,8 @@ void Network::check(const Statement& statement, bool between_branches) const {
   }
 }
 
-Value Network::build(Builder& builder, Value images) const {
-  return Expansion(*this, builder).run(statements_, images, globals_);
+Value Network::build(Builder& builder, Value images, Marks marks) const {
+  return Expansion(*this, builder, std::move(marks)).run_all(images);
 }
 
 }  // namespace cnnbench

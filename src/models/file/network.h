@@ -15,6 +15,8 @@ namespace cnnbench {
 // The layers and blocks of a model file. All that it throws are Mistakes.
 class Network {
  public:
+  using Marks = std::map<std::string, Value>;  // what `mark` has named
+
   explicit Network(Names globals);
 
   // Takes the file's next statement, and checks all that does not depend on values or shapes. A block is
@@ -23,7 +25,7 @@ class Network {
 
   int last_line() const { return statements_.empty() ? 1 : statements_.back().line; }
 
-  Value build(Builder& builder, Value images) const;
+  Value build(Builder& builder, Value images, Marks marks = {}) const;
 
  private:
   class Expansion;
@@ -32,14 +34,16 @@ class Network {
     std::vector<Parameter> parameters;
     const LayerKind* layer = nullptr;
     std::vector<Statement> body;  // of a block
+    bool is_for_marks = false;    // `mark` or `from`
   };
 
   void define_block(Statement block);
-  void check(const Statement& statement, bool between_branches) const;
+  void check(const Statement& statement, bool between_branches);
 
   Names globals_;
   std::map<std::string, Definition> words_;
   std::vector<Statement> statements_;
+  bool uses_marks_ = false;
 };
 
 // The words that model_file.cpp reads before the statement reaches a Network.
