@@ -5,10 +5,11 @@ set_property(SOURCE version.cpp PROPERTY COMPILE_DEFINITIONS
   CNNBENCH_COMPILER="${CMAKE_CXX_COMPILER_ID} ${CMAKE_CXX_COMPILER_VERSION}"
   CNNBENCH_HIGHWAY="${hwy_VERSION}")
 
+set(CNNBENCH_REVISION "" CACHE STRING "For a copy of the sources without .git: their commit, or COMMIT-modified")
 # A file of its own, so that a new commit compiles nothing else.
 set(revision ${CMAKE_CURRENT_BINARY_DIR}/revision.cpp)
 add_custom_command(OUTPUT ${revision}.stamp BYPRODUCTS ${revision} DEPFILE ${revision}.d
-  COMMAND ${CMAKE_COMMAND} -DSOURCES=${PROJECT_SOURCE_DIR} -DOUTPUT=${revision}
+  COMMAND ${CMAKE_COMMAND} -DSOURCES=${PROJECT_SOURCE_DIR} -DOUTPUT=${revision} -DREVISION=${CNNBENCH_REVISION}
           -P ${CMAKE_CURRENT_SOURCE_DIR}/revision.cmake
   VERBATIM)
 target_sources(cnnbench_report PRIVATE ${revision}.stamp ${revision})

@@ -59,7 +59,7 @@ Json software_json() {
   const Revision revision = source_revision();
   Json json;
   json["revision"] = known_or_null(revision.commit);
-  json["modified"] = revision.commit.empty() ? Json() : Json(revision.modified);
+  json["modified"] = value_or_null(revision.modified);
   json["compiler"] = compiler_version();
   json["libraries"] = texts_json(library_versions());
   return json;

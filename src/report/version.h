@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <string>
 #include <string_view>
 #include <utility>
@@ -10,8 +11,8 @@ namespace cnnbench {
 std::string_view version();  // "0.1.0"
 
 struct Revision {
-  std::string_view commit;  // empty if the sources were not a git checkout
-  bool modified = false;    // they differed from that commit
+  std::string_view commit;       // empty if the sources do not tell
+  std::optional<bool> modified;  // whether they differed from that commit; only git can tell
 };
 
 // Its definition is written by revision.cmake, as the program is built.
