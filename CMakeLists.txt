@@ -25,7 +25,7 @@ include(cmake/dependencies.cmake)
 include(cmake/targets.cmake)
 
 # Each folder may use only those before it.
-set(CNNBENCH_FOLDERS base graph models formats input engines cluster training measure report run suite cli)
+set(CNNBENCH_FOLDERS base graph models formats input engines cluster training measure report run suite api cli)
 foreach(folder IN LISTS CNNBENCH_FOLDERS)
   add_subdirectory(src/${folder})
 endforeach()

@@ -5,7 +5,7 @@ target_compile_options(cnnbench_cli PRIVATE -O0)
 add_executable(cnnbench main.cpp)
 # The linker keeps the first copy of a template that it meets, so the optimized folders have to come first.
 foreach(folder IN LISTS CNNBENCH_FOLDERS)
-  if(NOT folder MATCHES "^(suite|cli)$")
+  if(NOT folder MATCHES "^(suite|api|cli)$")
     target_sources(cnnbench PRIVATE $<TARGET_OBJECTS:cnnbench_${folder}>)
   endif()
 endforeach()

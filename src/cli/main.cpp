@@ -4,21 +4,18 @@
 #include <csignal>
 #include <exception>
 #include <new>
-#include <optional>
+#include <span>
 #include <string>
-#include <utility>
 #include <vector>
 
+#include "api/fields.h"
 #include "base/error.h"
 #include "cli/commands/table.h"
-#include "cli/config/model_flags.h"
-#include "cli/configure.h"
+#include "cli/doctor/abilities.h"
 #include "cli/flag_parser.h"
-#include "cli/help.h"
+#include "cli/library_call.h"
+#include "cli/main_job.h"
 #include "report/console.h"
-#include "report/run_log.h"
-#include "report/version.h"
-#include "run/benchmark.h"
 
 namespace cnnbench {
 namespace {
@@ -38,40 +35,20 @@ void prepare_process() {
 #endif
 }
 
-// What to print instead of running.
-std::optional<std::string> information_asked_for(const FlagValues& flags) {
-  if (flags.boolean("help") || flags.boolean("helpshort") || flags.boolean("helpfull")) {
-    return help_text(flags.boolean("helpfull"));
-  }
-  if (flags.boolean("helpxml")) {
-    return help_xml();
-  }
-  if (flags.boolean("version")) {
-    return "cnnbench " + std::string(version());
-  }
-  return std::nullopt;
-}
-
 ExitStatus run(const std::vector<std::string>& arguments, const Console& console) {
-  if (const Command* command = arguments.empty() ? nullptr : find_command(arguments.front())) {
-    return run_command(*command, std::span(arguments).subspan(1), console);
+  if (!arguments.empty()) {
+    const std::span rest = std::span(arguments).subspan(1);
+    if (const Command* command = find_command(arguments.front())) {
+      return run_command(*command, rest, console);
+    }
+    if (arguments.front() == kLibraryCall) {
+      return answer_library_call(rest, console);
+    }
+    if (arguments.front() == kProbeCall) {
+      answer_probe_call(rest);
+    }
   }
-  ParsedFlags parsed = parse_flags(arguments);
-  if (const std::optional<std::string> information = information_asked_for(parsed.values)) {
-    console.print(*information);
-    return kSuccess;
-  }
-  adopt_model_defaults(parsed.values);
-  const bool dry_run = parsed.values.boolean("dry_run");
-  const RunConfig config = configure(std::move(parsed), [&](const std::string& note) { console.note(note); });
-  for (const Warning& warning : config.warnings) {
-    console.warning(warning.message);
-  }
-  if (dry_run) {
-    console.print(format_header(config.setup));
-    return kSuccess;
-  }
-  return run_benchmark(config, console).failed ? kFailedRun : kSuccess;
+  return run_main_job(parse_flags(arguments), console).failed ? kFailedRun : kSuccess;
 }
 
 ExitStatus run_and_report_errors(int argc, char** argv) {

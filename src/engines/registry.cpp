@@ -16,15 +16,13 @@ constexpr EngineEntry kEngineEntries[] = {
     {.name = "native", .kind = EngineKind::kCpu},
     {.name = "tensorflow",
      .kind = EngineKind::kTensorFlow,
-     .framework =
-         Framework{.title = "TensorFlow",
-                   .module = {.file = "tensorflow",
-                              .what = "the TensorFlow engine",
-                              .remedy = "Run ./cnnbench from a checkout, which installs it, or build "
-                                        "with tensorflow in CNNBENCH_MODULES; see docs/tensorflow.md."},
-                   .library_flag = "libtensorflow",
-                   .library_variable = "CNNBENCH_LIBTENSORFLOW",
-                   .brings_grpc = true}},
+     .framework = Framework{.title = "TensorFlow",
+                            .module = {.file = "tensorflow",
+                                       .what = "the TensorFlow engine",
+                                       .remedy = "See docs/tensorflow.md."},
+                            .library_flag = "libtensorflow",
+                            .library_variable = "CNNBENCH_LIBTENSORFLOW",
+                            .brings_grpc = true}},
     {.name = "reference", .kind = EngineKind::kReference},
 };
 

@@ -9,6 +9,7 @@
 #include "cli/commands/completion.h"
 #include "cli/commands/convnet.h"
 #include "cli/commands/data.h"
+#include "cli/commands/doctor.h"
 #include "cli/commands/engines.h"
 #include "cli/commands/links.h"
 #include "cli/commands/models.h"
@@ -42,6 +43,7 @@ std::span<const Command> commands() {
       std::ranges::copy(family(), std::back_inserter(all));
     }
     std::ranges::copy(data_commands(), std::back_inserter(all));
+    all.push_back(doctor_command());
     all.push_back(completion_command());
     all.push_back({.name = "help",
                    .usage = "[COMMAND]",

@@ -1,0 +1,75 @@
+#include "cli/commands/doctor.h"
+
+#include <algorithm>
+#include <array>
+
+#include "base/files.h"
+#include "base/format.h"
+#include "base/text.h"
+#include "cli/commands/table.h"
+#include "cli/commands/text_table.h"
+#include "cli/doctor/abilities.h"
+#include "cli/doctor/speed.h"
+#include "cli/version_text.h"
+#include "report/json_text.h"
+#include "report/version.h"
+
+namespace cnnbench {
+namespace {
+
+std::string status_word(const Check& check) {
+  constexpr std::array kWords = {"ok", "on_demand", "missing", "slow", "broken"};
+  return kWords.at(static_cast<size_t>(check.status));
+}
+
+std::string checks_as_text(const Checks& checks) {
+  std::vector<TableRow> rows;
+  for (const Check& check : checks) {
+    rows.push_back({"", status_word(check), check.name, check.detail});
+    if (!check.remedy.empty()) {
+      rows.push_back({"", "", "", "-> " + check.remedy});
+    }
+  }
+  return format_table(rows, "llll");
+}
+
+std::string checks_as_json(const Checks& checks) {
+  std::vector<std::string> entries;
+  for (const Check& check : checks) {
+    entries.push_back(formatted(R"(    {{"name": {}, "status": "{}", "detail": {}, "remedy": {}}})",
+                                json_string(check.name), status_word(check), json_string(check.detail),
+                                check.remedy.empty() ? "null" : json_string(check.remedy)));
+  }
+  return "[\n" + join(entries, ",\n") + "\n  ]";
+}
+
+ExitStatus run_doctor(std::span<const std::string> arguments, const Console& console) {
+  const std::string json_file = parse_command_flags("doctor", arguments, 0).values.text("json");
+  const Circumstances now = observe_circumstances();  // before the probes, which would count as load
+  const Checks speed = check_speed(now);
+  const Checks abilities = check_abilities();
+  console.print(
+      formatted("cnnbench {}, revision {}\n{}: {}, {}\n\nWhat runs here\n{}\n\nWhat bears on speed\n{}",
+                version(), revision_text(), now.machine.hostname, cpu_name(), now.machine.kernel,
+                checks_as_text(abilities), checks_as_text(speed)));
+  if (!json_file.empty()) {
+    write_file(json_file, formatted("{{\n  \"cnnbench_version\": {},\n  \"hostname\": {},\n  \"abilities\": "
+                                    "{},\n  \"speed\": {}\n}}\n",
+                                    json_string(version()), json_string(now.machine.hostname),
+                                    checks_as_json(abilities), checks_as_json(speed)));
+  }
+  return std::ranges::count(abilities, Check::Status::kBroken, &Check::status) > 0 ? ExitStatus::kFailedRun
+                                                                                   : ExitStatus::kSuccess;
+}
+
+}  // namespace
+
+Command doctor_command() {
+  return {.name = "doctor",
+          .usage = "[--json=FILE]",
+          .summary = "Say what this machine can run, what is missing and what will cost speed.",
+          .run = run_doctor,
+          .flags = "json"};
+}
+
+}  // namespace cnnbench

@@ -1,0 +1,225 @@
+#include "cli/doctor/abilities.h"
+
+#include <sys/resource.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cstdlib>
+#include <filesystem>
+#include <functional>
+#include <optional>
+
+#include "base/child_process.h"
+#include "base/error.h"
+#include "base/format.h"
+#include "base/module.h"
+#include "base/text.h"
+#include "cli/config/engine_flags.h"
+#include "cli/doctor/probe_runner.h"
+#include "cluster/join.h"
+#include "cluster/launcher.h"
+#include "engines/gpu.h"
+#include "run/engine_check.h"
+
+namespace cnnbench {
+namespace {
+
+using enum Check::Status;
+
+std::string remedy_for_damage(std::string_view module) {
+  return sets_up_modules()
+             ? formatted("Run scripts/module {} in the checkout, which brings it up to date.", module)
+             : "Install it again, with the libraries that it needs, and check LD_LIBRARY_PATH.";
+}
+
+// Loads the module. Returns a check only if that cannot be done.
+std::optional<Check> trouble_with_module(std::string_view module, std::string_view needed_by) {
+  const std::string name(module);
+  if (built_module(module).empty()) {
+    if (sets_up_modules()) {
+      return Check{name, kOnDemand, formatted("for {}; it is set up on first use", needed_by),
+                   formatted("For nodes without a network, run scripts/module {} beforehand.", module)};
+    }
+    return Check{name, kMissing, formatted("for {}; this installation lacks it", needed_by),
+                 module_remedy(module)};
+  }
+  try {
+    load_built_module({.file = module, .what = "the module"});
+  } catch (const RunError& error) {
+    return Check{name, kBroken, std::string(trim(error.what())), remedy_for_damage(module)};
+  }
+  return std::nullopt;
+}
+
+Check self_check_on_cpu(const char* name, Precision precision) {
+  try {
+    ThreadPool pool(1);
+    const EngineConfig config{.precision = precision};
+    check_engine(config, pool);
+    return {name, kOk, make_engine(config, pool)->description() + " passes its self-check"};
+  } catch (const RunError& error) {
+    return {name, kBroken, error.what()};
+  }
+}
+
+Checks probe_cpu() {
+  Checks checks = {self_check_on_cpu("cpu", Precision::kFp32)};
+  checks.push_back(computes_in_bf16(EngineKind::kCpu)
+                       ? self_check_on_cpu("cpu_bf16", Precision::kBf16)
+                       : Check{"cpu_bf16", kMissing, "it needs AVX-512 with bf16, or AMX",
+                               "Use --precision=fp32, which --use_fp16 also means on this CPU."});
+  return checks;
+}
+
+std::string describe_cards(const gpu::Inventory& inventory) {
+  std::vector<std::string> cards;
+  for (const gpu::Card& card : inventory.cards) {
+    cards.push_back(
+        formatted("{} with {} ({})", card.name, format_bytes(card.memory_bytes),
+                  card.generation >= gpu::kFirstWithBf16AndTf32 ? "fp32, fp16, bf16" : "fp32, fp16"));
+  }
+  const bool alike = std::ranges::count(cards, cards.front()) == std::ssize(cards);
+  return formatted("{}; the driver runs CUDA {}.{}",
+                   alike ? formatted("{} x {}", cards.size(), cards.front()) : join(cards, ", "),
+                   inventory.cuda_version / 1000, inventory.cuda_version % 1000 / 10);
+}
+
+Checks probe_gpu() {
+  const gpu::Inventory& inventory = gpu::inventory();
+  if (!inventory.cards.empty()) {
+    return {{"gpu", kOk, describe_cards(inventory)}};
+  }
+  return {{"gpu", inventory.trouble.starts_with("no GPU") ? kMissing : kBroken, inventory.trouble,
+           "If this machine has one, see nvidia-smi and CUDA_VISIBLE_DEVICES. Otherwise give --device=cpu."}};
+}
+
+Checks probe_cuda() {
+  if (const std::optional<Check> trouble = trouble_with_module("cuda", "NVIDIA GPUs")) {
+    return {*trouble};
+  }
+  if (gpu::inventory().cards.empty()) {
+    return {{"cuda", kMissing, "the module loads, but has no GPU to run on"}};
+  }
+  std::vector<std::string> libraries;
+  for (const gpu::Library& library : gpu::libraries()) {
+    libraries.push_back(library.name + " " + library.version);
+  }
+  return {{"cuda", kOk, formatted("{}; {}", join(libraries, ", "), gpu::kUnverified)}};
+}
+
+Checks probe_framework(const EngineEntry& entry) {
+  const Framework& framework = *entry.framework;
+  if (const std::optional<Check> trouble =
+          trouble_with_module(framework.module.file, formatted("--engine={}", entry.name))) {
+    return {*trouble};
+  }
+  const EngineConfig config{.kind = entry.kind, .library = framework_library({}, framework)};
+  try {
+    return {{std::string(entry.name), kOk, formatted("{} {}", framework.title, framework_version(config))}};
+  } catch (const RunError& error) {  // the module is built without its library, which may come later
+    return {{std::string(entry.name), config.library.empty() ? kMissing : kBroken, error.what()}};
+  }
+}
+
+std::filesystem::path program_on_path(const char* name) {
+  const char* folders = std::getenv("PATH");
+  for (const std::string& folder : split(folders != nullptr ? folders : "", ':')) {
+    if (std::filesystem::path file = std::filesystem::path(folder) / name; access(file.c_str(), X_OK) == 0) {
+      return file;
+    }
+  }
+  return {};
+}
+
+Check check_mpirun() {
+  try {
+    const std::string own = matching_mpirun();
+    if (access(own.c_str(), X_OK) != 0) {
+      return {"mpirun", kMissing, formatted("the module's own, {}, is not there", own),
+              "Start the ranks with srun, or with the mpirun of the same MPI."};
+    }
+    const std::filesystem::path usual = program_on_path("mpirun");
+    std::error_code ignored;
+    if (std::filesystem::equivalent(own, usual, ignored)) {
+      return {"mpirun", kOk, own};
+    }
+    return {"mpirun", kOk,
+            formatted("{}, where the PATH has {}", own, usual.empty() ? "none" : usual.string()),
+            "Start ranks with `cnnbench mpirun`, which runs the right one."};
+  } catch (const RunError& error) {
+    return {"mpirun", kMissing, error.what()};
+  }
+}
+
+Checks probe_mpi() {
+  if (const std::optional<Check> trouble = trouble_with_module("mpi", "ranks under mpirun or srun")) {
+    return {*trouble};
+  }
+  return {{"mpi", kOk, "for ranks under mpirun or srun; the module loads"}, check_mpirun()};
+}
+
+Checks probe_grpc() {
+  return {trouble_with_module("grpc", "--worker_hosts and --ps_hosts")
+              .value_or(Check{"grpc", kOk, "for --worker_hosts and --ps_hosts; the module loads"})};
+}
+
+Check check_srun() {
+  const std::filesystem::path srun = program_on_path("srun");
+  return srun.empty() ? Check{"srun", kMissing, "it is not on the PATH, and only a Slurm cluster needs it"}
+                      : Check{"srun", kOk, srun.string()};
+}
+
+struct Probe {
+  std::string name;
+  std::function<Checks()> run;
+  std::string remedy;  // if it dies
+};
+
+std::vector<Probe> all_probes() {
+  std::vector<Probe> probes = {
+      {"cpu", probe_cpu, "Check the machine's memory and cooling, and install cnnbench again."},
+      {"gpu", probe_gpu, "See nvidia-smi, and install NVIDIA's driver again."},
+      {"cuda", probe_cuda, remedy_for_damage("cuda")}};
+  for (const EngineEntry& entry : engine_entries()) {
+    if (entry.framework) {
+      probes.push_back({std::string(entry.name), [&entry] { return probe_framework(entry); },
+                        remedy_for_damage(entry.framework->module.file)});
+    }
+  }
+  probes.push_back({"grpc", probe_grpc, remedy_for_damage("grpc")});
+  probes.push_back({"mpi", probe_mpi, remedy_for_damage("mpi")});
+  return probes;
+}
+
+}  // namespace
+
+Checks check_abilities() {
+  constexpr double kMostSeconds = 30;  // gigabytes of libraries may have to come from a cold file server
+  std::vector<ProbeCall> calls;
+  for (const Probe& probe : all_probes()) {
+    calls.push_back(
+        {probe.name, {own_program().string(), std::string(kProbeCall), probe.name}, probe.remedy});
+  }
+  Checks checks = run_probes(calls, kMostSeconds);
+  checks.push_back(check_srun());
+  if (const Launch launch = current_launch(); !launch.launcher.empty()) {
+    checks.push_back(
+        {"launch", kOk,
+         formatted("this is rank {} of {}, under {}", launch.rank, launch.ranks, launch.launcher)});
+  }
+  return checks;
+}
+
+void answer_probe_call(std::span<const std::string> arguments) {
+  const std::vector<Probe> probes = all_probes();
+  const auto probe = std::ranges::find(probes, arguments.size() == 2 ? arguments[0] : "", &Probe::name);
+  if (probe == probes.end() || !arguments[1].starts_with("/proc/self/fd/")) {
+    throw UsageError(formatted("{} is for the doctor alone. Run cnnbench doctor.", kProbeCall));
+  }
+  constexpr rlimit kNoCoreFile{};
+  setrlimit(RLIMIT_CORE, &kNoCoreFile);
+  write_probe_reply(arguments[1], probe->run());
+  _exit(0);  // the exit handlers of a library that has half loaded may hang
+}
+
+}  // namespace cnnbench

@@ -1,0 +1,52 @@
+#include "cli/main_job.h"
+
+#include <optional>
+#include <utility>
+
+#include "cli/config/model_flags.h"
+#include "cli/configure.h"
+#include "cli/help.h"
+#include "cli/version_text.h"
+#include "report/run_log.h"
+
+namespace cnnbench {
+namespace {
+
+// What to print instead of running.
+std::optional<std::string> information_asked_for(const FlagValues& flags) {
+  if (flags.boolean("help") || flags.boolean("helpshort") || flags.boolean("helpfull")) {
+    return help_text(flags.boolean("helpfull"));
+  }
+  if (flags.boolean("helpxml")) {
+    return help_xml();
+  }
+  if (flags.boolean("version")) {
+    return version_text();
+  }
+  return std::nullopt;
+}
+
+}  // namespace
+
+Outcome run_main_job(ParsedFlags parsed, const Console& console, const std::string& model_name) {
+  if (const std::optional<std::string> information = information_asked_for(parsed.values)) {
+    console.print(*information);
+    return {};
+  }
+  adopt_model_defaults(parsed.values);
+  const bool dry_run = parsed.values.boolean("dry_run");
+  RunConfig config = configure(std::move(parsed), [&](const std::string& note) { console.note(note); });
+  if (!model_name.empty()) {
+    config.setup.model = config.model.name = model_name;
+  }
+  for (const Warning& warning : config.warnings) {
+    console.warning(warning.message);
+  }
+  if (dry_run) {
+    console.print(format_header(config.setup));
+    return {};
+  }
+  return run_benchmark(config, console);
+}
+
+}  // namespace cnnbench
