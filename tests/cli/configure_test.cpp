@@ -79,6 +79,7 @@ TEST(Configure, ChoosesTheLengthOfAnEvaluation) {
   EXPECT_THAT(length(during + "--num_epochs=90"), ElementsAre(0, 1));
   EXPECT_THAT(length(during + "--num_batches=7"), ElementsAre(7, 1));
   EXPECT_THAT(length(during + "--num_epochs=90 --num_eval_batches=3"), ElementsAre(3, 0));
+  EXPECT_THAT(length(during + "--num_eval_epochs=0.5 --gradient_accumulation_steps=5"), ElementsAre(50, 0));
 }
 
 TEST(Configure, DefaultsAreTheOriginals) {

@@ -65,7 +65,8 @@ EvaluationConfig evaluation_config(const FlagValues& flags, const RunSetup& setu
   if (flags.integer("eval_batch_size") > 0) {
     config.batch_size = flags.integer("eval_batch_size");
   }
-  const int64_t replicas = setup.global_batch_size / setup.batch_size;
+  // An evaluation accumulates nothing, so its step has one batch for each replica.
+  const int64_t replicas = setup.global_batch_size / setup.batch_size / setup.batches_per_step;
   config.length = length(flags, config.batch_size.value_or(setup.batch_size) * replicas);
   return config;
 }
