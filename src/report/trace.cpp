@@ -27,6 +27,16 @@ std::vector<int64_t> tracks_of(std::span<const TraceSpan> spans) {
   return tracks;
 }
 
+// The step has a clock of its own, which starts a little after that of its kernels. A viewer drops a span
+// that reaches beyond the one it began in.
+double drawn_seconds(std::span<const TraceSpan> spans, size_t index) {
+  if (index > 0) {
+    return spans[index].seconds;
+  }
+  const auto end_of = [](const TraceSpan& span) { return span.start_seconds + span.seconds; };
+  return end_of(*std::ranges::max_element(spans, {}, end_of)) - spans.front().start_seconds;
+}
+
 }  // namespace
 
 std::string format_chrome_trace(std::span<const TraceSpan> spans, std::string_view device) {
@@ -42,7 +52,7 @@ std::string format_chrome_trace(std::span<const TraceSpan> spans, std::string_vi
         R"({{"ph": "X", "name": {}, "cat": {}, "pid": 1, "tid": {}, "ts": {:.3f}, "dur": {:.3f}, )"
         R"("args": {{"shapes": {}, "flops": {:.0f}, "gflops_per_sec": {}}}}})",
         json_string(span.name), json_string(span.category), tracks[index], 1e6 * span.start_seconds,
-        1e6 * span.seconds, json_string(span.shapes), span.flops,
+        1e6 * drawn_seconds(spans, index), json_string(span.shapes), span.flops,
         json_number(std::round(span.flops / span.seconds / 1e8) / 10));
   }
   return text + "\n]}\n";

@@ -2,11 +2,13 @@
 #include <gtest/gtest.h>
 
 #include <cstdlib>
+#include <limits>
 
 #include "base/child_process.h"
 #include "base/text.h"
 #include "report/export/escapes.h"
 #include "report/export/formats.h"
+#include "report/export/wording.h"
 #include "report/html/page.h"
 #include "report/html/plot.h"
 #include "report/stored_runs.h"
@@ -110,6 +112,26 @@ TEST(Reports, KeepASpikeAmongManySteps) {
   const std::vector<PlotPoint> kept = thinned(points, 100);
   EXPECT_LE(kept.size(), 100);
   EXPECT_EQ(std::ranges::max(kept, {}, &PlotPoint::y).y, 9);
+}
+
+TEST(Reports, DrawFiguresOfAnySize) {
+  constexpr double kTiny = std::numeric_limits<double>::denorm_min();
+  for (const std::vector<double>& losses :
+       {std::vector{0.0, kTiny}, {-kTiny, kTiny}, {1.0, 1 + 1e-15}, {-1e99, 1e99}, {1e300, 1e300}}) {
+    StoredResults runs = {stored_run(100)};
+    runs[0].step_seconds = {0, kTiny};
+    runs[0].losses = losses;
+    const std::string html = results_html(runs, {}, {});
+    EXPECT_THAT(html,
+                AllOf(HasSubstr("<polyline"), Not(testing::ContainsRegex("[ ,\"M-](nan|inf)[ ,\"Hv]"))));
+    EXPECT_LT(html.size(), 50'000);
+  }
+}
+
+TEST(Exports, GiveNoDateForAnImpossibleTime) {
+  EXPECT_EQ(date_text(1541783045), "2018-11-09 17:04");
+  EXPECT_EQ(date_text(1e18), "-");
+  EXPECT_EQ(date_text(kNoFigure), "-");
 }
 
 std::string installed_browser() {

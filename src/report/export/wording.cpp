@@ -62,6 +62,9 @@ std::string percent_text(double ratio) {
 }
 
 std::string date_text(double unix_seconds) {
+  if (!(std::abs(unix_seconds) < 1e11)) {  // a file may carry any time
+    return "-";
+  }
   const auto seconds = static_cast<std::time_t>(unix_seconds);
   std::tm time{};
   std::array<char, 32> text{};

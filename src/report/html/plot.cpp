@@ -35,8 +35,9 @@ class Ruler {
     }
     low_ = stretched(axis.from_zero ? std::min(low, 0.0) : low);
     high_ = stretched(high);
-    const double margin = std::max(0.05 * (high_ - low_),
-                                   high_ == low_ ? 0.05 * std::abs(high_) + 1e-3 : 1e-5 * std::abs(high_));
+    constexpr double kLeastMargin = 1e-100;  // or the step between ticks could round to 0
+    const double margin = std::max({kLeastMargin, 0.05 * (high_ - low_),
+                                    high_ == low_ ? 0.05 * std::abs(high_) + 1e-3 : 1e-5 * std::abs(high_)});
     low_ -= axis.from_zero && low >= 0 ? 0 : margin;
     high_ += margin;
     if (ticks_.empty()) {
