@@ -10,6 +10,7 @@
 #include "base/files.h"
 #include "cli/command_line.h"
 #include "cli/commands/table.h"
+#include "cli/commands/text_table.h"
 #include "cli/config/model_flags.h"
 #include "cli/configure.h"
 #include "cli/help.h"
@@ -152,6 +153,14 @@ TEST_F(Commands, ConvnetPrintsAndWritesWhatTheScriptsDo) {
               MatchesRegex(time + ": Forward-backward across 1 steps[^\n]*\n"));
   EXPECT_THAT(contents("json"), Not(HasSubstr("time_fw_norm")));
   EXPECT_THROW(output_of(small + " --batch_size=2000000000"), RunError);
+}
+
+TEST(TextTable, LinesUpWideAndCombinedCharacters) {
+  const std::vector<TableRow> rows = {
+      {"abcde", "1"}, {"\u8a13\u7df4", "22"}, {"e\u0301\u00e9", "3"}, {"\xFF", "4"}, {"", "5"}};
+  EXPECT_THAT(
+      split(format_table(rows, "lr"), '\n'),
+      ElementsAre("abcde   1", "\u8a13\u7df4   22", "e\u0301\u00e9      3", "\xFF       4", "        5"));
 }
 
 TEST(Convnet, CountsEveryStep) {

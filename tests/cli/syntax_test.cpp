@@ -11,6 +11,7 @@
 #include "cli/command_line.h"
 #include "cli/flag_parser.h"
 #include "cli/help.h"
+#include "engines/registry.h"
 #include "support/temporary_folder.h"
 
 namespace cnnbench {
@@ -211,6 +212,15 @@ TEST(Help, NamesEveryFlagAndDescribesTheIdleOnesOnlyInFull) {
   EXPECT_THAT(brief, HasSubstr("Values: trivial"));
   EXPECT_THAT(brief, Not(HasSubstr(find_flag("use_tf_layers")->help)));
   EXPECT_THAT(full, HasSubstr(find_flag("use_tf_layers")->help));
+}
+
+TEST(Help, ListsThePassesOfEachEngineOnce) {
+  const std::vector<std::string> listed = find_flag("disable_passes")->known_values();
+  for (const EngineKind kind : {EngineKind::kCpu, EngineKind::kCuda}) {
+    for (const std::string& pass : pass_names(kind)) {
+      EXPECT_THAT(listed, testing::Contains(pass).Times(1));
+    }
+  }
 }
 
 TEST(Help, ReferenceInTheDocsIsCurrent) {

@@ -2,13 +2,17 @@
 
 #include <algorithm>
 
+#include "base/format.h"
 #include "base/text.h"
 
 namespace cnnbench {
 namespace {
 
-size_t characters_in(std::string_view utf8) {
-  return std::ranges::count_if(utf8, [](char byte) { return (byte & 0xC0) != 0x80; });
+// What a terminal gives it: two for a Chinese character, none for a combining accent. The formatter knows
+// those rules, and tells them only by how much it pads.
+size_t columns_in(std::string_view utf8) {
+  const size_t room = 2 * utf8.size() + 1;
+  return room - (formatted("{:<{}}", utf8, room).size() - utf8.size());
 }
 
 }  // namespace
@@ -17,14 +21,14 @@ std::string format_table(const std::vector<TableRow>& rows, std::string_view ali
   std::vector<size_t> widths(alignments.size());
   for (const TableRow& row : rows) {
     for (size_t column = 0; column < row.size(); ++column) {
-      widths.at(column) = std::max(widths.at(column), characters_in(row[column]));
+      widths.at(column) = std::max(widths.at(column), columns_in(row[column]));
     }
   }
   std::vector<std::string> lines;
   for (TableRow row : rows) {
     for (size_t column = 0; column < row.size(); ++column) {
       std::string& cell = row[column];
-      cell.insert(alignments[column] == 'r' ? 0 : cell.size(), widths[column] - characters_in(cell), ' ');
+      cell.insert(alignments[column] == 'r' ? 0 : cell.size(), widths[column] - columns_in(cell), ' ');
     }
     std::string& line = lines.emplace_back(join(row, "  "));
     line.erase(line.find_last_not_of(' ') + 1);

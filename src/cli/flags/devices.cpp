@@ -11,7 +11,15 @@ namespace {
 
 using enum FlagType;
 
-std::vector<std::string> cpu_pass_names() { return pass_names(EngineKind::kCpu); }
+std::vector<std::string> native_pass_names() {
+  std::vector<std::string> names = pass_names(EngineKind::kCpu);
+  for (const std::string& name : pass_names(EngineKind::kCuda)) {
+    if (std::ranges::count(names, name) == 0) {
+      names.push_back(name);
+    }
+  }
+  return names;
+}
 
 bool has_partners(const FlagValues& flags) { return kWithSeveralReplicas.holds(flags); }
 
@@ -70,8 +78,9 @@ constexpr Flag kDevice[] = {
     {.name = "disable_passes",
      .type = kText,
      .is_list = true,
-     .known_values = cpu_pass_names,
-     .help = "Graph optimizations to turn off, to see what each is worth."},
+     .known_values = native_pass_names,
+     .help = "Graph optimizations to turn off, to see what each is worth. Some exist only on a CPU, and some "
+             "only on a GPU."},
 };
 
 constexpr Flag kPrecision[] = {
