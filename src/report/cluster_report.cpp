@@ -6,6 +6,7 @@
 #include "base/format.h"
 #include "base/text.h"
 #include "report/json_values.h"
+#include "report/titled_lines.h"
 
 namespace cnnbench {
 namespace {
@@ -73,34 +74,33 @@ nlohmann::ordered_json cluster_json(const Result& result) {
 // Never says "images/sec", which scripts look for in both streams at once.
 std::string format_cluster_summary(const Result& result) {
   const ClusterFacts& cluster = *result.cluster;
-  std::vector<std::string> lines;
-  const auto add = [&](const char* title, const std::string& text) {
-    lines.push_back(formatted("{:<12} {}", title, text));
-  };
-  add("Exchange:", cluster.method + (cluster.synchronous ? "" : "; the workers do not wait for each other"));
+  TitledLines lines;
+  lines.add("Exchange:",
+            cluster.method + (cluster.synchronous ? "" : "; the workers do not wait for each other"));
   if (cluster.workers > 1) {
-    add("Workers:", formatted("{} images a second each; the total is that of all {}", worker_rates(cluster),
-                              cluster.workers));
+    lines.add("Workers:", formatted("{} images a second each; the total is that of all {}",
+                                    worker_rates(cluster), cluster.workers));
   }
   const ReplicaFacts& slowest = cluster.slowest();
   if (cluster.replicas.size() > 1) {
-    add("Slowest:",
+    lines.add(
+        "Slowest:",
         formatted("{} on {}, with {:.1f} ms of its own work a step; the fastest takes {:.1f} ms",
                   slowest.name, slowest.place, 1e3 * slowest.own_seconds(),
                   1e3 * std::ranges::min(cluster.replicas, {}, &ReplicaFacts::own_seconds).own_seconds()));
   }
   if (cluster.exchanges) {
     const double exposed = cluster.exposed_communication_seconds();
-    add("Not hidden:", formatted("{:.1f} ms of communication a step ({:.1f}%)", 1e3 * exposed,
-                                 100 * exposed / slowest.step_seconds));
+    lines.add("Not hidden:", formatted("{:.1f} ms of communication a step ({:.1f}%)", 1e3 * exposed,
+                                       100 * exposed / slowest.step_seconds));
   }
   if (cluster.learning_rate) {
-    add("Rate:", rate_sentence(cluster));
+    lines.add("Rate:", rate_sentence(cluster));
   }
   if (cluster.weights_agree.value_or(false)) {
-    add("Weights:", formatted("the same bits on all {} replicas", cluster.replicas.size()));
+    lines.add("Weights:", formatted("the same bits on all {} replicas", cluster.replicas.size()));
   }
-  return join(lines, "\n");
+  return lines.text();
 }
 
 }  // namespace cnnbench

@@ -5,9 +5,9 @@
 #include <vector>
 
 #include "base/format.h"
-#include "base/text.h"
 #include "measure/step_times.h"
 #include "measure/verdict.h"
+#include "report/titled_lines.h"
 
 namespace cnnbench {
 namespace {
@@ -84,30 +84,29 @@ std::string format_profile(const Profile& profile) {
 
 // Like the summary, it never says "images/sec".
 std::string format_explanation(const Result& result) {
-  std::vector<std::string> lines;
-  const auto add = [&](std::string_view title, const std::string& text) {
-    lines.push_back(formatted("{:<12} {}", title, text));
-  };
+  TitledLines lines;
   if (result.wants_interval) {
-    add("Interval:", describe_interval(result));
+    lines.add("Interval:", describe_interval(result));
   }
   if (result.burn_in) {
-    add("Burn-in:", describe_burn_in(*result.burn_in));
+    lines.add("Burn-in:", describe_burn_in(*result.burn_in));
     const std::vector<double> speeds =
         window_speeds(result.timings.step_seconds, result.setup.global_batch_size);
     if (const std::optional<double> drift = drift_of(speeds)) {
-      add("Drift:", formatted("{:+.1f}%, from {:.1f} examples a second at the start to {:.1f} at the end",
-                              100 * *drift, speeds.front(), speeds.back()));
+      lines.add("Drift:",
+                formatted("{:+.1f}%, from {:.1f} examples a second at the start to {:.1f} at the end",
+                          100 * *drift, speeds.front(), speeds.back()));
     }
   }
   const Verdict verdict = verdict_on(result);
-  add("Verdict:", verdict.summary);
+  lines.add("Verdict:", verdict.summary);
   for (const Finding& finding : verdict.findings) {
     const bool first = &finding == verdict.findings.data();
-    add("", first ? finding.evidence : formatted("Also {}: {}", limit_name(finding.limit), finding.evidence));
-    add("", finding.advice);
+    lines.add(
+        "", first ? finding.evidence : formatted("Also {}: {}", limit_name(finding.limit), finding.evidence));
+    lines.add("", finding.advice);
   }
-  return join(lines, "\n");
+  return lines.text();
 }
 
 }  // namespace cnnbench

@@ -4,14 +4,11 @@
 
 #include "base/format.h"
 #include "base/text.h"
+#include "report/json_values.h"
+#include "report/titled_lines.h"
 
 namespace cnnbench {
 namespace {
-
-template <typename Value>
-nlohmann::ordered_json gpu_value(const std::optional<Value>& value) {
-  return value ? nlohmann::ordered_json(*value) : nlohmann::ordered_json();
-}
 
 nlohmann::ordered_json gpu_value(const GpuReading& reading) {
   if (reading.samples == 0) {
@@ -21,20 +18,19 @@ nlohmann::ordered_json gpu_value(const GpuReading& reading) {
 }
 
 nlohmann::ordered_json gpu_value(const GpuRecord& device) {
-  return {
-      {"index", device.index},
-      {"name", device.name},
-      {"bus_id", device.bus_id},
-      {"compute_capability", formatted("{}.{}", device.generation / 10, device.generation % 10)},
-      {"memory_bytes", device.memory_bytes},
-      {"power_limit_watts", gpu_value(device.power_limit_watts)},
-      {"max_clock_mhz", gpu_value(device.top_clock_mhz)},
-      {"clock_mhz", gpu_value(device.clock_mhz)},
-      {"memory_clock_mhz", gpu_value(device.memory_clock_mhz)},
-      {"temperature_celsius", gpu_value(device.celsius)},
-      {"used_memory_bytes", gpu_value(device.used_memory_bytes)},
-      {"power_watts", gpu_value(device.watts)},
-      {"throttled", gpu_value(device.throttled.empty() ? std::nullopt : std::optional(device.throttled))}};
+  return {{"index", device.index},
+          {"name", device.name},
+          {"bus_id", device.bus_id},
+          {"compute_capability", formatted("{}.{}", device.generation / 10, device.generation % 10)},
+          {"memory_bytes", device.memory_bytes},
+          {"power_limit_watts", value_or_null(device.power_limit_watts)},
+          {"max_clock_mhz", value_or_null(device.top_clock_mhz)},
+          {"clock_mhz", gpu_value(device.clock_mhz)},
+          {"memory_clock_mhz", gpu_value(device.memory_clock_mhz)},
+          {"temperature_celsius", gpu_value(device.celsius)},
+          {"used_memory_bytes", gpu_value(device.used_memory_bytes)},
+          {"power_watts", value_or_null(device.watts)},
+          {"throttled", known_or_null(device.throttled)}};
 }
 
 std::string gpu_line(const GpuRecord& device) {
@@ -55,7 +51,7 @@ std::string gpu_line(const GpuRecord& device) {
       parts.push_back(formatted("throttled by {} {:.0f}% of the time", cause, 100 * share));
     }
   }
-  return formatted("{:<13}{}", formatted("GPU {}:", device.index), join(parts, ", "));
+  return join(parts, ", ");
 }
 
 }  // namespace
@@ -67,28 +63,26 @@ nlohmann::ordered_json gpu_json(const Result& result) {
     json["devices"].push_back(gpu_value(device));
   }
   for (const auto& [name, version] : facts.versions) {
-    json[name + "_version"] = gpu_value(version.empty() ? std::nullopt : std::optional(version));
+    json[name + "_version"] = known_or_null(version);
   }
-  json["tf32"] = gpu_value(facts.tf32);
-  json["images_per_joule"] = gpu_value(facts.images_per_joule);
+  json["tf32"] = value_or_null(facts.tf32);
+  json["images_per_joule"] = value_or_null(facts.images_per_joule);
   return json;
 }
 
 std::string format_gpu_summary(const Result& result) {
   const GpuFacts& facts = result.gpu.value();
-  std::vector<std::string> lines;
-  lines.reserve(facts.devices.size() + 2);
+  TitledLines lines;
   for (const GpuRecord& device : facts.devices) {
-    lines.push_back(gpu_line(device));
+    lines.add(formatted("GPU {}:", device.index), gpu_line(device));
   }
-  lines.push_back("GPU driver:  " +
-                  (facts.has_nvml ? facts.versions.at("driver")
-                                  : "its libnvidia-ml.so.1 did not start, so clocks and power are unknown"));
+  lines.add("GPU driver:", facts.has_nvml
+                               ? facts.versions.at("driver")
+                               : "its libnvidia-ml.so.1 did not start, so clocks and power are unknown");
   if (facts.images_per_joule) {
-    lines.push_back(
-        formatted("Energy:      {:.2f} images per joule, of the GPUs alone", *facts.images_per_joule));
+    lines.add("Energy:", formatted("{:.2f} images per joule, of the GPUs alone", *facts.images_per_joule));
   }
-  return join(lines, "\n");
+  return lines.text();
 }
 
 }  // namespace cnnbench

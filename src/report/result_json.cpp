@@ -5,6 +5,7 @@
 #include "report/cluster_report.h"
 #include "report/explanation_json.h"
 #include "report/gpu_report.h"
+#include "report/json_values.h"
 #include "report/surroundings_json.h"
 #include "report/version.h"
 
@@ -30,9 +31,6 @@ NLOHMANN_JSON_SERIALIZE_ENUM(StopReason, {{StopReason::kSteps, "steps"},
 namespace {
 
 using Json = nlohmann::ordered_json;
-
-// Rises only if a key has to change its meaning. New keys leave it alone.
-constexpr int kSchemaVersion = 1;
 
 Json config_json(const RunSetup& setup) {
   Json json;
@@ -86,16 +84,6 @@ Json self_check_json(const std::optional<SelfCheck>& check) {
   return json;
 }
 
-Json warnings_json(const std::vector<Warning>& warnings) {
-  Json json = Json::array();
-  for (const Warning& warning : warnings) {
-    Json& entry = json.emplace_back();
-    entry["code"] = warning.code;
-    entry["message"] = warning.message;
-  }
-  return json;
-}
-
 Json evaluation_json(const Evaluation& evaluation) {
   Json json;
   json["top_1"] = evaluation.top_1();
@@ -136,10 +124,9 @@ void add_evaluations(const Result& result, Json& json) {
 }
 
 Json checkpoints_json(const CheckpointFacts& checkpoints) {
-  const auto prefix = [](const std::string& path) { return path.empty() ? Json() : Json(path); };
   Json json;
-  json["loaded"] = prefix(checkpoints.loaded);
-  json["saved"] = prefix(checkpoints.saved);
+  json["loaded"] = known_or_null(checkpoints.loaded);
+  json["saved"] = known_or_null(checkpoints.saved);
   json["saving_seconds"] = checkpoints.saving_seconds;
   return json;
 }
@@ -148,7 +135,7 @@ Json checkpoints_json(const CheckpointFacts& checkpoints) {
 
 std::string format_result_json(const Result& result) {
   Json json;
-  json["schema_version"] = kSchemaVersion;
+  json["schema_version"] = kResultSchemaVersion;
   json["cnnbench_version"] = version();
   json["images_per_sec"] = result.images_per_second();
   json["gflops_per_sec"] = result.gigaflops_per_second();
@@ -178,9 +165,8 @@ std::string format_result_json(const Result& result) {
     json["profile"] = profile_json(*result.profile);
   }
   json["steps"]["seconds"] = result.timings.step_seconds;
-  json["steps"]["loss"] = result.timings.losses;  // the library writes what is not finite as null
-  // A path may hold any bytes, but JSON only UTF-8.
-  return json.dump(2, ' ', false, Json::error_handler_t::replace) + "\n";
+  json["steps"]["loss"] = result.timings.losses;
+  return json_file_text(json);
 }
 
 }  // namespace cnnbench

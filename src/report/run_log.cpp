@@ -6,25 +6,11 @@
 
 #include "base/format.h"
 #include "base/text.h"
+#include "report/titled_lines.h"
 #include "report/version.h"
 
 namespace cnnbench {
 namespace {
-
-// Lines of a title and a value, with the values aligned.
-class TitledLines {
- public:
-  // An empty value has no line.
-  void add(std::string_view title, std::string_view value) {
-    if (!value.empty()) {
-      lines_.push_back(formatted("{:<12} {}", title, value));
-    }
-  }
-  std::string text() const { return join(lines_, "\n"); }
-
- private:
-  std::vector<std::string> lines_;
-};
 
 std::string_view dataset_suffix(InputKind input) {
   switch (input) {

@@ -17,6 +17,7 @@
 #include "measure/machine.h"
 #include "report/export/formats.h"
 #include "report/html/page.h"
+#include "report/json_values.h"
 #include "report/stored/reader.h"
 #include "suite/scratch_folder.h"
 #include "suite/trial_runner.h"
@@ -169,7 +170,7 @@ void SuiteFolder::write_manifest(bool finished) const {
     entry["name"] = name;
     entry["folder"] = case_folder(name).string();
   }
-  write_file(path_ / kManifestFile, json.dump(2, ' ', false, Manifest::error_handler_t::replace) + "\n");
+  write_file(path_ / kManifestFile, json_file_text(json));
 }
 
 void SuiteFolder::set_aside(const fs::path& entry) {

@@ -7,6 +7,7 @@
 
 #include "base/format.h"
 #include "measure/machine.h"
+#include "report/json_values.h"
 #include "report/shell_command.h"
 #include "report/version.h"
 
@@ -15,10 +16,6 @@ namespace {
 
 // It writes what is not finite as null.
 using TrialJson = nlohmann::ordered_json;
-
-std::string dump_trial_json(const TrialJson& json) {
-  return json.dump(2, ' ', false, TrialJson::error_handler_t::replace) + "\n";
-}
 
 // Empty unless the run left a result.
 TrialJson run_json(const ChildOutcome& outcome) {
@@ -134,7 +131,8 @@ TrialJson perfzero_result(const TrialRecord& record) {
 TrialJson perfzero_benchmark_info(const TrialPlan& plan, const TrialRecord& record, const TrialJson& run) {
   TrialJson json;
   json["harness_name"] = "perfzero";
-  json["harness_info"]["url"] = json["harness_info"]["branch"] = "";
+  json["harness_info"]["branch"] = "";
+  json["harness_info"]["url"] = "";
   const TrialJson revision = part_of(run, "/software/revision");
   json["harness_info"]["hash"] = revision.is_string() ? revision : "";
   json["has_exception"] = !record.outcome.finished();
@@ -171,7 +169,7 @@ TrialJson perfzero_system_info(const TrialJson& run) {
 std::string format_trial_json(const TrialPlan& judged, const TrialRecord& record) {
   TrialJson json = run_json(record.outcome);
   if (json.empty()) {
-    json["schema_version"] = 1;
+    json["schema_version"] = kResultSchemaVersion;
     json["images_per_sec"] = nullptr;
     json["start_unix_seconds"] = record.outcome.start_unix_seconds;
     json["config"]["arguments"] = judged.run.arguments;
@@ -204,7 +202,7 @@ std::string format_trial_json(const TrialPlan& judged, const TrialRecord& record
     bounds["max"] = threshold.maximum;
     bounds["met"] = threshold.met;
   }
-  return dump_trial_json(json);
+  return json_file_text(json);
 }
 
 std::string format_perfzero_summary(const TrialPlan& plan, const TrialRecord& record) {
@@ -224,7 +222,7 @@ std::string format_perfzero_summary(const TrialPlan& plan, const TrialRecord& re
     json["process_info"]["max_vms"] = part_of(run, "/process/max_vms_bytes");
     json["process_info"]["max_cpu_percent"] = part_of(run, "/process/max_cpu_percent");
   }
-  return dump_trial_json(json);
+  return json_file_text(json);
 }
 
 }  // namespace cnnbench

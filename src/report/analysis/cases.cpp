@@ -86,7 +86,7 @@ void tell_apart(const std::vector<CaseRuns*>& namesakes) {
 }
 
 std::string processor_of(const StoredResult& result) {
-  const std::string name = result.fact("gpu").empty() ? result.fact("cpu") : result.fact("gpu");
+  const std::string name = result.processor();
   return name.empty() ? "unknown hardware" : name;
 }
 

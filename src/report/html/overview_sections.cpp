@@ -157,8 +157,7 @@ PageSection comparison_section(const Comparison& comparison) {
   }
   return {"Comparison",
           "Images/sec, and the candidate's over the baseline's. A bar to the left is slower, its whisker is "
-          "the 95% "
-          "interval, and the shaded band is the tolerance.",
+          "the 95% interval, and the shaded band is the tolerance.",
           "<article>" + table_html(comparison_table(comparison), bars) +
               remarks_html(comparison_remarks(comparison)) + "</article>"};
 }
@@ -166,8 +165,7 @@ PageSection comparison_section(const Comparison& comparison) {
 PageSection scaling_section(const StoredResults& results) {
   return {"Scaling",
           "Weak scaling keeps the batch of a replica, and strong scaling the global batch. The dashed line "
-          "is perfect "
-          "scaling from the fewest replicas.",
+          "is perfect scaling from the fewest replicas.",
           first_cards(find_scaling(results), scaling_card)};
 }
 

@@ -40,9 +40,7 @@ std::string whole_page(std::string_view heading, std::string_view lead, std::str
 
 // The one processor or GPU that all ran on, if there is one.
 std::string shared_hardware(const Trials& trials) {
-  const std::vector<CaseRuns> kinds = group_by(sound_trials(trials), [](const StoredResult& run) {
-    return run.fact("gpu").empty() ? run.fact("cpu") : run.fact("gpu");
-  });
+  const std::vector<CaseRuns> kinds = group_by(sound_trials(trials), &StoredResult::processor);
   return kinds.size() == 1 && !kinds.front().name.empty() ? ", on " + kinds.front().name : "";
 }
 

@@ -59,17 +59,12 @@ std::vector<std::string> echoed_arguments(const std::string& command) {
 }
 
 void adopt_header(const LoggedRun& run, StoredResult& result) {
-  const auto set = [](Facts& facts, const char* name, const std::string& value) {
-    if (!value.empty()) {
-      facts[name] = value;
-    }
-  };
   Facts& config = result.configuration;
   const bool ours = run.header.contains("cnnbench");
   adopt_arguments(echoed_arguments(run.command), result);
   const std::string model = header_value(run, "Model");
-  set(config, "model", model == "lenet" ? "lenet5" : model);
-  set(config, "mode", mode_named(header_value(run, "Mode")));
+  set_fact(config, "model", model == "lenet" ? "lenet5" : model);
+  set_fact(config, "mode", mode_named(header_value(run, "Mode")));
   if (const std::string dataset = header_value(run, "Dataset"); !dataset.empty()) {
     const size_t end = dataset.find(" (");
     config["dataset"] = dataset.substr(0, end);
@@ -77,11 +72,11 @@ void adopt_header(const LoggedRun& run, StoredResult& result) {
                       : dataset.ends_with("(replayed)") ? "replayed"
                                                         : "synthetic";
   }
-  set(config, "data_format", header_value(run, "Data format"));
-  set(config, "optimizer", header_value(run, "Optimizer"));
-  set(config, "variable_update", header_value(run, "Variables"));
+  set_fact(config, "data_format", header_value(run, "Data format"));
+  set_fact(config, "optimizer", header_value(run, "Optimizer"));
+  set_fact(config, "variable_update", header_value(run, "Variables"));
   if (const std::string spec = header_value(run, "AllReduce"); spec != "None") {
-    set(config, "--all_reduce_spec", spec);
+    set_fact(config, "--all_reduce_spec", spec);
   }
   if (ours) {
     config["precision"] = run.header.contains("Precision") ? header_value(run, "Precision") : "fp32";
@@ -96,11 +91,11 @@ void adopt_header(const LoggedRun& run, StoredResult& result) {
   }
   adopt_batch(header_count(run, "per device"), header_count(run, "Batch size"),
               header_count(run, "batches accumulated per step"), result);
-  set(result.procedure, "num_batches", header_value(run, "Num batches"));
-  set(result.hardware, "gpu", run.gpu);
-  set(result.software, "TensorFlow", header_value(run, "TensorFlow"));
-  set(result.software, "cnnbench", header_value(run, "cnnbench"));
-  set(result.software, "engine_description", header_value(run, "Engine"));
+  set_fact(result.procedure, "num_batches", header_value(run, "Num batches"));
+  set_fact(result.hardware, "gpu", run.gpu);
+  set_fact(result.software, "TensorFlow", header_value(run, "TensorFlow"));
+  set_fact(result.software, "cnnbench", header_value(run, "cnnbench"));
+  set_fact(result.software, "engine_description", header_value(run, "Engine"));
 }
 
 // A step line counts the examples of its own process. Under horovod the header lists all ranks' devices.

@@ -16,6 +16,7 @@
 #include "report/stored/log_import.h"
 #include "report/stored/result_file.h"
 #include "report/stored/run_facts.h"
+#include "report/stored/suite_manifest.h"
 
 namespace cnnbench {
 namespace {

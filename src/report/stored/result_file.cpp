@@ -6,7 +6,9 @@
 
 #include "base/error.h"
 #include "base/format.h"
+#include "report/json_values.h"
 #include "report/stored/json_field.h"
+#include "report/stored/modest_json.h"
 #include "report/stored/run_facts.h"
 
 namespace cnnbench {
@@ -14,68 +16,12 @@ namespace {
 
 using Document = nlohmann::ordered_json;
 
-constexpr int kNewestSchemaVersion = 1;
-
-// Before the library builds the whole tree in memory. A result is five levels deep, with two values a step.
-void require_modest_shape(std::string_view text) {
-  constexpr size_t kMostLevels = 32;
-  constexpr int64_t kMostValues = 10'000'000;
-  constexpr int64_t kMostContainers = 500'000;
-  constexpr int64_t kMostKeysInAnObject = 2000;  // each new key is compared with all before it
-  std::vector<int64_t> keys = {0};
-  int64_t values = 0;
-  int64_t containers = 0;
-  bool quoted = false;
-  for (size_t i = 0; i < text.size(); ++i) {
-    const char c = text[i];
-    if (quoted) {
-      i += c == '\\' ? 1 : 0;
-      quoted = c != '"';
-    } else if (c == '[' || c == '{') {
-      keys.push_back(0);
-      ++containers;
-    } else if ((c == ']' || c == '}') && keys.size() > 1) {
-      keys.pop_back();
-    } else {
-      quoted = c == '"';
-      values += c == ',' ? 1 : 0;
-      keys.back() += c == ':' ? 1 : 0;
-    }
-    if (keys.size() > kMostLevels) {
-      throw RunError(
-          formatted("it is nested more than {} deep, as no result is. Run it again.", kMostLevels));
-    }
-    if (values > kMostValues || containers > kMostContainers || keys.back() > kMostKeysInAnObject) {
-      throw RunError("it holds more values than can be read. Run it again, with under five million steps.");
-    }
-  }
-}
-
-Document parse_modest_json(std::string_view text) {
-  require_modest_shape(text);
-  try {
-    return Document::parse(text);
-  } catch (const Document::parse_error& error) {
-    throw RunError(
-        formatted("its JSON is {}. Copy it again, or repeat the run.",
-                  error.byte > text.size() ? "cut short" : formatted("damaged at byte {}", error.byte)));
-  } catch (const Document::exception&) {
-    throw RunError("it holds a number that is too large. Copy it again, or repeat the run.");
-  }
-}
-
 void copy_facts(JsonField from, std::initializer_list<const char*> keys, Facts& facts,
                 const std::string& prefix = "") {
   for (const char* key : keys) {
     if (std::string value = from[key].text(); !value.empty()) {
       facts[prefix + key] = std::move(value);
     }
-  }
-}
-
-void set_fact(Facts& facts, const char* name, const std::string& value) {
-  if (!value.empty()) {
-    facts[name] = value;
   }
 }
 
@@ -243,15 +189,15 @@ std::optional<StoredResult> parse_result_file(std::string_view text, bool keep_d
   const Document document = parse_modest_json(text);
   const JsonField root(&document);
   const bool has_figures = root["images_per_sec"].exists() || root["steps"].exists();
-  if (root["schema_version"].number() > kNewestSchemaVersion &&
+  if (root["schema_version"].number() > kResultSchemaVersion &&
       (has_figures || root["cnnbench_version"].exists())) {
     throw RunError(formatted("it has schema_version {}, and this cnnbench reads up to {}. Use a newer one.",
-                             root["schema_version"].text(), kNewestSchemaVersion));
+                             root["schema_version"].text(), kResultSchemaVersion));
   }
   if (!root["schema_version"].exists() || !has_figures) {
     return std::nullopt;
   }
-  if (root["schema_version"].number() != kNewestSchemaVersion) {
+  if (root["schema_version"].number() != kResultSchemaVersion) {
     throw RunError("its schema_version is no version. Copy it again, or repeat the run.");
   }
   StoredResult result{.label = root["label"].text(),
@@ -277,31 +223,13 @@ std::optional<StoredResult> parse_result_file(std::string_view text, bool keep_d
   return result;
 }
 
-std::optional<std::vector<ExpectedCase>> cases_of_unfinished_suite(std::string_view manifest) {
-  const Document document = parse_modest_json(manifest);
-  const JsonField root(&document);
-  if (!root["layout_version"].exists() || !root["finished"].is(false)) {
-    return std::nullopt;
-  }
-  std::vector<ExpectedCase> cases;
-  for (const JsonField planned : root["cases"].items()) {
-    cases.push_back({.name = planned["name"].text(), .folder = planned["folder"].text()});
-  }
-  return cases;
-}
-
 std::string format_imported_result(const StoredResult& result) {
   Document json;
-  json["schema_version"] = kNewestSchemaVersion;
+  json["schema_version"] = kResultSchemaVersion;
   json["images_per_sec"] = result.images_per_second;
   json["peak_memory_bytes"] = nullptr;
   json["partial"] = !result.sound();
-  json["warnings"] = Document::array();
-  for (const Warning& warning : result.warnings) {
-    Document& entry = json["warnings"].emplace_back();
-    entry["code"] = warning.code;
-    entry["message"] = warning.message;
-  }
+  json["warnings"] = warnings_json(result.warnings);
   json["start_unix_seconds"] = result.unix_seconds;
   if (!std::isnan(result.top_1)) {
     json["accuracy"]["top_1"] = result.top_1;
@@ -333,7 +261,7 @@ std::string format_imported_result(const StoredResult& result) {
   imported["steps"] = result.step_numbers;
   imported["mean_step_seconds"] = result.step_seconds;
   imported["loss"] = result.losses;
-  return json.dump(2, ' ', false, Document::error_handler_t::replace) + "\n";
+  return json_file_text(json);
 }
 
 }  // namespace cnnbench

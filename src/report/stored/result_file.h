@@ -12,14 +12,6 @@ namespace cnnbench {
 // leaves it to the caller to name the file.
 std::optional<StoredResult> parse_result_file(std::string_view text, bool keep_diverged);
 
-struct ExpectedCase {
-  std::string name;
-  std::filesystem::path folder;  // within the suite's
-};
-
-// From the text of suite.json. Empty if the suite ran to its end. Throws as above.
-std::optional<std::vector<ExpectedCase>> cases_of_unfinished_suite(std::string_view manifest);
-
 // A result file for a run that was read from a log. Parsing it gives the same facts and figures.
 std::string format_imported_result(const StoredResult& result);
 

@@ -66,6 +66,12 @@ int digits_at(std::string_view text, size_t at, size_t count) {
 
 }  // namespace
 
+void set_fact(Facts& facts, const char* name, const std::string& value) {
+  if (!value.empty()) {
+    facts[name] = value;
+  }
+}
+
 void adopt_arguments(std::vector<std::string> arguments, StoredResult& result) {
   for (const std::string& argument : arguments) {
     if (!argument.starts_with("--")) {

@@ -10,6 +10,9 @@ namespace cnnbench {
 
 // What result files and logs have in common, so that both yield the same facts.
 
+// An empty value is unknown, and makes no fact.
+void set_fact(Facts& facts, const char* name, const std::string& value);
+
 // Keeps the command line, and makes a fact of each flag that no other fact covers.
 void adopt_arguments(std::vector<std::string> arguments, StoredResult& result);
 

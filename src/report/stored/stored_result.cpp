@@ -5,6 +5,7 @@
 
 #include "base/format.h"
 #include "base/text.h"
+#include "measure/step_times.h"
 
 namespace cnnbench {
 
@@ -29,6 +30,8 @@ std::string StoredResult::fact(const std::string& name) const {
   return "";
 }
 
+std::string StoredResult::processor() const { return fact("gpu").empty() ? fact("cpu") : fact("gpu"); }
+
 std::string StoredResult::failure() const {
   if (!sound()) {
     return fault;
@@ -51,9 +54,7 @@ double StoredResult::step_percentile(double fraction) const {
   }
   std::vector<double> sorted = step_seconds;
   std::ranges::sort(sorted);
-  const double place = fraction * static_cast<double>(sorted.size() - 1);
-  const auto below = static_cast<size_t>(place);
-  return std::lerp(sorted[below], sorted[std::min(below + 1, sorted.size() - 1)], place - std::floor(place));
+  return quantile_of_sorted(sorted, fraction);
 }
 
 Trials as_trials(const StoredResults& results) {

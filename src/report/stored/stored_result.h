@@ -100,6 +100,7 @@ struct StoredResult {
   StoredExplanation explanation;
 
   std::string fact(const std::string& name) const;  // of any kind; empty if unknown
+  std::string processor() const;                    // the GPU if it ran on one, else the CPU
   bool sound() const { return fault.empty(); }
   // Why it counts as a failure: its fault, or the thresholds that it missed. Empty if it passed.
   std::string failure() const;

@@ -1,0 +1,27 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "base/format.h"
+#include "base/text.h"
+
+namespace cnnbench {
+
+// Lines of a title and a value, with the values aligned as in the header of tf_cnn_benchmarks.
+class TitledLines {
+ public:
+  // An empty value has no line.
+  void add(std::string_view title, std::string_view value) {
+    if (!value.empty()) {
+      lines_.push_back(formatted("{:<12} {}", title, value));
+    }
+  }
+  std::string text() const { return join(lines_, "\n"); }
+
+ private:
+  std::vector<std::string> lines_;
+};
+
+}  // namespace cnnbench
