@@ -24,13 +24,6 @@
 namespace cnnbench {
 namespace {
 
-int64_t chosen_batch_size(const FlagValues& flags, const Model& model) {
-  if (flags.boolean("eval") && flags.integer("eval_batch_size") > 0) {
-    return flags.integer("eval_batch_size");
-  }
-  return flags.integer("batch_size") > 0 ? flags.integer("batch_size") : model.default_batch_size;
-}
-
 void add_conditional_header_lines(const FlagValues& flags, RunSetup& setup) {
   setup.single_session = setup.variable_update == "distributed_all_reduce";
   setup.numa_bind = flags.boolean("use_numa_affinity");
@@ -133,7 +126,7 @@ RunConfig configure(ParsedFlags parsed, const std::function<void(const std::stri
       .strict = flags.boolean("strict")};
   choose_threads(flags, config);
 
-  std::ranges::for_each(refuse_missing_features(flags), note);
+  refuse_missing_features(flags);
   std::ranges::for_each(notes_on_idle_flags(flags), note);
   if (config.step.optimizer.clip == 0 && flags.acts(*find_flag("gradient_clip"))) {
     note(flags.argument("gradient_clip") +

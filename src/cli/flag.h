@@ -18,6 +18,9 @@ struct Condition {
   bool (*holds)(const FlagValues&) = nullptr;
 };
 
+// For a flag that only a command reads, which takes it out before anything asks.
+inline bool never_in_a_run(const FlagValues& /*flags*/) { return false; }
+
 // The largest whole number that a flag may take unless it says otherwise. A double holds it exactly, and
 // sums of a few cannot overflow.
 inline constexpr double kLargestCount = 1e15;
@@ -47,6 +50,7 @@ struct FlagGroup {
 
 // In the order of the help.
 std::span<const FlagGroup> flag_groups();
+std::span<const Flag* const> all_flags();
 
 const Flag* find_flag(std::string_view name);  // null if there is none
 

@@ -50,12 +50,10 @@ const Flag* find_negated_flag(std::string_view name) {
 
 std::string suggest_flag(std::string_view name) {
   std::vector<std::string> names;
-  for (const FlagGroup& group : flag_groups()) {
-    for (const Flag& flag : group.flags) {
-      names.emplace_back(flag.name);
-      if (flag.type == FlagType::kBoolean && name.starts_with("no")) {
-        names.push_back("no" + std::string(flag.name));
-      }
+  for (const Flag* flag : all_flags()) {
+    names.emplace_back(flag->name);
+    if (flag->type == FlagType::kBoolean && name.starts_with("no")) {
+      names.push_back("no" + std::string(flag->name));
     }
   }
   return did_you_mean(name, names, "--");

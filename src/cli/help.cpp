@@ -83,8 +83,6 @@ std::string preface(const FlagGroup& group) {
   return "";
 }
 
-std::string requests(const MissingFeature& feature) { return "--" + join(split(feature.flags, ' '), ", --"); }
-
 std::string flag_text(const Flag& flag, const std::string& meaning) {
   std::string text = "\n  " + synopsis(flag) + "\n" + wrap(meaning, 6);
   if (flag.known_values != nullptr) {
@@ -144,7 +142,7 @@ std::string help_text(bool full) {
   }
   text += "\n\nNot in this version, and refused where it would change the run:";
   for (const MissingFeature& feature : missing_features()) {
-    text += "\n  " + std::string(feature.what) + "\n" + wrap(requests(feature), 6);
+    text += "\n  " + std::string(feature.what) + "\n" + wrap("--" + std::string(feature.flag), 6);
   }
   return text;
 }
@@ -181,7 +179,7 @@ std::string help_markdown() {
   std::string text = "## Not in this version\n\n| Missing | Asked for by |\n|---|---|";
   for (const MissingFeature& feature : missing_features()) {
     text += markdown_row(std::string(feature.what),
-                         requests(feature) + (feature.passes_dry_run ? "" : " (refused in a dry run too)"));
+                         "--" + std::string(feature.flag) + " (refused in a dry run too)");
   }
   text += "\n\n## Reference";
   for (const FlagGroup& group : flag_groups()) {

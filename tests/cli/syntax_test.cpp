@@ -30,16 +30,6 @@ std::string reading_of(const std::string& line) {
   }
 }
 
-std::vector<const Flag*> all_flags() {
-  std::vector<const Flag*> flags;
-  for (const FlagGroup& group : flag_groups()) {
-    for (const Flag& flag : group.flags) {
-      flags.push_back(&flag);
-    }
-  }
-  return flags;
-}
-
 TEST(Syntax, ReadsEveryForm) {
   constexpr Expectation kCases[] = {
       {"--model=a", "--model=a"},
@@ -114,7 +104,7 @@ TEST(Syntax, RandomWordsAreRefusedOrRoundTrip) {
   const std::vector<std::string> values = {"",     "0",     "1",   "-1", "True", "f",   "0x",
                                            "0x10", "1_0",   "_",   ".5", "1e-9", "nan", "cpu",
                                            "NHWC", "1, 2,", "a=b", "--", "\xFF", "="};
-  std::vector<const Flag*> flags = all_flags();
+  std::vector<const Flag*> flags(all_flags().begin(), all_flags().end());
   std::erase(flags, find_flag("flagfile"));  // which would read whatever has such a name
   Random random(7);
   const auto any_of = [&](const auto& items) { return items[random.below(std::ssize(items))]; };

@@ -60,10 +60,8 @@ std::vector<Context> contexts() {
     context.options.push_back({.name = "help", .hint = "Describe the command"});
   }
   Context& benchmark = all.emplace_back(Context{.words = command_names()});
-  for (const FlagGroup& group : flag_groups()) {
-    for (const Flag& flag : group.flags) {
-      add_options(flag, benchmark.options);
-    }
+  for (const Flag* flag : all_flags()) {
+    add_options(*flag, benchmark.options);
   }
   return all;
 }

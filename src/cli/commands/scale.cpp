@@ -42,8 +42,7 @@ class ScalePlan {
     FlagValues child = flags.child;
     const bool on_gpu = is_local_ && chosen_topology(child).on_gpu;
     adopt_model_defaults(child);
-    batch_size_ = child.integer("batch_size") > 0 ? child.integer("batch_size")
-                                                  : chosen_model(child).default_batch_size;
+    batch_size_ = chosen_batch_size(child, chosen_model(child));
     if (counts_.empty()) {
       choose_counts(on_gpu);
     }

@@ -52,10 +52,8 @@ void refuse_unknown_key(const Setting& setting) {
     return;
   }
   std::vector<std::string> known = suite_keys();
-  for (const FlagGroup& group : flag_groups()) {
-    for (const Flag& flag : group.flags) {
-      known.emplace_back(flag.name);
-    }
+  for (const Flag* flag : all_flags()) {
+    known.emplace_back(flag->name);
   }
   throw UsageError(formatted("'{}' is neither a key of a suite nor a flag. {}--help lists the flags.", key,
                              did_you_mean(key, known)));

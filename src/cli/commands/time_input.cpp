@@ -85,8 +85,7 @@ ExitStatus run_time_input(std::span<const std::string> arguments, const Console&
   const InputConfig input = input_config(flags);
   const std::optional<RunConfig> network =
       flags.given("model") ? std::optional(network_config(flags, console)) : std::nullopt;
-  const int64_t batch_size =
-      flags.integer("batch_size") > 0 ? flags.integer("batch_size") : model.default_batch_size;
+  const int64_t batch_size = chosen_batch_size(flags, model);
   const StageRates rates = time_stages(
       {.data_dir = input.path,
        .split = flags.boolean("eval") ? Split::kValidation : Split::kTraining,

@@ -45,11 +45,9 @@ bool acts_in(LinkTest test, std::string_view name) {
 
 std::vector<std::string_view> idle_link_flags(LinkTest test, const FlagValues& flags) {
   std::vector<std::string_view> names;
-  for (const FlagGroup& group : flag_groups()) {
-    for (const Flag& flag : group.flags) {
-      if (flags.changed(flag.name) && !acts_in(test, flag.name)) {
-        names.push_back(flag.name);
-      }
+  for (const Flag* flag : all_flags()) {
+    if (flags.changed(flag->name) && !acts_in(test, flag->name)) {
+      names.push_back(flag->name);
     }
   }
   return names;
@@ -173,9 +171,7 @@ AllReduceConfig configure_all_reduce(LinkTest test, ParsedFlags parsed,
   if (topology.on_gpu) {
     run.gpus = chosen_gpus(flags);
   }
-  const int64_t batch =
-      flags.integer("batch_size") > 0 ? flags.integer("batch_size") : run.model.default_batch_size;
-  const RunLength length = run_length(flags, batch * run.replicas);
+  const RunLength length = run_length(flags, chosen_batch_size(flags, run.model) * run.replicas);
   run.setup.warmup_steps = length.warmup_steps;
   run.setup.timed_steps = length.timed_steps;
   run.display.every = flags.integer("display_every");

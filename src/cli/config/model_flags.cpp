@@ -88,6 +88,13 @@ Model chosen_model(const FlagValues& flags) {
   throw refusal("no such model or file. " + did_you_mean(name, known));
 }
 
+int64_t chosen_batch_size(const FlagValues& flags, const Model& model) {
+  if (flags.boolean("eval") && flags.integer("eval_batch_size") > 0) {
+    return flags.integer("eval_batch_size");
+  }
+  return flags.integer("batch_size") > 0 ? flags.integer("batch_size") : model.default_batch_size;
+}
+
 void adopt_model_defaults(FlagValues& flags) {
   for (const auto& [model, name, value] : kModelDefaults) {
     const Flag& flag = *find_flag(name);

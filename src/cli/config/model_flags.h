@@ -14,6 +14,9 @@ std::vector<std::string> model_names();
 // One of the data set's models, or else the one that the file of that name describes. Throws a UsageError.
 Model chosen_model(const FlagValues& flags);
 
+// Of one replica.
+int64_t chosen_batch_size(const FlagValues& flags, const Model& model);
+
 // Sets the flags for which the model has defaults of its own, unless they are given.
 void adopt_model_defaults(FlagValues& flags);
 

@@ -68,9 +68,7 @@ constexpr Condition kInCluster{"with --job_name", [](const FlagValues& f) { retu
 constexpr Condition kWithSsd{"with --model=ssd300",
                              [](const FlagValues& f) { return f.is("model", "ssd300"); }};
 constexpr Condition kWithNcf{"with --model=ncf", [](const FlagValues& f) { return f.is("model", "ncf"); }};
-constexpr Condition kInAllReduceBenchmark{"in the all-reduce benchmark",
-                                          [](const FlagValues&) { return false; }};
-// That command takes its own flags out before anything asks.
-constexpr Condition kInConvnetCommand{"in cnnbench convnet", [](const FlagValues&) { return false; }};
+constexpr Condition kInAllReduceBenchmark{"in the all-reduce benchmark", never_in_a_run};
+constexpr Condition kInConvnetCommand{"in cnnbench convnet", never_in_a_run};
 
 }  // namespace cnnbench

@@ -17,12 +17,23 @@ std::span<const FlagGroup> flag_groups() {
   return groups;
 }
 
-const Flag* find_flag(std::string_view name) {
-  for (const FlagGroup& group : flag_groups()) {
-    for (const Flag& flag : group.flags) {
-      if (flag.name == name) {
-        return &flag;
+std::span<const Flag* const> all_flags() {
+  static const std::vector<const Flag*> kFlags = [] {
+    std::vector<const Flag*> flags;
+    for (const FlagGroup& group : flag_groups()) {
+      for (const Flag& flag : group.flags) {
+        flags.push_back(&flag);
       }
+    }
+    return flags;
+  }();
+  return kFlags;
+}
+
+const Flag* find_flag(std::string_view name) {
+  for (const Flag* flag : all_flags()) {
+    if (flag->name == name) {
+      return flag;
     }
   }
   return nullptr;

@@ -26,9 +26,8 @@ constexpr Condition kWithDefaultRecipe{"on ImageNet images from --data_dir, with
 constexpr Condition kWithTrainingImages{"on training images from --data_dir, with the default preprocessor",
                                         can_distort};
 
-constexpr Condition kInConvertImages{"in the command convert_images",
-                                     [](const FlagValues&) { return false; }};
-constexpr Condition kInTimeInput{"in the command time_input", [](const FlagValues&) { return false; }};
+constexpr Condition kInConvertImages{"in the command convert_images", never_in_a_run};
+constexpr Condition kInTimeInput{"in the command time_input", never_in_a_run};
 
 constexpr Flag kInput[] = {
     {.name = "data_dir",

@@ -5,8 +5,6 @@ namespace {
 
 using enum FlagType;
 
-bool never_in_a_run(const FlagValues& /*flags*/) { return false; }
-
 constexpr Condition kOnStoredResults{.text = "in the commands that compare or report results",
                                      .holds = never_in_a_run};
 

@@ -3,10 +3,9 @@
 namespace cnnbench {
 namespace {
 
-constexpr Condition kInScaleCommand{"in cnnbench scale", [](const FlagValues&) { return false; }};
-constexpr Condition kInProjectCommand{"in cnnbench project", [](const FlagValues&) { return false; }};
-constexpr Condition kInScaleOrProject{"in cnnbench scale and cnnbench project",
-                                      [](const FlagValues&) { return false; }};
+constexpr Condition kInScaleCommand{"in cnnbench scale", never_in_a_run};
+constexpr Condition kInProjectCommand{"in cnnbench project", never_in_a_run};
+constexpr Condition kInScaleOrProject{"in cnnbench scale and cnnbench project", never_in_a_run};
 
 constexpr Flag kOnScaling[] = {
     {.name = "counts",

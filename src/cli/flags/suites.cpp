@@ -4,11 +4,9 @@
 namespace cnnbench {
 namespace {
 
-constexpr Condition kInSuiteCommand{"in cnnbench suite", [](const FlagValues&) { return false; }};
-constexpr Condition kInRepeatingCommands{"in the commands that start several runs",
-                                         [](const FlagValues&) { return false; }};
-constexpr Condition kInBatchSearch{"in a search for the largest batch",
-                                   [](const FlagValues&) { return false; }};
+constexpr Condition kInSuiteCommand{"in cnnbench suite", never_in_a_run};
+constexpr Condition kInRepeatingCommands{"in the commands that start several runs", never_in_a_run};
+constexpr Condition kInBatchSearch{"in a search for the largest batch", never_in_a_run};
 
 constexpr Flag kOnSeveralRuns[] = {
     {.name = "trials",

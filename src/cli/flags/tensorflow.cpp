@@ -24,8 +24,7 @@ constexpr Condition kWithTensorFlowUnlessEval{
 constexpr Condition kWithUsualRewriter{
     "with --engine=tensorflow, and without --rewriter_config",
     [](const FlagValues& f) { return uses_tensorflow(f) && !f.has("rewriter_config"); }};
-// That command takes the flag out before anything asks.
-constexpr Condition kInEnginesCommand{"in cnnbench engines", [](const FlagValues&) { return false; }};
+constexpr Condition kInEnginesCommand{"in cnnbench engines", never_in_a_run};
 
 constexpr Flag kTensorFlowEngine[] = {
     {.name = "libtensorflow",
