@@ -88,7 +88,7 @@ double projected_step_seconds(const NodeStep& step, const NodeLink& link, int64_
                    bucket_seconds(static_cast<double>(bucket.bytes), step, link, count);
   }
   const double barrier = 2 * std::ceil(std::log2(count)) * link.latency_seconds;
-  return step.own_seconds + link_is_free - step.buckets.back().ready_seconds + barrier;
+  return step.own_seconds + (link_is_free - step.buckets.back().ready_seconds) + barrier;
 }
 
 }  // namespace cnnbench
