@@ -34,7 +34,10 @@ ExitStatus become_mpirun(std::span<const std::string> arguments, const Console& 
     console.print(words.front());
     return ExitStatus::kSuccess;
   }
-  words.insert(words.end(), arguments.begin(), arguments.end());
+  // Horovod's published command lines give these one dash, which Open MPI 5 no longer understands.
+  for (const std::string& word : arguments) {
+    words.push_back(word == "-bind-to" || word == "-map-by" || word == "-rank-by" ? "-" + word : word);
+  }
   std::vector<char*> pointers;
   pointers.reserve(words.size() + 1);
   for (std::string& word : words) {
