@@ -51,7 +51,7 @@ ExitStatus run_project(std::span<const std::string> arguments, const Console& co
   console.print(format_table(rows, "rrrrr"));
   console.note(
       "it takes every node to be as fast as the measured worker, and no switch to be shared. "
-      "docs/clusters.md gives its error against real runs.");
+      "docs/scaling.md gives its error against real runs.");
   return ExitStatus::kSuccess;
 }
 
