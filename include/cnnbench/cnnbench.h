@@ -28,7 +28,7 @@ enum class Padding {
 struct ModelOptions {
   std::int64_t image_side = 224;
   std::int64_t batch_size = 32;  // unless a flag gives one
-  float learning_rate = 0.005F;  // likewise
+  double learning_rate = 0.005;  // likewise
 };
 
 struct ConvOptions {
@@ -52,14 +52,14 @@ struct DenseOptions {
 };
 
 struct BatchNormOptions {
-  float decay = 0.9F;
-  float epsilon = 1e-5F;
+  double decay = 0.9;
+  double epsilon = 1e-5;
   bool scale = true;
 };
 
 struct ResponseNormOptions {
   std::int64_t radius = 2;
-  float alpha = 1e-4F;
+  double alpha = 1e-4;
 };
 
 struct PoolOptions {
@@ -133,8 +133,8 @@ class Model {
   Tensor flatten(Tensor x) { return layer({x}, "flatten"); }  // in the order of --data_format
 
   // In training only. `keep` is the share that is kept: of the values, or for drop_path() of the examples.
-  Tensor dropout(Tensor x, float keep) { return layer({x}, "dropout keep=", keep); }
-  Tensor drop_path(Tensor x, float keep) { return layer({x}, "drop_path keep=", keep); }
+  Tensor dropout(Tensor x, double keep) { return layer({x}, "dropout keep=", keep); }
+  Tensor drop_path(Tensor x, double keep) { return layer({x}, "drop_path keep=", keep); }
 
   Tensor add(Tensor a, Tensor b) { return layer({a, b}, "add"); }
   Tensor concat(const std::vector<Tensor>& parts) { return layer(parts, "concat"); }  // their channels

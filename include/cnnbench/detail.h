@@ -64,7 +64,7 @@ class Answer {
   std::unique_ptr<CnnbenchAnswer, Deleter> answer_;
 };
 
-// Alike in every locale, and with all the digits of a float.
+// Alike in every locale, and with all the digits of the float that a real number becomes.
 template <typename... Parts>
 std::string text_of(const Parts&... parts) {
   std::ostringstream stream;

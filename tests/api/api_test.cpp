@@ -27,13 +27,13 @@ BenchmarkOptions short_run(std::vector<std::string> flags = {}) {
 
 // It has every layer, and branches that cross.
 Model tangle() {
-  Model m("Tangled net", {.image_side = 12, .batch_size = 4, .learning_rate = 0.1F});
+  Model m("Tangled net", {.image_side = 12, .batch_size = 4, .learning_rate = 0.1});
   const Tensor a = m.relu(m.batch_norm(m.conv(m.images(), {.channels = 8, .kernel = 3, .kernel_width = 1})));
   const Tensor b = m.relu6(m.depthwise_conv(a));
-  const Tensor c = m.add(a, m.drop_path(b, 0.9F));
+  const Tensor c = m.add(a, m.drop_path(b, 0.9));
   const Tensor d = m.concat({m.local_response_norm(b), c, m.images()});
   const Tensor pooled = m.flatten(m.average_pool(m.max_pool(d), {.kernel = 3}));
-  m.dense(m.dropout(m.concat({pooled, m.spatial_mean(c)}), 0.5F), {.features = 1001});
+  m.dense(m.dropout(m.concat({pooled, m.spatial_mean(c)}), 0.5), {.features = 1001});
   return m;
 }
 
@@ -48,7 +48,7 @@ std::string mistake_in(const std::function<void(Model&)>& define) {
 }
 
 TEST(PublicModel, KnowsEachShapeAndWritesAModelFile) {
-  Model m("net", {.image_side = 9, .batch_size = 2, .learning_rate = 0.5F});
+  Model m("net", {.image_side = 9, .batch_size = 2, .learning_rate = 0.5});
   const Tensor x = m.conv(m.images(), {.channels = 3, .kernel = 1, .kernel_width = 3, .bias = false});
   const Tensor y = m.max_pool(m.add(m.images(), x), {.kernel = 3, .stride = 2});
   EXPECT_EQ(std::tuple(y.height(), y.width(), y.channels()), std::tuple(4, 4, 3));

@@ -30,7 +30,7 @@ class WritersTurn {
     // A lock's age is how long we have seen it, as the clocks of hosts differ, and a pid means nothing on
     // another host.
     constexpr double kAbandonedSeconds = 3;
-    constexpr double kMostWaitSeconds = 10;
+    constexpr double kMostWaitSeconds = 30;
     std::optional<Holder> seen;
     Stopwatch since_seen;
     for (const Stopwatch waited; waited.seconds() < kMostWaitSeconds;) {
@@ -44,7 +44,8 @@ class WritersTurn {
       } else if (since_seen.seconds() > kAbandonedSeconds && rmdir(lock_.c_str()) != 0 && errno != ENOENT) {
         return;
       }
-      std::this_thread::sleep_for(std::chrono::milliseconds(10));
+      // Ever longer, so that a thousand nodes do not swamp the file server.
+      std::this_thread::sleep_for(std::chrono::duration<double>(0.01 + waited.seconds() / 20));
     }
   }
   ~WritersTurn() {
