@@ -70,7 +70,7 @@ Fields describe_tensor(const ModelDraft& model, ModelDraft::TensorId tensor) {
 
 CnnbenchAnswer* cnnbench_new_model(const char* name, const char* settings, CnnbenchModel** model) noexcept {
   return cnnbench::answer_of([&] {
-    *model = new CnnbenchModel(name, settings);
+    *model = std::make_unique<CnnbenchModel>(name, settings).release();
     return cnnbench::describe_tensor(**model, (*model)->images());
   });
 }

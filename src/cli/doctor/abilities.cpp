@@ -73,6 +73,7 @@ Checks probe_cpu() {
 
 std::string describe_cards(const gpu::Inventory& inventory) {
   std::vector<std::string> cards;
+  cards.reserve(inventory.cards.size());
   for (const gpu::Card& card : inventory.cards) {
     cards.push_back(
         formatted("{} with {} ({})", card.name, format_bytes(card.memory_bytes),
