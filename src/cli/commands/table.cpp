@@ -91,12 +91,10 @@ ParsedFlags parse_command_flags(std::string_view name, std::span<const std::stri
                                 size_t most_words) {
   ParsedFlags parsed = parse_flags(arguments, most_words);
   const std::vector<const Flag*> taken = flags_of(*find_command(name));
-  for (const FlagGroup& group : flag_groups()) {
-    for (const Flag& flag : group.flags) {
-      if (parsed.values.given(flag.name) && std::ranges::count(taken, &flag) == 0) {
-        throw UsageError(formatted(
-            "the command {0} does not take --{1}. Leave it out; see cnnbench {0} --help.", name, flag.name));
-      }
+  for (const Flag* flag : all_flags()) {
+    if (parsed.values.given(flag->name) && std::ranges::count(taken, flag) == 0) {
+      throw UsageError(formatted(
+          "the command {0} does not take --{1}. Leave it out; see cnnbench {0} --help.", name, flag->name));
     }
   }
   return parsed;
