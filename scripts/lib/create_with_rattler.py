@@ -18,7 +18,7 @@ async def create(cache: Path, prefix: str, specs: list[str]) -> None:
         ["conda-forge"],
         specs,
         gateway=rattler.Gateway(cache_dir=cache / "repodata"),
-        virtual_packages=rattler.VirtualPackage.detect(),
+        virtual_packages=rattler.VirtualPackage.detect(rattler.VirtualPackageOverrides.from_env()),
     )
     await rattler.install(records, prefix, cache_dir=cache, execute_link_scripts=True, show_progress=False)
 

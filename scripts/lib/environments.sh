@@ -33,6 +33,7 @@ install_group() {
   fi
   mapfile -t specs < <(group_specs "$group")
   installers=$(available_installers)
+  describe_cpu_by_level
   for installer in $installers; do
     note "installing the $group packages with $installer into $folder (first use only)"
     rm -rf "$folder"

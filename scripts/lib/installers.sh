@@ -20,6 +20,14 @@ available_installers() {
   echo rattler
 }
 
+# Makes the tools describe an x86 CPU by its level, as micromamba does. The others give its family, and then find no
+# libtensorflow unless the channel or its mirror has a package for that very family.
+describe_cpu_by_level() {
+  if [[ -z ${CONDA_OVERRIDE_ARCHSPEC:-} ]] && grep -qsw avx2 /proc/cpuinfo; then
+    export CONDA_OVERRIDE_ARCHSPEC=x86_64_v3
+  fi
+}
+
 create_like_conda() {
   local tool=$1 folder=$2
   shift 2
@@ -52,17 +60,30 @@ install_with_pixi() (
     ln -s "$prefix" env
 )
 
+# Prints the first Python that is new enough for py-rattler. RHEL 8's python3 is not, but others may be beside it.
+recent_python() {
+  local name
+  for name in python3 python3.{14..9} python; do
+    if type -P "$name" >/dev/null && "$name" -c 'import sys; sys.exit(sys.version_info < (3, 9))' >&2; then
+      type -P "$name"
+      return
+    fi
+  done
+  echo "Without a conda tool, the set-up needs Python 3.9 or later." >&2
+  return 1
+}
+
 # Debian and its relatives ship Python without pip and without venv's ensurepip; either one will do.
 fetch_rattler() {
-  local target=$1
+  local python=$1 target=$2
   local -a request=(install --only-binary :all: --target "$target" 'py-rattler>=0.15,<1')
   local -x PIP_USER=0 PIP_REQUIRE_VIRTUALENV=0
-  if python3 -m pip --version; then
-    python3 -m pip "${request[@]}"
-  elif python3 -m venv "$target/venv"; then
+  if "$python" -m pip --version; then
+    "$python" -m pip "${request[@]}"
+  elif "$python" -m venv "$target/venv"; then
     "$target/venv/bin/python" -m pip "${request[@]}"
   elif type -P uv; then
-    uv pip "${request[@]}" --python "$(type -P python3)"
+    uv pip "${request[@]}" --python "$python"
   else
     echo "Without a conda tool, the set-up needs python3 with pip or venv (Debian: python3-pip), or with uv."
     return 1
@@ -70,10 +91,16 @@ fetch_rattler() {
 }
 
 install_with_rattler() {
-  local folder=$1
+  local folder=$1 python
   shift
-  fetch_rattler "$folder/rattler" &&
-    PYTHONPATH=$folder/rattler python3 "$checkout/scripts/lib/create_with_rattler.py" \
-      "$cache/packages/rattler" "$folder/env" "$@" &&
-    rm -rf "$folder/rattler"
+  local -a create=("$checkout/scripts/lib/create_with_rattler.py" "$cache/packages/rattler" "$folder/env" "$@")
+  # While pip builds a package it hides pip, but it has installed py-rattler for us.
+  if [[ -n ${CNNBENCH_RATTLER_PYTHON:-} ]]; then
+    "$CNNBENCH_RATTLER_PYTHON" "${create[@]}"
+  else
+    python=$(recent_python) &&
+      fetch_rattler "$python" "$folder/rattler" &&
+      PYTHONPATH=$folder/rattler "$python" "${create[@]}" &&
+      rm -rf "$folder/rattler"
+  fi
 }

@@ -50,7 +50,7 @@ class Scratch:
         shutil.copytree(CHECKOUT / "scripts", self.checkout / "scripts")
         for name in ("cnnbench", "environment.yml"):
             shutil.copy(CHECKOUT / name, self.checkout)
-        for name in ("cmake", "src", "tests"):
+        for name in ("cmake", "include", "src", "tests"):
             (self.checkout / name).mkdir()
         (self.checkout / "CMakeLists.txt").write_text(CMAKE_LISTS)
         (self.checkout / "src/main.cpp").write_text(MAIN)
@@ -58,7 +58,8 @@ class Scratch:
 
         # These hide the machine's own tools, so that no test can reach the network.
         (root / "tools").mkdir()
-        for name in ("mamba", "conda", "pixi", "python3", "uv"):
+        pythons = ("python", "python3", *(f"python3.{minor}" for minor in range(9, 15)))
+        for name in ("mamba", "conda", "pixi", "uv", *pythons):
             self.set_tool(name, f"echo {name} is broken; exit 1")
         self.set_tool("micromamba", WORKING_INSTALLER)
         (root / "calls").touch()

@@ -36,6 +36,15 @@ def test_failure_shows_the_cause_and_the_remedy(scratch):
         assert expected in failed.stderr
 
 
+def test_old_python3_gives_way_to_a_newer_python(scratch):
+    scratch.variables["CNNBENCH_INSTALLER"] = "rattler"
+    scratch.set_tool(
+        "python3.11", '[[ $1 != *.py ]] || { echo rattler >>"$CALLS"; ln -s "$TOOLCHAIN" "$3"; }'
+    )
+    assert scratch.environment().returncode == 0
+    assert scratch.installer_calls() == ["rattler"]
+
+
 def test_recovers_from_a_killed_installation(scratch):
     scratch.set_tool(
         "micromamba", 'while [[ $1 != --prefix ]]; do shift; done; mkdir -p "$2/bin"; kill -9 $PPID'
