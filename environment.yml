@@ -61,6 +61,8 @@ dependencies:
 
   # group: package
   - rattler-build>=0.63,<1
+  # For scripts/check_installs, which installs the packages.
+  - micromamba>=2,<3
 
   # group: lint
   # Narrow ranges, because each release formats and warns a little differently.

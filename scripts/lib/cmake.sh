@@ -78,19 +78,20 @@ has_backdated_file() {
     { name = $0; sub(/^[^ ]* [^ ]* /, "", name) }
     NR == FNR { before[name] = $0; next }
     name in before && before[name] != $0 && $1 < built { found = 1 }
-    END { exit !found }' "$1" <(list_files src tests)
+    END { exit !found }' "$1" <(list_files include src tests)
 }
 
+# compile TARGET...
 compile() {
-  local target=$1 jobs
+  local jobs
   jobs=$(parallel_jobs)
   note "building (log: $build/build.log)"
   configure
   if has_backdated_file "$build/compiled.list"; then
     in_toolchain ninja -C "$build" -t clean >/dev/null
   fi
-  list_files src tests >"$build/compiled.list"
-  logged "$build/build.log" in_toolchain ninja -C "$build" -j "$jobs" "$target" ||
+  list_files include src tests >"$build/compiled.list"
+  logged "$build/build.log" in_toolchain ninja -C "$build" -j "$jobs" "$@" ||
     fail "the build failed. Fix the error above; if a compiler was killed for lack of memory, set" \
       "CMAKE_BUILD_PARALLEL_LEVEL=1."
 }

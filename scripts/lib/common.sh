@@ -29,6 +29,11 @@ digest() {
   echo "${sum:0:12}"
 }
 
+# The second is how WSL shows a GPU.
+has_nvidia_driver() {
+  [[ -e /dev/nvidiactl || -e /usr/lib/wsl/lib/libcuda.so.1 ]]
+}
+
 # logged LOG COMMAND... runs the command silently, and shows all that it printed if it fails.
 logged() {
   local log=$1

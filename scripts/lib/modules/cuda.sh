@@ -39,11 +39,6 @@ machines_toolkit_options() {
     toolkit_options "$(readlink -f /usr/local/cuda)"
 }
 
-# The second is how WSL shows a GPU.
-has_nvidia_driver() {
-  [[ -e /dev/nvidiactl || -e /usr/lib/wsl/lib/libcuda.so.1 ]]
-}
-
 if [[ ${CNNBENCH_CUDA:-conda} != conda ]]; then
   toolkit_options "$CNNBENCH_CUDA" ||
     fail "CNNBENCH_CUDA is $CNNBENCH_CUDA, but that is no CUDA 13 toolkit with cuBLASLt, cuDNN 9 and NCCL in it." \
