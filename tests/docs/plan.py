@@ -4,10 +4,11 @@ GPU = "needs a GPU"
 CLUSTER = "needs other machines"
 NETWORK = "downloads or installs software"
 MINUTES = "takes minutes"
+INSTALLS = "installs the program, as scripts/check_installs does"
 PEERS = "needs another framework"
 
 # How a command that may be run starts. Any other fails the test until it is listed here or in NOT_RUN.
-RUNNABLE = ("cnnbench ", "./cnnbench ", "mpirun ", "python3 ", "examples/ci/regression_gate ")
+RUNNABLE = ("cnnbench ", "./cnnbench ", "python3 ", "examples/ci/regression_gate ")
 
 # By page, a part of the command, and why it is only checked: its files and flags must exist, and a
 # command line of cnnbench in it must pass --dry_run.
@@ -23,6 +24,14 @@ NOT_RUN = {
         "mpirun -np 8": GPU,
         "scripts/gpu_bundle": MINUTES,
         "cnnbench-gpu/check": GPU,
+    },
+    "installing.md": {
+        "pip install": INSTALLS,
+        "conda": INSTALLS,
+        "tools": INSTALLS,
+        "cmake --": INSTALLS,
+        "scripts/bundle": INSTALLS,
+        "srun": CLUSTER,
     },
     "logs.md": {"tensorboard": "needs TensorBoard, which reads these files under scripts/test --tensorflow"},
     "networks.md": {"all_reduce_benchmark pairs": CLUSTER},

@@ -12,6 +12,7 @@ from functools import cache
 from pathlib import Path
 
 import pytest
+
 from pages import CHECKOUT, PAGES, SHELL_LANGUAGES, Block, blocks
 from plan import NOT_RUN, RUNNABLE, SHOWN_FILES, VARYING_LINES
 from workspace import PROGRAM, furnish

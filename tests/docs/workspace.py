@@ -8,8 +8,9 @@ import subprocess
 import sys
 from pathlib import Path
 
-from pages import CHECKOUT
 from PIL import Image
+
+from pages import CHECKOUT
 
 PROGRAM = str(Path(os.environ.get("CNNBENCH", CHECKOUT / "cnnbench")).absolute())
 SMALL_MODEL = "image_side 32\nconv 8 3 stride=4\nbatch_norm\nspatial_mean\ndense classes\n"
@@ -53,7 +54,6 @@ def furnish(folder, page):
     shrunk = [sys.executable, "-ISB", Path(__file__).with_name("shrunk.py"), PROGRAM, folder / "small.txt"]
     write_script(folder / "cnnbench", shrunk)
     write_script(folder / "bin/cnnbench", shrunk)
-    write_script(folder / "bin/mpirun", [*shrunk, "mpirun"])
     for build in ("old", "new"):
         write_script(folder / build / "cnnbench", [PROGRAM])
     write_script(folder / "bin/python3", [sys.executable])
