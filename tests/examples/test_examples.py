@@ -1,6 +1,7 @@
 """Runs the examples' own command lines, with a small model and stand-ins for the schedulers."""
 
 import json
+import os
 import re
 import shlex
 from pathlib import Path
@@ -78,6 +79,14 @@ def test_the_mpijob_starts_a_rank_in_every_slot(installed):
     assert f"the same bits on all {slots} replicas" in job.errors
 
 
+def test_mpirun_obeys_the_hostfile_that_the_operator_names_in_a_variable(installed):
+    slots = os.cpu_count() + 1  # without a hostfile, there is one for each core
+    (installed.folder / "hostfile").write_text(f"localhost slots={slots}\n")
+    command = ["cnnbench", "mpirun", "--allow-run-as-root", "--bind-to", "none", "echo", "rank"]
+    job = finished(installed, command, OMPI_MCA_orte_default_hostfile=installed.folder / "hostfile")
+    assert job.output.count("rank") == slots
+
+
 def test_the_tfjob_forms_one_job_from_tf_config(installed):
     specs = {
         kind.lower(): spec for kind, spec in manifest("kubeflow/tfjob.yaml")["spec"]["tfReplicaSpecs"].items()
@@ -98,6 +107,12 @@ def test_the_tfjob_forms_one_job_from_tf_config(installed):
     assert len(totals[0]) == 1
     assert totals == [totals[0]] * len(cluster["worker"])
     assert "Batch size:  4 global" in pods[0].output
+
+
+def test_the_image_is_built_by_a_script_that_takes_its_option():
+    ((script, option),) = re.findall(r"/source/(\S+) (--\w+=)", (EXAMPLES / "Dockerfile").read_text())
+    assert os.access(CHECKOUT / script, os.X_OK)
+    assert option in (CHECKOUT / script).read_text()
 
 
 def place_benchmark(path, *speeds):

@@ -135,3 +135,12 @@ def test_old_command_lines_reach_the_real_program(installed):
     status, output = run("all_reduce_benchmark.py", "--variable_update=replicated", "--num_gpus=2")
     assert (status, "Average time per step: " in output) == (0, True)
     assert run("tf_cnn_benchmarks.py", "--no_such_flag") == (2, "")
+
+
+def test_horovods_published_command_line_runs(installed):
+    script = shutil.copy(SHIM, installed.folder)
+    options = "-np 2 -bind-to none -map-by slot -rank-by slot -x PATH -mca pml ob1 -mca btl self,sm"
+    mpirun = ["cnnbench", "mpirun", "--allow-run-as-root", "--oversubscribe", *options.split()]
+    job = installed.start("job", [*mpirun, sys.executable, script, "--variable_update=horovod", "--dry_run"])
+    assert job.wait() == 0, job.errors
+    assert job.output.count("['horovod/gpu:0', 'horovod/gpu:1']") == 2

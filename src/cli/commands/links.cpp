@@ -4,6 +4,7 @@
 
 #include <cerrno>
 #include <csignal>
+#include <cstdlib>
 #include <utility>
 
 #include "base/format.h"
@@ -37,6 +38,10 @@ ExitStatus become_mpirun(std::span<const std::string> arguments, const Console& 
   // Horovod's published command lines give these one dash, which Open MPI 5 no longer understands.
   for (const std::string& word : arguments) {
     words.push_back(word == "-bind-to" || word == "-map-by" || word == "-rank-by" ? "-" + word : word);
+  }
+  // Kubeflow's MPI Operator sets only the old name, and Open MPI 5 would start every rank on the launcher.
+  if (const char* hosts = std::getenv("OMPI_MCA_orte_default_hostfile")) {
+    setenv("PRTE_MCA_prte_default_hostfile", hosts, 0);
   }
   std::vector<char*> pointers;
   pointers.reserve(words.size() + 1);
