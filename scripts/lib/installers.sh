@@ -23,8 +23,10 @@ available_installers() {
 # Makes the tools describe an x86 CPU by its level, as micromamba does. The others give its family, and then find no
 # libtensorflow unless the channel or its mirror has a package for that very family.
 describe_cpu_by_level() {
-  if [[ -z ${CONDA_OVERRIDE_ARCHSPEC:-} ]] && grep -qsw avx2 /proc/cpuinfo; then
-    export CONDA_OVERRIDE_ARCHSPEC=x86_64_v3
+  if grep -qsw avx512vl /proc/cpuinfo; then
+    export CONDA_OVERRIDE_ARCHSPEC=${CONDA_OVERRIDE_ARCHSPEC:-x86_64_v4}
+  elif grep -qsw avx2 /proc/cpuinfo; then
+    export CONDA_OVERRIDE_ARCHSPEC=${CONDA_OVERRIDE_ARCHSPEC:-x86_64_v3}
   fi
 }
 
