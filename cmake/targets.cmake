@@ -9,6 +9,13 @@ function(cnnbench_set_options target)
   set_target_properties(${target} PROPERTIES COMPILE_WARNING_AS_ERROR ${CNNBENCH_WERROR})
 endfunction()
 
+# Highway compiles each SIMD kernel once for each target. These stay: the compiler's baseline, AVX2, AVX-512, NEON,
+# and `newer` ones of x86. The others add nothing, or have vectors of no fixed size, which a tile cannot hold.
+function(cnnbench_limit_instruction_sets target scope newer)
+  target_compile_definitions(${target} ${scope}
+    "HWY_DISABLED_TARGETS=(HWY_SSSE3|HWY_SSE4|((HWY_AVX3-1)&~${newer})|HWY_ALL_SVE|HWY_NEON_BF16|HWY_RVV)")
+endfunction()
+
 # Most of a compiler's time goes to the same library headers and templates in every file, so a folder's sources
 # form one unit, and their local names must differ. Highway includes a file in simd/ once for each instruction
 # set, the JPEG decoder's speed rests on what is inlined, and each model names its own parts: those stay apart.
