@@ -29,8 +29,9 @@ void ChannelSums::add(const Share& share, std::byte* scratch, const SumPatch& su
     std::fill_n(firsts + step_ + channels.begin, channels.size(), 0);
   }
   for (int64_t first = channels.begin; first < channels.end; first += kMostChannels) {
-    sum_patch(Patch{share.patch.rows, {first, std::min(first + kMostChannels, channels.end)}}, firsts + first,
-              firsts + step_ + first);
+    sum_patch(
+        Patch{share.patch.rows, {first, std::min(first + kMostChannels, channels.end)}, share.patch.cached},
+        firsts + first, firsts + step_ + first);
   }
 }
 

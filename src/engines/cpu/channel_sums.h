@@ -13,9 +13,10 @@ namespace cnnbench::cpu {
 struct Patch {
   Range rows;
   Range channels;
+  bool cached = false;
 
   Rows of(Rows matrix) const { return matrix.from(rows.begin, channels.begin); }
-  simd::Extent extent() const { return {rows.size(), channels.size()}; }
+  simd::Extent extent() const { return {rows.size(), channels.size(), cached}; }
 };
 
 // Two sums for each channel of a matrix. A patch is summed in single precision, and added to the totals of

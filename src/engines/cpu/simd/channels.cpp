@@ -16,26 +16,88 @@ HWY_BEFORE_NAMESPACE();
 namespace cnnbench::simd::HWY_NAMESPACE {
 namespace {
 
-// Rows that go through together, a vector of channels at a time, so that what belongs to those channels stays
-// in registers.
-constexpr int64_t kRowsTogether = 4;
+// Rows that go through together, a few channels at a time, so that what belongs to those channels stays in
+// registers. From memory, nothing is as fast as the order of the addresses. In the cache, wide rows fall into
+// one set, and evict one another.
+int64_t rows_together(Extent extent) {
+  return extent.cached ? (extent.channels < 512 ? 4 : 2) : std::clamp<int64_t>(128 / extent.channels, 1, 4);
+}
 
-// Calls body(rows, channel, lanes) over the whole matrix.
-template <typename Body>
-HWY_INLINE void for_each_in_matrix(Extent extent, const Body& body) {
-  for (int64_t first = 0; first < extent.rows; first += kRowsTogether) {
-    const Range rows{first, std::min(first + kRowsTogether, extent.rows)};
-    for_each_vector(extent.channels,
-                    [&](int64_t channel, auto lanes) HWY_ATTR { body(rows, channel, lanes); });
+// How far ahead a pass fetches. Narrower rows count in rows, since those of a view have gaps between them.
+constexpr int64_t kElementsAhead = 512;
+
+// Where a vector lies in each of a pass's matrices.
+template <typename Lanes>
+struct Cell {
+  int64_t row;
+  int64_t channel;
+  Lanes lanes;
+  bool prefetches;
+  int64_t rows_ahead;
+
+  // The hardware's own prefetch does not run far enough ahead of loops with this many instructions for each
+  // line.
+  template <typename T>
+  HWY_INLINE Vector read(RowsOf<T> rows) const {
+    if (prefetches) {
+      hwy::Prefetch(rows.at(row, channel) + (rows_ahead > 0 ? rows_ahead * rows.pitch : kElementsAhead));
+    }
+    return lanes.load(rows.at(row, channel));
+  }
+  template <typename T>
+  HWY_INLINE void write(Vector value, RowsOf<T> rows) const {
+    lanes.store(value, rows.to(row, channel));
+  }
+};
+
+// For each vector of channels and some rows: state = open(channel, lanes), visit(state, cell) in each row,
+// and close(state, channel, lanes). Vectors go in pairs, which on AVX2 are a whole cache line.
+template <typename Open, typename Visit, typename Close>
+HWY_INLINE void sweep(Extent extent, const Open& open, const Visit& visit, const Close& close) {
+  const int64_t rows_ahead = kElementsAhead / extent.channels;
+  const auto block = [&]<int Vectors>(Range rows, int64_t channel, auto lanes) HWY_ATTR {
+    decltype(open(channel, lanes)) states[Vectors];
+    for (int v = 0; v < Vectors; ++v) {
+      states[v] = open(channel + v * kLanes, lanes);
+    }
+    int64_t row = rows.begin;
+    do {
+      HWY_UNROLL(2)
+      for (int v = 0; v < Vectors; ++v) {
+        visit(states[v],
+              Cell<decltype(lanes)>{row, channel + v * kLanes, lanes, v * kLanes % 16 == 0, rows_ahead});
+      }
+    } while (++row < rows.end);
+    for (int v = 0; v < Vectors; ++v) {
+      close(states[v], channel + v * kLanes, lanes);
+    }
+  };
+  const int64_t together = rows_together(extent);
+  for (int64_t first = 0; first < extent.rows; first += together) {
+    const Range rows{first, std::min(first + together, extent.rows)};
+    int64_t channel = 0;
+    for (; channel + 2 * kLanes <= extent.channels; channel += 2 * kLanes) {
+      block.template operator()<2>(rows, channel, AllLanes{});
+    }
+    for_each_vector(extent.channels - channel, [&](int64_t rest, auto lanes) HWY_ATTR {
+      block.template operator()<1>(rows, channel + rest, lanes);
+    });
   }
 }
 
-// The hardware's own prefetch does not run far enough ahead of loops with this many instructions for each
-// line.
-template <typename T, typename Lanes>
-HWY_INLINE Vector read(RowsOf<T> rows, int64_t row, int64_t channel, Lanes lanes) {
-  hwy::Prefetch(rows.at(row, channel) + std::max<int64_t>(kRowsTogether * rows.pitch, 2048 / sizeof(T)));
-  return lanes.load(rows.at(row, channel));
+template <typename Open, typename Visit>
+HWY_INLINE void sweep(Extent extent, const Open& open, const Visit& visit) {
+  sweep(extent, open, visit, [](const auto&... /*unused*/) {});
+}
+
+// Calls body(flag) with the flag as a constant, which takes its test out of the loops.
+template <typename Body>
+HWY_INLINE void with_constant(bool flag, const Body& body) {
+  if (flag) {
+    body(std::true_type());
+  } else {
+    body(std::false_type());
+  }
 }
 
 // The sums of a and of a * b over some rows.
@@ -70,20 +132,30 @@ HWY_FLATTEN void copy_rows(Rows x, Extent extent, Rows y) {
   });
 }
 
+struct Factors {
+  Vector scale;
+  Vector shift;
+
+  HWY_INLINE Vector of(Vector x) const { return hn::MulAdd(x, scale, shift); }
+};
+
 HWY_FLATTEN void apply_epilogue(Rows x, const EpilogueData epilogue, Extent extent, Rows y) {
   with_type_of(x, [=](auto typed) HWY_ATTR {
-    for_each_in_matrix(extent, [=](Range rows, int64_t channel, auto lanes) HWY_ATTR {
-      const Vector scale =
-          epilogue.scale != nullptr ? lanes.load(epilogue.scale + channel) : hn::Set(kFloats, 1);
-      const Vector shift =
-          epilogue.shift != nullptr ? lanes.load(epilogue.shift + channel) : hn::Zero(kFloats);
-      for (int64_t row = rows.begin; row < rows.end; ++row) {
-        Vector value = hn::MulAdd(read(typed(x), row, channel, lanes), scale, shift);
-        if (epilogue.addend) {
-          value = hn::Add(value, read(typed(epilogue.addend), row, channel, lanes));
-        }
-        lanes.store(epilogue.relu ? activate(value, *epilogue.relu) : value, typed(y).to(row, channel));
-      }
+    with_constant(static_cast<bool>(epilogue.addend), [=](auto adds) HWY_ATTR {
+      sweep(
+          extent,
+          [=](int64_t channel, auto lanes) HWY_ATTR {
+            return Factors{
+                epilogue.scale != nullptr ? lanes.load(epilogue.scale + channel) : hn::Set(kFloats, 1),
+                epilogue.shift != nullptr ? lanes.load(epilogue.shift + channel) : hn::Zero(kFloats)};
+          },
+          [=](const Factors& factors, auto cell) HWY_ATTR {
+            Vector value = factors.of(cell.read(typed(x)));
+            if (adds) {
+              value = hn::Add(value, cell.read(typed(epilogue.addend)));
+            }
+            cell.write(epilogue.relu ? activate(value, *epilogue.relu) : value, typed(y));
+          });
     });
   });
 }
@@ -94,86 +166,101 @@ HWY_INLINE Vector through_relu(Relu relu, Vector y, Vector dy) {
 
 HWY_FLATTEN void mask_by_relu(Relu relu, Rows dy, Rows y, Extent extent, Rows dx) {
   with_type_of(dy, [=](auto typed) HWY_ATTR {
-    for_each_in_matrix(extent, [=](Range rows, int64_t channel, auto lanes) HWY_ATTR {
-      for (int64_t row = rows.begin; row < rows.end; ++row) {
-        lanes.store(
-            through_relu(relu, read(typed(y), row, channel, lanes), read(typed(dy), row, channel, lanes)),
-            typed(dx).to(row, channel));
-      }
-    });
+    sweep(
+        extent, [=](int64_t /*channel*/, auto /*lanes*/) { return relu; },
+        [=](Relu same, auto cell) HWY_ATTR {
+          cell.write(through_relu(same, cell.read(typed(y)), cell.read(typed(dy))), typed(dx));
+        });
   });
 }
 
 HWY_FLATTEN void sum_moments(Rows x, const float* pivot, Extent extent, float* sums, float* squares) {
+  struct State {
+    Vector pivot;
+    Moments moments;
+  };
   std::fill_n(sums, extent.channels, 0);
   std::fill_n(squares, extent.channels, 0);
   with_type_of(x, [=](auto typed) HWY_ATTR {
-    for_each_in_matrix(extent, [=](Range rows, int64_t channel, auto lanes) HWY_ATTR {
-      const Vector centre = lanes.load(pivot + channel);
-      Moments moments = Moments::zero();
-      for (int64_t row = rows.begin; row < rows.end; ++row) {
-        const Vector centred = hn::Sub(read(typed(x), row, channel, lanes), centre);
-        moments.add(centred, centred);
-      }
-      moments.add_to(sums + channel, squares + channel, lanes);
-    });
+    sweep(
+        extent,
+        [=](int64_t channel, auto lanes)
+            HWY_ATTR { return State{lanes.load(pivot + channel), Moments::zero()}; },
+        [=](State& state, auto cell) HWY_ATTR {
+          const Vector centred = hn::Sub(cell.read(typed(x)), state.pivot);
+          state.moments.add(centred, centred);
+        },
+        [=](const State& state, int64_t channel, auto lanes)
+            HWY_ATTR { state.moments.add_to(sums + channel, squares + channel, lanes); });
   });
 }
 
-// One vector of a NormGradient's channels.
+// One vector of a NormGradient's channels. The mask comes from the same arithmetic as in apply_epilogue(),
+// and so is exactly that of the forward pass.
 struct NormChannels {
-  Vector scale;
-  Vector shift;
+  Factors forward;
   Vector mean;
 
   template <typename Lanes>
   HWY_INLINE static NormChannels of(const NormGradient& norm, int64_t channel, Lanes lanes) {
-    return {lanes.load(norm.scale + channel), lanes.load(norm.shift + channel),
+    return {{lanes.load(norm.scale + channel), lanes.load(norm.shift + channel)},
             lanes.load(norm.mean + channel)};
-  }
-  // The same arithmetic as apply_epilogue(), so that the mask is exactly that of the forward pass.
-  HWY_INLINE Vector with_recomputed_mask(const NormGradient& norm, Vector x, Vector dy) const {
-    return norm.recompute_mask ? through_relu(norm.relu, hn::MulAdd(x, scale, shift), dy) : dy;
   }
 };
 
 HWY_FLATTEN void sum_norm_gradient(const NormGradient norm, Extent extent, float* sums, float* products,
                                    Rows masked) {
+  struct State {
+    NormChannels channels;
+    Moments moments;
+  };
   std::fill_n(sums, extent.channels, 0);
   std::fill_n(products, extent.channels, 0);
   with_type_of(norm.x, [=](auto typed) HWY_ATTR {
-    for_each_in_matrix(extent, [=](Range rows, int64_t channel, auto lanes) HWY_ATTR {
-      const NormChannels channels = NormChannels::of(norm, channel, lanes);
-      Moments moments = Moments::zero();
-      for (int64_t row = rows.begin; row < rows.end; ++row) {
-        const Vector x = read(typed(norm.x), row, channel, lanes);
-        Vector dy = channels.with_recomputed_mask(norm, x, read(typed(norm.dy), row, channel, lanes));
-        if (norm.activation) {
-          dy = through_relu(norm.relu, read(typed(norm.activation), row, channel, lanes), dy);
-          lanes.store(dy, typed(masked).to(row, channel));
-        }
-        moments.add(dy, hn::Sub(x, channels.mean));
-      }
-      moments.add_to(sums + channel, products + channel, lanes);
+    with_constant(static_cast<bool>(norm.activation), [=](auto has_activation) HWY_ATTR {
+      sweep(
+          extent,
+          [=](int64_t channel, auto lanes)
+              HWY_ATTR { return State{NormChannels::of(norm, channel, lanes), Moments::zero()}; },
+          [=](State& state, auto cell) HWY_ATTR {
+            const Vector x = cell.read(typed(norm.x));
+            Vector dy = cell.read(typed(norm.dy));
+            if (has_activation) {
+              dy = through_relu(norm.relu, cell.read(typed(norm.activation)), dy);
+              cell.write(dy, typed(masked));
+            } else if (norm.recompute_mask) {
+              dy = through_relu(norm.relu, state.channels.forward.of(x), dy);
+            }
+            state.moments.add(dy, hn::Sub(x, state.channels.mean));
+          },
+          [=](const State& state, int64_t channel, auto lanes)
+              HWY_ATTR { state.moments.add_to(sums + channel, products + channel, lanes); });
     });
   });
 }
 
 HWY_FLATTEN void finish_norm_gradient(const NormGradient norm, const float* slope, const float* offset,
                                       Rows addend, Extent extent, Rows dx) {
+  struct State {
+    NormChannels channels;
+    Factors centred;
+  };
   with_type_of(norm.x, [=](auto typed) HWY_ATTR {
-    for_each_in_matrix(extent, [=](Range rows, int64_t channel, auto lanes) HWY_ATTR {
-      const NormChannels channels = NormChannels::of(norm, channel, lanes);
-      const Vector slopes = lanes.load(slope + channel);
-      const Vector offsets = lanes.load(offset + channel);
-      for (int64_t row = rows.begin; row < rows.end; ++row) {
-        const Vector x = read(typed(norm.x), row, channel, lanes);
-        const Vector dy = channels.with_recomputed_mask(norm, x, read(typed(norm.dy), row, channel, lanes));
-        const Vector sum =
-            hn::MulAdd(dy, channels.scale, hn::MulAdd(hn::Sub(x, channels.mean), slopes, offsets));
-        lanes.store(addend ? hn::Add(sum, read(typed(addend), row, channel, lanes)) : sum,
-                    typed(dx).to(row, channel));
-      }
+    with_constant(norm.recompute_mask, [=](auto recomputes) HWY_ATTR {
+      sweep(
+          extent,
+          [=](int64_t channel, auto lanes) HWY_ATTR {
+            return State{NormChannels::of(norm, channel, lanes),
+                         {lanes.load(slope + channel), lanes.load(offset + channel)}};
+          },
+          [=](const State& state, auto cell) HWY_ATTR {
+            const auto& [forward, mean] = state.channels;
+            const Vector x = cell.read(typed(norm.x));
+            const Vector dy = cell.read(typed(norm.dy));
+            const Vector sum = hn::MulAdd(recomputes ? through_relu(norm.relu, forward.of(x), dy) : dy,
+                                          forward.scale, state.centred.of(hn::Sub(x, mean)));
+            cell.write(addend ? hn::Add(sum, cell.read(typed(addend))) : sum, typed(dx));
+          });
     });
   });
 }

@@ -12,6 +12,7 @@ namespace cnnbench::simd {
 struct Extent {
   int64_t rows = 0;
   int64_t channels = 0;
+  bool cached = false;  // a hint, which decides the order of the work
 };
 
 void copy_rows(Rows x, Extent extent, Rows y);
