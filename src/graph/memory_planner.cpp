@@ -83,8 +83,8 @@ class Lifetimes {
 std::vector<Block> with_partners_joined(std::vector<Block> blocks, std::span<const NodeMemory> needs) {
   std::vector<size_t> moments(needs.size() + 1, 1);  // first how far each lies after the one before
   for (size_t index = 0; index < needs.size(); ++index) {
-    const size_t other = index + needs[index].partner;
-    for (size_t later = std::min(index, other) + 1; later <= std::max(index, other); ++later) {
+    const Partners& partners = needs[index].partners;
+    for (size_t later = index - partners.earlier + 1; later <= index + partners.later; ++later) {
       moments[later] = 0;
     }
   }

@@ -34,14 +34,19 @@ struct Overwrite {
   Value input;
 };
 
+// The nodes whose memory a kernel works on besides its own: how many places away they are, or 0. They and any
+// between them run as one.
+struct Partners {
+  size_t earlier = 0;
+  size_t later = 0;
+};
+
 // What an engine's kernel for one node needs besides the node's values.
 struct NodeMemory {
   int64_t scratch_bytes = 0;          // while it runs
   int64_t kept_bytes = 0;             // from one step to the next
   std::vector<Overwrite> overwrites;  // the first that is possible for an output is taken
-  // If not 0, it works on the memory of the node this many places later. Those two, and any between, run as
-  // one.
-  int partner = 0;
+  Partners partners;
 };
 
 // Offsets into one arena. Variables are not in it, since they outlive a program.

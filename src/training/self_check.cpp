@@ -51,7 +51,8 @@ Value wide_network(Builder& b, Value x) {
   for (const int64_t kernel : {1, 3, 1}) {
     x = b.conv(x, {.channels = 16, .kernel = kernel});
   }
-  return b.flatten(b.batch_norm(x));
+  x = b.batch_norm(x);
+  return b.flatten(b.add(x, b.conv(x, {.channels = 16})));
 }
 
 // The layers that the other models add, likewise without anything that could tip.
@@ -61,6 +62,9 @@ Value branching_network(Builder& b, Value images) {
                 b.conv(x, {.channels = 16, .kernel = 1, .kernel_width = 7})});
   x = b.add(b.depthwise_conv(x, {.kernel = 3, .stride = 2}),
             b.average_pool(x, {.kernel = 3, .padding = Padding::kSame}));
+  // These two get Winograd's smaller tiles.
+  x = b.concat({x, b.conv(x, {.channels = 16, .kernel = 5})});
+  x = b.conv(x, {.channels = 40, .kernel = 3, .padding = Padding::kValid});
   return b.dropout(b.flatten(b.local_response_norm(x, {.radius = 2, .alpha = 0.1F})), 0.8F);
 }
 

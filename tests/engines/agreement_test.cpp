@@ -1,7 +1,6 @@
 // Every engine against the reference engine.
 
 #include <gtest/gtest.h>
-#include <hwy/targets.h>
 
 #include <algorithm>
 #include <cmath>
@@ -42,15 +41,6 @@ class Expectation {
   Experiment experiment_;
   std::vector<Floats> expected_;
 };
-
-template <typename Body>
-void for_each_instruction_set(const Body& body) {
-  for (const int64_t target : hwy::SupportedAndGeneratedTargets()) {
-    hwy::SetSupportedTargetsForTest(target);
-    body();
-  }
-  hwy::SetSupportedTargetsForTest(0);
-}
 
 TEST(CpuEngine, AgreesOnEveryOpCaseAndInstructionSet) {
   ThreadPool pool(2);

@@ -113,6 +113,16 @@ Value norms_between_convolutions(Graph& graph) {
   return b.concat({wide, b.conv_norm(wide, {.channels = 18}, {})});
 }
 
+// The convolutions write the norms' results: with an addend, from a view, and for pixels that they step over.
+Value norms_before_convolutions(Graph& graph) {
+  Builder b(graph, {});
+  const Value x = input(graph, {9, 23, 22, 19});
+  const Value sum = b.add(x, b.conv_norm(x, {.channels = 19}, {.gamma = true}));
+  const Value y = b.conv_norm(sum, {.channels = 70, .stride = 2}, {});
+  const Value joined = b.concat({b.conv(y, {.channels = 16}), b.average_pool(sum, {.kernel = 1})});
+  return b.concat({joined, b.conv(b.batch_norm(joined), {.channels = 17})});
+}
+
 Value inverted_residual(Builder& b, Value x) {
   const Value wide = b.relu6(b.add(x, b.conv_bias(x, {.channels = 19, .initial_bias = 4})));
   return b.relu6(b.batch_norm(b.depthwise_conv(wide, {.kernel = 3}), {.gamma = true}));
@@ -162,6 +172,7 @@ std::vector<Case> op_cases() {
       depthwise("depthwise_strided", {3, 8, 7, 19}, {.kernel = 3, .stride = 2}),
       depthwise("depthwise_wider_than_its_image", {2, 3, 2, 11}, {.kernel = 7, .stride = 2}),
       {.name = "norms_between_1x1_convolutions", .build = norms_between_convolutions, .large = true},
+      {.name = "norms_before_1x1_convolutions", .build = norms_before_convolutions, .large = true},
       layers("dense_block", {2, 4, 4, 5}, true, dense_block),
       layers("inverted_residual_training", {1, 4, 4, 19}, true, inverted_residual),
       layers("inverted_residual_inference", {2, 4, 4, 19}, false, inverted_residual),
@@ -202,6 +213,12 @@ std::vector<Case> op_cases() {
       convolution("conv_wider_than_its_image", {2, 2, 2, 128}, {.channels = 17, .kernel = 7}),
       convolution("conv_3x3_mosaic", {8, 6, 5, 16}, {.channels = 17, .kernel = 3}),
       convolution("conv_3x3_strided", {2, 8, 7, 16}, {.channels = 18, .kernel = 3, .stride = 2}),
+      convolution("conv_3x3_strided_mosaic", {8, 11, 12, 40},
+                  {.channels = 37, .kernel = 3, .stride = 2, .padding = Padding::kFixed}),
+      convolution("conv_3x3_strided_chunks_for_each_thread", {8, 40, 39, 33},
+                  {.channels = 34, .kernel = 3, .stride = 2}),
+      convolution("conv_3x3_small_tiles", {1, 4, 6, 67}, {.channels = 70, .kernel = 3}),
+      convolution("conv_5x5", {3, 9, 8, 19}, {.channels = 21, .kernel = 5}),
       convolution("conv_3x3_many_chunks", {3, 31, 30, 40}, {.channels = 70, .kernel = 3}),
       convolution("conv_3x3_chunks_for_each_thread", {9, 31, 30, 33}, {.channels = 37, .kernel = 3}),
       layers("moving_statistics", {4, 6}, true,
@@ -230,6 +247,22 @@ Case random_convolution(uint64_t seed, int64_t most_channels) {
                      {.batch = 1 + random.below(4),
                       .in_channels = 1 + random.below(most_channels),
                       .out_channels = 1 + random.below(most_channels),
+                      .window = {axis(), axis()}});
+}
+
+Case random_winograd_convolution(uint64_t seed) {
+  Random random(seed);
+  const auto [size, stride] = std::array<std::array<int64_t, 2>, 3>{{{3, 1}, {3, 2}, {5, 1}}}.at(seed % 3);
+  const auto padding = static_cast<Padding>(random.below(3));
+  const bool tiny = random.below(3) == 0;
+  const auto axis = [&] {
+    return make_window_axis((padding == Padding::kValid ? size : 1) + random.below(tiny ? 5 : 13), size,
+                            stride, padding);
+  };
+  return convolution("random_winograd_convolution_" + std::to_string(seed),
+                     {.batch = 1 + random.below(tiny ? 2 : 6),
+                      .in_channels = 9 + random.below(40),
+                      .out_channels = 9 + random.below(40),
                       .window = {axis(), axis()}});
 }
 

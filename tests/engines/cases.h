@@ -24,6 +24,8 @@ std::vector<Case> op_cases();
 
 // A convolution of odd sizes, drawn so that each of the cpu engine's algorithms comes up.
 Case random_convolution(uint64_t seed, int64_t most_channels = 90);
+// Of a window that one of Winograd's schemes can take.
+Case random_winograd_convolution(uint64_t seed);
 
 // Layers joined in any order, with branches, to meet the passes and the planner with the unexpected.
 Case random_network(uint64_t seed, bool training, const Shape& input = {1, 4, 4, 17});

@@ -1,5 +1,7 @@
 #include "engines/harness.h"
 
+#include <hwy/targets.h>
+
 #include <algorithm>
 #include <cmath>
 
@@ -107,6 +109,14 @@ double mean_error(const Floats& got, const Floats& expected, double floor) {
     squares += std::pow(expected[i], 2);
   }
   return std::sqrt(errors / std::max(floor * floor * static_cast<double>(expected.size()), squares));
+}
+
+void for_each_instruction_set(const std::function<void()>& body) {
+  for (const int64_t target : hwy::SupportedAndGeneratedTargets()) {
+    hwy::SetSupportedTargetsForTest(target);
+    body();
+  }
+  hwy::SetSupportedTargetsForTest(0);
 }
 
 }  // namespace cnnbench

@@ -36,4 +36,6 @@ double worst_error(const Floats& got, const Floats& expected, double floor);
 // The same for the root mean square of the differences.
 double mean_error(const Floats& got, const Floats& expected, double floor);
 
+void for_each_instruction_set(const std::function<void()>& body);
+
 }  // namespace cnnbench

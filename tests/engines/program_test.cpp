@@ -103,6 +103,26 @@ TEST(CpuEngine, NeedsMemoryInProportionToADenseBlocksDepth) {
   EXPECT_GT(bytes_for(32, copying) / bytes_for(16, copying), 3);
 }
 
+TEST(CpuEngine, KeepsNoPackedWeightsThatALargeBatchPaysFor) {
+  ThreadPool pool(2);
+  constexpr int64_t kLayerBytes = 64 * 64 * 4;
+  const auto bytes_of_a_layer = [&](int64_t pixels) {
+    const auto bytes_for = [&](int layers) {
+      Graph graph;
+      Builder b(graph, {});
+      Value x = graph.add_input({Shape{1, 1, pixels, 64}});
+      for (int layer = 0; layer < layers; ++layer) {
+        x = b.conv(x, {.channels = 64});
+      }
+      graph.add_output(x);
+      return make_engine({}, pool)->bytes_needed(graph);
+    };
+    return (bytes_for(10) - bytes_for(6)) / 4;
+  };
+  EXPECT_EQ(bytes_of_a_layer(49), 2 * kLayerBytes);
+  EXPECT_EQ(bytes_of_a_layer(4096), kLayerBytes);
+}
+
 TEST(CpuEngine, AllocatesNoTensorInAStep) {
   ThreadPool pool(2);
   for (const Case& op_case : op_cases()) {

@@ -3,6 +3,8 @@
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
 
+#include <map>
+
 #include "base/files.h"
 #include "engines/cpu/tuning/chooser.h"
 #include "engines/harness.h"
@@ -107,27 +109,34 @@ TEST(Tuning, NeverTakesAKernelThatCannotRunTheLayerFromTheFile) {
 
 // Any candidate may win on some machine, also where the fixed rule would never take it.
 TEST(Tuning, EveryCandidateAgreesWithTheReference) {
-  ThreadPool pool(2);
-  for (uint64_t seed = 0; seed < 30; ++seed) {
-    const Experiment experiment(random_convolution(seed, 12));
+  ThreadPool pool(3);
+  std::map<std::string, int> runs;
+  for (uint64_t seed = 0; seed < 120; ++seed) {
+    const Experiment experiment(seed < 30 ? random_convolution(seed, 12) : random_winograd_convolution(seed));
     const std::vector<Floats> expected =
         experiment.outcome(*make_engine({.kind = EngineKind::kReference}, pool));
     const TemporaryFolder folder;
     const EngineConfig config{.tuning_folder = folder.path()};
     ASSERT_GT(make_engine(config, pool)->tune(experiment.graph).layers, 0);
     const auto file = std::filesystem::directory_iterator(folder.path())->path();
-    for (const char* forced : {"onednn", "gemm", "winograd"}) {
+    for (const char* forced : {"onednn", "gemm", "winograd", "winograd_2x2"}) {
       Choices choices = read_choices(file);
       for (auto& [layer, algorithm] : choices) {
         algorithm = forced;
       }
       add_choices(file, choices);
-      const std::vector<Floats> got = experiment.outcome(*make_engine(config, pool));
-      for (size_t index = 0; index < got.size(); ++index) {
-        EXPECT_LE(worst_error(got[index], expected[index], 0.3), 1e-4) << seed << " by " << forced;
+      for (const KernelChoice& choice : make_engine(config, pool)->kernel_choices(experiment.graph)) {
+        runs[forced] += choice.measured ? 1 : 0;
       }
+      for_each_instruction_set([&] {
+        const std::vector<Floats> got = experiment.outcome(*make_engine(config, pool));
+        for (size_t index = 0; index < got.size(); ++index) {
+          EXPECT_LE(worst_error(got[index], expected[index], 0.3), 1e-4) << seed << " by " << forced;
+        }
+      });
     }
   }
+  EXPECT_THAT(runs, testing::Each(testing::Pair(testing::_, testing::Gt(15))));
 }
 
 }  // namespace

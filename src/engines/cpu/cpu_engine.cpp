@@ -20,7 +20,7 @@ namespace cnnbench::cpu {
 namespace {
 
 // Raise this when a kernel's speed changes much, so that machines measure their choices again.
-constexpr uint64_t kKernelRevision = 1;
+constexpr uint64_t kKernelRevision = 2;
 
 struct Rewrite {
   const char* name;
@@ -129,7 +129,8 @@ class CpuEngine final : public HostEngine {
     const bool left_in_fp32 = conv_geometry(site.node.op) != nullptr && !takes_bf16(site.node);
     const Context context{
         site, onednn_, algorithm_of(site.node), left_in_fp32 ? Precision::kFp32 : config_.precision,
-        runs(config_, kOverlapNorms) ? overlap_at(site.graph, site.index(), algorithm_of) : Overlap()};
+        runs(config_, kOverlapNorms) ? overlap_at(site.graph, site.index(), pool().threads(), algorithm_of)
+                                     : Overlap()};
     Kernel kernel;
     try {
       kernel = std::visit([&](const auto& op) { return cpu::make_kernel(op, context); }, site.node.op);
@@ -137,7 +138,7 @@ class CpuEngine final : public HostEngine {
       throw RunError(formatted("oneDNN cannot run {} on {}: {}. Free some memory, or lower --batch_size.",
                                op_name(site.node.op), site.input_shape(0).to_string(), error.what()));
     }
-    kernel.partner = context.overlap.norm;
+    kernel.partners = context.overlap.norms;
     if (!runs(config_, kInPlace)) {
       kernel.overwrites.clear();
     }

@@ -40,9 +40,11 @@ class NormPasses {
   void conclude(const Operands& o) const;
   void write(const Operands& o, const Patch& patch) const;
 
-  // What the first pass reads besides input 0, and what the gradient's second reads. Any may be empty.
+  // What the first pass reads besides input 0, and what the second reads. Any may be empty.
   std::array<Rows, 2> also_summed(const Operands& o) const;
-  std::array<Rows, 2> read_to_write(const Operands& o) const { return {masked_dy(o), o.inputs[1]}; }
+  std::array<Rows, 2> read_to_write(const Operands& o) const {
+    return gradient_ ? std::array{masked_dy(o), o.inputs[1]} : std::array{o.inputs[0], o.epilogue.addend};
+  }
 
  private:
   enum Factor : uint8_t { kScale, kShift, kSlope, kOffset };

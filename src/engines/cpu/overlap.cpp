@@ -9,8 +9,8 @@ namespace {
 
 class Neighbours {
  public:
-  Neighbours(const Graph& graph, const std::function<Algorithm(const Node&)>& algorithm_of)
-      : nodes_(graph.nodes()), algorithm_of_(algorithm_of) {}
+  Neighbours(const Graph& graph, int threads, const std::function<Algorithm(const Node&)>& algorithm_of)
+      : nodes_(graph.nodes()), threads_(threads), algorithm_of_(algorithm_of) {}
 
   // Whether this 1x1 convolution writes every row of the next node's input, and can sum them as it goes.
   bool sums_for_next(size_t index) const {
@@ -26,21 +26,35 @@ class Neighbours {
     return suits && norm.inputs[0] == conv.outputs[0] && algorithm_of_(conv) == Algorithm::kGemm;
   }
 
-  // Whether this norm's gradient is first read by a kernel gradient, `distance` nodes on, that reads it just
-  // once.
+  // Whether the result of this norm, or of its gradient, is first read `distance` nodes on, by a kernel that
+  // can write it on its way.
   bool written_by(size_t index, size_t distance) const {
-    if (index + distance >= nodes_.size() || !nodes_[index].is<BatchNormGradient>()) {
+    if (index + distance >= nodes_.size()) {
       return false;
     }
     const Node& norm = nodes_[index];
     const Node& conv = nodes_[index + distance];
-    const auto* op = std::get_if<ConvKernelGradient>(&conv.op);
-    return op != nullptr && conv.inputs[1] == norm.outputs[0] && conv.inputs[0] != norm.outputs[0] &&
-           (distance == 1 || is_aside(nodes_[index + 1], norm)) && gathers_dy_once(op->geometry) &&
+    const Node& next = nodes_[index + 1];
+    return ((norm.is<BatchNorm>() && (distance == 1 || next.is<UpdateMovingStatistics>()) &&
+             feeds_conv(norm, conv)) ||
+            (norm.is<BatchNormGradient>() && (distance == 1 || is_aside(next, norm)) &&
+             feeds_kernel_gradient(norm, conv))) &&
            algorithm_of_(conv) == Algorithm::kGemm;
   }
 
  private:
+  bool feeds_conv(const Node& norm, const Node& conv) const {
+    const auto* op = std::get_if<Conv>(&conv.op);
+    return op != nullptr && conv.inputs[0] == norm.outputs[0] && conv.inputs[1] != norm.outputs[0] &&
+           has_bands_of_rows(op->geometry, threads_);
+  }
+
+  static bool feeds_kernel_gradient(const Node& norm, const Node& conv) {
+    const auto* op = std::get_if<ConvKernelGradient>(&conv.op);
+    return op != nullptr && conv.inputs[1] == norm.outputs[0] && conv.inputs[0] != norm.outputs[0] &&
+           gathers_dy_once(op->geometry);
+  }
+
   // The recomputation of the kernel gradient's other input may come between.
   static bool is_aside(const Node& node, const Node& norm) {
     const std::vector<Value> reads = norm.reads();
@@ -48,20 +62,21 @@ class Neighbours {
   }
 
   const std::vector<Node>& nodes_;
+  int threads_;
   const std::function<Algorithm(const Node&)>& algorithm_of_;
 };
 
 }  // namespace
 
-Overlap overlap_at(const Graph& graph, size_t index,
+Overlap overlap_at(const Graph& graph, size_t index, int threads,
                    const std::function<Algorithm(const Node&)>& algorithm_of) {
-  const Neighbours neighbours(graph, algorithm_of);
-  Overlap overlap{.norm = neighbours.sums_for_next(index) ? 1 : 0,
+  const Neighbours neighbours(graph, threads, algorithm_of);
+  Overlap overlap{.norms = {.later = neighbours.sums_for_next(index) ? 1U : 0U},
                   .already_summed = index > 0 && neighbours.sums_for_next(index - 1)};
   for (const size_t distance : {1, 2}) {
     overlap.written_later |= neighbours.written_by(index, distance);
     if (index >= distance && neighbours.written_by(index - distance, distance)) {
-      overlap.norm = -static_cast<int>(distance);
+      overlap.norms.earlier = distance;
     }
   }
   return overlap;

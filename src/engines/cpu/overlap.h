@@ -5,20 +5,20 @@
 
 #include "engines/cpu/products/choice.h"
 #include "graph/graph.h"
+#include "graph/memory_planner.h"
 
 namespace cnnbench::cpu {
 
 // How a node shares work with its neighbours; see NormPasses.
 struct Overlap {
-  // Of a convolution: how many nodes later lies the norm that it sums for, or, if negative, the one that it
-  // writes for.
-  int norm = 0;
+  // Of a convolution: the norm before it, whose result it writes, and the one after it, for which it sums.
+  Partners norms;
   // Of a norm.
   bool already_summed = false;
   bool written_later = false;
 };
 
-Overlap overlap_at(const Graph& graph, size_t index,
+Overlap overlap_at(const Graph& graph, size_t index, int threads,
                    const std::function<Algorithm(const Node&)>& algorithm_of);
 
 }  // namespace cnnbench::cpu

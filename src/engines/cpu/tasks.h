@@ -25,7 +25,8 @@ inline int64_t rows_per_task(int64_t rows, int64_t channels, const ThreadPool& p
 }
 
 // Enough tasks that a thread which falls behind leaves little for the others to wait on.
-inline int64_t balanced_tasks(const ThreadPool& pool) { return 16 * int64_t{pool.threads()}; }
+constexpr int64_t kTasksPerThread = 16;
+inline int64_t balanced_tasks(const ThreadPool& pool) { return kTasksPerThread * pool.threads(); }
 
 // Calls body(range) on a few long pieces of [0, total), for work that gains from going on where it left off.
 template <typename Body>

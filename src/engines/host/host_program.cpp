@@ -33,23 +33,51 @@ Operands bind_values(const Graph& graph, const Node& node, const std::vector<std
   return operands;
 }
 
+// A program that never changes its weights need not pack them in every step. But keeping them packed takes
+// more memory than the weights themselves, so as many are packed anew as cost about 2% of the step.
+std::vector<bool> choose_packed_once(const Graph& graph, const std::vector<Kernel>& kernels) {
+  constexpr double kFlopsPerRepackedByte = 1200;
+  std::vector<bool> once(kernels.size());
+  if (!graph.is_frozen()) {
+    return once;
+  }
+  double flops = 0;
+  std::vector<size_t> candidates;
+  for (size_t index = 0; index < kernels.size(); ++index) {
+    const Node& node = graph.nodes()[index];
+    flops += op_flops(node.op, graph.types(node.inputs));
+    if (kernels[index].pack && std::ranges::count(graph.variables(), node.inputs[1], &Variable::value) > 0) {
+      once[index] = true;
+      candidates.push_back(index);
+    } else if (const auto* end_of_loop = std::get_if<PutExamples>(&node.op)) {
+      flops *= static_cast<double>(end_of_loop->parts);
+      candidates.clear();  // they would be packed in each turn
+    }
+  }
+  // The largest that is packed anew still needs its room.
+  std::ranges::stable_sort(candidates, {}, [&](size_t index) { return kernels[index].packed_bytes; });
+  for (const size_t index : candidates) {
+    flops -= kFlopsPerRepackedByte * static_cast<double>(kernels[index].packed_bytes);
+    once[index] = flops < 0;
+  }
+  return once;
+}
+
 }  // namespace
 
 HostPlan::HostPlan(Graph optimized, std::vector<Kernel> node_kernels, Reuse reuse)
-    : graph(std::move(optimized)), kernels(std::move(node_kernels)) {
-  const bool frozen = graph.is_frozen();
+    : graph(std::move(optimized)),
+      kernels(std::move(node_kernels)),
+      packed_once(choose_packed_once(graph, kernels)) {
   std::vector<NodeMemory> needs;
   for (size_t index = 0; index < kernels.size(); ++index) {
     const Kernel& kernel = kernels[index];
-    const bool once =
-        frozen && kernel.pack &&
-        std::ranges::count(graph.variables(), graph.nodes()[index].inputs[1], &Variable::value) > 0;
-    packed_once.push_back(once);
+    const bool once = packed_once[index];
     needs.push_back(
         {.scratch_bytes = round_up(kernel.scratch_bytes, kTensorAlignment) + (once ? 0 : kernel.packed_bytes),
          .kept_bytes = once ? kernel.packed_bytes : 0,
          .overwrites = kernel.overwrites,
-         .partner = kernel.partner});
+         .partners = kernel.partners});
   }
   memory = plan_memory(graph, needs, reuse);
 }
@@ -110,7 +138,8 @@ HostProgram::HostProgram(HostPlan plan, VariableStore& variables, ThreadPool& po
   }
   for (size_t index = 0; index < gradient_calls_.size(); ++index) {
     Call& call = gradient_calls_[index];
-    call.operands.partner = &gradient_calls_[index + call.kernel.partner].operands;
+    call.operands.earlier_partner = &gradient_calls_[index - call.kernel.partners.earlier].operands;
+    call.operands.later_partner = &gradient_calls_[index + call.kernel.partners.later].operands;
   }
 }
 

@@ -21,12 +21,11 @@ struct Kernel {
   std::vector<Overwrite> overwrites;
 
   // Optional: rearranges input 1, the weights, into Operands::packed. The program calls it before each run,
-  // or, if it never changes those weights itself, only after something else has.
+  // unless it keeps the result: then only after something else has changed those weights.
   Routine pack;
   int64_t packed_bytes = 0;
 
-  // If not 0, it does part of the work of the node this many places later, through Operands::partner.
-  int partner = 0;
+  Partners partners;  // of whose work it does a part
 };
 
 // The node that a kernel is being made for. Of all this, a kernel may hold on only to the pool.

@@ -55,7 +55,8 @@ struct Operands {
   EpilogueData epilogue;
   std::byte* scratch = nullptr;
   std::byte* packed = nullptr;
-  const Operands* partner = nullptr;
+  const Operands* earlier_partner = nullptr;
+  const Operands* later_partner = nullptr;
   const int64_t* part = nullptr;  // of the batch, between TakeExamples and PutExamples
 
   template <typename T = float>

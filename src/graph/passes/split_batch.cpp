@@ -67,8 +67,7 @@ Op for_part(Op op, int64_t parts) {
 }  // namespace
 
 void split_batch(Graph& graph, int64_t part_bytes) {
-  if (graph.phase() != Phase::kForward || graph.inputs().empty() ||
-      graph.shape(graph.inputs()[0]).rank() != 4) {
+  if (!graph.is_frozen() || graph.inputs().empty() || graph.shape(graph.inputs()[0]).rank() != 4) {
     return;
   }
   const Value images = graph.inputs()[0];

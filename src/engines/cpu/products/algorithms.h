@@ -4,18 +4,23 @@
 
 #include "engines/cpu/kernels.h"
 #include "engines/cpu/norm_passes.h"
+#include "engines/cpu/products/winograd_grid.h"
 
 // The ways to run the ops that are mostly multiply-adds. choice.h says which may run what.
 
 namespace cnnbench::cpu {
 
-// The norm that a convolution has taken a pass over from, if any.
-inline std::optional<NormPasses> partner_of(const Context& context) {
-  if (context.overlap.norm == 0) {
-    return std::nullopt;
-  }
-  return NormPasses(context.graph, context.graph.nodes()[context.index() + context.overlap.norm],
-                    context.pool);
+// The norms that a convolution has taken a pass over from, if any.
+inline std::optional<NormPasses> norm_to_write(const Context& context) {
+  const size_t distance = context.overlap.norms.earlier;
+  const Node& norm = context.graph.nodes()[context.index() - distance];
+  return distance > 0 ? std::optional(NormPasses(context.graph, norm, context.pool)) : std::nullopt;
+}
+
+inline std::optional<NormPasses> norm_to_sum(const Context& context) {
+  const size_t distance = context.overlap.norms.later;
+  const Node& norm = context.graph.nodes()[context.index() + distance];
+  return distance > 0 ? std::optional(NormPasses(context.graph, norm, context.pool)) : std::nullopt;
 }
 
 // Any geometry and precision, without an epilogue.
@@ -27,15 +32,17 @@ Kernel onednn_conv_kernel_gradient(const ConvGeometry& geometry, const Context& 
 // bf16 these and the next need simd::multiplies_pairs(), and these even numbers of channels.
 Kernel pointwise_conv(const ConvGeometry& geometry, const Context& context);
 Kernel pointwise_conv_input_gradient(const ConvGeometry& geometry, const Context& context);
+// Whether pointwise_conv() is as fast if only one task reads each pixel.
+bool has_bands_of_rows(const ConvGeometry& geometry, int threads);
 
 // Any geometry, as a matrix product over gathered patches, without an epilogue.
 Kernel gathered_conv_kernel_gradient(const ConvGeometry& geometry, const Context& context);
 bool gathers_dy_once(const ConvGeometry& geometry);
 
-// 3x3 windows of stride 1, in fp32. The kernel gradient takes no epilogue.
-Kernel winograd_conv(const ConvGeometry& geometry, ThreadPool& pool);
-Kernel winograd_conv_input_gradient(const ConvGeometry& geometry, ThreadPool& pool);
-Kernel winograd_conv_kernel_gradient(const ConvGeometry& geometry, ThreadPool& pool);
+// In fp32. The kernel gradient takes no epilogue.
+Kernel winograd_conv(const WinogradProblem& problem, ThreadPool& pool);
+Kernel winograd_conv_input_gradient(const WinogradProblem& problem, ThreadPool& pool);
+Kernel winograd_conv_kernel_gradient(const WinogradProblem& problem, ThreadPool& pool);
 
 Kernel onednn_matmul(const MatMul& op, MatMul::Sizes sizes, const Context& context);
 // In fp32. The weights, or their gradient, pass through the cache once, so they may be of any size.

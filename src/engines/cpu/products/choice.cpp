@@ -4,7 +4,6 @@
 #include <array>
 
 #include "engines/cpu/products/algorithms.h"
-#include "engines/cpu/products/winograd_grid.h"
 
 namespace cnnbench::cpu {
 namespace {
@@ -12,12 +11,31 @@ namespace {
 // With fewer channels a tile's vectors are mostly empty, and oneDNN's special cases win.
 constexpr int64_t kFewestChannels = 16;
 
-bool winograd_pays(const ConvGeometry& geometry) {
+// Transformed weights are up to four times as large. With few tiles for each channel, reading them takes
+// longer than is saved.
+bool has_tiles_enough(const WinogradProblem& problem, int64_t most_channels_per_tile) {
+  const ConvGeometry& geometry = problem.geometry;
+  return WinogradGrid::count_tiles(problem) * most_channels_per_tile >=
+         std::min(geometry.in_channels, geometry.out_channels);
+}
+
+bool winograd_pays(const WinogradProblem& problem, int64_t most_channels_per_tile) {
+  const ConvGeometry& geometry = problem.geometry;
+  const simd::WinogradSizes sizes = simd::sizes_of(problem.scheme);
+  const int64_t products = WinogradGrid::count_tiles(problem) * sizes.points * sizes.points;
+  // The transforms cost about as much as this many more channels would.
+  constexpr int64_t kTransformChannels = 20;
   const int64_t channels = std::min(geometry.in_channels, geometry.out_channels);
-  const int64_t tiles = WinogradGrid::count_tiles(geometry);
-  const bool tiles_half_full = geometry.output_shape().rows() * 2 >= tiles * 16;
-  // Transformed weights are four times as large. With few tiles, reading them takes longer than is saved.
-  return channels >= kFewestChannels / 2 && tiles_half_full && tiles * 16 >= channels;
+  const int64_t direct_products = geometry.output_shape().rows() * geometry.window.cells();
+  return products * (channels + kTransformChannels) <= direct_products * channels &&
+         has_tiles_enough(problem, most_channels_per_tile);
+}
+
+// Empty unless the algorithm is one of Winograd's.
+std::optional<WinogradProblem> winograd_problem(const ConvGeometry& geometry, Algorithm algorithm) {
+  return algorithm == Algorithm::kWinograd || algorithm == Algorithm::kWinograd2x2
+             ? WinogradProblem::of(geometry, algorithm == Algorithm::kWinograd2x2)
+             : std::nullopt;
 }
 
 Kernel overwriting_addend(Kernel kernel, const Node& node) {
@@ -30,7 +48,7 @@ Kernel overwriting_addend(Kernel kernel, const Node& node) {
 }  // namespace
 
 std::string_view algorithm_name(Algorithm algorithm) {
-  constexpr std::array<std::string_view, 3> kNames = {"onednn", "gemm", "winograd"};
+  constexpr std::array<std::string_view, 4> kNames = {"onednn", "gemm", "winograd", "winograd_2x2"};
   return kNames.at(static_cast<size_t>(algorithm));
 }
 
@@ -69,9 +87,14 @@ std::vector<Algorithm> candidates_for(const Graph& graph, const Node& node, OwnK
   } else if (own.gemm && window.cells() == 1 && (fp32 || (ins % 2 == 0 && outs % 2 == 0))) {
     offer(Algorithm::kGemm, std::min(ins, outs) >= kFewestChannels);
   }
-  const auto is_dense_3 = [](const WindowAxis& axis) { return axis.size == 3 && axis.stride == 1; };
-  if (own.winograd && is_dense_3(window.rows) && is_dense_3(window.columns)) {
-    offer(Algorithm::kWinograd, winograd_pays(*geometry));
+  const auto large = winograd_problem(*geometry, Algorithm::kWinograd);
+  const auto small = winograd_problem(*geometry, Algorithm::kWinograd2x2);
+  if (own.winograd && large && small && !has_tiles_enough(*large, 8)) {
+    offer(Algorithm::kWinograd2x2, winograd_pays(*small, 32));
+  }
+  // Beyond this it can gain little, and a trial does not count the memory that it costs.
+  if (own.winograd && large && has_tiles_enough(*large, 64)) {
+    offer(Algorithm::kWinograd, winograd_pays(*large, 16));
   }
   return candidates;
 }
@@ -80,19 +103,18 @@ Kernel make_kernel(const Conv& op, const Context& context) {
   if (context.algorithm == Algorithm::kOneDnn) {
     return onednn_conv(op.geometry, context);
   }
-  return overwriting_addend(context.algorithm == Algorithm::kWinograd
-                                ? winograd_conv(op.geometry, context.pool)
-                                : pointwise_conv(op.geometry, context),
-                            context.node);
+  const auto problem = winograd_problem(op.geometry, context.algorithm);
+  return overwriting_addend(
+      problem ? winograd_conv(*problem, context.pool) : pointwise_conv(op.geometry, context), context.node);
 }
 
 Kernel make_kernel(const ConvInputGradient& op, const Context& context) {
   if (context.algorithm == Algorithm::kOneDnn) {
     return onednn_conv_input_gradient(op.geometry, context);
   }
-  return overwriting_addend(context.algorithm == Algorithm::kWinograd
-                                ? winograd_conv_input_gradient(op.geometry, context.pool)
-                                : pointwise_conv_input_gradient(op.geometry, context),
+  const auto problem = winograd_problem(op.geometry, context.algorithm);
+  return overwriting_addend(problem ? winograd_conv_input_gradient(*problem, context.pool)
+                                    : pointwise_conv_input_gradient(op.geometry, context),
                             context.node);
 }
 
@@ -100,8 +122,9 @@ Kernel make_kernel(const ConvKernelGradient& op, const Context& context) {
   if (context.algorithm == Algorithm::kOneDnn) {
     return onednn_conv_kernel_gradient(op.geometry, context);
   }
-  return context.algorithm == Algorithm::kWinograd ? winograd_conv_kernel_gradient(op.geometry, context.pool)
-                                                   : gathered_conv_kernel_gradient(op.geometry, context);
+  const auto problem = winograd_problem(op.geometry, context.algorithm);
+  return problem ? winograd_conv_kernel_gradient(*problem, context.pool)
+                 : gathered_conv_kernel_gradient(op.geometry, context);
 }
 
 Kernel make_kernel(const MatMul& op, const Context& context) {

@@ -11,7 +11,7 @@ namespace cnnbench::cpu {
 
 // Of a convolution, one of its gradients, or a MatMul. Only our own kernels take an epilogue: any for Conv,
 // and an addend for ConvInputGradient.
-enum class Algorithm : uint8_t { kOneDnn, kGemm, kWinograd };
+enum class Algorithm : uint8_t { kOneDnn, kGemm, kWinograd, kWinograd2x2 };
 
 std::string_view algorithm_name(Algorithm algorithm);
 

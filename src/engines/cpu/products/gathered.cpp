@@ -11,11 +11,14 @@ namespace {
 
 // A task adds chunk after chunk of pixels into one block of the result. Smaller blocks would fit a nearer
 // cache, but copy each pixel more often, and measured slower.
-constexpr int64_t kChunkDepth = 96;  // pixels, or pairs of them: a panel of dy stays in the first-level cache
 constexpr int64_t kFewestSplitPixels = 96;
 constexpr int64_t kPixelsPerPartial = 1024;  // with fewer, narrower blocks cost less than partial results
 constexpr int64_t kBlockRows = 528;
 constexpr int64_t kBlockColumns = 512;
+// A chunk's panel of dy stays in the first-level cache, and its patches in the second.
+constexpr int64_t kPanelFloats = 96 * simd::kWidestPanel;
+constexpr int64_t kPatchFloats = 96 * kBlockRows;
+constexpr int64_t kMostChunkDepth = 192;
 
 // dkernel = transpose(patches) * dy, where a patch is all that lies under one window, in the kernel's order.
 class GatheredKernelGradient {
@@ -25,7 +28,7 @@ class GatheredKernelGradient {
         output_rows_(window_.rows.output()),
         output_columns_(window_.columns.output()),
         pairs_(context.precision == Precision::kBf16),
-        norm_(partner_of(context)),
+        norm_(norm_to_write(context)),
         pool_(context.pool),
         in_channels_(geometry.in_channels),
         pixels_(geometry.output_shape().rows()),
@@ -36,7 +39,8 @@ class GatheredKernelGradient {
         block_columns_(even_block(columns_, kBlockColumns, width_)),
         column_blocks_(divide_up(columns_, block_columns_)),
         blocks_(divide_up(rows_, block_rows_) * column_blocks_),
-        patch_step_(padded_row(block_rows_)) {
+        patch_step_(padded_row(block_rows_)),
+        chunk_depth_(std::min({kPanelFloats / width_, kPatchFloats / block_rows_, kMostChunkDepth})) {
     // Few blocks cannot occupy every thread. Then they are narrowed, and the pixels are split too, at the
     // price of partial results.
     const auto occupies_threads = [&](int64_t tasks) {
@@ -80,7 +84,7 @@ class GatheredKernelGradient {
     return round_up(divide_up(total, divide_up(total, largest)), unit);
   }
 
-  int64_t buffer_floats() const { return kChunkDepth * (patch_step_ + width_); }
+  int64_t buffer_floats() const { return chunk_depth_ * (patch_step_ + width_); }
 
   // An output pixel.
   struct Position {
@@ -117,8 +121,13 @@ class GatheredKernelGradient {
 
   // A row for each pixel or, in bf16, for each pair of them.
   void gather(Rows x, Range pixels, Range rows, Rows patches) const {
-    if (pairs_ && window_.cells() == 1 && window_.rows.stride == 1 && window_.columns.stride == 1) {
-      simd::pair_rows(x.from(pixels.begin, rows.begin), pixels.size(), rows.size(), patches);
+    if (window_.cells() == 1 && window_.rows.stride == 1 && window_.columns.stride == 1) {
+      const Rows source = x.from(pixels.begin, rows.begin);
+      if (pairs_) {
+        simd::pair_rows(source, pixels.size(), rows.size(), patches);
+      } else {
+        simd::copy_rows(source, {pixels.size(), rows.size()}, patches);
+      }
       return;
     }
     const int64_t line_size = window_.columns.size * in_channels_;
@@ -161,9 +170,9 @@ class GatheredKernelGradient {
   void sum_block(const Operands& operands, Range pixels, Range rows, Range columns, float* buffer,
                  float* result) const {
     float* patches = buffer;
-    float* packed = buffer + kChunkDepth * patch_step_;
+    float* packed = buffer + chunk_depth_ * patch_step_;
     const int64_t panel_count = divide_up(columns.size(), width_);
-    const int64_t chunks = divide_up(pixels.size(), pairs_ ? 2 * kChunkDepth : kChunkDepth);
+    const int64_t chunks = divide_up(pixels.size(), pairs_ ? 2 * chunk_depth_ : chunk_depth_);
     for (int64_t index = 0; index < chunks; ++index) {
       const Range part = even_part(pixels.size(), chunks, index);
       const Range chunk{pixels.begin + part.begin, pixels.begin + part.end};
@@ -171,14 +180,14 @@ class GatheredKernelGradient {
       const Rows dy = operands.inputs[1];
       const Upcoming next_x = source_of(operands.inputs[0], {chunk.end, chunk.end + chunk.size()}, rows);
       const std::array<Rows, 2> dy_sources =
-          norm_ ? norm_->read_to_write(*operands.partner) : std::array{dy, Rows()};
+          norm_ ? norm_->read_to_write(*operands.earlier_partner) : std::array{dy, Rows()};
       const auto next_dy = [&](Rows source, int64_t panel) {
         return source ? Upcoming::of(source.from(chunk.end, columns.begin), chunk.size(), columns.size())
                             .part(panel, panel_count)
                       : Upcoming();
       };
       if (norm_) {
-        norm_->write(*operands.partner, {chunk, columns});
+        norm_->write(*operands.earlier_partner, {chunk, columns, true});
       }
       for (int64_t panel = 0; panel < panel_count; ++panel) {
         const int64_t column = columns.begin + panel * width_;
@@ -222,6 +231,7 @@ class GatheredKernelGradient {
   int64_t column_blocks_;
   int64_t blocks_;
   int64_t patch_step_;
+  int64_t chunk_depth_;  // pixels, or pairs of them
   int64_t splits_ = 1;
 };
 

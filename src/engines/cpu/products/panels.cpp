@@ -21,21 +21,21 @@ void multiply_tiles(const PanelProduct& product, Range tiles, const Upcoming& up
   // since each prefetch of an unmapped address costs a page walk.
   const simd::Prefetch first{
       .address = reinterpret_cast<uintptr_t>(share.start != nullptr ? share.start : product.b),
-      .step_bytes = share.rows > 1 ? float_bytes(share.row_step) : divide_up(share_bytes, product.depth)};
+      .step_bytes = share.rows > 1 ? float_bytes(share.row_step) : divide_up(share_bytes, product.depth),
+      .tile_bytes = share_bytes};
   const int64_t top = tiles.begin * kTileRows;
-  simd::multiply_tiles({.columns = product.columns,
-                        .depth = product.depth,
-                        .pairs = product.pairs,
-                        .a_step = product.a.column_step,
-                        .b = product.b,
-                        .b_step = product.b_step,
-                        .c = Rows::of(product.c, product.c_step).from(top),
-                        .prefetch = first},
-                       {.rows = std::min(tiles.end * kTileRows, product.rows) - top,
-                        .a = product.a.from(top, 0).data,
-                        .a_row_step = product.a.row_step,
-                        .accumulate = product.accumulate,
-                        .prefetch_bytes = share_bytes});
+  simd::multiply_tile_column({.columns = product.columns,
+                              .depth = product.depth,
+                              .pairs = product.pairs,
+                              .a_step = product.a.column_step,
+                              .b = product.b,
+                              .b_step = product.b_step,
+                              .c = Rows::of(product.c, product.c_step).from(top),
+                              .prefetch = first},
+                             {.rows = std::min(tiles.end * kTileRows, product.rows) - top,
+                              .a = product.a.from(top, 0).data,
+                              .a_row_step = product.a.row_step,
+                              .accumulate = product.accumulate});
 }
 
 }  // namespace

@@ -24,8 +24,10 @@ class PointwiseProduct {
       : window_(geometry.window),
         forward_(direction == Direction::kForward),
         pairs_(context.precision == Precision::kBf16),
-        norm_(partner_of(context)),
+        source_(norm_to_write(context)),
+        norm_(norm_to_sum(context)),
         pool_(context.pool),
+        input_pixels_(geometry.input_shape().rows()),
         rows_(geometry.output_shape().rows()),
         channels_(forward_ ? geometry.in_channels : geometry.out_channels),
         depth_(pairs_ ? channels_ / 2 : channels_),
@@ -36,13 +38,14 @@ class PointwiseProduct {
     group_panels_ = std::max<int64_t>(kGroupBytes / float_bytes(depth_ * width_), 1);
     // With few pixels, each panel should come from memory once, to one thread, and while the one before it is
     // in use.
-    streams_weights_ = !norm_ && rows_ <= kFewRows && panels_ >= 2 * pool_.threads();
+    streams_weights_ = !source_ && !norm_ && rows_ <= kFewRows && panels_ >= 2 * pool_.threads();
     if (streams_weights_) {
       column_parts_ = std::min(panels_ / 2, 2 * int64_t{pool_.threads()});
       group_panels_ = 1;
     } else {
       const int64_t keep_threads_busy = divide_up(2 * pool_.threads(), norm_ ? norm_->sums().bands() : tiles);
-      column_parts_ = std::min(panels_, std::max(divide_up(panels_, group_panels_), keep_threads_busy));
+      column_parts_ =
+          source_ ? 1 : std::min(panels_, std::max(divide_up(panels_, group_panels_), keep_threads_busy));
       row_parts_ =
           norm_ ? norm_->sums().bands() : std::min(tiles, divide_up(balanced_tasks(pool_), column_parts_));
     }
@@ -71,7 +74,7 @@ class PointwiseProduct {
 
   void run(const Operands& operands) const {
     if (norm_) {
-      norm_->begin(*operands.partner);
+      norm_->begin(*operands.later_partner);
     }
     pool_.run(column_parts_ * row_parts_, [&](int64_t task, int /*thread*/) {
       const Range tiles = even_part(divide_up(rows_, kTileRows), row_parts_, task % row_parts_);
@@ -81,7 +84,7 @@ class PointwiseProduct {
         if (norm_) {
           multiply_and_sum(*norm_, operands, task % row_parts_, tiles, group);
         } else {
-          multiply_group(operands, tiles, group, {});
+          multiply_strip(operands, tiles, group, {});
         }
       }
     });
@@ -104,65 +107,98 @@ class PointwiseProduct {
                                                     ChannelSums::kMostRows / kTileRows);
     for (int64_t first = tiles.begin; first < tiles.end; first += strip_tiles) {
       const Range strip{first, std::min(first + strip_tiles, tiles.end)};
-      multiply_group(operands, strip, panels, norm.also_summed(*operands.partner));
+      multiply_strip(operands, strip, panels, norm.also_summed(*operands.later_partner));
       const Range rows{strip.begin * kTileRows, std::min(strip.end * kTileRows, rows_)};
-      norm.sum(*operands.partner,
-               {.band = band, .opens_band = first == tiles.begin, .patch = {rows, columns}});
+      norm.sum(*operands.later_partner,
+               {.band = band, .opens_band = first == tiles.begin, .patch = {rows, columns, true}});
     }
   }
 
-  // Draws into the cache the part of `matrix` that corresponds to a tile of C.
-  void prefetch_tile(Rows matrix, int64_t top, int64_t column) const {
-    const int64_t row_bytes = matrix.from(0, width_).data - matrix.data;
-    for (int64_t row = top; row < top + kTileRows; ++row) {
-      for (int64_t offset = 0; offset < row_bytes; offset += 64) {
-        __builtin_prefetch(matrix.from(row, column).data + offset, 0, 2);
-      }
-    }
+  // Those that lie from the first tile's first pixel up to the next tile's, the ones stepped over included.
+  Range input_pixels_of(Range tiles) const {
+    const auto first_of = [&](int64_t tile) {
+      return tile * kTileRows < rows_ ? input_pixel(tile * kTileRows) : input_pixels_;
+    };
+    return {first_of(tiles.begin), first_of(tiles.end)};
   }
 
-  void multiply_group(const Operands& operands, Range tiles, Range panels,
-                      const std::array<Rows, 2>& wanted_next) const {
-    // The calls of one tile between them prefetch the next one's rows of A; or all together, the next panel.
-    const int64_t share_bytes = streams_weights_ ? float_bytes(depth_ * width_) / tiles.size()
-                                                 : float_bytes(kTileRows * depth_) / panels.size();
-    const float* next_panel = operands.packed_floats() + panels.end * width_ * depth_;
-    simd::Tile tile{.depth = depth_,
-                    .pairs = pairs_,
-                    .b_step = width_,
-                    .prefetch = {.address = reinterpret_cast<uintptr_t>(next_panel),
-                                 .step_bytes = divide_up(share_bytes, depth_)}};
-    for (int64_t index = tiles.begin; index < tiles.end; ++index) {
-      for (int64_t row = 0; row < kTileRows; ++row) {
-        const int64_t pixel = std::min(index * kTileRows + row, rows_ - 1);
-        tile.a[row] = operands.in(0) + (forward_ ? input_pixel(pixel) : pixel) * depth_;
-        tile.c_offsets[row] = (forward_ ? pixel : input_pixel(pixel)) * operands.outputs[0].pitch;
-      }
+  // Fetches some memory during `calls` tiles.
+  simd::Prefetch spread(const void* start, int64_t bytes, int64_t calls) const {
+    return {.address = reinterpret_cast<uintptr_t>(start),
+            .step_bytes = divide_up(bytes, calls * depth_),
+            .tile_bytes = bytes / calls};
+  }
+
+  void multiply_strip(const Operands& operands, Range tiles, Range panels,
+                      const std::array<Rows, 2>& wanted) const {
+    if (source_ && panels.begin == 0) {
+      write_and_multiply(*source_, operands, tiles, panels, wanted);
+      return;
+    }
+    simd::Prefetch prefetch = streams_weights_
+                                  ? spread(operands.packed_floats() + panels.end * width_ * depth_,
+                                           float_bytes(depth_ * width_), tiles.size())
+                                  : spread(nullptr, float_bytes(kTileRows * depth_), panels.size());
+    for (int64_t tile = tiles.begin; tile < tiles.end; ++tile) {
       if (!streams_weights_) {
-        tile.prefetch.address = reinterpret_cast<uintptr_t>(tile.a.back() + depth_);
+        prefetch.address = reinterpret_cast<uintptr_t>(row_of_a(operands, (tile + 1) * kTileRows));
       }
-      for (int64_t panel = panels.begin; panel < panels.end; ++panel) {
-        const int64_t column = panel * width_;
-        tile.columns = columns_in(panel);
-        tile.b = operands.packed_floats() + column * depth_;
-        tile.c = operands.outputs[0].from(0, column);
-        tile.epilogue = operands.epilogue.from(0, column);
-        for (const Rows matrix : wanted_next) {
-          if (matrix) {
-            prefetch_tile(matrix, index * kTileRows, column);
-          }
-        }
-        simd::multiply_tile(tile);
-        tile.prefetch.address += share_bytes;
+      multiply_row(operands, tile, panels, wanted, prefetch);
+      prefetch.address += prefetch.tile_bytes;
+    }
+  }
+
+  // Three tiles at a time, each of which fetches one of the matrices that the source will need for the next
+  // three.
+  void write_and_multiply(const NormPasses& source, const Operands& operands, Range tiles, Range panels,
+                          const std::array<Rows, 2>& wanted) const {
+    const Operands& norm = *operands.earlier_partner;
+    const auto [x, addend] = source.read_to_write(norm);
+    const std::array matrices = {x, norm.outputs[0], addend ? addend : x};
+    const int64_t together = std::ssize(matrices);
+    for (int64_t first = tiles.begin; first < tiles.end; first += together) {
+      const Range now{first, std::min(first + together, tiles.end)};
+      const Range next = input_pixels_of({now.end, now.end + together});
+      source.write(norm, {input_pixels_of(now), {0, channels_}, true});
+      for (int64_t tile = now.begin; tile < now.end; ++tile) {
+        const Rows matrix = matrices.at(tile - first).from(next.begin);
+        multiply_row(operands, tile, panels, wanted,
+                     spread(matrix.data, matrix.from(next.size()).data - matrix.data, panels.size()));
       }
     }
+  }
+
+  const float* row_of_a(const Operands& operands, int64_t row) const {
+    const int64_t pixel = std::min(row, rows_ - 1);
+    return operands.in(0) + (forward_ ? input_pixel(pixel) : pixel) * depth_;
+  }
+
+  void multiply_row(const Operands& operands, int64_t index, Range panels, const std::array<Rows, 2>& wanted,
+                    simd::Prefetch prefetch) const {
+    const int64_t top = index * kTileRows;
+    const int64_t column = panels.begin * width_;
+    simd::Tile tile{.columns = std::min(panels.end * width_, columns_) - column,
+                    .depth = depth_,
+                    .pairs = pairs_,
+                    .b = operands.packed_floats() + column * depth_,
+                    .c = operands.outputs[0].from(0, column),
+                    .epilogue = operands.epilogue.from(0, column),
+                    .prefetch = prefetch};
+    for (int64_t row = 0; row < kTileRows; ++row) {
+      const int64_t pixel = std::min(top + row, rows_ - 1);
+      tile.a[row] = row_of_a(operands, pixel);
+      tile.c_offsets[row] = (forward_ ? pixel : input_pixel(pixel)) * tile.c.pitch;
+    }
+    simd::multiply_tile_row(tile, {wanted[0].from(top, column), wanted[1].from(top, column)});
   }
 
   Window window_;
   bool forward_;
   bool pairs_;
-  std::optional<NormPasses> norm_;  // that wants the sums of C
+  std::optional<NormPasses> source_;  // whose result is A, and has yet to be written
+  std::optional<NormPasses> norm_;    // that wants the sums of C
   ThreadPool& pool_;
+  int64_t input_pixels_;
   int64_t rows_;
   int64_t channels_;  // of A
   int64_t depth_;
@@ -207,6 +243,13 @@ void fill_skipped_pixels(const ConvGeometry& geometry, const Operands& operands,
 }
 
 }  // namespace
+
+bool has_bands_of_rows(const ConvGeometry& geometry, int threads) {
+  // Each band draws the weights into the cache anew, unless they can stay there.
+  const int64_t fewest_rows =
+      float_bytes(geometry.in_channels * geometry.out_channels) <= kGroupBytes ? 32 : 128;
+  return geometry.output_shape().rows() >= fewest_rows * kTasksPerThread * threads;
+}
 
 Kernel pointwise_conv(const ConvGeometry& geometry, const Context& context) {
   return kernel_of(PointwiseProduct(geometry, PointwiseProduct::Direction::kForward, context));

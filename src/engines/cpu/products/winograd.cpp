@@ -1,5 +1,6 @@
 #include <algorithm>
 #include <array>
+#include <span>
 
 #include "engines/cpu/products/algorithms.h"
 #include "engines/cpu/products/panels.h"
@@ -10,13 +11,11 @@ namespace cnnbench::cpu {
 namespace {
 
 using simd::CellOffsets;
-using simd::kWinogradPlanes;
 using Chunk = WinogradTiling::Chunk;
+using Panel = WinogradTiling::Panel;
 using Transform = simd::WinogradTransform;
 
-constexpr int64_t kTaps = 9;
-
-// Transformed weights are 36 planes, each a row of panels of [in_channels, panel_width()].
+// Transformed weights are planes, each a row of panels of [in_channels, panel_width()].
 int64_t weight_plane_floats(const WinogradTiling& tiling) {
   return padded_row(tiling.in_channels() * round_up(tiling.out_channels(), simd::panel_width()));
 }
@@ -27,6 +26,8 @@ void transform_weights(const WinogradTiling& tiling, bool reversed, const float*
   const int64_t ins = tiling.in_channels();
   const int64_t outs = tiling.out_channels();
   const int64_t width = simd::panel_width();
+  const int64_t side = simd::sizes_of(tiling.scheme()).taps;
+  const int64_t tap_count = side * side;
   const int64_t slices = divide_up(ins, kSliceRows);
   const CellOffsets tap_cells = evenly_spaced(kSliceRows * width);
   const CellOffsets plane_cells = evenly_spaced(weight_plane_floats(tiling));
@@ -34,14 +35,18 @@ void transform_weights(const WinogradTiling& tiling, bool reversed, const float*
     const int64_t column = task / slices * width;
     const int64_t row = task % slices * kSliceRows;
     const int64_t rows = std::min(kSliceRows, ins - row);
-    alignas(64) std::array<float, kTaps * kSliceRows * simd::kWidestPanel> taps;
-    for (int64_t tap = 0; tap < kTaps; ++tap) {
-      const simd::Strided source = reversed ? simd::Strided{weights + (kTaps - 1 - tap) * ins * outs, 1, ins}
-                                            : simd::Strided{weights + tap * ins * outs, outs, 1};
+    alignas(64)
+        std::array<float, simd::kMostWinogradTaps * simd::kMostWinogradTaps * kSliceRows * simd::kWidestPanel>
+            taps;
+    for (int64_t tap = 0; tap < tap_count; ++tap) {
+      const simd::Strided source = reversed
+                                       ? simd::Strided{weights + (tap_count - 1 - tap) * ins * outs, 1, ins}
+                                       : simd::Strided{weights + tap * ins * outs, outs, 1};
       simd::pack_panel(source.from(row, column), rows, std::min(width, outs - column), &taps[tap_cells[tap]]);
     }
-    simd::winograd_transform(Transform::kKernel, taps.data(), tap_cells, planes + column * ins + row * width,
-                             plane_cells, rows * width);
+    simd::winograd_transform(
+        tiling.scheme(), Transform::kKernel,
+        {taps.data(), tap_cells, planes + column * ins + row * width, plane_cells, rows * width});
   });
 }
 
@@ -53,36 +58,35 @@ void convolve(const WinogradTiling& tiling, const Operands& operands) {
   const int64_t weight_plane = weight_plane_floats(tiling);
   tiling.for_each_chunk(operands.scratch_as(), [&](const Chunk& chunk) {
     tiling.transform_inputs(chunk, operands.inputs[0]);
-    tiling.for_each_panel(
-        chunk, operands.inputs[0], {operands.outputs[0], 0},
-        [&](int64_t plane, int64_t column, int64_t columns) {
-          const float* panel = operands.packed_floats() + plane * weight_plane + column * depth;
-          multiply_panel({.rows = chunk.tiles.size(),
-                          .depth = depth,
-                          .columns = columns,
-                          .a = {.data = chunk.inputs + plane * in.plane_step, .row_step = in.row_step},
-                          .b = panel,
-                          .b_step = width,
-                          .c = chunk.outputs + plane * out.plane_step + column,
-                          .c_step = out.row_step,
-                          .upcoming = {Upcoming::contiguous(panel + depth * width, depth * width)}});
-        });
+    tiling.for_each_panel(chunk, operands.inputs[0], {operands.outputs[0], 0}, [&](const Panel& at) {
+      const float* panel = operands.packed_floats() + at.weight_plane * weight_plane + at.column * depth;
+      multiply_panel({.rows = chunk.tiles.size(),
+                      .depth = depth,
+                      .columns = at.columns,
+                      .a = {.data = chunk.inputs + at.plane * in.plane_step, .row_step = in.row_step},
+                      .b = panel,
+                      .b_step = width,
+                      .c = chunk.outputs + at.plane * out.plane_step + at.column,
+                      .c_step = out.row_step,
+                      .upcoming = {Upcoming::contiguous(panel + depth * width, depth * width)}});
+    });
     tiling.transform_outputs(chunk, operands.epilogue, operands.outputs[0]);
   });
 }
 
-Kernel convolution_kernel(const ConvGeometry& geometry, bool reversed, ThreadPool& pool) {
+Kernel convolution_kernel(const WinogradProblem& problem, bool reversed, ThreadPool& pool) {
+  const ConvGeometry& geometry = problem.geometry;
   // More channels mean more weights to stream past each chunk, and from further away.
   const int64_t fewest_tiles =
       std::max<int64_t>(2 * simd::kTileRows, std::min(geometry.in_channels, geometry.out_channels) / 4);
-  const WinogradTiling tiling(geometry, {.fewest_tiles = fewest_tiles, .parts = balanced_tasks(pool)}, pool);
+  const WinogradTiling tiling(problem, {.fewest_tiles = fewest_tiles, .parts = balanced_tasks(pool)}, pool);
   return {.run = [tiling](const Operands& operands) { convolve(tiling, operands); },
           .scratch_bytes = float_bytes(tiling.scratch_floats()),
           .pack =
               [tiling, reversed](const Operands& operands) {
                 transform_weights(tiling, reversed, operands.in(1), operands.packed_floats());
               },
-          .packed_bytes = float_bytes(kWinogradPlanes * weight_plane_floats(tiling))};
+          .packed_bytes = float_bytes(tiling.weight_planes() * weight_plane_floats(tiling))};
 }
 
 // Sums the gradient of the transformed weights over the tiles of each part, into a `sum` of its own.
@@ -93,27 +97,25 @@ void sum_over_tiles(const WinogradTiling& tiling, const Planes& sum, const Opera
     tiling.transform_inputs(chunk, operands.inputs[0]);
     tiling.transform_output_gradients(chunk, operands.inputs[1]);
     const int64_t tiles = chunk.tiles.size();
-    tiling.for_each_panel(
-        chunk, operands.inputs[0], {operands.inputs[1], 1},
-        [&](int64_t plane, int64_t column, int64_t columns) {
-          const float* inputs = chunk.inputs + plane * in.plane_step;
-          const float* gradients = chunk.outputs + plane * out.plane_step;
-          const int64_t panel = column / simd::panel_width();
-          const int64_t panels = divide_up(tiling.out_channels(), simd::panel_width());
-          multiply_panel(
-              {.rows = tiling.in_channels(),
-               .depth = tiles,
-               .columns = columns,
-               .a = {.data = inputs, .row_step = 1, .column_step = in.row_step},
-               .b = gradients + column,
-               .b_step = out.row_step,
-               .c = sums + chunk.part * sum.floats() + plane * sum.plane_step + column,
-               .c_step = sum.row_step,
-               .accumulate = !chunk.opens_part,
-               .upcoming = {
-                   Upcoming::contiguous(inputs + in.plane_step, in.plane_step).part(panel, panels),
-                   Upcoming::contiguous(gradients + out.plane_step, out.plane_step).part(panel, panels)}});
-        });
+    tiling.for_each_panel(chunk, operands.inputs[0], {operands.inputs[1], 1}, [&](const Panel& at) {
+      const float* inputs = chunk.inputs + at.plane * in.plane_step;
+      const float* gradients = chunk.outputs + at.plane * out.plane_step;
+      const int64_t panel = at.column / simd::panel_width();
+      const int64_t panels = divide_up(tiling.out_channels(), simd::panel_width());
+      multiply_panel(
+          {.rows = tiling.in_channels(),
+           .depth = tiles,
+           .columns = at.columns,
+           .a = {.data = inputs, .row_step = 1, .column_step = in.row_step},
+           .b = gradients + at.column,
+           .b_step = out.row_step,
+           .c = sums + chunk.part * sum.floats() + at.weight_plane * sum.plane_step + at.column,
+           .c_step = sum.row_step,
+           .accumulate = !chunk.opens_part || !at.opens_weights,
+           .upcoming = {
+               Upcoming::contiguous(inputs + in.plane_step, in.plane_step).part(panel, panels),
+               Upcoming::contiguous(gradients + out.plane_step, out.plane_step).part(panel, panels)}});
+    });
   });
 }
 
@@ -125,44 +127,33 @@ void finish_kernel_gradient(const WinogradTiling& tiling, const Planes& sum, flo
     for (int64_t row = rows.begin; row < rows.end; ++row) {
       float* first = sums + row * sum.row_step;
       for (int64_t part = 1; part < tiling.parts(); ++part) {
-        for (const int64_t cell : sum.cells) {
+        for (const int64_t cell : std::span(sum.cells).first(sum.count)) {
           simd::add_into(first + cell, first + part * sum.floats() + cell, outs);
         }
       }
-      simd::winograd_transform(Transform::kKernelGradient, first, sum.cells, gradient + row * outs, tap_cells,
-                               outs);
+      simd::winograd_transform(tiling.scheme(), Transform::kKernelGradient,
+                               {first, sum.cells, gradient + row * outs, tap_cells, outs});
     }
   });
 }
 
-// The axis of the convolution that takes dy back to dx.
-WindowAxis reverse(const WindowAxis& axis) {
-  return {.input = axis.output(),
-          .size = axis.size,
-          .pad_before = axis.size - 1 - axis.pad_before,
-          .pad_after = axis.size - 1 - axis.pad_after};
-}
-
 }  // namespace
 
-Kernel winograd_conv(const ConvGeometry& geometry, ThreadPool& pool) {
-  return convolution_kernel(geometry, false, pool);
+Kernel winograd_conv(const WinogradProblem& problem, ThreadPool& pool) {
+  return convolution_kernel(problem, false, pool);
 }
 
-Kernel winograd_conv_input_gradient(const ConvGeometry& geometry, ThreadPool& pool) {
-  const ConvGeometry reversed{.batch = geometry.batch,
-                              .in_channels = geometry.out_channels,
-                              .out_channels = geometry.in_channels,
-                              .window = {reverse(geometry.window.rows), reverse(geometry.window.columns)}};
-  return convolution_kernel(reversed, true, pool);
+Kernel winograd_conv_input_gradient(const WinogradProblem& problem, ThreadPool& pool) {
+  return convolution_kernel(problem.reversed(), true, pool);
 }
 
-Kernel winograd_conv_kernel_gradient(const ConvGeometry& geometry, ThreadPool& pool) {
+Kernel winograd_conv_kernel_gradient(const WinogradProblem& problem, ThreadPool& pool) {
   constexpr int64_t kLargestOwnSumBytes = 1 << 20;
-  const Planes sum(geometry.in_channels, geometry.out_channels);
+  const int64_t side = simd::sizes_of(problem.scheme).weights;
+  const Planes sum(side * side, problem.geometry.in_channels, problem.geometry.out_channels);
   const int64_t parts = float_bytes(sum.floats()) <= kLargestOwnSumBytes ? 2 * pool.threads() : 0;
   // The tiles are the depth of these products, and a short one cannot pay for adding into the sum.
-  const WinogradTiling tiling(geometry, {.fewest_tiles = 48, .parts = parts}, pool);
+  const WinogradTiling tiling(problem, {.fewest_tiles = 48, .parts = parts}, pool);
   return {.run =
               [tiling, sum](const Operands& operands) {
                 float* sums = operands.scratch_as() + tiling.scratch_floats();

@@ -6,7 +6,6 @@ namespace cnnbench::cpu {
 namespace {
 
 using simd::CellOffsets;
-using simd::kWinogradPlanes;
 using Transform = simd::WinogradTransform;
 
 constexpr int64_t kChunkBytesPerThread = 384 << 10;
@@ -18,33 +17,51 @@ constexpr int64_t kFewestSharedTiles = 132;
 
 CellOffsets evenly_spaced(int64_t step) {
   CellOffsets cells{};
-  for (int64_t cell = 0; cell < kWinogradPlanes; ++cell) {
+  for (int64_t cell = 0; cell < std::ssize(cells); ++cell) {
     cells[cell] = cell * step;
   }
   return cells;
 }
 
-Planes::Planes(int64_t rows, int64_t columns)
-    : row_step(padded_row(columns)),
+Planes::Planes(int64_t planes, int64_t rows, int64_t columns)
+    : count(planes),
+      row_step(padded_row(columns)),
       plane_step(padded_row(rows * row_step)),
       cells(evenly_spaced(plane_step)) {}
 
-WinogradTiling::WinogradTiling(const ConvGeometry& geometry, Limits limits, ThreadPool& pool)
+WinogradTiling::WinogradTiling(const WinogradProblem& problem, Limits limits, ThreadPool& pool)
     : pool_(pool),
-      in_channels_(geometry.in_channels),
-      out_channels_(geometry.out_channels),
-      grid_(geometry),
+      scheme_(problem.scheme),
+      sizes_(simd::sizes_of(scheme_)),
+      in_channels_(problem.geometry.in_channels),
+      out_channels_(problem.geometry.out_channels),
+      grid_(problem),
       tiles_(grid_.tiles()),
       cut_(choose_cut(limits)),
-      input_planes_(cut_.chunk_tiles, in_channels_),
-      output_planes_(cut_.chunk_tiles, out_channels_) {}
+      input_planes_(sizes_.points * sizes_.points, cut_.chunk_tiles, in_channels_),
+      output_planes_(input_planes_.count, cut_.chunk_tiles, out_channels_) {
+  // Planes that share their weights lie together.
+  const auto weight_of = [&](int64_t point) { return std::min(point, sizes_.weights - 1); };
+  int64_t plane = 0;
+  for (int64_t weight_plane = 0; weight_plane < sizes_.weights * sizes_.weights; ++weight_plane) {
+    const int64_t first = plane;
+    for (int64_t cell = 0; cell < input_planes_.count; ++cell) {
+      if (weight_of(cell / sizes_.points) * sizes_.weights + weight_of(cell % sizes_.points) ==
+          weight_plane) {
+        input_planes_.cells[cell] = plane * input_planes_.plane_step;
+        output_planes_.cells[cell] = plane++ * output_planes_.plane_step;
+      }
+    }
+    sharers_.push_back({first, plane});
+  }
+}
 
 WinogradTiling::Cut WinogradTiling::choose_cut(Limits limits) const {
   const auto even_chunk = [&](int64_t most, int64_t multiple) {
     return round_up(divide_up(tiles_, round_up(divide_up(tiles_, most), multiple)), simd::kTileRows);
   };
   const int64_t cached_tiles =
-      kChunkBytesPerThread / float_bytes(kWinogradPlanes * (in_channels_ + out_channels_));
+      kChunkBytesPerThread / float_bytes(sizes_.points * sizes_.points * (in_channels_ + out_channels_));
   const int64_t own_tiles = std::max(limits.fewest_tiles, cached_tiles);
   if (limits.parts > 0 && tiles_ >= 3 * own_tiles * pool_.threads()) {
     const int64_t chunk_tiles = even_chunk(own_tiles, pool_.threads());
@@ -57,51 +74,59 @@ WinogradTiling::Cut WinogradTiling::choose_cut(Limits limits) const {
           .parts = 1};
 }
 
-// `lines` numbers the four rows of each of the chunk's tiles. Of a tile's 6x6 inputs, only the last 4x4 are
-// new.
+// `lines` numbers the rows of each of the chunk's tiles.
 void WinogradTiling::prefetch(const Chunk& chunk, Range lines, Rows x, NextOutputs y) const {
-  constexpr int64_t kSide = simd::kWinogradOutputs;
-  const auto fetch = [](Rows images, const int64_t* cells, int64_t channels) {
-    for (int64_t cell = 0; cell < kSide; ++cell) {
-      for (int64_t channel = 0; cells[cell] >= 0 && channel < channels; channel += simd::kLongestVector) {
-        __builtin_prefetch(images.as<float>() + cells[cell] + channel, 0, 2);
+  const auto fetch = [](Rows images, const WinogradGrid::Square& square, int64_t row, int64_t first,
+                        int64_t channels) {
+    for (int64_t column = first; first <= row && row < square.side && column < square.side; ++column) {
+      const int64_t pixel = square.rows[row] + square.columns[column];
+      for (int64_t channel = 0; pixel >= 0 && channel < channels; channel += simd::kLongestVector) {
+        __builtin_prefetch(images.from(pixel, channel).data, 0, 2);
       }
     }
   };
+  // The inputs that the tiles before have read.
+  const int64_t known = sizes_.weights < sizes_.points ? 1 : sizes_.taps - 1;
   for (int64_t line = lines.begin; line < lines.end; ++line) {
-    const int64_t tile = chunk.tiles.begin + line / kSide;
+    const int64_t tile = chunk.tiles.begin + line / sizes_.points;
     if (tile + cut_.chunk_tiles < tiles_) {
-      const int64_t row = line % kSide;
-      fetch(x, &grid_.inputs_of(tile + cut_.chunk_tiles, x.pitch)[(row + 2) * simd::kWinogradInputs + 2],
-            in_channels_);
-      fetch(y.images,
-            &grid_.outputs_of(tile + y.chunks_ahead * cut_.chunk_tiles, y.images.pitch)[row * kSide],
-            out_channels_);
+      const int64_t row = line % sizes_.points;
+      fetch(x, grid_.inputs_of(tile + cut_.chunk_tiles), row, known, in_channels_);
+      fetch(y.images, grid_.outputs_of(tile + y.chunks_ahead * cut_.chunk_tiles), row, 0, out_channels_);
     }
   }
 }
 
 void WinogradTiling::transform_inputs(const Chunk& chunk, Rows x) const {
-  run_stage(chunk.tiles.size(), [&](int64_t row) {
-    simd::winograd_transform(Transform::kInput, x.as<float>(),
-                             grid_.inputs_of(chunk.tiles.begin + row, x.pitch),
-                             chunk.inputs + row * input_planes_.row_step, input_planes_.cells, in_channels_);
+  run_stage(chunk.tiles.size(), [&](Range rows) {
+    for (int64_t row = rows.begin; row < rows.end; ++row) {
+      simd::winograd_transform(
+          scheme_, Transform::kInput,
+          {x.as<float>(), grid_.inputs_of(chunk.tiles.begin + row).offsets(x.pitch),
+           chunk.inputs + row * input_planes_.row_step, input_planes_.cells, in_channels_});
+    }
   });
 }
 
 void WinogradTiling::transform_output_gradients(const Chunk& chunk, Rows dy) const {
-  run_stage(chunk.tiles.size(), [&](int64_t row) {
-    simd::winograd_transform(
-        Transform::kOutputGradient, dy.as<float>(), grid_.outputs_of(chunk.tiles.begin + row, dy.pitch),
-        chunk.outputs + row * output_planes_.row_step, output_planes_.cells, out_channels_);
+  run_stage(chunk.tiles.size(), [&](Range rows) {
+    for (int64_t row = rows.begin; row < rows.end; ++row) {
+      simd::winograd_transform(
+          scheme_, Transform::kOutputGradient,
+          {dy.as<float>(), grid_.outputs_of(chunk.tiles.begin + row).offsets(dy.pitch),
+           chunk.outputs + row * output_planes_.row_step, output_planes_.cells, out_channels_});
+    }
   });
 }
 
 void WinogradTiling::transform_outputs(const Chunk& chunk, const EpilogueData& epilogue, Rows y) const {
-  run_stage(chunk.tiles.size(), [&](int64_t row) {
-    simd::winograd_transform(Transform::kOutput, chunk.outputs + row * output_planes_.row_step,
-                             output_planes_.cells, y.as<float>(),
-                             grid_.outputs_of(chunk.tiles.begin + row, y.pitch), out_channels_, epilogue);
+  run_stage(chunk.tiles.size(), [&](Range rows) {
+    for (int64_t row = rows.begin; row < rows.end; ++row) {
+      simd::winograd_transform(
+          scheme_, Transform::kOutput,
+          {chunk.outputs + row * output_planes_.row_step, output_planes_.cells, y.as<float>(),
+           grid_.outputs_of(chunk.tiles.begin + row).offsets(y.pitch), out_channels_, epilogue});
+    }
   });
 }
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstdint>
+#include <vector>
 
 #include "base/thread_pool.h"
 #include "engines/cpu/products/winograd_grid.h"
@@ -14,20 +15,21 @@ namespace cnnbench::cpu {
 
 simd::CellOffsets evenly_spaced(int64_t step);
 
-// The layout of 36 matrices of one size.
+// The layout of some matrices of one size.
 struct Planes {
-  Planes(int64_t rows, int64_t columns);
+  Planes(int64_t planes, int64_t rows, int64_t columns);
 
-  int64_t floats() const { return simd::kWinogradPlanes * plane_step; }
+  int64_t floats() const { return count * plane_step; }
 
+  int64_t count;
   int64_t row_step;
   int64_t plane_step;
   simd::CellOffsets cells;
 };
 
-// A stride-1 3x3 convolution cut into 4x4 tiles of its output, and those into chunks that fit the cache. A
-// chunk is transformed into 36 planes, each plane is one matrix product, and the results are transformed
-// back.
+// A convolution cut into tiles of its output, and those into chunks that fit the cache. A chunk is
+// transformed into a plane for each of a tile's points, each plane is one matrix product, and the results are
+// transformed back.
 //
 // With tiles enough, each thread takes whole chunks, which never leave its core. Otherwise all threads share
 // each stage of one chunk, so that even one image is work for many.
@@ -51,8 +53,19 @@ class WinogradTiling {
     int64_t parts;         // if threads work alone; 0 forbids that
   };
 
-  WinogradTiling(const ConvGeometry& geometry, Limits limits, ThreadPool& pool);
+  // One of a chunk's products: a plane, with some output channels of the weights that it takes.
+  struct Panel {
+    int64_t plane;
+    int64_t weight_plane;
+    bool opens_weights;  // the planes that share a panel of weights come from one thread, and this one first
+    int64_t column;
+    int64_t columns;
+  };
 
+  WinogradTiling(const WinogradProblem& problem, Limits limits, ThreadPool& pool);
+
+  simd::WinogradScheme scheme() const { return scheme_; }
+  int64_t weight_planes() const { return std::ssize(sharers_); }
   ThreadPool& pool() const { return pool_; }
   int64_t in_channels() const { return in_channels_; }
   int64_t out_channels() const { return out_channels_; }
@@ -86,20 +99,33 @@ class WinogradTiling {
   void transform_output_gradients(const Chunk& chunk, Rows dy) const;
   void transform_outputs(const Chunk& chunk, const EpilogueData& epilogue, Rows y) const;
 
-  // Calls body(plane, first column, columns) for each panel of output channels of each plane. Meanwhile it
-  // draws into the cache what the next transforms will touch of `x` and `y`.
+  // Calls body(panel) for each. Meanwhile it draws into the cache what the next transforms will touch of `x`
+  // and `y`.
   template <typename Body>
   void for_each_panel(const Chunk& chunk, Rows x, NextOutputs y, const Body& body) const {
     const int64_t width = simd::panel_width();
     const int64_t panels = divide_up(out_channels_, width);
-    run_stage(simd::kWinogradPlanes * panels, [&](int64_t item) {
-      if (cut_.alone) {
-        prefetch(chunk,
-                 even_part(chunk.tiles.size() * simd::kWinogradOutputs, simd::kWinogradPlanes * panels, item),
-                 x, y);
+    const int64_t items = input_planes_.count * panels;
+    run_stage(items, [&](Range part) {
+      int64_t item = 0;
+      for (int64_t weight_plane = 0; weight_plane < weight_planes(); ++weight_plane) {
+        const Range planes = sharers_[weight_plane];
+        const auto panel_at = [&](int64_t place) {
+          return divide_up(std::clamp<int64_t>(place - planes.begin * panels, 0, planes.size() * panels),
+                           planes.size());
+        };
+        const Range columns{panel_at(part.begin) * width,
+                            std::min(panel_at(part.end) * width, out_channels_)};
+        for (int64_t plane = planes.begin; plane < planes.end; ++plane) {
+          for (int64_t column = columns.begin; column < columns.end; column += width) {
+            if (cut_.alone) {
+              prefetch(chunk, even_part(chunk.tiles.size() * sizes_.points, items, item++), x, y);
+            }
+            body(Panel{plane, weight_plane, plane == planes.begin, column,
+                       std::min(width, columns.end - column)});
+          }
+        }
       }
-      const int64_t column = item % panels * width;
-      body(item / panels, column, std::min(width, out_channels_ - column));
     });
   }
 
@@ -116,19 +142,16 @@ class WinogradTiling {
 
   template <typename Body>
   void run_stage(int64_t items, const Body& body) const {
-    const auto run_items = [&](Range range) {
-      for (int64_t item = range.begin; item < range.end; ++item) {
-        body(item);
-      }
-    };
     if (cut_.alone) {
-      run_items({0, items});
+      body(Range{0, items});
     } else {
-      run_in_parts(pool_, items, run_items);
+      run_in_parts(pool_, items, body);
     }
   }
 
   ThreadPool& pool_;
+  simd::WinogradScheme scheme_;
+  simd::WinogradSizes sizes_;
   int64_t in_channels_;
   int64_t out_channels_;
   WinogradGrid grid_;
@@ -136,6 +159,7 @@ class WinogradTiling {
   Cut cut_;
   Planes input_planes_;
   Planes output_planes_;
+  std::vector<Range> sharers_;  // the planes that take each plane of weights
 };
 
 }  // namespace cnnbench::cpu

@@ -3,6 +3,9 @@
 #include <hwy/cache_control.h>
 
 #include <algorithm>
+#include <type_traits>
+
+#include "base/arithmetic.h"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "engines/cpu/simd/gemm.cpp"
@@ -52,16 +55,28 @@ HWY_INLINE void for_each_register(LastLanes last_lanes, const Body& body) {
   }
 }
 
+// Calls body(row, offset) for each cache line of a tile.
+template <typename T, int Vectors, typename Body>
+HWY_INLINE void for_each_line(const Body& body) {
+  HWY_UNROLL(6)
+  for (int row = 0; row < kTileRows; ++row) {
+    HWY_UNROLL(4)
+    for (int64_t offset = 0; offset < Vectors * kLanes; offset += 64 / sizeof(T)) {
+      body(row, offset);
+    }
+  }
+}
+
+// For the part of C and of the epilogue that begins at `column`.
 template <bool Pairs, typename T, int Vectors, typename LastLanes>
-HWY_INLINE void multiply(const Tile& tile, LastLanes last_lanes) {
+HWY_INLINE void multiply(const Tile& tile, int64_t column, LastLanes last_lanes) {
   const auto each = [&](const auto& body) HWY_ATTR { for_each_register<Vectors>(last_lanes, body); };
   const auto element = [&](int row, int v) { return tile.c_offsets[row] + v * kLanes; };
-  T* const c = tile.c.as<T>();
+  T* const c = tile.c.as<T>() + column;
   Vector sums[kTileRows][Vectors];
-  each([&](int row, int v, auto /*lanes*/) HWY_ATTR {
-    sums[row][v] = hn::Zero(kFloats);
-    hwy::Prefetch(c + element(row, v));
-  });
+  each([&](int row, int v, auto /*lanes*/) HWY_ATTR { sums[row][v] = hn::Zero(kFloats); });
+  for_each_line<T, Vectors>(
+      [&](int row, int64_t offset) { hwy::Prefetch(c + tile.c_offsets[row] + offset); });
 
   const std::array<const float*, kTileRows> a = tile.a;
   const float* b = tile.b;
@@ -80,16 +95,18 @@ HWY_INLINE void multiply(const Tile& tile, LastLanes last_lanes) {
   const EpilogueData epilogue = tile.epilogue;
   if (epilogue.scale != nullptr) {
     each([&](int row, int v, auto lanes) HWY_ATTR {
-      sums[row][v] = hn::MulAdd(sums[row][v], lanes.load(epilogue.scale + v * kLanes),
-                                lanes.load(epilogue.shift + v * kLanes));
+      sums[row][v] = hn::MulAdd(sums[row][v], lanes.load(epilogue.scale + column + v * kLanes),
+                                lanes.load(epilogue.shift + column + v * kLanes));
     });
   } else if (epilogue.shift != nullptr) {
-    each([&](int row, int v, auto lanes)
-             HWY_ATTR { sums[row][v] = hn::Add(sums[row][v], lanes.load(epilogue.shift + v * kLanes)); });
+    each([&](int row, int v, auto lanes) HWY_ATTR {
+      sums[row][v] = hn::Add(sums[row][v], lanes.load(epilogue.shift + column + v * kLanes));
+    });
   }
   if (epilogue.addend) {
     each([&](int row, int v, auto lanes) HWY_ATTR {
-      sums[row][v] = hn::Add(sums[row][v], lanes.load(epilogue.addend.as<const T>() + element(row, v)));
+      sums[row][v] =
+          hn::Add(sums[row][v], lanes.load(epilogue.addend.as<const T>() + column + element(row, v)));
     });
   }
   if (epilogue.relu) {
@@ -117,9 +134,27 @@ HWY_INLINE void with_width(int64_t columns, const Body& body) {
   }
 }
 
-template <bool Pairs, typename T, int Vectors, typename LastLanes>
-HWY_NOINLINE HWY_FLATTEN void multiply_one(const Tile& tile, LastLanes last_lanes) {
-  multiply<Pairs, T, Vectors>(tile, last_lanes);
+template <bool Pairs, int Vectors, typename LastLanes>
+HWY_NOINLINE HWY_FLATTEN void multiply_row(const Tile& first, Range panels, const std::array<Rows, 2>& wanted,
+                                           LastLanes last_lanes) {
+  using T = std::conditional_t<Pairs, Bf16, float>;
+  Tile tile = first;
+  tile.a_step = 1;
+  tile.b_step = kPanelWidth;
+  tile.prefetch.address += panels.begin * tile.prefetch.tile_bytes;
+  for (int64_t panel = panels.begin; panel < panels.end; ++panel) {
+    const int64_t column = panel * kPanelWidth;
+    for (const Rows& matrix : wanted) {
+      if (matrix) {
+        for_each_line<T, Vectors>([&](int row, int64_t offset) {
+          __builtin_prefetch(matrix.as<T>() + row * matrix.pitch + column + offset, 0, 2);
+        });
+      }
+    }
+    tile.b = first.b + column * tile.depth;
+    multiply<Pairs, T, Vectors>(tile, column, last_lanes);
+    tile.prefetch.address += tile.prefetch.tile_bytes;
+  }
 }
 
 template <bool Pairs, int Vectors, typename LastLanes>
@@ -139,22 +174,31 @@ HWY_NOINLINE HWY_FLATTEN void multiply_column(const Tile& first, const TileColum
       tile.a[i] = column.a + row * column.a_row_step;
       tile.c_offsets[i] = row * tile.c.pitch;
     }
-    multiply<Pairs, float, Vectors>(tile, last_lanes);
-    tile.prefetch.address += column.prefetch_bytes;
+    multiply<Pairs, float, Vectors>(tile, 0, last_lanes);
+    tile.prefetch.address += tile.prefetch.tile_bytes;
   }
 }
 
-void multiply_tile(const Tile& tile) {
-  with_width(tile.columns, [&]<int Vectors>(auto last_lanes) HWY_ATTR {
-    if (!kMultipliesPairs || !tile.pairs) {
-      multiply_one<false, float, Vectors>(tile, last_lanes);
-    } else if constexpr (kMultipliesPairs) {
-      multiply_one<true, Bf16, Vectors>(tile, last_lanes);
-    }
-  });
+void multiply_tile_row(const Tile& tile, const std::array<Rows, 2>& wanted) {
+  const auto run = [&](Range panels, int64_t columns) HWY_ATTR {
+    with_width(columns, [&]<int Vectors>(auto last_lanes) HWY_ATTR {
+      if (tile.pairs) {
+        multiply_row<kMultipliesPairs, Vectors>(tile, panels, wanted, last_lanes);
+      } else {
+        multiply_row<false, Vectors>(tile, panels, wanted, last_lanes);
+      }
+    });
+  };
+  const int64_t whole = tile.columns / kPanelWidth;
+  if (whole > 0) {
+    run({0, whole}, kPanelWidth);
+  }
+  if (const int64_t rest = tile.columns % kPanelWidth; rest > 0) {
+    run({whole, whole + 1}, rest);
+  }
 }
 
-void multiply_tiles(const Tile& tile, const TileColumn& column) {
+void multiply_tile_column(const Tile& tile, const TileColumn& column) {
   with_width(tile.columns, [&]<int Vectors>(auto last_lanes) HWY_ATTR {
     if (tile.pairs) {
       multiply_column<kMultipliesPairs, Vectors>(tile, column, last_lanes);
@@ -181,25 +225,59 @@ HWY_FLATTEN void pair_rows(Rows source, int64_t rows, int64_t count, Rows pairs)
   });
 }
 
-void pack_panel(Strided source, int64_t depth, int64_t columns, float* panel) {
+// Copies 4x4 floats whose rows lie next to each other into a panel.
+HWY_INLINE void turn_square(Strided source, float* panel) {
+  constexpr hn::Full128<float> kFour;
+  constexpr hn::Full128<uint64_t> kTwo;
+  const auto column = [&](int64_t index) HWY_ATTR { return hn::LoadU(kFour, source.from(0, index).data); };
+  const auto store_rows = [&](auto left, auto right, float* rows) HWY_ATTR {
+    const auto lefts = hn::BitCast(kTwo, left);
+    const auto rights = hn::BitCast(kTwo, right);
+    hn::StoreU(hn::BitCast(kFour, hn::InterleaveLower(kTwo, lefts, rights)), kFour, rows);
+    hn::StoreU(hn::BitCast(kFour, hn::InterleaveUpper(kTwo, lefts, rights)), kFour, rows + kPanelWidth);
+  };
+  const auto a = column(0);
+  const auto b = column(1);
+  const auto c = column(2);
+  const auto d = column(3);
+  store_rows(hn::InterleaveLower(kFour, a, b), hn::InterleaveLower(kFour, c, d), panel);
+  store_rows(hn::InterleaveUpper(kFour, a, b), hn::InterleaveUpper(kFour, c, d), panel + 2 * kPanelWidth);
+}
+
+HWY_FLATTEN void pack_panel(Strided source, int64_t depth, int64_t columns, float* panel) {
+  const auto copy_rows = [=](int64_t count) HWY_ATTR {
+    for (int64_t k = 0; k < depth; ++k) {
+      for_each_vector(count, [=](int64_t column, auto lanes) HWY_ATTR {
+        lanes.store(lanes.load(source.data + k * source.row_step + column), panel + k * kPanelWidth + column);
+      });
+    }
+  };
+  if (columns == kPanelWidth && source.column_step == 1) {
+    copy_rows(kPanelWidth);  // a constant, so unrolled
+    return;
+  }
   if (columns < kPanelWidth) {
     std::fill_n(panel, depth * kPanelWidth, 0);
   }
   if (source.column_step == 1) {
-    for (int64_t k = 0; k < depth; ++k) {
-      for_each_vector(columns, [&](int64_t column, auto lanes) HWY_ATTR {
-        lanes.store(lanes.load(source.data + k * source.row_step + column), panel + k * kPanelWidth + column);
-      });
-    }
+    copy_rows(columns);
     return;
   }
-  // A cache line of the source at a time: its lines are far apart, and evict one another.
+  // Squares of 4 are turned in registers. A cache line of the source at a time: its lines are far apart, and
+  // evict one another.
   constexpr int64_t kLineFloats = 16;
+  const int64_t square_columns = source.row_step == 1 ? columns / 4 * 4 : 0;
+  const int64_t square_depth = depth / 4 * 4;
   for (int64_t first = 0; first < depth; first += kLineFloats) {
     const int64_t last = std::min(first + kLineFloats, depth);
-    for (int64_t column = 0; column < columns; ++column) {
+    for (int64_t column = 0; column < square_columns; column += 4) {
+      for (int64_t k = first; k < std::min(last, square_depth); k += 4) {
+        turn_square(source.from(k, column), panel + k * kPanelWidth + column);
+      }
+    }
+    for (int64_t column = last > square_depth ? 0 : square_columns; column < columns; ++column) {
       for (int64_t k = first; k < last; ++k) {
-        panel[k * kPanelWidth + column] = source.data[k * source.row_step + column * source.column_step];
+        panel[k * kPanelWidth + column] = *source.from(k, column).data;
       }
     }
   }
@@ -214,8 +292,8 @@ namespace cnnbench::simd {
 
 HWY_EXPORT(panel_width);
 HWY_EXPORT(instruction_set);
-HWY_EXPORT(multiply_tile);
-HWY_EXPORT(multiply_tiles);
+HWY_EXPORT(multiply_tile_row);
+HWY_EXPORT(multiply_tile_column);
 HWY_EXPORT(pack_panel);
 HWY_EXPORT(multiplies_pairs);
 HWY_EXPORT(pair_rows);
@@ -224,10 +302,12 @@ int64_t panel_width() { return HWY_DYNAMIC_DISPATCH(panel_width)(); }
 
 const char* instruction_set() { return HWY_DYNAMIC_DISPATCH(instruction_set)(); }
 
-void multiply_tile(const Tile& tile) { HWY_DYNAMIC_DISPATCH(multiply_tile)(tile); }
+void multiply_tile_row(const Tile& tile, const std::array<Rows, 2>& wanted) {
+  HWY_DYNAMIC_DISPATCH(multiply_tile_row)(tile, wanted);
+}
 
-void multiply_tiles(const Tile& tile, const TileColumn& column) {
-  HWY_DYNAMIC_DISPATCH(multiply_tiles)(tile, column);
+void multiply_tile_column(const Tile& tile, const TileColumn& column) {
+  HWY_DYNAMIC_DISPATCH(multiply_tile_column)(tile, column);
 }
 
 void pack_panel(Strided source, int64_t depth, int64_t columns, float* panel) {

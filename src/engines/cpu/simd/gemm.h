@@ -26,10 +26,11 @@ bool multiplies_pairs();
 struct Prefetch {
   uintptr_t address = 0;
   int64_t step_bytes = 0;
+  int64_t tile_bytes = 0;  // from one tile's address to the next's
 };
 
 struct Tile {
-  int64_t columns = 0;  // up to panel_width()
+  int64_t columns = 0;
   int64_t depth = 0;
   // Each float of A and B is really two bf16s that follow one another along the depth, and counts as one
   // step.
@@ -50,18 +51,19 @@ struct Tile {
   Prefetch prefetch;
 };
 
-void multiply_tile(const Tile& tile);
+// Tiles side by side, of any `columns`. A is dense, and B is panel after panel; both steps are ignored. Each
+// tile also draws its own part of `wanted` into the cache.
+void multiply_tile_row(const Tile& tile, const std::array<Rows, 2>& wanted);
 
-// Tiles one below the other, which a single call gets through faster.
+// Tiles one below the other, of up to panel_width() columns.
 struct TileColumn {
   int64_t rows = 0;
   const float* a = nullptr;  // these two stand for the tile's `a` and `c_offsets`
   int64_t a_row_step = 0;
-  bool accumulate = false;     // adds to C, which is fp32 and has a pitch; the tile's epilogue is ignored
-  int64_t prefetch_bytes = 0;  // from one tile's prefetch address to the next's
+  bool accumulate = false;  // adds to C, which is fp32 and has a pitch; the tile's epilogue is ignored
 };
 
-void multiply_tiles(const Tile& tile, const TileColumn& column);
+void multiply_tile_column(const Tile& tile, const TileColumn& column);
 
 // A matrix in any layout: element (row, column) is data[row * row_step + column * column_step].
 struct Strided {

@@ -5,32 +5,62 @@
 
 #include "engines/host/operands.h"
 
-// The transforms of Winograd's F(4x4, 3x3): with them, a 4x4 tile of a 3x3 convolution's output is
-// kOutput(kInput(6x6 patch) * kKernel(kernel)), which takes 36 products where the direct way takes 144.
+// Winograd's transforms: a tile of a convolution's output is kOutput(kInput(patch) * kKernel(kernel)), which
+// takes fewer products than the direct way.
 
 namespace cnnbench::simd {
 
-constexpr int64_t kWinogradOutputs = 4;  // along each side
-constexpr int64_t kWinogradInputs = 6;
-constexpr int64_t kWinogradPlanes = kWinogradInputs * kWinogradInputs;
+enum class WinogradScheme : uint8_t {
+  kFourOfThree,  // F(4x4, 3x3): 36 products for 144
+  kTwoOfThree,   // F(2x2, 3x3): 16 for 36, with weights less than half as large as those above
+  kTwoOfFive,    // F(2x2, 5x5): 36 for 100
+  // A 3x3 window of stride 2: 81 for 144. Along an axis, its outer taps meet the 5 even inputs as F(4, 2),
+  // and its middle tap the 4 odd ones as they are. The cells are numbered in that order.
+  kStrided,
+  // Its input gradient, in which those two parts give 4 outputs each. It has no gradient transforms.
+  kStridedBack,
+};
+
+// Along each side of a tile.
+struct WinogradSizes {
+  int64_t taps;
+  int64_t points;   // as many as the inputs
+  int64_t weights;  // the points beyond these share the last
+  int64_t outputs;
+};
+
+constexpr WinogradSizes sizes_of(WinogradScheme scheme) {
+  constexpr std::array<WinogradSizes, 5> kSizes = {
+      {{3, 6, 6, 4}, {3, 4, 4, 2}, {5, 6, 6, 2}, {3, 9, 6, 4}, {3, 9, 6, 8}}};
+  return kSizes.at(static_cast<size_t>(scheme));
+}
+
+constexpr int64_t kMostWinogradPoints = 9;
+constexpr int64_t kMostWinogradTaps = 5;
 
 enum class WinogradTransform : uint8_t {
-  kInput,           // 6x6 to 6x6
-  kKernel,          // 3x3 to 6x6
-  kOutput,          // 6x6 to 4x4
-  kOutputGradient,  // 4x4 to 6x6, the transpose of kOutput
-  kKernelGradient,  // 6x6 to 3x3, the transpose of kKernel
+  kInput,           // inputs to points
+  kKernel,          // taps to weights
+  kOutput,          // points to outputs
+  kOutputGradient,  // the transpose of kOutput
+  kKernelGradient,  // and of kKernel
 };
 
 // Where the cells of a square lie, row by row, as offsets in floats. Each cell is a run of channels.
-using CellOffsets = std::array<int64_t, kWinogradPlanes>;
+using CellOffsets = std::array<int64_t, kMostWinogradPoints * kMostWinogradPoints>;
 // A cell of an image with a negative offset lies beyond its edge: it reads as zeros, and is not written. This
 // one stays negative when any real offset is added to it.
 constexpr int64_t kNoCell = -(int64_t{1} << 40);
 
-// Only kOutput applies the epilogue, whose addend is laid out like `to`.
-void winograd_transform(WinogradTransform transform, const float* from, const CellOffsets& from_cells,
-                        float* to, const CellOffsets& to_cells, int64_t channels,
-                        const EpilogueData& epilogue = {});
+struct WinogradCells {
+  const float* from;
+  const CellOffsets& from_offsets;
+  float* to;
+  const CellOffsets& to_offsets;
+  int64_t channels;
+  EpilogueData epilogue;  // only kOutput applies it; its addend is laid out like `to`
+};
+
+void winograd_transform(WinogradScheme scheme, WinogradTransform transform, const WinogradCells& cells);
 
 }  // namespace cnnbench::simd
