@@ -116,11 +116,11 @@ Value norms_between_convolutions(Graph& graph) {
 // The convolutions write the norms' results: with an addend, from a view, and for pixels that they step over.
 Value norms_before_convolutions(Graph& graph) {
   Builder b(graph, {});
-  const Value x = input(graph, {9, 23, 22, 19});
-  const Value sum = b.add(x, b.conv_norm(x, {.channels = 19}, {.gamma = true}));
+  const Value x = b.conv(input(graph, {9, 23, 22, 18}), {.channels = 18});
+  const Value sum = b.add(x, b.conv_norm(x, {.channels = 18}, {.gamma = true}));
   const Value y = b.conv_norm(sum, {.channels = 70, .stride = 2}, {});
   const Value joined = b.concat({b.conv(y, {.channels = 16}), b.average_pool(sum, {.kernel = 1})});
-  return b.concat({joined, b.conv(b.batch_norm(joined), {.channels = 17})});
+  return b.concat({joined, b.conv(b.batch_norm(joined), {.channels = 22})});
 }
 
 Value inverted_residual(Builder& b, Value x) {

@@ -50,6 +50,10 @@ bool runs(const EngineConfig& config, const std::string& pass) {
   return !config.disabled_passes.contains(pass) && !(only_fp32 && config.precision != Precision::kFp32);
 }
 
+OwnKernels own_kernels(const EngineConfig& config) {
+  return {.winograd = runs(config, kWinograd), .gemm = runs(config, kGemm), .precision = config.precision};
+}
+
 std::string describe_kernels() {
   // Highway calls AVX-512 by a name of its own.
   const std::string instructions = simd::instruction_set();
@@ -101,7 +105,11 @@ class CpuEngine final : public HostEngine {
     constexpr int64_t kPartBytesPerThread = 4 << 20;
     remove_dead_nodes(graph);
     if (runs(config_, kSplitBatch)) {
-      split_batch(graph, kPartBytesPerThread * pool().threads());
+      // By the fixed rule, since the layers that are measured depend on this.
+      split_batch(graph, kPartBytesPerThread * pool().threads(), [&](const Node& node) {
+        const std::vector<Algorithm> candidates = candidates_for(graph, node, own_kernels(config_));
+        return !candidates.empty() && candidates[0] == Algorithm::kWinograd ? 4 : 1;
+      });
     }
     return graph;
   }
@@ -164,9 +172,8 @@ std::vector<std::string> pass_names() {
 bool has_bf16() { return OneDnn::has_bf16(); }
 
 std::unique_ptr<Engine> make_cpu_engine(const EngineConfig& config, ThreadPool& pool) {
-  const OwnKernels own{
-      .winograd = runs(config, kWinograd), .gemm = runs(config, kGemm), .precision = config.precision};
-  return std::make_unique<CpuEngine>(config, Chooser(own, choice_file(config, pool.threads())), pool);
+  return std::make_unique<CpuEngine>(config,
+                                     Chooser(own_kernels(config), choice_file(config, pool.threads())), pool);
 }
 
 }  // namespace cnnbench::cpu

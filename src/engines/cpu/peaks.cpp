@@ -40,15 +40,15 @@ double arithmetic_rate(ThreadPool& pool, bool pairs) {
   const auto multiply = [&](int64_t /*task*/, int thread) {
     float* const b = operands + thread * floats;
     float* const c = b + kDepth * width;
-    const PanelProduct product{.rows = kRows,
-                               .depth = kDepth,
-                               .columns = width,
-                               .pairs = pairs,
-                               .a = {.data = c + kRows * width, .row_step = kDepth},
-                               .b = b,
-                               .b_step = width,
-                               .c = c,
-                               .c_step = width};
+    const simd::PanelProduct product{.rows = kRows,
+                                     .depth = kDepth,
+                                     .columns = width,
+                                     .pairs = pairs,
+                                     .a = {.data = c + kRows * width, .row_step = kDepth},
+                                     .b = b,
+                                     .b_step = width,
+                                     .c = c,
+                                     .c_step = width};
     for (int64_t repeat = 0; repeat < kRepeats; ++repeat) {
       multiply_panel(product);
     }

@@ -13,9 +13,12 @@ namespace cnnbench {
 // Drops the nodes on which no output and no variable depends.
 void remove_dead_nodes(Graph& graph);
 
+// How many times as large a convolution's weights are in the form in which an engine reads them.
+using WeightGrowth = std::function<int64_t(const Node&)>;
+
 // In a graph that only infers, takes the first layers, whose images are large and weights small, through the
 // batch a part at a time. A part's largest image has about `part_bytes`, so that it can stay in a cache.
-void split_batch(Graph& graph, int64_t part_bytes);
+void split_batch(Graph& graph, int64_t part_bytes, const WeightGrowth& growth = {});
 
 // Says whether an engine can run the node with the epilogue that it has been given.
 using EpilogueSupport = std::function<bool(const Node&)>;

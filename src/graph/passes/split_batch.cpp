@@ -25,8 +25,9 @@ size_t count_splittable(const Graph& graph, const Uses& uses) {
 }
 
 // The last node of the loop: one after which only its own output is needed, and at which the images that the
-// loop keeps out of memory most outweigh the weights that it reads again.
-std::optional<size_t> best_end(const Graph& graph, const Uses& uses, size_t splittable, int64_t parts) {
+// loop keeps out of memory most outweigh the weights that it reads again, and that output.
+std::optional<size_t> best_end(const Graph& graph, const Uses& uses, size_t splittable, int64_t parts,
+                               const WeightGrowth& growth) {
   std::optional<size_t> best;
   int64_t best_saving = 0;
   int64_t saving = 0;
@@ -34,13 +35,15 @@ std::optional<size_t> best_end(const Graph& graph, const Uses& uses, size_t spli
   for (size_t index = 0; index < splittable; ++index) {
     const Node& node = graph.nodes()[index];
     if (node.is<Conv, DepthwiseConv>()) {
-      saving += 2 * graph.type(node.outputs[0]).bytes() - (parts - 1) * graph.type(node.inputs[1]).bytes();
+      saving += 2 * graph.type(node.outputs[0]).bytes() -
+                (parts - 1) * graph.type(node.inputs[1]).bytes() * (growth ? growth(node) : 1);
     }
     const bool alone = last_reader <= index && !node.is<Fill>() &&
                        (node.outputs.size() == 1 || uses.readers(node.outputs[1]).empty());
-    if (alone && saving > 0 && saving >= best_saving) {
+    const int64_t net_saving = saving - 2 * graph.type(node.outputs[0]).bytes();
+    if (alone && saving > 0 && (!best || net_saving >= best_saving)) {
       best = index;
-      best_saving = saving;
+      best_saving = net_saving;
     }
     for (const Value output : node.outputs) {
       last_reader = std::max(last_reader, uses.readers(output).empty() ? 0 : uses.readers(output).back());
@@ -66,7 +69,7 @@ Op for_part(Op op, int64_t parts) {
 
 }  // namespace
 
-void split_batch(Graph& graph, int64_t part_bytes) {
+void split_batch(Graph& graph, int64_t part_bytes, const WeightGrowth& growth) {
   if (!graph.is_frozen() || graph.inputs().empty() || graph.shape(graph.inputs()[0]).rank() != 4) {
     return;
   }
@@ -85,7 +88,8 @@ void split_batch(Graph& graph, int64_t part_bytes) {
   }
   const int64_t parts =
       examples * 4 >= wanted ? batch / examples : 1;  // much smaller ones would leave threads idle
-  const std::optional<size_t> end = parts > 1 ? best_end(graph, uses, splittable, parts) : std::nullopt;
+  const std::optional<size_t> end =
+      parts > 1 ? best_end(graph, uses, splittable, parts, growth) : std::nullopt;
   if (!end) {
     return;
   }

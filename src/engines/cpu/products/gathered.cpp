@@ -199,18 +199,18 @@ class GatheredKernelGradient {
           simd::pack_panel({.data = source.as<float>(), .row_step = source.pitch}, chunk.size(),
                            panel_columns, packed);
         }
-        multiply_panel({.rows = rows.size(),
-                        .depth = pairs_ ? divide_up(chunk.size(), 2) : chunk.size(),
-                        .columns = panel_columns,
-                        .pairs = pairs_,
-                        .a = {.data = patches, .row_step = 1, .column_step = patch_step_},
-                        .b = packed,
-                        .b_step = width_,
-                        .c = result + rows.begin * columns_ + column,
-                        .c_step = columns_,
-                        .accumulate = index > 0,
-                        .upcoming = {next_x.part(panel, panel_count), next_dy(dy_sources[0], panel),
-                                     next_dy(dy_sources[1], panel)}});
+        multiply_panel(
+            {.rows = rows.size(),
+             .depth = pairs_ ? divide_up(chunk.size(), 2) : chunk.size(),
+             .columns = panel_columns,
+             .pairs = pairs_,
+             .a = {.data = patches, .row_step = 1, .column_step = patch_step_},
+             .b = packed,
+             .b_step = width_,
+             .c = result + rows.begin * columns_ + column,
+             .c_step = columns_,
+             .accumulate = index > 0},
+            {next_x.part(panel, panel_count), next_dy(dy_sources[0], panel), next_dy(dy_sources[1], panel)});
       }
     }
   }

@@ -67,17 +67,16 @@ class ByPanelsOfB {
         const int64_t column = panel * width_;
         const int64_t columns = std::min(width_, sizes_.columns - column);
         simd::pack_panel(b.from(k, column), chunk, columns, packed);
-        multiply_panel(
-            {.rows = rows.size(),
-             .depth = chunk,
-             .columns = columns,
-             .a = a.from(rows.begin, k),
-             .b = packed,
-             .b_step = width_,
-             .c = c + rows.begin * sizes_.columns + column,
-             .c_step = sizes_.columns,
-             .accumulate = k > depth.begin,
-             .upcoming = {next.rows > 0 ? next.part(panel - panels.begin, panels.size()) : Upcoming()}});
+        multiply_panel({.rows = rows.size(),
+                        .depth = chunk,
+                        .columns = columns,
+                        .a = a.from(rows.begin, k),
+                        .b = packed,
+                        .b_step = width_,
+                        .c = c + rows.begin * sizes_.columns + column,
+                        .c_step = sizes_.columns,
+                        .accumulate = k > depth.begin},
+                       {next.rows > 0 ? next.part(panel - panels.begin, panels.size()) : Upcoming()});
       }
     }
   }
@@ -105,18 +104,17 @@ Kernel by_rows_of_transposed_b(const MatMul& op, MatMul::Sizes sizes, ThreadPool
   const auto run_block = [=](const Operands& o, Range rows, float* block) {
     for (int64_t panel = 0; panel < panels; ++panel) {
       for (int64_t k = 0; k < sizes.depth; k += kDenseChunkDepth) {
-        multiply_panel(
-            {.rows = rows.size(),
-             .depth = std::min(kDenseChunkDepth, sizes.depth - k),
-             .columns = examples_in(panel),
-             .a = {.data = o.in(1) + rows.begin * sizes.depth + k, .row_step = sizes.depth},
-             .b = o.scratch_as() + (panel * sizes.depth + k) * width,
-             .b_step = width,
-             .c = block,
-             .c_step = width,
-             .accumulate = k > 0,
-             .upcoming = {Upcoming::contiguous(o.in(1) + rows.end * sizes.depth, rows.size() * sizes.depth)
-                              .part(panel * chunks + k / kDenseChunkDepth, panels * chunks)}});
+        multiply_panel({.rows = rows.size(),
+                        .depth = std::min(kDenseChunkDepth, sizes.depth - k),
+                        .columns = examples_in(panel),
+                        .a = {.data = o.in(1) + rows.begin * sizes.depth + k, .row_step = sizes.depth},
+                        .b = o.scratch_as() + (panel * sizes.depth + k) * width,
+                        .b_step = width,
+                        .c = block,
+                        .c_step = width,
+                        .accumulate = k > 0},
+                       {Upcoming::contiguous(o.in(1) + rows.end * sizes.depth, rows.size() * sizes.depth)
+                            .part(panel * chunks + k / kDenseChunkDepth, panels * chunks)});
       }
       for (int64_t example = 0; example < examples_in(panel); ++example) {
         for (int64_t row = 0; row < rows.size(); ++row) {

@@ -8,7 +8,7 @@
 namespace cnnbench::cpu {
 namespace {
 
-using simd::kTileRows;
+using simd::PanelProduct;
 
 // Runs the tiles `tiles` of a product, which between them fetch `upcoming`.
 void multiply_tiles(const PanelProduct& product, Range tiles, const Upcoming& upcoming) {
@@ -17,25 +17,12 @@ void multiply_tiles(const PanelProduct& product, Range tiles, const Upcoming& up
   }
   const Upcoming share = upcoming.part(0, tiles.size());
   const int64_t share_bytes = float_bytes(share.row_floats);
-  // With gaps between the rows, a tile takes one cache line from each. With nothing to fetch it names B,
-  // since each prefetch of an unmapped address costs a page walk.
+  // With gaps between the rows, a tile takes one cache line from each.
   const simd::Prefetch first{
-      .address = reinterpret_cast<uintptr_t>(share.start != nullptr ? share.start : product.b),
+      .address = reinterpret_cast<uintptr_t>(share.start),
       .step_bytes = share.rows > 1 ? float_bytes(share.row_step) : divide_up(share_bytes, product.depth),
       .tile_bytes = share_bytes};
-  const int64_t top = tiles.begin * kTileRows;
-  simd::multiply_tile_column({.columns = product.columns,
-                              .depth = product.depth,
-                              .pairs = product.pairs,
-                              .a_step = product.a.column_step,
-                              .b = product.b,
-                              .b_step = product.b_step,
-                              .c = Rows::of(product.c, product.c_step).from(top),
-                              .prefetch = first},
-                             {.rows = std::min(tiles.end * kTileRows, product.rows) - top,
-                              .a = product.a.from(top, 0).data,
-                              .a_row_step = product.a.row_step,
-                              .accumulate = product.accumulate});
+  simd::multiply_tile_column(product, tiles, first);
 }
 
 }  // namespace
@@ -47,23 +34,26 @@ Upcoming Upcoming::part(int64_t index, int64_t parts) const {
   return share;
 }
 
-void multiply_panel(const PanelProduct& product) {
-  // The tiles are dealt out in proportion, so that all come in at one rate.
-  const int64_t tiles = divide_up(product.rows, kTileRows);
+void multiply_panel(const PanelProduct& product, std::initializer_list<Upcoming> upcoming) {
+  const int64_t tiles = simd::RowTiles(product.rows).count;
   // Whatever a hint says, each tile must run exactly once.
-  const auto size_of = [](const Upcoming& upcoming) {
-    return std::max<int64_t>(upcoming.rows * upcoming.row_floats, 0);
-  };
+  const auto size_of = [](const Upcoming& each) { return std::max<int64_t>(each.rows * each.row_floats, 0); };
   int64_t floats = 0;
-  for (const Upcoming& upcoming : product.upcoming) {
-    floats += size_of(upcoming);
+  for (const Upcoming& each : upcoming) {
+    floats += size_of(each);
   }
+  if (floats == 0) {
+    // It names B, since each prefetch of an unmapped address costs a page walk.
+    simd::multiply_tile_column(product, {0, tiles}, {.address = reinterpret_cast<uintptr_t>(product.b)});
+    return;
+  }
+  // The tiles are dealt out in proportion, so that all come in at one rate.
   Range turn;
   int64_t dealt = 0;
-  for (const Upcoming& upcoming : product.upcoming) {
-    dealt += size_of(upcoming);
+  for (const Upcoming& each : upcoming) {
+    dealt += size_of(each);
     turn = {turn.end, dealt == floats ? tiles : divide_up(tiles * dealt, floats)};
-    multiply_tiles(product, turn, upcoming);
+    multiply_tiles(product, turn, each);
   }
 }
 

@@ -1,7 +1,7 @@
 #pragma once
 
-#include <array>
 #include <cstdint>
+#include <initializer_list>
 
 #include "engines/cpu/simd/gemm.h"
 
@@ -29,23 +29,8 @@ struct Upcoming {
   Upcoming part(int64_t index, int64_t parts) const;
 };
 
-// C = A * B, or C += A * B, for one panel of B and any number of rows, on the calling thread.
-struct PanelProduct {
-  int64_t rows = 0;
-  int64_t depth = 0;
-  int64_t columns = 0;  // up to simd::panel_width()
-  bool pairs = false;   // see simd::Tile
-  simd::Strided a;
-  const float* b = nullptr;  // each row readable up to a whole vector
-  int64_t b_step = 0;
-  float* c = nullptr;
-  int64_t c_step = 0;
-  bool accumulate = false;
-
-  std::array<Upcoming, 3> upcoming;  // any may be empty
-};
-
-void multiply_panel(const PanelProduct& product);
+// On the calling thread. Any of `upcoming` may be empty.
+void multiply_panel(const simd::PanelProduct& product, std::initializer_list<Upcoming> upcoming = {});
 
 // A row length for buffers that tiles walk down: whole vectors, and an odd number of cache lines, so that
 // successive rows do not fall into the same few cache sets.

@@ -29,19 +29,22 @@ class PointwiseProduct {
         pool_(context.pool),
         input_pixels_(geometry.input_shape().rows()),
         rows_(geometry.output_shape().rows()),
+        tiles_(rows_),
         channels_(forward_ ? geometry.in_channels : geometry.out_channels),
         depth_(pairs_ ? channels_ / 2 : channels_),
         columns_(forward_ ? geometry.out_channels : geometry.in_channels),
         width_(simd::panel_width()),
         panels_(divide_up(columns_, width_)) {
-    const int64_t tiles = divide_up(rows_, kTileRows);
+    const int64_t tiles = tiles_.count;
     group_panels_ = std::max<int64_t>(kGroupBytes / float_bytes(depth_ * width_), 1);
     // With few pixels, each panel should come from memory once, to one thread, and while the one before it is
     // in use.
     streams_weights_ = !source_ && !norm_ && rows_ <= kFewRows && panels_ >= 2 * pool_.threads();
     if (streams_weights_) {
       column_parts_ = std::min(panels_ / 2, 2 * int64_t{pool_.threads()});
-      group_panels_ = 1;
+      // Narrow panels go several together, or each row of C would be visited for a single cache line.
+      group_panels_ = std::clamp<int64_t>(std::min(group_panels_ / 2, panels_ / column_parts_ / 2), 1,
+                                          simd::kWidestPanel / width_);
     } else {
       const int64_t keep_threads_busy = divide_up(2 * pool_.threads(), norm_ ? norm_->sums().bands() : tiles);
       column_parts_ =
@@ -77,7 +80,7 @@ class PointwiseProduct {
       norm_->begin(*operands.later_partner);
     }
     pool_.run(column_parts_ * row_parts_, [&](int64_t task, int /*thread*/) {
-      const Range tiles = even_part(divide_up(rows_, kTileRows), row_parts_, task % row_parts_);
+      const Range tiles = even_part(tiles_.count, row_parts_, task % row_parts_);
       const Range panels = even_part(panels_, column_parts_, task / row_parts_);
       for (int64_t first = panels.begin; first < panels.end; first += group_panels_) {
         const Range group{first, std::min(first + group_panels_, panels.end)};
@@ -108,7 +111,7 @@ class PointwiseProduct {
     for (int64_t first = tiles.begin; first < tiles.end; first += strip_tiles) {
       const Range strip{first, std::min(first + strip_tiles, tiles.end)};
       multiply_strip(operands, strip, panels, norm.also_summed(*operands.later_partner));
-      const Range rows{strip.begin * kTileRows, std::min(strip.end * kTileRows, rows_)};
+      const Range rows{tiles_.top(strip.begin), tiles_.top(strip.end)};
       norm.sum(*operands.later_partner,
                {.band = band, .opens_band = first == tiles.begin, .patch = {rows, columns, true}});
     }
@@ -117,7 +120,7 @@ class PointwiseProduct {
   // Those that lie from the first tile's first pixel up to the next tile's, the ones stepped over included.
   Range input_pixels_of(Range tiles) const {
     const auto first_of = [&](int64_t tile) {
-      return tile * kTileRows < rows_ ? input_pixel(tile * kTileRows) : input_pixels_;
+      return tile < tiles_.count ? input_pixel(tiles_.top(tile)) : input_pixels_;
     };
     return {first_of(tiles.begin), first_of(tiles.end)};
   }
@@ -135,16 +138,16 @@ class PointwiseProduct {
       write_and_multiply(*source_, operands, tiles, panels, wanted);
       return;
     }
-    simd::Prefetch prefetch = streams_weights_
-                                  ? spread(operands.packed_floats() + panels.end * width_ * depth_,
-                                           float_bytes(depth_ * width_), tiles.size())
-                                  : spread(nullptr, float_bytes(kTileRows * depth_), panels.size());
+    simd::Prefetch prefetch =
+        streams_weights_ ? spread(operands.packed_floats() + panels.end * width_ * depth_,
+                                  float_bytes(depth_ * width_ * panels.size()), tiles.size() * panels.size())
+                         : spread(nullptr, float_bytes(kTileRows * depth_), panels.size());
     for (int64_t tile = tiles.begin; tile < tiles.end; ++tile) {
       if (!streams_weights_) {
-        prefetch.address = reinterpret_cast<uintptr_t>(row_of_a(operands, (tile + 1) * kTileRows));
+        prefetch.address = reinterpret_cast<uintptr_t>(row_of_a(operands, tiles_.top(tile + 1)));
       }
       multiply_row(operands, tile, panels, wanted, prefetch);
-      prefetch.address += prefetch.tile_bytes;
+      prefetch.address += prefetch.tile_bytes * panels.size();
     }
   }
 
@@ -175,9 +178,11 @@ class PointwiseProduct {
 
   void multiply_row(const Operands& operands, int64_t index, Range panels, const std::array<Rows, 2>& wanted,
                     simd::Prefetch prefetch) const {
-    const int64_t top = index * kTileRows;
+    const int64_t top = tiles_.top(index);
+    const int64_t bottom = tiles_.top(index + 1);
     const int64_t column = panels.begin * width_;
-    simd::Tile tile{.columns = std::min(panels.end * width_, columns_) - column,
+    simd::Tile tile{.rows = bottom - top,
+                    .columns = std::min(panels.end * width_, columns_) - column,
                     .depth = depth_,
                     .pairs = pairs_,
                     .b = operands.packed_floats() + column * depth_,
@@ -185,7 +190,7 @@ class PointwiseProduct {
                     .epilogue = operands.epilogue.from(0, column),
                     .prefetch = prefetch};
     for (int64_t row = 0; row < kTileRows; ++row) {
-      const int64_t pixel = std::min(top + row, rows_ - 1);
+      const int64_t pixel = std::min(top + row, bottom - 1);
       tile.a[row] = row_of_a(operands, pixel);
       tile.c_offsets[row] = (forward_ ? pixel : input_pixel(pixel)) * tile.c.pitch;
     }
@@ -200,6 +205,7 @@ class PointwiseProduct {
   ThreadPool& pool_;
   int64_t input_pixels_;
   int64_t rows_;
+  simd::RowTiles tiles_;
   int64_t channels_;  // of A
   int64_t depth_;
   int64_t columns_;

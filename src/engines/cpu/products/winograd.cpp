@@ -67,8 +67,8 @@ void convolve(const WinogradTiling& tiling, const Operands& operands) {
                       .b = panel,
                       .b_step = width,
                       .c = chunk.outputs + at.plane * out.plane_step + at.column,
-                      .c_step = out.row_step,
-                      .upcoming = {Upcoming::contiguous(panel + depth * width, depth * width)}});
+                      .c_step = out.row_step},
+                     {Upcoming::contiguous(panel + depth * width, depth * width)});
     });
     tiling.transform_outputs(chunk, operands.epilogue, operands.outputs[0]);
   });
@@ -102,19 +102,17 @@ void sum_over_tiles(const WinogradTiling& tiling, const Planes& sum, const Opera
       const float* gradients = chunk.outputs + at.plane * out.plane_step;
       const int64_t panel = at.column / simd::panel_width();
       const int64_t panels = divide_up(tiling.out_channels(), simd::panel_width());
-      multiply_panel(
-          {.rows = tiling.in_channels(),
-           .depth = tiles,
-           .columns = at.columns,
-           .a = {.data = inputs, .row_step = 1, .column_step = in.row_step},
-           .b = gradients + at.column,
-           .b_step = out.row_step,
-           .c = sums + chunk.part * sum.floats() + at.weight_plane * sum.plane_step + at.column,
-           .c_step = sum.row_step,
-           .accumulate = !chunk.opens_part || !at.opens_weights,
-           .upcoming = {
-               Upcoming::contiguous(inputs + in.plane_step, in.plane_step).part(panel, panels),
-               Upcoming::contiguous(gradients + out.plane_step, out.plane_step).part(panel, panels)}});
+      multiply_panel({.rows = tiling.in_channels(),
+                      .depth = tiles,
+                      .columns = at.columns,
+                      .a = {.data = inputs, .row_step = 1, .column_step = in.row_step},
+                      .b = gradients + at.column,
+                      .b_step = out.row_step,
+                      .c = sums + chunk.part * sum.floats() + at.weight_plane * sum.plane_step + at.column,
+                      .c_step = sum.row_step,
+                      .accumulate = !chunk.opens_part || !at.opens_weights},
+                     {Upcoming::contiguous(inputs + in.plane_step, in.plane_step).part(panel, panels),
+                      Upcoming::contiguous(gradients + out.plane_step, out.plane_step).part(panel, panels)});
     });
   });
 }

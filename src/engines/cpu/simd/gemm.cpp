@@ -5,8 +5,6 @@
 #include <algorithm>
 #include <type_traits>
 
-#include "base/arithmetic.h"
-
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "engines/cpu/simd/gemm.cpp"
 #include <hwy/foreach_target.h>
@@ -43,10 +41,10 @@ HWY_INLINE Vector multiply_add(Vector a, Vector b, Vector sum) {
 }
 
 // Calls body(row, vector, lanes) for each register of a tile, unrolled so that they stay registers.
-template <int Vectors, typename LastLanes, typename Body>
+template <int Height, int Vectors, typename LastLanes, typename Body>
 HWY_INLINE void for_each_register(LastLanes last_lanes, const Body& body) {
   HWY_UNROLL(6)
-  for (int row = 0; row < kTileRows; ++row) {
+  for (int row = 0; row < Height; ++row) {
     HWY_UNROLL(4)
     for (int v = 0; v < Vectors - 1; ++v) {
       body(row, v, AllLanes{});
@@ -56,10 +54,10 @@ HWY_INLINE void for_each_register(LastLanes last_lanes, const Body& body) {
 }
 
 // Calls body(row, offset) for each cache line of a tile.
-template <typename T, int Vectors, typename Body>
+template <typename T, int Height, int Vectors, typename Body>
 HWY_INLINE void for_each_line(const Body& body) {
   HWY_UNROLL(6)
-  for (int row = 0; row < kTileRows; ++row) {
+  for (int row = 0; row < Height; ++row) {
     HWY_UNROLL(4)
     for (int64_t offset = 0; offset < Vectors * kLanes; offset += 64 / sizeof(T)) {
       body(row, offset);
@@ -68,14 +66,14 @@ HWY_INLINE void for_each_line(const Body& body) {
 }
 
 // For the part of C and of the epilogue that begins at `column`.
-template <bool Pairs, typename T, int Vectors, typename LastLanes>
+template <bool Pairs, typename T, int Height, int Vectors, typename LastLanes>
 HWY_INLINE void multiply(const Tile& tile, int64_t column, LastLanes last_lanes) {
-  const auto each = [&](const auto& body) HWY_ATTR { for_each_register<Vectors>(last_lanes, body); };
+  const auto each = [&](const auto& body) HWY_ATTR { for_each_register<Height, Vectors>(last_lanes, body); };
   const auto element = [&](int row, int v) { return tile.c_offsets[row] + v * kLanes; };
   T* const c = tile.c.as<T>() + column;
-  Vector sums[kTileRows][Vectors];
+  Vector sums[Height][Vectors];
   each([&](int row, int v, auto /*lanes*/) HWY_ATTR { sums[row][v] = hn::Zero(kFloats); });
-  for_each_line<T, Vectors>(
+  for_each_line<T, Height, Vectors>(
       [&](int row, int64_t offset) { hwy::Prefetch(c + tile.c_offsets[row] + offset); });
 
   const std::array<const float*, kTileRows> a = tile.a;
@@ -134,7 +132,7 @@ HWY_INLINE void with_width(int64_t columns, const Body& body) {
   }
 }
 
-template <bool Pairs, int Vectors, typename LastLanes>
+template <bool Pairs, int Height, int Vectors, typename LastLanes>
 HWY_NOINLINE HWY_FLATTEN void multiply_row(const Tile& first, Range panels, const std::array<Rows, 2>& wanted,
                                            LastLanes last_lanes) {
   using T = std::conditional_t<Pairs, Bf16, float>;
@@ -146,48 +144,70 @@ HWY_NOINLINE HWY_FLATTEN void multiply_row(const Tile& first, Range panels, cons
     const int64_t column = panel * kPanelWidth;
     for (const Rows& matrix : wanted) {
       if (matrix) {
-        for_each_line<T, Vectors>([&](int row, int64_t offset) {
+        for_each_line<T, Height, Vectors>([&](int row, int64_t offset) {
           __builtin_prefetch(matrix.as<T>() + row * matrix.pitch + column + offset, 0, 2);
         });
       }
     }
     tile.b = first.b + column * tile.depth;
-    multiply<Pairs, T, Vectors>(tile, column, last_lanes);
+    multiply<Pairs, T, Height, Vectors>(tile, column, last_lanes);
     tile.prefetch.address += tile.prefetch.tile_bytes;
   }
 }
 
-template <bool Pairs, int Vectors, typename LastLanes>
-HWY_NOINLINE HWY_FLATTEN void multiply_column(const Tile& first, const TileColumn column,
-                                              LastLanes last_lanes) {
-  Tile tile{.depth = first.depth,
-            .a_step = first.a_step,
-            .b = first.b,
-            .b_step = first.b_step,
-            .c = first.c,
-            .epilogue = {.addend = column.accumulate ? first.c : Rows()},
-            .prefetch = first.prefetch};
-  for (int64_t top = 0; top < column.rows; top += kTileRows) {
+template <bool Pairs, int Height, int Vectors, typename LastLanes>
+HWY_NOINLINE HWY_FLATTEN void multiply_column(const PanelProduct& given, Range tiles,
+                                              const Prefetch& prefetch, LastLanes last_lanes) {
+  const PanelProduct product = given;  // a vector store may alias anything behind a reference
+  const RowTiles rows(product.rows);
+  const Rows c = Rows::of(product.c, product.c_step);
+  Tile tile{.depth = product.depth,
+            .a_step = product.a.column_step,
+            .b = product.b,
+            .b_step = product.b_step,
+            .c = c,
+            .epilogue = {.addend = product.accumulate ? c : Rows()},
+            .prefetch = prefetch};
+  for (int64_t index = tiles.begin; index < tiles.end; ++index) {
+    const int64_t top = rows.top(index);
+    const int64_t last = rows.top(index + 1) - 1;
     HWY_UNROLL(6)
-    for (int i = 0; i < kTileRows; ++i) {
-      const int64_t row = std::min(top + i, column.rows - 1);
-      tile.a[i] = column.a + row * column.a_row_step;
-      tile.c_offsets[i] = row * tile.c.pitch;
+    for (int i = 0; i < Height; ++i) {
+      const int64_t row = std::min(top + i, last);
+      tile.a[i] = product.a.from(row, 0).data;
+      tile.c_offsets[i] = row * c.pitch;
     }
-    multiply<Pairs, float, Vectors>(tile, 0, last_lanes);
+    multiply<Pairs, float, Height, Vectors>(tile, 0, last_lanes);
     tile.prefetch.address += tile.prefetch.tile_bytes;
   }
+}
+
+// Calls body<Pairs, Height, Vectors>(last lanes). A tile of the full height can stand in for a lower one, and
+// does where its width makes it rare.
+template <typename Body>
+HWY_INLINE void with_form(bool pairs, bool high, int64_t columns, const Body& body) {
+  with_width(columns, [&]<int Vectors, typename LastLanes>(LastLanes last_lanes) HWY_ATTR {
+    const auto with_height = [&]<bool Pairs>() HWY_ATTR {
+      constexpr int kLowRows = std::is_same_v<LastLanes, AllLanes> ? kTileRows - 1 : kTileRows;
+      if (high) {
+        body.template operator()<Pairs, kTileRows, Vectors>(last_lanes);
+      } else {
+        body.template operator()<Pairs, kLowRows, Vectors>(last_lanes);
+      }
+    };
+    if (pairs) {
+      with_height.template operator()<kMultipliesPairs>();
+    } else {
+      with_height.template operator()<false>();
+    }
+  });
 }
 
 void multiply_tile_row(const Tile& tile, const std::array<Rows, 2>& wanted) {
   const auto run = [&](Range panels, int64_t columns) HWY_ATTR {
-    with_width(columns, [&]<int Vectors>(auto last_lanes) HWY_ATTR {
-      if (tile.pairs) {
-        multiply_row<kMultipliesPairs, Vectors>(tile, panels, wanted, last_lanes);
-      } else {
-        multiply_row<false, Vectors>(tile, panels, wanted, last_lanes);
-      }
-    });
+    with_form(tile.pairs, tile.rows == kTileRows, columns,
+              [&]<bool Pairs, int Height, int Vectors>(auto last_lanes)
+                  HWY_ATTR { multiply_row<Pairs, Height, Vectors>(tile, panels, wanted, last_lanes); });
   };
   const int64_t whole = tile.columns / kPanelWidth;
   if (whole > 0) {
@@ -198,14 +218,19 @@ void multiply_tile_row(const Tile& tile, const std::array<Rows, 2>& wanted) {
   }
 }
 
-void multiply_tile_column(const Tile& tile, const TileColumn& column) {
-  with_width(tile.columns, [&]<int Vectors>(auto last_lanes) HWY_ATTR {
-    if (tile.pairs) {
-      multiply_column<kMultipliesPairs, Vectors>(tile, column, last_lanes);
-    } else {
-      multiply_column<false, Vectors>(tile, column, last_lanes);
+void multiply_tile_column(const PanelProduct& product, Range tiles, const Prefetch& first) {
+  const int64_t middle = std::clamp(RowTiles(product.rows).high, tiles.begin, tiles.end);
+  Prefetch prefetch = first;
+  for (const bool high : {true, false}) {
+    const Range part = high ? Range{tiles.begin, middle} : Range{middle, tiles.end};
+    if (part.size() > 0) {
+      with_form(product.pairs, high, product.columns,
+                [&]<bool Pairs, int Height, int Vectors>(auto last_lanes) HWY_ATTR {
+                  multiply_column<Pairs, Height, Vectors>(product, part, prefetch, last_lanes);
+                });
+      prefetch.address += part.size() * prefetch.tile_bytes;
     }
-  });
+  }
 }
 
 HWY_FLATTEN void pair_rows(Rows source, int64_t rows, int64_t count, Rows pairs) {
@@ -306,8 +331,8 @@ void multiply_tile_row(const Tile& tile, const std::array<Rows, 2>& wanted) {
   HWY_DYNAMIC_DISPATCH(multiply_tile_row)(tile, wanted);
 }
 
-void multiply_tile_column(const Tile& tile, const TileColumn& column) {
-  HWY_DYNAMIC_DISPATCH(multiply_tile_column)(tile, column);
+void multiply_tile_column(const PanelProduct& product, Range tiles, const Prefetch& prefetch) {
+  HWY_DYNAMIC_DISPATCH(multiply_tile_column)(product, tiles, prefetch);
 }
 
 void pack_panel(Strided source, int64_t depth, int64_t columns, float* panel) {

@@ -1,8 +1,10 @@
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <cstdint>
 
+#include "base/arithmetic.h"
 #include "engines/host/operands.h"
 
 // The one matrix-product kernel under all of our own convolutions: a tile of C = A * B held in registers.
@@ -29,7 +31,22 @@ struct Prefetch {
   int64_t tile_bytes = 0;  // from one tile's address to the next's
 };
 
+// The fewest tiles that cover some rows. The last few are one row lower, so that little arithmetic is wasted.
+struct RowTiles {
+  explicit RowTiles(int64_t all_rows)
+      : rows(all_rows),
+        count(divide_up(rows, kTileRows)),
+        high(std::max<int64_t>(rows - count * (kTileRows - 1), 0)) {}
+
+  int64_t top(int64_t tile) const { return std::min(tile * (kTileRows - 1) + std::min(tile, high), rows); }
+
+  int64_t rows;
+  int64_t count;
+  int64_t high;  // of kTileRows
+};
+
 struct Tile {
+  int64_t rows = kTileRows;
   int64_t columns = 0;
   int64_t depth = 0;
   // Each float of A and B is really two bf16s that follow one another along the depth, and counts as one
@@ -55,16 +72,6 @@ struct Tile {
 // tile also draws its own part of `wanted` into the cache.
 void multiply_tile_row(const Tile& tile, const std::array<Rows, 2>& wanted);
 
-// Tiles one below the other, of up to panel_width() columns.
-struct TileColumn {
-  int64_t rows = 0;
-  const float* a = nullptr;  // these two stand for the tile's `a` and `c_offsets`
-  int64_t a_row_step = 0;
-  bool accumulate = false;  // adds to C, which is fp32 and has a pitch; the tile's epilogue is ignored
-};
-
-void multiply_tile_column(const Tile& tile, const TileColumn& column);
-
 // A matrix in any layout: element (row, column) is data[row * row_step + column * column_step].
 struct Strided {
   const float* data = nullptr;
@@ -77,6 +84,23 @@ struct Strided {
             .column_step = column_step};
   }
 };
+
+// C = A * B, or C += A * B, for one panel of B and any number of rows. The fields are as in a Tile.
+struct PanelProduct {
+  int64_t rows = 0;
+  int64_t depth = 0;
+  int64_t columns = 0;  // up to panel_width()
+  bool pairs = false;
+  Strided a;
+  const float* b = nullptr;
+  int64_t b_step = 0;
+  float* c = nullptr;
+  int64_t c_step = 0;
+  bool accumulate = false;
+};
+
+// Runs those of the product's RowTiles.
+void multiply_tile_column(const PanelProduct& product, Range tiles, const Prefetch& prefetch);
 
 // Copies `depth` rows of up to panel_width() columns into a dense panel of that width, padded with zeros.
 void pack_panel(Strided source, int64_t depth, int64_t columns, float* panel);
