@@ -1,9 +1,11 @@
 """Runs the contenders in turn, round after round. Start it with bench/run."""
 
+import os
 import signal
 import sys
 from collections.abc import Sequence
 from dataclasses import replace
+from pathlib import Path
 
 from commands import prepare_command
 from measure import Failure, measure
@@ -54,6 +56,17 @@ def prepare_contest(workload: Workload, options: Options) -> Contest:
     return contest
 
 
+def replace_file(path: Path, text: str) -> None:
+    """By rename, so that an interruption leaves the earlier contests' figures. A pipe or device is written."""
+    if path.exists() and not path.is_file():
+        path.write_text(text, encoding="utf-8")
+        return
+    target = path.resolve()
+    draft = target.with_name(f".{target.name}.{os.getpid()}")
+    draft.write_text(text, encoding="utf-8")
+    draft.replace(target)
+
+
 def main(arguments: Sequence[str]) -> int:
     options = parse_options(arguments)
     try:
@@ -68,7 +81,7 @@ def main(arguments: Sequence[str]) -> int:
         # At once, so that an interrupted series keeps what it has measured.
         print(to_markdown(contest, options.rounds), flush=True)
         if options.json:
-            options.json.write_text(to_json(contests[:done], options.rounds), encoding="utf-8")
+            replace_file(options.json, to_json(contests[:done], options.rounds))
     if len(contests) > 1:
         print(summary(contests), end="")
     return 1 if any(result.failures for contest in contests for result in contest.results) else 0

@@ -61,7 +61,8 @@ def original_script(text: str) -> Path:
 def writable_file(text: str) -> Path:
     path = Path(text)
     if path.is_dir() or not (
-        path.parent.is_dir() and os.access(path if path.exists() else path.parent, os.W_OK)
+        path.parent.is_dir()
+        and os.access(path if path.exists() and not path.is_file() else path.parent, os.W_OK)
     ):
         raise argparse.ArgumentTypeError(f"cannot write '{text}'; name a file in a folder that you can write")
     return path
