@@ -57,7 +57,7 @@ def prepare_contest(workload: Workload, options: Options) -> Contest:
 
 
 def replace_file(path: Path, text: str) -> None:
-    """By rename, so that an interruption leaves the earlier contests' figures. A pipe or device is written."""
+    """By rename, unless it is a pipe or device, so that an interruption leaves the earlier figures."""
     if path.exists() and not path.is_file():
         path.write_text(text, encoding="utf-8")
         return
