@@ -116,7 +116,7 @@ Value norms_between_convolutions(Graph& graph) {
 // The convolutions write the norms' results: with an addend, from a view, and for pixels that they step over.
 Value norms_before_convolutions(Graph& graph) {
   Builder b(graph, {});
-  const Value x = b.conv(input(graph, {9, 23, 22, 18}), {.channels = 18});
+  const Value x = b.conv(input(graph, {12, 23, 22, 18}), {.channels = 18});
   const Value sum = b.add(x, b.conv_norm(x, {.channels = 18}, {.gamma = true}));
   const Value y = b.conv_norm(sum, {.channels = 70, .stride = 2}, {});
   const Value joined = b.concat({b.conv(y, {.channels = 16}), b.average_pool(sum, {.kernel = 1})});
@@ -173,6 +173,13 @@ std::vector<Case> op_cases() {
       depthwise("depthwise_wider_than_its_image", {2, 3, 2, 11}, {.kernel = 7, .stride = 2}),
       {.name = "norms_between_1x1_convolutions", .build = norms_between_convolutions, .large = true},
       {.name = "norms_before_1x1_convolutions", .build = norms_before_convolutions, .large = true},
+      {.name = "relu_of_a_norm_before_wide_weights",
+       .build =
+           layers("", {4, 23, 23, 64}, true,
+                  [](Builder& b, Value x) { return b.conv(b.relu(b.batch_norm(x)), {.channels = 1030}); })
+               .build,
+       .differentiable = false,
+       .large = true},
       layers("dense_block", {2, 4, 4, 5}, true, dense_block),
       layers("inverted_residual_training", {1, 4, 4, 19}, true, inverted_residual),
       layers("inverted_residual_inference", {2, 4, 4, 19}, false, inverted_residual),
@@ -254,15 +261,15 @@ Case random_winograd_convolution(uint64_t seed) {
   Random random(seed);
   const auto [size, stride] = std::array<std::array<int64_t, 2>, 3>{{{3, 1}, {3, 2}, {5, 1}}}.at(seed % 3);
   const auto padding = static_cast<Padding>(random.below(3));
-  const bool tiny = random.below(3) == 0;
+  const bool tiny = random.below(2) == 0;
   const auto axis = [&] {
     return make_window_axis((padding == Padding::kValid ? size : 1) + random.below(tiny ? 5 : 13), size,
                             stride, padding);
   };
   return convolution("random_winograd_convolution_" + std::to_string(seed),
                      {.batch = 1 + random.below(tiny ? 2 : 6),
-                      .in_channels = 9 + random.below(40),
-                      .out_channels = 9 + random.below(40),
+                      .in_channels = (tiny ? 33 : 9) + random.below(40),
+                      .out_channels = (tiny ? 33 : 9) + random.below(40),
                       .window = {axis(), axis()}});
 }
 

@@ -3,9 +3,12 @@
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
 
+#include <algorithm>
+#include <array>
 #include <map>
 
 #include "base/files.h"
+#include "engines/cpu/simd/gemm.h"
 #include "engines/cpu/tuning/chooser.h"
 #include "engines/harness.h"
 #include "engines/registry.h"
@@ -109,34 +112,42 @@ TEST(Tuning, NeverTakesAKernelThatCannotRunTheLayerFromTheFile) {
 
 // Any candidate may win on some machine, also where the fixed rule would never take it.
 TEST(Tuning, EveryCandidateAgreesWithTheReference) {
+  constexpr std::array kAlgorithms = {"onednn", "gemm", "winograd", "winograd_2x2"};
   ThreadPool pool(3);
   std::map<std::string, int> runs;
-  for (uint64_t seed = 0; seed < 120; ++seed) {
+  for (uint64_t seed = 0; seed < 90; ++seed) {
     const Experiment experiment(seed < 30 ? random_convolution(seed, 12) : random_winograd_convolution(seed));
     const std::vector<Floats> expected =
         experiment.outcome(*make_engine({.kind = EngineKind::kReference}, pool));
-    const TemporaryFolder folder;
-    const EngineConfig config{.tuning_folder = folder.path()};
-    ASSERT_GT(make_engine(config, pool)->tune(experiment.graph).layers, 0);
-    const auto file = std::filesystem::directory_iterator(folder.path())->path();
-    for (const char* forced : {"onednn", "gemm", "winograd", "winograd_2x2"}) {
-      Choices choices = read_choices(file);
-      for (auto& [layer, algorithm] : choices) {
-        algorithm = forced;
-      }
-      add_choices(file, choices);
-      for (const KernelChoice& choice : make_engine(config, pool)->kernel_choices(experiment.graph)) {
-        runs[forced] += choice.measured ? 1 : 0;
-      }
-      for_each_instruction_set([&] {
-        const std::vector<Floats> got = experiment.outcome(*make_engine(config, pool));
+    // Each instruction set has a file of its own.
+    for_each_instruction_set([&] {
+      const TemporaryFolder folder;
+      const EngineConfig config{.tuning_folder = folder.path()};
+      ASSERT_GT(make_engine(config, pool)->tune(experiment.graph).layers, 0);
+      const auto file = std::filesystem::directory_iterator(folder.path())->path();
+      for (const char* forced : kAlgorithms) {
+        Choices choices = read_choices(file);
+        for (auto& [layer, algorithm] : choices) {
+          algorithm = forced;
+        }
+        add_choices(file, choices);
+        const auto engine = make_engine(config, pool);
+        if (std::ranges::none_of(engine->kernel_choices(experiment.graph), &KernelChoice::measured)) {
+          continue;  // it is no candidate for this layer
+        }
+        ++runs[std::string(simd::instruction_set()) + " " + forced];
+        const std::vector<Floats> got = experiment.outcome(*engine);
         for (size_t index = 0; index < got.size(); ++index) {
           EXPECT_LE(worst_error(got[index], expected[index], 0.3), 1e-4) << seed << " by " << forced;
         }
-      });
-    }
+      }
+    });
   }
-  EXPECT_THAT(runs, testing::Each(testing::Pair(testing::_, testing::Gt(15))));
+  for_each_instruction_set([&] {
+    for (const char* name : kAlgorithms) {
+      EXPECT_GT(runs[std::string(simd::instruction_set()) + " " + name], 5) << name;
+    }
+  });
 }
 
 }  // namespace

@@ -108,7 +108,7 @@ class CpuEngine final : public HostEngine {
       // By the fixed rule, since the layers that are measured depend on this.
       split_batch(graph, kPartBytesPerThread * pool().threads(), [&](const Node& node) {
         const std::vector<Algorithm> candidates = candidates_for(graph, node, own_kernels(config_));
-        return !candidates.empty() && candidates[0] == Algorithm::kWinograd ? 4 : 1;
+        return candidates.empty() ? 1 : weight_growth(node, candidates[0]);
       });
     }
     return graph;

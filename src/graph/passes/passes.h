@@ -14,7 +14,7 @@ namespace cnnbench {
 void remove_dead_nodes(Graph& graph);
 
 // How many times as large a convolution's weights are in the form in which an engine reads them.
-using WeightGrowth = std::function<int64_t(const Node&)>;
+using WeightGrowth = std::function<double(const Node&)>;
 
 // In a graph that only infers, takes the first layers, whose images are large and weights small, through the
 // batch a part at a time. A part's largest image has about `part_bytes`, so that it can stay in a cache.

@@ -35,8 +35,9 @@ std::optional<size_t> best_end(const Graph& graph, const Uses& uses, size_t spli
   for (size_t index = 0; index < splittable; ++index) {
     const Node& node = graph.nodes()[index];
     if (node.is<Conv, DepthwiseConv>()) {
-      saving += 2 * graph.type(node.outputs[0]).bytes() -
-                (parts - 1) * graph.type(node.inputs[1]).bytes() * (growth ? growth(node) : 1);
+      const double weight_bytes =
+          static_cast<double>(graph.type(node.inputs[1]).bytes()) * (growth ? growth(node) : 1);
+      saving += 2 * graph.type(node.outputs[0]).bytes() - (parts - 1) * static_cast<int64_t>(weight_bytes);
     }
     const bool alone = last_reader <= index && !node.is<Fill>() &&
                        (node.outputs.size() == 1 || uses.readers(node.outputs[1]).empty());

@@ -64,6 +64,16 @@ const ConvGeometry* conv_geometry(const Op& op) {
       op);
 }
 
+double weight_growth(const Node& node, Algorithm algorithm) {
+  const ConvGeometry* geometry = conv_geometry(node.op);
+  const auto problem = geometry != nullptr ? winograd_problem(*geometry, algorithm) : std::nullopt;
+  if (!problem) {
+    return 1;
+  }
+  const simd::WinogradSizes sizes = simd::sizes_of(problem->scheme);
+  return static_cast<double>(sizes.weights * sizes.weights) / static_cast<double>(sizes.taps * sizes.taps);
+}
+
 std::vector<Algorithm> candidates_for(const Graph& graph, const Node& node, OwnKernels own) {
   std::vector<Algorithm> candidates = {Algorithm::kOneDnn};
   const auto offer = [&](Algorithm algorithm, bool likely_best) {

@@ -25,6 +25,9 @@ struct OwnKernels {
 // Null for any other op.
 const ConvGeometry* conv_geometry(const Op& op);
 
+// How many times as large the weights are in the form in which the algorithm reads them.
+double weight_growth(const Node& node, Algorithm algorithm);
+
 // Those that can run the node, the likeliest to be fastest first. Empty for any other op.
 std::vector<Algorithm> candidates_for(const Graph& graph, const Node& node, OwnKernels own);
 

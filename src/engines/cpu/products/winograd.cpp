@@ -58,18 +58,21 @@ void convolve(const WinogradTiling& tiling, const Operands& operands) {
   const int64_t weight_plane = weight_plane_floats(tiling);
   tiling.for_each_chunk(operands.scratch_as(), [&](const Chunk& chunk) {
     tiling.transform_inputs(chunk, operands.inputs[0]);
-    tiling.for_each_panel(chunk, operands.inputs[0], {operands.outputs[0], 0}, [&](const Panel& at) {
-      const float* panel = operands.packed_floats() + at.weight_plane * weight_plane + at.column * depth;
-      multiply_panel({.rows = chunk.tiles.size(),
-                      .depth = depth,
-                      .columns = at.columns,
-                      .a = {.data = chunk.inputs + at.plane * in.plane_step, .row_step = in.row_step},
-                      .b = panel,
-                      .b_step = width,
-                      .c = chunk.outputs + at.plane * out.plane_step + at.column,
-                      .c_step = out.row_step},
-                     {Upcoming::contiguous(panel + depth * width, depth * width)});
-    });
+    tiling.for_each_panel(
+        chunk, chunk.tiles.size(), operands.inputs[0], {operands.outputs[0], 0}, [&](const Panel& at) {
+          const float* panel = operands.packed_floats() + at.weight_plane * weight_plane + at.column * depth;
+          multiply_panel(
+              {.rows = at.rows.size(),
+               .depth = depth,
+               .columns = at.columns,
+               .a = {.data = chunk.inputs + at.plane * in.plane_step + at.rows.begin * in.row_step,
+                     .row_step = in.row_step},
+               .b = panel,
+               .b_step = width,
+               .c = chunk.outputs + at.plane * out.plane_step + at.rows.begin * out.row_step + at.column,
+               .c_step = out.row_step},
+              {Upcoming::contiguous(panel + depth * width, depth * width)});
+        });
     tiling.transform_outputs(chunk, operands.epilogue, operands.outputs[0]);
   });
 }
@@ -97,23 +100,26 @@ void sum_over_tiles(const WinogradTiling& tiling, const Planes& sum, const Opera
     tiling.transform_inputs(chunk, operands.inputs[0]);
     tiling.transform_output_gradients(chunk, operands.inputs[1]);
     const int64_t tiles = chunk.tiles.size();
-    tiling.for_each_panel(chunk, operands.inputs[0], {operands.inputs[1], 1}, [&](const Panel& at) {
-      const float* inputs = chunk.inputs + at.plane * in.plane_step;
-      const float* gradients = chunk.outputs + at.plane * out.plane_step;
-      const int64_t panel = at.column / simd::panel_width();
-      const int64_t panels = divide_up(tiling.out_channels(), simd::panel_width());
-      multiply_panel({.rows = tiling.in_channels(),
-                      .depth = tiles,
-                      .columns = at.columns,
-                      .a = {.data = inputs, .row_step = 1, .column_step = in.row_step},
-                      .b = gradients + at.column,
-                      .b_step = out.row_step,
-                      .c = sums + chunk.part * sum.floats() + at.weight_plane * sum.plane_step + at.column,
-                      .c_step = sum.row_step,
-                      .accumulate = !chunk.opens_part || !at.opens_weights},
-                     {Upcoming::contiguous(inputs + in.plane_step, in.plane_step).part(panel, panels),
-                      Upcoming::contiguous(gradients + out.plane_step, out.plane_step).part(panel, panels)});
-    });
+    tiling.for_each_panel(
+        chunk, tiling.in_channels(), operands.inputs[0], {operands.inputs[1], 1}, [&](const Panel& at) {
+          const float* inputs = chunk.inputs + at.plane * in.plane_step;
+          const float* gradients = chunk.outputs + at.plane * out.plane_step;
+          const int64_t panel = at.column / simd::panel_width();
+          const int64_t panels = divide_up(tiling.out_channels(), simd::panel_width());
+          multiply_panel(
+              {.rows = at.rows.size(),
+               .depth = tiles,
+               .columns = at.columns,
+               .a = {.data = inputs + at.rows.begin, .row_step = 1, .column_step = in.row_step},
+               .b = gradients + at.column,
+               .b_step = out.row_step,
+               .c = sums + chunk.part * sum.floats() + at.weight_plane * sum.plane_step +
+                    at.rows.begin * sum.row_step + at.column,
+               .c_step = sum.row_step,
+               .accumulate = !chunk.opens_part || !at.opens_weights},
+              {Upcoming::contiguous(inputs + in.plane_step, in.plane_step).part(panel, panels),
+               Upcoming::contiguous(gradients + out.plane_step, out.plane_step).part(panel, panels)});
+        });
   });
 }
 

@@ -57,7 +57,9 @@ class WinogradTiling {
   struct Panel {
     int64_t plane;
     int64_t weight_plane;
-    bool opens_weights;  // the planes that share a panel of weights come from one thread, and this one first
+    // The planes that share a weight plane come in order, and from one thread for each row and column.
+    bool opens_weights;
+    Range rows;  // of the product
     int64_t column;
     int64_t columns;
   };
@@ -99,30 +101,31 @@ class WinogradTiling {
   void transform_output_gradients(const Chunk& chunk, Rows dy) const;
   void transform_outputs(const Chunk& chunk, const EpilogueData& epilogue, Rows y) const;
 
-  // Calls body(panel) for each. Meanwhile it draws into the cache what the next transforms will touch of `x`
-  // and `y`.
+  // Calls body(panel) so as to cover products of `rows` rows. Meanwhile it draws into the cache what the next
+  // transforms will touch of `x` and `y`.
   template <typename Body>
-  void for_each_panel(const Chunk& chunk, Rows x, NextOutputs y, const Body& body) const {
+  void for_each_panel(const Chunk& chunk, int64_t rows, Rows x, NextOutputs y, const Body& body) const {
     const int64_t width = simd::panel_width();
     const int64_t panels = divide_up(out_channels_, width);
     const int64_t items = input_planes_.count * panels;
     run_stage(items, [&](Range part) {
-      int64_t item = 0;
+      int64_t done = 0;
       for (int64_t weight_plane = 0; weight_plane < weight_planes(); ++weight_plane) {
+        // A panel that n planes share is n items, each with an nth of the rows of all of them.
         const Range planes = sharers_[weight_plane];
-        const auto panel_at = [&](int64_t place) {
-          return divide_up(std::clamp<int64_t>(place - planes.begin * panels, 0, planes.size() * panels),
-                           planes.size());
-        };
-        const Range columns{panel_at(part.begin) * width,
-                            std::min(panel_at(part.end) * width, out_channels_)};
-        for (int64_t plane = planes.begin; plane < planes.end; ++plane) {
-          for (int64_t column = columns.begin; column < columns.end; column += width) {
+        const int64_t n = planes.size();
+        const Range own{std::max<int64_t>(part.begin - planes.begin * panels, 0),
+                        std::min(part.end - planes.begin * panels, n * panels)};
+        for (int64_t plane = planes.begin; own.begin < own.end && plane < planes.end; ++plane) {
+          for (int64_t panel = own.begin / n; panel * n < own.end; ++panel) {
+            const Range slice = rows_of({own.begin - panel * n, own.end - panel * n}, n, rows);
             if (cut_.alone) {
-              prefetch(chunk, even_part(chunk.tiles.size() * sizes_.points, items, item++), x, y);
+              prefetch(chunk, even_part(chunk.tiles.size() * sizes_.points, items, done++), x, y);
             }
-            body(Panel{plane, weight_plane, plane == planes.begin, column,
-                       std::min(width, columns.end - column)});
+            if (slice.size() > 0) {
+              body(Panel{plane, weight_plane, plane == planes.begin, slice, panel * width,
+                         std::min(width, out_channels_ - panel * width)});
+            }
           }
         }
       }
@@ -135,6 +138,16 @@ class WinogradTiling {
     int64_t chunk_tiles;
     int64_t parts;
   };
+
+  // In whole tiles. `slices` may reach beyond the `count` that there are.
+  static Range rows_of(Range slices, int64_t count, int64_t rows) {
+    if (slices.begin <= 0 && slices.end >= count) {
+      return {0, rows};
+    }
+    const simd::RowTiles tiles(rows);
+    return {tiles.top(tiles.count * std::max<int64_t>(slices.begin, 0) / count),
+            tiles.top(tiles.count * slices.end / count)};
+  }
 
   Cut choose_cut(Limits limits) const;
   void prefetch(const Chunk& chunk, Range lines, Rows x, NextOutputs y) const;

@@ -85,7 +85,8 @@ struct Strided {
   }
 };
 
-// C = A * B, or C += A * B, for one panel of B and any number of rows. The fields are as in a Tile.
+// C = A * B, or C += A * B, for one panel of B and any number of rows. The fields are as in a Tile, but C is
+// always fp32.
 struct PanelProduct {
   int64_t rows = 0;
   int64_t depth = 0;
