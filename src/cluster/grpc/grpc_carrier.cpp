@@ -16,6 +16,12 @@
 #include "cluster/grpc/lane.h"
 #include "cluster/notice.h"
 
+#ifdef __SANITIZE_THREAD__
+// Abseil's headers then expect this from a library that was built with the sanitizer too. Otherwise it is
+// empty.
+void absl::Mutex::Dtor() {}
+#endif
+
 namespace cnnbench {
 namespace {
 
