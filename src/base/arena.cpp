@@ -7,6 +7,7 @@
 
 #include "base/error.h"
 #include "base/format.h"
+#include "base/sanitizers.h"
 #include "base/text.h"
 
 namespace cnnbench {
@@ -27,8 +28,12 @@ Arena::Arena(int64_t bytes)
   size_t room = mapped_bytes_;
   data_ = static_cast<std::byte*>(std::align(kHugePageBytes, bytes, start, room));
   madvise(data_, bytes, MADV_HUGEPAGE);  // only advice: small pages work too
+  poison({data_ + bytes, room - bytes});
 }
 
-Arena::~Arena() { munmap(mapping_, mapped_bytes_); }
+Arena::~Arena() {
+  unpoison({static_cast<std::byte*>(mapping_), mapped_bytes_});
+  munmap(mapping_, mapped_bytes_);
+}
 
 }  // namespace cnnbench

@@ -83,7 +83,11 @@ HostPlan::HostPlan(Graph optimized, std::vector<Kernel> node_kernels, Reuse reus
 }
 
 HostProgram::HostProgram(HostPlan plan, VariableStore& variables, ThreadPool& pool)
-    : variables_(variables), pool_(pool), arena_(plan.memory.bytes), ports_(plan.graph.value_count()) {
+    : variables_(variables),
+      pool_(pool),
+      arena_(plan.memory.bytes),
+      fence_(plan, arena_.data()),
+      ports_(plan.graph.value_count()) {
   const Graph& graph = plan.graph;
   variables.add(graph);
 
@@ -109,7 +113,8 @@ HostProgram::HostProgram(HostPlan plan, VariableStore& variables, ThreadPool& po
   const std::vector<std::string> layers = layer_names(graph);
   for (size_t index = 0; index < graph.nodes().size(); ++index) {
     const Node& node = graph.nodes()[index];
-    Call call{.kernel = std::move(plan.kernels[index]),
+    Call call{.node = index,
+              .kernel = std::move(plan.kernels[index]),
               .operands = bind_values(graph, node, addresses),
               .packed_once = plan.packed_once[index],
               .writes_variables = writes_variables(node.op),
@@ -178,6 +183,7 @@ std::span<float> HostProgram::in_host_memory(Value value) {
 }
 
 void HostProgram::run(const Call& call, bool repack) {
+  fence_.open_only(call.node);
   const FlushDenormals flush;  // for work too small to go through the pool
   using Clock = std::chrono::steady_clock;
   const Clock::time_point start = observer_ ? Clock::now() : Clock::time_point();

@@ -10,6 +10,7 @@
 #include "base/arena.h"
 #include "engines/engine.h"
 #include "engines/host/kernel.h"
+#include "engines/host/tensor_fence.h"
 #include "engines/host/variable_store.h"
 
 namespace cnnbench {
@@ -38,6 +39,7 @@ class HostProgram final : public Program {
 
  private:
   struct Call {
+    size_t node = 0;
     Kernel kernel;
     Operands operands;
     bool packed_once = false;
@@ -66,6 +68,7 @@ class HostProgram final : public Program {
   VariableStore& variables_;
   ThreadPool& pool_;
   Arena arena_;
+  TensorFence fence_;
   std::vector<Port> ports_;  // by Value::id
   std::vector<Call> gradient_calls_;
   std::vector<Call> apply_calls_;
