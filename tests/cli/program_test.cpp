@@ -8,6 +8,8 @@
 #include <vector>
 
 #include "base/files.h"
+#include "base/format.h"
+#include "base/sanitizers.h"
 #include "base/text.h"
 #include "cli/program.h"
 #include "formats/safetensors.h"
@@ -117,8 +119,10 @@ TEST_F(Executable, TrainsOnRecords) {
 
 TEST_F(Executable, BadInputFailsTheRunByName) {
   folder_.write("data/train-00000-of-00001", imagenet_shard(3).substr(0, 500));
+  // A sanitizer cannot start under this limit, and has one of its own.
+  const std::string limit = kSanitized ? "" : "ulimit -d 2000000; ";
   for (const std::string name : {"data_dir=data", "data_dir=gone", "load_weights=gone", "load_batch=gone"}) {
-    const Finished run = shell("ulimit -d 2000000; small --" + name);
+    const Finished run = shell(formatted("{}small --{}", limit, name));
     EXPECT_EQ(run.status, 1) << name;
     EXPECT_THAT(run.errors, ContainsRegex("^error: .*" + split(name, '=').back()));
   }
@@ -149,7 +153,12 @@ TEST_F(Executable, RefusesABatchThatCannotFit) {
   EXPECT_EQ(absurd.status, 1);
   EXPECT_THAT(absurd.errors,
               ContainsRegex("needs about [0-9.]+ PiB .*largest that fits is --batch_size=[0-9]+"));
+}
 
+TEST_F(Executable, NamesTheLargestBatchUnderADataLimit) {
+  if (kSanitized) {
+    GTEST_SKIP() << "a sanitizer maps terabytes, so it cannot start under ulimit -d";
+  }
   const Finished limited = shell("ulimit -d 400000; small --batch_size=500");
   EXPECT_EQ(limited.status, 1);
   ASSERT_THAT(limited.errors, HasSubstr("limited by the data-size limit (ulimit -d). The largest that fits"));

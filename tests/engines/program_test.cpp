@@ -18,11 +18,15 @@ std::atomic<size_t> largest_allocation = 0;
 
 }  // namespace
 
-void* operator new(size_t bytes) {
+// Both forms, since a sanitizer's own would not match the operator delete below.
+void* operator new(size_t bytes, const std::nothrow_t& /*tag*/) noexcept {
   if (bytes > largest_allocation) {
     largest_allocation = bytes;
   }
-  void* memory = std::malloc(bytes);
+  return std::malloc(bytes);
+}
+void* operator new(size_t bytes) {
+  void* memory = operator new(bytes, std::nothrow);
   return memory != nullptr ? memory : throw std::bad_alloc();
 }
 void operator delete(void* memory) noexcept { std::free(memory); }

@@ -3,6 +3,7 @@
 #include <thread>
 
 #include "base/format.h"
+#include "base/sanitizers.h"
 #include "base/text.h"
 #include "cli/program.h"
 #include "cluster/join.h"
@@ -216,6 +217,9 @@ TEST_F(Suites, FindTheLargestAndTheFastestBatch) {
 }
 
 TEST_F(Suites, FindTheLargestBatchUnderAMemoryLimit) {
+  if (kSanitized) {
+    GTEST_SKIP() << "a sanitizer maps terabytes, so it cannot start under ulimit -v";
+  }
   folder_.write("s.toml",
                 "trials = 1\nfind = 'largest_batch'\nforward_only = true\ndevice = 'cpu'\nthreads = "
                 "1\nkernel_choice = 'fixed'");
