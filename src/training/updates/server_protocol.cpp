@@ -5,6 +5,7 @@
 #include <nlohmann/json.hpp>
 #include <numeric>
 #include <stdexcept>
+#include <utility>
 
 #include "base/error.h"
 #include "base/format.h"
@@ -16,17 +17,26 @@ namespace {
 constexpr int64_t kServerBucketElements = 1 << 20;
 constexpr int64_t kMostServedElements = int64_t{1} << 40;
 
+// The library would cast any number, which is undefined for a real that is out of range.
+template <typename Integer>
+Integer whole_from(const nlohmann::json& number) {
+  if (!number.is_number_unsigned() || !std::in_range<Integer>(number.get<uint64_t>())) {
+    throw std::out_of_range("a number is not whole, or out of range");
+  }
+  return number.get<Integer>();
+}
+
 // Reals travel as their bits, since JSON has no infinity.
 uint32_t bits_of(float number) { return std::bit_cast<uint32_t>(number); }
-float real_from(const nlohmann::json& bits) { return std::bit_cast<float>(bits.get<uint32_t>()); }
+float real_from(const nlohmann::json& bits) { return std::bit_cast<float>(whole_from<uint32_t>(bits)); }
 
 ServerShare share_from(const nlohmann::json& json) {
-  ServerShare share{.optimizer = {.kind = kOptimizerKinds.at(json.at("optimizer").get<size_t>()),
+  ServerShare share{.optimizer = {.kind = kOptimizerKinds.at(whole_from<size_t>(json.at("optimizer"))),
                                   .momentum = real_from(json.at("momentum")),
                                   .square_decay = real_from(json.at("square_decay")),
                                   .epsilon = real_from(json.at("epsilon"))},
                     .synchronous = json.at("synchronous").get<bool>(),
-                    .global_step = json.at("global_step").get<int64_t>()};
+                    .global_step = whole_from<int64_t>(json.at("global_step"))};
   if (json.contains("clip")) {
     share.optimizer.clip = real_from(json.at("clip"));
   }
@@ -34,7 +44,7 @@ ServerShare share_from(const nlohmann::json& json) {
   for (const nlohmann::json& tensors : json.at("buckets")) {
     ServerBucket& bucket = share.buckets.emplace_back();
     for (const nlohmann::json& tensor : tensors) {
-      const auto elements = tensor.at(0).get<int64_t>();
+      const auto elements = whole_from<int64_t>(tensor.at(0));
       if (elements < 1 || elements > room) {
         throw std::out_of_range("a tensor has an impossible size");
       }
@@ -45,7 +55,7 @@ ServerShare share_from(const nlohmann::json& json) {
       throw std::out_of_range("a bucket is empty");
     }
   }
-  if (share.global_step < 0 || share.global_step > int64_t{1} << 60) {
+  if (share.global_step > int64_t{1} << 60) {
     throw std::out_of_range("the global step is impossible");
   }
   return share;
