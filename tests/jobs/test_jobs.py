@@ -166,6 +166,8 @@ def test_tf_config_places_each_process(machine):
         "[1]",
         '{"cluster": {"worker": "a:1"}}',
         '{"cluster": {"ps": ["a:1", "b:1"]}, "task": {"type": "ps", "index": -1}}',
+        '{"cluster": {"ps": ["a:1"], "worker": ["b:1"]}, "task": {"type": "worker", "index": 1e99}}',
+        '{"cluster": {"ps": ["a:1"], "worker": ["b:1"]}, "task": {"type": "worker", "index": 4294967296}}',
     ],
 )
 def test_a_damaged_tf_config_is_named(machine, text):

@@ -1,5 +1,7 @@
 #include "cli/config/tf_config.h"
 
+#include <cmath>
+#include <limits>
 #include <nlohmann/json.hpp>
 #include <vector>
 
@@ -25,9 +27,14 @@ TfTask parse_tf_task(std::string_view text) {
   const nlohmann::json cluster = json.value("cluster", nlohmann::json::object());
   const nlohmann::json own = json.value("task", nlohmann::json::object());
   const std::string type = own.value("type", "");
+  // As a real, since the library would wrap a large number round to a small index.
+  const double index = own.value("index", 0.0);
+  if (index < 0 || index > std::numeric_limits<int32_t>::max() || index != std::trunc(index)) {
+    throw FlagSyntaxError(formatted("{} is no index of a task.", index));
+  }
   TfTask task{.servers = cluster.value("ps", Hosts()),
               .job = type == "ps" ? type : "",
-              .index = own.value("index", int32_t{0})};
+              .index = static_cast<int64_t>(index)};
   for (const char* kind : {"chief", "master", "worker"}) {
     if (type == kind) {
       task.job = "worker";
