@@ -81,5 +81,5 @@ function(cnnbench_test name)
   # Optimizing GoogleTest's macros takes longer than it saves.
   target_compile_options(${name}_test PRIVATE -O0)
   cnnbench_set_options(${name}_test)
-  gtest_discover_tests(${name}_test DISCOVERY_MODE PRE_TEST PROPERTIES TIMEOUT 300)
+  gtest_discover_tests(${name}_test DISCOVERY_MODE PRE_TEST PROPERTIES TIMEOUT ${CNNBENCH_TEST_SECONDS})
 endfunction()

@@ -6,4 +6,4 @@ add_test(NAME Package.BuildsAndRunsTheExampleFromAMovedInstallation
   COMMAND ${CMAKE_COMMAND} -DBUILD=${PROJECT_BINARY_DIR} -DEXAMPLE=${PROJECT_SOURCE_DIR}/examples/api
     -DSCRATCH=${CMAKE_CURRENT_BINARY_DIR}/scratch -DGENERATOR=${CMAKE_GENERATOR} -DMAKE=${CMAKE_MAKE_PROGRAM}
     -DCOMPILER=${CMAKE_CXX_COMPILER} -DFLAGS=${CMAKE_CXX_FLAGS} -P ${CMAKE_CURRENT_SOURCE_DIR}/package_test.cmake)
-set_tests_properties(Package.BuildsAndRunsTheExampleFromAMovedInstallation PROPERTIES TIMEOUT 300)
+set_tests_properties(Package.BuildsAndRunsTheExampleFromAMovedInstallation PROPERTIES TIMEOUT ${CNNBENCH_TEST_SECONDS})

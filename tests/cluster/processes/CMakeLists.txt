@@ -13,7 +13,7 @@ target_include_directories(processes_test PRIVATE ${PROJECT_SOURCE_DIR}/tests)
 target_compile_options(processes_test PRIVATE -O0)
 cnnbench_set_options(processes_test)
 add_dependencies(processes_test cluster_member cnnbench_grpc_module cnnbench_mpi_module)
-gtest_discover_tests(processes_test DISCOVERY_MODE PRE_TEST PROPERTIES TIMEOUT 300)
+gtest_discover_tests(processes_test DISCOVERY_MODE PRE_TEST PROPERTIES TIMEOUT ${CNNBENCH_TEST_SECONDS})
 
 # From there they find the modules.
 set_target_properties(cluster_member processes_test PROPERTIES

@@ -26,7 +26,7 @@ if(TARGET cnnbench_cuda_descriptors)
   target_sources(cuda_test PRIVATE descriptors_test.cpp)
   target_link_libraries(cuda_test PRIVATE cnnbench_cuda_descriptors)
 endif()
-gtest_discover_tests(cuda_test DISCOVERY_MODE PRE_TEST PROPERTIES TIMEOUT 300)
+gtest_discover_tests(cuda_test DISCOVERY_MODE PRE_TEST PROPERTIES TIMEOUT ${CNNBENCH_TEST_SECONDS})
 
 foreach(target cuda_stand_in cuda_checks gpu_check stand_in_module stand_in_driver cuda_test)
   cnnbench_set_options(${target})

@@ -10,4 +10,4 @@ cnnbench_set_options(tensorflow_test)
 add_dependencies(tensorflow_test cnnbench_tensorflow_module)
 # Beside the other test programs, from where modules are found.
 set_target_properties(tensorflow_test PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests/engines)
-gtest_discover_tests(tensorflow_test DISCOVERY_MODE PRE_TEST PROPERTIES TIMEOUT 300)
+gtest_discover_tests(tensorflow_test DISCOVERY_MODE PRE_TEST PROPERTIES TIMEOUT ${CNNBENCH_TEST_SECONDS})
