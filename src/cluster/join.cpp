@@ -2,6 +2,7 @@
 
 #include <unistd.h>
 
+#include <cstdlib>
 #include <filesystem>
 #include <set>
 
@@ -17,8 +18,11 @@ namespace cnnbench {
 namespace {
 
 const CarrierModule& mpi_module() {
-  return load_module_as<CarrierModule>(
+  const auto& module = load_module_as<CarrierModule>(
       {.file = "mpi", .what = "the MPI transport", .remedy = "See docs/networks.md."});
+  // Open MPI refuses to start without one, though it only looks there for settings.
+  setenv("HOME", "/dev/null", /*replace=*/0);
+  return module;
 }
 
 const CarrierModule& grpc_module() {

@@ -87,6 +87,12 @@ def test_mpirun_obeys_the_hostfile_that_the_operator_names_in_a_variable(install
     assert job.output.count("rank") == slots
 
 
+def test_mpirun_starts_without_a_home(installed):
+    command = ["env", "-u", "HOME", "cnnbench", "mpirun", "--allow-run-as-root", "-n", "1", "echo", "rank"]
+    cache = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")  # where the module was built
+    assert finished(installed, command, XDG_CACHE_HOME=cache).output.count("rank") == 1
+
+
 def test_the_tfjob_forms_one_job_from_tf_config(installed):
     specs = {
         kind.lower(): spec for kind, spec in manifest("kubeflow/tfjob.yaml")["spec"]["tfReplicaSpecs"].items()
