@@ -33,4 +33,8 @@ sanitize() {
   export LSAN_OPTIONS="suppressions='$lists/leaks.txt':print_suppressions=0:${LSAN_OPTIONS:-}"
   # It would sleep for a second at the end of each process.
   export TSAN_OPTIONS="$common:suppressions='$lists/races.txt':atexit_sleep_ms=0:${TSAN_OPTIONS:-}"
+  # By default, Open MPI's ranks must map memory at an address of mpirun's choosing, which a sanitizer has taken.
+  export PMIX_MCA_gds=hash
+  # It would also patch mmap() and its kin, which are the sanitizer's by then, and crash.
+  export OMPI_MCA_memory=^patcher
 }
