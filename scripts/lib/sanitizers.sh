@@ -27,6 +27,7 @@ sanitize() {
   local lists=$checkout/tests/sanitizers
   # No sanitizer starts under ulimit -v, so this is what stops a test that allocates without end.
   local common="log_path='$reports/report':log_exe_name=1:exitcode=66:hard_rss_limit_mb=8192"
+  common+=:handle_sigbus=0 # a test of the doctor has the loader die of a module that is cut short
   # g++ keeps UBSan in a library that writes to stderr whatever its log_path. So it aborts, and ASan logs where.
   export UBSAN_OPTIONS="$common:halt_on_error=1:abort_on_error=1:${UBSAN_OPTIONS:-}"
   export ASAN_OPTIONS="$common:handle_abort=1:detect_leaks=1:strict_init_order=1:${ASAN_OPTIONS:-}"
