@@ -89,7 +89,7 @@ def test_mpirun_obeys_the_hostfile_that_the_operator_names_in_a_variable(install
 
 def test_mpirun_starts_without_a_home(installed):
     command = ["env", "-u", "HOME", "cnnbench", "mpirun", "--allow-run-as-root", "-n", "1", "echo", "rank"]
-    cache = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")  # where the module was built
+    cache = os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache"  # where the module was built
     assert finished(installed, command, XDG_CACHE_HOME=cache).output.count("rank") == 1
 
 
