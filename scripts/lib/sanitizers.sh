@@ -32,8 +32,10 @@ sanitize() {
   export UBSAN_OPTIONS="$common:halt_on_error=1:abort_on_error=1:${UBSAN_OPTIONS:-}"
   export ASAN_OPTIONS="$common:handle_abort=1:detect_leaks=1:strict_init_order=1:${ASAN_OPTIONS:-}"
   export LSAN_OPTIONS="suppressions='$lists/leaks.txt':print_suppressions=0:${LSAN_OPTIONS:-}"
-  # It would sleep for a second at the end of each process.
-  export TSAN_OPTIONS="$common:suppressions='$lists/races.txt':atexit_sleep_ms=0:${TSAN_OPTIONS:-}"
+  # It would sleep for a second at the end of each process. A std::thread cannot leak, but one that is about
+  # to be joined looks so when a failed job leaves without waiting.
+  local threads=atexit_sleep_ms=0:report_thread_leaks=0
+  export TSAN_OPTIONS="$common:$threads:suppressions='$lists/races.txt':${TSAN_OPTIONS:-}"
   # By default, Open MPI's ranks must map memory at an address of mpirun's choosing, which a sanitizer has taken.
   export PMIX_MCA_gds=hash
   # It would also patch mmap() and its kin, which are the sanitizer's by then, and crash.

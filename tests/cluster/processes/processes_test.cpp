@@ -12,6 +12,7 @@
 #include "base/files.h"
 #include "base/format.h"
 #include "base/random.h"
+#include "base/sanitizers.h"
 #include "cluster/join.h"
 #include "support/temporary_folder.h"
 
@@ -144,7 +145,8 @@ TEST_P(Job, WaitsForAMemberThatComputesForLongerThanItMayBeSilent) {
 }
 
 TEST_P(Job, EndsWhenAMemberNeverComes) {
-  expect_failure("never_come", {1.5, 300, 300},
+  const double seconds = kSanitized ? 10 : 1.5;  // enough for the others to start
+  expect_failure("never_come", {seconds, 300, 300},
                  on_mpi() ? "all 4 ranks to start MPI.*--startup_timeout_secs"
                           : "in vain for.* rank 1 .*--startup_timeout_secs");
 }
