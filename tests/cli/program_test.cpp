@@ -49,9 +49,10 @@ TEST_F(Executable, PrintsTheOriginalsLines) {
 }
 
 TEST_F(Executable, EndsBothStreamsWithTheTotal) {
-  EXPECT_THAT(
-      shell("small 2>&1").output,
-      ContainsRegex("Input wait: [^\n]*\nVerdict: [^\n]*\n-{64}\ntotal images/sec: [0-9.]+\n-{64}\n$"));
+  // On a busy machine the verdict says so, in indented lines.
+  EXPECT_THAT(shell("small 2>&1").output,
+              ContainsRegex("Input wait: [^\n]*\nVerdict: [^\n]*\n( {13}[^\n]+\n)*"
+                            "-{64}\ntotal images/sec: [0-9.]+\n-{64}\n$"));
 }
 
 TEST_F(Executable, WritesTheResult) {
