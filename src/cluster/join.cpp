@@ -18,8 +18,8 @@ namespace cnnbench {
 namespace {
 
 const CarrierModule& mpi_module() {
-  const auto& module = load_module_as<CarrierModule>(
-      {.file = "mpi", .what = "the MPI transport", .remedy = "See docs/networks.md."});
+  const ModuleName name{.file = "mpi", .what = "the MPI transport", .remedy = "See docs/networks.md."};
+  const auto& module = load_module_as<CarrierModule>(name);
   // Open MPI refuses to start without one, though it only looks there for settings.
   setenv("HOME", "/dev/null", /*replace=*/0);
   return module;
