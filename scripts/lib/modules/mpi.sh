@@ -7,7 +7,8 @@ mpi_options() {
   local bin word folder name header='' library='' includes='' mpirun=''
   local -a words folders=() names=()
   bin=$(readlink -f -- "$1") || return
-  read -ra words < <("$bin/mpicc" -show 2>/dev/null | tr -d '"') || return
+  # Open MPI's wrapper, too, refuses to start without a home.
+  read -ra words < <(HOME=${HOME:-/dev/null} "$bin/mpicc" -show 2>/dev/null | tr -d '"') || return
   for word in "${words[@]}"; do
     case $word in
       -I?*) [[ ! -d ${word#-I} ]] || includes+="${word#-I};" ;;&
