@@ -5,6 +5,7 @@ import subprocess
 from functools import cache
 
 import pytest
+
 from pages import CHECKOUT, PAGES, anchors, links, prose
 from plan import FOREIGN_FLAGS
 from workspace import PROGRAM
