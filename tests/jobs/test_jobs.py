@@ -174,3 +174,21 @@ def test_a_damaged_tf_config_is_named(machine, text):
     process = machine.start("job", ["--dry_run"], environment={"TF_CONFIG": text})
     assert process.wait() == 2
     assert "TF_CONFIG" in process.errors
+    assert "json.exception" not in process.errors
+
+
+@pytest.mark.parametrize(
+    ("key", "hosts", "kind"),
+    [
+        ("sparseCluster", {"worker": {"1": "a:1"}, "ps": ["b:1"]}, "worker"),
+        ("sparseCluster", {"worker": {"1": "a:1"}, "ps": None}, "worker"),
+        ("sparseCluster", {"worker": {}, "ps": ["b:1"]}, "ps"),
+        ("cluster", {"worker": {"1": "a:1"}, "ps": ["b:1"]}, "worker"),
+    ],
+)
+def test_a_tf_config_for_dynamic_workers_is_refused(machine, key, hosts, kind):
+    environment = {"TF_CONFIG": json.dumps({key: hosts, "task": {"type": kind, "index": 1}})}
+    process = machine.start("job", ["--dry_run"], environment=environment)
+    assert process.wait() == 2
+    assert "Set enableDynamicWorker to false" in process.errors
+    assert machine.start("alone", ["--dry_run", "--job_name="], environment=environment).wait() == 0

@@ -18,8 +18,28 @@ struct TfTask {
   int64_t index = 0;
 };
 
+[[noreturn]] void refuse_sparse_cluster() {
+  throw UsageError(
+      "TF_CONFIG describes a sparse cluster, as a TFJob with enableDynamicWorker does, but each task must "
+      "know every host from the start. Set enableDynamicWorker to false, or give --job_name='' to run "
+      "alone.");
+}
+
+std::vector<std::string> tf_hosts(const nlohmann::json& cluster, const char* kind) {
+  const nlohmann::json hosts = cluster.value(kind, nlohmann::json::array());
+  if (hosts.is_object()) {  // TensorFlow's own sparse form, by task index
+    refuse_sparse_cluster();
+  }
+  return hosts.get<std::vector<std::string>>();
+}
+
+// Without the library's "[json.exception.parse_error.101] ".
+std::string_view json_complaint(std::string_view message) {
+  const size_t end = message.find("] ");
+  return end == std::string_view::npos ? message : message.substr(end + 2);
+}
+
 TfTask parse_tf_task(std::string_view text) {
-  using Hosts = std::vector<std::string>;
   constexpr int kDeepest = 16;
   const nlohmann::json json = nlohmann::json::parse(
       text,
@@ -32,7 +52,7 @@ TfTask parse_tf_task(std::string_view text) {
   if (index < 0 || index > std::numeric_limits<int32_t>::max() || index != std::trunc(index)) {
     throw FlagSyntaxError(formatted("{} is no index of a task.", index));
   }
-  TfTask task{.servers = cluster.value("ps", Hosts()),
+  TfTask task{.servers = tf_hosts(cluster, "ps"),
               .job = type == "ps" ? type : "",
               .index = static_cast<int64_t>(index)};
   for (const char* kind : {"chief", "master", "worker"}) {
@@ -40,7 +60,11 @@ TfTask parse_tf_task(std::string_view text) {
       task.job = "worker";
       task.index += std::ssize(task.workers);
     }
-    std::ranges::copy(cluster.value(kind, Hosts()), std::back_inserter(task.workers));
+    std::ranges::copy(tf_hosts(cluster, kind), std::back_inserter(task.workers));
+  }
+  // Else every task would run alone, and print its own speed as the job's.
+  if (cluster.empty() && json.contains("sparseCluster") && !task.job.empty()) {
+    refuse_sparse_cluster();
   }
   return task;
 }
@@ -76,7 +100,8 @@ std::optional<std::string> adopt_tf_config(std::string_view text, FlagValues& fl
     }
     return formatted("TF_CONFIG gives {}. --job_name='' would run alone.", join(arguments, " "));
   } catch (const nlohmann::json::exception& error) {
-    throw UsageError(formatted("TF_CONFIG describes no cluster: {}. {}", error.what(), kRemedy));
+    throw UsageError(
+        formatted("TF_CONFIG describes no cluster: {}. {}", json_complaint(error.what()), kRemedy));
   } catch (const FlagSyntaxError& error) {
     throw UsageError(formatted("TF_CONFIG: {} {}", error.what(), kRemedy));
   }
