@@ -2,7 +2,9 @@
 
 #include <cstring>
 #include <deque>
+#include <memory>
 #include <optional>
+#include <tuple>
 
 #include "base/child_process.h"
 #include "base/clock.h"
@@ -17,11 +19,24 @@ class RunningProbe {
  public:
   explicit RunningProbe(const ProbeCall& call)
       : call_(call),
-        child_(with_reply(call.command),
-               {.output = log_.descriptor(), .errors = log_.descriptor(), .orphan_signal = SIGKILL}) {}
+        child_(std::make_unique<ChildProcess>(
+            with_reply(call.command),
+            ChildOptions{
+                .output = log_.descriptor(), .errors = log_.descriptor(), .orphan_signal = SIGKILL})) {}
+
+  // A process that is stuck inside a driver outlives SIGKILL, and ~ChildProcess() would wait for it for ever.
+  ~RunningProbe() {
+    constexpr double kSecondsToDie = 5;
+    child_->send_signal(SIGKILL);
+    if (!child_->wait_for(kSecondsToDie)) {
+      std::ignore = child_.release();
+    }
+  }
+  RunningProbe(const RunningProbe&) = delete;
+  RunningProbe& operator=(const RunningProbe&) = delete;
 
   Checks finish(double seconds_left, double seconds) {
-    const std::optional<ChildEnd> end = child_.wait_for(seconds_left);
+    const std::optional<ChildEnd> end = child_->wait_for(seconds_left);
     const std::vector<std::string> texts = reply_.texts();
     Checks checks;
     for (size_t at = 0; at + 3 < texts.size(); at += 4) {
@@ -52,7 +67,7 @@ class RunningProbe {
   const ProbeCall& call_;
   MemoryFile reply_;
   MemoryFile log_;
-  ChildProcess child_;
+  std::unique_ptr<ChildProcess> child_;
 };
 
 }  // namespace
