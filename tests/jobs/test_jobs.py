@@ -184,6 +184,7 @@ def test_a_damaged_tf_config_is_named(machine, text):
         ("sparseCluster", {"worker": {"1": "a:1"}, "ps": None}, "worker"),
         ("sparseCluster", {"worker": {}, "ps": ["b:1"]}, "ps"),
         ("cluster", {"worker": {"1": "a:1"}, "ps": ["b:1"]}, "worker"),
+        ("cluster", {"worker": {"1": "a:1"}, "ps": None}, "worker"),
     ],
 )
 def test_a_tf_config_for_dynamic_workers_is_refused(machine, key, hosts, kind):

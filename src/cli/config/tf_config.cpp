@@ -52,9 +52,7 @@ TfTask parse_tf_task(std::string_view text) {
   if (index < 0 || index > std::numeric_limits<int32_t>::max() || index != std::trunc(index)) {
     throw FlagSyntaxError(formatted("{} is no index of a task.", index));
   }
-  TfTask task{.servers = tf_hosts(cluster, "ps"),
-              .job = type == "ps" ? type : "",
-              .index = static_cast<int64_t>(index)};
+  TfTask task{.job = type == "ps" ? type : "", .index = static_cast<int64_t>(index)};
   for (const char* kind : {"chief", "master", "worker"}) {
     if (type == kind) {
       task.job = "worker";
@@ -62,6 +60,7 @@ TfTask parse_tf_task(std::string_view text) {
     }
     std::ranges::copy(tf_hosts(cluster, kind), std::back_inserter(task.workers));
   }
+  task.servers = tf_hosts(cluster, "ps");  // after the workers: a sparse cluster without servers has null
   // Else every task would run alone, and print its own speed as the job's.
   if (cluster.empty() && json.contains("sparseCluster") && !task.job.empty()) {
     refuse_sparse_cluster();
