@@ -174,6 +174,16 @@ def test_the_gate_reports_no_pass_after_the_baseline_has_crashed(installed):
     assert sorted(path.name for path in (installed.folder / "out").iterdir()) == ["baseline", "candidate"]
 
 
+def test_the_gate_takes_flags_with_one_dash(installed):
+    gate(installed, STEADY, SLOWER, ["-output_dir=out", "-tolerance=30"], 0)
+    assert (installed.folder / "out/summary.md").read_text()
+
+
+def test_the_gate_says_how_to_find_the_program(installed):
+    job = finished(installed, [EXAMPLES / "ci/regression_gate", "old", "new"], [2], CNNBENCH="gone/cnnbench")
+    assert "its path in CNNBENCH" in job.errors
+
+
 def test_the_workflow_runs_the_gate_on_two_checkouts(installed):
     for name in ("baseline", "candidate"):
         (installed.folder / name).mkdir()
