@@ -3,6 +3,7 @@
 # module's to lib/cnnbench/MODULE/lib, because gRPC and TensorFlow need different libraries of the same name.
 # A library from elsewhere, such as a site's MPI, stays where it is.
 
+source "$checkout/scripts/lib/licences.sh"
 source "$checkout/scripts/lib/relocate.sh"
 
 is_below() {
@@ -76,9 +77,9 @@ relocate() {
   set_rpath "$file" "${rpath#:}"
 }
 
-# bundle_module FOLDER NAME, where the folder is that of the installed modules.
+# bundle_module FOLDER NAME LICENCES, where the folder is that of the installed modules.
 bundle_module() {
-  local modules=$1 name=$2 prefix
+  local modules=$1 name=$2 licences=$3 prefix
   local file=$modules/$name.so folder=$modules/$name
   prefix=$(group_folder "${name/tensorflow/libtensorflow}")/env
   copy_needed "$toolchain" "$modules/core" "$file"
@@ -89,6 +90,7 @@ bundle_module() {
     # This module does not link its library, and the others may have been built with the machine's.
     if [[ $name == tensorflow ]] || [[ -n $(ls -A "$folder/lib") ]]; then
       "bundle_$name" "$prefix" "$folder"
+      find "$folder" -type f -printf '%P\n' | copy_licences "$prefix" "$licences"
     else
       rm -r "$folder"
     fi
@@ -98,12 +100,16 @@ bundle_module() {
 
 # bundle_libraries ROOT MODULE...
 bundle_libraries() {
-  local root=$1 name library
+  local root=$1 licences=$1/share/doc/cnnbench/licenses name library
   library=$(readlink -f -- "$root/lib/libcnnbench.so")
   copy_needed "$toolchain" "$root/lib/cnnbench/core" "$root/bin/cnnbench" "$library"
   relocate "$root/bin/cnnbench" ../lib/cnnbench/core
   relocate "$library" cnnbench/core
   for name in "${@:2}"; do
-    bundle_module "$root/lib/cnnbench" "$name"
+    bundle_module "$root/lib/cnnbench" "$name" "$licences"
   done
+  {
+    find "$root/lib/cnnbench/core" -type f -printf 'lib/%P\n'
+    printf '%s\n' include/{nlohmann/json.hpp,toml++/toml.h} # compiled into the program
+  } | copy_licences "$toolchain" "$licences"
 }

@@ -1,10 +1,10 @@
 #!/usr/bin/env bash
-# try_installation.sh PREFIX MODULES BATCH_SIZE FOLDER... runs an installed cnnbench as on a cluster's node: with no
-# network, a read-only home, and nothing in these folders. It stands alone, since the checkout is one of them.
+# try_installation.sh PREFIX COMMIT MODULES BATCH_SIZE FOLDER... runs an installed cnnbench as on a cluster's node:
+# with no network, a read-only home, and nothing in these folders. It stands alone, since the checkout is one of them.
 
 set -euo pipefail
-prefix=$1 modules=$2 batch_size=$3
-hidden=("${@:4}")
+prefix=$1 commit=$2 modules=$3 batch_size=$4
+hidden=("${@:5}")
 PATH=/usr/bin:/bin:/usr/sbin:/sbin
 
 fail() {
@@ -57,6 +57,9 @@ try_files() {
     include/cnnbench/cnnbench.h lib/{libcnnbench.so,cmake/cnnbench/cnnbenchConfig.cmake}; do
     [[ -s $prefix/$file ]] || fail "$file is missing."
   done
+  if [[ -d $prefix/lib/cnnbench/core ]]; then
+    expect 0 '^onednn-.*: Apache' cat "$prefix/share/doc/cnnbench/licenses/packages.txt"
+  fi
   for file in "$cnnbench" "$prefix"/lib/{libcnnbench.so,cnnbench/*.so}; do
     [[ -e $file ]] || continue
     libraries=$(ldd "$file")
@@ -68,6 +71,7 @@ try_files() {
 
 try_core() {
   expect 0 '^cnnbench [0-9]' "$cnnbench" --version
+  expect 0 "^revision: $commit" "$cnnbench" --version
   expect 0 . "$cnnbench" doctor
   # A small batch is for haste, so it tunes nothing either.
   local -a choice=()
@@ -77,6 +81,10 @@ try_core() {
   expect_speed "$cnnbench" --model=lenet --batch_size=2 --num_warmup_batches=1 --num_batches=2
   if hash python3 2>/dev/null; then
     expect_speed python3 "$prefix/bin/tf_cnn_benchmarks.py" "${small[@]}"
+    expect 0 '^Average time per step: ' python3 "$prefix/bin/all_reduce_benchmark.py" --device=cpu --model=lenet \
+      --variable_update=replicated --num_gpus=2 --num_warmup_batches=1 --num_batches=2
+  else
+    echo "cnnbench: without a python3 in $PATH, the shims are not tried." >&2
   fi
 }
 

@@ -3,7 +3,9 @@
 import base64
 import csv
 import hashlib
+import json
 import re
+import shutil
 import sys
 import zipfile
 
@@ -95,6 +97,72 @@ def test_failed_bundle_leaves_nothing(scratch):
     assert "the build failed" in failed.stderr  # this project has no library for the API
     assert failed.returncode == 1
     assert list((scratch.root / "out").iterdir()) == []
+
+
+def place_package(prefix, name, files, indent):
+    """As an installer leaves it. Returns the folder of its download."""
+    download = prefix.parent / "downloads" / name
+    (download / "info/licenses").mkdir(parents=True)
+    (download / "info/licenses/COPYING").write_text(name)
+    record = {"extracted_package_dir": str(download), "files": files, "license_family": "X", "license": "MIT"}
+    (prefix / "conda-meta").mkdir(parents=True, exist_ok=True)
+    (prefix / "conda-meta" / f"{name}.json").write_text(json.dumps(record, indent=indent))
+    return download
+
+
+@pytest.mark.parametrize("indent", [None, 2])
+def test_licences_are_those_of_the_copied_files(scratch, indent):
+    prefix, folder = scratch.root / "env", scratch.root / "the licences"
+    place_package(prefix, "libz-1-0", ["lib/libz.so.1"], indent)
+    place_package(prefix, "z-1-0", ["lib/z.so", "lib/z.so.1"], indent)
+    place_package(prefix, "unused-1-0", ["other/lib/z.so", "lib/z.so.10"], indent)
+    shutil.rmtree(place_package(prefix, "gone-1-0", ["bin/gone"], indent))
+    gcc = place_package(prefix, "gcc-1-0", ["lib/libc++.so", "share/licenses/EXCEPTION"], indent)
+    shutil.rmtree(gcc / "info/licenses")
+    (prefix / "share/licenses").mkdir(parents=True)
+    (prefix / "share/licenses/EXCEPTION").touch()
+
+    script = 'source "$0/common.sh"; source "$0/licences.sh"; copy_licences "$@"'
+    notes = ""
+    for copied in ("lib/libz.so.1\nlib/z.so\n", "lib/z.so.1\nlib/libc++.so\nbin/gone\n"):
+        run = scratch.run("bash", "-c", script, CHECKOUT / "scripts/lib", prefix, folder, stdin=copied)
+        assert run.returncode == 0, run.stderr
+        notes += run.stderr
+    listed = sorted((folder / "packages.txt").read_text().splitlines())
+    assert listed == ["gcc-1-0: MIT", "gone-1-0: MIT", "libz-1-0: MIT", "z-1-0: MIT"]
+    texts = sorted(str(file.relative_to(folder)) for file in folder.glob("*/*"))
+    assert texts == ["gcc-1-0/EXCEPTION", "libz-1-0/COPYING", "z-1-0/COPYING"]
+    assert re.findall(r"texts of (\S+) are left out", notes) == ["gone-1-0"]
+
+
+def test_conda_packages_say_when_their_number_cannot_grow(scratch):
+    scratch.set_tool(
+        "rattler-build",
+        'echo "$*" >>"$CALLS"; while [[ $1 != --output-dir ]]; do shift; done; mkdir "$2"/{linux-64,noarch}',
+    )
+
+    def git(folder, *words):
+        run = scratch.run(
+            "git", "-C", folder, "-c", "user.name=t", "-c", "user.email=t@example.invalid", *words
+        )
+        assert run.returncode == 0, run.stderr
+
+    def build(checkout):
+        run = scratch.run(checkout / "scripts/conda_packages", "channel")
+        assert run.returncode == 0, run.stderr
+        shutil.rmtree(scratch.root / "channel")
+        return re.findall(r"--build-num (\d+)", scratch.installer_calls()[-1]), "full clone" in run.stderr
+
+    git(".", "init")
+    git(".", "commit", "--allow-empty", "-m", "Another project, around an unpacked archive")
+    assert build(scratch.checkout) == (["0"], True)
+    git(scratch.checkout, "init")
+    git(scratch.checkout, "add", ".")
+    for message in ("First", "Second"):
+        git(scratch.checkout, "commit", "--allow-empty", "-m", message)
+    assert build(scratch.checkout) == (["2"], False)
+    git(".", "clone", "--depth=1", scratch.checkout.as_uri(), "shallow")
+    assert build(scratch.root / "shallow") == (["1"], True)
 
 
 def test_recipe_has_the_projects_version_and_libraries():
