@@ -82,6 +82,11 @@ HostPlan::HostPlan(Graph optimized, std::vector<Kernel> node_kernels, Reuse reus
   memory = plan_memory(graph, needs, reuse);
 }
 
+int64_t HostPlan::packed_offset(size_t node) const {
+  return packed_once[node] ? memory.kept[node]
+                           : memory.scratch[node] + round_up(kernels[node].scratch_bytes, kTensorAlignment);
+}
+
 HostProgram::HostProgram(HostPlan plan, VariableStore& variables, ThreadPool& pool)
     : variables_(variables),
       pool_(pool),
@@ -113,6 +118,7 @@ HostProgram::HostProgram(HostPlan plan, VariableStore& variables, ThreadPool& po
   const std::vector<std::string> layers = layer_names(graph);
   for (size_t index = 0; index < graph.nodes().size(); ++index) {
     const Node& node = graph.nodes()[index];
+    std::byte* const packed = arena_.data() + plan.packed_offset(index);  // before its kernel is moved
     Call call{.node = index,
               .kernel = std::move(plan.kernels[index]),
               .operands = bind_values(graph, node, addresses),
@@ -131,9 +137,7 @@ HostProgram::HostProgram(HostPlan plan, VariableStore& variables, ThreadPool& po
     }
     call.operands.part = &part_;
     call.operands.scratch = arena_.data() + plan.memory.scratch[index];
-    call.operands.packed =
-        call.packed_once ? arena_.data() + plan.memory.kept[index]
-                         : call.operands.scratch + round_up(call.kernel.scratch_bytes, kTensorAlignment);
+    call.operands.packed = packed;
     for (const Value written : node.is<Accumulate>() ? std::vector{node.inputs[0]} : node.outputs) {
       if (std::ranges::count(gradients, written) > 0) {
         call.finished_gradients.push_back(written);

@@ -19,6 +19,9 @@ namespace cnnbench {
 struct HostPlan {
   HostPlan(Graph optimized, std::vector<Kernel> node_kernels, Reuse reuse);
 
+  // Where a node's packed weights lie in the arena.
+  int64_t packed_offset(size_t node) const;
+
   Graph graph;
   std::vector<Kernel> kernels;    // by node
   std::vector<bool> packed_once;  // by node: its packed weights are kept from step to step

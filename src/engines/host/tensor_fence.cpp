@@ -30,8 +30,7 @@ std::vector<Range> places_of_node(const HostPlan& plan, size_t index) {
   values.insert(values.end(), node.outputs.begin(), node.outputs.end());
   std::vector<Range> places = places_in_arena(plan, values);
   const int64_t scratch = plan.memory.scratch[index];
-  const int64_t packed = plan.packed_once[index] ? plan.memory.kept[index]
-                                                 : scratch + round_up(kernel.scratch_bytes, kTensorAlignment);
+  const int64_t packed = plan.packed_offset(index);
   places.push_back({.begin = scratch, .end = scratch + kernel.scratch_bytes});
   places.push_back({.begin = packed, .end = packed + kernel.packed_bytes});
   return places;

@@ -10,17 +10,18 @@
 
 namespace cnnbench::cpu {
 
-// The norms that a convolution has taken a pass over from, if any.
+// The norm that a convolution has taken a pass over from, which lies `offset` nodes from it. None at 0.
+inline std::optional<NormPasses> partner_norm(const Context& context, int64_t offset) {
+  const Node& norm = context.graph.nodes()[context.index() + offset];
+  return offset != 0 ? std::optional(NormPasses(context.graph, norm, context.pool)) : std::nullopt;
+}
+
 inline std::optional<NormPasses> norm_to_write(const Context& context) {
-  const size_t distance = context.overlap.norms.earlier;
-  const Node& norm = context.graph.nodes()[context.index() - distance];
-  return distance > 0 ? std::optional(NormPasses(context.graph, norm, context.pool)) : std::nullopt;
+  return partner_norm(context, -static_cast<int64_t>(context.overlap.norms.earlier));
 }
 
 inline std::optional<NormPasses> norm_to_sum(const Context& context) {
-  const size_t distance = context.overlap.norms.later;
-  const Node& norm = context.graph.nodes()[context.index() + distance];
-  return distance > 0 ? std::optional(NormPasses(context.graph, norm, context.pool)) : std::nullopt;
+  return partner_norm(context, static_cast<int64_t>(context.overlap.norms.later));
 }
 
 // Any geometry and precision, without an epilogue.
