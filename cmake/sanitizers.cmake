@@ -4,6 +4,8 @@ set(CNNBENCH_SANITIZE "" CACHE STRING "Build with sanitizers: address (with unde
 if(CNNBENCH_SANITIZE STREQUAL "address")
   # The assertions check the indices of spans, which the sanitizer cannot where one block holds many tensors.
   string(APPEND CMAKE_CXX_FLAGS " -fsanitize=address,undefined,float-cast-overflow -D_GLIBCXX_ASSERTIONS")
+  # The first report ends the process anyway, and code that cannot go on after one is smaller and faster.
+  string(APPEND CMAKE_CXX_FLAGS " -fno-sanitize-recover=all")
 elseif(CNNBENCH_SANITIZE STREQUAL "thread")
   string(APPEND CMAKE_CXX_FLAGS " -fsanitize=thread")
   # Their threads are all inside libraries, whose locks the sanitizer cannot see.

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
 #include <span>
 
 #ifdef __SANITIZE_ADDRESS__
@@ -30,5 +31,20 @@ constexpr bool kSanitized = true;
 #else
 constexpr bool kSanitized = kAddressSanitizer;
 #endif
+
+// For a loop over one run of memory in which the sanitizers would spend most of the tests' time. Its caller
+// shows them the run with check_ends().
+#if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
+#define CNNBENCH_UNSANITIZED [[gnu::noinline, gnu::no_sanitize("address", "thread", "undefined")]]
+#else
+#define CNNBENCH_UNSANITIZED
+#endif
+
+inline void check_ends(const float* run, int64_t count) {
+  if (kSanitized && count > 0) {
+    const volatile float* const values = run;
+    [[maybe_unused]] const float sum = values[0] + values[count - 1];
+  }
+}
 
 }  // namespace cnnbench

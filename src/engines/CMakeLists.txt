@@ -1,6 +1,12 @@
 cnnbench_library(engines USES cnnbench_graph DNNL::dnnl hwy::hwy)
 cnnbench_limit_instruction_sets(cnnbench_engines PUBLIC HWY_AVX3_ZEN4)
 
+# Or a tile's sums would lie in memory, and checking them would make it ten times slower.
+if(CNNBENCH_SANITIZE STREQUAL "address")
+  set_source_files_properties(cpu/simd/gemm.cpp cpu/simd/winograd.cpp PROPERTIES
+    COMPILE_OPTIONS "-O2;-fno-sanitize-address-use-after-scope")
+endif()
+
 if(DNNL_CPU_RUNTIME STREQUAL "OMP")
   message(WARNING "This oneDNN uses OpenMP, whose threads compete with cnnbench's own. "
                   "One built with ONEDNN_CPU_RUNTIME=THREADPOOL is faster.")

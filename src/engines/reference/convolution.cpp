@@ -1,7 +1,9 @@
 #include <algorithm>
+#include <span>
 #include <vector>
 
 #include "engines/reference/ops.h"
+#include "engines/reference/sums.h"
 
 namespace cnnbench::reference {
 
@@ -11,12 +13,10 @@ void run(const Conv& op, const Call& call) {
   call.pool->run(op.geometry.output_shape().rows(), [&](int64_t pixel, int /*thread*/) {
     std::vector<double> sums(outs);
     for_each_tap(op.geometry.window, pixel, [&](int64_t tap, int64_t source) {
+      const float* x = call.in(0) + source * ins;
+      const float* weights = call.in(1) + tap * ins * outs;
       for (int64_t i = 0; i < ins; ++i) {
-        const double x = call.in(0)[source * ins + i];
-        const float* weights = call.in(1) + (tap * ins + i) * outs;
-        for (int64_t o = 0; o < outs; ++o) {
-          sums[o] += x * weights[o];
-        }
+        add_multiple(sums, x[i], weights + i * outs);
       }
     });
     std::ranges::copy(sums, call.out(0) + pixel * outs);
@@ -33,13 +33,9 @@ void run(const ConvInputGradient& op, const Call& call) {
     for (int64_t pixel = 0; pixel < pixels; ++pixel) {
       const float* dy = call.in(0) + (image * pixels + pixel) * outs;
       for_each_tap(op.geometry.window, pixel, [&](int64_t tap, int64_t source) {
+        const float* weights = call.in(1) + tap * ins * outs;
         for (int64_t i = 0; i < ins; ++i) {
-          const float* weights = call.in(1) + (tap * ins + i) * outs;
-          double sum = 0;
-          for (int64_t o = 0; o < outs; ++o) {
-            sum += double{dy[o]} * weights[o];
-          }
-          sums[source * ins + i] += sum;
+          sums[source * ins + i] += dot(dy, weights + i * outs, outs);
         }
       });
     }
@@ -55,11 +51,9 @@ void run(const ConvKernelGradient& op, const Call& call) {
   for (int64_t pixel = 0; pixel < pixels; ++pixel) {
     const float* dy = call.in(1) + pixel * outs;
     for_each_tap(op.geometry.window, pixel, [&](int64_t tap, int64_t source) {
+      const float* x = call.in(0) + source * ins;
       for (int64_t i = 0; i < ins; ++i) {
-        const double x = call.in(0)[source * ins + i];
-        for (int64_t o = 0; o < outs; ++o) {
-          sums[(tap * ins + i) * outs + o] += x * dy[o];
-        }
+        add_multiple(std::span(sums).subspan((tap * ins + i) * outs, outs), x[i], dy);
       }
     });
   }

@@ -1,4 +1,8 @@
+#include <algorithm>
+#include <vector>
+
 #include "engines/reference/ops.h"
+#include "engines/reference/sums.h"
 
 namespace cnnbench::reference {
 namespace {
@@ -20,14 +24,21 @@ int64_t flat_index(const Shape& images, DataFormat format, int64_t index) {
 void run(const MatMul& op, const Call& call) {
   const auto [rows, depth, columns] = op.sizes(call.input_types);
   call.pool->run(rows, [&](int64_t row, int /*thread*/) {
-    for (int64_t column = 0; column < columns; ++column) {
-      double sum = 0;
-      for (int64_t k = 0; k < depth; ++k) {
-        const double a = call.in(0)[op.transpose_a ? k * rows + row : row * depth + k];
-        sum += a * call.in(1)[op.transpose_b ? column * depth + k : k * columns + column];
-      }
-      call.out(0)[row * columns + column] = static_cast<float>(sum);
+    std::vector<float> a(depth);
+    for (int64_t k = 0; k < depth; ++k) {
+      a[k] = call.in(0)[op.transpose_a ? k * rows + row : row * depth + k];
     }
+    std::vector<double> sums(columns);
+    if (op.transpose_b) {
+      for (int64_t column = 0; column < columns; ++column) {
+        sums[column] = dot(a.data(), call.in(1) + column * depth, depth);
+      }
+    } else {
+      for (int64_t k = 0; k < depth; ++k) {
+        add_multiple(sums, a[k], call.in(1) + k * columns);
+      }
+    }
+    std::ranges::copy(sums, call.out(0) + row * columns);
   });
 }
 
