@@ -38,10 +38,6 @@ Outcome run_main_job(ParsedFlags parsed, const Console& console, const std::stri
   RunConfig config = configure(std::move(parsed), [&](const std::string& note) { console.note(note); });
   if (!model_name.empty()) {
     config.setup.model = config.model.name = model_name;
-    // The processes of a job compare it, and the name of the model's file is the same for every model.
-    if (const auto term = config.job.terms.find("--model"); term != config.job.terms.end()) {
-      term->second = model_name;
-    }
   }
   for (const Warning& warning : config.warnings) {
     console.warning(warning.message);
