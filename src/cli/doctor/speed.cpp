@@ -6,6 +6,7 @@
 #include <chrono>
 #include <thread>
 
+#include "base/cpu_layout.h"
 #include "base/format.h"
 #include "base/text.h"
 #include "cli/config/engine_flags.h"
@@ -52,7 +53,8 @@ bool could_create(std::filesystem::path folder) {
   return std::filesystem::is_directory(folder, ignored) && access(folder.c_str(), W_OK | X_OK) == 0;
 }
 
-void check_processors(const MachineFacts& machine, Checks& checks) {
+void check_processors(const Circumstances& now, Checks& checks) {
+  const MachineFacts& machine = now.machine;
   const bool held_back = machine.cpu_quota && *machine.cpu_quota < static_cast<double>(machine.logical_cpus);
   checks.push_back(slow_if(
       held_back || machine.usable_cpus < machine.logical_cpus, "cpus",
@@ -62,10 +64,10 @@ void check_processors(const MachineFacts& machine, Checks& checks) {
       held_back
           ? "For the whole machine, raise the container's CPU limit."
           : "For the whole machine, lift the binding: taskset, --bind-to none, or srun's --cpus-per-task."));
-  if (machine.numa_nodes > 1) {
-    checks.push_back(slow_if(
-        true, "numa", formatted("one replica across {} NUMA nodes reads remote memory", machine.numa_nodes),
-        formatted("On the CPU, give each node its own: --device=cpu --num_gpus={}.", machine.numa_nodes)));
+  if (const int64_t nodes = now.usable_numa_nodes; nodes > 1) {
+    checks.push_back(
+        slow_if(true, "numa", formatted("one replica across {} NUMA nodes reads remote memory", nodes),
+                formatted("On the CPU, give each node its own: --device=cpu --num_gpus={}.", nodes)));
   }
   if (!machine.governor.empty()) {
     checks.push_back(slow_if(machine.governor != "performance", "governor",
@@ -138,6 +140,7 @@ Circumstances observe_circumstances() {
   EngineConfig engine;
   choose_kernels({}, engine, [](const std::string& /*note*/) {});
   return {.machine = describe_machine(),
+          .usable_numa_nodes = std::ssize(numa_nodes(allowed_cpus())),
           .idle = idle,
           .memory = available_memory(),
           .environment = recordable_environment(),
@@ -148,7 +151,7 @@ Circumstances observe_circumstances() {
 
 Checks check_speed(const Circumstances& now) {
   Checks checks;
-  check_processors(now.machine, checks);
+  check_processors(now, checks);
   check_disturbances(now.idle, checks);
   check_memory(now, checks);
   checks.push_back(check_tuning_cache(now));

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstdint>
 #include <filesystem>
 #include <string>
 
@@ -14,7 +15,8 @@ namespace cnnbench {
 // What bears on the speed of a run that starts now.
 struct Circumstances {
   MachineFacts machine;
-  Usage idle;  // while this process slept
+  int64_t usable_numa_nodes = 1;  // those of the CPUs that it may use
+  Usage idle;                     // while this process slept
   MemoryBudget memory;
   NamedTexts environment;
   std::filesystem::path tuning_folder;
