@@ -70,7 +70,8 @@ Json process_json(const Result& result) {
   Json json;
   json["max_rss_bytes"] = result.peak_memory_bytes;
   json["max_vms_bytes"] = result.peak_virtual_bytes;
-  json["cpu_percent"] = usage ? Json(100 * usage->own_seconds / usage->seconds) : Json();
+  // Divided first, as most_cores is, or rounding could put the mean above the maximum.
+  json["cpu_percent"] = usage ? Json(100 * (usage->own_seconds / usage->seconds)) : Json();
   json["max_cpu_percent"] = usage ? Json(100 * usage->most_cores) : Json();
   return json;
 }
