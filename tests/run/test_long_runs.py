@@ -71,8 +71,8 @@ def flip_a_bit_in_each_copy(process, marker):
         pytest.skip("this system keeps a process from its child's memory")
     with memory:
         for line in Path(f"/proc/{process.pid}/maps").read_text().splitlines():
-            if line.split()[1] == "rw-p":
-                begin, end = (int(address, 16) for address in line.split()[0].split("-"))
+            begin, end = (int(address, 16) for address in line.split()[0].split("-"))
+            if line.split()[1] == "rw-p" and end - begin < 1 << 30:  # a sanitizer's shadow takes terabytes
                 contents, at = os.pread(memory.fileno(), end - begin, begin), -1
                 while (at := contents.find(marker, at + 1)) >= 0:
                     os.pwrite(memory.fileno(), bytes([marker[2] ^ 1]), begin + at + 2)
