@@ -55,20 +55,19 @@ struct Cell {
 template <typename Open, typename Visit, typename Close>
 HWY_INLINE void sweep(Extent extent, const Open& open, const Visit& visit, const Close& close) {
   const int64_t rows_ahead = kElementsAhead / extent.channels;
-  const auto block = [&]<int Vectors>(Range rows, int64_t channel, auto lanes) HWY_ATTR {
-    decltype(open(channel, lanes)) states[Vectors];
-    for (int v = 0; v < Vectors; ++v) {
-      states[v] = open(channel + v * kLanes, lanes);
-    }
+  const auto block = [&]<int... Indices>(Range rows, int64_t channel, auto lanes) HWY_ATTR {
+    constexpr int kVectors = sizeof...(Indices);
+    // No state is default-constructed: on Arm, g++ cannot inline a vector's constructor into an implicit one.
+    decltype(open(channel, lanes)) states[] = {open(channel + Indices * kLanes, lanes)...};
     int64_t row = rows.begin;
     do {
       HWY_UNROLL(2)
-      for (int v = 0; v < Vectors; ++v) {
+      for (int v = 0; v < kVectors; ++v) {
         visit(states[v],
               Cell<decltype(lanes)>{row, channel + v * kLanes, lanes, v * kLanes % 16 == 0, rows_ahead});
       }
     } while (++row < rows.end);
-    for (int v = 0; v < Vectors; ++v) {
+    for (int v = 0; v < kVectors; ++v) {
       close(states[v], channel + v * kLanes, lanes);
     }
   };
@@ -77,10 +76,10 @@ HWY_INLINE void sweep(Extent extent, const Open& open, const Visit& visit, const
     const Range rows{first, std::min(first + together, extent.rows)};
     int64_t channel = 0;
     for (; channel + 2 * kLanes <= extent.channels; channel += 2 * kLanes) {
-      block.template operator()<2>(rows, channel, AllLanes{});
+      block.template operator()<0, 1>(rows, channel, AllLanes{});
     }
     for_each_vector(extent.channels - channel, [&](int64_t rest, auto lanes) HWY_ATTR {
-      block.template operator()<1>(rows, channel + rest, lanes);
+      block.template operator()<0>(rows, channel + rest, lanes);
     });
   }
 }
