@@ -149,6 +149,31 @@ TEST(CpuEngine, AgreesRoughlyInBf16) {
   }
 }
 
+// Only the order of the sums changes, which now and then tips a rounding.
+TEST(CpuEngine, GivesMuchTheSameInBf16OnAnyNumberOfThreads) {
+  if (!computes_in_bf16(EngineKind::kCpu)) {
+    GTEST_SKIP() << "this CPU has no bf16";
+  }
+  const auto outcome = [](const Experiment& experiment, int threads) {
+    ThreadPool pool(threads);
+    return experiment.outcome(*make_engine({.precision = Precision::kBf16}, pool));
+  };
+  for (const Case& op_case : op_cases()) {
+    if (!op_case.name.starts_with("conv")) {
+      continue;
+    }
+    const Experiment experiment(op_case);
+    const std::vector<Floats> alone = outcome(experiment, 1);
+    for (const int threads : {6, 16, 64}) {
+      const std::vector<Floats> got = outcome(experiment, threads);
+      for (size_t index = 0; index < got.size(); ++index) {
+        EXPECT_LE(mean_error(got[index], alone[index], 0.3), 1e-3)
+            << op_case.name << ", tensor " << index << " with " << threads << " threads";
+      }
+    }
+  }
+}
+
 // Our workaround for a fault of oneDNN's must be wide enough.
 TEST(CpuEngine, AgreesOnEveryTinyImageThroughOneDnn) {
   ThreadPool pool(2);

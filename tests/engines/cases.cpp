@@ -227,7 +227,18 @@ std::vector<Case> op_cases() {
       convolution("conv_3x3_small_tiles", {1, 4, 6, 67}, {.channels = 70, .kernel = 3}),
       convolution("conv_5x5", {3, 9, 8, 19}, {.channels = 21, .kernel = 5}),
       convolution("conv_3x3_many_chunks", {3, 31, 30, 40}, {.channels = 70, .kernel = 3}),
-      convolution("conv_3x3_chunks_for_each_thread", {9, 31, 30, 33}, {.channels = 37, .kernel = 3}),
+      convolution("conv_3x3_chunks_for_each_thread", {15, 31, 30, 34}, {.channels = 38, .kernel = 3}),
+      // Winograd convolves bf16 only where the channels are even.
+      layers("conv_3x3_even_epilogues", {2, 7, 6, 34}, false,
+             [](Builder& b, Value x) {
+               const Value y = b.relu(b.add(x, b.conv_norm(x, {.channels = 34, .kernel = 3}, {})));
+               return b.concat({y, b.conv_bias(y, {.channels = 37, .kernel = 3})});
+             }),
+      {.name = "conv_3x3_even_sum_of_gradients",
+       .build = layers("", {2, 7, 6, 34}, true,
+                       [](Builder& b, Value x) { return b.add(x, b.conv(x, {.channels = 34, .kernel = 3})); })
+                    .build,
+       .large = true},
       layers("moving_statistics", {4, 6}, true,
              [](Builder& b, Value x) { return b.batch_norm(x, {.decay = 0.5F}); }),
       layers("normalize", {2, 3, 3, 19}, false,

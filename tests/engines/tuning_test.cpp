@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <array>
+#include <functional>
 #include <map>
 
 #include "base/files.h"
@@ -110,37 +111,43 @@ TEST(Tuning, NeverTakesAKernelThatCannotRunTheLayerFromTheFile) {
   EXPECT_EQ(Chooser({}, file).choose(graph, graph.nodes()[0]), Algorithm::kWinograd);
 }
 
-// Any candidate may win on some machine, also where the fixed rule would never take it.
+constexpr std::array kAlgorithms = {"onednn", "gemm", "winograd", "winograd_2x2"};
+
+// Calls check(algorithm, outcome) for each that is a candidate for some layer. Any may win on some machine,
+// also where the fixed rule would never take it.
+void with_each_candidate(const Experiment& experiment, Precision precision, ThreadPool& pool,
+                         const std::function<void(const std::string&, const std::vector<Floats>&)>& check) {
+  const TemporaryFolder folder;
+  const EngineConfig config{.precision = precision, .tuning_folder = folder.path()};
+  ASSERT_GT(make_engine(config, pool)->tune(experiment.graph).layers, 0);
+  const auto file = std::filesystem::directory_iterator(folder.path())->path();
+  for (const char* forced : kAlgorithms) {
+    Choices choices = read_choices(file);
+    for (auto& [layer, algorithm] : choices) {
+      algorithm = forced;
+    }
+    add_choices(file, choices);
+    const auto engine = make_engine(config, pool);
+    if (std::ranges::any_of(engine->kernel_choices(experiment.graph), &KernelChoice::measured)) {
+      check(forced, experiment.outcome(*engine));
+    }
+  }
+}
+
 TEST(Tuning, EveryCandidateAgreesWithTheReference) {
-  constexpr std::array kAlgorithms = {"onednn", "gemm", "winograd", "winograd_2x2"};
   ThreadPool pool(3);
   std::map<std::string, int> runs;
   for (uint64_t seed = 0; seed < 90; ++seed) {
     const Experiment experiment(seed < 30 ? random_convolution(seed, 12) : random_winograd_convolution(seed));
     const std::vector<Floats> expected =
         experiment.outcome(*make_engine({.kind = EngineKind::kReference}, pool));
-    // Each instruction set has a file of its own.
     for_each_instruction_set([&] {
-      const TemporaryFolder folder;
-      const EngineConfig config{.tuning_folder = folder.path()};
-      ASSERT_GT(make_engine(config, pool)->tune(experiment.graph).layers, 0);
-      const auto file = std::filesystem::directory_iterator(folder.path())->path();
-      for (const char* forced : kAlgorithms) {
-        Choices choices = read_choices(file);
-        for (auto& [layer, algorithm] : choices) {
-          algorithm = forced;
-        }
-        add_choices(file, choices);
-        const auto engine = make_engine(config, pool);
-        if (std::ranges::none_of(engine->kernel_choices(experiment.graph), &KernelChoice::measured)) {
-          continue;  // it is no candidate for this layer
-        }
-        ++runs[std::string(simd::instruction_set()) + " " + forced];
-        const std::vector<Floats> got = experiment.outcome(*engine);
+      with_each_candidate(experiment, Precision::kFp32, pool, [&](const std::string& name, const auto& got) {
+        ++runs[std::string(simd::instruction_set()) + " " + name];
         for (size_t index = 0; index < got.size(); ++index) {
-          EXPECT_LE(worst_error(got[index], expected[index], 0.3), 1e-4) << seed << " by " << forced;
+          EXPECT_LE(worst_error(got[index], expected[index], 0.3), 1e-4) << seed << " by " << name;
         }
-      }
+      });
     });
   }
   for_each_instruction_set([&] {
@@ -148,6 +155,31 @@ TEST(Tuning, EveryCandidateAgreesWithTheReference) {
       EXPECT_GT(runs[std::string(simd::instruction_set()) + " " + name], 5) << name;
     }
   });
+}
+
+// Errors in the result and in the input's gradient go on through the network, so they get the tighter bound.
+TEST(Tuning, EveryCandidateRoundsLittleInBf16) {
+  if (!computes_in_bf16(EngineKind::kCpu) || !simd::multiplies_pairs()) {
+    GTEST_SKIP() << "our own products do not run in bf16 on this CPU";
+  }
+  constexpr std::array kBounds = {0.006, 0.006, 0.025};
+  ThreadPool pool(3);
+  std::map<std::string, int> runs;
+  for (uint64_t seed = 0; seed < 120; ++seed) {
+    const Experiment experiment(random_winograd_convolution(seed));
+    const std::vector<Floats> expected =
+        experiment.outcome(*make_engine({.kind = EngineKind::kReference}, pool));
+    with_each_candidate(experiment, Precision::kBf16, pool, [&](const std::string& name, const auto& got) {
+      ++runs[name];
+      for (size_t index = 0; index < kBounds.size(); ++index) {
+        EXPECT_LE(mean_error(got[index], expected[index], 0.3), kBounds.at(index))
+            << seed << " by " << name << ", tensor " << index;
+      }
+    });
+  }
+  for (const char* name : kAlgorithms) {
+    EXPECT_GT(runs[name], 10) << name;
+  }
 }
 
 }  // namespace

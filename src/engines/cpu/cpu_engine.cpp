@@ -46,7 +46,7 @@ constexpr const char* kOverlapNorms = "overlap_norms";
 constexpr const char* kShareChannels = "share_channels";
 
 bool runs(const EngineConfig& config, const std::string& pass) {
-  const bool only_fp32 = pass == kWinograd || (pass == kGemm && !simd::multiplies_pairs());
+  const bool only_fp32 = (pass == kWinograd || pass == kGemm) && !simd::multiplies_pairs();
   return !config.disabled_passes.contains(pass) && !(only_fp32 && config.precision != Precision::kFp32);
 }
 

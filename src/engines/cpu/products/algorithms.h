@@ -40,7 +40,8 @@ bool has_bands_of_rows(const ConvGeometry& geometry, int threads);
 Kernel gathered_conv_kernel_gradient(const ConvGeometry& geometry, const Context& context);
 bool gathers_dy_once(const ConvGeometry& geometry);
 
-// In fp32. The kernel gradient takes no epilogue.
+// The kernel gradient takes no epilogue. In bf16 they need simd::multiplies_pairs(), and the first two need
+// F(2x2, 3x3) and an even number of channels to sum over.
 Kernel winograd_conv(const WinogradProblem& problem, ThreadPool& pool);
 Kernel winograd_conv_input_gradient(const WinogradProblem& problem, ThreadPool& pool);
 Kernel winograd_conv_kernel_gradient(const WinogradProblem& problem, ThreadPool& pool);

@@ -32,10 +32,18 @@ bool winograd_pays(const WinogradProblem& problem, int64_t most_channels_per_til
 }
 
 // Empty unless the algorithm is one of Winograd's.
-std::optional<WinogradProblem> winograd_problem(const ConvGeometry& geometry, Algorithm algorithm) {
+std::optional<WinogradProblem> winograd_problem(const ConvGeometry& geometry, Algorithm algorithm,
+                                                Precision precision) {
   return algorithm == Algorithm::kWinograd || algorithm == Algorithm::kWinograd2x2
-             ? WinogradProblem::of(geometry, algorithm == Algorithm::kWinograd2x2)
+             ? WinogradProblem::of(geometry, algorithm == Algorithm::kWinograd2x2, precision)
              : std::nullopt;
+}
+
+// Rounding the transformed operands to bf16 makes a result's error 1.6 times as large with the small tiles,
+// and 5 times with the large ones. So those are only for kernel gradients, whose errors reach no other layer.
+bool suits_bf16(const Node& node, const ConvGeometry& geometry, Algorithm algorithm) {
+  const int64_t summed_channels = node.is<Conv>() ? geometry.in_channels : geometry.out_channels;
+  return node.is<ConvKernelGradient>() || (algorithm == Algorithm::kWinograd2x2 && summed_channels % 2 == 0);
 }
 
 Kernel overwriting_addend(Kernel kernel, const Node& node) {
@@ -66,7 +74,8 @@ const ConvGeometry* conv_geometry(const Op& op) {
 
 double weight_growth(const Node& node, Algorithm algorithm) {
   const ConvGeometry* geometry = conv_geometry(node.op);
-  const auto problem = geometry != nullptr ? winograd_problem(*geometry, algorithm) : std::nullopt;
+  const auto problem =
+      geometry != nullptr ? winograd_problem(*geometry, algorithm, Precision::kFp32) : std::nullopt;
   if (!problem) {
     return 1;
   }
@@ -97,13 +106,18 @@ std::vector<Algorithm> candidates_for(const Graph& graph, const Node& node, OwnK
   } else if (own.gemm && window.cells() == 1 && (fp32 || (ins % 2 == 0 && outs % 2 == 0))) {
     offer(Algorithm::kGemm, std::min(ins, outs) >= kFewestChannels);
   }
-  const auto large = winograd_problem(*geometry, Algorithm::kWinograd);
-  const auto small = winograd_problem(*geometry, Algorithm::kWinograd2x2);
-  if (own.winograd && large && small && !has_tiles_enough(*large, 8)) {
+  const auto problem_of = [&](Algorithm algorithm) {
+    return own.winograd && (fp32 || suits_bf16(node, *geometry, algorithm))
+               ? winograd_problem(*geometry, algorithm, own.precision)
+               : std::nullopt;
+  };
+  const auto large = problem_of(Algorithm::kWinograd);
+  const auto small = problem_of(Algorithm::kWinograd2x2);
+  if (small && !(large && has_tiles_enough(*large, 8))) {
     offer(Algorithm::kWinograd2x2, winograd_pays(*small, 32));
   }
   // Beyond this it can gain little, and a trial does not count the memory that it costs.
-  if (own.winograd && large && has_tiles_enough(*large, 64)) {
+  if (large && has_tiles_enough(*large, 64)) {
     offer(Algorithm::kWinograd, winograd_pays(*large, 16));
   }
   return candidates;
@@ -113,7 +127,7 @@ Kernel make_kernel(const Conv& op, const Context& context) {
   if (context.algorithm == Algorithm::kOneDnn) {
     return onednn_conv(op.geometry, context);
   }
-  const auto problem = winograd_problem(op.geometry, context.algorithm);
+  const auto problem = winograd_problem(op.geometry, context.algorithm, context.precision);
   return overwriting_addend(
       problem ? winograd_conv(*problem, context.pool) : pointwise_conv(op.geometry, context), context.node);
 }
@@ -122,7 +136,7 @@ Kernel make_kernel(const ConvInputGradient& op, const Context& context) {
   if (context.algorithm == Algorithm::kOneDnn) {
     return onednn_conv_input_gradient(op.geometry, context);
   }
-  const auto problem = winograd_problem(op.geometry, context.algorithm);
+  const auto problem = winograd_problem(op.geometry, context.algorithm, context.precision);
   return overwriting_addend(problem ? winograd_conv_input_gradient(*problem, context.pool)
                                     : pointwise_conv_input_gradient(op.geometry, context),
                             context.node);
@@ -132,7 +146,7 @@ Kernel make_kernel(const ConvKernelGradient& op, const Context& context) {
   if (context.algorithm == Algorithm::kOneDnn) {
     return onednn_conv_kernel_gradient(op.geometry, context);
   }
-  const auto problem = winograd_problem(op.geometry, context.algorithm);
+  const auto problem = winograd_problem(op.geometry, context.algorithm, context.precision);
   return problem ? winograd_conv_kernel_gradient(*problem, context.pool)
                  : gathered_conv_kernel_gradient(op.geometry, context);
 }

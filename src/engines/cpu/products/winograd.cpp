@@ -15,9 +15,10 @@ using Chunk = WinogradTiling::Chunk;
 using Panel = WinogradTiling::Panel;
 using Transform = simd::WinogradTransform;
 
-// Transformed weights are planes, each a row of panels of [in_channels, panel_width()].
+// Transformed weights are planes, each a row of panels of [steps(in_channels), panel_width()].
 int64_t weight_plane_floats(const WinogradTiling& tiling) {
-  return padded_row(tiling.in_channels() * round_up(tiling.out_channels(), simd::panel_width()));
+  return padded_row(tiling.steps(tiling.in_channels()) *
+                    round_up(tiling.out_channels(), simd::panel_width()));
 }
 
 // With `reversed`, the weights are those of the convolution whose input gradient `tiling` describes.
@@ -44,16 +45,20 @@ void transform_weights(const WinogradTiling& tiling, bool reversed, const float*
                                        : simd::Strided{weights + tap * ins * outs, outs, 1};
       simd::pack_panel(source.from(row, column), rows, std::min(width, outs - column), &taps[tap_cells[tap]]);
     }
-    simd::winograd_transform(
-        tiling.scheme(), Transform::kKernel,
-        {taps.data(), tap_cells, planes + column * ins + row * width, plane_cells, rows * width});
+    float* const panel = planes + column * tiling.steps(ins);
+    const int64_t together = tiling.pairs() ? 1 : rows;
+    for (int64_t i = 0; i < rows; i += together) {
+      simd::winograd_transform(tiling.scheme(), Transform::kKernel,
+                               {&taps[i * width], tap_cells, panel + (tiling.steps(row + i + 1) - 1) * width,
+                                plane_cells, together * width, tiling.form_of_row(i)});
+    }
   });
 }
 
 void convolve(const WinogradTiling& tiling, const Operands& operands) {
   const Planes& in = tiling.input_planes();
   const Planes& out = tiling.output_planes();
-  const int64_t depth = tiling.in_channels();
+  const int64_t depth = tiling.steps(tiling.in_channels());
   const int64_t width = simd::panel_width();
   const int64_t weight_plane = weight_plane_floats(tiling);
   tiling.for_each_chunk(operands.scratch_as(), [&](const Chunk& chunk) {
@@ -65,6 +70,7 @@ void convolve(const WinogradTiling& tiling, const Operands& operands) {
               {.rows = at.rows.size(),
                .depth = depth,
                .columns = at.columns,
+               .pairs = tiling.pairs(),
                .a = {.data = chunk.inputs + at.plane * in.plane_step + at.rows.begin * in.row_step,
                      .row_step = in.row_step},
                .b = panel,
@@ -82,7 +88,8 @@ Kernel convolution_kernel(const WinogradProblem& problem, bool reversed, ThreadP
   // More channels mean more weights to stream past each chunk, and from further away.
   const int64_t fewest_tiles =
       std::max<int64_t>(2 * simd::kTileRows, std::min(geometry.in_channels, geometry.out_channels) / 4);
-  const WinogradTiling tiling(problem, {.fewest_tiles = fewest_tiles, .parts = balanced_tasks(pool)}, pool);
+  const WinogradTiling tiling(problem, WinogradTiling::Depth::kChannels,
+                              {.fewest_tiles = fewest_tiles, .parts = balanced_tasks(pool)}, pool);
   return {.run = [tiling](const Operands& operands) { convolve(tiling, operands); },
           .scratch_bytes = float_bytes(tiling.scratch_floats()),
           .pack =
@@ -99,7 +106,6 @@ void sum_over_tiles(const WinogradTiling& tiling, const Planes& sum, const Opera
   tiling.for_each_chunk(operands.scratch_as(), [&](const Chunk& chunk) {
     tiling.transform_inputs(chunk, operands.inputs[0]);
     tiling.transform_output_gradients(chunk, operands.inputs[1]);
-    const int64_t tiles = chunk.tiles.size();
     tiling.for_each_panel(
         chunk, tiling.in_channels(), operands.inputs[0], {operands.inputs[1], 1}, [&](const Panel& at) {
           const float* inputs = chunk.inputs + at.plane * in.plane_step;
@@ -108,8 +114,9 @@ void sum_over_tiles(const WinogradTiling& tiling, const Planes& sum, const Opera
           const int64_t panels = divide_up(tiling.out_channels(), simd::panel_width());
           multiply_panel(
               {.rows = at.rows.size(),
-               .depth = tiles,
+               .depth = tiling.steps(chunk.tiles.size()),
                .columns = at.columns,
+               .pairs = tiling.pairs(),
                .a = {.data = inputs + at.rows.begin, .row_step = 1, .column_step = in.row_step},
                .b = gradients + at.column,
                .b_step = out.row_step,
@@ -157,7 +164,9 @@ Kernel winograd_conv_kernel_gradient(const WinogradProblem& problem, ThreadPool&
   const Planes sum(side * side, problem.geometry.in_channels, problem.geometry.out_channels);
   const int64_t parts = float_bytes(sum.floats()) <= kLargestOwnSumBytes ? 2 * pool.threads() : 0;
   // The tiles are the depth of these products, and a short one cannot pay for adding into the sum.
-  const WinogradTiling tiling(problem, {.fewest_tiles = 48, .parts = parts}, pool);
+  const int64_t fewest_tiles = problem.precision == Precision::kBf16 ? 96 : 48;
+  const WinogradTiling tiling(problem, WinogradTiling::Depth::kTiles,
+                              {.fewest_tiles = fewest_tiles, .parts = parts}, pool);
   return {.run =
               [tiling, sum](const Operands& operands) {
                 float* sums = operands.scratch_as() + tiling.scratch_floats();

@@ -112,16 +112,17 @@ WindowAxis reverse(const WindowAxis& axis) {
 
 }  // namespace
 
-std::optional<WinogradProblem> WinogradProblem::of(const ConvGeometry& geometry, bool small_tiles) {
+std::optional<WinogradProblem> WinogradProblem::of(const ConvGeometry& geometry, bool small_tiles,
+                                                   Precision precision) {
   const auto has_window = [&](int64_t size, int64_t stride) {
     const auto& [rows, columns] = geometry.window;
     return rows.size == size && columns.size == size && rows.stride == stride && columns.stride == stride;
   };
   if (has_window(3, 1)) {
-    return WinogradProblem{small_tiles ? Scheme::kTwoOfThree : Scheme::kFourOfThree, geometry};
+    return WinogradProblem{small_tiles ? Scheme::kTwoOfThree : Scheme::kFourOfThree, geometry, precision};
   }
   if (!small_tiles && (has_window(5, 1) || has_window(3, 2))) {
-    return WinogradProblem{has_window(5, 1) ? Scheme::kTwoOfFive : Scheme::kStrided, geometry};
+    return WinogradProblem{has_window(5, 1) ? Scheme::kTwoOfFive : Scheme::kStrided, geometry, precision};
   }
   return std::nullopt;
 }
@@ -133,7 +134,8 @@ WinogradProblem WinogradProblem::reversed() const {
           {.batch = geometry.batch,
            .in_channels = geometry.out_channels,
            .out_channels = geometry.in_channels,
-           .window = strided ? window : Window{reverse(window.rows), reverse(window.columns)}}};
+           .window = strided ? window : Window{reverse(window.rows), reverse(window.columns)}},
+          precision};
 }
 
 simd::CellOffsets WinogradGrid::Square::offsets(int64_t pitch) const {

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "engines/cpu/simd/winograd.h"
+#include "engines/precision.h"
 #include "graph/ops/convolution.h"
 
 namespace cnnbench::cpu {
@@ -13,12 +14,14 @@ namespace cnnbench::cpu {
 // A convolution or its input gradient, as the product that Winograd's scheme computes.
 struct WinogradProblem {
   // With the largest tiles that the window has a scheme for, or with `small_tiles`, the second largest.
-  static std::optional<WinogradProblem> of(const ConvGeometry& geometry, bool small_tiles);
+  static std::optional<WinogradProblem> of(const ConvGeometry& geometry, bool small_tiles,
+                                           Precision precision);
   // The one that takes dy back to dx.
   WinogradProblem reversed() const;
 
   simd::WinogradScheme scheme;
   ConvGeometry geometry;  // kStridedBack has the window of the convolution itself, whose output it reads
+  Precision precision;
 };
 
 // Which pixels each Winograd tile of a batch reads and writes.
@@ -35,7 +38,7 @@ class WinogradGrid {
     const Line& columns;
     int64_t side;
 
-    // For images whose pixels lie `pitch` floats apart.
+    // For images whose pixels lie `pitch` elements apart.
     simd::CellOffsets offsets(int64_t pitch) const;
   };
 

@@ -29,17 +29,19 @@ Planes::Planes(int64_t planes, int64_t rows, int64_t columns)
       plane_step(padded_row(rows * row_step)),
       cells(evenly_spaced(plane_step)) {}
 
-WinogradTiling::WinogradTiling(const WinogradProblem& problem, Limits limits, ThreadPool& pool)
+WinogradTiling::WinogradTiling(const WinogradProblem& problem, Depth depth, Limits limits, ThreadPool& pool)
     : pool_(pool),
       scheme_(problem.scheme),
       sizes_(simd::sizes_of(scheme_)),
+      pairs_(problem.precision == Precision::kBf16),
+      depth_(depth),
       in_channels_(problem.geometry.in_channels),
       out_channels_(problem.geometry.out_channels),
       grid_(problem),
       tiles_(grid_.tiles()),
       cut_(choose_cut(limits)),
-      input_planes_(sizes_.points * sizes_.points, cut_.chunk_tiles, in_channels_),
-      output_planes_(input_planes_.count, cut_.chunk_tiles, out_channels_) {
+      input_planes_(sizes_.points * sizes_.points, cut_.chunk_tiles / tiles_per_row(), input_row_floats()),
+      output_planes_(input_planes_.count, cut_.chunk_tiles / tiles_per_row(), out_channels_) {
   // Planes that share their weights lie together.
   const auto weight_of = [&](int64_t point) { return std::min(point, sizes_.weights - 1); };
   int64_t plane = 0;
@@ -60,8 +62,10 @@ WinogradTiling::Cut WinogradTiling::choose_cut(Limits limits) const {
   const auto even_chunk = [&](int64_t most, int64_t multiple) {
     return round_up(divide_up(tiles_, round_up(divide_up(tiles_, most), multiple)), simd::kTileRows);
   };
+  static_assert(simd::kTileRows % 2 == 0, "a chunk must be whole pairs of tiles");
   const int64_t cached_tiles =
-      kChunkBytesPerThread / float_bytes(sizes_.points * sizes_.points * (in_channels_ + out_channels_));
+      kChunkBytesPerThread * tiles_per_row() /
+      float_bytes(sizes_.points * sizes_.points * (input_row_floats() + out_channels_));
   const int64_t own_tiles = std::max(limits.fewest_tiles, cached_tiles);
   if (limits.parts > 0 && tiles_ >= 3 * own_tiles * pool_.threads()) {
     const int64_t chunk_tiles = even_chunk(own_tiles, pool_.threads());
@@ -70,7 +74,8 @@ WinogradTiling::Cut WinogradTiling::choose_cut(Limits limits) const {
             .parts = std::min(limits.parts, divide_up(tiles_, chunk_tiles))};
   }
   return {.alone = false,
-          .chunk_tiles = even_chunk(std::max(kFewestSharedTiles, pool_.threads() * cached_tiles), 1),
+          .chunk_tiles =
+              even_chunk(std::max(kFewestSharedTiles * tiles_per_row(), pool_.threads() * cached_tiles), 1),
           .parts = 1};
 }
 
@@ -78,9 +83,10 @@ WinogradTiling::Cut WinogradTiling::choose_cut(Limits limits) const {
 void WinogradTiling::prefetch(const Chunk& chunk, Range lines, Rows x, NextOutputs y) const {
   const auto fetch = [](Rows images, const WinogradGrid::Square& square, int64_t row, int64_t first,
                         int64_t channels) {
+    const int64_t line_channels = images.bf16 ? 32 : 16;
     for (int64_t column = first; first <= row && row < square.side && column < square.side; ++column) {
       const int64_t pixel = square.rows[row] + square.columns[column];
-      for (int64_t channel = 0; pixel >= 0 && channel < channels; channel += simd::kLongestVector) {
+      for (int64_t channel = 0; pixel >= 0 && channel < channels; channel += line_channels) {
         __builtin_prefetch(images.from(pixel, channel).data, 0, 2);
       }
     }
@@ -97,36 +103,42 @@ void WinogradTiling::prefetch(const Chunk& chunk, Range lines, Rows x, NextOutpu
   }
 }
 
-void WinogradTiling::transform_inputs(const Chunk& chunk, Rows x) const {
-  run_stage(chunk.tiles.size(), [&](Range rows) {
-    for (int64_t row = rows.begin; row < rows.end; ++row) {
-      simd::winograd_transform(
-          scheme_, Transform::kInput,
-          {x.as<float>(), grid_.inputs_of(chunk.tiles.begin + row).offsets(x.pitch),
-           chunk.inputs + row * input_planes_.row_step, input_planes_.cells, in_channels_});
+// Calls body(tile, its row in the planes, form).
+template <typename Body>
+void WinogradTiling::for_each_tile(const Chunk& chunk, const Body& body) const {
+  const int64_t per_row = tiles_per_row();
+  run_stage(divide_up(chunk.tiles.size(), per_row), [&](Range rows) {
+    for (int64_t index = rows.begin * per_row; index < std::min(rows.end * per_row, chunk.tiles.size());
+         ++index) {
+      body(chunk.tiles.begin + index, index / per_row,
+           pairs_ && depth_ == Depth::kChannels ? simd::WinogradForm::kBf16 : form_of_row(index));
     }
+  });
+}
+
+void WinogradTiling::transform_inputs(const Chunk& chunk, Rows x) const {
+  for_each_tile(chunk, [&](int64_t tile, int64_t row, simd::WinogradForm form) {
+    simd::winograd_transform(
+        scheme_, Transform::kInput,
+        {x.data, grid_.inputs_of(tile).offsets(x.pitch), chunk.inputs + row * input_planes_.row_step,
+         input_planes_.cells, in_channels_, form});
   });
 }
 
 void WinogradTiling::transform_output_gradients(const Chunk& chunk, Rows dy) const {
-  run_stage(chunk.tiles.size(), [&](Range rows) {
-    for (int64_t row = rows.begin; row < rows.end; ++row) {
-      simd::winograd_transform(
-          scheme_, Transform::kOutputGradient,
-          {dy.as<float>(), grid_.outputs_of(chunk.tiles.begin + row).offsets(dy.pitch),
-           chunk.outputs + row * output_planes_.row_step, output_planes_.cells, out_channels_});
-    }
+  for_each_tile(chunk, [&](int64_t tile, int64_t row, simd::WinogradForm form) {
+    simd::winograd_transform(
+        scheme_, Transform::kOutputGradient,
+        {dy.data, grid_.outputs_of(tile).offsets(dy.pitch), chunk.outputs + row * output_planes_.row_step,
+         output_planes_.cells, out_channels_, form});
   });
 }
 
 void WinogradTiling::transform_outputs(const Chunk& chunk, const EpilogueData& epilogue, Rows y) const {
-  run_stage(chunk.tiles.size(), [&](Range rows) {
-    for (int64_t row = rows.begin; row < rows.end; ++row) {
-      simd::winograd_transform(
-          scheme_, Transform::kOutput,
-          {chunk.outputs + row * output_planes_.row_step, output_planes_.cells, y.as<float>(),
-           grid_.outputs_of(chunk.tiles.begin + row).offsets(y.pitch), out_channels_, epilogue});
-    }
+  for_each_tile(chunk, [&](int64_t tile, int64_t row, simd::WinogradForm form) {
+    simd::winograd_transform(scheme_, Transform::kOutput,
+                             {chunk.outputs + row * output_planes_.row_step, output_planes_.cells, y.data,
+                              grid_.outputs_of(tile).offsets(y.pitch), out_channels_, form, epilogue});
   });
 }
 

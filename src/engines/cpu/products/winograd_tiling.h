@@ -64,9 +64,20 @@ class WinogradTiling {
     int64_t columns;
   };
 
-  WinogradTiling(const WinogradProblem& problem, Limits limits, ThreadPool& pool);
+  // What the products sum over. In bf16, their operands are pairs along it.
+  enum class Depth : uint8_t { kChannels, kTiles };
+
+  WinogradTiling(const WinogradProblem& problem, Depth depth, Limits limits, ThreadPool& pool);
 
   simd::WinogradScheme scheme() const { return scheme_; }
+  bool pairs() const { return pairs_; }
+  // The steps that a product takes over that many channels or tiles.
+  int64_t steps(int64_t terms) const { return pairs_ ? divide_up(terms, 2) : terms; }
+  // For the transform that makes that row of a product's depth.
+  simd::WinogradForm form_of_row(int64_t row) const {
+    using enum simd::WinogradForm;
+    return !pairs_ ? kFloats : row % 2 == 0 ? kFirstOfPair : kSecondOfPair;
+  }
   int64_t weight_planes() const { return std::ssize(sharers_); }
   ThreadPool& pool() const { return pool_; }
   int64_t in_channels() const { return in_channels_; }
@@ -149,7 +160,11 @@ class WinogradTiling {
             tiles.top(tiles.count * slices.end / count)};
   }
 
+  int64_t tiles_per_row() const { return pairs_ && depth_ == Depth::kTiles ? 2 : 1; }
+  int64_t input_row_floats() const { return depth_ == Depth::kChannels ? steps(in_channels_) : in_channels_; }
   Cut choose_cut(Limits limits) const;
+  template <typename Body>
+  void for_each_tile(const Chunk& chunk, const Body& body) const;
   void prefetch(const Chunk& chunk, Range lines, Rows x, NextOutputs y) const;
   int64_t chunk_floats() const { return input_planes_.floats() + output_planes_.floats(); }
 
@@ -165,6 +180,8 @@ class WinogradTiling {
   ThreadPool& pool_;
   simd::WinogradScheme scheme_;
   simd::WinogradSizes sizes_;
+  bool pairs_;
+  Depth depth_;
   int64_t in_channels_;
   int64_t out_channels_;
   WinogradGrid grid_;

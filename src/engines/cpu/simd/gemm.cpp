@@ -24,8 +24,6 @@ int64_t panel_width() { return kPanelWidth; }
 
 const char* instruction_set() { return hwy::TargetName(HWY_TARGET); }
 
-constexpr bool kMultipliesPairs = HWY_TARGET == HWY_AVX3_ZEN4 && HWY_NATIVE_DOT_BF16;
-
 bool multiplies_pairs() { return kMultipliesPairs; }
 
 template <bool Pairs>

@@ -24,6 +24,7 @@ using Bf16 = hwy::bfloat16_t;
 constexpr hn::Rebind<Bf16, Floats> kBf16s;
 // A constant only because the build leaves out the targets whose vectors have no fixed size.
 constexpr int64_t kLanes = hn::MaxLanes(kFloats);
+constexpr bool kMultipliesPairs = HWY_TARGET == HWY_AVX3_ZEN4 && HWY_NATIVE_DOT_BF16;
 
 // The two ways to reach memory: a whole vector, or its first `count` lanes with zeros in the others. Both
 // turn bf16 into floats and back.

@@ -46,18 +46,31 @@ enum class WinogradTransform : uint8_t {
   kKernelGradient,  // and of kKernel
 };
 
-// Where the cells of a square lie, row by row, as offsets in floats. Each cell is a run of channels.
+// What a transform makes of its results. Only kFloats runs without multiplies_pairs(); with the others,
+// images are bf16 and the transforms themselves still compute in fp32. Only kTwoOfThree has them for more
+// than a kernel gradient.
+enum class WinogradForm : uint8_t {
+  kFloats,
+  kBf16,
+  // Each fills its half of a row of pairs. The first must come first, and leaves zeros in the other half.
+  kFirstOfPair,
+  kSecondOfPair,
+};
+
+// Where the cells of a square lie, row by row, as offsets in floats or, in an image, in its elements. Each
+// cell is a run of channels.
 using CellOffsets = std::array<int64_t, kMostWinogradPoints * kMostWinogradPoints>;
 // A cell of an image with a negative offset lies beyond its edge: it reads as zeros, and is not written. This
 // one stays negative when any real offset is added to it.
 constexpr int64_t kNoCell = -(int64_t{1} << 40);
 
 struct WinogradCells {
-  const float* from;
+  const void* from;
   const CellOffsets& from_offsets;
-  float* to;
+  void* to;
   const CellOffsets& to_offsets;
   int64_t channels;
+  WinogradForm form = WinogradForm::kFloats;
   EpilogueData epilogue;  // only kOutput applies it; its addend is laid out like `to`
 };
 
