@@ -25,7 +25,7 @@ struct Rows {
   T* as() const {
     return reinterpret_cast<T*>(data);
   }
-  // Of floats only. Nothing stays nothing.
+  // Nothing stays nothing.
   Rows from(int64_t row, int64_t channel = 0) const {
     const int64_t offset = (row * pitch + channel) * (bf16 ? 2 : 4);
     return {.data = data != nullptr ? data + offset : nullptr, .pitch = pitch, .bf16 = bf16};

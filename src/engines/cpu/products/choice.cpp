@@ -39,7 +39,7 @@ std::optional<WinogradProblem> winograd_problem(const ConvGeometry& geometry, Al
              : std::nullopt;
 }
 
-// Rounding the transformed operands to bf16 makes a result's error 1.6 times as large with the small tiles,
+// Rounding the transformed operands to bf16 makes a result's error 1.7 times as large with the small tiles,
 // and 5 times with the large ones. So those are only for kernel gradients, whose errors reach no other layer.
 bool suits_bf16(const Node& node, const ConvGeometry& geometry, Algorithm algorithm) {
   const int64_t summed_channels = node.is<Conv>() ? geometry.in_channels : geometry.out_channels;
