@@ -55,6 +55,13 @@ Value wide_network(Builder& b, Value x) {
   return b.flatten(b.add(x, b.conv(x, {.channels = 16})));
 }
 
+// Just large enough for Winograd's method at a stride of 2. The residual network's gradients go unchecked
+// where rounding tips its ReLUs.
+Value strided_network(Builder& b, Value images) {
+  const Value x = b.conv(images, {.channels = 32, .kernel = 1});
+  return b.flatten(b.conv(x, {.channels = 32, .kernel = 3, .stride = 2, .padding = Padding::kFixed}));
+}
+
 // The layers that the other models add, likewise without anything that could tip.
 Value branching_network(Builder& b, Value images) {
   Value x = b.conv_bias(images, {.channels = 20, .kernel = 5});
@@ -162,6 +169,7 @@ SelfCheck run_self_check(const std::function<std::unique_ptr<Engine>()>& new_eng
   const std::vector steps = {
       self_check_step(true), self_check_step(false),
       step_of({.image_side = 64, .features = wide_network}, false),
+      step_of({.image_side = 16, .features = strided_network}, false),
       step_of({.image_side = 12, .features = branching_network}, false, run.optimizer)};
   for (const StepGraph& step : steps) {
     const bool tips = rounds && &step == &steps[1];  // its ReLUs, whatever the seed

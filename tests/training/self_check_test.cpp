@@ -16,10 +16,10 @@ namespace {
 using testing::HasSubstr;
 using testing::ThrowsMessage;
 
-// The cpu engine, after `spoil` has had each node of the graph.
+// The cpu engine, after `spoil` has had the graph.
 class FaultyEngine final : public Engine {
  public:
-  FaultyEngine(ThreadPool& pool, std::function<void(Node&)> spoil)
+  FaultyEngine(ThreadPool& pool, std::function<void(Graph&)> spoil)
       : inner_(make_engine({}, pool)), spoil_(std::move(spoil)) {}
 
   std::string description() const override { return "faulty"; }
@@ -27,13 +27,13 @@ class FaultyEngine final : public Engine {
   int64_t bytes_needed(const Graph& graph) const override { return inner_->bytes_needed(graph); }
   std::unique_ptr<Program> compile(const Graph& graph) override {
     Graph spoiled = graph;
-    std::ranges::for_each(spoiled.mutable_nodes(), spoil_);
+    spoil_(spoiled);
     return inner_->compile(spoiled);
   }
 
  private:
   std::unique_ptr<Engine> inner_;
-  std::function<void(Node&)> spoil_;
+  std::function<void(Graph&)> spoil_;
 };
 
 TEST(SelfCheck, PassesOnTheCpuEngineWithRoomToSpare) {
@@ -48,12 +48,14 @@ TEST(SelfCheck, PassesOnTheCpuEngineWithRoomToSpare) {
 template <typename Kind>
 void expect_caught(const char* blamed, const std::function<void(Kind&)>& spoil) {
   ThreadPool pool(2);
-  const auto spoil_node = [&](Node& node) {
-    if (auto* op = std::get_if<Kind>(&node.op)) {
-      spoil(*op);
+  const auto spoil_nodes = [&](Graph& graph) {
+    for (Node& node : graph.mutable_nodes()) {
+      if (auto* op = std::get_if<Kind>(&node.op)) {
+        spoil(*op);
+      }
     }
   };
-  const auto new_engine = [&] { return std::make_unique<FaultyEngine>(pool, spoil_node); };
+  const auto new_engine = [&] { return std::make_unique<FaultyEngine>(pool, spoil_nodes); };
   EXPECT_THAT([&] { run_self_check(new_engine, pool); }, ThrowsMessage<RunError>(HasSubstr(blamed)));
 }
 
@@ -65,6 +67,23 @@ TEST(SelfCheck, CatchesASmallFaultInEachPartOfAStep) {
   expect_caught<UpdateMovingStatistics>("moving_variance",
                                         [](UpdateMovingStatistics& op) { op.samples = 1; });
   expect_caught<Update>("the change of", [](Update& op) { op.optimizer.momentum = 0.89F; });
+}
+
+TEST(SelfCheck, ReachesEachOfWinogradsKernelGradientsThoughItSkipsWhatCouldTip) {
+  ThreadPool pool(2);
+  std::vector<std::string> reached;
+  const auto list_kernels = [&](const Graph& graph) {
+    for (const KernelChoice& choice : make_engine({}, pool)->kernel_choices(graph)) {
+      reached.push_back(choice.kernel + " " + choice.layer);
+    }
+  };
+  run_self_check([&] { return std::make_unique<FaultyEngine>(pool, list_kernels); }, pool,
+                 {.precision = Precision::kBf16});
+  for (const char* wanted : {"winograd conv_kernel_gradient .* 3x3x[0-9x]+ stride 1x1",
+                             "winograd conv_kernel_gradient .* 3x3x[0-9x]+ stride 2x2",
+                             "winograd conv_kernel_gradient .* 5x5x", "winograd_2x2 conv_kernel_gradient"}) {
+    EXPECT_THAT(reached, testing::Contains(testing::ContainsRegex(wanted)));
+  }
 }
 
 // How far the nearest positive runner-up of any window is below its maximum.
