@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "base/arithmetic.h"
 #include "base/error.h"
 #include "base/format.h"
 #include "base/random.h"
@@ -26,6 +27,8 @@ constexpr double kTippingTolerance = 0.75;
 // close to tipping; a test holds that, so after any change to the network, search for a seed that passes it.
 constexpr uint64_t kSeed = 1;
 
+constexpr int32_t kClasses = 11;
+
 // Each kind of layer that a ResNet has, with enough channels to get the tuned kernels.
 Value small_network(Builder& b, Value images) {
   constexpr NormOptions kNorm{.decay = 0.9F, .epsilon = 1e-5F, .gamma = true};
@@ -45,14 +48,23 @@ Value small_network(Builder& b, Value images) {
   return b.dense_relu(b.spatial_mean(x), {.features = 24});
 }
 
+Value residual_product_of_norm(Builder& b, Value x) {
+  x = b.batch_norm(x);
+  return b.flatten(b.add(x, b.conv(x, {.channels = 16})));
+}
+
 // Pixels enough for kernels to split their work into chunks and partial sums, as they do for a real batch on
 // a few threads. With so many, some ReLU would always be close to tipping, so it has none.
 Value wide_network(Builder& b, Value x) {
   for (const int64_t kernel : {1, 3, 1}) {
     x = b.conv(x, {.channels = 16, .kernel = kernel});
   }
-  x = b.batch_norm(x);
-  return b.flatten(b.add(x, b.conv(x, {.channels = 16})));
+  return residual_product_of_norm(b, x);
+}
+
+// The end of the wide network, for a batch that grows with the threads.
+Value norm_and_product(Builder& b, Value images) {
+  return residual_product_of_norm(b, b.conv(images, {.channels = 16}));
 }
 
 // Just large enough for Winograd's method at a stride of 2. The residual network's gradients go unchecked
@@ -75,11 +87,27 @@ Value branching_network(Builder& b, Value images) {
   return b.dropout(b.flatten(b.local_response_norm(x, {.radius = 2, .alpha = 0.1F})), 0.8F);
 }
 
-StepGraph step_of(const Model& model, bool forward_only, OptimizerKind optimizer = OptimizerKind::kMomentum) {
-  return build_step_graph(model, {.batch_size = 2,
-                                  .classes = 11,
+StepGraph step_of(const Model& model, bool forward_only, OptimizerKind optimizer = OptimizerKind::kMomentum,
+                  int64_t batch_size = 2) {
+  return build_step_graph(model, {.batch_size = batch_size,
+                                  .classes = kClasses,
                                   .forward_only = forward_only,
                                   .optimizer = {.kind = optimizer, .weight_decay = 0.01F}});
+}
+
+// The residual network's training comes second.
+std::vector<StepGraph> steps_to_check(OptimizerKind optimizer, int threads) {
+  std::vector steps = {self_check_step(true), self_check_step(false),
+                       step_of({.image_side = 64, .features = wide_network}, false),
+                       step_of({.image_side = 16, .features = strided_network}, false),
+                       step_of({.image_side = 12, .features = branching_network}, false, optimizer)};
+  // On a CPU, a convolution writes the norm before it only if there are 512 pixels for each thread.
+  constexpr int kThreadsThatTheWideNetworkFills = 16;
+  if (threads > kThreadsThatTheWideNetworkFills) {
+    steps.push_back(step_of({.image_side = 32, .features = norm_and_product}, false, OptimizerKind::kMomentum,
+                            divide_up(threads, 2)));
+  }
+  return steps;
 }
 
 struct NamedValues {
@@ -152,7 +180,10 @@ void feed_self_check(const StepGraph& step, Program& program, ThreadPool& pool) 
   }
   write_noise(step.images, 0, 1);
   if (step.training) {
-    const std::vector<int32_t> labels = {3, 10};
+    std::vector<int32_t> labels(step.graph.shape(step.training->labels).elements());
+    for (int32_t image = 0; image < std::ssize(labels); ++image) {
+      labels[image] = (3 + 7 * image) % kClasses;
+    }
     program.write(step.training->labels, std::as_bytes(std::span(labels)));
     write_noise(step.training->rate, 0.5F, 0);
     write_noise(step.training->loss_scale, 4, 0);
@@ -166,11 +197,7 @@ SelfCheck run_self_check(const std::function<std::unique_ptr<Engine>()>& new_eng
   SelfCheck check{.tolerance = run.precision == Precision::kBf16 ? kBf16Tolerance
                                : rounds                          ? kTenBitTolerance
                                                                  : kFp32Tolerance};
-  const std::vector steps = {
-      self_check_step(true), self_check_step(false),
-      step_of({.image_side = 64, .features = wide_network}, false),
-      step_of({.image_side = 16, .features = strided_network}, false),
-      step_of({.image_side = 12, .features = branching_network}, false, run.optimizer)};
+  const std::vector<StepGraph> steps = steps_to_check(run.optimizer, pool.threads());
   for (const StepGraph& step : steps) {
     const bool tips = rounds && &step == &steps[1];  // its ReLUs, whatever the seed
     if (tips && !run.checks_tipping) {

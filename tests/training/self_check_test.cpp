@@ -7,6 +7,7 @@
 #include <cmath>
 
 #include "base/error.h"
+#include "engines/cpu/overlap.h"
 #include "engines/reference/ops.h"
 #include "engines/registry.h"
 
@@ -37,7 +38,7 @@ class FaultyEngine final : public Engine {
 };
 
 TEST(SelfCheck, PassesOnTheCpuEngineWithRoomToSpare) {
-  for (const int threads : {1, 2, 16}) {
+  for (const int threads : {1, 2, 16, 33}) {
     ThreadPool pool(threads);
     const SelfCheck check = run_self_check([&] { return make_engine({}, pool); }, pool);
     EXPECT_GT(check.worst_error, 0);
@@ -83,6 +84,22 @@ TEST(SelfCheck, ReachesEachOfWinogradsKernelGradientsThoughItSkipsWhatCouldTip) 
                              "winograd conv_kernel_gradient .* 3x3x[0-9x]+ stride 2x2",
                              "winograd conv_kernel_gradient .* 5x5x", "winograd_2x2 conv_kernel_gradient"}) {
     EXPECT_THAT(reached, testing::Contains(testing::ContainsRegex(wanted)));
+  }
+}
+
+TEST(SelfCheck, ReachesAConvolutionThatWritesItsNormOnAnyNumberOfThreads) {
+  for (const int threads : {2, 16, 17, 64}) {
+    ThreadPool pool(threads);
+    bool reached = false;
+    const auto find_norm = [&](const Graph& graph) {
+      const auto always_gemm = [](const Node& /*node*/) { return cpu::Algorithm::kGemm; };
+      for (size_t index = 0; index < graph.nodes().size(); ++index) {
+        reached |= graph.nodes()[index].is<BatchNorm>() &&
+                   cpu::overlap_at(graph, index, threads, always_gemm).written_later;
+      }
+    };
+    run_self_check([&] { return std::make_unique<FaultyEngine>(pool, find_norm); }, pool);
+    EXPECT_TRUE(reached) << threads << " threads";
   }
 }
 
