@@ -133,7 +133,7 @@ TEST(CudaEngine, PassesANanOn) {
 }
 
 TEST(CudaEngine, PassesTheSelfCheckWithRoomToSpare) {
-  ThreadPool pool(1);
+  ThreadPool pool(17);  // enough for the check's further network
   for (const EngineConfig& config : each_arithmetic()) {
     const SelfCheck check = run_self_check([&] { return on_stand_in(config, pool); }, pool,
                                            {.precision = config.precision,
