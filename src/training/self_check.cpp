@@ -67,8 +67,8 @@ Value norm_and_product(Builder& b, Value images) {
   return residual_product_of_norm(b, b.conv(images, {.channels = 16}));
 }
 
-// Just large enough for Winograd's method at a stride of 2. The residual network's gradients go unchecked
-// where rounding tips its ReLUs.
+// Just large enough for Winograd's method at a stride of 2. The residual network has such a layer too, but
+// its training step is mostly skipped in 16 bits.
 Value strided_network(Builder& b, Value images) {
   const Value x = b.conv(images, {.channels = 32, .kernel = 1});
   return b.flatten(b.conv(x, {.channels = 32, .kernel = 3, .stride = 2, .padding = Padding::kFixed}));

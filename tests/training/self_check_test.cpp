@@ -46,6 +46,18 @@ TEST(SelfCheck, PassesOnTheCpuEngineWithRoomToSpare) {
   }
 }
 
+TEST(SelfCheck, PassesInBf16OnFewThreadsAndOnMany) {
+  if (!computes_in_bf16(EngineKind::kCpu)) {
+    GTEST_SKIP() << "this CPU has no bf16";
+  }
+  for (const int threads : {2, 33}) {
+    ThreadPool pool(threads);
+    const SelfCheck check = run_self_check([&] { return make_engine({.precision = Precision::kBf16}, pool); },
+                                           pool, {.precision = Precision::kBf16});
+    EXPECT_GT(check.worst_error, 1e-4);  // or it has computed in fp32
+  }
+}
+
 template <typename Kind>
 void expect_caught(const char* blamed, const std::function<void(Kind&)>& spoil) {
   ThreadPool pool(2);
@@ -92,10 +104,10 @@ TEST(SelfCheck, ReachesAConvolutionThatWritesItsNormOnAnyNumberOfThreads) {
     ThreadPool pool(threads);
     bool reached = false;
     const auto find_norm = [&](const Graph& graph) {
-      const auto always_gemm = [](const Node& /*node*/) { return cpu::Algorithm::kGemm; };
+      const auto fixed_rule = [&](const Node& node) { return cpu::candidates_for(graph, node, {}).at(0); };
       for (size_t index = 0; index < graph.nodes().size(); ++index) {
         reached |= graph.nodes()[index].is<BatchNorm>() &&
-                   cpu::overlap_at(graph, index, threads, always_gemm).written_later;
+                   cpu::overlap_at(graph, index, threads, fixed_rule).written_later;
       }
     };
     run_self_check([&] { return std::make_unique<FaultyEngine>(pool, find_norm); }, pool);
