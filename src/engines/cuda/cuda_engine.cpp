@@ -18,7 +18,7 @@ namespace cnnbench::cuda {
 namespace {
 
 // Raise this when a kernel's speed changes much, so that machines measure their choices again.
-constexpr uint64_t kKernelRevision = 1;
+constexpr uint64_t kKernelRevision = 2;
 
 // What the libraries and the driver allocate later, for their kernels, CUDA graphs and NCCL's buffers.
 constexpr int64_t kLibraryBytes = int64_t{768} << 20;

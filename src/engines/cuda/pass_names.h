@@ -13,10 +13,12 @@ constexpr const char* kShareChannels = "share_channels";
 constexpr const char* kFoldStride = "fold_stride";
 constexpr const char* kGemm = "gemm";
 constexpr const char* kCudnnNorm = "cudnn_norm";
+constexpr const char* kDeferNorm = "defer_norm";
+constexpr const char* kReluBits = "relu_bits";
 constexpr const char* kInPlace = "in_place";
 constexpr const char* kCudaGraph = "cuda_graph";
 
-constexpr std::array kPasses = {kFuseAdd, kFuseRelu,  kFuseReluGradient, kShareChannels, kFoldStride,
-                                kGemm,    kCudnnNorm, kInPlace,          kCudaGraph};
+constexpr std::array kPasses = {kFuseAdd,   kFuseRelu,  kFuseReluGradient, kShareChannels, kFoldStride, kGemm,
+                                kCudnnNorm, kDeferNorm, kReluBits,         kInPlace,       kCudaGraph};
 
 }  // namespace cnnbench::cuda

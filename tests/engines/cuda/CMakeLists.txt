@@ -19,7 +19,7 @@ add_custom_command(OUTPUT ${machine}/cnnbench
   DEPENDS cnnbench gpu_check stand_in_driver)
 add_custom_target(stand_in_machine ALL DEPENDS ${machine}/cnnbench stand_in_module)
 
-add_executable(cuda_test engine_test.cpp program_test.cpp)
+add_executable(cuda_test engine_test.cpp lowering_test.cpp program_test.cpp)
 target_link_libraries(cuda_test PRIVATE cuda_checks cuda_stand_in cnnbench_measure GTest::gmock_main)
 target_compile_definitions(cuda_test PRIVATE "STAND_IN_MACHINE=\"${machine}\"")
 if(TARGET cnnbench_cuda_descriptors)

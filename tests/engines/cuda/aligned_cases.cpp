@@ -53,8 +53,10 @@ Value large_images(Builder& b, Value x) {
   return b.average_pool(x, {.kernel = 3, .stride = 1, .padding = Padding::kSame});
 }
 
+enum class Shortcut : uint8_t { kNone, kPlain, kNormalized };
+
 // Its input lies near 0 or near 40, so no rounding tips its ReLU, and the gradients can be held tightly.
-Value steady_norm(Graph& graph, bool adds) {
+Value steady_norm(Graph& graph, Shortcut shortcut) {
   const Shape shape{4, 7, 6, 24};
   const Value noise = graph.add_input({shape});
   const Value seed = graph.add_input(Dropout::seed_type());
@@ -62,8 +64,20 @@ Value steady_norm(Graph& graph, bool adds) {
       graph.add(Dropout{.keep = 0.5F}, {graph.add(Fill{.shape = shape, .value = 20}, {}), seed});
   const Value gamma = graph.add_variable({.name = "gamma", .initializer = {.mean = 20}}, {24});
   const Value beta = graph.add_variable({.name = "beta"}, {24});
+  Value addend = shortcut == Shortcut::kNone ? Value() : graph.add_input({shape});
+  if (shortcut == Shortcut::kNormalized) {
+    addend = graph.add(BatchNorm{1e-5F}, {addend, graph.add_variable({.name = "shortcut_gamma"}, {24}),
+                                          graph.add_variable({.name = "shortcut_beta"}, {24})});
+  }
   const Value y = graph.add(BatchNorm{1e-5F}, {graph.add(Add{}, {levels, noise}), gamma, beta});
-  return graph.add(Relu{}, {adds ? graph.add(Add{}, {y, graph.add_input({shape})}) : y});
+  if (shortcut == Shortcut::kNone) {
+    return graph.add(Relu{}, {y});
+  }
+  return graph.add(Relu{}, {graph.add(Add{}, {y, addend})});
+}
+
+Case steady_case(const std::string& name, Shortcut shortcut) {
+  return {.name = name, .build = [shortcut](Graph& graph) { return steady_norm(graph, shortcut); }};
 }
 
 Value next_layer(Builder& b, Value x, Value earlier, Random& random) {
@@ -115,8 +129,9 @@ std::vector<Case> aligned_cases() {
           network("uneven_padding", {2, 8, 7, 8}, true, strided),
           network("wide_images", {2, 9, 8, 528}, true, large_images),
           network("tall_images", {3, 50, 47, 24}, true, large_images),
-          {.name = "steady_norm_relu", .build = [](Graph& graph) { return steady_norm(graph, false); }},
-          {.name = "steady_norm_add_relu", .build = [](Graph& graph) { return steady_norm(graph, true); }}};
+          steady_case("steady_norm_relu", Shortcut::kNone),
+          steady_case("steady_norm_add_relu", Shortcut::kPlain),
+          steady_case("steady_two_norms_relu", Shortcut::kNormalized)};
 }
 
 Case aligned_network(uint64_t seed, bool training) {

@@ -41,15 +41,14 @@ struct SumMoments : SummingKernel {
   }
 };
 
-// The sums of dy and of dy * (x - mean). A ReLU after the norm is known by its output, or else from x.
+// The sums of dy and of dy * (x - mean). A ReLU after the norm is known by its record, or else from x.
 struct SumNormGradients : SummingKernel {
   Rows dy;
   Rows x;
-  Rows relu_output;
-  Rows masked_dy;  // written if there is a relu_output
+  ReluRecord relu;
+  Rows masked_dy;  // written if the record has an output
   NormFactors norm;
   bool recomputes_relu = false;
-  float cap = INFINITY;
 
   template <typename Pack>
   CNNBENCH_DEVICE void run(const Thread& thread) const {
@@ -64,7 +63,7 @@ struct SumNormGradients : SummingKernel {
     const auto scale = norm.scale<Pack>(channel);
     const auto shift = norm.shift<Pack>(channel, scale);
     const auto mean = load_channels<Pack>(norm.mean, channel);
-    const bool given = relu_output.data != nullptr;
+    const bool given = relu.output.data != nullptr;
     typename Pack::Floats sums = {};
     typename Pack::Floats products = {};
     sweep.stream_rows<3>(
@@ -72,14 +71,15 @@ struct SumNormGradients : SummingKernel {
         [&](int64_t turn) {
           const int64_t row = sweep.rows - 1 - turn;
           return Loaded<Pack>{Pack::load(dy, row, channel), Pack::load(x, row, channel),
-                              load_if_present<Pack>(relu_output, row, channel)};
+                              relu.load<Pack>(sweep, row, channel)};
         },
         [&](int64_t turn, const Loaded<Pack>& in) {
           typename Pack::Floats masked;
           for_lanes<Pack>([&](int i) {
             const float input = Pack::lane(in.second, i);
-            const float output = given ? Pack::lane(in.third, i) : fmaf(input, scale.lane[i], shift.lane[i]);
-            const bool passes = !(given || recomputes_relu) || passes_relu(output, cap);
+            const float output = fmaf(input, scale.lane[i], shift.lane[i]);
+            const bool passes =
+                given ? relu.passed<Pack>(in.third, i) : !recomputes_relu || passes_relu(output, relu.cap);
             masked.lane[i] = passes ? Pack::lane(in.first, i) : 0;
             sums.lane[i] += masked.lane[i];
             products.lane[i] += masked.lane[i] * (input - mean.lane[i]);
@@ -141,6 +141,18 @@ struct NormInputGradient : SweepKernel {
   }
 };
 
+struct MovingStatistics {
+  float* mean = nullptr;
+  float* variance = nullptr;
+  float rate = 0;  // 1 - decay
+  float variance_factor = 1;
+
+  CNNBENCH_DEVICE void move(int64_t channel, float batch_mean, float batch_variance) const {
+    mean[channel] += rate * (batch_mean - mean[channel]);
+    variance[channel] += rate * (batch_variance * variance_factor - variance[channel]);
+  }
+};
+
 // Adds up partial sums, [parts, sums, channels], and makes of them what `goal` says.
 struct FinishSums : KernelDefaults {
   enum class Goal : uint8_t {
@@ -163,6 +175,7 @@ struct FinishSums : KernelDefaults {
   NormFactors norm;
   float* first = nullptr;
   float* second = nullptr;
+  MovingStatistics moving;  // may be absent
 
   template <typename Pack>
   CNNBENCH_DEVICE void run(const Thread& thread) const {
@@ -193,6 +206,9 @@ struct FinishSums : KernelDefaults {
     if (goal == Goal::kStatistics) {
       const float variance = other - one * one;
       second[channel] = variance < 0 ? 0 : variance;
+      if (moving.mean != nullptr) {
+        moving.move(channel, first[channel], second[channel]);
+      }
     } else if (goal == Goal::kNormGradients) {
       second[channel] = other / sqrtf(norm.variance[channel] + norm.epsilon);
     }
@@ -201,18 +217,14 @@ struct FinishSums : KernelDefaults {
 
 struct MoveStatistics : KernelDefaults {
   int channels = 0;
-  float* moving_mean = nullptr;
-  float* moving_variance = nullptr;
+  MovingStatistics moving;
   const float* mean = nullptr;
   const float* variance = nullptr;
-  float rate = 0;  // 1 - decay
-  float variance_factor = 1;
 
   template <typename Pack>
   CNNBENCH_DEVICE void run(const Thread& thread) const {
     if (const int64_t channel = thread.number(); channel < channels) {
-      moving_mean[channel] += rate * (mean[channel] - moving_mean[channel]);
-      moving_variance[channel] += rate * (variance[channel] * variance_factor - moving_variance[channel]);
+      moving.move(channel, mean[channel], variance[channel]);
     }
   }
 };

@@ -29,16 +29,54 @@ struct NormFactors {
 
 CNNBENCH_DEVICE bool passes_relu(float y, float cap) { return y > 0 && y < cap; }
 
-// y = clamp(norm(x) + addend), or with a bias in place of the norm. With neither it copies and converts.
+// Which elements have passed a ReLU. Its output tells, or else a bit for each, in a byte for each wide pack.
+struct ReluRecord {
+  Rows output;
+  const uint8_t* bits = nullptr;
+  float cap = INFINITY;
+
+  template <typename Pack>
+  static CNNBENCH_DEVICE int64_t byte_of(const Sweep& sweep, int64_t row, int channel) {
+    return row * (sweep.channels / Pack::kLanes) + channel / Pack::kLanes;
+  }
+  template <typename Pack>
+  CNNBENCH_DEVICE typename Pack::Raw load(const Sweep& sweep, int64_t row, int channel) const {
+    if constexpr (Pack::kLanes > 1) {
+      if (bits != nullptr) {
+        return {{bits[byte_of<Pack>(sweep, row, channel)]}};
+      }
+    }
+    return load_if_present<Pack>(output, row, channel);
+  }
+  template <typename Pack>
+  CNNBENCH_DEVICE bool passed(const typename Pack::Raw& loaded, int lane) const {
+    if constexpr (Pack::kLanes > 1) {
+      if (bits != nullptr) {
+        return (loaded.lane[0] >> lane & 1) != 0;
+      }
+    }
+    return passes_relu(Pack::lane(loaded, lane), cap);
+  }
+};
+
+// Keeps a NaN.
+CNNBENCH_DEVICE float clamp(float value, float floor, float cap) {
+  return value < floor ? floor : value > cap ? cap : value;
+}
+
+// y = clamp(norm(x) + addend_norm(addend)), or with a bias in place of the norm. With none of those it copies
+// and converts.
 struct Affine : SweepKernel {
-  static constexpr int kBlocksPerProcessor = 3;
+  static constexpr int kBlocksPerProcessor = 2;
   Rows x;
   Rows addend;
   Rows y;
   NormFactors norm;
+  NormFactors addend_norm;
   const float* bias = nullptr;
   float floor = -INFINITY;
   float cap = INFINITY;
+  uint8_t* relu_bits = nullptr;  // for a ReluRecord
 
   template <typename Pack>
   CNNBENCH_DEVICE void run(const Thread& thread) const {
@@ -47,6 +85,7 @@ struct Affine : SweepKernel {
       return;
     }
     auto scale = each_lane<Pack>([](int /*lane*/) { return 1.0F; });
+    auto addend_scale = scale;
     typename Pack::Floats shift = {};
     if (norm.gamma != nullptr) {
       scale = norm.scale<Pack>(channel);
@@ -54,26 +93,35 @@ struct Affine : SweepKernel {
     } else if (bias != nullptr) {
       shift = load_channels<Pack>(bias, channel);
     }
-    sweep.stream_rows<4>(
+    if (addend_norm.gamma != nullptr) {
+      addend_scale = addend_norm.scale<Pack>(channel);
+      const auto addend_shift = addend_norm.shift<Pack>(channel, addend_scale);
+      for_lanes<Pack>([&](int i) { shift.lane[i] += addend_shift.lane[i]; });
+    }
+    sweep.stream_rows<6>(
         thread,
         [&](int64_t row) {
           return Loaded<Pack>{Pack::load(x, row, channel), load_if_present<Pack>(addend, row, channel)};
         },
         [&](int64_t row, const Loaded<Pack>& in) {
-          Pack::store(y, row, channel, each_lane<Pack>([&](int i) {
-                        const float value = fmaf(Pack::lane(in.first, i), scale.lane[i], shift.lane[i]) +
-                                            Pack::lane(in.second, i);
-                        return value < floor ? floor : value > cap ? cap : value;  // keeps a NaN
-                      }));
+          const auto values = each_lane<Pack>([&](int i) {
+            const float own = fmaf(Pack::lane(in.first, i), scale.lane[i], shift.lane[i]);
+            return clamp(fmaf(Pack::lane(in.second, i), addend_scale.lane[i], own), floor, cap);
+          });
+          Pack::store(y, row, channel, values);
+          if (relu_bits != nullptr) {
+            uint32_t bits = 0;
+            for_lanes<Pack>([&](int i) { bits |= passes_relu(values.lane[i], cap) ? 1U << i : 0; });
+            relu_bits[ReluRecord::byte_of<Pack>(sweep, row, channel)] = static_cast<uint8_t>(bits);
+          }
         });
   }
 };
 
 struct MaskByRelu : SweepKernel {
   Rows dy;
-  Rows y;
+  ReluRecord relu;
   Rows dx;
-  float cap = INFINITY;
 
   template <typename Pack>
   CNNBENCH_DEVICE void run(const Thread& thread) const {
@@ -81,12 +129,14 @@ struct MaskByRelu : SweepKernel {
     if (channel < 0) {
       return;
     }
-    sweep.stream_rows<2>(
+    sweep.stream_rows<3>(
         thread,
-        [&](int64_t row) { return Loaded<Pack>{Pack::load(dy, row, channel), Pack::load(y, row, channel)}; },
+        [&](int64_t row) {
+          return Loaded<Pack>{Pack::load(dy, row, channel), relu.load<Pack>(sweep, row, channel)};
+        },
         [&](int64_t row, const Loaded<Pack>& in) {
           Pack::store(dx, row, channel, each_lane<Pack>([&](int i) {
-                        return passes_relu(Pack::lane(in.second, i), cap) ? Pack::lane(in.first, i) : 0;
+                        return relu.passed<Pack>(in.second, i) ? Pack::lane(in.first, i) : 0;
                       }));
         });
   }

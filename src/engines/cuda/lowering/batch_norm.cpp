@@ -2,6 +2,7 @@
 #include <cmath>
 
 #include "base/format.h"
+#include "engines/cuda/lowering/epilogue.h"
 #include "engines/cuda/lowering/ops.h"
 #include "engines/cuda/pass_names.h"
 
@@ -60,7 +61,7 @@ std::optional<NormProblem> cudnn_problem(const BatchNorm& op, const Site& site, 
   const Shape& shape = site.input_shape(0);
   const std::optional<NormProblem::Fused> fused = common_fusion(site.node(), gradient);
   if (!site.target().runs(kCudnnNorm) || site.target().precision != Precision::kFp16 || !fused ||
-      shape.rank() != 4 || shape.channels() % 8 != 0 || shape.rows() == 1 ||
+      has_deferred_addend(site) || shape.rank() != 4 || shape.channels() % 8 != 0 || shape.rows() == 1 ||
       shape.elements() > site.target().device.most_conv_elements ||
       std::get<BatchNormGradient>(gradient.op).epsilon != op.epsilon ||
       !has_dense_short_images(site.graph(), site.node()) || !has_dense_short_images(site.graph(), gradient)) {
@@ -131,6 +132,26 @@ void finish_cudnn_gradient(NormCall call, Site& site) {
   site.add(call);
 }
 
+MovingStatistics moving_statistics(const Node& update, const Site& site) {
+  const auto& op = std::get<UpdateMovingStatistics>(update.op);
+  return {.mean = site.floats(update.inputs[0]),
+          .variance = site.floats(update.inputs[1]),
+          .rate = 1 - op.decay,
+          .variance_factor = static_cast<float>(op.variance_factor())};
+}
+
+// Those that the next node would move towards this norm's, which spares it a launch.
+MovingStatistics take_moving_statistics(Site& site) {
+  const size_t next = site.index() + 1;
+  const std::vector<Node>& nodes = site.graph().nodes();
+  if (next == nodes.size() || !nodes[next].is<UpdateMovingStatistics>() ||
+      !std::ranges::equal(std::span(nodes[next].inputs).last(2), std::span(site.node().outputs).last(2))) {
+    return {};
+  }
+  site.lowering().done_early.insert(next);
+  return moving_statistics(nodes[next], site);
+}
+
 }  // namespace
 
 void lower(const BatchNorm& op, Site& site) {
@@ -147,6 +168,7 @@ void lower(const BatchNorm& op, Site& site) {
   statistics.x = moments.x;
   statistics.first = site.out_floats(1);
   statistics.second = site.out_floats(2);
+  statistics.moving = take_moving_statistics(site);
   site.finish(statistics);
 
   Affine kernel;
@@ -175,13 +197,12 @@ void lower(const BatchNormGradient& op, Site& site) {
   sums.x = site.in(1);
   sums.norm = factors_from(site, 2, op.epsilon);
   sums.recomputes_relu = op.mask == ReluMask::kRecomputed;
-  sums.cap = op.relu.cap;
+  sums.relu.cap = op.relu.cap;
   if (given) {
-    sums.relu_output = site.in(6);
     sums.masked_dy = site.out(3);
-    sums.cap = stored_cap(op.relu, sums.relu_output);
+    sums.relu = relu_record(op.relu, site.node().inputs[6], {sums.dy, sums.x, sums.masked_dy}, site);
   }
-  FinishSums total = site.sum(sums, shape, {sums.dy, sums.x, sums.relu_output, sums.masked_dy}, 2);
+  FinishSums total = site.sum(sums, shape, {sums.dy, sums.x, sums.relu.output, sums.masked_dy}, 2);
   total.goal = FinishSums::Goal::kNormGradients;
   total.norm = sums.norm;
   total.first = site.out_floats(2);
@@ -197,22 +218,19 @@ void lower(const BatchNormGradient& op, Site& site) {
   kernel.dgamma = total.second;
   kernel.dbeta = total.first;
   kernel.recomputes_relu = sums.recomputes_relu;
-  kernel.cap = sums.cap;
+  kernel.cap = op.relu.cap;
   site.may_overwrite(given ? 3 : 0, site.node().inputs[0]);
   site.may_overwrite(0, site.node().inputs[1]);
   site.may_overwrite(0, site.node().epilogue.addend);
   site.sweep(kernel, shape, {kernel.dy, kernel.x, kernel.addend, kernel.dx});
 }
 
-void lower(const UpdateMovingStatistics& op, Site& site) {
+void lower(const UpdateMovingStatistics& /*op*/, Site& site) {
   MoveStatistics kernel;
   kernel.channels = to_int(site.input_shape(0).channels());
-  kernel.moving_mean = site.in_floats(0);
-  kernel.moving_variance = site.in_floats(1);
+  kernel.moving = moving_statistics(site.node(), site);
   kernel.mean = site.in_floats(2);
   kernel.variance = site.in_floats(3);
-  kernel.rate = 1 - op.decay;
-  kernel.variance_factor = static_cast<float>(op.variance_factor());
   site.launch(kernel, kernel.channels);
 }
 

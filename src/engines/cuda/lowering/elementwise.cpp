@@ -1,3 +1,4 @@
+#include "engines/cuda/lowering/epilogue.h"
 #include "engines/cuda/lowering/ops.h"
 
 namespace cnnbench::cuda {
@@ -53,12 +54,11 @@ void lower(const Relu& op, Site& site) {
 void lower(const ReluGradient& op, Site& site) {
   MaskByRelu kernel;
   kernel.dy = site.in(0);
-  kernel.y = site.in(1);
   kernel.dx = site.out();
-  kernel.cap = stored_cap(op.relu, kernel.y);
+  kernel.relu = relu_record(op.relu, site.node().inputs[1], {kernel.dy, kernel.dx}, site);
   site.may_overwrite(0, site.node().inputs[0]);
   site.may_overwrite(0, site.node().inputs[1]);
-  site.sweep(kernel, site.output_shape(), {kernel.dy, kernel.y, kernel.dx});
+  site.sweep(kernel, site.output_shape(), {kernel.dy, kernel.relu.output, kernel.dx});
 }
 
 void lower(const Concat& /*op*/, Site& site) {

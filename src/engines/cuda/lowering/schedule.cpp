@@ -19,6 +19,9 @@ void lower_nodes(Lowering& lowering, const std::function<std::byte*(size_t)>& sc
   lowering.needs.resize(nodes.size());
   lowering.schedule.calls.resize(nodes.size());
   for (size_t index = 0; index < nodes.size(); ++index) {
+    if (lowering.done_early.contains(index)) {
+      continue;
+    }
     Site site(lowering, index, scratch_of(index));
     std::visit(
         [&]<typename Kind>(const Kind& op) {

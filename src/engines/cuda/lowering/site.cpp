@@ -134,19 +134,4 @@ Sweep Site::make_sweep(const Shape& shape, Packing packing, int blocks_per_proce
           .parts = to_int(std::min(room, divide_up(rows, height * kLeastRowsPerThread)))};
 }
 
-void launch_with_epilogue(Affine kernel, Site& site) {
-  const Epilogue& epilogue = site.node().epilogue;
-  if (epilogue.addend) {
-    kernel.addend = site.addend();
-  }
-  if (epilogue.relu) {
-    kernel.floor = 0;
-    kernel.cap = epilogue.relu->cap;
-  }
-  kernel.y = site.out();
-  site.may_overwrite(0, site.node().inputs[0]);
-  site.may_overwrite(0, epilogue.addend);
-  site.sweep(kernel, site.output_shape(), {kernel.x, kernel.addend, kernel.y});
-}
-
 }  // namespace cnnbench::cuda

@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <initializer_list>
 #include <map>
+#include <set>
 #include <string>
 #include <utility>
 #include <vector>
@@ -12,6 +13,11 @@
 #include "graph/window.h"
 
 namespace cnnbench::cuda {
+
+struct ReluBits {
+  const uint8_t* data = nullptr;
+  Packing packing = Packing::kSingle;  // of the kernel that wrote them
+};
 
 // What the nodes of one lowering share.
 struct Lowering {
@@ -26,6 +32,9 @@ struct Lowering {
   std::map<std::pair<Value, std::string>, std::byte*> packed;  // by variable and layout
   std::map<size_t, NormCall> norm_gradients;                   // by node, those that cuDNN has to take
   std::vector<std::pair<size_t, Value>> extra_reads;           // of nodes, beyond what the graph says
+  std::map<Value, ReluBits> relu_bits;                         // by the ReLU's output
+  std::map<Value, Affine> deferred_norms;                      // by their output, which is never written
+  std::set<size_t> done_early;                                 // nodes whose work an earlier one has taken
 };
 
 // One way to run a layer.
@@ -114,8 +123,9 @@ class Site {
   // to = from + addend, converted.
   Launch copying(Rows from, Rows to, const Shape& shape, Rows addend = {}) const;
 
- private:
   static Packing common_packing(const Shape& shape, std::initializer_list<Rows> tensors);
+
+ private:
   Sweep make_sweep(const Shape& shape, Packing packing, int blocks_per_processor) const;
 
   Lowering& lowering_;
@@ -129,17 +139,9 @@ inline Rows from_channel(Rows rows, int64_t channel) {
   return rows;
 }
 
-// What a ReLU's output holds where it has reached its cap.
-inline float stored_cap(const Relu& relu, const Rows& output) {
-  return output.type == Precision::kFp32 ? relu.cap : widen(output.type, narrow(output.type, relu.cap));
-}
-
 Axis axis_of(const WindowAxis& axis);
 
 // Throws a RunError if the size does not fit an int.
 int to_int(int64_t size);
-
-// Gives the kernel the node's epilogue and first output, and launches it.
-void launch_with_epilogue(Affine kernel, Site& site);
 
 }  // namespace cnnbench::cuda
