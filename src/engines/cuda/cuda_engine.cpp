@@ -6,6 +6,7 @@
 #include "base/error.h"
 #include "base/format.h"
 #include "base/random.h"
+#include "base/text.h"
 #include "engines/cpu/tuning/choice_file.h"
 #include "engines/cuda/link.h"
 #include "engines/cuda/lowering/optimize.h"
@@ -77,10 +78,18 @@ class CudaEngine final : public Engine {
       if (is_measured(name, layer)) {
         continue;
       }
-      if (const auto fastest = fastest_kernel(planned.graph, name, layer, target_, *device_)) {
-        target_.kernels[name] = found[name] = *fastest;
-      } else {
+      const TrialOutcome trial = try_kernels(planned.graph, name, layer, target_, *device_, transfers_);
+      if (!trial.fastest) {
         tuning.trouble = formatted("no kernel ran in the trial of {}.", name);
+        continue;
+      }
+      target_.kernels[name] = *trial.fastest;
+      if (trial.wrong.empty()) {
+        found[name] = *trial.fastest;
+      } else {  // not kept, so that every run says so
+        tuning.trouble = formatted(
+            "passed over {}, which gave other results than {} for {}. The GPU or a library may be faulty.",
+            join(trial.wrong, " and "), *trial.fastest, name);
       }
     }
     tuning.layers = std::ssize(found);

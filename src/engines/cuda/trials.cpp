@@ -1,18 +1,19 @@
 #include "engines/cuda/trials.h"
 
 #include <algorithm>
+#include <cmath>
 #include <limits>
 #include <set>
 #include <utility>
 
+#include "base/arithmetic.h"
 #include "base/error.h"
 
 namespace cnnbench::cuda {
 namespace {
 
-// The layer's nodes, after fills of all that they read.
+// The layer's nodes, after a fill for each value that others would have written.
 Graph layer_alone(const Graph& graph, const Layer& layer) {
-  constexpr float kAnyValue = 0.01F;
   std::set<Value> defined(graph.inputs().begin(), graph.inputs().end());
   for (const Variable& variable : graph.variables()) {
     defined.insert(variable.value);
@@ -24,7 +25,7 @@ Graph layer_alone(const Graph& graph, const Layer& layer) {
     const Node& node = graph.nodes()[index];
     for (const Value value : node.reads()) {
       if (defined.insert(value).second) {
-        nodes.push_back({.op = Fill{.shape = graph.shape(value), .value = kAnyValue}, .outputs = {value}});
+        nodes.push_back({.op = Fill{.shape = graph.shape(value)}, .outputs = {value}});
       }
     }
     defined.insert(node.outputs.begin(), node.outputs.end());
@@ -35,65 +36,158 @@ Graph layer_alone(const Graph& graph, const Layer& layer) {
   return alone;
 }
 
-// Gives up early on what cannot beat `rival`: cuDNN's slowest algorithms take a hundred times as long.
-double seconds_of_layer(const Plan& plan, size_t layer_nodes, const Target& target, Device& device,
-                        double rival) {
-  constexpr int kRounds = 5;
-  int64_t variable_bytes = 0;
-  for (const Variable& variable : plan.graph.variables()) {
-    variable_bytes = std::max(variable_bytes, plan.graph.stored_bytes(variable.value));
-  }
-  const Memory memory = device.allocate(plan.bytes() + variable_bytes);
-  device.clear(memory.get(), plan.bytes() + variable_bytes, Stream::kCompute);
-  const Schedule schedule = make_schedule(plan, target, memory.get(), [&](const Variable& /*variable*/) {
-    return memory.get() + plan.bytes();  // they are only read
-  });
-  const auto queue = [&](std::span<const std::vector<Call>> nodes) {
-    for (const std::vector<Call>& calls : nodes) {
-      for (const Call& call : calls) {
-        device.run(call, Stream::kCompute);
-      }
-    }
-  };
-  queue(schedule.calls);
-  const auto recording = device.capture([&] { queue(std::span(schedule.calls).last(layer_nodes)); });
+using Fingerprints = std::vector<std::vector<float>>;
 
-  const auto start = device.make_event();
-  const auto end = device.make_event();
-  double least = std::numeric_limits<double>::infinity();
-  for (int round = 0; round < kRounds && (round == 0 || least < 3 * rival); ++round) {
-    start->record(Stream::kCompute);
-    recording->replay();
-    end->record(Stream::kCompute);
-    end->wait();
-    least = std::min(least, end->seconds_since(*start));
-  }
-  return least;
+// Rounding and a few tipped ReLUs stay well below the limit. A misplaced or missing part does not.
+bool agree(const Fingerprints& got, const Fingerprints& expected) {
+  constexpr double kMostDifference = 0.03;
+  return std::ranges::equal(got, expected,
+                            [](const std::vector<float>& own, const std::vector<float>& other) {
+                              double difference = 0;
+                              double size = 0;
+                              for (size_t index = 0; index < own.size(); ++index) {
+                                difference += std::pow(double{own[index]} - other[index], 2);
+                                size += std::pow(other[index], 2);
+                              }
+                              return std::sqrt(difference) <= kMostDifference * std::sqrt(size);
+                            });
 }
+
+// A layer alone with one of its kernels. It has run once when it is made.
+class Trial {
+ public:
+  Trial(const Graph& alone, size_t layer_nodes, const Target& target, Device& device)
+      : plan_(make_plan(alone, target)),
+        first_node_(alone.nodes().size() - layer_nodes),
+        precision_(target.precision),
+        device_(device) {
+    int64_t variable_bytes = 0;
+    for (const Variable& variable : alone.variables()) {
+      variable_bytes = std::max(variable_bytes, alone.stored_bytes(variable.value));
+    }
+    memory_ = device.allocate(plan_.bytes() + kFingerprintBytes + variable_bytes);
+    schedule_ = make_schedule(plan_, target, memory_.get(), [&](const Variable& /*variable*/) {
+      return fingerprint_memory() + kFingerprintBytes;  // they are only read
+    });
+    fill_with_noise();
+    queue_layer();
+  }
+
+  // Gives up early on what cannot beat `rival`: cuDNN's slowest algorithms take a hundred times as long.
+  double seconds(double rival) {
+    constexpr int kRounds = 5;
+    const auto recording = device_.capture([&] { queue_layer(); });
+    const auto start = device_.make_event();
+    const auto end = device_.make_event();
+    double least = std::numeric_limits<double>::infinity();
+    for (int round = 0; round < kRounds && (round == 0 || least < 3 * rival); ++round) {
+      start->record(Stream::kCompute);
+      recording->replay();
+      end->record(Stream::kCompute);
+      end->wait();
+      least = std::min(least, end->seconds_since(*start));
+    }
+    return least;
+  }
+
+  // Of each node's first output, taken before the next node may overwrite it.
+  Fingerprints fingerprints(Transfers& transfers) {
+    fill_with_noise();
+    Fingerprints all;
+    for (size_t node = first_node_; node < schedule_.calls.size(); ++node) {
+      queue(schedule_.calls[node]);
+      Fingerprint kernel;
+      kernel.sums = reinterpret_cast<float*>(fingerprint_memory());
+      std::vector<float>& sums = all.emplace_back(launch(kernel, plan_.graph.nodes()[node].outputs[0]));
+      device_.finish(Stream::kCompute);
+      transfers.download(std::as_writable_bytes(std::span(sums)), fingerprint_memory());
+    }
+    return all;
+  }
+
+ private:
+  static constexpr int64_t kMostBlocks = 1024;
+  static constexpr int64_t kFingerprintBytes = 4 * kMostBlocks;
+
+  std::byte* fingerprint_memory() const { return memory_.get() + plan_.bytes(); }
+
+  // Returns the number of its blocks.
+  template <typename Kernel>
+  int64_t launch(Kernel kernel, Value value) {
+    kernel.tensor = {.data = schedule_.addresses[value.id],
+                     .type = plan_.graph.storage(value).bf16 ? precision_ : Precision::kFp32};
+    kernel.elements = plan_.graph.shape(value).elements();
+    const int64_t blocks = std::min(kMostBlocks, divide_up(kernel.elements, kBlockThreads));
+    kernel.threads = blocks * kBlockThreads;
+    kernel.seed = value.id;
+    device_.run(Launch{.kernel = kernel, .blocks = blocks}, Stream::kCompute);
+    return blocks;
+  }
+
+  // A GPU multiplies zeros faster than real data, and they would hide a wrong result.
+  void fill_with_noise() {
+    std::set<Value> written;
+    for (const Node& node : std::span(plan_.graph.nodes()).subspan(first_node_)) {
+      for (const Value value : node.reads()) {
+        if (written.insert(value).second) {
+          launch(FillNoise(), value);
+        }
+      }
+      written.insert(node.outputs.begin(), node.outputs.end());
+    }
+    queue(schedule_.packing);
+  }
+
+  void queue(const std::vector<Call>& calls) {
+    for (const Call& call : calls) {
+      device_.run(call, Stream::kCompute);
+    }
+  }
+  void queue_layer() {
+    for (const std::vector<Call>& calls : std::span(schedule_.calls).subspan(first_node_)) {
+      queue(calls);
+    }
+  }
+
+  Plan plan_;
+  size_t first_node_;
+  Precision precision_;
+  Device& device_;
+  Memory memory_;
+  Schedule schedule_;
+};
 
 }  // namespace
 
-std::optional<std::string> fastest_kernel(const Graph& graph, const std::string& name, const Layer& layer,
-                                          Target target, Device& device) {
+TrialOutcome try_kernels(const Graph& graph, const std::string& name, const Layer& layer, Target target,
+                         Device& device, Transfers& transfers) {
   constexpr double kLeastGain = 0.98;  // below which the libraries' own order stands
   const Graph alone = layer_alone(graph, layer);
-  std::optional<std::string> fastest;
+  TrialOutcome outcome;
+  Fingerprints expected;
   double least = std::numeric_limits<double>::infinity();
   for (const std::string& kernel : layer.kernels) {
     target.kernels = {{name, kernel}};
     try {
-      const double seconds =
-          seconds_of_layer(make_plan(alone, target), layer.nodes.size(), target, device, least);
-      if (seconds < kLeastGain * least) {
-        least = seconds;
-        fastest = kernel;
+      Trial trial(alone, layer.nodes.size(), target, device);
+      const double seconds = trial.seconds(least);
+      if (seconds >= kLeastGain * least) {
+        continue;
       }
+      if (!outcome.fastest) {
+        expected = trial.fingerprints(transfers);
+      } else if (!agree(trial.fingerprints(transfers), expected)) {
+        outcome.wrong.push_back(kernel);
+        continue;
+      }
+      least = seconds;
+      outcome.fastest = kernel;
     } catch (const RunError&) {
       // A library may refuse an algorithm only when it is run. A fault of the device shows again here.
       device.finish(Stream::kCompute);
     }
   }
-  return fastest;
+  return outcome;
 }
 
 }  // namespace cnnbench::cuda

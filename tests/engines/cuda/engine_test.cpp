@@ -214,6 +214,22 @@ TEST(CudaEngine, MeasuresEachLayerOnceAndKeepsTheFastest) {
   EXPECT_THAT(check_case(source, {config}, on_stand_in), IsEmpty());
 }
 
+TEST(CudaEngine, PassesOverAFasterKernelWhoseResultsDiffer) {
+  const TemporaryFolder folder;
+  ThreadPool pool(1);
+  EngineConfig config = each_arithmetic()[2];
+  config.tuning_folder = folder.path();
+  config.disabled_passes = {"gemm"};
+  const Graph graph = Experiment(linear_residuals()).graph;
+  for (int run = 0; run < 2; ++run) {
+    const auto engine = make_cuda_engine(make_stand_in({.has_faulty_algorithm = true}), config, pool);
+    EXPECT_THAT(engine->tune(graph).trouble,
+                HasSubstr("passed over cudnn0, which gave other results than cudnn1"));
+    EXPECT_THAT(engine->kernel_choices(graph), Each(Field(&KernelChoice::kernel, "cudnn1")));
+  }
+  EXPECT_EQ(on_stand_in(config, pool)->tune(graph).trouble, "");
+}
+
 TEST(CudaProgram, AnnouncesEachGradientWhenItIsFinalAndTimesEachKernel) {
   ThreadPool pool(1);
   const auto engine = on_stand_in(exact_config(), pool);

@@ -4,6 +4,7 @@
 #include "engines/cuda/kernels/elementwise.h"
 #include "engines/cuda/kernels/layouts.h"
 #include "engines/cuda/kernels/loss.h"
+#include "engines/cuda/kernels/noise.h"
 #include "engines/cuda/kernels/tensor_lists.h"
 #include "engines/cuda/kernels/windows.h"
 
@@ -11,11 +12,12 @@ namespace cnnbench::cuda {
 
 template <template <typename...> typename List>
 using AllKernels =
-    List<AddGradients, Affine, CorrectAdamRate, CropImages, CrossEntropy, Drop, FillRows, FinishSums,
-         JoinTensors, MaskByRelu, MoveStatistics, NormInputGradient, PadImages, RecoverVariance, ResponseNorm,
-         SlideWindow<Blend::kMaximum>, SlideWindow<Blend::kMean>, SlideWindow<Blend::kWeighted>,
-         SlideWindowBack<Blend::kMaximum>, SlideWindowBack<Blend::kMean>, SlideWindowBack<Blend::kWeighted>,
-         SumMoments, SumNormGradients, SumSquares, SumTapProducts, Transpose, UpdateWeights>;
+    List<AddGradients, Affine, CorrectAdamRate, CropImages, CrossEntropy, Drop, FillNoise, FillRows,
+         Fingerprint, FinishSums, JoinTensors, MaskByRelu, MoveStatistics, NormInputGradient, PadImages,
+         RecoverVariance, ResponseNorm, SlideWindow<Blend::kMaximum>, SlideWindow<Blend::kMean>,
+         SlideWindow<Blend::kWeighted>, SlideWindowBack<Blend::kMaximum>, SlideWindowBack<Blend::kMean>,
+         SlideWindowBack<Blend::kWeighted>, SumMoments, SumNormGradients, SumSquares, SumTapProducts,
+         Transpose, UpdateWeights>;
 
 enum class Packing : uint8_t { kSingle, kWideFp32, kWideBf16, kWideFp16 };
 

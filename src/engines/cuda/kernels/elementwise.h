@@ -1,5 +1,6 @@
 #pragma once
 
+#include "engines/cuda/kernels/noise.h"
 #include "engines/cuda/kernels/threads.h"
 
 namespace cnnbench::cuda {
@@ -155,7 +156,7 @@ struct FillRows : SweepKernel {
   }
 };
 
-// Draws what Dropout::mask() draws, whose generator the device cannot call.
+// Draws what Dropout::mask() draws.
 struct Drop : SweepKernel {
   Rows x;
   Rows y;
@@ -164,14 +165,6 @@ struct Drop : SweepKernel {
   int64_t ramp_steps = 0;
   uint64_t layer = 0;
   uint32_t rows_per_draw = 0;  // 0: a draw for each element
-
-  static CNNBENCH_DEVICE uint64_t mix(uint64_t state) {
-    uint64_t z = state + 0x9E3779B97F4A7C15;
-    z = (z ^ (z >> 30)) * 0xBF58476D1CE4E5B9;
-    z = (z ^ (z >> 27)) * 0x94D049BB133111EB;
-    return z ^ (z >> 31);
-  }
-  static CNNBENCH_DEVICE uint64_t fork(uint64_t state, uint64_t key) { return mix(state ^ mix(key)); }
 
   template <typename Pack>
   CNNBENCH_DEVICE void run(const Thread& thread) const {
@@ -183,11 +176,8 @@ struct Drop : SweepKernel {
     const float progress = step < ramp_steps ? static_cast<float>(step) / static_cast<float>(ramp_steps) : 1;
     const float share = keep + (1 - progress) * (1 - keep);
     const float gain = 1 / share;
-    const uint64_t state = fork(fork(static_cast<uint32_t>(seed[0]), step), layer);
-    const auto factor = [&](uint64_t draw) {
-      return static_cast<float>(static_cast<uint32_t>(mix(fork(state, draw)) >> 40)) * 0x1p-24F < share ? gain
-                                                                                                        : 0;
-    };
+    const uint64_t state = fork_state(fork_state(static_cast<uint32_t>(seed[0]), step), layer);
+    const auto factor = [&](uint64_t draw) { return uniform_draw(state, draw) < share ? gain : 0; };
     sweep.for_rows(thread, [&](int64_t row) {
       const auto in = Pack::load(x, row, channel);
       const float common = rows_per_draw == 0 ? 0 : factor(static_cast<uint32_t>(row) / rows_per_draw);

@@ -99,10 +99,7 @@ struct SumSquares : ListKernel {
       }
       thread.shared[thread.index] = sum;
     } else if (thread.index == 0) {
-      for (int other = 0; other < kBlockThreads; ++other) {
-        sum += thread.shared[other];
-      }
-      partial_sums[thread.block] = sum;
+      partial_sums[thread.block] = thread.sum_of_shared();
     }
   }
 };

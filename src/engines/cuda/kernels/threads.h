@@ -17,6 +17,14 @@ struct Thread {
   float* shared = nullptr;
 
   CNNBENCH_DEVICE int64_t number() const { return int64_t{block} * kBlockThreads + index; }
+  // Of the first float of each of the block's threads.
+  CNNBENCH_DEVICE float sum_of_shared() const {
+    float sum = 0;
+    for (int other = 0; other < kBlockThreads; ++other) {
+      sum += shared[other];
+    }
+    return sum;
+  }
 };
 
 // What a kernel does not say otherwise.

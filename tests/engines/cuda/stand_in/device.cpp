@@ -188,7 +188,7 @@ class HostCommunicator final : public Communicator {
 class StandIn final : public Device {
  public:
   explicit StandIn(const StandInOptions& options)
-      : facts_(options.facts), free_bytes_(options.memory_bytes) {}
+      : facts_(options.facts), free_bytes_(options.memory_bytes), faulty_(options.has_faulty_algorithm) {}
 
   const DeviceFacts& facts() const override { return facts_; }
   int64_t free_bytes() override { return free_bytes_; }
@@ -215,7 +215,7 @@ class StandIn final : public Device {
     if (queues_.captured && stream == Stream::kCompute && primed_.contains(identity(call))) {
       queues_.captured->push_back(call);
     } else {
-      queues_.add_call(stream, call);
+      queues_.add_call(stream, faulty_ ? with_fault(call) : call);
       prime(call);
     }
   }
@@ -258,6 +258,13 @@ class StandIn final : public Device {
         call);
   }
 
+  static Call with_fault(Call call) {
+    if (auto* conv = std::get_if<ConvCall>(&call); conv != nullptr && conv->algorithm.number == 0) {
+      --conv->problem.batch;
+    }
+    return call;
+  }
+
   Memory take(int64_t bytes, int64_t device_bytes) {
     queues_.forbid_in_capture();
     auto* memory = static_cast<std::byte*>(operator new(bytes, kAlignment));
@@ -283,6 +290,7 @@ class StandIn final : public Device {
 
   DeviceFacts facts_;
   int64_t free_bytes_;
+  bool faulty_;
   Queues queues_;
   std::map<const std::byte*, int64_t> sizes_;
   std::set<std::string> primed_ = {""};  // our own kernels need no priming

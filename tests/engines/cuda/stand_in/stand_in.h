@@ -14,6 +14,7 @@ struct StandInOptions {
   DeviceFacts facts = {
       .name = "a stand-in on the host", .generation = 90, .processors = 3, .libraries = "plain loops"};
   int64_t memory_bytes = int64_t{4} << 30;
+  bool has_faulty_algorithm = false;  // the faster one for convolutions then leaves out the last example
 };
 
 std::unique_ptr<Device> make_stand_in(const StandInOptions& options = {});
