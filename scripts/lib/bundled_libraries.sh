@@ -108,8 +108,5 @@ bundle_libraries() {
   for name in "${@:2}"; do
     bundle_module "$root/lib/cnnbench" "$name" "$licences"
   done
-  {
-    find "$root/lib/cnnbench/core" -type f -printf 'lib/%P\n'
-    printf '%s\n' include/{nlohmann/json.hpp,toml++/toml.h} # compiled into the program
-  } | copy_licences "$toolchain" "$licences"
+  copy_core_licences "$toolchain" "$root/lib/cnnbench/core" "$licences"
 }

@@ -40,3 +40,11 @@ copy_licences() {
     fi
   done < <(sed 's/.*/"&"/' | grep -lF --file=- "${records[@]}")
 }
+
+# copy_core_licences PREFIX LIBRARIES FOLDER does so for the program, whose libraries were copied to LIBRARIES.
+copy_core_licences() {
+  {
+    find "$2" -type f -printf 'lib/%P\n'
+    printf '%s\n' include/{nlohmann/json.hpp,toml++/toml.h} # compiled into the program
+  } | copy_licences "$1" "$3"
+}
