@@ -90,17 +90,20 @@ class Trial {
     return least;
   }
 
-  // Of each node's first output, taken before the next node may overwrite it.
+  // Of each node's outputs, taken before the next node may overwrite them.
   Fingerprints fingerprints(Transfers& transfers) {
+    device_.clear(memory_.get(), plan_.bytes(), Stream::kCompute);  // it may hold the last kernel's result
     fill_with_noise();
+    Fingerprint kernel;
+    kernel.sums = reinterpret_cast<float*>(fingerprint_memory());
     Fingerprints all;
     for (size_t node = first_node_; node < schedule_.calls.size(); ++node) {
       queue(schedule_.calls[node]);
-      Fingerprint kernel;
-      kernel.sums = reinterpret_cast<float*>(fingerprint_memory());
-      std::vector<float>& sums = all.emplace_back(launch(kernel, plan_.graph.nodes()[node].outputs[0]));
-      device_.finish(Stream::kCompute);
-      transfers.download(std::as_writable_bytes(std::span(sums)), fingerprint_memory());
+      for (const Value output : plan_.graph.nodes()[node].outputs) {
+        std::vector<float>& sums = all.emplace_back(launch(kernel, output));
+        device_.finish(Stream::kCompute);
+        transfers.download(std::as_writable_bytes(std::span(sums)), fingerprint_memory());
+      }
     }
     return all;
   }
@@ -117,8 +120,8 @@ class Trial {
     kernel.tensor = {.data = schedule_.addresses[value.id],
                      .type = plan_.graph.storage(value).bf16 ? precision_ : Precision::kFp32};
     kernel.elements = plan_.graph.shape(value).elements();
-    const int64_t blocks = std::min(kMostBlocks, divide_up(kernel.elements, kBlockThreads));
-    kernel.threads = blocks * kBlockThreads;
+    kernel.share = divide_up(kernel.elements, kMostBlocks);
+    const int64_t blocks = divide_up(kernel.elements, kernel.share);
     kernel.seed = value.id;
     device_.run(Launch{.kernel = kernel, .blocks = blocks}, Stream::kCompute);
     return blocks;

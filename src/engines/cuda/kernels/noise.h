@@ -27,12 +27,13 @@ CNNBENCH_DEVICE float uniform_draw(uint64_t state, uint64_t key) {
 struct NoiseKernel : KernelDefaults {
   Rows tensor;
   int64_t elements = 0;
-  int64_t threads = 0;
+  int64_t share = 0;  // the elements of one block
   uint64_t seed = 0;
 
   template <typename Body>
   CNNBENCH_DEVICE void for_elements(const Thread& thread, const Body& body) const {
-    for (int64_t index = thread.number(); index < elements; index += threads) {
+    const int64_t end = (thread.block + 1) * share < elements ? (thread.block + 1) * share : elements;
+    for (int64_t index = thread.block * share + thread.index; index < end; index += kBlockThreads) {
       body(index, uniform_draw(seed, index) - 0.5F);
     }
   }

@@ -61,8 +61,8 @@ std::optional<NormProblem> cudnn_problem(const BatchNorm& op, const Site& site, 
   const Shape& shape = site.input_shape(0);
   const std::optional<NormProblem::Fused> fused = common_fusion(site.node(), gradient);
   if (!site.target().runs(kCudnnNorm) || site.target().precision != Precision::kFp16 || !fused ||
-      has_deferred_addend(site) || shape.rank() != 4 || shape.channels() % 8 != 0 || shape.rows() == 1 ||
-      shape.elements() > site.target().device.most_conv_elements ||
+      is_deferred_norm(site) || has_deferred_addend(site) || shape.rank() != 4 || shape.channels() % 8 != 0 ||
+      shape.rows() == 1 || shape.elements() > site.target().device.most_conv_elements ||
       std::get<BatchNormGradient>(gradient.op).epsilon != op.epsilon ||
       !has_dense_short_images(site.graph(), site.node()) || !has_dense_short_images(site.graph(), gradient)) {
     return std::nullopt;

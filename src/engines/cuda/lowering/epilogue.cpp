@@ -7,26 +7,15 @@
 namespace cnnbench::cuda {
 namespace {
 
-bool defer_norm(const Affine& kernel, Site& site) {
+void defer_norm(const Affine& kernel, Site& site) {
   const Node& node = site.node();
-  const std::vector<Node>& nodes = site.graph().nodes();
-  const std::vector<size_t>& readers = site.lowering().uses.readers(node.outputs[0]);
-  if (!site.target().runs(kDeferNorm) || kernel.norm.gamma == nullptr || !node.epilogue.empty() ||
-      readers.size() != 1 || readers[0] == nodes.size() || site.graph().storage(node.outputs[0]).whole) {
-    return false;
-  }
-  const Node& reader = nodes[readers[0]];
-  if (!reader.is<BatchNorm, Normalize>() || reader.epilogue.addend != node.outputs[0] ||
-      reader.phase != node.phase) {
-    return false;
-  }
+  const size_t reader = site.lowering().uses.readers(node.outputs[0])[0];
   site.lowering().deferred_norms[node.outputs[0]] = kernel;
   for (const std::span<const Value> values : {std::span(node.inputs), std::span(node.outputs).subspan(1)}) {
     for (const Value value : values) {
-      site.lowering().extra_reads.emplace_back(readers[0], value);
+      site.lowering().extra_reads.emplace_back(reader, value);
     }
   }
-  return true;
 }
 
 bool is_read_as_relu_record(Value output, const Site& site) {
@@ -51,13 +40,27 @@ uint8_t* keep_relu_bits(Packing packing, Site& site) {
 
 }  // namespace
 
+bool is_deferred_norm(const Site& site) {
+  const Node& node = site.node();
+  const std::vector<Node>& nodes = site.graph().nodes();
+  const std::vector<size_t>& readers = site.lowering().uses.readers(node.outputs[0]);
+  if (!site.target().runs(kDeferNorm) || !node.is<BatchNorm, Normalize>() || !node.epilogue.empty() ||
+      readers.size() != 1 || readers[0] == nodes.size() || site.graph().storage(node.outputs[0]).whole) {
+    return false;
+  }
+  const Node& reader = nodes[readers[0]];
+  return reader.is<BatchNorm, Normalize>() && reader.epilogue.addend == node.outputs[0] &&
+         reader.phase == node.phase;
+}
+
 bool has_deferred_addend(const Site& site) {
   const std::optional<Value>& addend = site.node().epilogue.addend;
   return addend && site.lowering().deferred_norms.contains(*addend);
 }
 
 void launch_with_epilogue(Affine kernel, Site& site) {
-  if (defer_norm(kernel, site)) {
+  if (is_deferred_norm(site)) {
+    defer_norm(kernel, site);
     return;
   }
   const Epilogue& epilogue = site.node().epilogue;
