@@ -10,6 +10,7 @@
 #include "base/error.h"
 #include "base/format.h"
 #include "base/random.h"
+#include "base/relative_error.h"
 #include "engines/registry.h"
 #include "graph/builder.h"
 #include "training/weights.h"
@@ -143,16 +144,6 @@ std::vector<NamedValues> run_step(Engine& engine, const StepGraph& step, ThreadP
     }
   }
   return results;
-}
-
-double relative_error(const std::vector<float>& got, const std::vector<float>& expected) {
-  double error = 0;
-  double size = 0;
-  for (size_t i = 0; i < expected.size(); ++i) {
-    error += std::pow(double{got[i]} - expected[i], 2);
-    size += std::pow(expected[i], 2);
-  }
-  return error == 0 ? 0 : std::sqrt(error / size);
 }
 
 }  // namespace

@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <functional>
 #include <memory>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -99,6 +100,13 @@ class Device {
 
   // Every replica of the group calls it.
   virtual std::unique_ptr<Communicator> join(const ReplicaGroup& group) = 0;
+
+  // Queues them in the compute stream.
+  void run_all(std::span<const Call> calls) {
+    for (const Call& call : calls) {
+      run(call, Stream::kCompute);
+    }
+  }
 
   void finish(Stream stream) {
     const std::unique_ptr<Event> end = make_event();

@@ -43,7 +43,7 @@ CudaProgram::CudaProgram(Plan plan, const Target& target, Device& device, Transf
   gradients_ = make_stretch(0, first_update);
   apply_ = make_stretch(first_update, nodes.size());
   if (records_ && !schedule_.packing.empty()) {
-    packing_ = device.capture([&] { run_calls(schedule_.packing); });
+    packing_ = device.capture([&] { device_.run_all(schedule_.packing); });
   }
 }
 
@@ -60,19 +60,13 @@ void CudaProgram::prime_libraries() {
   }
 }
 
-void CudaProgram::run_calls(std::span<const Call> calls) {
-  for (const Call& call : calls) {
-    device_.run(call, Stream::kCompute);
-  }
-}
-
 Stretch CudaProgram::make_stretch(size_t first, size_t end) {
   Stretch stretch{.first = first, .end = end, .done = device_.make_event()};
   const auto nodes = std::span(schedule_.calls).subspan(first, end - first);
   if (records_ && !std::ranges::all_of(nodes, &std::vector<Call>::empty)) {
     stretch.recording = device_.capture([&] {
       for (const std::vector<Call>& calls : nodes) {
-        run_calls(calls);
+        device_.run_all(calls);
       }
     });
   }
@@ -116,7 +110,7 @@ void CudaProgram::run_timed(std::optional<size_t> node, std::span<const Call> ca
   if (timed) {
     timer_->start(node);
   }
-  run_calls(calls);
+  device_.run_all(calls);
   if (timed) {
     timer_->stop();
   }

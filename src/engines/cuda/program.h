@@ -49,7 +49,6 @@ class CudaProgram final : public Program {
  private:
   void prime_libraries();
   Stretch make_stretch(size_t first, size_t end);
-  void run_calls(std::span<const Call> calls);
   void run_timed(std::optional<size_t> node, std::span<const Call> calls);
   void queue_apply();
   std::vector<size_t> last_uses() const;

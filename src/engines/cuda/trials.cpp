@@ -1,13 +1,13 @@
 #include "engines/cuda/trials.h"
 
 #include <algorithm>
-#include <cmath>
 #include <limits>
 #include <set>
 #include <utility>
 
 #include "base/arithmetic.h"
 #include "base/error.h"
+#include "base/relative_error.h"
 
 namespace cnnbench::cuda {
 namespace {
@@ -41,16 +41,9 @@ using Fingerprints = std::vector<std::vector<float>>;
 // Rounding and a few tipped ReLUs stay well below the limit. A misplaced or missing part does not.
 bool agree(const Fingerprints& got, const Fingerprints& expected) {
   constexpr double kMostDifference = 0.03;
-  return std::ranges::equal(got, expected,
-                            [](const std::vector<float>& own, const std::vector<float>& other) {
-                              double difference = 0;
-                              double size = 0;
-                              for (size_t index = 0; index < own.size(); ++index) {
-                                difference += std::pow(double{own[index]} - other[index], 2);
-                                size += std::pow(other[index], 2);
-                              }
-                              return std::sqrt(difference) <= kMostDifference * std::sqrt(size);
-                            });
+  return std::ranges::equal(got, expected, [](const auto& own, const auto& other) {
+    return relative_error(own, other) <= kMostDifference;
+  });
 }
 
 // A layer alone with one of its kernels. It has run once when it is made.
@@ -98,7 +91,7 @@ class Trial {
     kernel.sums = reinterpret_cast<float*>(fingerprint_memory());
     Fingerprints all;
     for (size_t node = first_node_; node < schedule_.calls.size(); ++node) {
-      queue(schedule_.calls[node]);
+      device_.run_all(schedule_.calls[node]);
       for (const Value output : plan_.graph.nodes()[node].outputs) {
         std::vector<float>& sums = all.emplace_back(launch(kernel, output));
         device_.finish(Stream::kCompute);
@@ -138,17 +131,12 @@ class Trial {
       }
       written.insert(node.outputs.begin(), node.outputs.end());
     }
-    queue(schedule_.packing);
+    device_.run_all(schedule_.packing);
   }
 
-  void queue(const std::vector<Call>& calls) {
-    for (const Call& call : calls) {
-      device_.run(call, Stream::kCompute);
-    }
-  }
   void queue_layer() {
     for (const std::vector<Call>& calls : std::span(schedule_.calls).subspan(first_node_)) {
-      queue(calls);
+      device_.run_all(calls);
     }
   }
 
