@@ -51,7 +51,7 @@ Value small_network(Builder& b, Value images) {
 
 Value residual_product_of_norm(Builder& b, Value x) {
   x = b.batch_norm(x);
-  return b.flatten(b.add(x, b.conv(x, {.channels = 16})));
+  return b.flatten(b.add(x, b.conv(x, {.channels = b.shape(x).channels()})));
 }
 
 // Pixels enough for kernels to split their work into chunks and partial sums, as they do for a real batch on
@@ -66,6 +66,11 @@ Value wide_network(Builder& b, Value x) {
 // The end of the wide network, for a batch that grows with the threads.
 Value norm_and_product(Builder& b, Value images) {
   return residual_product_of_norm(b, b.conv(images, {.channels = 16}));
+}
+
+// Just large enough for Strassen's method, on any instruction set.
+Value deep_product(Builder& b, Value images) {
+  return residual_product_of_norm(b, b.conv(images, {.channels = 384, .kernel = 3}));
 }
 
 // Just large enough for Winograd's method at a stride of 2. The residual network has such a layer too, but
@@ -97,11 +102,15 @@ StepGraph step_of(const Model& model, bool forward_only, OptimizerKind optimizer
 }
 
 // The residual network's training comes second.
-std::vector<StepGraph> steps_to_check(OptimizerKind optimizer, int threads) {
+std::vector<StepGraph> steps_to_check(const CheckedRun& run, int threads) {
   std::vector steps = {self_check_step(true), self_check_step(false),
                        step_of({.image_side = 64, .features = wide_network}, false),
                        step_of({.image_side = 16, .features = strided_network}, false),
-                       step_of({.image_side = 12, .features = branching_network}, false, optimizer)};
+                       step_of({.image_side = 12, .features = branching_network}, false, run.optimizer)};
+  if (run.precision == Precision::kFp32) {
+    steps.push_back(
+        step_of({.image_side = 4, .features = deep_product}, false, OptimizerKind::kMomentum, 16));
+  }
   // On a CPU, a convolution writes the norm before it only if there are 512 pixels for each thread.
   constexpr int kThreadsThatTheWideNetworkFills = 16;
   if (threads > kThreadsThatTheWideNetworkFills) {
@@ -188,7 +197,7 @@ SelfCheck run_self_check(const std::function<std::unique_ptr<Engine>()>& new_eng
   SelfCheck check{.tolerance = run.precision == Precision::kBf16 ? kBf16Tolerance
                                : rounds                          ? kTenBitTolerance
                                                                  : kFp32Tolerance};
-  const std::vector<StepGraph> steps = steps_to_check(run.optimizer, pool.threads());
+  const std::vector<StepGraph> steps = steps_to_check(run, pool.threads());
   for (const StepGraph& step : steps) {
     const bool tips = rounds && &step == &steps[1];  // its ReLUs, whatever the seed
     if (tips && !run.checks_tipping) {

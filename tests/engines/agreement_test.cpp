@@ -3,9 +3,11 @@
 #include <gtest/gtest.h>
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 
 #include "base/random.h"
+#include "engines/cpu/simd/gemm.h"
 #include "engines/harness.h"
 #include "engines/registry.h"
 #include "graph/builder.h"
@@ -34,6 +36,11 @@ class Expectation {
           << " threads, without " << testing::PrintToString(config.disabled_passes);
     }
     return got;
+  }
+
+  int64_t layers_by(const std::string& kernel, ThreadPool& pool) const {
+    return std::ranges::count(make_engine({}, pool)->kernel_choices(experiment_.graph), kernel,
+                              &KernelChoice::kernel);
   }
 
  private:
@@ -80,6 +87,40 @@ TEST(CpuEngine, AgreesOnRandomConvolutions) {
   for (uint64_t seed = 0; seed < 150; ++seed) {
     const Expectation expectation(random_convolution(seed));
     for_each_instruction_set([&] { expectation.check({}, pool); });
+  }
+}
+
+TEST(CpuEngine, AgreesByStrassensMethodOnEveryInstructionSetAndNumberOfThreads) {
+  ThreadPool alone(1);  // for which a convolution of this size writes the norm before it
+  for (uint64_t seed = 0; seed < 12; ++seed) {
+    const Expectation expectation(random_strassen_convolution(seed));
+    for_each_instruction_set([&] {
+      if (seed % 3 == 0 || simd::panel_width() < simd::kWidestPanel) {
+        EXPECT_EQ(expectation.layers_by("strassen", alone), 3) << seed;
+        expectation.check({}, alone);
+      }
+    });
+    ThreadPool pool(std::array{3, 16, 64}.at(seed / 3 % 3));
+    EXPECT_EQ(expectation.check({}, pool), expectation.check({}, pool));
+  }
+}
+
+TEST(CpuEngine, LeavesStrassensMethodOutWhereItIsNotWanted) {
+  ThreadPool pool(2);
+  const auto uses_it = [&](const Shape& x, bool training, const EngineConfig& config) {
+    const Experiment experiment(
+        {.build =
+             [&](Graph& graph) { return Builder(graph, {}).conv(graph.add_input({x}), {.channels = 384}); },
+         .differentiable = training});
+    return std::ranges::count(make_engine(config, pool)->kernel_choices(experiment.graph), "strassen",
+                              &KernelChoice::kernel) > 0;
+  };
+  EXPECT_TRUE(uses_it({2, 13, 13, 384}, true, {}));
+  EXPECT_FALSE(uses_it({2, 13, 13, 384}, false, {}));
+  EXPECT_FALSE(uses_it({3, 13, 13, 384}, true, {}));
+  EXPECT_FALSE(uses_it({2, 13, 13, 388}, true, {}));
+  for (const char* pass : {"strassen", "winograd", "gemm"}) {
+    EXPECT_FALSE(uses_it({2, 13, 13, 384}, true, {.disabled_passes = {pass}})) << pass;
   }
 }
 

@@ -284,6 +284,34 @@ Case random_winograd_convolution(uint64_t seed) {
                       .window = {axis(), axis()}});
 }
 
+Case random_strassen_convolution(uint64_t seed) {
+  Random random(seed);
+  const bool wide = seed % 3 == 0;
+  const auto channels = [&] { return wide ? 384 + 128 * random.below(3) : 192 + 32 * random.below(3); };
+  const int64_t stride = 1 + static_cast<int64_t>(seed / 4 % 2);
+  const auto side = [&] { return ((wide ? 12 : 16) + random.below(3)) * stride - random.below(stride); };
+  const Shape shape{2, side(), side(), channels()};
+  const int64_t outs = channels();
+  const auto build = [=](Builder& b, Value x) {
+    const ConvOptions options{.channels = outs, .stride = stride};
+    switch (seed % 4) {
+      case 0:
+        return b.conv(x, options);
+      case 1: {  // without the sum, the gradient of the first norm's shift would be nothing but rounding
+        const Value y = b.conv(b.batch_norm(x, {.gamma = true}), options);
+        return b.add(b.batch_norm(y, {.gamma = true}), y);
+      }
+      case 2:  // a view as its output, and a sum of gradients
+        return b.concat({b.conv_bias(x, options), b.average_pool(x, {.kernel = 1, .stride = stride})});
+      default: {
+        const Value sum = b.add(x, b.batch_norm(x));
+        return b.add(b.conv(sum, options), b.conv(sum, options));
+      }
+    }
+  };
+  return layers("random_strassen_convolution_" + std::to_string(seed), shape, true, build);
+}
+
 Case random_network(uint64_t seed, bool training, const Shape& input) {
   const auto build = [seed](Builder& b, Value images) {
     Random random(seed);

@@ -44,7 +44,7 @@ class ScriptedProgram final : public Program {
   KernelObserver observer_;
 };
 
-class ScriptedEngine final : public Engine {
+class ScriptedEngine : public Engine {
  public:
   explicit ScriptedEngine(Times times) : times_(std::move(times)) {}
 
@@ -109,6 +109,24 @@ TEST(Tuning, NeverTakesAKernelThatCannotRunTheLayerFromTheFile) {
   Chooser({}, file).measure(graph, 2, scripted({100}, {50}));
   write_file(file, read_choices(file).begin()->first + "\tgemm\n\t\t\xff");
   EXPECT_EQ(Chooser({}, file).choose(graph, graph.nodes()[0]), Algorithm::kWinograd);
+}
+
+// 29 images of 289 pixels would be enough for a trial.
+TEST(Tuning, GivesStrassensMethodAnEvenNumberOfPixels) {
+  class Inspector final : public ScriptedEngine {
+   public:
+    Inspector() : ScriptedEngine({100}) {}
+    std::unique_ptr<Program> compile(const Graph& graph) override {
+      EXPECT_EQ(graph.shape(graph.outputs()[0]), (Shape{30, 17, 17, 384}));
+      return ScriptedEngine::compile(graph);
+    }
+  };
+  Graph graph;
+  Builder(graph, {}).conv(graph.add_input({Shape{64, 17, 17, 384}}), {.channels = 384});
+  const std::array candidates = {Algorithm::kStrassen, Algorithm::kGemm};
+  EXPECT_EQ(fastest_for(Layer(graph, graph.nodes()[0], false), candidates, 2,
+                        [](Algorithm /*algorithm*/) { return std::make_unique<Inspector>(); }),
+            Algorithm::kStrassen);
 }
 
 constexpr std::array kAlgorithms = {"onednn", "gemm", "winograd", "winograd_2x2"};

@@ -82,7 +82,8 @@ TEST(SelfCheck, CatchesASmallFaultInEachPartOfAStep) {
   expect_caught<Update>("the change of", [](Update& op) { op.optimizer.momentum = 0.89F; });
 }
 
-TEST(SelfCheck, ReachesEachOfWinogradsKernelGradientsThoughItSkipsWhatCouldTip) {
+// Each as "kernel layer".
+std::vector<std::string> kernels_reached(Precision precision) {
   ThreadPool pool(2);
   std::vector<std::string> reached;
   const auto list_kernels = [&](const Graph& graph) {
@@ -91,7 +92,20 @@ TEST(SelfCheck, ReachesEachOfWinogradsKernelGradientsThoughItSkipsWhatCouldTip) 
     }
   };
   run_self_check([&] { return std::make_unique<FaultyEngine>(pool, list_kernels); }, pool,
-                 {.precision = Precision::kBf16});
+                 {.precision = precision});
+  return reached;
+}
+
+TEST(SelfCheck, ReachesEachOfStrassensKernels) {
+  const std::vector<std::string> reached = kernels_reached(Precision::kFp32);
+  for (const char* wanted :
+       {"strassen conv ", "strassen conv_input_gradient", "strassen conv_kernel_gradient"}) {
+    EXPECT_THAT(reached, testing::Contains(testing::StartsWith(wanted)));
+  }
+}
+
+TEST(SelfCheck, ReachesEachOfWinogradsKernelGradientsThoughItSkipsWhatCouldTip) {
+  const std::vector<std::string> reached = kernels_reached(Precision::kBf16);
   for (const char* wanted : {"winograd conv_kernel_gradient .* 3x3x[0-9x]+ stride 1x1",
                              "winograd conv_kernel_gradient .* 3x3x[0-9x]+ stride 2x2",
                              "winograd conv_kernel_gradient .* 5x5x", "winograd_2x2 conv_kernel_gradient"}) {

@@ -23,7 +23,7 @@ class Neighbours {
     const bool suits = (conv.is<Conv>() && norm.is<BatchNorm>()) ||
                        (conv.is<ConvInputGradient>() && norm.is<BatchNormGradient>() &&
                         geometry->input_shape().rows() == geometry->output_shape().rows());
-    return suits && norm.inputs[0] == conv.outputs[0] && algorithm_of_(conv) == Algorithm::kGemm;
+    return suits && norm.inputs[0] == conv.outputs[0] && takes_passes(conv);
   }
 
   // Whether the result of this norm, or of its gradient, is first read `distance` nodes on, by a kernel that
@@ -39,10 +39,15 @@ class Neighbours {
              feeds_conv(norm, conv)) ||
             (norm.is<BatchNormGradient>() && (distance == 1 || is_aside(next, norm)) &&
              feeds_kernel_gradient(norm, conv))) &&
-           algorithm_of_(conv) == Algorithm::kGemm;
+           takes_passes(conv);
   }
 
  private:
+  bool takes_passes(const Node& conv) const {
+    const Algorithm algorithm = algorithm_of_(conv);
+    return algorithm == Algorithm::kGemm || algorithm == Algorithm::kStrassen;
+  }
+
   bool feeds_conv(const Node& norm, const Node& conv) const {
     const auto* op = std::get_if<Conv>(&conv.op);
     return op != nullptr && conv.inputs[0] == norm.outputs[0] && conv.inputs[1] != norm.outputs[0] &&

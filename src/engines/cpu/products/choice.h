@@ -11,7 +11,7 @@ namespace cnnbench::cpu {
 
 // Of a convolution, one of its gradients, or a MatMul. Only our own kernels take an epilogue: any for Conv,
 // and an addend for ConvInputGradient.
-enum class Algorithm : uint8_t { kOneDnn, kGemm, kWinograd, kWinograd2x2 };
+enum class Algorithm : uint8_t { kOneDnn, kGemm, kWinograd, kWinograd2x2, kStrassen };
 
 std::string_view algorithm_name(Algorithm algorithm);
 
@@ -19,6 +19,7 @@ std::string_view algorithm_name(Algorithm algorithm);
 struct OwnKernels {
   bool winograd = true;
   bool gemm = true;
+  bool strassen = true;
   Precision precision = Precision::kFp32;
 };
 

@@ -3,18 +3,13 @@
 #include <cstring>
 
 #include "engines/cpu/products/algorithms.h"
+#include "engines/cpu/products/gradient_blocks.h"
 #include "engines/cpu/products/panels.h"
-#include "engines/cpu/rows.h"
 
 namespace cnnbench::cpu {
 namespace {
 
-// A task adds chunk after chunk of pixels into one block of the result. Smaller blocks would fit a nearer
-// cache, but copy each pixel more often, and measured slower.
-constexpr int64_t kFewestSplitPixels = 96;
-constexpr int64_t kPixelsPerPartial = 1024;  // with fewer, narrower blocks cost less than partial results
-constexpr int64_t kBlockRows = 528;
-constexpr int64_t kBlockColumns = 512;
+constexpr int64_t kBlockRows = GradientBlocks::kMostRows;
 // A chunk's panel of dy stays in the first-level cache, and its patches in the second.
 constexpr int64_t kPanelFloats = 96 * simd::kWidestPanel;
 constexpr int64_t kPatchFloats = 96 * kBlockRows;
@@ -29,61 +24,22 @@ class GatheredKernelGradient {
         output_columns_(window_.columns.output()),
         pairs_(context.precision == Precision::kBf16),
         norm_(norm_to_write(context)),
-        pool_(context.pool),
         in_channels_(geometry.in_channels),
         pixels_(geometry.output_shape().rows()),
-        rows_(geometry.kernel_shape().rows()),
         columns_(geometry.out_channels),
         width_(simd::panel_width()),
-        block_rows_(even_block(rows_, kBlockRows, simd::kTileRows)),
-        block_columns_(even_block(columns_, kBlockColumns, width_)),
-        column_blocks_(divide_up(columns_, block_columns_)),
-        blocks_(divide_up(rows_, block_rows_) * column_blocks_),
-        patch_step_(padded_row(block_rows_)),
-        chunk_depth_(std::min({kPanelFloats / width_, kPatchFloats / block_rows_, kMostChunkDepth})) {
-    // Few blocks cannot occupy every thread. Then they are narrowed, and the pixels are split too, at the
-    // price of partial results.
-    const auto occupies_threads = [&](int64_t tasks) {
-      return tasks >= 2 * pool_.threads() && tasks * 100 >= round_up(tasks, pool_.threads()) * 93;
-    };
-    while (blocks_ * std::max<int64_t>(pixels_ / kPixelsPerPartial, 1) < 2 * pool_.threads() &&
-           block_columns_ > width_) {
-      block_columns_ = round_up(block_columns_ / 2, width_);
-      column_blocks_ = divide_up(columns_, block_columns_);
-      blocks_ = divide_up(rows_, block_rows_) * column_blocks_;
-    }
-    while (!occupies_threads(blocks_ * splits_) && (splits_ + 1) * kFewestSplitPixels <= pixels_) {
-      ++splits_;
-    }
-  }
+        blocks_(geometry, {.pixels = 1, .rows = simd::kTileRows, .columns = width_}, context.pool),
+        patch_step_(padded_row(blocks_.rows())),
+        chunk_depth_(std::min({kPanelFloats / width_, kPatchFloats / blocks_.rows(), kMostChunkDepth})) {}
 
-  int64_t scratch_bytes() const {
-    return float_bytes(pool_.threads() * buffer_floats() + (splits_ - 1) * rows_ * columns_);
-  }
+  int64_t scratch_bytes() const { return blocks_.scratch_bytes(buffer_floats()); }
 
   void run(const Operands& operands) const {
-    const int64_t size = rows_ * columns_;
-    float* partials = operands.scratch_as() + pool_.threads() * buffer_floats();
-    pool_.run(splits_ * blocks_, [&](int64_t task, int thread) {
-      const int64_t split = task / blocks_;
-      const int64_t row = task % blocks_ / column_blocks_ * block_rows_;
-      const int64_t column = task % column_blocks_ * block_columns_;
-      sum_block(operands, even_part(pixels_, splits_, split), {row, std::min(row + block_rows_, rows_)},
-                {column, std::min(column + block_columns_, columns_)},
-                operands.scratch_as() + thread * buffer_floats(),
-                split == 0 ? operands.out(0) : partials + (split - 1) * size);
-    });
-    add_partial_sums(
-        pool_,
-        {.sums = operands.out(0), .count = size, .partials = Rows::of(partials, size), .parts = splits_ - 1});
+    blocks_.run(operands, buffer_floats(),
+                [&](const GradientBlocks::Task& task) { sum_block(operands, task); });
   }
 
  private:
-  // A multiple of `unit` that cuts `total` into nearly equal blocks of at most about `largest`.
-  static int64_t even_block(int64_t total, int64_t largest, int64_t unit) {
-    return round_up(divide_up(total, divide_up(total, largest)), unit);
-  }
-
   int64_t buffer_floats() const { return chunk_depth_ * (patch_step_ + width_); }
 
   // An output pixel.
@@ -167,10 +123,12 @@ class GatheredKernelGradient {
     return Upcoming::of(x.from(0, first), pixels.size(), rows.size());
   }
 
-  void sum_block(const Operands& operands, Range pixels, Range rows, Range columns, float* buffer,
-                 float* result) const {
-    float* patches = buffer;
-    float* packed = buffer + chunk_depth_ * patch_step_;
+  void sum_block(const Operands& operands, const GradientBlocks::Task& task) const {
+    const Range pixels = task.pixels;
+    const Range rows = task.rows;
+    const Range columns = task.columns;
+    float* patches = task.buffer;
+    float* packed = patches + chunk_depth_ * patch_step_;
     const int64_t panel_count = divide_up(columns.size(), width_);
     const int64_t chunks = divide_up(pixels.size(), pairs_ ? 2 * chunk_depth_ : chunk_depth_);
     for (int64_t index = 0; index < chunks; ++index) {
@@ -207,7 +165,7 @@ class GatheredKernelGradient {
              .a = {.data = patches, .row_step = 1, .column_step = patch_step_},
              .b = packed,
              .b_step = width_,
-             .c = result + rows.begin * columns_ + column,
+             .c = task.result + rows.begin * columns_ + column,
              .c_step = columns_,
              .accumulate = index > 0},
             {next_x.part(panel, panel_count), next_dy(dy_sources[0], panel), next_dy(dy_sources[1], panel)});
@@ -220,19 +178,13 @@ class GatheredKernelGradient {
   int64_t output_columns_;
   bool pairs_;
   std::optional<NormPasses> norm_;  // whose gradient is dy, and has yet to be written
-  ThreadPool& pool_;
   int64_t in_channels_;
   int64_t pixels_;
-  int64_t rows_;
   int64_t columns_;
   int64_t width_;
-  int64_t block_rows_;
-  int64_t block_columns_;
-  int64_t column_blocks_;
-  int64_t blocks_;
+  GradientBlocks blocks_;
   int64_t patch_step_;
   int64_t chunk_depth_;  // pixels, or pairs of them
-  int64_t splits_ = 1;
 };
 
 }  // namespace

@@ -1,8 +1,8 @@
 #include <algorithm>
 #include <array>
-#include <cstring>
 
 #include "engines/cpu/products/algorithms.h"
+#include "engines/cpu/products/pointwise_pixels.h"
 #include "engines/cpu/simd/gemm.h"
 #include "engines/cpu/tasks.h"
 
@@ -21,13 +21,12 @@ class PointwiseProduct {
   enum class Direction : uint8_t { kForward, kBackward };
 
   PointwiseProduct(const ConvGeometry& geometry, Direction direction, const Context& context)
-      : window_(geometry.window),
+      : geometry_(geometry),
         forward_(direction == Direction::kForward),
         pairs_(context.precision == Precision::kBf16),
         source_(norm_to_write(context)),
         norm_(norm_to_sum(context)),
         pool_(context.pool),
-        input_pixels_(geometry.input_shape().rows()),
         rows_(geometry.output_shape().rows()),
         tiles_(rows_),
         channels_(forward_ ? geometry.in_channels : geometry.out_channels),
@@ -96,10 +95,7 @@ class PointwiseProduct {
  private:
   int64_t columns_in(int64_t panel) const { return std::min(width_, columns_ - panel * width_); }
 
-  int64_t input_pixel(int64_t output_pixel) const {
-    return window_.rows.stride == 1 && window_.columns.stride == 1 ? output_pixel
-                                                                   : window_.corner(output_pixel);
-  }
+  int64_t input_pixel(int64_t output_pixel) const { return pixel_under(geometry_, output_pixel); }
 
   // A strip at a time, which is summed while it is in the cache.
   void multiply_and_sum(const NormPasses& norm, const Operands& operands, int64_t band, Range tiles,
@@ -119,10 +115,7 @@ class PointwiseProduct {
 
   // Those that lie from the first tile's first pixel up to the next tile's, the ones stepped over included.
   Range input_pixels_of(Range tiles) const {
-    const auto first_of = [&](int64_t tile) {
-      return tile < tiles_.count ? input_pixel(tiles_.top(tile)) : input_pixels_;
-    };
-    return {first_of(tiles.begin), first_of(tiles.end)};
+    return {input_pixel(tiles_.top(tiles.begin)), input_pixel(tiles_.top(tiles.end))};
   }
 
   // Fetches some memory during `calls` tiles.
@@ -197,13 +190,12 @@ class PointwiseProduct {
     simd::multiply_tile_row(tile, {wanted[0].from(top, column), wanted[1].from(top, column)});
   }
 
-  Window window_;
+  ConvGeometry geometry_;
   bool forward_;
   bool pairs_;
   std::optional<NormPasses> source_;  // whose result is A, and has yet to be written
   std::optional<NormPasses> norm_;    // that wants the sums of C
   ThreadPool& pool_;
-  int64_t input_pixels_;
   int64_t rows_;
   simd::RowTiles tiles_;
   int64_t channels_;  // of A
@@ -223,31 +215,6 @@ Kernel kernel_of(const PointwiseProduct& product) {
           .packed_bytes = product.packed_bytes()};
 }
 
-// The pixels that a strided window steps over have no gradient but the addend.
-void fill_skipped_pixels(const ConvGeometry& geometry, const Operands& operands, ThreadPool& pool) {
-  const Window& window = geometry.window;
-  const Rows addend = operands.epilogue.addend;
-  const Rows dx = operands.outputs[0];
-  const int64_t pixel_bytes = dx.from(1).data - dx.data;
-  if (addend.data == dx.data) {
-    return;
-  }
-  pool.run(geometry.batch * window.rows.input, [&](int64_t line, int /*thread*/) {
-    const bool row_is_hit = line % window.rows.input % window.rows.stride == 0;
-    for (int64_t column = 0; column < window.columns.input; ++column) {
-      const int64_t pixel = line * window.columns.input + column;
-      if (row_is_hit && column % window.columns.stride == 0) {
-        continue;
-      }
-      if (addend) {
-        std::memcpy(dx.from(pixel).data, addend.from(pixel).data, pixel_bytes);
-      } else {
-        std::memset(dx.from(pixel).data, 0, pixel_bytes);
-      }
-    }
-  });
-}
-
 }  // namespace
 
 bool has_bands_of_rows(const ConvGeometry& geometry, int threads) {
@@ -262,14 +229,9 @@ Kernel pointwise_conv(const ConvGeometry& geometry, const Context& context) {
 }
 
 Kernel pointwise_conv_input_gradient(const ConvGeometry& geometry, const Context& context) {
-  Kernel kernel = kernel_of(PointwiseProduct(geometry, PointwiseProduct::Direction::kBackward, context));
-  if (geometry.input_shape().rows() != geometry.output_shape().rows()) {
-    kernel.run = [multiply = kernel.run, geometry, &pool = context.pool](const Operands& operands) {
-      fill_skipped_pixels(geometry, operands, pool);
-      multiply(operands);
-    };
-  }
-  return kernel;
+  return filling_skipped_pixels(
+      kernel_of(PointwiseProduct(geometry, PointwiseProduct::Direction::kBackward, context)), geometry,
+      context.pool);
 }
 
 }  // namespace cnnbench::cpu

@@ -38,8 +38,10 @@ Layer cut_down(Layer layer, int threads) {
         } else if constexpr (requires { op.geometry.in_channels; }) {
           constexpr int64_t kPixelsPerThread = 4096;
           ConvGeometry& geometry = op.geometry;
-          geometry.batch = std::min(geometry.batch, divide_up(kPixelsPerThread * threads,
-                                                              geometry.window.output_shape(1, 1).rows()));
+          const int64_t pixels = geometry.window.output_shape(1, 1).rows();
+          const int64_t images = divide_up(kPixelsPerThread * threads, pixels);
+          // Strassen's method takes pixels in pairs.
+          geometry.batch = std::min(geometry.batch, images + images * pixels % 2);
           layer.inputs = {
               {std::is_same_v<Kind, ConvInputGradient> ? geometry.output_shape() : geometry.input_shape()},
               {std::is_same_v<Kind, ConvKernelGradient> ? geometry.output_shape() : geometry.kernel_shape()}};
