@@ -4,6 +4,7 @@
 #include <cmath>
 #include <memory>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "base/arithmetic.h"
@@ -51,7 +52,7 @@ Value small_network(Builder& b, Value images) {
 
 Value residual_product_of_norm(Builder& b, Value x) {
   x = b.batch_norm(x);
-  return b.flatten(b.add(x, b.conv(x, {.channels = b.shape(x).channels()})));
+  return b.flatten(b.add(x, b.conv(x, {.channels = 16})));
 }
 
 // Pixels enough for kernels to split their work into chunks and partial sums, as they do for a real batch on
@@ -70,7 +71,10 @@ Value norm_and_product(Builder& b, Value images) {
 
 // Just large enough for Strassen's method, on any instruction set.
 Value deep_product(Builder& b, Value images) {
-  return residual_product_of_norm(b, b.conv(images, {.channels = 384, .kernel = 3}));
+  // With a decay near 1, the change of a moving statistic would be mostly rounding.
+  constexpr NormOptions kNorm{.decay = 0.9F};
+  const Value x = b.conv_norm(images, {.channels = 384, .kernel = 3}, kNorm);
+  return b.flatten(b.add(x, b.conv_norm(x, {.channels = 384}, kNorm)));
 }
 
 // Just large enough for Winograd's method at a stride of 2. The residual network has such a layer too, but
@@ -102,12 +106,12 @@ StepGraph step_of(const Model& model, bool forward_only, OptimizerKind optimizer
 }
 
 // The residual network's training comes second.
-std::vector<StepGraph> steps_to_check(const CheckedRun& run, int threads) {
+std::vector<StepGraph> steps_to_check(const Engine& engine, OptimizerKind optimizer, int threads) {
   std::vector steps = {self_check_step(true), self_check_step(false),
                        step_of({.image_side = 64, .features = wide_network}, false),
                        step_of({.image_side = 16, .features = strided_network}, false),
-                       step_of({.image_side = 12, .features = branching_network}, false, run.optimizer)};
-  if (run.precision == Precision::kFp32) {
+                       step_of({.image_side = 12, .features = branching_network}, false, optimizer)};
+  if (std::ranges::count(engine.passes(), "strassen") > 0) {
     steps.push_back(
         step_of({.image_side = 4, .features = deep_product}, false, OptimizerKind::kMomentum, 16));
   }
@@ -197,14 +201,15 @@ SelfCheck run_self_check(const std::function<std::unique_ptr<Engine>()>& new_eng
   SelfCheck check{.tolerance = run.precision == Precision::kBf16 ? kBf16Tolerance
                                : rounds                          ? kTenBitTolerance
                                                                  : kFp32Tolerance};
-  const std::vector<StepGraph> steps = steps_to_check(run, pool.threads());
+  std::unique_ptr<Engine> unused = new_engine();
+  const std::vector<StepGraph> steps = steps_to_check(*unused, run.optimizer, pool.threads());
   for (const StepGraph& step : steps) {
     const bool tips = rounds && &step == &steps[1];  // its ReLUs, whatever the seed
     if (tips && !run.checks_tipping) {
       continue;
     }
     const double tolerance = tips ? kTippingTolerance : check.tolerance;
-    const std::unique_ptr<Engine> engine = new_engine();
+    const std::unique_ptr<Engine> engine = unused ? std::exchange(unused, nullptr) : new_engine();
     const std::vector<NamedValues> expected =
         run_step(*make_engine({.kind = EngineKind::kReference}, pool), step, pool);
     const std::vector<NamedValues> got = run_step(*engine, step, pool);

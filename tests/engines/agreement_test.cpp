@@ -91,7 +91,7 @@ TEST(CpuEngine, AgreesOnRandomConvolutions) {
 }
 
 TEST(CpuEngine, AgreesByStrassensMethodOnEveryInstructionSetAndNumberOfThreads) {
-  ThreadPool alone(1);  // for which a convolution of this size writes the norm before it
+  ThreadPool alone(1);
   for (uint64_t seed = 0; seed < 12; ++seed) {
     const Expectation expectation(random_strassen_convolution(seed));
     for_each_instruction_set([&] {
@@ -102,6 +102,15 @@ TEST(CpuEngine, AgreesByStrassensMethodOnEveryInstructionSetAndNumberOfThreads) 
     });
     ThreadPool pool(std::array{3, 16, 64}.at(seed / 3 % 3));
     EXPECT_EQ(expectation.check({}, pool), expectation.check({}, pool));
+  }
+}
+
+// A convolution writes the norm before it only if it has many pixels for each thread.
+TEST(CpuEngine, AgreesByStrassensMethodWhereThatWritesANorm) {
+  for (const auto [seed, side, threads] : {std::array{1, 28, 3}, {5, 28, 3}, {9, 32, 1}}) {
+    ThreadPool pool(threads);
+    const Expectation expectation(random_strassen_convolution(seed, side));
+    for_each_instruction_set([&] { expectation.check({}, pool); });
   }
 }
 

@@ -284,12 +284,12 @@ Case random_winograd_convolution(uint64_t seed) {
                       .window = {axis(), axis()}});
 }
 
-Case random_strassen_convolution(uint64_t seed) {
+Case random_strassen_convolution(uint64_t seed, int64_t least_side) {
   Random random(seed);
   const bool wide = seed % 3 == 0;
   const auto channels = [&] { return wide ? 384 + 128 * random.below(3) : 192 + 32 * random.below(3); };
   const int64_t stride = 1 + static_cast<int64_t>(seed / 4 % 2);
-  const auto side = [&] { return ((wide ? 12 : 16) + random.below(3)) * stride - random.below(stride); };
+  const auto side = [&] { return (least_side + random.below(3)) * stride - random.below(stride); };
   const Shape shape{2, side(), side(), channels()};
   const int64_t outs = channels();
   const auto build = [=](Builder& b, Value x) {

@@ -24,7 +24,7 @@ class FaultyEngine final : public Engine {
       : inner_(make_engine({}, pool)), spoil_(std::move(spoil)) {}
 
   std::string description() const override { return "faulty"; }
-  std::vector<std::string> passes() const override { return {}; }
+  std::vector<std::string> passes() const override { return inner_->passes(); }
   int64_t bytes_needed(const Graph& graph) const override { return inner_->bytes_needed(graph); }
   std::unique_ptr<Program> compile(const Graph& graph) override {
     Graph spoiled = graph;

@@ -20,7 +20,7 @@ namespace cnnbench::cpu {
 namespace {
 
 // Raise this when a kernel's speed changes much, so that machines measure their choices again.
-constexpr uint64_t kKernelRevision = 3;
+constexpr uint64_t kKernelRevision = 2;
 
 struct Rewrite {
   const char* name;
