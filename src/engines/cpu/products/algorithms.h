@@ -30,7 +30,8 @@ Kernel onednn_conv_input_gradient(const ConvGeometry& geometry, const Context& c
 Kernel onednn_conv_kernel_gradient(const ConvGeometry& geometry, const Context& context);
 
 // 1x1 windows of any stride, as matrix products. The input gradient's epilogue may have only an addend. In
-// bf16 these and the next need simd::multiplies_pairs(), and these even numbers of channels.
+// bf16 these and the next need simd::multiplies_pairs(), and these even numbers of channels. The context's
+// node decides the direction.
 Kernel pointwise_conv(const ConvGeometry& geometry, const Context& context);
 Kernel pointwise_conv_input_gradient(const ConvGeometry& geometry, const Context& context);
 // Whether pointwise_conv() is as fast if only one task reads each pixel.

@@ -18,11 +18,9 @@ constexpr int64_t kFewRows = 256;
 // C = A * B, where A and C each have a row for every output pixel of the convolution.
 class PointwiseProduct {
  public:
-  enum class Direction : uint8_t { kForward, kBackward };
-
-  PointwiseProduct(const ConvGeometry& geometry, Direction direction, const Context& context)
+  PointwiseProduct(const ConvGeometry& geometry, const Context& context)
       : geometry_(geometry),
-        forward_(direction == Direction::kForward),
+        forward_(context.node.is<Conv>()),
         pairs_(context.precision == Precision::kBf16),
         source_(norm_to_write(context)),
         norm_(norm_to_sum(context)),
@@ -95,8 +93,6 @@ class PointwiseProduct {
  private:
   int64_t columns_in(int64_t panel) const { return std::min(width_, columns_ - panel * width_); }
 
-  int64_t input_pixel(int64_t output_pixel) const { return pixel_under(geometry_, output_pixel); }
-
   // A strip at a time, which is summed while it is in the cache.
   void multiply_and_sum(const NormPasses& norm, const Operands& operands, int64_t band, Range tiles,
                         Range panels) const {
@@ -113,9 +109,8 @@ class PointwiseProduct {
     }
   }
 
-  // Those that lie from the first tile's first pixel up to the next tile's, the ones stepped over included.
   Range input_pixels_of(Range tiles) const {
-    return {input_pixel(tiles_.top(tiles.begin)), input_pixel(tiles_.top(tiles.end))};
+    return pixels_under(geometry_, {tiles_.top(tiles.begin), tiles_.top(tiles.end)});
   }
 
   // Fetches some memory during `calls` tiles.
@@ -166,7 +161,7 @@ class PointwiseProduct {
 
   const float* row_of_a(const Operands& operands, int64_t row) const {
     const int64_t pixel = std::min(row, rows_ - 1);
-    return operands.in(0) + (forward_ ? input_pixel(pixel) : pixel) * depth_;
+    return operands.in(0) + (forward_ ? pixel_under(geometry_, pixel) : pixel) * depth_;
   }
 
   void multiply_row(const Operands& operands, int64_t index, Range panels, const std::array<Rows, 2>& wanted,
@@ -185,7 +180,7 @@ class PointwiseProduct {
     for (int64_t row = 0; row < kTileRows; ++row) {
       const int64_t pixel = std::min(top + row, bottom - 1);
       tile.a[row] = row_of_a(operands, pixel);
-      tile.c_offsets[row] = (forward_ ? pixel : input_pixel(pixel)) * tile.c.pitch;
+      tile.c_offsets[row] = (forward_ ? pixel : pixel_under(geometry_, pixel)) * tile.c.pitch;
     }
     simd::multiply_tile_row(tile, {wanted[0].from(top, column), wanted[1].from(top, column)});
   }
@@ -209,12 +204,6 @@ class PointwiseProduct {
   int64_t row_parts_ = 1;
 };
 
-Kernel kernel_of(const PointwiseProduct& product) {
-  return {.run = [product](const Operands& operands) { product.run(operands); },
-          .pack = [product](const Operands& operands) { product.pack(operands); },
-          .packed_bytes = product.packed_bytes()};
-}
-
 }  // namespace
 
 bool has_bands_of_rows(const ConvGeometry& geometry, int threads) {
@@ -225,13 +214,14 @@ bool has_bands_of_rows(const ConvGeometry& geometry, int threads) {
 }
 
 Kernel pointwise_conv(const ConvGeometry& geometry, const Context& context) {
-  return kernel_of(PointwiseProduct(geometry, PointwiseProduct::Direction::kForward, context));
+  const PointwiseProduct product(geometry, context);
+  return {.run = [product](const Operands& operands) { product.run(operands); },
+          .pack = [product](const Operands& operands) { product.pack(operands); },
+          .packed_bytes = product.packed_bytes()};
 }
 
 Kernel pointwise_conv_input_gradient(const ConvGeometry& geometry, const Context& context) {
-  return filling_skipped_pixels(
-      kernel_of(PointwiseProduct(geometry, PointwiseProduct::Direction::kBackward, context)), geometry,
-      context.pool);
+  return filling_skipped_pixels(pointwise_conv(geometry, context), geometry, context.pool);
 }
 
 }  // namespace cnnbench::cpu

@@ -100,11 +100,6 @@ class StrassenProduct {
             .step = panel_step()};
   }
 
-  // Those under the windows, and those stepped over.
-  Range input_pixels(Range pixels) const {
-    return {pixel_under(geometry_, pixels.begin), pixel_under(geometry_, pixels.end)};
-  }
-
   // What is read or written to make A.
   std::array<Rows, 3> sources_of_a(const Operands& operands) const {
     if (!source_) {
@@ -123,7 +118,7 @@ class StrassenProduct {
     }
     const auto rows_in = [&](bool input) { return std::span(numbers[input ? 1 : 0]).first(pixels.size()); };
     if (source_) {
-      source_->write(*operands.earlier_partner, {input_pixels(pixels), {0, 2 * depth_}, true});
+      source_->write(*operands.earlier_partner, {pixels_under(geometry_, pixels), {0, 2 * depth_}, true});
     }
     const simd::Sevenfold sums{.data = buffer, .pitch = padded_row(depth_), .step = sums_step()};
     const simd::Sevenfold products{
@@ -133,8 +128,8 @@ class StrassenProduct {
         {.matrix = operands.inputs[0], .rows = rows_in(forward_), .columns = depth_, .right = depth_}, sums);
 
     const Range after{pixels.end, pixels.end + pixels.size()};
-    const Range next = forward_ ? input_pixels(after) : after;
-    const Range written = forward_ ? pixels : input_pixels(pixels);
+    const Range next = forward_ ? pixels_under(geometry_, after) : after;
+    const Range written = forward_ ? pixels : pixels_under(geometry_, pixels);
     const std::array<Rows, 3> sources = sources_of_a(operands);
     const std::array<Rows, 2> summed =
         norm_ ? norm_->also_summed(*operands.later_partner) : std::array<Rows, 2>();

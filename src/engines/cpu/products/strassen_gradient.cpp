@@ -73,7 +73,7 @@ class StrassenKernelGradient {
     if (norm_) {
       norm_->write(*operands.earlier_partner, {pixels, task.columns, true});
     }
-    const Range next{pixel_under(geometry_, pixels.end), pixel_under(geometry_, pixels.end + pixels.size())};
+    const Range next = pixels_under(geometry_, {pixels.end, pixels.end + pixels.size()});
     const int64_t pairs = task.columns.size() / (2 * width_);
     for (int64_t pair = 0; pair < pairs; ++pair) {
       const int64_t column = task.columns.begin + 2 * pair * width_;
