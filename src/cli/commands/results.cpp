@@ -11,13 +11,12 @@
 #include "base/text.h"
 #include "base/text_file.h"
 #include "cli/commands/findings.h"
+#include "cli/commands/import_logs.h"
 #include "cli/commands/table.h"
 #include "report/export/escapes.h"
 #include "report/export/formats.h"
-#include "report/export/wording.h"
 #include "report/html/page.h"
 #include "report/stored/reader.h"
-#include "report/stored/result_file.h"
 
 namespace cnnbench {
 namespace {
@@ -141,51 +140,6 @@ ExitStatus history_of_stored(std::span<const std::string> arguments, const Conso
   return ExitStatus::kSuccess;
 }
 
-// Never another's file. One with these very contents is taken again, so importing twice adds no trials.
-std::filesystem::path place_for(const std::filesystem::path& folder, const StoredResult& result,
-                                const std::string& contents, const std::set<std::filesystem::path>& used) {
-  for (int number = 1;; ++number) {
-    std::filesystem::path path =
-        folder / (result.file.stem().string() + (number == 1 ? "" : formatted("-{}", number)) + ".json");
-    if (std::error_code error; !used.contains(path) && (!std::filesystem::exists(path, error) ||
-                                                        read_file_if_present(path) == contents)) {
-      return path;
-    }
-  }
-}
-
-ExitStatus import_stored_logs(std::span<const std::string> arguments, const Console& console) {
-  const ParsedFlags parsed = parse_command_flags("import_logs", arguments, SIZE_MAX);
-  std::error_code error;
-  if (parsed.words.size() < 2 || std::filesystem::is_regular_file(parsed.words.back(), error)) {
-    throw UsageError("after 'import_logs', give logs or folders of them, and last a folder for the results.");
-  }
-  // A file keeps the warning and no fault, so that whoever reads it can choose.
-  StoredResults results = read_named(std::span(parsed.words).first(parsed.words.size() - 1),
-                                     ReadOptions{.keep_diverged = true}, console);
-  std::erase_if(results,
-                [](const StoredResult& run) { return !run.imported || run.file.extension() == ".json"; });
-  if (results.empty()) {
-    throw RunError("there is no log among those files, and result files need no importing.");
-  }
-  const std::filesystem::path folder = expand_home(parsed.words.back());
-  if (std::filesystem::create_directories(folder, error); error) {
-    throw RunError(
-        formatted("cannot create '{}': {}. Give another folder.", folder.string(), error.message()));
-  }
-  std::set<std::filesystem::path> used;
-  for (const StoredResult& result : results) {
-    const std::string contents = format_imported_result(result);
-    const std::filesystem::path path = *used.insert(place_for(folder, result, contents, used)).first;
-    write_file(path, contents);
-    const std::string fault = parse_result_file(contents, /*keep_diverged=*/false)->fault;
-    console.print(
-        one_line(formatted("{} -> {}: {}", result.source, path.string(),
-                           fault.empty() ? speed_text(result.images_per_second) + " images/sec" : fault)));
-  }
-  return ExitStatus::kSuccess;
-}
-
 }  // namespace
 
 std::vector<Command> result_commands() {
@@ -209,10 +163,7 @@ std::vector<Command> result_commands() {
            .summary = "Sum up results or logs, and write them as HTML, CSV, Markdown or JUnit XML.",
            .run = report_stored,
            .flags = "output title tolerance run_noise keep_diverged"},
-          {.name = "import_logs",
-           .usage = "FILE_OR_FOLDER... RESULT_FOLDER",
-           .summary = "Turn logs of tf_cnn_benchmarks into result files.",
-           .run = import_stored_logs}};
+          import_logs_command()};
 }
 
 }  // namespace cnnbench
