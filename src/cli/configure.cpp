@@ -20,6 +20,7 @@
 #include "cli/config/tf_config.h"
 #include "cli/config/topology.h"
 #include "cli/config/watch_flags.h"
+#include "models/digest.h"
 
 namespace cnnbench {
 namespace {
@@ -124,6 +125,7 @@ RunConfig configure(ParsedFlags parsed, const std::function<void(const std::stri
                   .batch = flags.text("save_batch"),
                   .result = flags.text("json")},
       .strict = flags.boolean("strict")};
+  config.setup.network_digest = network_digest(model, config.step.classes);
   choose_threads(flags, config);
 
   refuse_missing_features(flags);

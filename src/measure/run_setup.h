@@ -13,6 +13,7 @@ enum class InputKind : uint8_t { kSynthetic, kFiles, kReplayed };
 // What a run is, in the words of its header and its result file.
 struct RunSetup {
   std::string model;
+  std::string network_digest;  // see models/digest.h
   std::string dataset;
   InputKind input = InputKind::kSynthetic;
   Mode mode = Mode::kTraining;

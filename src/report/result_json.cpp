@@ -35,6 +35,7 @@ using Json = nlohmann::ordered_json;
 Json config_json(const RunSetup& setup) {
   Json json;
   json["model"] = setup.model;
+  json["network_digest"] = setup.network_digest;
   json["dataset"] = setup.dataset;
   json["input"] = setup.input;
   json["mode"] = setup.mode;
