@@ -10,6 +10,7 @@
 #include "base/format.h"
 #include "base/text.h"
 #include "formats/bytes.h"
+#include "formats/json_nesting.h"
 
 // A file is a 64-bit length, a JSON header of that length, and the tensors' bytes. The header maps each
 // name to its "dtype", its "shape" and its two "data_offsets", which count from the end of the header.
@@ -22,7 +23,6 @@ using Json = nlohmann::json;
 constexpr int64_t kHeaderLengthBytes = 8;
 // Room for about 100,000 tensors. Parsed JSON takes many times the memory of its text.
 constexpr int64_t kMaxHeaderBytes = int64_t{16} << 20;
-constexpr int kMaxHeaderDepth = 8;
 
 std::string dtype_of(ElementType element) {
   switch (element) {
@@ -53,13 +53,8 @@ std::string read_header_text(const InputFile& file) {
 }
 
 Json parse_header(const std::string& text) {
-  const auto limit_depth = [](int depth, Json::parse_event_t /*event*/, const Json& /*value*/) {
-    if (depth > kMaxHeaderDepth) {
-      throw FormatError(formatted("its header is nested more than {} deep", kMaxHeaderDepth));
-    }
-    return true;
-  };
-  Json header = Json::parse(text, limit_depth, /*allow_exceptions=*/false);
+  require_shallow_json(text);
+  Json header = Json::parse(text, nullptr, /*allow_exceptions=*/false);
   if (!header.is_object()) {
     throw FormatError("its header is not a JSON object");
   }

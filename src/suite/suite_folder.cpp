@@ -18,6 +18,7 @@
 #include "report/export/formats.h"
 #include "report/html/page.h"
 #include "report/json_values.h"
+#include "report/stored/modest_json.h"
 #include "report/stored/reader.h"
 #include "suite/scratch_folder.h"
 #include "suite/trial_runner.h"
@@ -47,9 +48,12 @@ constexpr ReportFile kReportFiles[] = {
 
 // Empty if it is missing or damaged.
 Manifest read_manifest(const fs::path& folder) {
-  Manifest json = Manifest::parse(read_file_if_present(folder / kManifestFile).value_or(""), nullptr,
-                                  /*allow_exceptions=*/false);
-  return json.is_object() && json.contains("layout_version") ? json : Manifest::object();
+  try {
+    Manifest json = parse_modest_json(read_stored_text(folder / kManifestFile).value_or(""));
+    return json.is_object() && json.contains("layout_version") ? json : Manifest::object();
+  } catch (const RunError&) {
+    return Manifest::object();
+  }
 }
 
 bool is_unfinished(Manifest manifest) { return manifest["finished"] == false; }

@@ -5,10 +5,12 @@
 #include <ctime>
 #include <nlohmann/json.hpp>
 
+#include "base/error.h"
 #include "base/format.h"
 #include "measure/machine.h"
 #include "report/json_values.h"
 #include "report/shell_command.h"
+#include "report/stored/modest_json.h"
 #include "report/version.h"
 
 namespace cnnbench {
@@ -19,8 +21,12 @@ using TrialJson = nlohmann::ordered_json;
 
 // Empty unless the run left a result.
 TrialJson run_json(const ChildOutcome& outcome) {
-  TrialJson json = TrialJson::parse(outcome.result_json, nullptr, /*allow_exceptions=*/false);
-  return json.is_object() && json.contains("schema_version") ? json : TrialJson::object();
+  try {
+    TrialJson json = parse_modest_json(outcome.result_json);
+    return json.is_object() && json.contains("schema_version") ? json : TrialJson::object();
+  } catch (const RunError&) {
+    return TrialJson::object();
+  }
 }
 
 // Null if it is missing, as in the results of other versions.

@@ -7,6 +7,8 @@
 
 #include "base/format.h"
 #include "base/text.h"
+#include "formats/bytes.h"
+#include "formats/json_nesting.h"
 
 namespace cnnbench {
 namespace {
@@ -40,10 +42,8 @@ std::string_view json_complaint(std::string_view message) {
 }
 
 TfTask parse_tf_task(std::string_view text) {
-  constexpr int kDeepest = 16;
-  const nlohmann::json json = nlohmann::json::parse(
-      text,
-      [](int depth, nlohmann::json::parse_event_t, const nlohmann::json&) { return depth <= kDeepest; });
+  require_shallow_json(text);
+  const nlohmann::json json = nlohmann::json::parse(text);
   const nlohmann::json cluster = json.value("cluster", nlohmann::json::object());
   const nlohmann::json own = json.value("task", nlohmann::json::object());
   const std::string type = own.value("type", "");
@@ -101,6 +101,8 @@ std::optional<std::string> adopt_tf_config(std::string_view text, FlagValues& fl
   } catch (const nlohmann::json::exception& error) {
     throw UsageError(
         formatted("TF_CONFIG describes no cluster: {}. {}", json_complaint(error.what()), kRemedy));
+  } catch (const FormatError& fault) {
+    throw UsageError(formatted("TF_CONFIG describes no cluster: {}. {}", fault.what(), kRemedy));
   } catch (const FlagSyntaxError& error) {
     throw UsageError(formatted("TF_CONFIG: {} {}", error.what(), kRemedy));
   }

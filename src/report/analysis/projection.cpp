@@ -5,26 +5,22 @@
 
 #include "base/error.h"
 #include "base/format.h"
+#include "base/text.h"
 #include "report/stored/json_field.h"
+#include "report/stored/modest_json.h"
 #include "report/stored/reader.h"
 
 namespace cnnbench {
 namespace {
 
 nlohmann::ordered_json read_document(const std::filesystem::path& file) {
-  std::string text;
   try {
-    text = read_stored_text(file).value_or("");
+    const std::string text = read_stored_text(file).value_or("");
+    // Callers say which file they want instead of a log.
+    return trim(text).starts_with('{') ? parse_modest_json(text) : nlohmann::ordered_json();
   } catch (const RunError& error) {
     throw RunError(formatted("cannot read '{}': {}", file.string(), error.what()));
   }
-  constexpr int kDeepestLevel = 32;
-  return nlohmann::ordered_json::parse(
-      text,
-      [](int depth, nlohmann::ordered_json::parse_event_t, const nlohmann::ordered_json&) {
-        return depth <= kDeepestLevel;
-      },
-      /*allow_exceptions=*/false);
 }
 
 double bucket_seconds(double bytes, const NodeStep& step, const NodeLink& link, double nodes) {

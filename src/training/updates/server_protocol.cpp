@@ -9,6 +9,7 @@
 
 #include "base/error.h"
 #include "base/format.h"
+#include "formats/json_nesting.h"
 
 namespace cnnbench {
 namespace {
@@ -119,6 +120,7 @@ std::string format_server_share(const ServerShare& share) {
 
 ServerShare parse_server_share(std::string_view text, const std::string& sender) {
   try {
+    require_shallow_json(text);
     return share_from(nlohmann::json::parse(text));
   } catch (const std::exception& error) {
     throw RunError(
