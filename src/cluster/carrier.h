@@ -66,7 +66,7 @@ class Carrier {
 };
 
 struct CarrierModule {
-  std::unique_ptr<Carrier> (*make)(const std::vector<Member>& members, int rank,
+  std::unique_ptr<Carrier> (*make)(const std::vector<Member>& members, int rank, const std::string& token,
                                    std::shared_ptr<CarrierEvents> events) = nullptr;
   std::string_view mpirun;
   bool is_open_mpi = false;

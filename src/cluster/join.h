@@ -18,6 +18,7 @@ struct Deadlines {
 
 struct JoinOptions {
   Deadlines deadlines;
+  std::string token;  // a secret that makes join_hosts() use TLS; empty for none
   // Called once, on a thread of the transport, when the group fails through another member after it has
   // formed. The others have been told by then, so it may end the process.
   std::function<void(const std::string& reason)> on_failure;

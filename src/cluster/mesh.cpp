@@ -87,7 +87,7 @@ class Mesh final : public Transport {
       : options_(std::move(options)),
         size_(static_cast<int>(members.size())),
         state_(std::make_shared<MeshState>(names_of(members), rank, options_.deadlines)),
-        carrier_(module.make(members, rank, state_)),
+        carrier_(module.make(members, rank, options_.token, state_)),
         watcher_([this] { watch_until_the_end(); }) {}
 
   ~Mesh() override { fail("it stopped before the end of the job."); }

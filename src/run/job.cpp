@@ -67,6 +67,7 @@ Job::Job(const JobConfig& config, const Console& console) : config_(config) {
   watchdog_.emplace(console);
   everyone_ = join_job(
       config, {.deadlines = config.deadlines,
+               .token = config.token,
                .on_failure = [this](const std::string& reason) { watchdog_->report_failure(reason); },
                .on_wait = [&console](const std::string& text) { console.note(text); }});
   watchdog_->report_joined();

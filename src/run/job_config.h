@@ -25,7 +25,8 @@ struct JobConfig {
   bool has_controller = false;
   bool has_one_log = false;  // only the controller, or else the chief, prints steps and totals
   Deadlines deadlines;
-  Terms terms;  // the chief must have each of them too
+  std::string token;  // see JoinOptions
+  Terms terms;        // the chief must have each of them too
 
   std::vector<Member> members() const;  // of the host lists, by rank
   bool is_chief() const { return role == Role::kWorker && task == 0; }

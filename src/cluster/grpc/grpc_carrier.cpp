@@ -340,6 +340,7 @@ class GrpcCarrier final : public Carrier {
 };
 
 std::unique_ptr<Carrier> make_grpc_carrier(const std::vector<Member>& members, int rank,
+                                           const std::string& /*token*/,
                                            std::shared_ptr<CarrierEvents> events) {
   setenv("GRPC_VERBOSITY", "ERROR", 0);  // or it may remark on a peer that leaves
   grpc_init();                           // never undone: shutting the library down can take seconds

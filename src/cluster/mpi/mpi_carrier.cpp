@@ -309,6 +309,7 @@ class MpiCarrier final : public Carrier {
 };
 
 std::unique_ptr<Carrier> make_mpi_carrier(const std::vector<Member>& members, int rank,
+                                          const std::string& /*token*/,
                                           std::shared_ptr<CarrierEvents> events) {
   return std::make_unique<MpiCarrier>(
       std::make_shared<MpiPump>(rank, static_cast<int>(members.size()), std::move(events)));
