@@ -10,6 +10,7 @@
 
 #include "api/fields.h"
 #include "base/error.h"
+#include "base/signals.h"
 #include "cli/commands/table.h"
 #include "cli/doctor/abilities.h"
 #include "cli/flag_parser.h"
@@ -26,6 +27,7 @@ void prepare_process() {
   // A closed pipe and a file-size limit then make write() fail, which can be reported, instead of killing.
   std::signal(SIGPIPE, SIG_IGN);
   std::signal(SIGXFSZ, SIG_IGN);
+  handle_stop_signals(exit_on_signal);
 #ifdef M_ARENA_MAX
   // glibc reserves 64 MiB of addresses for each thread that allocates. Under ulimit -v, that would take
   // the room that the memory check has promised to the batch.

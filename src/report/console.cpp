@@ -3,6 +3,7 @@
 #include <cerrno>
 
 #include "base/error.h"
+#include "base/signals.h"
 #include "base/text.h"
 
 namespace cnnbench {
@@ -17,8 +18,12 @@ bool write_line(std::FILE* stream, const char* prefix, std::string_view text) {
 }  // namespace
 
 void Console::print(std::string_view text) const {
-  if (!write_line(output_, "", text)) {
-    throw RunError("cannot write to standard output: " + describe_errno(errno) +
+  if (write_line(output_, "", text)) {
+    return;
+  }
+  // A signal that took the reader with it must not keep the run from writing its files.
+  if (const int error = errno; !stop_is_under_way()) {
+    throw RunError("cannot write to standard output: " + describe_errno(error) +
                    ". Keep its reader open, or send it to a disk with free space.");
   }
 }

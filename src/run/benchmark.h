@@ -14,7 +14,7 @@ struct Outcome {
 };
 
 // Prints everything from the header to the ruled total. Whatever stops the measurement itself is thrown.
-// Meanwhile it handles SIGINT and SIGTERM: see Interruption.
+// Meanwhile it handles the signals that ask it to stop: see Interruption.
 Outcome run_benchmark(const RunConfig& config, const Console& console);
 
 }  // namespace cnnbench

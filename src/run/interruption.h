@@ -1,13 +1,15 @@
 #pragma once
 
+#include <array>
 #include <csignal>
 #include <string_view>
 
+#include "base/signals.h"
+
 namespace cnnbench {
 
-// While it lives, SIGINT and SIGTERM only ask the run to stop. Another one, a second or more after the first,
-// ends the process at once with status 1. Sooner ones are echoes: `timeout` and launchers signal both the
-// process and its group.
+// While it lives, the signals of kStopSignals only ask the run to stop. The same SIGINT, SIGTERM or SIGQUIT
+// again, a second or more later, ends the process at once with status 1.
 class Interruption {
  public:
   Interruption();
@@ -15,15 +17,14 @@ class Interruption {
   Interruption(const Interruption&) = delete;
   Interruption& operator=(const Interruption&) = delete;
 
-  static bool requested();
+  static bool requested() { return requested_stop() != 0; }
   static std::string_view signal_name();  // of the request
 
   // Returns early if a stop is requested.
   static void sleep(double seconds);
 
  private:
-  struct sigaction old_interrupt_{};
-  struct sigaction old_terminate_{};
+  std::array<struct sigaction, kStopSignals.size()> old_actions_{};
 };
 
 }  // namespace cnnbench
