@@ -1,5 +1,10 @@
 #include "base/thread_pool.h"
 
+#include <linux/futex.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include <climits>
 #include <system_error>
 #include <utility>
 
@@ -17,18 +22,27 @@ constexpr double kSpinSeconds = 500e-6;
 
 thread_local bool running_task = false;
 
-void wait_for_change(const std::atomic<int>& counter, int seen) {
+}  // namespace
+
+void ThreadPool::EventCount::advance() {
+  ++value_;
+  if (sleepers_ > 0) {
+    syscall(SYS_futex, &value_, FUTEX_WAKE_PRIVATE, INT_MAX, nullptr, nullptr, 0);
+  }
+}
+
+void ThreadPool::EventCount::wait_for_change(int seen) {
   const Stopwatch waited;
-  while (counter.load() == seen) {
+  while (value_ == seen) {
     if (waited.seconds() > kSpinSeconds) {
-      counter.wait(seen);
+      ++sleepers_;  // first, so that either advance() sees it or the kernel sees the new value
+      syscall(SYS_futex, &value_, FUTEX_WAIT_PRIVATE, seen, nullptr, nullptr, 0);
+      --sleepers_;
     } else {
       std::this_thread::yield();  // with more threads than cores, another may be the one we wait for
     }
   }
 }
-
-}  // namespace
 
 ThreadPool::ThreadPool(int threads) : threads_(threads) {
   try {
@@ -48,8 +62,7 @@ bool ThreadPool::inside_task() { return running_task; }
 
 void ThreadPool::stop() {
   stopping_ = true;
-  ++loops_started_;
-  loops_started_.notify_all();
+  loops_started_.advance();
   for (std::thread& worker : workers_) {
     worker.join();
   }
@@ -59,18 +72,17 @@ void ThreadPool::run_erased(int64_t tasks, const void* body, Call call) {
   if (tasks <= 0) {
     return;
   }
-  const int finished_before = loops_finished_;
+  const int finished_before = loops_finished_.value();
   body_ = body;
   call_ = call;
   tasks_ = tasks;
   unfinished_ = tasks;
   unclaimed_ = tasks;
   if (tasks > 1) {
-    ++loops_started_;
-    loops_started_.notify_all();
+    loops_started_.advance();
   }
   take_tasks(0);
-  wait_for_change(loops_finished_, finished_before);
+  loops_finished_.wait_for_change(finished_before);
   if (failed_.exchange(false)) {
     std::rethrow_exception(std::exchange(failure_, nullptr));
   }
@@ -94,15 +106,14 @@ void ThreadPool::take_tasks(int thread) {
   }
   running_task = false;
   if (finished > 0 && (unfinished_ -= finished) == 0) {
-    ++loops_finished_;
-    loops_finished_.notify_one();
+    loops_finished_.advance();
   }
 }
 
 void ThreadPool::serve(int thread) {
   for (int seen = 0;;) {
-    wait_for_change(loops_started_, seen);
-    seen = loops_started_;
+    loops_started_.wait_for_change(seen);
+    seen = loops_started_.value();
     if (stopping_) {
       return;
     }

@@ -47,6 +47,19 @@ class ThreadPool {
  private:
   using Call = void (*)(const void* body, int64_t task, int thread);
 
+  // A counter on which threads can sleep. std::atomic::wait would lose wake-ups here: it lists its sleepers
+  // in a table of which the program and each module have a private copy, and modules run the program's pool.
+  class EventCount {
+   public:
+    int value() const { return value_; }
+    void advance();
+    void wait_for_change(int seen);
+
+   private:
+    std::atomic<int> value_ = 0;
+    std::atomic<int> sleepers_ = 0;
+  };
+
   void run_erased(int64_t tasks, const void* body, Call call);
   void take_tasks(int thread);
   void serve(int thread);
@@ -62,10 +75,10 @@ class ThreadPool {
   std::atomic<bool> stopping_ = false;
 
   // A cache line each, so that waiting on one does not slow the others down.
-  alignas(64) std::atomic<int> loops_started_ = 0;
+  alignas(64) EventCount loops_started_;
   alignas(64) std::atomic<int64_t> unclaimed_ = 0;
   alignas(64) std::atomic<int64_t> unfinished_ = 0;
-  alignas(64) std::atomic<int> loops_finished_ = 0;
+  alignas(64) EventCount loops_finished_;
 
   std::vector<std::thread> workers_;
 };

@@ -1,1 +1,2 @@
 cnnbench_test(base USES cnnbench_base)
+add_dependencies(base_test pool_module)

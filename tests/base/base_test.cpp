@@ -4,12 +4,17 @@
 
 #include <algorithm>
 #include <atomic>
+#include <chrono>
 #include <cmath>
+#include <functional>
 #include <iostream>
+#include <thread>
 #include <vector>
 
+#include "base/clock.h"
 #include "base/error.h"
 #include "base/files.h"
+#include "base/module.h"
 #include "base/random.h"
 #include "base/text.h"
 #include "base/thread_pool.h"
@@ -47,6 +52,27 @@ TEST(ThreadPool, PassesOnAnExceptionAndKeepsWorking) {
   std::atomic<int64_t> covered = 0;
   pool.run_ranges(103, 10, [&](Range part) { covered += part.size(); });
   EXPECT_EQ(covered, 103);
+}
+
+TEST(ThreadPool, LosesNoWakeUpBetweenTheProgramAndAModule) {
+  using namespace std::chrono_literals;
+  using RunTasks = void (*)(ThreadPool&, int64_t, const std::function<void(int64_t, int)>&);
+  const RunTasks run_tasks = load_module_as<RunTasks>({.file = "pool_module"});
+  ThreadPool pool(2);
+  for (int loop = 0; loop < 5; ++loop) {
+    std::this_thread::sleep_for(20ms);  // the worker falls asleep in the program's code
+    std::atomic<int> started = 0;
+    run_tasks(pool, 2, [&](int64_t /*task*/, int thread) {
+      ++started;
+      for (const Stopwatch waited; started < 2 && waited.seconds() < 10;) {
+        std::this_thread::sleep_for(1ms);
+      }
+      EXPECT_EQ(started, 2) << "the worker was not woken";
+      if (thread == 1) {
+        std::this_thread::sleep_for(20ms);  // the caller falls asleep in the module's code
+      }
+    });
+  }
 }
 
 #if defined(__x86_64__)

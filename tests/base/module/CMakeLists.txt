@@ -1,0 +1,5 @@
+add_library(pool_module MODULE pool_module.cpp)
+target_link_libraries(pool_module PRIVATE cnnbench_base)
+target_link_options(pool_module PRIVATE LINKER:--exclude-libs,ALL)
+cnnbench_set_options(pool_module)
+set_target_properties(pool_module PROPERTIES PREFIX "" LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}/../modules)
