@@ -3,7 +3,9 @@
 #include <chrono>
 #include <cstddef>
 #include <cstdint>
+#include <filesystem>
 #include <functional>
+#include <map>
 #include <memory>
 #include <optional>
 #include <span>
@@ -24,12 +26,13 @@ using GradientReady = std::function<void(Value gradient)>;
 
 // One kernel that has run.
 struct KernelTime {
-  std::string_view name;    // its op and what was fused into it, as in "conv+shift+relu"
-  std::string_view shapes;  // as in "[32, 56, 56, 64] [3, 3, 64, 64] -> [32, 56, 56, 64]"
-  std::string_view phase;   // "forward", "backward" or "apply"
-  std::string_view window;  // of a convolution, as in "3x3 stride 1"
-  double flops = 0;
-  int64_t bytes = 0;  // of the tensors that it reads and writes
+  std::string_view name;     // its op and what was fused into it, as in "conv+shift+relu"
+  std::string_view shapes;   // as in "[32, 56, 56, 64] [3, 3, 64, 64] -> [32, 56, 56, 64]"
+  std::string_view phase;    // "forward", "backward" or "apply"
+  std::string_view window;   // of a convolution, as in "3x3 stride 1"
+  double flops = 0;          // counted as direct convolution, padding included
+  double skipped_flops = 0;  // of those, by a faster algorithm or because they fall on padding
+  int64_t bytes = 0;         // of the tensors that it reads and writes
   std::chrono::steady_clock::time_point start;
   std::chrono::steady_clock::time_point end;
   std::string_view layer;  // the name of the layer that it belongs to, if the engine knows
@@ -85,9 +88,10 @@ struct KernelChoice {
 };
 
 struct Tuning {
-  int64_t layers = 0;  // that were measured just now
+  std::map<std::string, std::string> measured;  // just now: the fastest kernel, by layer
+  std::filesystem::path file;                   // from which later engines read such choices
   double seconds = 0;
-  std::string trouble;  // why some were not, or will have to be again
+  std::string trouble;  // why some layers were not measured
 };
 
 // Runs graphs for one replica. Its programs share the variables that have the same name, so training and
@@ -103,7 +107,7 @@ class Engine {
   virtual std::vector<std::string> passes() const = 0;
 
   // Finds the fastest kernels for the graph's layers, where they are not known. That may change
-  // bytes_needed().
+  // bytes_needed(). It stores nothing: the caller knows whether the machine was quiet enough for that.
   virtual Tuning tune(const Graph& /*graph*/) { return {}; }
   // One for each distinct layer that has several.
   virtual std::vector<KernelChoice> kernel_choices(const Graph& /*graph*/) const { return {}; }

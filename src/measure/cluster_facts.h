@@ -37,7 +37,8 @@ struct ClusterFacts {
   std::vector<double> worker_images_per_second;
   std::vector<ReplicaFacts> replicas;
   std::vector<BucketFacts> buckets;
-  std::optional<double> learning_rate;  // of the last step; empty unless the run trains
+  std::vector<std::string> disturbances;  // of each worker that had one, with its name
+  std::optional<double> learning_rate;    // of the last step; empty unless the run trains
   double rate_factor = 1;  // the learning rate on the mean gradient of all replicas, over the given one
   std::optional<bool> weights_agree;  // empty where they are not meant to
 

@@ -23,7 +23,8 @@ void KernelTally::add(const KernelTime& kernel) {
   current_.push_back({.op = kernel.window.empty() ? std::string(op) : formatted("{} {}", op, kernel.window),
                       .layer = std::string(kernel.layer.empty() ? unnamed : kernel.layer),
                       .flops = kernel.flops,
-                      .bytes = static_cast<double>(kernel.bytes),
+                      .executed_flops = kernel.flops - kernel.skipped_flops,
+                      .bytes = kernel.bytes,
                       .seconds = std::chrono::duration<double>(kernel.end - kernel.start).count()});
 }
 
@@ -44,14 +45,26 @@ void KernelTally::end_step(double seconds) {
   best_ = std::exchange(current_, {});
 }
 
-Profile KernelTally::profile(const Peaks& peaks, double flops) const {
+Profile KernelTally::profile(Peaks peaks, double flops) const {
+  // The trials only estimate the peak, and a kernel that beats them has measured it better.
+  for (const Entry& entry : best_) {
+    if (peaks.flops && entry.bytes > 0 && entry.seconds > 0) {
+      peaks.flops = std::max(*peaks.flops, entry.executed_flops / entry.seconds);
+    }
+  }
   Profile profile{
       .steps = steps_, .step_seconds = best_step_seconds_, .peaks = peaks, .total = {.name = "whole step"}};
   for (const Entry& entry : best_) {
-    ProfileRow row{.calls = 1, .seconds = entry.seconds, .flops = entry.flops, .bytes = entry.bytes};
+    ProfileRow row{.calls = 1,
+                   .seconds = entry.seconds,
+                   .flops = entry.flops,
+                   .executed_flops = entry.executed_flops,
+                   .bytes = static_cast<double>(entry.bytes)};
     if (peaks.flops && peaks.bytes && entry.bytes > 0) {
-      const double computing = entry.flops / *peaks.flops;
-      const double moving = entry.bytes / *peaks.bytes;
+      const double computing = entry.executed_flops / *peaks.flops;
+      // A kernel that is quicker than this has not moved all those bytes: it reads every other pixel, its
+      // tensors are views, or a neighbour has taken over its pass.
+      const double moving = std::min(row.bytes / peaks.bytes_on(entry.bytes), entry.seconds);
       row.least_seconds = std::max(computing, moving);
       row.compute_bound_seconds = computing > moving ? entry.seconds : 0;
     }
@@ -64,7 +77,7 @@ Profile KernelTally::profile(const Peaks& peaks, double flops) const {
     profile.total.seconds = best_step_seconds_;
   }
   if (profile.total.flops == 0) {
-    profile.total.flops = flops;
+    profile.total.flops = profile.total.executed_flops = flops;
   }
   return profile;
 }

@@ -16,14 +16,15 @@ class KernelTally {
   void end_step(double seconds);
 
   // `flops` is the step's, for an engine that does not count them by kernel.
-  Profile profile(const Peaks& peaks, double flops) const;
+  Profile profile(Peaks peaks, double flops) const;
 
  private:
   struct Entry {
     std::string op;
     std::string layer;
     double flops = 0;
-    double bytes = 0;
+    double executed_flops = 0;
+    int64_t bytes = 0;
     double seconds = 0;
   };
 

@@ -14,7 +14,8 @@ struct ProfileRow {
   std::string name;
   int64_t calls = 0;
   double seconds = 0;
-  double flops = 0;
+  double flops = 0;           // counted as direct convolution
+  double executed_flops = 0;  // that really ran
   double bytes = 0;
   // These two stay 0 unless both peaks are known.
   double least_seconds = 0;          // that the peaks allow
@@ -24,6 +25,7 @@ struct ProfileRow {
     calls += part.calls;
     seconds += part.seconds;
     flops += part.flops;
+    executed_flops += part.executed_flops;
     bytes += part.bytes;
     least_seconds += part.least_seconds;
     compute_bound_seconds += part.compute_bound_seconds;

@@ -66,6 +66,8 @@ struct Result {
   std::optional<BurnIn> burn_in;
   std::optional<Profile> profile;
 
+  // The kernel counts CPU time in hundredths of a second.
+  bool is_long_enough_to_judge() const { return has_steps() && timings.seconds >= 0.2; }
   bool has_steps() const { return !timings.step_seconds.empty(); }
   // Training stops there, so only the last evaluation can have reached it.
   bool reached_target() const {

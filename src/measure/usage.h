@@ -11,12 +11,14 @@ struct Usage {
   double seconds = 0;
   int64_t cpus = 0;  // on which any of our threads may run
   double own_seconds = 0;
-  double most_cores = 0;                    // that were busy for us in any half second
-  std::optional<double> others_seconds;     // that other processes took of those CPUs
-  std::optional<double> lost_seconds;       // the part of that for which a thread of ours was waiting
-  double lost_to_input_seconds = 0;         // for which the others waited while input threads ran
-  std::optional<double> stolen_seconds;     // that the hypervisor gave to other machines
+  double most_cores = 0;                 // that were busy for us in any half second
+  std::optional<double> others_seconds;  // that other processes took of those CPUs
+  std::optional<double> lost_seconds;    // the part of that for which a thread of ours was waiting
+  double lost_to_input_seconds = 0;      // for which the others waited while input threads ran
+  std::optional<double> input_busy;      // the share of the time for which an input thread ran or wanted to
+  std::optional<double> stolen_seconds;  // that the hypervisor gave to other machines
   std::optional<double> throttled_seconds;  // by a cgroup's quota
+  std::optional<double> cpu_quota;          // in cores
   std::optional<int64_t> thermal_throttle_events;
   std::optional<int64_t> swapped_pages;  // in and out, on the whole machine
   int64_t major_faults = 0;

@@ -10,6 +10,7 @@
 
 #include "base/affinity.h"
 #include "base/kernel_files.h"
+#include "base/resources.h"
 #include "base/text.h"
 
 namespace cnnbench {
@@ -117,7 +118,7 @@ UsageCounters::Cpu time_of_our_cpus(const UsageCounters& first, const UsageCount
 }  // namespace
 
 UsageCounters read_usage_counters(const fs::path& root) {
-  UsageCounters counters{.throttled_seconds = read_throttled_seconds(root)};
+  UsageCounters counters{.throttled_seconds = read_throttled_seconds(root), .cpu_quota = cpu_quota(root)};
   read_threads(root, counters);
   for (const int64_t cpu : counters.our_cpus) {
     const fs::path folder = root / ("sys/devices/system/cpu/cpu" + std::to_string(cpu)) / "thermal_throttle";
@@ -142,6 +143,7 @@ Usage usage_between(const UsageCounters& first, const UsageCounters& last, doubl
               .cpus = std::ssize(last.our_cpus),
               .own_seconds = last.own_seconds - first.own_seconds,
               .throttled_seconds = growth(first.throttled_seconds, last.throttled_seconds),
+              .cpu_quota = last.cpu_quota,
               .thermal_throttle_events = growth(first.thermal_throttle_events, last.thermal_throttle_events),
               .swapped_pages = growth(first.swapped_pages, last.swapped_pages),
               .major_faults = last.major_faults - first.major_faults};
@@ -162,8 +164,14 @@ Usage usage_between(const UsageCounters& first, const UsageCounters& last, doubl
   if (all_network > network.running && usage.share_of_cpus(cpus.busy) > kCrowded) {
     network.waiting += (others + input.running) * (1 - network.running / all_network);
   }
-  // Load on CPUs that we leave idle costs us none, and our threads also wait for one another.
-  usage.lost_seconds = std::min(others, network.waiting + input.waiting);
+  // Load on CPUs that we leave idle costs us none, and our threads also wait for one another. The kernel
+  // counts the time under a quota's throttle as waiting too.
+  usage.lost_seconds =
+      std::clamp(network.waiting + input.waiting - usage.throttled_seconds.value_or(0), 0.0, others);
+  if (const auto threads =
+          std::ranges::count_if(last.threads, [](const auto& one) { return one.second.is_input; })) {
+    usage.input_busy = (input.running + input.waiting) / (seconds * static_cast<double>(threads));
+  }
   usage.lost_to_input_seconds = std::min(input.running, network.waiting);
   return usage;
 }

@@ -29,6 +29,7 @@ struct UsageCounters {
   std::map<int64_t, Thread> threads;
   std::map<int64_t, Cpu> cpus;
   std::optional<double> throttled_seconds;
+  std::optional<double> cpu_quota;  // in cores
   std::optional<int64_t> thermal_throttle_events;
   std::optional<int64_t> swapped_pages;
 };

@@ -8,13 +8,14 @@
 #include <utility>
 
 #include "base/format.h"
+#include "base/text.h"
+#include "engines/cpu/cpu_engine.h"
+#include "measure/disturbance.h"
 #include "measure/step_times.h"
 
 namespace cnnbench {
 namespace {
 
-// The kernel counts CPU time in hundredths of a second.
-constexpr double kLeastJudgedSeconds = 0.2;
 constexpr double kLeastNamedShare = 0.1;
 
 using Findings = std::vector<Finding>;
@@ -25,10 +26,30 @@ double seconds_in_steps(const Timings& timings) {
   return std::accumulate(timings.step_seconds.begin(), timings.step_seconds.end(), 0.0);
 }
 
+// As in "a, b or c", of those that are not empty.
+std::string one_of(std::vector<std::string> choices) {
+  std::erase(choices, "");
+  const std::string last = choices.back();
+  choices.pop_back();
+  return choices.empty() ? last : join(choices, ", ") + " or " + last;
+}
+
+const char* only_if(bool fits, const char* advice) { return fits ? advice : ""; }
+
+std::string input_advice(const Result& result, bool crowds_the_network) {
+  if (result.setup.input != InputKind::kFiles) {
+    return "No file is read, so that is the cost of handing a batch over. Try a larger network.";
+  }
+  const bool mostly_idle = result.usage && result.usage->input_busy.value_or(1) < 0.5;
+  const char* remedy =
+      crowds_the_network ? "The input and the network share the cores: use more cores or smaller images."
+      : mostly_idle      ? "The input threads mostly waited for their files: use faster storage or "
+                           "--datasets_use_caching."
+                         : "Give the input more cores (--datasets_num_private_threads) or smaller images.";
+  return formatted("{} `cnnbench time_input` times its stages.", remedy);
+}
+
 void find_slow_input(const Result& result, Findings& findings) {
-  constexpr const char* kAdvice =
-      "Give it more cores (--datasets_num_private_threads), faster storage or smaller images; `cnnbench "
-      "time_input` times its stages.";
   const double waiting = result.timings.input_wait_seconds / result.timings.seconds;
   const double crowding = result.usage && result.usage->own_seconds > 0
                               ? result.usage->lost_to_input_seconds / result.usage->own_seconds
@@ -38,18 +59,28 @@ void find_slow_input(const Result& result, Findings& findings) {
        waiting >= crowding
            ? formatted("The steps waited for their batches {} of the time.", in_percent(waiting))
            : formatted("Preparing batches took {} of the CPU time from the network.", in_percent(crowding)),
-       kAdvice});
+       input_advice(result, crowding > waiting)});
 }
 
 void find_slow_exchange(const ClusterFacts& cluster, Findings& findings) {
   const double exposed = cluster.exposed_communication_seconds() / cluster.slowest().step_seconds;
+  if (!cluster.exchanges || !cluster.learning_rate) {
+    findings.push_back(
+        {Limit::kCommunication, exposed,
+         formatted("Every replica spent at least {} of a step on keeping in step with the others.",
+                   in_percent(exposed)),
+         "Try a larger --batch_size."});
+    return;
+  }
   findings.push_back(
       {Limit::kCommunication, exposed,
-       formatted("Every replica spent at least {} of a step on the exchange of gradients and "
-                 "weights.",
+       formatted("Every replica spent at least {} of a step on the exchange of gradients and weights.",
                  in_percent(exposed)),
-       "Try a larger --batch_size, --gradient_accumulation_steps, another --variable_update or "
-       "--all_reduce_spec, or a faster network."});
+       formatted(
+           "Try {}.",
+           one_of({"a larger --batch_size", "--gradient_accumulation_steps", "another --variable_update",
+                   cluster.servers > 0 ? "more servers" : "another --all_reduce_spec",
+                   only_if(cluster.workers > 1 || cluster.servers > 0, "a faster network")}))});
 }
 
 // Some replica is always the slowest, and in a short run one stall decides which. So its lag must stand out
@@ -85,38 +116,31 @@ void find_straggler(const ClusterFacts& cluster, int64_t steps, Findings& findin
   }
 }
 
-void find_noise(const Usage& usage, Findings& findings) {
-  const auto add = [&](std::optional<double> lost, const char* culprit, const char* advice) {
-    const double share = usage.share_of_wanted(lost.value_or(0));
-    findings.push_back({Limit::kNoise, share,
-                        formatted("{} {} of the CPU time that this run wanted.", culprit, in_percent(share)),
-                        advice});
-  };
-  add(usage.lost_seconds, "Competing processes took",
-      "Stop them, or give this run cores of its own with taskset.");
-  // It steals from whoever is running.
-  const double our_part = 1 - usage.share_of_wanted(usage.others_seconds.value_or(0));
-  add(our_part * usage.stolen_seconds.value_or(0), "The hypervisor stole",
-      "Move to a dedicated instance, or repeat the run later.");
-  add(usage.throttled_seconds, "The cgroup's quota held back",
-      "Raise the container's CPU limit, or lower --num_intra_threads.");
+const char* advice_against(Interference::Cause cause, int threads) {
+  switch (cause) {
+    case Interference::Cause::kCompetitors:
+      return "Stop them, or give this run cores of its own with taskset.";
+    case Interference::Cause::kHypervisor:
+      return "Move to a dedicated instance, or repeat the run later.";
+    case Interference::Cause::kQuota:
+      return threads > 1 ? "Raise the container's CPU limit, or lower --num_intra_threads."
+                         : "Raise the container's CPU limit.";
+    case Interference::Cause::kHeat:
+      return "Check the cooling.";
+    default:
+      return "Free some memory, or lower --batch_size.";
+  }
 }
 
-// The kernel counts these, but not what they cost.
-void find_strain(const Usage& usage, Findings& findings) {
-  constexpr int64_t kLeastFaults = 100;  // a few come from loading code
-  if (usage.thermal_throttle_events.value_or(0) > 0) {
+// The kernel counts heat and swapping, but not what they cost, so their share is 0.
+Findings find_noise(const Result& result) {
+  Findings findings;
+  for (const Interference& one :
+       result.usage ? interferences_in(*result.usage) : std::vector<Interference>()) {
     findings.push_back(
-        {Limit::kNoise, 0,
-         formatted("The CPUs were throttled for heat {} times.", *usage.thermal_throttle_events),
-         "Check the cooling."});
+        {Limit::kNoise, one.share, one.evidence, advice_against(one.cause, result.engine.threads)});
   }
-  if (usage.swapped_pages.value_or(0) > 0 && usage.major_faults >= kLeastFaults) {
-    findings.push_back({Limit::kNoise, 0,
-                        formatted("The machine swapped {} pages, and this run waited for {}.",
-                                  *usage.swapped_pages, usage.major_faults),
-                        "Free some memory, or lower --batch_size."});
-  }
+  return findings;
 }
 
 void find_overhead(const Result& result, Findings& findings) {
@@ -130,7 +154,9 @@ void find_overhead(const Result& result, Findings& findings) {
   const double share = 1 - in_steps / timings.seconds;
   findings.push_back({Limit::kOverhead, share,
                       formatted("{} of the time went by between the steps.", in_percent(share)),
-                      "Save checkpoints and summaries less often, or raise --display_every."});
+                      result.checkpoints.saving_seconds > share * timings.seconds / 2
+                          ? "Save checkpoints less often, or to faster storage."
+                          : "Raise --display_every, and write any summaries or logs less often."});
 }
 
 void find_uneven_steps(const Timings& timings, Findings& findings) {
@@ -155,9 +181,8 @@ Findings find_hindrances(const Result& result) {
     find_slow_exchange(*result.cluster, findings);
     find_straggler(*result.cluster, std::ssize(result.timings.step_seconds), findings);
   }
-  if (result.usage) {
-    find_noise(*result.usage, findings);
-  }
+  const Findings noise = find_noise(result);
+  findings.insert(findings.end(), noise.begin(), noise.end());
   std::erase_if(findings, [](const Finding& finding) { return !(finding.share >= kLeastNamedShare); });
   // Noise counts half: where it falls on one replica or on the input, that is the more useful thing to hear.
   std::ranges::stable_sort(findings, std::greater(), [](const Finding& finding) {
@@ -166,9 +191,8 @@ Findings find_hindrances(const Result& result) {
   if (findings.empty()) {  // all of the above make steps uneven too
     find_uneven_steps(result.timings, findings);
   }
-  if (result.usage) {
-    find_strain(*result.usage, findings);
-  }
+  std::ranges::copy_if(noise, std::back_inserter(findings),
+                       [](const Finding& one) { return one.share == 0; });
   if (std::ranges::count(result.warnings, "gpu_throttled", &Warning::code) > 0) {
     findings.push_back(
         {Limit::kNoise, 0, "A GPU lowered its clock.", "Check its cooling and its power supply."});
@@ -176,27 +200,42 @@ Findings find_hindrances(const Result& result) {
   return findings;
 }
 
-Finding find_roof(const Profile& profile) {
-  const ProfileRow& total = profile.total;
+std::string roof_advice(const Result& result) {
+  const Profile& profile = *result.profile;
+  const bool native = result.setup.engine == "native";
+  if (*profile.total.roof_share() < 0.5) {
+    if (result.setup.engine == "reference") {
+      return "The reference engine is plain loops, and not meant to be fast: use --engine=native.";
+    }
+    const ProfileRow& laggard = *std::ranges::max_element(
+        profile.ops, {}, [](const ProfileRow& op) { return op.seconds - op.least_seconds; });
+    return formatted(
+        "That is far from the roof, above all in {}: try {}.", laggard.name,
+        one_of({"a larger --batch_size", only_if(result.engine.threads > 1, "fewer --num_intra_threads"),
+                only_if(native && !result.engine.measures_kernels, "--kernel_choice=measured")}));
+  }
+  const char* narrower =
+      only_if(native && result.setup.precision == "fp32" && cpu::has_bf16(), "--precision=bf16");
+  if (profile.total.is_compute_bound()) {
+    const bool leaves_cpus = result.engine.threads < result.machine.usable_cpus;
+    return formatted(
+        "Only {} would help much.",
+        one_of({leaves_cpus ? "more --num_intra_threads" : "more cores", "a faster device", narrower}));
+  }
+  return formatted("Only {} would help much. If the weights are most of the traffic, raise --batch_size.",
+                   one_of({"more memory bandwidth", narrower}));
+}
+
+Finding find_roof(const Result& result) {
+  const ProfileRow& total = result.profile->total;
   const bool compute = total.is_compute_bound();
   const double computing = total.compute_bound_seconds / total.seconds;
   const double share = compute ? computing : 1 - computing;
-  const ProfileRow& laggard = *std::ranges::max_element(
-      profile.ops, {}, [](const ProfileRow& op) { return op.seconds - op.least_seconds; });
-  std::string advice = compute ? "More cores, a faster device or a 16-bit --precision would help."
-                               : "More memory bandwidth or a 16-bit --precision would help, and more cores "
-                                 "hardly. If the weights are most of the traffic, raise --batch_size.";
-  if (*total.roof_share() < 0.5) {
-    advice = formatted(
-        "That is far from the roof, above all in {}: try a larger --batch_size, fewer "
-        "--num_intra_threads, or --kernel_choice=measured.",
-        laggard.name);
-  }
   return {compute ? Limit::kCompute : Limit::kMemory, share,
           formatted("Kernels bound by {} take {} of the time, and the step reaches {} of the roofline.",
                     compute ? "arithmetic" : "memory traffic", in_percent(share),
                     in_percent(*total.roof_share())),
-          advice};
+          roof_advice(result)};
 }
 
 std::string summary_of(Limit limit, bool profiled) {
@@ -225,11 +264,11 @@ std::string_view limit_name(Limit limit) {
 
 Verdict verdict_on(const Result& result) {
   Verdict verdict;
-  if (result.has_steps() && result.timings.seconds >= kLeastJudgedSeconds) {
+  if (result.is_long_enough_to_judge()) {
     verdict = {.limit = Limit::kEngine, .findings = find_hindrances(result)};
   }
   if (result.profile && result.profile->total.roof_share()) {
-    verdict.findings.push_back(find_roof(*result.profile));
+    verdict.findings.push_back(find_roof(result));
   }
   if (!verdict.findings.empty()) {
     verdict.limit = verdict.findings.front().limit;

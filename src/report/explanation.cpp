@@ -21,7 +21,7 @@ std::string giga_rate(double amount, double seconds) {
 std::string profile_line(const ProfileRow& row, double total_seconds, size_t name_width) {
   const std::optional<double> roof = row.roof_share();
   return formatted("{:<{}} {:>9.2f} {:>5.1f}% {:>9} {:>7} {:>5}{}", row.name, name_width, 1e3 * row.seconds,
-                   100 * row.seconds / total_seconds, giga_rate(row.flops, row.seconds),
+                   100 * row.seconds / total_seconds, giga_rate(row.executed_flops, row.seconds),
                    giga_rate(row.bytes, row.seconds), roof ? formatted("{:.0f}%", 100 * *roof) : "-",
                    !roof ? "" : (row.is_compute_bound() ? "  compute" : "  memory"));
 }

@@ -84,6 +84,7 @@ Json profile_row_json(const ProfileRow& row) {
   json["calls"] = row.calls;
   json["seconds"] = row.seconds;
   json["flops"] = row.flops;
+  json["executed_flops"] = row.executed_flops;
   json["bytes"] = row.bytes;
   json["roof_share"] = value_or_null(row.roof_share());
   json["bound"] = row.roof_share() ? Json(row.is_compute_bound() ? "compute" : "memory") : Json();
@@ -115,6 +116,10 @@ Json profile_json(const Profile& profile) {
   json["step_seconds"] = profile.step_seconds;
   json["peaks"]["flops_per_sec"] = value_or_null(profile.peaks.flops);
   json["peaks"]["bytes_per_sec"] = value_or_null(profile.peaks.bytes);
+  json["peaks"]["by_size"] = Json::array();
+  for (const auto& [size, rate] : profile.peaks.cached_bytes) {
+    json["peaks"]["by_size"].push_back({{"bytes", size}, {"bytes_per_sec", rate}});
+  }
   json["total"] = profile_row_json(profile.total);
   json["ops"] = profile_rows_json(profile.ops);
   json["layers"] = profile_rows_json(profile.layers);

@@ -6,6 +6,7 @@
 
 #include "base/format.h"
 #include "base/text.h"
+#include "measure/disturbance.h"
 
 namespace cnnbench {
 namespace {
@@ -13,6 +14,7 @@ namespace {
 struct WorkerReport {
   double images = 0;
   double seconds = 0;
+  std::string disturbance;
   std::vector<ReplicaFacts> replicas;
 };
 
@@ -26,7 +28,8 @@ WorkerReport own_report(Run& run, double barrier_seconds) {
   };
   WorkerReport report{.images = static_cast<double>(
                           steps * stage.shape.examples * stage.step.batches_per_step - timings.padding),
-                      .seconds = timings.seconds};
+                      .seconds = timings.seconds,
+                      .disturbance = disturbance_of(run.result).value_or("")};
   for (int replica = 0; replica < replicas.size(); ++replica) {
     report.replicas.push_back(
         {.name = replicas.name(replica),
@@ -41,7 +44,7 @@ WorkerReport own_report(Run& run, double barrier_seconds) {
 }
 
 std::string format_report(const WorkerReport& report) {
-  std::string text = formatted("{}\n{}", report.images, report.seconds);
+  std::string text = formatted("{}\n{}\n{}", report.images, report.seconds, report.disturbance);
   for (const ReplicaFacts& replica : report.replicas) {
     text += formatted("\n{}\n{}\n{}\n{}\n{}\n{}", replica.name, replica.place, replica.step_seconds,
                       replica.compute_seconds, replica.input_wait_seconds, replica.own_standard_error);
@@ -57,8 +60,8 @@ WorkerReport parse_report(const std::string& text, int64_t worker) {
     std::from_chars(digits.data(), digits.data() + digits.size(), value);  // unlike strtod, in any locale
     return value;
   };
-  WorkerReport report{.images = number(0), .seconds = number(1)};
-  for (size_t line = 2; line < lines.size(); line += 6) {
+  WorkerReport report{.images = number(0), .seconds = number(1), .disturbance = lines.at(2)};
+  for (size_t line = 3; line < lines.size(); line += 6) {
     report.replicas.push_back(
         {.name = lines.at(line),
          .worker = worker,
@@ -105,6 +108,7 @@ StepResult combine_workers(const Job& job, const StepResult& own) {
 }
 
 std::optional<ClusterFacts> gather_cluster_facts(Run& run, double barrier_seconds) {
+  run.watchers.tell(&Watcher::timing_ends, run.result);
   if (run.config.job.is_alone() && run.config.replicas == 1) {
     return std::nullopt;
   }
@@ -120,6 +124,9 @@ std::optional<ClusterFacts> gather_cluster_facts(Run& run, double barrier_second
     const WorkerReport report = parse_report(text, std::ssize(facts.worker_images_per_second));
     facts.worker_images_per_second.push_back(report.images > 0 ? report.images / report.seconds : 0);
     facts.replicas.insert(facts.replicas.end(), report.replicas.begin(), report.replicas.end());
+    if (!report.disturbance.empty()) {
+      facts.disturbances.push_back(formatted("On {}: {}", report.replicas.at(0).name, report.disturbance));
+    }
     images += report.images;
     longest_seconds = std::max(longest_seconds, report.seconds);
   }

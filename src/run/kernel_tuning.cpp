@@ -1,26 +1,40 @@
 #include "run/kernel_tuning.h"
 
+#include "base/error.h"
 #include "base/format.h"
 #include "base/resources.h"
+#include "engines/cpu/tuning/choice_file.h"
+#include "measure/disturbance.h"
+#include "measure/usage_meter.h"
 
 namespace cnnbench {
 
 bool tune_kernels(Engine& engine, const Graph& graph, const Console& console) {
-  const Tuning tuning = engine.tune(graph);
-  if (tuning.layers > 0) {
-    console.note(formatted("measured the kernels of {} layer{} in {:.1f} s{}.", tuning.layers,
-                           tuning.layers == 1 ? "" : "s", tuning.seconds,
+  const UsageMeter meter;
+  Tuning tuning = engine.tune(graph);
+  const size_t layers = tuning.measured.size();
+  if (layers > 0) {
+    // A stored choice is kept for good, so a wrong one would slow every later run.
+    if (const std::optional<std::string> cause = disturbance_of(meter.finish())) {
+      tuning.trouble = *cause + " So the choices serve only this run, and the next measures again.";
+    } else {
+      try {
+        cpu::add_choices(tuning.file, tuning.measured);
+      } catch (const RunError& error) {
+        tuning.trouble = error.what();
+      }
+    }
+    console.note(formatted("measured the kernels of {} layer{} in {:.1f} s{}.", layers,
+                           layers == 1 ? "" : "s", tuning.seconds,
                            tuning.trouble.empty() ? "; later runs reuse that" : ""));
+    forget_peak_resident_bytes();  // that of the trials says nothing of the run
   }
   if (!tuning.trouble.empty()) {
     console.note(
         "while measuring kernels: " + tuning.trouble +
         " CNNBENCH_CACHE says where the findings are kept, and --kernel_choice=fixed measures nothing.");
   }
-  if (tuning.layers > 0) {
-    forget_peak_resident_bytes();  // that of the trials says nothing of the run
-  }
-  return tuning.layers > 0;
+  return layers > 0;
 }
 
 }  // namespace cnnbench

@@ -28,6 +28,7 @@ class Watcher {
   virtual void step_ends(const TimedStep& /*step*/, std::optional<double> /*shown_speed*/) {}
   // Asked after each timed step. True ends the measurement there, as a whole one.
   virtual bool has_enough() const { return false; }
+  virtual void timing_ends(Result& /*result*/) {}  // before the workers compare their times
   virtual void evaluation_starts() {}
   virtual void evaluation_ends(const Evaluation& /*evaluation*/) {}  // unless it was interrupted
   virtual void training_ends() {}                                    // also by an error, or a signal

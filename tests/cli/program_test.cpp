@@ -217,24 +217,20 @@ TEST_F(Executable, InformationAndDryRunsSucceedAndWriteNothing) {
   EXPECT_FALSE(std::filesystem::exists(folder_.path() / "result.json"));
 }
 
-TEST_F(Executable, MeasuresKernelsOnce) {
+// Whether the choices are stored depends on the load, so tests/run/test_verdict.py has that part.
+TEST_F(Executable, MeasuresKernelsWithOrWithoutACache) {
   const std::string run = "small --data_name=cifar10 --kernel_choice=measured";
   const std::string cached = "export CNNBENCH_CACHE=cache; " + run;
   EXPECT_THAT(shell(cached + " --dry_run; ls").output, Not(HasSubstr("cache")));
-  EXPECT_THAT(shell(cached).errors, HasSubstr("later runs reuse that"));
+  EXPECT_THAT(shell(cached).errors, HasSubstr("measured the kernels"));
   const Json first = result()["engine"];
   EXPECT_EQ(first["kernel_choice"], "measured");
   EXPECT_EQ(first["kernels"].at(0)["measured"], true);
-  EXPECT_THAT(shell(cached).errors, Not(HasSubstr("note:")));
-  EXPECT_EQ(result()["engine"], first);
   shell(cached + " --kernel_choice=fixed");
   EXPECT_EQ(result()["engine"]["kernels"].at(0)["measured"], false);
 
-  const std::string troubles[][2] = {
-      {R"(for file in cache/kernels/*; do printf 'x\t\377\n\t' >"$file"; done; )" + cached,
-       "measured the kernels"},
-      {"export CNNBENCH_CACHE=/dev/null; " + run, "cannot write"},
-      {"unset CNNBENCH_CACHE XDG_CACHE_HOME HOME; " + run, "a fixed rule"}};
+  const std::string troubles[][2] = {{"export CNNBENCH_CACHE=/dev/null; " + run, "while measuring kernels"},
+                                     {"unset CNNBENCH_CACHE XDG_CACHE_HOME HOME; " + run, "a fixed rule"}};
   for (const auto& [script, note] : troubles) {
     const Finished finished = shell(script);
     EXPECT_EQ(finished.status, 0);

@@ -95,10 +95,12 @@ TEST(Tuning, MeasuresEachDistinctLayerOnceForAllLaterRuns) {
   const char* layer = "conv 2x8x8x16 3x3x16x16 stride 1x1 padding 1+1x1+1 frozen";
   Chooser first({}, file);
   EXPECT_THAT(first.list(graph), ElementsAre(FieldsAre(layer, "winograd", false)));
-  EXPECT_EQ(first.measure(graph, 2, scripted({100}, {50})).layers, 1);
+  const Tuning tuning = first.measure(graph, 2, scripted({100}, {50}));
+  EXPECT_EQ(tuning.measured.size(), 1);
+  add_choices(tuning.file, tuning.measured);
 
   Chooser second({}, file);
-  EXPECT_EQ(second.measure(graph, 2, scripted({50}, {100})).layers, 0);
+  EXPECT_EQ(second.measure(graph, 2, scripted({50}, {100})).measured.size(), 0);
   EXPECT_THAT(second.list(graph), ElementsAre(FieldsAre(layer, "onednn", true)));
 }
 
@@ -106,7 +108,7 @@ TEST(Tuning, NeverTakesAKernelThatCannotRunTheLayerFromTheFile) {
   const TemporaryFolder folder;
   const auto file = folder.path() / "choices";
   const Graph graph = two_like_layers();
-  Chooser({}, file).measure(graph, 2, scripted({100}, {50}));
+  add_choices(file, Chooser({}, file).measure(graph, 2, scripted({100}, {50})).measured);
   write_file(file, read_choices(file).begin()->first + "\tgemm\n\t\t\xff");
   EXPECT_EQ(Chooser({}, file).choose(graph, graph.nodes()[0]), Algorithm::kWinograd);
 }
@@ -137,14 +139,14 @@ void with_each_candidate(const Experiment& experiment, Precision precision, Thre
                          const std::function<void(const std::string&, const std::vector<Floats>&)>& check) {
   const TemporaryFolder folder;
   const EngineConfig config{.precision = precision, .tuning_folder = folder.path()};
-  ASSERT_GT(make_engine(config, pool)->tune(experiment.graph).layers, 0);
-  const auto file = std::filesystem::directory_iterator(folder.path())->path();
+  const Tuning tuning = make_engine(config, pool)->tune(experiment.graph);
+  ASSERT_FALSE(tuning.measured.empty());
   for (const char* forced : kAlgorithms) {
-    Choices choices = read_choices(file);
+    Choices choices = tuning.measured;
     for (auto& [layer, algorithm] : choices) {
       algorithm = forced;
     }
-    add_choices(file, choices);
+    add_choices(tuning.file, choices);
     const auto engine = make_engine(config, pool);
     if (std::ranges::any_of(engine->kernel_choices(experiment.graph), &KernelChoice::measured)) {
       check(forced, experiment.outcome(*engine));

@@ -4,6 +4,8 @@
 #include <map>
 
 #include "base/format.h"
+#include "engines/registry.h"
+#include "graph/builder.h"
 #include "graph/layer_names.h"
 #include "measure/kernel_tally.h"
 #include "measure/verdict.h"
@@ -41,6 +43,53 @@ TEST(KernelTally, KeepsTheBestTimesAndClaimsNoRoofThatItDoesNotKnow) {
   const ProfileRow total = silent.profile({.flops = 100, .bytes = 10}, 300).total;
   EXPECT_EQ(total.flops / total.seconds, 150);
   EXPECT_FALSE(total.roof_share());
+}
+
+ProfileRow one_kernel(KernelTime kernel, const Peaks& peaks) {
+  KernelTally tally;
+  kernel.end = kernel.start + std::chrono::seconds(1);
+  tally.add(kernel);
+  tally.end_step(1);
+  return tally.profile(peaks, 0).total;
+}
+
+TEST(KernelTally, SetsWhatRanAgainstTheRoofForItsSize) {
+  const Peaks peaks{.flops = 100, .bytes = 1000, .cached_bytes = {{100, 4000}, {400, 2000}, {1600, 900}}};
+  EXPECT_EQ(one_kernel({.flops = 300, .skipped_flops = 225, .bytes = 1}, peaks).roof_share(), 0.75);
+  EXPECT_EQ(one_kernel({.flops = 110, .bytes = 1}, peaks).roof_share(), 1);
+  EXPECT_EQ(one_kernel({.bytes = 200}, peaks).roof_share(), 0.05);
+  EXPECT_EQ(one_kernel({.bytes = 500}, peaks).roof_share(), 0.25);
+  EXPECT_EQ(one_kernel({.bytes = 5000}, peaks).roof_share(), 1);
+}
+
+// Of the direct method's operations in a convolution of 8 images of 16x16 pixels.
+double executed_share(int64_t kernel, int64_t channels, bool trains,
+                      const std::set<std::string>& passes_off) {
+  Graph graph;
+  const Value x = graph.add_input({Shape{8, 16, 16, channels}});
+  const Value y = Builder(graph, {}).conv(x, {.channels = channels, .kernel = kernel});
+  graph.add_output(y);
+  if (trains) {
+    const Value weights = graph.variables().at(0).value;
+    const Value one = graph.add(Fill{.value = 1}, {});
+    const Value gradient = graph.add_input(graph.type(weights));
+    graph.begin_phase(Phase::kApply);
+    graph.add_node(Update{}, {weights, gradient, one, one});
+  }
+  ThreadPool pool(1);
+  const auto engine = make_engine({.disabled_passes = passes_off}, pool);
+  const auto program = engine->compile(graph);
+  double skipped = 0;
+  program->observe([&](const KernelTime& one) { skipped += one.skipped_flops; });
+  program->run_gradients({});
+  return 1 - skipped / graph.flops();
+}
+
+TEST(Profile, CountsTheOperationsOfTheAlgorithmThatRuns) {
+  EXPECT_DOUBLE_EQ(executed_share(3, 64, false, {}), 36.0 / (16 * 9));                  // F(4x4, 3x3)
+  EXPECT_DOUBLE_EQ(executed_share(3, 64, false, {"winograd"}), 46.0 * 46 / (48 * 48));  // without the padding
+  EXPECT_DOUBLE_EQ(executed_share(1, 384, true, {}), 7.0 / 8);
+  EXPECT_DOUBLE_EQ(executed_share(1, 384, true, {"strassen"}), 1);
 }
 
 TEST(LayerNames, GiveEachLayerItsGradientsAndUpdates) {

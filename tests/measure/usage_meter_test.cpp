@@ -37,7 +37,7 @@ TEST(UsageCounters, ShowWhatDisturbedOurCpusAndIgnoreTheOthers) {
   EXPECT_EQ(formatted("{:.1f} {:.1f} {:.1f} {:.1f} {} {}", *usage.others_seconds, *usage.lost_seconds,
                       *usage.stolen_seconds, *usage.throttled_seconds, *usage.thermal_throttle_events,
                       *usage.swapped_pages),
-            "3.0 2.0 2.0 1.5 4 3");
+            "3.0 0.5 2.0 1.5 4 3");  // of the 2 s of waiting, 1.5 were the quota's
 }
 
 TEST(UsageCounters, BlameOtherLoadForThreadsThatHaveEndedOnlyOnCrowdedCpus) {

@@ -6,6 +6,8 @@
 
 #include "base/format.h"
 #include "base/random.h"
+#include "engines/cpu/cpu_engine.h"
+#include "measure/disturbance.h"
 #include "measure/statistics.h"
 
 namespace cnnbench {
@@ -51,6 +53,43 @@ TEST(Verdict, NamesEachCauseAndNoneInAHealthyRun) {
               r.usage->lost_seconds = 12;
             }),
             "straggler noise");
+}
+
+TEST(Verdict, AdvisesOnlyWhatTheRunCouldChange) {
+  using testing::HasSubstr;
+  using testing::Not;
+  const auto advice = [](const Result& result) { return verdict_on(result).findings.at(0).advice; };
+  const ProfileRow near{.seconds = 1, .least_seconds = 0.9, .compute_bound_seconds = 1};
+  Result result{.setup = {.engine = "native", .precision = "fp32"},
+                .engine = {.threads = 1, .measures_kernels = true},
+                .profile = Profile{.total = near, .ops = {near}}};
+  EXPECT_EQ(advice(result).find("bf16") != std::string::npos, cpu::has_bf16());
+  result.setup.precision = "bf16";
+  EXPECT_THAT(advice(result), Not(HasSubstr("precision")));
+  result.profile->total.least_seconds = 0.1;
+  EXPECT_THAT(advice(result), testing::EndsWith("try a larger --batch_size."));
+
+  result.setup.input = InputKind::kFiles;
+  result.timings = {.step_seconds = std::vector(10, 1.0), .input_wait_seconds = 5, .seconds = 10};
+  result.usage = Usage{.seconds = 10, .own_seconds = 10, .input_busy = 0.1};
+  EXPECT_THAT(advice(result), testing::AllOf(HasSubstr("storage"), Not(HasSubstr("cores"))));
+  result.usage->input_busy = 0.9;
+  EXPECT_THAT(advice(result), testing::AllOf(HasSubstr("cores"), Not(HasSubstr("storage"))));
+}
+
+TEST(Disturbance, AddsUpLossesAndSparesARunThatGotItsWholeQuota) {
+  EXPECT_FALSE(disturbance_of(Usage{.seconds = 10, .own_seconds = 20, .lost_seconds = 1.5}));
+  EXPECT_EQ(
+      disturbance_of(Usage{.seconds = 10, .own_seconds = 17, .lost_seconds = 1.6, .stolen_seconds = 1.4}),
+      "Competing processes took 8% of the CPU time that this run wanted. The hypervisor stole 7% of the CPU "
+      "time that this run wanted.");
+  EXPECT_FALSE(
+      disturbance_of(Usage{.seconds = 10, .own_seconds = 20, .throttled_seconds = 20, .cpu_quota = 2}));
+  EXPECT_EQ(
+      disturbance_of(Usage{.seconds = 10, .own_seconds = 0.5, .throttled_seconds = 9.5, .cpu_quota = 0.05}),
+      "The cgroup's quota held back 95% of the CPU time that this run wanted.");
+  EXPECT_TRUE(
+      disturbance_of(Usage{.seconds = 10, .own_seconds = 20, .swapped_pages = 900, .major_faults = 500}));
 }
 
 // Each step of either replica takes 1 s, give or take 30%, and the second's also `delay(step)`.

@@ -33,6 +33,43 @@ def test_a_competing_process(runs):
     assert "input" not in limits(run)
     assert "Competing processes" in run.errors
     assert run.result["disturbances"]["other_load"] > 0.3
+    assert "disturbed" in [warning["code"] for warning in run.result["warnings"]]
+
+
+def test_a_disturbed_worker_is_named_in_the_chiefs_result(runs):
+    for _ in range(2):
+        runs.spawn([sys.executable, "-S", "-c", "while True: pass"], CPUS[:1])
+    chief, _ = runs.start_workers("--model=resnet20 --run_seconds=1", cpus=CPUS[:1])
+    warnings = {warning["code"]: warning["message"] for warning in runs.finish(chief).result["warnings"]}
+    assert "Workers disturbed: 2." in warnings["disturbed"]
+
+
+def test_kernels_are_stored_only_from_a_quiet_machine(runs, monkeypatch):
+    monkeypatch.setenv("CNNBENCH_CACHE", "cache")
+    flags = "--model=resnet20 --num_batches=1 --kernel_choice=measured"
+    rivals = [runs.spawn([sys.executable, "-S", "-c", "while True: pass"], CPUS[:1]) for _ in range(2)]
+    assert "the next measures again" in runs.run(flags, cpus=CPUS[:1]).errors
+    assert not Path("cache").exists()
+    for rival in rivals:
+        rival.kill()
+
+    for _ in range(5):
+        first = runs.run(flags)
+        if "the next measures again" not in first.errors:
+            break
+    else:
+        pytest.skip("this machine is too busy to store kernels")
+    assert "later runs reuse that" in first.errors
+    second = runs.run(flags)
+    assert "note:" not in second.errors
+    assert second.result["engine"] == first.result["engine"]
+
+    for file in Path("cache/kernels").iterdir():
+        file.write_bytes(b"x\t\xff\n\t")
+    assert "measured the kernels" in runs.run(flags).errors
+
+    monkeypatch.setenv("CNNBENCH_CACHE", "/dev/null")
+    assert any("cannot write" in runs.run(flags).errors for _ in range(5))
 
 
 def test_a_straggler(runs):
@@ -58,6 +95,8 @@ def test_the_profile_adds_up_and_tells_compute_from_memory(runs):
     step_flops = run.result["gflops_per_sec"] * 1e9 * 16 / run.result["images_per_sec"]
     assert profile["total"]["flops"] == pytest.approx(step_flops)
     assert profile["total"]["seconds"] <= profile["step_seconds"]
+    assert all((row["roof_share"] or 0) <= 1.0001 for row in profile["ops"] + profile["layers"])
+    assert profile["total"]["executed_flops"] < profile["total"]["flops"]
     # The first convolution, and its kernel's gradient.
     flops = {row["name"]: row["flops"] for row in profile["layers"]}
     assert flops["conv0"] == 2 * (2 * 16 * 32 * 32 * 27 * 16)

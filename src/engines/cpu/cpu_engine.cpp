@@ -20,7 +20,7 @@ namespace cnnbench::cpu {
 namespace {
 
 // Raise this when a kernel's speed changes much, so that machines measure their choices again.
-constexpr uint64_t kKernelRevision = 2;
+constexpr uint64_t kKernelRevision = 3;
 
 struct Rewrite {
   const char* name;
@@ -155,6 +155,7 @@ class CpuEngine final : public HostEngine {
       throw RunError(formatted("oneDNN cannot run {} on {}: {}. Free some memory, or lower --batch_size.",
                                op_name(site.node.op), site.input_shape(0).to_string(), error.what()));
     }
+    kernel.skipped_flops = skipped_flops(site.node, context.algorithm);
     kernel.partners = context.overlap.norms;
     if (!runs(config_, kInPlace)) {
       kernel.overwrites.clear();

@@ -57,14 +57,14 @@ double arithmetic_rate(ThreadPool& pool, bool pairs) {
          least_seconds_of([&](int /*trial*/) { pool.run(tasks, multiply); });
 }
 
-// Each trial takes the next part, which the other parts have driven out of the caches.
-double memory_rate(ThreadPool& pool, std::byte* tensors, int64_t tensor_bytes) {
+// Of y += x on `part_bytes` of each. With `parts` of them, each trial takes the next, which the others have
+// driven out of the caches.
+double memory_rate(ThreadPool& pool, std::byte* tensors, int64_t part_bytes, int64_t parts) {
   constexpr int64_t kChannels = 256;
-  const int64_t part_bytes = tensor_bytes / kPeakTrials;
   const simd::Extent part{.rows = part_bytes / float_bytes(kChannels), .channels = kChannels};
   return 3 * static_cast<double>(part_bytes) / least_seconds_of([&](int trial) {
-           const Rows x = Rows{.data = tensors, .pitch = kChannels}.from(trial * part.rows);
-           const Rows y = x.from(kPeakTrials * part.rows);
+           const Rows x = Rows{.data = tensors, .pitch = kChannels}.from(trial % parts * part.rows);
+           const Rows y = x.from(parts * part.rows);
            run_epilogue(pool, x, {.addend = y}, part, y);
          });
 }
@@ -90,7 +90,12 @@ void PeakMeter::measure() {
     peaks_.flops = std::max(peaks_.flops.value_or(0), arithmetic_rate(pool_, pairs));
   }
   if (tensors_) {
-    peaks_.bytes = std::max(peaks_.bytes.value_or(0), memory_rate(pool_, tensors_->data(), tensor_bytes_));
+    peaks_.bytes = std::max(peaks_.bytes.value_or(0),
+                            memory_rate(pool_, tensors_->data(), tensor_bytes_ / kPeakTrials, kPeakTrials));
+    for (int64_t size = 64 << 10; size <= tensor_bytes_; size *= 4) {
+      double& best = peaks_.cached_bytes[size];
+      best = std::max(best, memory_rate(pool_, tensors_->data(), size / 2, 1));
+    }
   }
 }
 

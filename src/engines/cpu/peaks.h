@@ -10,12 +10,12 @@
 namespace cnnbench::cpu {
 
 // Finds what the pool's threads can do at best: our register tile on operands in the first-level cache, and
-// y += x on far more memory than the caches hold.
+// y += x on data of many sizes, up to far more than the caches hold.
 class PeakMeter {
  public:
   PeakMeter(ThreadPool& pool, Precision precision);
 
-  // Tries both once more, in about a tenth of a second.
+  // Tries both once more, in about a quarter of a second.
   void measure();
   // The best so far. There is none for a precision that the tile lacks, or without memory to spare.
   const Peaks& peaks() const { return peaks_; }

@@ -72,8 +72,7 @@ class CudaEngine final : public Engine {
     }
     const Stopwatch stopwatch;
     const Plan planned = plan(graph);
-    cpu::Choices found;
-    Tuning tuning;
+    Tuning tuning{.file = choice_file_};
     for (const auto& [name, layer] : planned.layers) {
       if (is_measured(name, layer)) {
         continue;
@@ -85,22 +84,14 @@ class CudaEngine final : public Engine {
       }
       target_.kernels[name] = *trial.fastest;
       if (trial.wrong.empty()) {
-        found[name] = *trial.fastest;
+        tuning.measured[name] = *trial.fastest;
       } else {  // not kept, so that every run says so
         tuning.trouble = formatted(
             "passed over {}, which gave other results than {} for {}. The GPU or a library may be faulty.",
             join(trial.wrong, " and "), *trial.fastest, name);
       }
     }
-    tuning.layers = std::ssize(found);
     tuning.seconds = stopwatch.seconds();
-    try {
-      if (!found.empty()) {
-        cpu::add_choices(choice_file_, found);
-      }
-    } catch (const RunError& error) {
-      tuning.trouble = error.what();
-    }
     return tuning;
   }
 

@@ -204,6 +204,7 @@ void HostProgram::run(const Call& call, bool repack) {
                .phase = phase_name(call.phase),
                .window = call.window,
                .flops = call.flops,
+               .skipped_flops = call.kernel.skipped_flops,
                .bytes = call.bytes,
                .start = start,
                .end = Clock::now(),

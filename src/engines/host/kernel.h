@@ -25,6 +25,9 @@ struct Kernel {
   Routine pack;
   int64_t packed_bytes = 0;
 
+  // Of its op's operations, those that it does not run. Only profiles use it.
+  double skipped_flops = 0;
+
   Partners partners;  // of whose work it does a part
 };
 

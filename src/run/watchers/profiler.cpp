@@ -2,6 +2,7 @@
 
 #include "base/clock.h"
 #include "engines/cpu/peaks.h"
+#include "measure/disturbance.h"
 #include "measure/kernel_tally.h"
 #include "measure/usage_meter.h"
 #include "run/interruption.h"
@@ -64,8 +65,7 @@ class Profiler final : public Watcher {
       result.profile =
           profile_steps(*run_.workload.main().trainer, replicas.pool(0), replicas.engine_config(0));
     });
-    const Usage usage = meter.finish();
-    if (usage.share_of_wanted(usage.lost_seconds.value_or(0) + usage.stolen_seconds.value_or(0)) > 0.1) {
+    if (disturbance_of(meter.finish())) {
       run_.console.note(
           "other work shared the CPUs during the profile, so its peaks and rates may be too low.");
     }

@@ -1,7 +1,9 @@
 #include <filesystem>
 #include <optional>
 
+#include "base/format.h"
 #include "base/wall_time.h"
+#include "measure/disturbance.h"
 #include "measure/usage_meter.h"
 #include "run/watchers/watchers.h"
 
@@ -31,10 +33,18 @@ StopReason plain_stop_reason(const RunConfig& config, const Result& result) {
   return ran_all_steps(config, result) ? StopReason::kSteps : StopReason::kPeer;
 }
 
+std::optional<std::string> disturbance_of_job(const Result& result) {
+  if (!result.cluster || result.cluster->workers == 1 || result.cluster->disturbances.empty()) {
+    return disturbance_of(result);
+  }
+  const std::vector<std::string>& all = result.cluster->disturbances;
+  return all.size() == 1 ? all[0] : formatted("{} Workers disturbed: {}.", all[0], all.size());
+}
+
 // Notes the circumstances of every run.
 class Recorder final : public Watcher {
  public:
-  explicit Recorder(Run& run) : config_(run.config) {
+  explicit Recorder(Run& run) : run_(run) {
     std::error_code ignored;  // the folder may have been deleted
     run.result.provenance = {.label = run.config.watch.label,
                              .flags = run.config.watch.flags,
@@ -53,31 +63,28 @@ class Recorder final : public Watcher {
     }
   }
 
-  void evaluation_ends(const Evaluation& /*evaluation*/) override {
-    if (config_.setup.mode == Mode::kEvaluation) {
-      stop_meter();
-    }
-  }
-
-  void training_ends() override { stop_meter(); }
-
-  void run_ends(Result& result) override {
-    stop_meter();
-    result.usage = usage_;
-    result.stopped_by = plain_stop_reason(config_, result);
-  }
-
- private:
-  void stop_meter() {
+  void timing_ends(Result& result) override {
     if (meter_) {
-      usage_ = meter_->finish();
+      result.usage = meter_->finish();
       meter_.reset();
     }
   }
 
-  const RunConfig& config_;
+  void training_ends() override { timing_ends(run_.result); }
+
+  void run_ends(Result& result) override {
+    timing_ends(result);
+    result.stopped_by = plain_stop_reason(run_.config, result);
+    std::erase_if(result.warnings, [](const Warning& old) { return old.code == "disturbed"; });  // of a poll
+    if (const std::optional<std::string> causes = disturbance_of_job(result)) {
+      run_.warn({.code = "disturbed",
+                 .message = "the run was disturbed, so the machine is faster than it shows. " + *causes});
+    }
+  }
+
+ private:
+  Run& run_;
   std::optional<UsageMeter> meter_;
-  std::optional<Usage> usage_;
 };
 
 }  // namespace

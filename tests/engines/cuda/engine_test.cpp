@@ -10,6 +10,7 @@
 
 #include "base/error.h"
 #include "base/random.h"
+#include "engines/cpu/tuning/choice_file.h"
 #include "engines/cuda/aligned_cases.h"
 #include "engines/cuda/checks.h"
 #include "engines/cuda/cuda_engine.h"
@@ -204,10 +205,12 @@ TEST(CudaEngine, MeasuresEachLayerOnceAndKeepsTheFastest) {
   const auto first = on_stand_in(config, pool);
   EXPECT_THAT(first->kernel_choices(graph),
               Each(Field(&KernelChoice::kernel, testing::AnyOf("gemm1", "cudnn1", "own0"))));
-  EXPECT_EQ(first->tune(graph).layers, std::ssize(first->kernel_choices(graph)));
+  const Tuning tuning = first->tune(graph);
+  EXPECT_EQ(tuning.measured.size(), first->kernel_choices(graph).size());
+  cpu::add_choices(tuning.file, tuning.measured);
 
   const auto second = on_stand_in(config, pool);
-  EXPECT_EQ(second->tune(graph).layers, 0);
+  EXPECT_THAT(second->tune(graph).measured, IsEmpty());
   EXPECT_THAT(second->kernel_choices(graph),
               Each(testing::AllOf(Field(&KernelChoice::measured, true),
                                   Field(&KernelChoice::kernel, testing::AnyOf("gemm0", "cudnn0", "own0")))));
@@ -223,8 +226,9 @@ TEST(CudaEngine, PassesOverAFasterKernelWhoseResultsDiffer) {
   const Graph graph = Experiment(linear_residuals()).graph;
   for (int run = 0; run < 2; ++run) {
     const auto engine = make_cuda_engine(make_stand_in({.has_faulty_algorithm = true}), config, pool);
-    EXPECT_THAT(engine->tune(graph).trouble,
-                HasSubstr("passed over cudnn0, which gave other results than cudnn1"));
+    const Tuning tuning = engine->tune(graph);
+    cpu::add_choices(tuning.file, tuning.measured);
+    EXPECT_THAT(tuning.trouble, HasSubstr("passed over cudnn0, which gave other results than cudnn1"));
     EXPECT_THAT(engine->kernel_choices(graph), Each(Field(&KernelChoice::kernel, "cudnn1")));
   }
   EXPECT_EQ(on_stand_in(config, pool)->tune(graph).trouble, "");

@@ -20,10 +20,24 @@ bool has_tiles_enough(const WinogradProblem& problem, int64_t most_channels_per_
          std::min(geometry.in_channels, geometry.out_channels);
 }
 
+// For each pair of an input and an output channel.
+int64_t winograd_products(const WinogradProblem& problem) {
+  const int64_t points = simd::sizes_of(problem.scheme).points;
+  return WinogradGrid::count_tiles(problem) * points * points;
+}
+
+// Of all the window's positions, without those on padding.
+int64_t real_taps(const WindowAxis& axis) {
+  int64_t taps = 0;
+  for (int64_t position = 0; position < axis.output(); ++position) {
+    taps += std::max<int64_t>(axis.taps(position).size(), 0);
+  }
+  return taps;
+}
+
 bool winograd_pays(const WinogradProblem& problem, int64_t most_channels_per_tile) {
   const ConvGeometry& geometry = problem.geometry;
-  const simd::WinogradSizes sizes = simd::sizes_of(problem.scheme);
-  const int64_t products = WinogradGrid::count_tiles(problem) * sizes.points * sizes.points;
+  const int64_t products = winograd_products(problem);
   // The transforms cost about as much as this many more channels would.
   constexpr int64_t kTransformChannels = 20;
   const int64_t channels = std::min(geometry.in_channels, geometry.out_channels);
@@ -95,6 +109,23 @@ double weight_growth(const Node& node, Algorithm algorithm) {
   }
   const simd::WinogradSizes sizes = simd::sizes_of(problem->scheme);
   return static_cast<double>(sizes.weights * sizes.weights) / static_cast<double>(sizes.taps * sizes.taps);
+}
+
+double skipped_flops(const Node& node, Algorithm algorithm) {
+  const ConvGeometry* geometry = conv_geometry(node.op);
+  if (geometry == nullptr) {
+    return 0;
+  }
+  const auto [batch, ins, outs, window] = *geometry;
+  const auto direct = static_cast<double>(geometry->output_shape().rows() * window.cells());
+  auto products = static_cast<double>(batch * real_taps(window.rows) * real_taps(window.columns));
+  if (algorithm == Algorithm::kStrassen) {
+    products = direct * 7 / 8;
+  } else if (const auto problem = winograd_problem(*geometry, algorithm, Precision::kFp32)) {
+    products =
+        static_cast<double>(winograd_products(node.is<ConvInputGradient>() ? problem->reversed() : *problem));
+  }
+  return 2 * (direct - products) * static_cast<double>(ins * outs);
 }
 
 std::vector<Algorithm> candidates_for(const Graph& graph, const Node& node, OwnKernels own) {

@@ -32,4 +32,8 @@ double weight_growth(const Node& node, Algorithm algorithm);
 // Those that can run the node, the likeliest to be fastest first. Empty for any other op.
 std::vector<Algorithm> candidates_for(const Graph& graph, const Node& node, OwnKernels own);
 
+// How many fewer operations it runs than the direct method with its padding. Winograd's and Strassen's
+// additions outside their matrix products are not counted, and neither is any multiplication by padding.
+double skipped_flops(const Node& node, Algorithm algorithm);
+
 }  // namespace cnnbench::cpu

@@ -75,18 +75,11 @@ std::vector<KernelChoice> Chooser::list(const Graph& graph) const {
 }
 
 Tuning Chooser::measure(const Graph& graph, int threads, const EngineFor& engine_for) {
-  Tuning tuning;
+  Tuning tuning{.file = file_};
   if (file_.empty()) {
     return tuning;
   }
   const Stopwatch stopwatch;
-  const auto attempt = [&](const auto& work) {
-    try {
-      work();
-    } catch (const RunError& error) {  // too little memory for a trial, or no place for the file
-      tuning.trouble = error.what();
-    }
-  };
   for (const Question& question : questions_of(graph)) {
     if (answer(question)) {
       continue;
@@ -96,14 +89,12 @@ Tuning Chooser::measure(const Graph& graph, int threads, const EngineFor& engine
           "the time for that ran out, so a rule chose the other layers' kernels. The next run measures more.";
       break;
     }
-    attempt([&] {
-      known_[question.key] =
-          algorithm_name(fastest_for(question.layer, question.candidates, threads, engine_for));
-      ++tuning.layers;
-    });
-  }
-  if (tuning.layers > 0) {
-    attempt([&] { add_choices(file_, known_); });
+    try {
+      const Algorithm fastest = fastest_for(question.layer, question.candidates, threads, engine_for);
+      tuning.measured[question.key] = known_[question.key] = algorithm_name(fastest);
+    } catch (const RunError& error) {  // too little memory for a trial
+      tuning.trouble = error.what();
+    }
   }
   tuning.seconds = stopwatch.seconds();
   seconds_spent_ += tuning.seconds;
