@@ -12,6 +12,7 @@
 
 #include "base/error.h"
 #include "base/format.h"
+#include "base/paths.h"
 #include "base/text.h"
 
 namespace cnnbench {
@@ -34,34 +35,6 @@ namespace fs = std::filesystem;
 bool is_device_or_pipe(const fs::path& path) {
   std::error_code ignored;
   return fs::is_other(path, ignored);
-}
-
-// Standard output or error, if `path` is the file that it goes to, as /dev/stdout is in a redirected run.
-// Replacing that file would lose the console's lines.
-std::optional<int> console_stream_behind(const fs::path& path) {
-  struct stat file{};
-  struct stat stream{};
-  for (const int descriptor : {STDOUT_FILENO, STDERR_FILENO}) {
-    if (stat(path.c_str(), &file) == 0 && fstat(descriptor, &stream) == 0 && file.st_dev == stream.st_dev &&
-        file.st_ino == stream.st_ino) {
-      return descriptor;
-    }
-  }
-  return std::nullopt;
-}
-
-// Unlike fs::weakly_canonical(), this also follows a link whose target does not exist yet.
-fs::path follow_links(const fs::path& path) {
-  constexpr int kMostLinks = 40;
-  std::error_code error;
-  fs::path target = fs::absolute(path, error);
-  for (int links = 0; fs::is_symlink(target, error); ++links) {
-    if (links == kMostLinks) {
-      fail(path, ELOOP);
-    }
-    target = target.parent_path() / fs::read_symlink(target, error);
-  }
-  return target;
 }
 
 fs::path path_of_descriptor(int descriptor) { return formatted("/proc/self/fd/{}", descriptor); }
@@ -90,6 +63,9 @@ AtomicFile::AtomicFile(fs::path path) : path_(std::move(path)) {
 
 void AtomicFile::open_temporary() {
   target_ = follow_links(path_);
+  if (target_.empty()) {
+    fail(path_, ELOOP);
+  }
   // Random, not the process number: hosts and containers that share a folder repeat those.
   temporary_ = target_.parent_path() / formatted(".cnnbench-{:08x}.tmp", std::random_device()());
   // Where the file system allows, the file has no name until it is whole, so that a kill leaves nothing

@@ -1,5 +1,8 @@
 #include "base/text_file.h"
 
+#include <pwd.h>
+#include <unistd.h>
+
 #include <algorithm>
 #include <cerrno>
 #include <cstdlib>
@@ -60,6 +63,15 @@ std::string read_text(const fs::path& file) {
   return text;
 }
 
+// Empty if it is unknown. An empty `user` is this process's.
+std::string home_folder(const std::string& user) {
+  if (const char* home = std::getenv("HOME"); user.empty() && home != nullptr && *home != '\0') {
+    return home;
+  }
+  const passwd* entry = user.empty() ? getpwuid(getuid()) : getpwnam(user.c_str());
+  return entry != nullptr ? entry->pw_dir : "";
+}
+
 }  // namespace
 
 std::vector<std::string> read_typed_lines(const fs::path& file) {
@@ -74,8 +86,12 @@ std::vector<std::string> read_typed_lines(const fs::path& file) {
 }
 
 fs::path expand_home(const std::string& file) {
-  const char* home = std::getenv("HOME");
-  return file.starts_with("~/") && home != nullptr ? home + file.substr(1) : file;
+  if (!file.starts_with('~')) {
+    return file;
+  }
+  const size_t slash = std::min(file.find('/'), file.size());
+  const std::string home = home_folder(file.substr(1, slash - 1));
+  return home.empty() ? file : home + file.substr(slash);
 }
 
 }  // namespace cnnbench

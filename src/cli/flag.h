@@ -12,6 +12,14 @@ class FlagValues;
 
 enum class FlagType : uint8_t { kBoolean, kInteger, kReal, kText, kChoice };
 
+// What becomes of the path that a kText flag names. The parser checks all paths alike: see cli/path_flags.h.
+enum class PathUse : uint8_t {
+  kNone,
+  kInput,   // a file or a folder that is read
+  kOutput,  // a file that is replaced
+  kFolder,  // a folder, or the start of a name, below which the run names files itself
+};
+
 // What a run must be like for a flag to matter.
 struct Condition {
   std::string_view text;  // reads on after "acts only "
@@ -29,6 +37,7 @@ inline constexpr double kLargestCount = 1e15;
 struct Flag {
   std::string_view name;
   FlagType type = FlagType::kBoolean;
+  PathUse path = PathUse::kNone;
   std::string_view default_text;  // as it would be typed; empty: false for a boolean, else unset
   std::string_view choices;       // of a kChoice, between commas
   double minimum = 0;             // of a number

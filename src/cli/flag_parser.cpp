@@ -1,15 +1,18 @@
 #include "cli/flag_parser.h"
 
 #include <algorithm>
+#include <map>
 #include <optional>
 #include <set>
 #include <string_view>
 #include <utility>
 
 #include "base/suggestion.h"
+#include "base/text.h"
 #include "cli/commands/table.h"
 #include "cli/config/model_flags.h"
 #include "cli/flag_text.h"
+#include "cli/path_flags.h"
 #include "cli/word_stream.h"
 
 namespace cnnbench {
@@ -48,6 +51,14 @@ const Flag* find_negated_flag(std::string_view name) {
   return flag != nullptr && flag->type == FlagType::kBoolean ? flag : nullptr;
 }
 
+bool is_known_flag(const std::string& word) {
+  if (!word.starts_with("--") || !looks_like_flag(word)) {
+    return false;
+  }
+  const std::string name = split_assignment(word).name;
+  return find_flag(name) != nullptr || find_negated_flag(name) != nullptr;
+}
+
 std::string suggest_flag(std::string_view name) {
   std::vector<std::string> names;
   for (const Flag* flag : all_flags()) {
@@ -59,12 +70,37 @@ std::string suggest_flag(std::string_view name) {
   return did_you_mean(name, names, "--");
 }
 
+struct PerfZeroFlags {
+  std::string_view names;  // between spaces
+  std::string_view advice;
+};
+
+constexpr PerfZeroFlags kPerfZeroFlags[] = {
+    {"benchmark_methods",
+     "Give its methods to 'cnnbench suite perfzero' as --filter, with commas between them."},
+    {"benchmark_num_trials", "Give --trials to 'cnnbench suite'."},
+    {"execution_label ml_framework_build_label platform_name system_name", "Give --label."},
+    {"workspace execution_id", "Give --output_dir to 'cnnbench suite'."},
+    {"profiler_enabled_time", "Give --profile or --trace_file."},
+    {"data_downloads gcs_downloads", "cnnbench downloads nothing, so put the data below --root_data_dir."},
+    {"git_repos python_path use_cached_site_packages", "The benchmarks are built in, so leave it out."},
+    {"output_gcs_url gcloud_key_file_url bigquery_project_name bigquery_dataset_table_name "
+     "result_upload_methods",
+     "cnnbench uploads nothing, so leave it out, and copy the results from --output_dir."},
+    {"debug", "Each trial's whole log is kept, so leave it out."},
+};
+
 std::string explain_unknown(const std::string& name) {
   if (name.find_first_of(" \t") != std::string::npos) {
-    return "'--" + name +
-           "' is one word with a space in it. Write --name=value, and in a flag file one a line.";
+    return "'--" + name + "' is one word with a space in it. Write --name=value.";
   }
-  return "Unknown command line flag '" + name + "'. " + suggest_flag(name) + "--help lists all flags.";
+  const std::string start = "Unknown command line flag '" + name + "'. ";
+  for (const auto& [names, advice] : kPerfZeroFlags) {
+    if (std::ranges::count(split(names, ' '), name) > 0) {
+      return start + "It is one of PerfZero's. " + std::string(advice);
+    }
+  }
+  return start + suggest_flag(name) + "--help lists all flags.";
 }
 
 std::string explain_positional(const std::string& word) {
@@ -103,6 +139,7 @@ class Parser {
       }
     }
     settle_strays();
+    settle_paths();
     return std::move(parsed_);
   }
 
@@ -118,6 +155,7 @@ class Parser {
     try {
       if (const Flag* flag = find_flag_or_short_form(assignment.name)) {
         assign(*flag, assignment.value ? *assignment.value : take_value(*flag));
+        places_[flag] = word.place;
       } else if (const Flag* negated = find_negated_flag(assignment.name)) {
         if (assignment.value) {
           throw FlagSyntaxError(word.text + ": this form takes no value. Write --" + assignment.name +
@@ -137,7 +175,8 @@ class Parser {
     if (flag.type == FlagType::kBoolean && (following == nullptr || !parse_boolean(following->text))) {
       return "true";
     }
-    if (following == nullptr) {
+    // After an unset shell variable, as in --train_dir $DIR --eval, the next flag would become the value.
+    if (following == nullptr || is_known_flag(following->text)) {
       const std::string spelling = "--" + std::string(flag.name);
       throw FlagSyntaxError(spelling + " needs a value. Write " + spelling + "=VALUE.");
     }
@@ -146,7 +185,7 @@ class Parser {
 
   void assign(const Flag& flag, const std::string& value) {
     if (flag.name == "flagfile") {
-      if (words_.include(value) == 0) {
+      if (words_.include(flag_files_.emplace_back(typed_path(value, "--flagfile=" + value))) == 0) {
         parsed_.notes.push_back("the flag file '" + value + "' holds no flags.");
       }
     } else if (flag.name == "undefok") {
@@ -174,11 +213,31 @@ class Parser {
     }
   }
 
+  // At the end, since only the last value of a flag counts.
+  void settle_paths() {
+    FlagValues& flags = parsed_.values;
+    for (const Flag* flag : all_flags()) {
+      if (flag->path == PathUse::kNone || !flags.given(flag->name)) {
+        continue;
+      }
+      const std::string typed = flags.text(flag->name);
+      std::vector<std::string> paths = flag->is_list ? split(typed, ',') : std::vector{typed};
+      for (std::string& path : paths) {
+        path = typed_path(path, places_[flag] + flags.argument(flag->name));
+      }
+      flags.replace(*flag, join(paths, ","));
+    }
+    refuse_urls(flags);
+    refuse_overwrites(flags, flag_files_);
+  }
+
   WordStream words_;
   size_t most_words_;
   ParsedFlags parsed_;
   std::vector<Stray> strays_;
   std::set<std::string> droppable_;
+  std::vector<std::string> flag_files_;
+  std::map<const Flag*, std::string> places_;  // see Word::place
 };
 
 }  // namespace

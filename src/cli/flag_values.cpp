@@ -104,6 +104,10 @@ void FlagValues::set(const Flag& flag, std::string_view text) {
   given_.push_back(std::move(entry));
 }
 
+void FlagValues::replace(const Flag& flag, std::string_view text) {
+  std::ranges::find(given_, &flag, &Entry::flag)->text = canonical(flag, text);
+}
+
 void FlagValues::unset(std::string_view name) {
   std::erase_if(given_, [flag = &flag_named(name)](const Entry& entry) { return entry.flag == flag; });
 }

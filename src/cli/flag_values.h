@@ -22,6 +22,8 @@ class FlagValues {
  public:
   // Throws a FlagSyntaxError unless `text` is a value that the flag takes.
   void set(const Flag& flag, std::string_view text);
+  // The same for a given flag, which keeps its place among the arguments.
+  void replace(const Flag& flag, std::string_view text);
   void unset(std::string_view name);
 
   bool given(std::string_view name) const;

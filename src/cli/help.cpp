@@ -58,7 +58,7 @@ std::string synopsis(const Flag& flag) {
     case FlagType::kText:
       break;
   }
-  return start + "TEXT" + more;
+  return start + (flag.path == PathUse::kNone || flag.known_values != nullptr ? "TEXT" : "PATH") + more;
 }
 
 std::string description(const Flag& flag) {

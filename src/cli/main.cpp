@@ -1,5 +1,7 @@
+#include <fcntl.h>
 #include <malloc.h>
 #include <sys/resource.h>
+#include <unistd.h>
 
 #include <csignal>
 #include <exception>
@@ -23,7 +25,18 @@ namespace {
 
 using enum ExitStatus;
 
+// The next file to be opened would take the number of a closed stream, and get its messages. Standard output
+// is opened for reading, so that losing the figures is still an error.
+void occupy_closed_streams() {
+  for (const int stream : {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO}) {
+    if (fcntl(stream, F_GETFD) < 0 && open("/dev/null", stream == STDERR_FILENO ? O_WRONLY : O_RDONLY) < 0) {
+      open("/", O_RDONLY);  // in a chroot without /dev
+    }
+  }
+}
+
 void prepare_process() {
+  occupy_closed_streams();
   // A closed pipe and a file-size limit then make write() fail, which can be reported, instead of killing.
   std::signal(SIGPIPE, SIG_IGN);
   std::signal(SIGXFSZ, SIG_IGN);

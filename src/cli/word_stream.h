@@ -22,9 +22,9 @@ class WordStream {
   std::optional<Word> next();
   const Word* peek() const;  // null at the end
 
-  // Makes the file's lines the next words, and returns how many there are. Throws a FlagSyntaxError if it
-  // cannot be read as text, or if it is among the files that led here.
-  size_t include(const std::string& file);
+  // Makes the file's words the next ones, and returns how many there are; docs/flags.md gives the rules.
+  // Throws a FlagSyntaxError if it cannot be read as text, or if it is among the files that led here.
+  size_t include(const std::filesystem::path& path);
 
  private:
   struct Source {

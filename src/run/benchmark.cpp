@@ -14,6 +14,7 @@
 #include "run/conclusion.h"
 #include "run/evaluation_loop.h"
 #include "run/interruption.h"
+#include "run/record_files.h"
 #include "run/server_task.h"
 #include "run/shared_weights.h"
 #include "run/training_loop.h"
@@ -121,6 +122,7 @@ bool run_evaluation(Run& run) {
 }
 
 Outcome run_worker(const RunConfig& config, const Job& job, const Console& own_console) {
+  const OutputLocks locks(config);
   LogRelay relay(config.job, job, own_console);
   Run run{.config = config, .console = relay.console(), .job = job, .relay = relay};
   run.result = {.setup = config.setup, .cpu_name = cpu_name(), .warnings = config.warnings};
@@ -129,7 +131,7 @@ Outcome run_worker(const RunConfig& config, const Job& job, const Console& own_c
   }
   const bool succeeded = config.setup.mode == Mode::kEvaluation ? run_evaluation(run) : run_training(run);
   if (config.job.has_controller) {
-    relay.end(format_result_json(run.result), succeeded);
+    relay.end(has_measurement(run.result) ? format_result_json(run.result) : "", succeeded);
   }
   return {.result = std::move(run.result), .failed = !succeeded};
 }

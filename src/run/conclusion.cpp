@@ -5,6 +5,7 @@
 
 #include "base/files.h"
 #include "base/format.h"
+#include "base/paths.h"
 #include "base/resources.h"
 #include "report/cluster_report.h"
 #include "report/explanation.h"
@@ -15,6 +16,17 @@
 
 namespace cnnbench {
 namespace {
+
+void save_weights_of(Run& run) {
+  const std::filesystem::path& file = run.config.outputs.weights;
+  if (!run.health.healthy() && same_file(file, run.config.initial_weights)) {
+    throw RunError(
+        formatted("the network diverged or died, so '{}' keeps the weights that it started from. To save "
+                  "such weights, give --save_weights a file of its own.",
+                  file.string()));
+  }
+  run.workload.main().save_weights(file);
+}
 
 bool write_outputs(Run& run) {
   bool written = true;
@@ -30,16 +42,35 @@ bool write_outputs(Run& run) {
     }
   };
   const OutputFiles& outputs = run.config.outputs;
-  save(outputs.weights, [&] { run.workload.main().save_weights(outputs.weights); });
-  save(outputs.batch, [&] { run.workload.main().save_batch(outputs.batch); });
+  // Whether `path` stays as an earlier run wrote it, because this one has nothing to put in its place.
+  const auto keeps = [&](const std::filesystem::path& path, bool lacks_contents) {
+    const bool kept = lacks_contents && would_replace_contents(path);
+    if (kept) {
+      run.console.note(formatted("this run measured nothing, so '{}' stays as it was.", path.string()));
+    }
+    return kept;
+  };
+  const bool idle = !has_measurement(run.result);
+  if (!keeps(outputs.weights, idle && run.result.partial)) {
+    save(outputs.weights, [&] { save_weights_of(run); });
+  }
+  if (!keeps(outputs.batch, idle)) {
+    save(outputs.batch, [&] { run.workload.main().save_batch(outputs.batch); });
+  }
   run.result.peak_memory_bytes = peak_resident_bytes();
   run.result.peak_virtual_bytes = peak_virtual_bytes();
   run.watchers.tell(&Watcher::network_is_spare, run.result);  // the profile's memory is not the run's
-  save(outputs.result, [&] { write_file(outputs.result, format_result_json(run.result)); });
+  if (!keeps(outputs.result, idle)) {
+    save(outputs.result, [&] { write_file(outputs.result, format_result_json(run.result)); });
+  }
   return written;
 }
 
 }  // namespace
+
+bool has_measurement(const Result& result) {
+  return result.setup.mode == Mode::kEvaluation ? !result.evaluations.empty() : result.has_steps();
+}
 
 bool conclude(Run& run) {
   Result& result = run.result;

@@ -8,4 +8,7 @@ namespace cnnbench {
 // and the console has been told why.
 bool conclude(Run& run);
 
+// False if the run had nothing left to do, or was stopped before its first figure.
+bool has_measurement(const Result& result);
+
 }  // namespace cnnbench

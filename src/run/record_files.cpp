@@ -1,6 +1,16 @@
 #include "run/record_files.h"
 
+#include <fcntl.h>
+#include <sys/file.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cerrno>
+
+#include "base/error.h"
 #include "base/files.h"
+#include "base/format.h"
+#include "base/paths.h"
 
 namespace cnnbench {
 
@@ -15,6 +25,54 @@ void write_trace(const TraceConfig& config, std::span<const TraceSpan> spans, st
                  double unix_start_seconds) {
   write_file(config.file, config.chrome_format ? format_chrome_trace(spans, device)
                                                : format_step_stats(spans, device, unix_start_seconds));
+}
+
+OutputLocks::OutputLocks(const RunConfig& config) {
+  if (std::ranges::count(config.warnings, "unconnected_ranks", &Warning::code) == 0) {
+    return;
+  }
+  const std::filesystem::path& logs = config.watch.benchmark_log.folder;
+  std::error_code ignored;  // the watchers, which would make these folders later, report a failure
+  create_directories(logs, ignored);
+  create_directories(config.watch.trace.file.parent_path(), ignored);
+  create_directories(config.engine.graph_file.parent_path(), ignored);
+  take(config.outputs.result, "json");
+  take(config.outputs.weights, "save_weights");
+  take(config.outputs.batch, "save_batch");
+  take(config.watch.trace.file, "trace_file");
+  take(config.engine.graph_file, "graph_file");
+  take(logs.empty() ? logs : logs / "metric.log", "benchmark_log_dir");
+}
+
+void OutputLocks::take(const std::filesystem::path& output, std::string_view flag) {
+  if (std::error_code ignored; output.empty() || is_other(output, ignored) || console_stream_behind(output)) {
+    return;
+  }
+  // The output itself cannot be locked: it may not exist yet, and a rename will replace it.
+  std::filesystem::path file = follow_links(output);
+  file.replace_filename("." + file.filename().string() + ".lock");
+  const int descriptor = open(file.c_str(), O_WRONLY | O_CREAT | O_CLOEXEC, 0666);
+  if (descriptor < 0) {
+    return;  // the check of the output gives the reason
+  }
+  if (flock(descriptor, LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK) {
+    close(descriptor);
+    release();
+    throw RunError(
+        formatted("another rank writes '{}' too, so one would destroy the other's work. Connect the "
+                  "ranks with --variable_update=horovod, give each its own --{}, or test each host "
+                  "with 'cnnbench each host'.",
+                  output.string(), flag));
+  }
+  locks_.push_back({.file = file, .descriptor = descriptor});
+}
+
+void OutputLocks::release() {
+  for (const Lock& lock : locks_) {
+    unlink(lock.file.c_str());
+    close(lock.descriptor);
+  }
+  locks_.clear();
 }
 
 }  // namespace cnnbench

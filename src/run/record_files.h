@@ -3,9 +3,10 @@
 #include <filesystem>
 #include <span>
 #include <string_view>
+#include <vector>
 
 #include "report/trace.h"
-#include "run/watch_config.h"
+#include "run/run_config.h"
 
 namespace cnnbench {
 
@@ -15,5 +16,27 @@ void prepare_record_file(const std::filesystem::path& file, std::string_view fla
 // Of a step that began at `unix_start_seconds`.
 void write_trace(const TraceConfig& config, std::span<const TraceSpan> spans, std::string_view device,
                  double unix_start_seconds);
+
+// Ranks that a launcher has started, but that nothing connects, all get the same flags, and each writes the
+// outputs. Whether those are the same files depends on what their hosts share, which only a lock can tell.
+class OutputLocks {
+ public:
+  // Takes none in any other run. Throws a RunError if another rank has one of the outputs.
+  explicit OutputLocks(const RunConfig& config);
+  ~OutputLocks() { release(); }
+  OutputLocks(const OutputLocks&) = delete;
+  OutputLocks& operator=(const OutputLocks&) = delete;
+
+ private:
+  struct Lock {
+    std::filesystem::path file;
+    int descriptor = -1;
+  };
+
+  void take(const std::filesystem::path& output, std::string_view flag);
+  void release();
+
+  std::vector<Lock> locks_;
+};
 
 }  // namespace cnnbench

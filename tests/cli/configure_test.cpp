@@ -198,7 +198,7 @@ TEST(Configure, ClippingToZeroGetsANote) {
 
 TEST(Configure, DefaultsOfMissingFeaturesPassQuietly) {
   EXPECT_THAT(on_cpu("--data_dir=d --nodistortions --job_name= --eval=false --precision=fp32 --num_gpus=1 "
-                     "--resize_method=bilinear --use_fp16=False --train_dir= --num_batches=0")
+                     "--resize_method=bilinear --use_fp16=False --ps_hosts= --num_batches=0")
                   .notes,
               IsEmpty());
 }
@@ -228,12 +228,6 @@ TEST(Configure, NeverTakesAnotherDataSetForImageNet) {
                                     {"--data_dir=/data/coco --model=ssd300", "lacks that model"},
                                     {"--data_name=librispeech --model=deepspeech2", "lacks that model"}};
   expect_refusals("--dry_run", kCases);
-}
-
-TEST(Configure, AnEmptyPathDoesNotPassUnseen) {
-  constexpr Expectation kCases[] = {{"--json=", "names no file"}, {"--load_weights=", "names no file"}};
-  expect_refusals("--device=cpu", kCases);
-  EXPECT_THAT(on_cpu("--data_dir=").notes, ElementsAre(HasSubstr("synthetic")));
 }
 
 TEST(Configure, RefusesContradictions) {

@@ -35,9 +35,9 @@ TEST(Syntax, ReadsEveryForm) {
       {"--model=a", "--model=a"},
       {"--model a", "--model=a"},
       {"-model=a=b", "--model=a=b"},
-      {"-model --strict", "--model=--strict"},
+      {"-label --other --title=--strict", "--label=--other --title=--strict"},
       {"--model=a --strict --model=b --", "--strict --model=b"},
-      {"--train_dir=None --data_dir=", "--train_dir=None --data_dir="},
+      {"--train_dir=None --label=", "--train_dir=None --label="},
       {"--strict --nodropout -noxla", "--strict --nodropout --noxla"},
       {"--strict=T --xla=0 --mkl=FALSE --eval=1", "--strict --noxla --nomkl --eval"},
       {"--distortions False --xla True --mkl", "--nodistortions --xla --mkl"},
@@ -79,6 +79,10 @@ TEST(Syntax, ExplainsEveryMistake) {
       {"--strict=yes", "--strict=yes: give true or false"},
       {"--nostrict=true", "takes no value"},
       {"--model", "--model needs a value"},
+      {"--label --strict", "--label needs a value"},
+      {"--benchmark_methods=a.B.c", "PerfZero's. Give its methods to 'cnnbench suite perfzero' as --filter"},
+      {"--benchmark_num_trials 3", "Give --trials"},
+      {"--execution_label=x", "Give --label"},
       {"--num_gpus= 1", "--num_gpus=: give a whole number"},
       {"--num_batches=1e3", "whole number"},
       {"--num_batches=3.0", "whole number"},
@@ -140,12 +144,81 @@ class FlagFile : public testing::Test {
 };
 
 TEST_F(FlagFile, IsSplicedInWhereItStands) {
-  const std::string inner = with_file("inner", "--batch_size\n8\n--model=\"b\"");
+  const std::string inner = with_file("inner", "--batch_size\n8\n--model=b");
   const std::string outer =
       with_file("outer", "# comment\n\n  --model=a  \n// comment\n" + inner + "\n--xla\n");
   EXPECT_EQ(reading_of("--batch_size=1 " + outer + " False --strict"),
-            "--batch_size=8 --model=\"b\" --noxla --strict");
-  EXPECT_EQ(reading_of(inner + " " + inner), "--batch_size=8 --model=\"b\"");
+            "--batch_size=8 --model=b --noxla --strict");
+  EXPECT_EQ(reading_of(inner + " " + inner), "--batch_size=8 --model=b");
+}
+
+TEST_F(FlagFile, ReadsPastedCommandsAsAShellWould) {
+  for (const char* contents : {
+           "--label=a --batch_size=8 --noxla",
+           "--label a -batch_size 8\t--xla false",
+           "--label=a\u00A0--batch_size=8\u00A0--noxla\u00A0",
+           "--label=\"a\"\n--batch_size='8'\n--noxla",
+           "--label= a  # it's nightly; --strict\n--batch_size=8 // per device\n--noxla #off",
+           "./cnnbench --label=a \\\n  --batch_size=8\\\n  --noxla",
+           "python3 -u scripts/tf_cnn_benchmarks.py \\\r\n  --label \\\r\n  a --batch_size 8 \\ \r\n  "
+           "--noxla",
+           "cnnbench\n--label\na --batch_size=8\n--noxla",
+       }) {
+    EXPECT_EQ(reading_of(with_file("flags", contents)), "--label=a --batch_size=8 --noxla") << contents;
+  }
+}
+
+TEST_F(FlagFile, KeepsValuesThatHoldSpaces) {
+  for (const std::string line :
+       {"--label=Bob's run #3 - a > b", "--data_dir=/my images/2024 - all",
+        "--launcher=srun -N {n} --gres=gpu:1", "--rewriter_config=optimizers: \"constfold\"",
+        "--piecewise_learning_rate_schedule=0.1; 30; 0.01"}) {
+    EXPECT_EQ(reading_of(with_file("flags", line)), line);
+  }
+  EXPECT_EQ(reading_of(with_file("flags", "--label='with --xla # twice' # why")),
+            "--label=with --xla # twice");
+  EXPECT_EQ(reading_of(with_file("flags", "--label\ncnnbench\n--title\nmy run")),
+            "--label=cnnbench --title=my run");
+}
+
+TEST_F(FlagFile, NoTextFlagSwallowsTheRestOfItsLine) {
+  for (const Flag* flag : all_flags()) {
+    if (flag->type == FlagType::kText && flag->name != "flagfile") {
+      const std::string line = "--" + std::string(flag->name) + "=x --batch_size=8";
+      EXPECT_EQ(parse_flags(words_of(with_file("flags", line))).values.integer("batch_size"), 8) << line;
+    }
+  }
+  constexpr Expectation kRefused[] = {{"--label=a --batch_sise=8", "Did you mean --batch_size?"},
+                                      {"--label=a \u2013batch_size=8", "two plain hyphens"},
+                                      {"--json=r.json 2>&1 | tee log", "no shell reads"},
+                                      {"--xla \\\n--label=a > log", "no shell reads"},
+                                      {"--train_dir=$HOME/run", "a variable"},
+                                      {"--label=\"a", "not closed"},
+                                      {"mpirun -np 2 cnnbench --xla", "'mpirun' is neither"}};
+  for (const auto& [contents, message] : kRefused) {
+    EXPECT_THAT(reading_of(with_file("flags", std::string(contents))), HasSubstr(message));
+  }
+}
+
+TEST_F(FlagFile, RandomTextIsRefusedOrRoundTrips) {
+  const std::vector<std::string> pieces = {"--label", "--xla", "-",  "=",    " ",        " ",
+                                           "\n",      "\\",    "\"", "'",    "#",        "//",
+                                           "a",       "\t",    "~",  "\xC2", "cnnbench", "--json="};
+  Random random(11);
+  int accepted = 0;
+  for (int trial = 0; trial < 1000; ++trial) {
+    std::string contents = "--title=";
+    for (int64_t count = random.below(8); count > 0; --count) {
+      contents += pieces[random.below(std::ssize(pieces))];
+    }
+    std::vector<std::string> first;
+    if (refusal_of([&] { first = parse_flags(words_of(with_file("flags", contents))).values.arguments(); }) ==
+        "accepted") {
+      ++accepted;
+      ASSERT_EQ(parse_flags(first).values.arguments(), first) << contents;
+    }
+  }
+  EXPECT_GT(accepted, 100);
 }
 
 TEST_F(FlagFile, GetsANoteIfEmpty) {
@@ -164,7 +237,7 @@ TEST_F(FlagFile, MayComeFromAnyEditor) {
 TEST_F(FlagFile, ErrorsGiveTheFileAndLine) {
   EXPECT_THAT(reading_of(with_file("a", "#\r\n\r\n--batch_size=x")), HasSubstr("/a:3: --batch_size=x"));
   EXPECT_THAT(reading_of(with_file("a", "--modle=x")), HasSubstr("/a:1: Unknown command line flag 'modle'"));
-  EXPECT_THAT(reading_of(with_file("a", "--batch_size 8")), ContainsRegex("/a:1: .*Write --name=value"));
+  EXPECT_THAT(reading_of(with_file("a", "\n--data_dir=")), HasSubstr("/a:2: --data_dir= names no file"));
   EXPECT_THAT(reading_of(with_file("a", "\n" + flag_for("gone"))),
               ContainsRegex("/a:2: .*/gone': No such file"));
   with_file("b", "--xla\n" + flag_for("./a"));

@@ -17,6 +17,7 @@
 #include "cli/commands/scaling.h"
 #include "cli/commands/suites.h"
 #include "cli/help.h"
+#include "cli/path_flags.h"
 
 namespace cnnbench {
 namespace {
@@ -97,6 +98,10 @@ ParsedFlags parse_command_flags(std::string_view name, std::span<const std::stri
           "the command {0} does not take --{1}. Leave it out; see cnnbench {0} --help.", name, flag->name));
     }
   }
+  for (std::string& word : parsed.words) {
+    word = typed_path(word, formatted("the word '{}' after '{}'", word, name));
+  }
+  refuse_overwrites(parsed.values, parsed.words);
   return parsed;
 }
 

@@ -1,7 +1,6 @@
 #include "cli/config/combinations.h"
 
 #include <algorithm>
-#include <filesystem>
 #include <initializer_list>
 #include <string>
 #include <string_view>
@@ -15,18 +14,6 @@
 namespace cnnbench {
 namespace {
 
-namespace fs = std::filesystem;
-
-// Whether the two paths lead to one file that writing would replace, existing or not.
-bool same_ordinary_file(const fs::path& first, const fs::path& second) {
-  std::error_code error;
-  if (first.empty() || second.empty() || fs::is_other(first, error)) {
-    return false;
-  }
-  const fs::path resolved = fs::weakly_canonical(fs::absolute(first, error), error);
-  return !error && resolved == fs::weakly_canonical(fs::absolute(second, error), error);
-}
-
 class Rules {
  public:
   Rules(const FlagValues& flags, bool on_gpu)
@@ -34,7 +21,6 @@ class Rules {
 
   void check() const {
     check_mode();
-    check_files();
     check_evaluation_during_training();
     check_precision();
     check_tensorflow_settings();
@@ -53,38 +39,6 @@ class Rules {
     need("collect_eval_results_async", flags_.is("model", "ssd300"), "--model=ssd300");
     need("ml_perf_compliance_logging", flags_.is("model", "resnet50_v1.5") || flags_.is("model", "ssd300"),
          "--model=resnet50_v1.5 or --model=ssd300");
-  }
-
-  // A file may be replaced by a newer one of its kind, but not by another kind.
-  void check_files() const {
-    for (const char* name : {"load_weights", "load_batch", "save_weights", "save_batch", "json"}) {
-      if (flags_.given(name) && !flags_.has(name)) {  // most likely an unset shell variable
-        throw UsageError(flags_.argument(name) + " names no file. Give one, or leave the flag out.");
-      }
-    }
-    for (const char* name : {"train_dir", "eval_dir", "trace_file", "graph_file", "benchmark_log_dir"}) {
-      // It would make a local folder such as "gs:", which dies with the machine.
-      if (flags_.text(name).find("://") != std::string::npos && flags_.acts(*find_flag(name)) &&
-          !on("dry_run")) {
-        throw UsageError(
-            flags_.argument(name) +
-            " is a URL, and cnnbench reads and writes only files. Mount that storage, and give its path.");
-      }
-    }
-    std::vector<std::pair<std::string_view, std::string_view>> pairs = {
-        {"save_weights", "save_batch"}, {"save_weights", "load_batch"}, {"save_batch", "load_weights"},
-        {"trace_file", "json"},         {"graph_file", "json"},         {"graph_file", "trace_file"}};
-    for (const char* record : {"json", "trace_file", "graph_file"}) {
-      for (const char* tensors : {"save_weights", "save_batch", "load_weights", "load_batch"}) {
-        pairs.emplace_back(record, tensors);
-      }
-    }
-    for (const auto& [output, other] : pairs) {
-      if (same_ordinary_file(flags_.text(output), flags_.text(other))) {
-        throw UsageError(flags_.argument(output) + " and " + flags_.argument(other) +
-                         " name the same file, so one would destroy the other. Give each its own.");
-      }
-    }
   }
 
   void check_evaluation_during_training() const {

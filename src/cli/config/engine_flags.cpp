@@ -58,10 +58,6 @@ std::filesystem::path framework_library(const FlagValues& flags, const Framework
     const char* path = std::getenv(std::string(framework.library_variable).c_str());
     return path != nullptr ? path : "";
   }
-  if (!flags.has(framework.library_flag)) {  // most likely an unset shell variable
-    throw UsageError(flags.argument(framework.library_flag) +
-                     " names no file. Give one, or leave the flag out.");
-  }
   return flags.text(framework.library_flag);
 }
 

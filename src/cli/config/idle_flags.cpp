@@ -22,9 +22,6 @@ std::vector<std::string> notes_on_idle_flags(const FlagValues& flags) {
       }
     }
   }
-  if (flags.given("data_dir") && !flags.has("data_dir") && !flags.has("load_batch")) {
-    notes.emplace_back("--data_dir is empty, so the images are synthetic.");
-  }
   return notes;
 }
 

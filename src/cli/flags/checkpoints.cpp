@@ -21,6 +21,7 @@ constexpr Condition kWithSummaryVerbosity{
 constexpr Flag kCheckpoint[] = {
     {.name = "train_dir",
      .type = kText,
+     .path = PathUse::kFolder,
      .help = "The folder for checkpoints and summaries. Training goes on from the newest checkpoint in it. "
              "With --eval, also one checkpoint, as in FOLDER/model.ckpt-110."},
     {.name = "save_model_steps",
@@ -56,6 +57,7 @@ constexpr Flag kEvaluation[] = {
      .help = "Do not train, but measure the accuracy of saved weights on the validation images."},
     {.name = "eval_dir",
      .type = kText,
+     .path = PathUse::kFolder,
      .default_text = "/tmp/tf_cnn_benchmarks/eval",
      .acts = &kWithEval,
      .help = "The folder for an evaluation's summaries."},

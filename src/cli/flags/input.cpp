@@ -32,6 +32,7 @@ constexpr Condition kInTimeInput{"in the command time_input", never_in_a_run};
 constexpr Flag kInput[] = {
     {.name = "data_dir",
      .type = kText,
+     .path = PathUse::kInput,
      .acts = &kUnlessReplaying,
      .help = "The folder with the data set: TFRecord shards named train-*-of-*, CIFAR-10's batch files, or a "
              "folder of images for each class. Unset: synthetic images."},
@@ -43,6 +44,7 @@ constexpr Flag kInput[] = {
              "imagenet."},
     {.name = "load_batch",
      .type = kText,
+     .path = PathUse::kInput,
      .help = "Feed the images and labels of this safetensors file at every step."},
     {.name = "datasets_num_private_threads",
      .type = kInteger,

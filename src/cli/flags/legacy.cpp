@@ -16,6 +16,7 @@ constexpr Flag kRenamed[] = {
     {.name = "cache_data", .type = kBoolean, .help = "Now --datasets_repeat_cached_sample."},
     {.name = "pretrain_dir",
      .type = kText,
+     .path = PathUse::kFolder,
      .help = "Now --train_dir, which also receives the new checkpoints."},
     {.name = "gpu_pending_cap", .type = kInteger, .default_text = "0", .help = "Now --gpu_kt_max_pending."},
     {.name = "use_synthetic_gpu_images", .type = kBoolean, .help = "The same as leaving out --data_dir."},

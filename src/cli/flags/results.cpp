@@ -27,6 +27,7 @@ constexpr Flag kOnResults[] = {
      .help = "Use the speed of a stored run even if its loss was not finite or its network dead."},
     {.name = "output",
      .type = kText,
+     .path = PathUse::kOutput,
      .is_list = true,
      .acts = &kOnStoredResults,
      .help = "Write these files, each in the format of its ending: .html, .csv, .md, or .xml for JUnit."},

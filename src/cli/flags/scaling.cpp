@@ -29,6 +29,7 @@ constexpr Flag kOnScaling[] = {
          "they run on this machine."},
     {.name = "links",
      .type = FlagType::kText,
+     .path = PathUse::kInput,
      .acts = &kInProjectCommand,
      .help = "Take the latency and the bandwidth from this --json file of all_reduce_benchmark pairs."},
     {.name = "link_gbits",

@@ -29,6 +29,7 @@ constexpr Condition kInEnginesCommand{"in cnnbench engines", never_in_a_run};
 constexpr Flag kTensorFlowEngine[] = {
     {.name = "libtensorflow",
      .type = kText,
+     .path = PathUse::kInput,
      .acts = &kWithTensorFlow,
      .help = "Your own build of TensorFlow: its libtensorflow.so, or a folder that holds it, or that of its "
              "Python package. Unset: $CNNBENCH_LIBTENSORFLOW, or else conda-forge's."},
@@ -77,10 +78,12 @@ constexpr Flag kTensorFlowEngine[] = {
      .help = "Join all weights before taking the L2 term."},
     {.name = "graph_file",
      .type = kText,
+     .path = PathUse::kOutput,
      .acts = &kWithTensorFlowUnlessEval,
      .help = "A file for the GraphDef: text if its name ends in txt, else binary."},
     {.name = "partitioned_graph_file_prefix",
      .type = kText,
+     .path = PathUse::kFolder,
      .acts = &kWithTensorFlowUnlessEval,
      .help =
          "The same for what each device runs, once optimized. The device's name goes before the extension."},

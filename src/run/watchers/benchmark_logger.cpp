@@ -1,7 +1,13 @@
 #include <unistd.h>
 
+#include <filesystem>
+#include <string>
+#include <utility>
+
 #include "base/files.h"
+#include "base/format.h"
 #include "base/log_file.h"
+#include "base/paths.h"
 #include "base/resources.h"
 #include "report/benchmark_log.h"
 #include "run/watchers/watchers.h"
@@ -25,9 +31,15 @@ RunSurroundings surroundings(const Run& run) {
 class BenchmarkLogger final : public Watcher {
  public:
   explicit BenchmarkLogger(Run& run)
-      : config_(run.config), metrics_(config_.watch.benchmark_log.folder / "metric.log") {
-    write_file(config_.watch.benchmark_log.folder / "benchmark_run.log",
-               format_benchmark_run(config_.setup, surroundings(run)));
+      : config_(run.config),
+        metrics_(config_.watch.benchmark_log.folder / "metric.log"),
+        description_file_(config_.watch.benchmark_log.folder / "benchmark_run.log"),
+        description_(format_benchmark_run(config_.setup, surroundings(run))) {
+    require_writable(description_file_);
+    // An earlier run's description stays until this run has a figure to add.
+    if (!would_replace_contents(description_file_)) {
+      describe_run();
+    }
   }
 
   void step_ends(const TimedStep& step, std::optional<double> shown_speed) override {
@@ -57,12 +69,33 @@ class BenchmarkLogger final : public Watcher {
   }
 
  private:
+  // metric.log keeps the figures of earlier runs, so their descriptions are kept too.
+  void describe_run() {
+    if (would_replace_contents(description_file_)) {
+      std::filesystem::path kept;
+      std::error_code error;
+      for (int number = 1; kept.empty() || exists(kept, error); ++number) {
+        kept = formatted("{}.{}", description_file_.string(), number);
+      }
+      if (std::filesystem::rename(description_file_, kept, error); error) {
+        throw RunError(formatted("cannot keep the earlier '{}': {}. Give another --benchmark_log_dir.",
+                                 description_file_.string(), error.message()));
+      }
+    }
+    write_file(description_file_, std::exchange(description_, {}));
+  }
+
   void log(std::string_view name, double value, int64_t step) {
+    if (!description_.empty()) {
+      describe_run();
+    }
     metrics_.append(format_metric(name, value, step));
   }
 
   const RunConfig& config_;
   LogFile metrics_;
+  std::filesystem::path description_file_;
+  std::string description_;  // empty once it is written
 };
 
 }  // namespace

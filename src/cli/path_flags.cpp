@@ -1,0 +1,247 @@
+#include "cli/path_flags.h"
+
+#include <fnmatch.h>
+
+#include <algorithm>
+#include <deque>
+#include <filesystem>
+#include <fstream>
+#include <initializer_list>
+#include <string_view>
+#include <vector>
+
+#include "base/format.h"
+#include "base/paths.h"
+#include "base/text.h"
+#include "base/text_file.h"
+
+namespace cnnbench {
+namespace {
+
+namespace fs = std::filesystem;
+
+bool matches_any_glob(const std::string& name, std::initializer_list<const char*> globs) {
+  return std::ranges::any_of(globs, [&](const char* glob) { return fnmatch(glob, name.c_str(), 0) == 0; });
+}
+
+// Why a file's name cannot be meant as it stands. Empty if it can.
+std::string_view shell_leftover(const std::string& name) {
+  if (matches_any_glob(name, {"*$[{(A-Za-z_]*"})) {
+    return "has a variable that no shell has expanded. Write its value.";
+  }
+  if (matches_any_glob(name, {"[\"']*", "\u201C*", "\u2018*"})) {
+    return "has quotes that no shell has removed. Leave them out.";
+  }
+  if (matches_any_glob(name, {"*[ \t\n]--[a-z]*", "--[a-z]*"})) {
+    return "has another flag in its path. Make each flag a word of its own.";
+  }
+  return "";
+}
+
+struct NamedPath {
+  fs::path path;
+  std::string_view flag;  // empty for a flag file or a command's word
+  std::string title;      // as in "--json=r.json"
+};
+
+std::vector<NamedPath> paths_used_as(PathUse use, const FlagValues& flags) {
+  std::vector<NamedPath> paths;
+  for (const Flag* flag : all_flags()) {
+    if (flag->path != use || !flags.given(flag->name)) {
+      continue;
+    }
+    const std::string text = flags.text(flag->name);
+    if (flag->known_values != nullptr && std::ranges::count(flag->known_values(), text) > 0) {
+      continue;  // a built-in model
+    }
+    for (const std::string& path : flag->is_list ? flags.list(flag->name) : std::vector{text}) {
+      paths.push_back({.path = path, .flag = flag->name, .title = formatted("--{}={}", flag->name, path)});
+    }
+  }
+  return paths;
+}
+
+// Whether the existing file is of the kind that this flag writes, and so is no data, log or model.
+bool is_earlier_output(const NamedPath& output) {
+  std::string start(256, '\0');
+  std::ifstream(output.path, std::ios::binary).read(start.data(), std::ssize(start));
+  if (output.flag == "json") {
+    return start.find("schema_version\"") != std::string::npos;
+  }
+  if (output.flag == "save_weights" || output.flag == "save_batch") {
+    return start.compare(5, 4, std::string_view("\0\0\0{", 4)) ==
+           0;  // safetensors: a 64-bit length, then JSON
+  }
+  if (output.flag == "trace_file") {
+    return start.starts_with("{\"traceEvents\"") || start.starts_with("dev_stats");
+  }
+  if (output.flag == "graph_file") {
+    return start.starts_with("node {") || start.starts_with('\n');  // a binary GraphDef's first field
+  }
+  // Nothing reads a report, and its ending tells its format.
+  return follow_links(output.path).extension() == output.path.extension();
+}
+
+// Data sets are often put together from links, so a file that lies elsewhere may belong to the folder too.
+bool is_linked_from(const fs::path& folder, const fs::path& file) {
+  constexpr int kMostEntries = 20000;  // the shards, or the class folders, of any data set
+  int entries = 0;
+  std::error_code error;
+  for (std::deque<fs::path> folders = {folder}; !folders.empty(); folders.pop_front()) {
+    for (fs::directory_iterator entry(folders.front(), error); entry != fs::directory_iterator();
+         entry.increment(error)) {
+      if (++entries > kMostEntries) {
+        return false;
+      }
+      if (entry->is_directory(error)) {
+        folders.push_back(entry->path());
+      } else if (fs::equivalent(entry->path(), file, error)) {
+        return true;
+      }
+    }
+  }
+  return false;
+}
+
+bool lies_below(const fs::path& folder, const fs::path& file) {
+  std::error_code error;
+  for (fs::path above : {fs::absolute(file, error).lexically_normal(), fs::canonical(file, error)}) {
+    while (above.has_relative_path()) {
+      above = above.parent_path();
+      if (fs::equivalent(above, folder, error)) {
+        return true;
+      }
+    }
+  }
+  return false;
+}
+
+// A result may well be kept beside the data, and a report beside the results.
+bool replaces_part_of(const NamedPath& output, const fs::path& folder) {
+  std::error_code error;
+  return fs::is_directory(folder, error) && would_replace_contents(output.path) &&
+         !is_earlier_output(output) &&
+         (lies_below(folder, output.path) || is_linked_from(folder, output.path));
+}
+
+// `train_dir` may also be one checkpoint's prefix, and its list may name checkpoints in other folders.
+bool is_training_file(const fs::path& output, const fs::path& train_dir) {
+  const fs::path file = follow_links(output);
+  const std::string name = file.filename().string();
+  std::error_code error;
+  const bool is_prefix =
+      !fs::is_directory(train_dir, error) && fs::exists(train_dir.string() + ".index", error);
+  const bool is_inside =
+      same_file(file.parent_path(), is_prefix ? follow_links(train_dir).parent_path() : train_dir);
+  if (matches_any_glob(name, {"*.index", "*.data-[0-9]*-of-*[0-9]", "*.meta"})) {
+    return is_inside || would_replace_contents(file);
+  }
+  return (is_inside && matches_any_glob(name, {"checkpoint", "events.out.tfevents.*"})) ||
+         same_file(output, train_dir / "checkpoint");
+}
+
+// Training on from a weight file may save to it. Without training, it would only lose its optimizer's slots.
+bool updates_in_place(const NamedPath& output, const NamedPath& input, const FlagValues& flags) {
+  return output.flag == "save_weights" && input.flag == "load_weights" && !flags.boolean("eval") &&
+         !flags.boolean("forward_only");
+}
+
+void refuse_shared_file(const NamedPath& output, const NamedPath& other) {
+  if (same_file(output.path, other.path)) {
+    throw UsageError(
+        formatted("{} and {} name the same file, so one would destroy the other. Give each its own.",
+                  output.title, other.title));
+  }
+}
+
+[[noreturn]] void refuse_file_of(const NamedPath& output, const NamedPath& folder) {
+  throw UsageError(formatted("{} would destroy a file that belongs to {}. Give --{} another name.",
+                             output.title, folder.title, output.flag));
+}
+
+}  // namespace
+
+std::string typed_path(const std::string& text, const std::string& subject) {
+  const auto refusal = [&](std::string_view reason) {
+    return FlagSyntaxError(formatted("{} {}", subject, reason));
+  };
+  if (trim(text).empty()) {
+    throw refusal(
+        "names no file or folder, as happens when a shell variable is unset. Give one, or leave it out.");
+  }
+  const fs::path path = expand_home(text);
+  std::error_code error;
+  if (text.starts_with('~') && !fs::exists(path, error) && fs::exists(text, error)) {
+    throw refusal(
+        formatted("means '{}', which does not exist, while './{}' does. Move that, or write ./ first.",
+                  path.string(), text));
+  }
+  if (path.string().starts_with('~')) {
+    throw refusal(
+        "starts with a home folder that is unknown. Write the path in full, or ./ first if ~ is text.");
+  }
+  // Whatever exists may have any name.
+  fs::path start;
+  for (const fs::path& name : path) {
+    start /= name;
+    if (const std::string_view reason = shell_leftover(name.string());
+        !reason.empty() && !fs::exists(start, error)) {
+      throw refusal(reason);
+    }
+  }
+  return path.string();
+}
+
+void refuse_urls(const FlagValues& flags) {
+  for (const PathUse use : {PathUse::kInput, PathUse::kOutput, PathUse::kFolder}) {
+    for (const NamedPath& named : paths_used_as(use, flags)) {
+      const Flag& flag = *find_flag(named.flag);
+      // It would make a local folder such as "gs:", which dies with the machine.
+      if (named.path.string().find("://") != std::string::npos && !flags.boolean("dry_run") &&
+          (flag.acts == nullptr || flag.acts->holds == never_in_a_run || flags.acts(flag))) {
+        throw UsageError(
+            named.title +
+            " is a URL, and cnnbench reads and writes only files. Mount that storage, and give its path.");
+      }
+    }
+  }
+}
+
+void refuse_overwrites(const FlagValues& flags, std::span<const std::string> other_inputs) {
+  std::vector<NamedPath> inputs = paths_used_as(PathUse::kInput, flags);
+  for (const std::string& path : other_inputs) {
+    inputs.push_back({.path = path, .title = formatted("the input '{}'", path)});
+  }
+  const std::vector<NamedPath> folders = paths_used_as(PathUse::kFolder, flags);
+  std::vector<NamedPath> outputs = paths_used_as(PathUse::kOutput, flags);
+  for (const NamedPath& output : outputs) {
+    for (const NamedPath& input : inputs) {
+      if (replaces_part_of(output, input.path)) {
+        refuse_file_of(output, input);
+      }
+    }
+    for (const NamedPath& folder : folders) {
+      if ((folder.flag == "train_dir" || folder.flag == "pretrain_dir") &&
+          is_training_file(output.path, folder.path)) {
+        refuse_file_of(output, folder);
+      }
+    }
+  }
+  if (flags.has("benchmark_log_dir")) {
+    for (const char* name : {"metric.log", "benchmark_run.log"}) {
+      outputs.push_back({.path = fs::path(flags.text("benchmark_log_dir")) / name,
+                         .title = formatted("the {} of {}", name, flags.argument("benchmark_log_dir"))});
+    }
+  }
+  for (auto output = outputs.begin(); output != outputs.end(); ++output) {
+    std::for_each(output + 1, outputs.end(),
+                  [&](const NamedPath& other) { refuse_shared_file(*output, other); });
+    for (const NamedPath& input : inputs) {
+      if (!updates_in_place(*output, input, flags)) {
+        refuse_shared_file(*output, input);
+      }
+    }
+  }
+}
+
+}  // namespace cnnbench

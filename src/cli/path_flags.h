@@ -1,0 +1,23 @@
+#pragma once
+
+#include <span>
+#include <string>
+
+#include "cli/flag_values.h"
+
+namespace cnnbench {
+
+// The rules for every path on a command line. The parser applies them to the flags whose rows have a PathUse.
+
+// The path that somebody meant by `text`, with its ~ expanded. Throws a FlagSyntaxError that starts with
+// `subject` if it is empty, or holds what only a shell could have read.
+std::string typed_path(const std::string& text, const std::string& subject);
+
+// Throws a UsageError for a URL among the paths that the run would use, which a dry run does not.
+void refuse_urls(const FlagValues& flags);
+
+// Throws a UsageError if an output would replace an input, or another output. `other_inputs` are the files
+// and folders that are read though no flag names them. Writes nothing.
+void refuse_overwrites(const FlagValues& flags, std::span<const std::string> other_inputs);
+
+}  // namespace cnnbench
