@@ -8,6 +8,7 @@
 #include "base/wall_time.h"
 #include "report/json_text.h"
 #include "report/run_log.h"
+#include "report/secrets.h"
 #include "report/version.h"
 
 namespace cnnbench {
@@ -18,10 +19,8 @@ bool is_tensorflow_setting(std::string_view name) {
                                     "TF_CUDNN_",  "TF_DETERMINISTIC_", "TF_DISABLE_",  "TF_ENABLE_",
                                     "TF_FORCE_",  "TF_GPU_",           "TF_MKL_",      "TF_NUM_",
                                     "TF_SYNC_",   "TF_USE_",           "TF_XLA_"};
-  constexpr std::array kSecretWords = {"AUTH", "CREDENTIAL", "KEY", "PASS", "SECRET", "TOKEN"};
   return std::ranges::any_of(kFamilies, [&](const char* start) { return name.starts_with(start); }) &&
-         std::ranges::none_of(kSecretWords,
-                              [&](const char* word) { return name.find(word) != std::string_view::npos; });
+         !names_a_secret(name);
 }
 
 std::string environment_json(std::vector<std::string> environment) {

@@ -5,15 +5,20 @@
 
 #include <algorithm>
 #include <cerrno>
+#include <chrono>
 #include <cstring>
 #include <fstream>
 #include <optional>
 #include <ranges>
+#include <thread>
+#include <utility>
 
 #include "base/clock.h"
 #include "base/error.h"
 #include "base/files.h"
 #include "base/format.h"
+#include "base/kernel_files.h"
+#include "base/signals.h"
 #include "base/text.h"
 #include "base/wall_time.h"
 #include "report/stored/reader.h"
@@ -27,13 +32,21 @@ namespace fs = std::filesystem;
 
 constexpr double kWatchSeconds = 0.25;
 
+// If there are secrets that the child might print, it writes to a file without a name, and finish() makes the
+// log from that.
 class ChildLog {
  public:
-  explicit ChildLog(const fs::path& path)
-      : descriptor_(open(path.c_str(), O_RDWR | O_CREAT | O_TRUNC | O_APPEND | O_CLOEXEC, 0666)) {
+  ChildLog(fs::path path, const CommandSecrets& secrets)
+      : path_(std::move(path)),
+        secrets_(secrets),
+        descriptor_(open(path_.c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_APPEND | O_CLOEXEC, 0666)) {
     if (descriptor_ < 0) {
       throw RunError(
-          formatted("cannot write '{}': {}. Choose another folder.", path.string(), describe_errno(errno)));
+          formatted("cannot write '{}': {}. Choose another folder.", path_.string(), describe_errno(errno)));
+    }
+    if (!secrets_.empty()) {
+      unscrubbed_.open(path_, std::ios::binary);
+      unlink(path_.c_str());
     }
   }
   ~ChildLog() { close(descriptor_); }
@@ -42,15 +55,37 @@ class ChildLog {
 
   int descriptor() const { return descriptor_; }
 
-  std::string tail() const {
-    std::string text(16384, '\0');
-    const off_t start = std::max<off_t>(lseek(descriptor_, 0, SEEK_END) - std::ssize(text), 0);
-    text.resize(std::max<ssize_t>(pread(descriptor_, text.data(), text.size(), start), 0));
-    return text;
+  // Returns the end of the log.
+  std::string finish() {
+    if (unscrubbed_.is_open()) {
+      write_scrubbed();
+    }
+    std::string tail(16384, '\0');
+    std::ifstream log(path_, std::ios::binary | std::ios::ate);
+    log.seekg(std::max<std::streamoff>(std::streamoff(log.tellg()) - std::ssize(tail), 0));
+    tail.resize(log.read(tail.data(), std::ssize(tail)).gcount());
+    return tail;
   }
 
  private:
+  void write_scrubbed() {
+    AtomicFile log(path_);
+    for (std::string line; unscrubbed_;) {
+      std::string block(1 << 16, '\0');
+      block.resize(unscrubbed_.read(block.data(), std::ssize(block)).gcount());
+      if (std::getline(unscrubbed_, line)) {  // so that no secret is cut in two
+        block += line + (unscrubbed_.eof() ? "" : "\n");
+      }
+      block = secrets_.scrubbed(std::move(block));
+      log.write(std::as_bytes(std::span(block)));
+    }
+    log.commit();
+  }
+
+  fs::path path_;
+  const CommandSecrets& secrets_;
   int descriptor_;
+  std::ifstream unscrubbed_;
 };
 
 // The kernel's count of the processes that it has killed for their memory, as text.
@@ -102,12 +137,44 @@ std::optional<ChildEnd> watch_child(ChildProcess& child, const ChildRun& run, Ch
   }
 }
 
+// A process that has ended stays in its group until it is reaped, which in a container may be never.
+bool has_running_member(pid_t group) {
+  return kill(-group, 0) == 0 && std::ranges::any_of(numbered_entries("/proc", ""), [&](int64_t pid) {
+           return getpgid(static_cast<pid_t>(pid)) == group &&
+                  kernel_text(formatted("/proc/{}/stat", pid)).find(") Z ") == std::string::npos;
+         });
+}
+
+// Waits for the child's whole group, since a script may end at once while the benchmark below it still saves.
+void ask_to_stop(ChildProcess& child, int signal, double seconds) {
+  const auto is_running = [&] { return !child.wait_for(0) || has_running_member(child.pid()); };
+  if (is_running()) {
+    kill(-child.pid(), signal);
+    for (const Stopwatch clock; is_running() && clock.seconds() < seconds;) {
+      std::this_thread::sleep_for(std::chrono::milliseconds(50));
+    }
+  }
+}
+
+void stop_child(ChildProcess& child, const ChildRun& run, RunEnd why) {
+  constexpr double kSavingSeconds = 300;
+  constexpr double kGraceSeconds = 5;
+  // The very signal that we got: mpirun and srun pass SIGUSR1 on, but kill their ranks after a SIGTERM.
+  const int signal = why == RunEnd::kInterrupted ? requested_stop() : SIGTERM;
+  if (run.saves_work || !is_bare(run)) {
+    ask_to_stop(child, signal, run.saves_work ? kSavingSeconds : kGraceSeconds);
+    if (signal != SIGTERM) {
+      ask_to_stop(child, SIGTERM, kGraceSeconds);
+    }
+  }
+}
+
 std::optional<ChildEnd> run_to_end(const ChildRun& run, const fs::path& result_file, int log,
                                    ChildOutcome& outcome) {
   ChildOptions options = run.process;
   options.output = options.errors = log;
   // An orphan would slow down whatever is timed next. A launcher must live to pass the signal on.
-  options.orphan_signal = is_bare(run) ? SIGKILL : SIGTERM;
+  options.orphan_signal = is_bare(run) && !run.saves_work ? SIGKILL : SIGTERM;
   std::optional<ChildProcess> child;
   try {
     child.emplace(command_of(run, result_file), options);
@@ -119,10 +186,10 @@ std::optional<ChildEnd> run_to_end(const ChildRun& run, const fs::path& result_f
   // When memory runs out, the kernel is to pick the child, and neither us nor a bystander.
   std::ofstream(formatted("/proc/{}/oom_score_adj", child->pid())) << 1000;
   const std::optional<ChildEnd> end = watch_child(*child, run, outcome);
+  if (!end) {
+    stop_child(*child, run, outcome.end);
+  }
   if (!is_bare(run)) {
-    constexpr double kGraceSeconds = 5;
-    child->send_signal(SIGTERM);
-    child->wait_for(kGraceSeconds);
     kill(-child->pid(), SIGKILL);  // what a script left running
   }
   return end;
@@ -188,18 +255,41 @@ void read_outcome(const ChildRun& run, const fs::path& folder, ChildOutcome& out
 
 }  // namespace
 
+CommandSecrets secrets_of(const ChildRun& run) {
+  std::vector<std::string> words;
+  if (!run.process.environment.empty()) {
+    words.emplace_back("env");
+  }
+  for (const auto& [name, value] : run.process.environment) {
+    words.push_back(name + "=" + value);
+  }
+  words.insert(words.end(), run.launcher.begin(), run.launcher.end());
+  words.insert(words.end(), run.program.begin(), run.program.end());
+  if (run.program.empty()) {
+    words.emplace_back("cnnbench");
+  }
+  words.insert(words.end(), run.arguments.begin(), run.arguments.end());
+  CommandSecrets secrets(words);
+  if (!is_bare(run)) {
+    secrets.add_environment();
+  }
+  return secrets;
+}
+
 ChildOutcome run_child(const ChildRun& run) {
   std::optional<ScratchFolder> scratch;
   const fs::path folder = run.folder.empty() ? scratch.emplace().path() : fs::absolute(run.folder);
   std::error_code ignored;
   fs::remove(folder / kResultFileName, ignored);
-  const ChildLog log(folder / kLogFileName);
+  const CommandSecrets secrets = secrets_of(run);
+  ChildLog log(folder / kLogFileName, secrets);
   const std::string kills_before = kills_for_memory();
 
   ChildOutcome outcome;
   outcome.start_unix_seconds = unix_seconds();
   const std::optional<ChildEnd> end = run_to_end(run, folder / kResultFileName, log.descriptor(), outcome);
-  outcome.log_tail = log.tail();
+  outcome.reason = secrets.scrubbed(outcome.reason);
+  outcome.log_tail = log.finish();
   outcome.result_json = read_file_if_present(folder / kResultFileName).value_or("");
   if (end && end->succeeded()) {
     read_outcome(run, folder, outcome);

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "base/child_process.h"
+#include "report/secrets.h"
 #include "report/stored/stored_result.h"
 
 namespace cnnbench {
@@ -21,6 +22,7 @@ struct ChildRun {
   ChildOptions process;        // its CPUs and environment; its output goes to the log
   double time_limit = 0;       // in seconds; 0: none
   bool keep_diverged = false;  // as in ReadOptions
+  bool saves_work = false;     // when it is stopped, so it gets the time for that
   // Exists, and gets kResultFileName and kLogFileName. Empty: a temporary one.
   std::filesystem::path folder;
   std::function<void(double seconds)> while_waiting;  // called a few times a second, if set
@@ -51,7 +53,11 @@ struct ChildOutcome {
   bool finished() const { return end == RunEnd::kFinished; }
 };
 
-// Whatever befalls the child is an outcome. Throws a RunError only if the folder cannot be written.
+// Of all its words: "env" and its variables, the launcher, the program or "cnnbench", and last the arguments.
+CommandSecrets secrets_of(const ChildRun& run);
+
+// Whatever befalls the child is an outcome. Neither that nor the log holds a secret of the command.
+// Throws a RunError only if the folder cannot be written.
 ChildOutcome run_child(const ChildRun& run);
 
 // For ChildOptions::hidden_variables: what tells a process that mpirun or srun started it.

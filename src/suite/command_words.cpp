@@ -7,6 +7,7 @@
 #include "base/error.h"
 #include "base/format.h"
 #include "base/text_file.h"
+#include "report/secrets.h"
 
 namespace cnnbench {
 namespace {
@@ -48,13 +49,13 @@ std::vector<std::string> split_command(std::string_view command) {
       throw UsageError(
           formatted("no shell reads '{}', so its {} would do nothing. Put it in quotes if it is text, or "
                     "else use a script.",
-                    command, c));
+                    command_without_secrets(command), c));
     } else {
       words.back() += c;
     }
   }
   if (quote != 0) {
-    throw UsageError(formatted("a {} is not closed in: {}", quote, command));
+    throw UsageError(formatted("a {} is not closed in: {}", quote, command_without_secrets(command)));
   }
   for (std::string& word : words) {
     word = expand_home(word);

@@ -1,15 +1,19 @@
 #include "suite/each_unit.h"
 
 #include <algorithm>
+#include <map>
+#include <utility>
 
 #include "base/files.h"
 #include "base/format.h"
 #include "base/log_file.h"
 #include "base/text.h"
+#include "base/wall_time.h"
 #include "cluster/collectives.h"
 #include "measure/machine.h"
 #include "report/stored/reader.h"
 #include "suite/scratch_folder.h"
+#include "suite/trial_json.h"
 #include "suite/trial_runner.h"
 
 namespace cnnbench {
@@ -31,26 +35,82 @@ fs::path unit_trial_folder(const std::string& unit, int64_t number) {
   return fs::path(folder_name_for(unit)) / trial_folder_name(number);
 }
 
-std::vector<std::string> rank_names(Transport& ranks, const Console& console) {
-  const std::vector<std::string> hosts = all_gather(ranks, describe_machine().hostname);
+std::vector<std::string> rank_names(const std::vector<std::string>& hosts) {
+  std::map<std::string, int> ranks_on;
+  for (const std::string& host : hosts) {
+    ++ranks_on[host];
+  }
   std::vector<std::string> names = hosts;
   for (size_t rank = 0; rank < hosts.size(); ++rank) {
-    if (std::ranges::count(hosts, hosts[rank]) > 1) {
+    if (ranks_on[hosts[rank]] > 1) {
       names[rank] += formatted(" (rank {})", rank);
     }
-  }
-  if (names != hosts && ranks.rank() == 0) {
-    console.warning(
-        "several ranks share a host, and slow each other down. Start one on each, as with mpirun --map-by "
-        "ppr:1:node --bind-to none, or srun --ntasks-per-node=1.");
   }
   return names;
 }
 
-void receive_trial(Transport& ranks, int from, const fs::path& folder) {
+// Readers take it for a failed trial of that unit. It is there from the start, since a process that is killed
+// can write nothing, and goes when the unit has all its trials.
+void mark_unfinished(const fs::path& folder, const std::string& unit, const std::string& host,
+                     std::string reason) {
   create_folder(folder, "output_dir");
-  write_file(folder / kResultFileName, receive_text(ranks, from));
-  write_file(folder / kLogFileName, receive_text(ranks, from));
+  TrialRecord record;
+  record.outcome.start_unix_seconds = unix_seconds();
+  record.outcome.result.host = host;
+  write_file(folder / kUnfinishedFileName, format_trial_json({.trial = {.case_name = kEachCaseName,
+                                                                        .unit = unit,
+                                                                        .status = "failed",
+                                                                        .reason = std::move(reason)}},
+                                                             record));
+}
+
+void mark_finished(const fs::path& folder) {
+  std::error_code ignored;
+  fs::remove(folder / kUnfinishedFileName, ignored);
+}
+
+std::string unfinished_reason(const UnitJob& job) {
+  return formatted("The job ended, or still runs, before this one has all its {} trials.", job.trials);
+}
+
+void receive_trial(Transport& ranks, int from, const fs::path& root, const fs::path& folder) {
+  ScratchFolder scratch(root);
+  write_file(scratch.path() / kResultFileName, receive_text(ranks, from));
+  write_file(scratch.path() / kLogFileName, receive_text(ranks, from));
+  scratch.move_to(folder);
+}
+
+StoredResults run_rounds(Transport& ranks, const std::vector<std::string>& names, const UnitJob& job,
+                         const Console& console) {
+  const Interruption interruption;
+  StoredResults results;
+  for (int64_t number = 1; number <= job.trials; ++number) {
+    barrier(ranks);
+    if (ranks.rank() == 0) {
+      console.remark(formatted("[{}/{}] on {} ranks", number, job.trials, ranks.size()));
+    }
+    TrialPlan plan = plan_on_unit(job, {.name = names[ranks.rank()]}, number);
+    plan.run.while_waiting = [&](double /*seconds*/) { ranks.check(); };
+    ScratchFolder scratch(ranks.rank() == 0 ? job.folder : fs::path());
+    const TrialRecord record = run_trial(plan, scratch.path());
+    if (ranks.rank() != 0) {
+      send_text(ranks, 0, read_file_if_present(scratch.path() / kResultFileName).value_or(""));
+      send_text(ranks, 0, record.outcome.log_tail);
+      continue;
+    }
+    for (int rank = 0; rank < ranks.size(); ++rank) {
+      const fs::path folder = job.folder / unit_trial_folder(names[rank], number);
+      if (rank == 0) {
+        scratch.move_to(folder);
+      } else {
+        receive_trial(ranks, rank, job.folder, folder);
+      }
+      results.push_back(
+          read_results(folder / kResultFileName, {.keep_diverged = job.run.keep_diverged}).results.front());
+      console.remark(formatted("    {}: {}", names[rank], describe_trial(results.back())));
+    }
+  }
+  return results;
 }
 
 }  // namespace
@@ -86,6 +146,9 @@ std::vector<MachineUnit> cpu_units(const CpuList& cpus) {
 StoredResults run_on_each_unit(const std::vector<MachineUnit>& units, const UnitJob& job,
                                const Console& console) {
   TrialRunner runner(job.folder, job.trials * std::ssize(units), console);
+  for (const MachineUnit& unit : units) {
+    mark_unfinished(job.folder / folder_name_for(unit.name), unit.name, "", unfinished_reason(job));
+  }
   StoredResults results;
   for (int64_t number = 1; number <= job.trials; ++number) {
     for (size_t turn = 0; turn < units.size(); ++turn) {
@@ -96,40 +159,46 @@ StoredResults run_on_each_unit(const std::vector<MachineUnit>& units, const Unit
                                  formatted("{}, trial {}", unit.name, number),
                                  unit_trial_folder(unit.name, number))
                             .result);
+      if (number == job.trials) {
+        mark_finished(job.folder / folder_name_for(unit.name));
+      }
     }
   }
+  runner.warn_of_disturbed_trials();
   return results;
 }
 
+void mark_job_unjoined(const fs::path& folder, int ranks) {
+  mark_unfinished(folder, formatted("the job of {} ranks", ranks), "", "Not all of its ranks have started.");
+}
+
 StoredResults run_on_each_rank(Transport& ranks, const UnitJob& job, const Console& console) {
-  const std::vector<std::string> names = rank_names(ranks, console);
-  const Interruption interruption;
+  const std::vector<std::string> hosts = all_gather(ranks, describe_machine().hostname);
+  const std::vector<std::string> names = rank_names(hosts);
+  if (ranks.rank() != 0) {
+    return run_rounds(ranks, names, job, console);
+  }
+  if (names != hosts) {
+    console.warning(
+        "several ranks share a host, and slow each other down. Start one on each, as with mpirun --map-by "
+        "ppr:1:node --bind-to none, or srun --ntasks-per-node=1.");
+  }
+  const auto mark_all = [&](const std::string& reason) {
+    for (size_t rank = 0; rank < names.size(); ++rank) {
+      mark_unfinished(job.folder / folder_name_for(names[rank]), names[rank], hosts[rank], reason);
+    }
+  };
+  mark_all(unfinished_reason(job));
+  mark_finished(job.folder);
   StoredResults results;
-  for (int64_t number = 1; number <= job.trials; ++number) {
-    barrier(ranks);
-    if (ranks.rank() == 0) {
-      console.remark(formatted("[{}/{}] on {} ranks", number, job.trials, ranks.size()));
-    }
-    TrialPlan plan = plan_on_unit(job, {.name = names[ranks.rank()]}, number);
-    plan.run.while_waiting = [&](double /*seconds*/) { ranks.check(); };
-    ScratchFolder scratch(ranks.rank() == 0 ? job.folder : fs::path());
-    const TrialRecord record = run_trial(plan, scratch.path());
-    if (ranks.rank() != 0) {
-      send_text(ranks, 0, read_file_if_present(scratch.path() / kResultFileName).value_or(""));
-      send_text(ranks, 0, record.outcome.log_tail);
-      continue;
-    }
-    for (int rank = 0; rank < ranks.size(); ++rank) {
-      const fs::path folder = job.folder / unit_trial_folder(names[rank], number);
-      if (rank == 0) {
-        scratch.move_to(folder);
-      } else {
-        receive_trial(ranks, rank, folder);
-      }
-      results.push_back(
-          read_results(folder / kResultFileName, {.keep_diverged = job.run.keep_diverged}).results.front());
-      console.remark(formatted("    {}: {}", names[rank], describe_trial(results.back())));
-    }
+  try {
+    results = run_rounds(ranks, names, job, console);
+  } catch (const std::exception& error) {
+    mark_all(formatted("The job ended early: {}", error.what()));  // which names the rank that was lost
+    throw;
+  }
+  for (const std::string& name : names) {
+    mark_finished(job.folder / folder_name_for(name));
   }
   return results;
 }

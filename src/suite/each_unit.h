@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <filesystem>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "base/cpu_layout.h"
@@ -29,9 +30,16 @@ struct UnitJob {
   std::filesystem::path folder;
 };
 
+// Stands in a unit's folder, as a failed trial, until the unit has all its trials.
+inline constexpr std::string_view kUnfinishedFileName = "unfinished.json";
+
 // One unit at a time, in rounds. A trial that fails is among the results.
 StoredResults run_on_each_unit(const std::vector<MachineUnit>& units, const UnitJob& job,
                                const Console& console);
+
+// Rank 0 calls it before the ranks join, which they never do if a host is dead. It leaves a failed trial in
+// the job's folder, which run_on_each_rank() removes.
+void mark_job_unjoined(const std::filesystem::path& folder, int ranks);
 
 // Every rank calls it, and they run at the same time. Rank 0 gets all results, also into its folder, and the
 // others none, so they need share no file system.

@@ -70,6 +70,7 @@ BatchFindings search_batch_sizes(const BatchSearch& search, const Console& conso
       sizes.resize(std::min(sizes.size(), kFinalists));
     }
   }
+  runner.warn_of_disturbed_trials();
   if (sizes.empty()) {
     throw RunError("no batch size gave a speed: " + findings.trials.begin()->second.front().trial.reason);
   }

@@ -32,6 +32,7 @@ std::array<StoredResults, 2> run_interleaved(const std::array<ChildRun, 2>& side
       results.at(side).push_back(record.result);
     }
   }
+  runner.warn_of_disturbed_trials();
   return results;
 }
 

@@ -25,6 +25,7 @@ struct Setting {
 inline constexpr std::string_view kRootDataMark = "{root_data_dir}";
 inline constexpr std::string_view kFakeDataMark = "{fake_data}";
 
+inline constexpr size_t kMostCases = 10'000;
 inline constexpr int64_t kMostTrials = 10'000;
 
 // Until expand_sweeps(), it stands for all the combinations of its settings' values.
@@ -44,6 +45,17 @@ struct SuiteCase {
   void set(Setting setting);
 };
 
+// Every case has its own copy of what a suite's cases share, so a small file could ask for any memory.
+class CaseBudget {
+ public:
+  // Throws a UsageError once the cases are too many or too large.
+  void charge(const SuiteCase& one);
+
+ private:
+  size_t cases_ = 0;
+  size_t bytes_ = 0;
+};
+
 struct Suite {
   std::string name;
   std::vector<SuiteCase> cases;
@@ -56,7 +68,7 @@ std::vector<Setting> settings_from_words(std::span<const std::string> words, con
 std::vector<SuiteCase> expand_sweeps(const std::vector<SuiteCase>& cases);
 
 // Those that any pattern selects: a whole name, a part of one, or a regular expression, in any letter case.
-// All if there is no pattern. Throws a UsageError for one that selects nothing.
+// All if there is no pattern. Throws a UsageError for one that selects nothing, or is too complex.
 std::vector<SuiteCase> filter_cases(const std::vector<SuiteCase>& cases,
                                     std::span<const std::string> patterns);
 

@@ -219,11 +219,13 @@ void check_thresholds(const SuiteCase& one) {
 }
 
 // [[case]], [case.NAME], or a single [case].
-void read_cases(const TypedEntry& entry, const SuiteCase& shared, std::vector<SuiteCase>& cases) {
+void read_cases(const TypedEntry& entry, const SuiteCase& shared, std::vector<SuiteCase>& cases,
+                CaseBudget& budget) {
   const auto add = [&](const TypedEntry& table, std::string name) {
     SuiteCase& one = cases.emplace_back(shared);
     one.name = std::move(name);
     one.place = table.place;
+    budget.charge(one);
     Entries entries;
     collect_entries(table, entries);
     read_entries(entries, /*shared=*/false, one);
@@ -253,8 +255,9 @@ Suite parse_suite(std::span<const std::string> lines, const std::filesystem::pat
   read_entries({all.begin(), cases.begin()}, /*shared=*/true, shared);
 
   Suite suite{.name = shared.name};
+  CaseBudget budget;
   for (const TypedEntry* entry : cases) {
-    read_cases(*entry, shared, suite.cases);
+    read_cases(*entry, shared, suite.cases, budget);
   }
   if (cases.empty()) {
     if (shared.settings.empty()) {

@@ -1,17 +1,20 @@
 #include "suite/suite_folder.h"
 
 #include <sys/file.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <cctype>
 #include <cerrno>
 #include <nlohmann/json.hpp>
+#include <optional>
 #include <set>
 #include <utility>
 
 #include "base/error.h"
 #include "base/files.h"
 #include "base/format.h"
+#include "base/kernel_files.h"
 #include "base/text.h"
 #include "base/wall_time.h"
 #include "measure/machine.h"
@@ -31,7 +34,6 @@ using Manifest = nlohmann::ordered_json;
 
 // Rises only if a file or a key has to change its meaning.
 constexpr int kLayoutVersion = 1;
-constexpr const char* kManifestFile = "suite.json";
 constexpr const char* kCasesFolder = "cases";
 constexpr const char* kFingerprintFile = ".fingerprint";
 
@@ -49,7 +51,7 @@ constexpr ReportFile kReportFiles[] = {
 // Empty if it is missing or damaged.
 Manifest read_manifest(const fs::path& folder) {
   try {
-    Manifest json = parse_modest_json(read_stored_text(folder / kManifestFile).value_or(""));
+    Manifest json = parse_modest_json(read_stored_text(folder / kSuiteManifestFile).value_or(""));
     return json.is_object() && json.contains("layout_version") ? json : Manifest::object();
   } catch (const RunError&) {
     return Manifest::object();
@@ -67,6 +69,18 @@ Manifest as_stored(const std::string& text) {
 std::set<fs::path> entries_in(const fs::path& folder) {
   std::error_code ignored;
   return {fs::directory_iterator(folder, ignored), fs::directory_iterator()};
+}
+
+// By number.
+std::map<int64_t, fs::path> trial_folders_in(const fs::path& case_folder) {
+  std::map<int64_t, fs::path> trials;
+  for (const int64_t number : numbered_entries(case_folder, "trial-")) {
+    const fs::path folder = case_folder / trial_folder_name(number);
+    if (std::error_code ignored; number > 0 && fs::exists(folder, ignored)) {
+      trials.emplace(number, folder);
+    }
+  }
+  return trials;
 }
 
 // "20181109T170405.123456Z"
@@ -93,12 +107,11 @@ std::optional<StoredResult> read_trial(const fs::path& folder, bool keep_diverge
 
 }  // namespace
 
-SuiteFolder::SuiteFolder(fs::path path, const std::string& suite, const std::vector<std::string>& case_names,
-                         Reuse reuse)
+SuiteFolder::SuiteFolder(fs::path path, std::string suite, std::vector<ExpectedCase> cases, Reuse reuse)
     : path_(std::move(path)),
-      attic_(path_ / ".earlier" / compact_time()),
-      suite_(suite),
-      case_names_(case_names),
+      attic_(path_ / kSetAsideFolder / compact_time()),
+      suite_(std::move(suite)),
+      cases_(std::move(cases)),
       reuse_(reuse),
       lock_(nullptr, std::fclose) {
   create_folder(path_, "output_dir");
@@ -106,16 +119,22 @@ SuiteFolder::SuiteFolder(fs::path path, const std::string& suite, const std::vec
   check_manifest();
   ScratchFolder::remove_leftovers(path_);
   std::set<fs::path> wanted;
-  for (const std::string& name : case_names_) {
-    wanted.insert(path_ / case_folder(name));
+  for (const ExpectedCase& one : cases_) {
+    wanted.insert(path_ / one.folder);
   }
   for (const ReportFile& report : kReportFiles) {
     set_aside(path_ / report.name);  // or they would pass for those of this run, should it not end
   }
   for (const fs::path& one : entries_in(path_ / kCasesFolder)) {
     if (reuse_ == Reuse::kNothing || !wanted.contains(one)) {
-      trials_set_aside_ += std::ssize(entries_in(one));
-      set_aside(one);
+      const std::map<int64_t, fs::path> trials = trial_folders_in(one);
+      for (const auto& [number, trial] : trials) {
+        set_aside(trial);
+      }
+      trials_set_aside_ += std::ssize(trials);
+      if (!trials.empty()) {
+        rmdir(one.c_str());  // unless it holds something else
+      }
     }
   }
   write_manifest(/*finished=*/false);
@@ -140,13 +159,13 @@ void SuiteFolder::check_manifest() const {
     return;
   }
   if (manifest.empty()) {
-    std::vector<const char*> ours = {kManifestFile, kCasesFolder};
+    std::vector<const char*> ours = {kSuiteManifestFile, kCasesFolder};
     std::ranges::transform(kReportFiles, std::back_inserter(ours), &ReportFile::name);
     for (const char* name : ours) {
       if (std::error_code ignored; fs::exists(path_ / name, ignored)) {
         throw UsageError(
             formatted("'{}' has no sound {}, and its {} would be replaced. Give another --output_dir.",
-                      path_.string(), kManifestFile, name));
+                      path_.string(), kSuiteManifestFile, name));
       }
     }
   } else if (manifest["layout_version"] != kLayoutVersion) {
@@ -169,12 +188,13 @@ void SuiteFolder::write_manifest(bool finished) const {
   json["layout_version"] = kLayoutVersion;
   json["name"] = suite_;
   json["finished"] = finished;
-  for (const std::string& name : case_names_) {
+  for (const ExpectedCase& one : cases_) {
     Manifest& entry = json["cases"].emplace_back();
-    entry["name"] = name;
-    entry["folder"] = case_folder(name).string();
+    entry["name"] = one.name;
+    entry["folder"] = one.folder.string();
+    entry["trials"] = one.trials;
   }
-  write_file(path_ / kManifestFile, json_file_text(json));
+  write_file(path_ / kSuiteManifestFile, json_file_text(json));
 }
 
 void SuiteFolder::set_aside(const fs::path& entry) {
@@ -187,25 +207,20 @@ fs::path SuiteFolder::case_folder(const std::string& case_name) {
   return fs::path(kCasesFolder) / folder_name_for(case_name);
 }
 
-std::vector<std::optional<StoredResult>> SuiteFolder::take_over(const std::string& case_name, int64_t trials,
-                                                                const std::string& fingerprint,
-                                                                bool keep_diverged) {
-  const fs::path folder = path_ / case_folder(case_name);
-  std::set<fs::path> others = entries_in(folder);
-  std::vector<std::optional<StoredResult>> kept(trials);
-  for (int64_t number = 1; number <= trials; ++number) {
-    const fs::path trial = folder / trial_folder_name(number);
-    if (read_file_if_present(trial / kFingerprintFile) == fingerprint) {
-      std::optional<StoredResult> result = read_trial(trial, keep_diverged);
-      if (result && (result->sound() || reuse_ == Reuse::kIfUnfinished)) {
-        kept[number - 1] = std::move(result);
-        others.erase(trial);
-      }
+std::map<int64_t, StoredResult> SuiteFolder::take_over(const std::string& case_name, int64_t trials,
+                                                       const std::string& fingerprint, bool keep_diverged) {
+  std::map<int64_t, StoredResult> kept;
+  for (const auto& [number, trial] : trial_folders_in(path_ / case_folder(case_name))) {
+    std::optional<StoredResult> result;
+    if (number <= trials && read_file_if_present(trial / kFingerprintFile) == fingerprint) {
+      result = read_trial(trial, keep_diverged);
     }
-  }
-  for (const fs::path& other : others) {
-    set_aside(other);
-    ++trials_set_aside_;
+    if (result && (result->sound() || reuse_ == Reuse::kIfUnfinished)) {
+      kept.emplace(number, std::move(*result));
+    } else {
+      set_aside(trial);
+      ++trials_set_aside_;
+    }
   }
   return kept;
 }

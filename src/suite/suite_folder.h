@@ -3,12 +3,13 @@
 #include <cstdint>
 #include <cstdio>
 #include <filesystem>
+#include <map>
 #include <memory>
-#include <optional>
 #include <string>
 #include <vector>
 
 #include "report/stored/stored_result.h"
+#include "report/stored/suite_manifest.h"
 
 namespace cnnbench {
 
@@ -20,20 +21,19 @@ enum class Reuse : uint8_t {
 };
 
 // A suite's output folder, whose layout is in docs/suites.md. It is locked while this lives, and never loses
-// a result: those that no longer count are moved out of readers' sight. Every failure is a RunError, or a
-// UsageError if it is the wrong folder.
+// a result: those that no longer count are moved out of readers' sight. Files that it did not make stay where
+// they are. Every failure is a RunError, or a UsageError if it is the wrong folder.
 class SuiteFolder {
  public:
-  // `case_names` are those of the whole suite, whatever a filter selects.
-  SuiteFolder(std::filesystem::path path, const std::string& suite,
-              const std::vector<std::string>& case_names, Reuse reuse);
+  // `cases` are those of the whole suite, whatever a filter selects.
+  SuiteFolder(std::filesystem::path path, std::string suite, std::vector<ExpectedCase> cases, Reuse reuse);
 
   static std::filesystem::path case_folder(const std::string& case_name);  // below the root
 
   // Returns the case's trials, by number from 1 to `trials`, where one with this fingerprint is to be kept.
   // Sets all others aside.
-  std::vector<std::optional<StoredResult>> take_over(const std::string& case_name, int64_t trials,
-                                                     const std::string& fingerprint, bool keep_diverged);
+  std::map<int64_t, StoredResult> take_over(const std::string& case_name, int64_t trials,
+                                            const std::string& fingerprint, bool keep_diverged);
 
   // Marks a trial's folder as having been run in the way that the fingerprint stands for.
   static void stamp(const std::filesystem::path& trial_folder, const std::string& fingerprint);
@@ -53,7 +53,7 @@ class SuiteFolder {
   std::filesystem::path path_;
   std::filesystem::path attic_;
   std::string suite_;
-  std::vector<std::string> case_names_;
+  std::vector<ExpectedCase> cases_;
   Reuse reuse_;
   std::unique_ptr<std::FILE, int (*)(std::FILE*)> lock_;
   int64_t trials_set_aside_ = 0;

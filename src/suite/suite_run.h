@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "report/console.h"
+#include "suite/case_identity.h"
 #include "suite/suite_folder.h"
 #include "suite/trial.h"
 
@@ -13,6 +14,7 @@ namespace cnnbench {
 struct PlannedCase {
   TrialPlan plan;  // of each of its trials
   int64_t trials = 1;
+  CaseInputs inputs;
 };
 
 struct SuiteJob {

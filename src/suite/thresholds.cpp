@@ -40,14 +40,29 @@ StoredThreshold& threshold_on(std::string_view metric, std::vector<StoredThresho
                                    : thresholds.emplace_back(StoredThreshold{.metric = std::string(metric)});
 }
 
+bool diverged_or_died(const StoredResult& result) {
+  return std::ranges::any_of(result.warnings,
+                             [](const Warning& each) {
+                               return each.code.starts_with("non_finite") || each.code == "constant_logits";
+                             }) ||
+         std::ranges::any_of(result.losses, [](double loss) { return !std::isfinite(loss); });
+}
+
 std::vector<std::string> judge_thresholds(const StoredResult& result,
                                           std::vector<StoredThreshold>& thresholds) {
   std::vector<std::string> misses;
   for (StoredThreshold& threshold : thresholds) {
-    const double value = threshold.value = find_metric(threshold.metric)->read(result);
+    const Metric& metric = *find_metric(threshold.metric);
+    // Ties count as hits, so a dead network scores 100%.
+    const bool means_nothing = metric.unit == MetricUnit::kFraction && diverged_or_died(result);
+    const double value = threshold.value = means_nothing ? kNoFigure : metric.read(result);
     const bool low = value < threshold.minimum;
     threshold.met = std::isfinite(value) && !low && !(value > threshold.maximum);
-    if (!std::isfinite(value)) {
+    if (means_nothing) {
+      misses.push_back(
+          formatted("{} has a threshold, but the network diverged or died, so its accuracy means nothing.",
+                    threshold.metric));
+    } else if (!std::isfinite(value)) {
       misses.push_back(formatted("{} has a threshold, but the run gave no such figure.", threshold.metric));
     } else if (!threshold.met) {
       misses.push_back(formatted("{} is {}, {} {}.", threshold.metric, plain_figure(value),

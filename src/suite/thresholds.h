@@ -28,7 +28,11 @@ const Metric* find_metric(std::string_view name);  // null if there is none
 // The one for that metric, which is added without bounds if it is missing.
 StoredThreshold& threshold_on(std::string_view metric, std::vector<StoredThreshold>& thresholds);
 
-// Sets each one's value and whether it is met: a value on a bound meets it, and a missing one does not.
+// Whether or not that counts as the run's fault.
+bool diverged_or_died(const StoredResult& result);
+
+// Sets each one's value and whether it is met: a value on a bound meets it, and a missing one does not. A
+// network that diverged or died has no accuracy.
 // Returns a sentence for each that is missed.
 std::vector<std::string> judge_thresholds(const StoredResult& result,
                                           std::vector<StoredThreshold>& thresholds);

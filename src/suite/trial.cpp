@@ -31,12 +31,6 @@ std::string status_after(RunEnd end) {
   }
 }
 
-bool diverged_or_died(const StoredResult& result) {
-  return std::ranges::any_of(result.warnings, [](const Warning& each) {
-    return each.code.starts_with("non_finite") || each.code == "constant_logits";
-  });
-}
-
 void search_batches(const TrialPlan& plan, TrialRecord& record) {
   const Stopwatch clock;
   LargestBatch largest = find_largest_batch(
@@ -114,6 +108,10 @@ TrialRecord run_trial(TrialPlan plan, const std::filesystem::path& folder) {
   record.result =
       read_results(folder / kResultFileName, {.keep_diverged = plan.run.keep_diverged}).results.front();
   return record;
+}
+
+bool was_disturbed(const StoredResult& result) {
+  return std::ranges::count(result.warnings, "disturbed", &Warning::code) > 0;
 }
 
 std::string describe_status(std::string status) {

@@ -4,9 +4,12 @@
 #include <cmath>
 #include <ctime>
 #include <nlohmann/json.hpp>
+#include <span>
 
+#include "base/cpu_layout.h"
 #include "base/error.h"
 #include "base/format.h"
+#include "base/resources.h"
 #include "measure/machine.h"
 #include "report/json_values.h"
 #include "report/shell_command.h"
@@ -35,42 +38,38 @@ TrialJson part_of(const TrialJson& json, const char* path) {
   return json.contains(pointer) ? json.at(pointer) : TrialJson();
 }
 
-// What stands before the flags. A variable may hold a secret, so its value shows only if the run recorded it.
-std::vector<std::string> leading_words(const ChildRun& run, const TrialJson& json) {
-  std::vector<std::string> words;
-  words.reserve(run.process.environment.size());
-  for (const auto& [name, value] : run.process.environment) {
-    words.push_back(name + "=" + value);
-  }
-  words.insert(words.end(), run.launcher.begin(), run.launcher.end());
-  words.insert(words.end(), run.program.begin(), run.program.end());
-  for (std::string& word : words) {
-    const std::string name = word.substr(0, word.find('='));
-    if (name != word && !name.starts_with('-') && !part_of(json, "/environment").contains(name)) {
-      word = name + "=...";
+void scrub_texts(TrialJson& json, const CommandSecrets& secrets) {
+  if (json.is_string()) {
+    json = secrets.scrubbed(json.get<std::string>());
+  } else if (json.is_structured()) {
+    for (TrialJson& part : json) {
+      scrub_texts(part, secrets);
     }
   }
-  if (!run.process.environment.empty()) {
-    words.insert(words.begin(), "env");
-  }
-  if (run.program.empty()) {
-    words.emplace_back("cnnbench");
-  }
-  return words;
 }
 
 // The child wrote to a folder that is about to be renamed, so with that flag its command could not be
 // repeated.
 void restate_command(const ChildRun& run, TrialJson& json) {
+  const CommandSecrets secrets = secrets_of(run);
+  if (!run.program.empty()) {  // another program may record anything
+    scrub_texts(json, secrets);
+  }
   std::vector<std::string> words;
   for (const TrialJson& word : part_of(json, "/config/arguments")) {
     if (word.is_string() && !word.get<std::string>().starts_with("--json=")) {
-      words.push_back(word);
+      words.push_back(secrets.scrubbed(word));
     }
   }
   json["config"]["arguments"] = words;
-  const std::vector<std::string> start = leading_words(run, json);
-  json["command"] = shell_command(start) + " " + shell_command(run.program.empty() ? words : run.arguments);
+  const std::span all(secrets.shown_words());
+  const std::span start = all.first(all.size() - run.arguments.size());
+  const std::string command = run.program.empty() && !words.empty()
+                                  ? shell_command(start) + " " + shell_command(words)
+                                  : shell_command(all);
+  json["command"] = run.process.cpus.empty()
+                        ? command
+                        : formatted("taskset -c {} {}", format_cpus(run.process.cpus), command);
   if (!run.program.empty() || start.size() > 1) {
     json["trial"]["started_by"] = shell_command(start);
   }
@@ -145,7 +144,8 @@ TrialJson perfzero_benchmark_info(const TrialPlan& plan, const TrialRecord& reco
   if (const TrialJson label = part_of(run, "/label"); label.is_string()) {
     json["execution_label"] = label;
   }
-  for (const std::string& argument : plan.run.arguments) {
+  const CommandSecrets secrets = secrets_of(plan.run);
+  for (const std::string& argument : std::span(secrets.shown_words()).last(plan.run.arguments.size())) {
     const size_t equals = argument.find('=');
     json["flags"][argument.substr(2, equals - 2)] =
         equals == std::string::npos ? TrialJson(true) : TrialJson(argument.substr(equals + 1));
@@ -179,7 +179,8 @@ std::string format_trial_json(const TrialPlan& judged, const TrialRecord& record
     json["images_per_sec"] = nullptr;
     json["start_unix_seconds"] = record.outcome.start_unix_seconds;
     json["config"]["arguments"] = judged.run.arguments;
-    json["machine"]["hostname"] = describe_machine().hostname;
+    json["machine"]["hostname"] =
+        record.outcome.result.host.empty() ? host_name() : record.outcome.result.host;
   }
   restate_command(judged.run, json);
   const StoredTrial& trial = judged.trial;

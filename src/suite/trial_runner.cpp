@@ -4,11 +4,26 @@
 #include <cctype>
 #include <utility>
 
+#include "base/error.h"
 #include "base/format.h"
 #include "base/random.h"
+#include "base/wall_time.h"
+#include "report/stored/run_facts.h"
 #include "suite/scratch_folder.h"
 
 namespace cnnbench {
+namespace {
+
+// What can change under the same command: a model file may be edited, and a launcher picks the machine.
+Facts work_of(const StoredResult& trial) {
+  Facts facts;
+  for (const char* name : {"network_digest", "cpu", "usable_cpus", "gpu"}) {
+    set_fact(facts, name, trial.fact(name));
+  }
+  return facts;
+}
+
+}  // namespace
 
 TrialRunner::TrialRunner(std::filesystem::path root, int64_t expected, const Console& console)
     : root_(std::move(root)),
@@ -32,6 +47,18 @@ TrialRecord TrialRunner::run(TrialPlan plan, const std::string& label, const std
   if (finish) {
     finish(record, scratch.path());
   }
+  for (const auto& [name, value] : work_of(record.result)) {
+    if (const std::string& usual = work_[folder.parent_path()].try_emplace(name, value).first->second;
+        usual != value) {
+      scratch.move_to(root_ / kSetAsideFolder / utc_timestamp() / folder);
+      throw RunError(
+          formatted("{} is not the same work as the trials before it, so it does not count: its {} is {}, "
+                    "and theirs {}. "
+                    "Keep the model file and the machine the same, and measure again.",
+                    label, name, value, usual));
+    }
+  }
+  adopt(record.result, folder.parent_path());
   scratch.move_to(root_ / folder);
   record.result.file = root_ / folder / record.result.file.filename();
   record.result.source = record.result.file.string();
@@ -48,6 +75,20 @@ TrialRecord TrialRunner::run(TrialPlan plan, const std::string& label, const std
     console_.remark("    warning: ", warning.message);
   }
   return record;
+}
+
+void TrialRunner::adopt(const StoredResult& trial, const std::filesystem::path& series) {
+  work_[series].merge(work_of(trial));
+  timed_ += trial.sound() ? 1 : 0;
+  disturbed_ += trial.sound() && was_disturbed(trial) ? 1 : 0;
+}
+
+void TrialRunner::warn_of_disturbed_trials() const {
+  if (disturbed_ > 0) {
+    console_.warning(formatted(
+        "{} of {} trials were disturbed, so these speeds may be too low. Measure again on a quiet machine.",
+        disturbed_, timed_));
+  }
 }
 
 std::string folder_name_for(std::string_view text) {

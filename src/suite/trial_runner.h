@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <filesystem>
 #include <functional>
+#include <map>
 #include <string>
 
 #include "base/clock.h"
@@ -13,8 +14,11 @@
 
 namespace cnnbench {
 
+// Below the root, for trials that no longer count. No reader looks there.
+inline constexpr const char* kSetAsideFolder = ".earlier";
+
 // Runs trials one after another into a folder, and shows their progress on standard error. While it lives,
-// SIGINT and SIGTERM make run() throw a TrialInterrupted.
+// the signals that Interruption catches make run() throw a TrialInterrupted.
 class TrialRunner {
  public:
   // May add files to the trial's folder, which then appears whole or not at all.
@@ -23,14 +27,25 @@ class TrialRunner {
   // `expected` is the number of trials.
   TrialRunner(std::filesystem::path root, int64_t expected, const Console& console);
 
-  // Keeps the trial in `folder`, which is below the root and must not exist.
+  // Keeps the trial in `folder`, which is below the root and must not exist. The trials that share a parent
+  // folder are a series, to be pooled. One that ran another network, or on other hardware, than its series is
+  // kept out of readers' sight, and a RunError says so.
   TrialRecord run(TrialPlan plan, const std::string& label, const std::filesystem::path& folder,
                   const Finisher& finish = {});
+
+  // For a trial of that series that ran earlier.
+  void adopt(const StoredResult& trial, const std::filesystem::path& series);
+
+  // After the last trial, since each one's own warning has scrolled away by then.
+  void warn_of_disturbed_trials() const;
 
  private:
   std::filesystem::path root_;
   int64_t expected_;
   int64_t done_ = 0;
+  int64_t timed_ = 0;
+  int64_t disturbed_ = 0;
+  std::map<std::filesystem::path, Facts> work_;  // of each series
   const Console& console_;
   Interruption interruption_;
   Stopwatch clock_;

@@ -8,6 +8,8 @@
 #include "base/error.h"
 #include "base/format.h"
 #include "base/text.h"
+#include "formats/json_nesting.h"
+#include "report/secrets.h"
 
 // Its assertions fire on some malformed input, which it goes on to report properly.
 #define TOML_ASSERT(condition) static_assert(true)
@@ -17,19 +19,39 @@
 namespace cnnbench {
 namespace {
 
-// The library recurses once for each dot of a key.
 constexpr size_t kLongestLine = 4096;
 
-// Mends what stands outside quotes and comments. `quote` is the delimiter that is open, from line to line.
-std::string mend_line(std::string line, std::string& quote) {
+// What the lines so far have left open.
+struct TomlScan {
+  std::string quote;
+  int brackets = 0;
+  int dots = 0;  // in this key
+  int deepest = 0;
+
+  // The library recurses once for each bracket, and for each dot of a key.
+  void count(char c) {
+    brackets = std::max(brackets + (c == '[' || c == '{' ? 1 : 0) - (c == ']' || c == '}' ? 1 : 0), 0);
+    dots = c == '=' || c == ',' ? 0 : dots + (c == '.' ? 1 : 0);
+    deepest = std::max(deepest, brackets + dots);
+  }
+};
+
+// Mends what stands outside quotes and comments.
+std::string mend_line(std::string line, TomlScan& scan) {
+  std::string& quote = scan.quote;
+  scan.dots = 0;
   constexpr std::string_view kNoBreakSpace = "\xC2\xA0";
   const auto in_word = [&](size_t i) {
     return i < line.size() && (std::isalnum(static_cast<unsigned char>(line[i])) != 0 || line[i] == '_');
   };
   for (size_t i = 0; i < line.size(); ++i) {
     const std::string_view rest = std::string_view(line).substr(i);
+    if (quote.empty()) {
+      scan.count(line[i]);
+    }
     if (!quote.empty()) {
-      if (rest.starts_with(quote)) {
+      // A text in triple quotes may end with quotes of its own.
+      if (rest.starts_with(quote) && !(quote.size() == 3 && rest.substr(1).starts_with(quote))) {
         i += std::exchange(quote, "").size() - 1;
       } else if (line[i] == '\\' && quote[0] == '"') {
         ++i;
@@ -128,21 +150,29 @@ std::string_view syntax_remedy(std::string_view line, std::string_view fault) {
 
 TypedEntry parse_typed_table(std::span<const std::string> lines, const std::string& file) {
   std::string text;
-  std::string quote;
+  TomlScan scan;
   for (size_t index = 0; index < lines.size(); ++index) {
     if (lines[index].size() > kLongestLine) {
       throw UsageError(formatted("{}the line is longer than {} bytes. Break it.", place_in(file, index + 1),
                                  kLongestLine));
     }
-    text += mend_line(lines[index], quote) + "\n";
+    text += mend_line(lines[index], scan) + "\n";
+    if (scan.deepest > kMostJsonLevels) {
+      throw UsageError(
+          formatted("{}this is nested more than {} deep. Close each [ and {{, and put text in quotes.",
+                    place_in(file, index + 1), kMostJsonLevels));
+    }
   }
   try {
     return entry_of("", toml::parse(text), file);
   } catch (const toml::parse_error& error) {
     const size_t number = std::clamp<size_t>(error.source().begin.line, 1, lines.size());
     const std::string_view line = trim(lines[number - 1]);
+    const size_t value = line.find('=') + 1;  // may be a launcher
+    const std::string shown =
+        std::string(line.substr(0, value)) + command_without_secrets(line.substr(value));
     throw UsageError(formatted("{}{}. {}\n       {}", place_in(file, number), error.description(),
-                               syntax_remedy(line, error.description()), line.substr(0, 200)));
+                               syntax_remedy(line, error.description()), shown.substr(0, 200)));
   }
 }
 

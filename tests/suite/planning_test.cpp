@@ -139,6 +139,42 @@ TEST(SuiteFilter, TakesNamesPartsAndExpressions) {
   EXPECT_THAT(refusal_of([&] { chosen({"net", "[x"}); }), HasSubstr("'[x' selects no case"));
 }
 
+TEST(SuiteFilter, RefusesAnExpressionThatWouldTakeGigabytes) {
+  const std::vector<SuiteCase> cases = {{.name = "a"}};
+  for (const std::string& pattern : {std::string("((b{999}){999}){999}"), "b" + std::string(60, '+')}) {
+    EXPECT_THAT(refusal_of([&] { filter_cases(cases, Words{pattern}); }), HasSubstr("too complex"));
+  }
+  EXPECT_THAT(refusal_of([&] { filter_cases(cases, Words{std::string(100'000, '(')}); }),
+              HasSubstr("--filter"));
+}
+
+TEST(SuiteFile, RefusesWhatWouldTakeTheStackOrTheMemory) {
+  const auto times = [](int count, const std::string& text) { return join(Words(count, text), ""); };
+  for (const auto& [text, message] :
+       {std::pair("x = [\n" + times(120, "{" + times(2000, "a.") + "a = [\n"),
+                  "s.toml:2: this is nested more than 32"),
+        {"x = " + times(33, "[\n"), "s.toml:33: this is nested"},
+        {times(10'001, "[[case]]\n"), "more than 10000 cases"},
+        {"label = '''" + times(500, times(1000, "x") + "\n") + "'''\n" + times(1000, "[[case]]\n"),
+         "add up to more"}}) {
+    EXPECT_THAT(refusal_of([&] { cases_in(text); }), HasSubstr(message));
+  }
+  EXPECT_EQ(cases_in("weight_decay = [0.1, " + times(40, "0.2, ") + "]\nlabel = '" + times(40, "[.") +
+                     "'\n[[case]]\nweight_decay = 0")
+                .size(),
+            1);
+}
+
+TEST(Thresholds, OnAccuracyAreNeverMetByADeadOrDivergedNetwork) {
+  for (const char* code : {"constant_logits", "non_finite_loss", "non_finite_logits", "skipped_update"}) {
+    std::vector<StoredThreshold> thresholds = {{.metric = "top_1", .minimum = 0.5},
+                                               {.metric = "images_per_sec", .minimum = 1}};
+    judge_thresholds({.images_per_second = 2, .warnings = {{.code = code}}, .top_1 = 1}, thresholds);
+    EXPECT_EQ(thresholds[0].met, code == std::string_view("skipped_update")) << code;
+    EXPECT_TRUE(thresholds[1].met);
+  }
+}
+
 TEST(PerfZeroSuite, SpellsOutTheWordsOfAName) {
   const auto flags = [](const std::string& method) {
     return flags_in(filter_cases(perfzero_suite().cases, Words{"leading_indicators_test." + method}).at(0));

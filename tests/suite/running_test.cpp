@@ -10,7 +10,7 @@
 #include "report/analysis/outliers.h"
 #include "report/stored/reader.h"
 #include "suite/each_unit.h"
-#include "suite/suite_folder.h"
+#include "suite/suites.h"
 
 namespace cnnbench {
 namespace {
@@ -19,33 +19,6 @@ namespace fs = std::filesystem;
 using testing::ElementsAre;
 using testing::HasSubstr;
 using testing::Not;
-
-const std::string kTinyRun =
-    "--device=cpu --data_name=cifar10 --model=alexnet --num_intra_threads=1 --num_warmup_batches=0 "
-    "--num_batches=2 --kernel_choice=fixed";
-
-// A stand-in for the benchmark, as fast as its first argument.
-constexpr std::string_view kFakeBenchmark =
-    R"(for word; do case $word in --json=*) file=${word#*=};; esac; done
-echo "$1" >> "${0%/*}/calls"
-echo "{\"schema_version\": 1, \"images_per_sec\": $1.$(($$ % 100 + 100)), \"steps\": {\"seconds\": [0.$$]}}" > "$file"
-)";
-
-class Suites : public Executable {
- protected:
-  Suites() { folder_.write("fake", kFakeBenchmark); }
-
-  Finished suite(const std::string& flags = "") const {
-    return shell("cnnbench suite s.toml --output_dir=out " + flags);
-  }
-  Json stored(const std::string& name, int trial = 1, const char* file = "result.json") const {
-    return Json::parse(
-        contents("out" / SuiteFolder::case_folder(name) / formatted("trial-{}", trial) / file));
-  }
-  // Those of the stand-in since this was last asked.
-  std::string calls() const { return shell("touch calls; xargs < calls; rm calls").output; }
-  StoredResults all_stored() const { return read_results(folder_.path() / "out").results; }
-};
 
 TEST_F(Suites, RecordEveryWayToEndAndGoOn) {
   folder_.write("s.toml", "trials = 1\nbatch = 2\nflags = '" + kTinyRun + "'" + R"toml(
@@ -130,7 +103,7 @@ TEST_F(Suites, ResumeAfterAnySignal) {
   folder_.write("stop",
                 "if [ -e signal ] && [ $(wc -l < calls) = 3 ]; then s=$(cat signal); rm signal; kill -$s "
                 "$PPID; exec sleep 100; fi; exec sh ./fake 2 \"$@\"");
-  for (const std::string signal : {"INT", "TERM", "KILL"}) {
+  for (const std::string signal : {"INT", "TERM", "USR1", "XCPU", "KILL"}) {
     folder_.write("signal", signal);
     const Finished stopped = suite("--restart");
     EXPECT_EQ(stopped.status, signal == "KILL" ? 137 : 1) << stopped.errors;
@@ -297,6 +270,43 @@ TEST_F(Units, GatherAllRanksAndHideTheLauncher) {
   unsetenv("PMIX_RANK");
   EXPECT_EQ(results[0].size(), 12);
   EXPECT_THAT(outliers_in(results[0]), ElementsAre(testing::EndsWith("(rank 2) slow")));
+}
+
+TEST_F(Units, LeaveEvidenceOfALostRank) {
+  mark_job_unjoined(folder_.path(), 3);
+  EXPECT_THAT(outliers_in(read_results(folder_.path()).results), ElementsAre("the job of 3 ranks failed"));
+  const auto ranks = make_local_group({"a", "b", "c"});
+  {
+    std::vector<std::jthread> threads;
+    threads.reserve(ranks.size());
+    for (size_t rank = 0; rank < ranks.size(); ++rank) {
+      threads.emplace_back([&, rank] {
+        UnitJob job = job_at("echo 100");
+        if (rank == 2) {
+          job.trials = 2;
+          run_on_each_rank(*ranks[rank], job, Console());
+          const std::string last_trial = formatted("ls '{}'/*rank-2*/trial-2", folder_.path().string());
+          shell(formatted("for i in $(seq 600); do {} && break; sleep 0.1; done", last_trial));
+          ranks[rank]->fail("it lost its power.");
+        } else {
+          EXPECT_THROW(run_on_each_rank(*ranks[rank], job, Console()), RunError);
+        }
+      });
+    }
+  }
+  const StoredResults results = read_results(folder_.path()).results;
+  EXPECT_EQ(sound_trials(as_trials(results)).size(), 6);
+  EXPECT_THAT(outliers_in(results), testing::Contains(testing::EndsWith("(rank 2) failed")));
+  EXPECT_THAT(results.back().fault, HasSubstr("lost its power"));
+}
+
+TEST_F(Units, LeaveEvidenceWhenTheyAreKilled) {
+  const UnitJob job =
+      job_at(formatted("cd '{}'; find gpu-* -name unfinished.json | wc -l", folder_.path().string()));
+  const StoredResults results = run_on_each_unit(gpu_units(2, nullptr), job, Console());
+  EXPECT_EQ(static_cast<int>(results.front().images_per_second), 2);  // what a kill would have left
+  EXPECT_EQ(static_cast<int>(results.back().images_per_second), 1);
+  EXPECT_EQ(read_results(folder_.path()).results.size(), 6);
 }
 
 }  // namespace

@@ -60,7 +60,8 @@ ExitStatus run_best_batch(std::span<const std::string> arguments, const Console&
   if (!flags.child.has("num_warmup_batches")) {
     flags.child.set(*find_flag("num_warmup_batches"), "2");
   }
-  std::ranges::for_each(check_child_flags(flags.child), [&](const std::string& note) { console.note(note); });
+  std::ranges::for_each(check_child_flags(flags.child).notes,
+                        [&](const std::string& note) { console.note(note); });
   const TrialsFolder folder(flags.own);
   BatchSearch search{.probe = flags.child_run(),
                      .timed = flags.child_run(),

@@ -9,6 +9,7 @@
 #include "cli/config/model_flags.h"
 #include "cli/configure.h"
 #include "cli/flags/groups.h"
+#include "suite/each_unit.h"
 
 namespace cnnbench {
 namespace {
@@ -27,12 +28,14 @@ std::vector<const Flag*> flags_for_parents() {
   return flags;
 }
 
-std::vector<std::string> notes_of_a_dry_run(FlagValues flags) {
+CheckedChild dry_run_of(FlagValues flags) {
   flags.set(*find_flag("dry_run"), "true");
   adopt_model_defaults(flags);
-  std::vector<std::string> notes;
-  configure({.values = std::move(flags)}, [&](const std::string& note) { notes.push_back(note); });
-  return notes;
+  CheckedChild child;
+  const RunConfig config =
+      configure({.values = std::move(flags)}, [&](const std::string& note) { child.notes.push_back(note); });
+  child.network = formatted("{} {} {}", config.setup.network_digest, config.setup.batch_size, config.rate(0));
+  return child;
 }
 
 }  // namespace
@@ -40,7 +43,8 @@ std::vector<std::string> notes_of_a_dry_run(FlagValues flags) {
 ChildRun ParentFlags::child_run() const {
   return {.arguments = child.arguments(),
           .time_limit = own.real("time_limit"),
-          .keep_diverged = own.boolean("keep_diverged")};
+          .keep_diverged = own.boolean("keep_diverged"),
+          .saves_work = saves_work(child)};
 }
 
 ParentFlags parse_parent_flags(std::string_view command, std::span<const std::string> arguments,
@@ -65,7 +69,7 @@ ParentFlags parse_parent_flags(std::string_view command, std::span<const std::st
   return flags;
 }
 
-std::vector<std::string> check_child_flags(const FlagValues& flags) {
+CheckedChild check_child_flags(const FlagValues& flags) {
   for (const Flag* flag : flags_for_parents()) {
     if (flags.given(flag->name)) {
       throw UsageError(formatted("--{} is not for a single run here. {}", flag->name,
@@ -74,7 +78,7 @@ std::vector<std::string> check_child_flags(const FlagValues& flags) {
     }
   }
   try {
-    return notes_of_a_dry_run(flags);
+    return dry_run_of(flags);
   } catch (const UsageError&) {
     if (flags.has("device")) {
       throw;
@@ -83,11 +87,17 @@ std::vector<std::string> check_child_flags(const FlagValues& flags) {
   // A dry run takes a GPU for granted, but the child may find none.
   FlagValues on_cpu = flags;
   on_cpu.set(*find_flag("device"), "cpu");
-  return notes_of_a_dry_run(on_cpu);
+  return dry_run_of(on_cpu);
 }
 
+bool saves_checkpoints(const FlagValues& flags) {
+  return flags.has("train_dir") && !flags.boolean("eval") && !flags.boolean("forward_only");
+}
+
+bool saves_work(const FlagValues& flags) { return saves_checkpoints(flags) || flags.has("save_weights"); }
+
 void require_repeatable(const FlagValues& flags) {
-  if (flags.has("train_dir") && !flags.boolean("eval") && !flags.boolean("forward_only")) {
+  if (saves_checkpoints(flags)) {
     throw UsageError(
         "--train_dir would make each trial go on from the one before it. Leave it out, or give a suite's "
         "case one trial.");
@@ -112,13 +122,17 @@ std::filesystem::path chosen_output_dir(const FlagValues& own) {
   return expand_home(own.text("output_dir"));
 }
 
-TrialsFolder::TrialsFolder(const FlagValues& own) : path_(chosen_output_dir(own)) {
+TrialsFolder::TrialsFolder(const FlagValues& own, bool may_retry) : path_(chosen_output_dir(own)) {
   if (path_.empty()) {
     path_ = scratch_.emplace().path();
     return;
   }
   create_folder(path_, "output_dir");
-  if (std::error_code ignored; !std::filesystem::is_empty(path_, ignored)) {
+  std::error_code ignored;
+  if (std::ranges::any_of(std::filesystem::directory_iterator(path_, ignored),
+                          [&](const std::filesystem::path& entry) {
+                            return !(may_retry && entry.filename() == kUnfinishedFileName);
+                          })) {
     throw UsageError(
         formatted("'{}' is not empty, and old results would mix with the new. Give another --output_dir.",
                   path_.string()));

@@ -28,9 +28,16 @@ struct ParentFlags {
 ParentFlags parse_parent_flags(std::string_view command, std::span<const std::string> arguments,
                                size_t most_words, const Console& console);
 
+struct CheckedChild {
+  std::vector<std::string> notes;  // that it will print
+  std::string network;  // changes with all that a model file decides: layers, batch size and learning rate
+};
+
 // Refuses what a child would refuse on any machine, and what its parent must decide. Opens no data or device.
-// Returns the notes that the child will print.
-std::vector<std::string> check_child_flags(const FlagValues& flags);
+CheckedChild check_child_flags(const FlagValues& flags);
+
+bool saves_checkpoints(const FlagValues& flags);
+bool saves_work(const FlagValues& flags);  // as in ChildRun
 
 // Refuses a training that would go on from the checkpoint of the trial before it.
 void require_repeatable(const FlagValues& flags);
@@ -44,7 +51,8 @@ FlagValues as_memory_probe(FlagValues flags);
 // --output_dir, which must be new or empty, or else a temporary folder.
 class TrialsFolder {
  public:
-  explicit TrialsFolder(const FlagValues& own);
+  // `may_retry`: it may hold the mark of a job whose ranks never joined, which has measured nothing.
+  explicit TrialsFolder(const FlagValues& own, bool may_retry = false);
 
   const std::filesystem::path& path() const { return path_; }
 

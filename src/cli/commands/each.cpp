@@ -1,5 +1,6 @@
 #include <algorithm>
 #include <cstdlib>
+#include <exception>
 
 #include "base/format.h"
 #include "cli/commands/child_flags.h"
@@ -63,11 +64,22 @@ ExitStatus run_on_launched_hosts(const ParentFlags& flags, UnitJob job, const Co
   job.run.time_limit = flags.own.real_if_set("time_limit").value_or(kUsualLimitSeconds);
   Deadlines deadlines = chosen_deadlines(flags.child);
   deadlines.message += job.run.time_limit;
-  const std::unique_ptr<Transport> ranks = join_launched_ranks({.deadlines = deadlines});
   std::optional<TrialsFolder> folder;
+  std::exception_ptr refusal;  // waits until the others can be told
+  if (current_launch().rank == 0) {
+    try {
+      job.folder = folder.emplace(flags.own, /*may_retry=*/true).path();
+      mark_job_unjoined(job.folder, current_launch().ranks);
+    } catch (const std::exception&) {
+      refusal = std::current_exception();
+    }
+  }
+  const std::unique_ptr<Transport> ranks = join_launched_ranks({.deadlines = deadlines});
   StoredResults results;
   try {
-    job.folder = ranks->rank() == 0 ? folder.emplace(flags.own).path() : "";
+    if (refusal) {
+      std::rethrow_exception(refusal);
+    }
     results = run_on_each_rank(*ranks, job, console);
   } catch (const std::exception& error) {
     ranks->fail(error.what());
@@ -83,7 +95,8 @@ ExitStatus run_each(std::span<const std::string> arguments, const Console& conso
   const std::string kind = unit_kinds()[chosen_subject("each", {.words = flags.words})];
   confine_flags(kind, flags.child);
   require_repeatable(flags.child);
-  std::ranges::for_each(check_child_flags(flags.child), [&](const std::string& note) { console.note(note); });
+  std::ranges::for_each(check_child_flags(flags.child).notes,
+                        [&](const std::string& note) { console.note(note); });
   UnitJob job{.run = flags.child_run(), .trials = flags.trials_or(5)};
   if (kind == "host") {
     return run_on_launched_hosts(flags, job, console);

@@ -70,7 +70,7 @@ EngineContender enter_engine(const std::string& name, const ParentFlags& parent,
   if (name != "native") {
     flags.unset("disable_passes");
   }
-  for (const std::string& note : check_child_flags(flags)) {
+  for (const std::string& note : check_child_flags(flags).notes) {
     console.note(name + ": " + note);
   }
   EngineContender contender{.name = name, .runtime = "cnnbench", .run = parent.child_run()};
@@ -120,6 +120,7 @@ void run_engines_in_turn(std::vector<EngineContender>& contenders, const ParentF
       }
     }
   }
+  runner.warn_of_disturbed_trials();
 }
 
 std::string format_engines(const std::vector<EngineContender>& contenders) {

@@ -21,7 +21,9 @@ ChildRun side_of(const std::string& command, const ParentFlags& flags, const Con
   if (run.program.empty()) {
     const FlagValues values = parse_flags(run.arguments).values;
     require_repeatable(values);
-    std::ranges::for_each(check_child_flags(values), [&](const std::string& note) { console.note(note); });
+    run.saves_work = saves_work(values);
+    std::ranges::for_each(check_child_flags(values).notes,
+                          [&](const std::string& note) { console.note(note); });
   }
   for (const std::string& word : run.program) {
     const std::string start = word.substr(0, word.find('='));

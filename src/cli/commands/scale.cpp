@@ -195,6 +195,7 @@ bool run_scale_trials(const ScalePlan& plan, const ParentFlags& flags, ScaleTria
       results.push_back(record.result);
     }
   }
+  runner.warn_of_disturbed_trials();
   return all_passed;
 }
 

@@ -63,7 +63,7 @@ std::string list_thresholds(const TrialPlan& plan) {
 
 std::string list_cases(const SuiteJob& job) {
   std::vector<TableRow> rows = {{"case", "trials", "time_limit", "thresholds", "flags"}};
-  for (const auto& [plan, trials] : job.cases) {
+  for (const auto& [plan, trials, inputs] : job.cases) {
     rows.push_back({plan.trial.case_name, std::to_string(trials),
                     plan.run.time_limit > 0 ? formatted("{:g}", plan.run.time_limit) : "-",
                     list_thresholds(plan), shell_command(plan.run.arguments)});
@@ -131,7 +131,7 @@ ExitStatus run_suite_command(std::span<const std::string> arguments, const Conso
     return ExitStatus::kSuccess;
   }
   if (job.folder.empty()) {
-    job.folder = default_suite_folder("cnnbench-results", job.name, job.reuse);
+    job.folder = default_suite_folder(kDefaultResultsFolder, job.name, job.reuse);
   }
   return print_suite_summary(job, run_suite(job, console), console) ? ExitStatus::kSuccess
                                                                     : ExitStatus::kFailedRun;

@@ -11,6 +11,7 @@
 #include "cli/flag_parser.h"
 #include "cli/flag_text.h"
 #include "cluster/launcher.h"
+#include "engines/gpu.h"
 #include "report/stored/reader.h"
 #include "suite/suite_file.h"
 
@@ -102,6 +103,44 @@ std::string place_at_fault(const SuiteCase& one, std::string_view message) {
   return place;
 }
 
+// In one spelling for each path.
+std::filesystem::path path_in(const FlagValues& flags, const char* name) {
+  std::error_code ignored;
+  return (std::filesystem::absolute(flags.text(name), ignored) / "").lexically_normal().parent_path();
+}
+
+std::set<std::filesystem::path> paths_written_by(const std::vector<FlagValues>& cases) {
+  std::set<std::filesystem::path> paths;
+  for (const FlagValues& flags : cases) {
+    for (const char* name : {"save_weights", "save_batch"}) {
+      if (flags.has(name)) {
+        paths.insert(path_in(flags, name));
+      }
+    }
+    if (saves_checkpoints(flags)) {
+      paths.insert(path_in(flags, "train_dir"));
+    }
+  }
+  return paths;
+}
+
+// What the suite writes itself is left out: it is not yet there when a fingerprint is first taken.
+CaseInputs inputs_of(const FlagValues& flags, const std::set<std::filesystem::path>& written) {
+  CaseInputs inputs;
+  for (const char* name : {"data_dir", "load_weights", "load_batch", "libtensorflow", "train_dir"}) {
+    if (flags.has(name) && !written.contains(path_in(flags, name))) {
+      (name == std::string_view("train_dir") ? inputs.checkpoint_folders : inputs.paths)
+          .push_back(path_in(flags, name));
+    }
+  }
+  if (!flags.is("device", "cpu")) {
+    for (const gpu::Card& card : gpu::inventory().cards) {
+      inputs.facts.push_back(formatted("{} {} {}", card.name, card.bus_id, card.memory_bytes));
+    }
+  }
+  return inputs;
+}
+
 const StoredResults& read_baseline(const SuiteCase& one, const FlagValues& own, BaselineStore& baselines,
                                    const Console& console) {
   if (!baselines.contains(one.baseline)) {
@@ -111,6 +150,12 @@ const StoredResults& read_baseline(const SuiteCase& one, const FlagValues& own, 
       if (std::ranges::none_of(reading.results, &StoredResult::sound)) {
         throw RunError(formatted("'{}' holds no run whose speed can be used: {}. Give another.",
                                  one.baseline.string(), reading.results.front().fault));
+      }
+      if (const auto disturbed = std::ranges::count_if(reading.results, was_disturbed); disturbed > 0) {
+        console.warning(
+            formatted("{} of the {} runs in the baseline '{}' were disturbed, so its speeds may be too low. "
+                      "Measure it again on a quiet machine.",
+                      disturbed, reading.results.size(), one.baseline.string()));
       }
       baselines[one.baseline] = std::move(reading.results);
     } catch (const RunError& error) {
@@ -129,8 +174,17 @@ SuiteJob plan_suite(Suite suite, const ParentFlags& flags, BaselineStore& baseli
   std::ranges::transform(all, job.all_case_names.begin(), &SuiteCase::name);
 
   std::set<std::string> notes;
-  for (const SuiteCase& one : filter_cases(all, flags.own.list("filter"))) {
-    const FlagValues values = flags_of_case(one, flags.own);
+  const std::vector<SuiteCase> selected = filter_cases(all, flags.own.list("filter"));
+  std::vector<FlagValues> all_values;
+  all_values.reserve(selected.size());
+  for (const SuiteCase& one : selected) {
+    all_values.push_back(flags_of_case(one, flags.own));
+  }
+  const std::set<std::filesystem::path> written = paths_written_by(all_values);
+  for (size_t index = 0; index < selected.size(); ++index) {
+    const SuiteCase& one = selected[index];
+    const FlagValues& values = all_values[index];
+    CaseInputs inputs = inputs_of(values, written);
     try {
       if (values.is("variable_update", "horovod") && current_launch().ranks > 1) {
         throw UsageError(
@@ -140,7 +194,9 @@ SuiteJob plan_suite(Suite suite, const ParentFlags& flags, BaselineStore& baseli
       if (one.trials > 1 || one.finds_largest_batch) {
         require_repeatable(values);
       }
-      std::ranges::move(check_child_flags(values), std::inserter(notes, notes.end()));
+      CheckedChild child = check_child_flags(values);
+      std::ranges::move(child.notes, std::inserter(notes, notes.end()));
+      inputs.facts.push_back(std::move(child.network));
     } catch (const UsageError& error) {
       throw UsageError(
           formatted("{}in the case '{}': {}", place_at_fault(one, error.what()), one.name, error.what()));
@@ -149,7 +205,8 @@ SuiteJob plan_suite(Suite suite, const ParentFlags& flags, BaselineStore& baseli
                    .run = {.arguments = values.arguments(),
                            .launcher = one.launcher,
                            .time_limit = one.time_limit,
-                           .keep_diverged = flags.own.boolean("keep_diverged")},
+                           .keep_diverged = flags.own.boolean("keep_diverged"),
+                           .saves_work = saves_work(values)},
                    .largest_batch_up_to = one.finds_largest_batch ? flags.own.integer("max_batch_size") : 0};
     if (one.launcher.empty()) {
       plan.run.process.hidden_variables =
@@ -161,7 +218,7 @@ SuiteJob plan_suite(Suite suite, const ParentFlags& flags, BaselineStore& baseli
                        .tolerance = *one.tolerance,
                        .any_case = all.size() == 1};
     }
-    job.cases.push_back({.plan = std::move(plan), .trials = one.trials});
+    job.cases.push_back({.plan = std::move(plan), .trials = one.trials, .inputs = std::move(inputs)});
   }
   std::ranges::for_each(notes, [&](const std::string& note) { console.note(note); });
   return job;

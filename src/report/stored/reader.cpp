@@ -8,7 +8,9 @@
 #include <cmath>
 #include <cstring>
 #include <fstream>
+#include <map>
 #include <set>
+#include <span>
 
 #include "base/error.h"
 #include "base/format.h"
@@ -93,6 +95,7 @@ class FolderReader {
     // A suite keeps each trial's console output beside its result.
     const bool is_trial =
         folder.filename().string().starts_with("trial-") && fs::exists(folder / "result.json", error);
+    const size_t first = reading_.results.size();
     for (const fs::path& entry : entries) {
       if (entry.filename().string().starts_with('.') || (is_trial && entry.filename() != "result.json")) {
         continue;
@@ -104,7 +107,7 @@ class FolderReader {
       }
     }
     if (fs::is_regular_file(folder / "suite.json", error)) {
-      add_cases_that_never_ran(folder);
+      add_missing_trials(folder, first);
     }
   }
 
@@ -133,8 +136,9 @@ class FolderReader {
     stamp(result, path);
   }
 
-  // A node that hung or died leaves no trial, and must not pass for that.
-  void add_cases_that_never_ran(const fs::path& suite) {
+  // A node that hung or died leaves no trial, and must not pass for that. The suite's own results start at
+  // `first`.
+  void add_missing_trials(const fs::path& suite, size_t first) {
     std::optional<std::vector<ExpectedCase>> planned;
     try {
       planned = cases_of_unfinished_suite(read_stored_text(suite / "suite.json").value_or(""));
@@ -145,14 +149,15 @@ class FolderReader {
       return;
     }
     reading_.notes.push_back(formatted("the suite in '{}' did not finish.", suite.string()));
+    std::map<fs::path, int64_t> found;
+    for (const StoredResult& run : std::span(reading_.results).subspan(first)) {
+      ++found[run.file.parent_path().parent_path()];
+    }
     for (const ExpectedCase& one : *planned) {
-      const auto is_its_trial = [&](const StoredResult& run) {
-        return run.file.parent_path().parent_path() == suite / one.folder;
-      };
-      if (std::ranges::none_of(reading_.results, is_its_trial)) {
+      if (const int64_t count = found[suite / one.folder]; count < one.trials) {
         StoredResult missing{.fault = "its suite did not finish",
-                             .trial = {.case_name = one.name, .number = 1}};
-        stamp(missing, suite / one.folder / "trial-1" / "result.json");
+                             .trial = {.case_name = one.name, .number = count + 1}};
+        stamp(missing, suite / one.folder / formatted("trial-{}", count + 1) / "result.json");
         reading_.results.push_back(std::move(missing));
       }
     }

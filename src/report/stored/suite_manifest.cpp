@@ -13,7 +13,9 @@ std::optional<std::vector<ExpectedCase>> cases_of_unfinished_suite(std::string_v
   }
   std::vector<ExpectedCase> cases;
   for (const JsonField planned : root["cases"].items()) {
-    cases.push_back({.name = planned["name"].text(), .folder = planned["folder"].text()});
+    cases.push_back({.name = planned["name"].text(),
+                     .folder = planned["folder"].text(),
+                     .trials = planned["trials"].exists() ? planned["trials"].count() : 1});
   }
   return cases;
 }
