@@ -1,5 +1,7 @@
 #include "engines/cpu/abilities.h"
 
+#include "engines/onednn_faults.h"
+
 namespace cnnbench::cpu {
 namespace {
 
@@ -26,9 +28,7 @@ bool supports_epilogue(const Node& node, Algorithm algorithm) {
 
 bool takes_bf16(const Node& node) {
   if (const auto* gradient = std::get_if<ConvKernelGradient>(&node.op)) {
-    // oneDNN 3.13's bf16 kernel gets this wrong for some windows that are larger than their image.
-    const auto& [rows, columns] = gradient->geometry.window;
-    return rows.size <= rows.input && columns.size <= columns.input;
+    return !window_exceeds_image(gradient->geometry.window);
   }
   return works_on_rows(node) || node.is<Conv, ConvInputGradient, PutExamples>();
 }

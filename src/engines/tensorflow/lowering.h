@@ -7,9 +7,9 @@
 #include <tuple>
 #include <vector>
 
+#include "engines/registry.h"
 #include "engines/tensorflow/op_writer.h"
 #include "engines/tensorflow/residents.h"
-#include "engines/tensorflow_options.h"
 #include "graph/graph.h"
 
 namespace cnnbench::tensorflow {
@@ -39,8 +39,12 @@ struct MaskFeeds {
 // backward pass can have several endings.
 class Lowering {
  public:
-  Lowering(OpWriter& writer, const Graph& source, const TensorFlowOptions& settings, DataType compute_type)
-      : ops(writer), graph(source), options(settings), compute_type_(compute_type) {}
+  Lowering(OpWriter& writer, const Graph& source, const EngineConfig& config, DataType compute_type)
+      : ops(writer),
+        graph(source),
+        options(config.tensorflow),
+        on_gpu(config.gpu.has_value()),
+        compute_type_(compute_type) {}
 
   void bind(Value value, Output output) { held_[value] = {.output = output}; }
   void bind(Value value, const Resident& resident) { residents_[value] = &resident; }
@@ -58,6 +62,7 @@ class Lowering {
   OpWriter& ops;
   const Graph& graph;
   const TensorFlowOptions& options;
+  const bool on_gpu;
 
   const Held& held(Value value);
   Output as(Value value, Form form);

@@ -153,7 +153,7 @@ class SessionProgram final : public Program {
   }
 
   Lowering new_lowering() {
-    Lowering lowering(ops_, graph_, runtime_.config.tensorflow, compute_type_of(runtime_.config.precision));
+    Lowering lowering(ops_, graph_, runtime_.config, compute_type_of(runtime_.config.precision));
     for (const auto& [value, resident] : resident_) {
       lowering.bind(value, *resident);
     }

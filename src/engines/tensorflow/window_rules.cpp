@@ -2,6 +2,7 @@
 #include <limits>
 
 #include "base/format.h"
+#include "engines/onednn_faults.h"
 #include "engines/tensorflow/rules.h"
 
 namespace cnnbench::tensorflow {
@@ -17,10 +18,12 @@ bool has_no_padding(const WindowAxis& axis) { return axis.pad_before == 0 && axi
 // around the images, in an op of its own.
 class Sliding {
  public:
-  Sliding(Lowering& to, const Window& window, const Shape& images, Form form)
+  // With `always_framed`, TensorFlow is left no padding to add.
+  Sliding(Lowering& to, const Window& window, const Shape& images, Form form, bool always_framed = false)
       : to_(to), window_(window), images_(images), form_(form) {
     const bool unpadded = has_no_padding(window.rows) && has_no_padding(window.columns);
-    same_ = pads_as_same(window.rows) && pads_as_same(window.columns) && (!unpadded || window.cells() == 1);
+    same_ = !always_framed && pads_as_same(window.rows) && pads_as_same(window.columns) &&
+            (!unpadded || window.cells() == 1);
     if (!same_) {
       before_ = in_layout({0, window.rows.pad_before, window.columns.pad_before, 0}, form);
       after_ = in_layout({0, window.rows.pad_after, window.columns.pad_after, 0}, form);
@@ -93,10 +96,24 @@ class Sliding {
   Integers after_ = Integers(4);
 };
 
+// On a CPU TensorFlow may hand a convolution to oneDNN, which needs an image that is at least as large as the
+// window and the stride. A frame of zeros makes it so, and changes no result.
+template <typename Geometry>
+Sliding sliding_of(const Geometry& geometry, Form form, Lowering& to) {
+  Window window = geometry.window;
+  const bool too_small = !to.on_gpu && (window_exceeds_image(window) || stride_exceeds_image(window));
+  if (too_small) {
+    for (WindowAxis* axis : {&window.rows, &window.columns}) {
+      axis->pad_after = std::max(axis->pad_after, axis->stride - axis->input - axis->pad_before);
+    }
+  }
+  return {to, window, geometry.input_shape(), form, too_small};
+}
+
 template <typename Geometry>
 void lower_convolution(const char* type, const Geometry& geometry, const Node& node, Lowering& to) {
   const Form form = to.images_form(node.inputs[0]);
-  const Sliding sliding(to, geometry.window, geometry.input_shape(), form);
+  const Sliding sliding = sliding_of(geometry, form, to);
   to.define(
       node.outputs[0],
       to.ops.add(type, {sliding.frame(node.inputs[0]), to.weights(node.inputs[1])}, sliding.convolution()),
@@ -106,21 +123,39 @@ void lower_convolution(const char* type, const Geometry& geometry, const Node& n
 template <typename Geometry>
 void lower_input_gradient(const char* type, const Geometry& geometry, const Node& node, Lowering& to) {
   const Form form = to.images_form(node.inputs[0]);
-  const Sliding sliding(to, geometry.window, geometry.input_shape(), form);
+  const Sliding sliding = sliding_of(geometry, form, to);
   const Output dx =
       to.ops.add(type, {sliding.framed_shape(), to.weights(node.inputs[1]), to.images(node.inputs[0])},
                  sliding.convolution());
   to.define(node.outputs[0], sliding.unframe(dx), form);
 }
 
+void define_kernel_gradient(const char* type, Output x, const Shape& kernel, const Attributes& attributes,
+                            const Node& node, Lowering& to) {
+  const Output shape = to.ops.integers(kernel.sizes());
+  to.define(node.outputs[0], to.ops.add(type, {x, shape, to.images(node.inputs[1])}, attributes),
+            to.weights_form());
+}
+
 template <typename Geometry>
 void lower_kernel_gradient(const char* type, const Geometry& geometry, const Node& node, Lowering& to) {
-  const Sliding sliding(to, geometry.window, geometry.input_shape(), to.images_form(node.inputs[0]));
-  const Output shape = to.ops.integers(geometry.kernel_shape().sizes());
-  to.define(node.outputs[0],
-            to.ops.add(type, {sliding.frame(node.inputs[0]), shape, to.images(node.inputs[1])},
-                       sliding.convolution()),
-            to.weights_form());
+  const Sliding sliding = sliding_of(geometry, to.images_form(node.inputs[0]), to);
+  define_kernel_gradient(type, sliding.frame(node.inputs[0]), geometry.kernel_shape(), sliding.convolution(),
+                         node, to);
+}
+
+// Of a 1x1 window, as one of stride 1 over the pixels that it meets.
+void lower_gathered_kernel_gradient(const char* type, const ConvGeometry& geometry, const Node& node,
+                                    Lowering& to) {
+  const Form form = to.images_form(node.inputs[0]);
+  const auto& [rows, columns] = geometry.window;
+  const Output pixels =
+      to.ops.add("StridedSlice", {to.images(node.inputs[0]), to.ops.integers(Integers(4)),
+                                  to.ops.integers(in_layout(geometry.input_shape().sizes(), form)),
+                                  to.ops.integers(in_layout({1, rows.stride, columns.stride, 1}, form))});
+  define_kernel_gradient(type, pixels, geometry.kernel_shape(),
+                         {{"strides", Integers(4, 1)}, {"padding", "VALID"}, layout_attribute(form)}, node,
+                         to);
 }
 
 // AvgPool counts a frame's cells, and our mean does not. A frame under a window of one cell gives 0 either
@@ -154,7 +189,12 @@ void lower(const ConvInputGradient& op, const Node& node, Lowering& to) {
 }
 
 void lower(const ConvKernelGradient& op, const Node& node, Lowering& to) {
-  lower_kernel_gradient("Conv2DBackpropFilter", op.geometry, node, to);
+  constexpr const char* kType = "Conv2DBackpropFilter";
+  if (!to.on_gpu && overruns_onednn_gather(op.geometry)) {
+    lower_gathered_kernel_gradient(kType, op.geometry, node, to);
+  } else {
+    lower_kernel_gradient(kType, op.geometry, node, to);
+  }
 }
 
 void lower(const DepthwiseConv& op, const Node& node, Lowering& to) {

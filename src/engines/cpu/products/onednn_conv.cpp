@@ -1,7 +1,9 @@
 #include <algorithm>
+#include <string_view>
 
 #include "engines/cpu/onednn.h"
 #include "engines/cpu/products/algorithms.h"
+#include "engines/onednn_faults.h"
 
 namespace cnnbench::cpu {
 namespace {
@@ -78,9 +80,15 @@ Kernel onednn_conv_input_gradient(const ConvGeometry& geometry, const Context& c
 Kernel onednn_conv_kernel_gradient(const ConvGeometry& geometry, const Context& context) {
   const std::shared_ptr<OneDnn>& onednn = context.onednn;
   const Description d(geometry, context.precision);
-  const dnnl::convolution_backward_weights::primitive_desc backward(
+  dnnl::convolution_backward_weights::primitive_desc backward(
       onednn->engine(), kDirect, d.x, float_layout(d.hwio.get_dims(), Tag::any), d.y, d.strides, d.before,
       d.after, d.forward(*onednn), OneDnn::attributes());
+  while (overruns_onednn_gather(geometry) &&
+         std::string_view(backward.impl_info_str()).find("1x1") != std::string_view::npos) {
+    if (!backward.next_impl()) {
+      throw dnnl::error(dnnl_unimplemented, "its only kernel is faulty for this shape");
+    }
+  }
   const dnnl::memory::desc layout = backward.diff_weights_desc();
   const OneDnnCall convolve(onednn, backward,
                             {{DNNL_ARG_SRC, d.x}, {DNNL_ARG_DIFF_DST, d.y}, {DNNL_ARG_DIFF_WEIGHTS, layout}});
