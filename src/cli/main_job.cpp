@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "cli/config/model_flags.h"
+#include "cli/config/record_flags.h"
 #include "cli/configure.h"
 #include "cli/help.h"
 #include "cli/version_text.h"
@@ -33,9 +34,18 @@ Outcome run_main_job(ParsedFlags parsed, const Console& console, const std::stri
     console.print(*information);
     return {};
   }
+  if (const std::optional<std::string> note = adopt_recorded_network(parsed.values)) {
+    console.note(*note);
+  }
+  const GivenSettings given = given_settings(parsed.values);
   adopt_model_defaults(parsed.values);
   const bool dry_run = parsed.values.boolean("dry_run");
   RunConfig config = configure(std::move(parsed), [&](const std::string& note) { console.note(note); });
+  config.given = given;
+  if (config.setup.target_top_1 > 1) {
+    console.note(
+        "--stop_at_top_1_accuracy is above 1, so the training never stops for it. For 76%, give 0.76.");
+  }
   if (!model_name.empty()) {
     config.setup.model = config.model.name = model_name;
   }

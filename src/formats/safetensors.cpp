@@ -20,6 +20,7 @@ namespace {
 
 using Json = nlohmann::json;
 
+constexpr const char* kMetadataKey = "__metadata__";
 constexpr int64_t kHeaderLengthBytes = 8;
 // Room for about 100,000 tensors. Parsed JSON takes many times the memory of its text.
 constexpr int64_t kMaxHeaderBytes = int64_t{16} << 20;
@@ -89,7 +90,12 @@ void SafetensorsReader::read_header() {
   const int64_t data_bytes = file_.size() - data_start;
   const Json header = parse_header(text);
   for (const auto& [name, tensor] : header.items()) {
-    if (name == "__metadata__") {
+    if (name == kMetadataKey) {
+      for (const auto& [key, value] : tensor.items()) {
+        if (value.is_string()) {
+          metadata_[key] = value.get<std::string>();
+        }
+      }
       continue;
     }
     const auto dtype = tensor.find("dtype");
@@ -137,6 +143,11 @@ std::vector<std::string> SafetensorsReader::names() const {
 
 bool SafetensorsReader::contains(const std::string& name) const { return entries_.contains(name); }
 
+std::optional<std::string> SafetensorsReader::metadata(const std::string& key) const {
+  const auto found = metadata_.find(key);
+  return found == metadata_.end() ? std::nullopt : std::optional(found->second);
+}
+
 HostTensor SafetensorsReader::read(const std::string& name, const TensorType& expected) const {
   const auto found = entries_.find(name);
   if (found == entries_.end()) {
@@ -164,8 +175,12 @@ HostTensor SafetensorsReader::read(const std::string& name, const TensorType& ex
 }
 
 void write_safetensors(const std::filesystem::path& path, std::span<const TensorDeclaration> tensors,
-                       const std::function<void(size_t index, std::span<std::byte> bytes)>& fill) {
+                       const std::function<void(size_t index, std::span<std::byte> bytes)>& fill,
+                       const SafetensorsMetadata& metadata) {
   Json header = Json::object();
+  if (!metadata.empty()) {
+    header[kMetadataKey] = metadata;
+  }
   int64_t offset = 0;
   for (const auto& [name, type] : tensors) {
     header[name] = {{"dtype", dtype_of(type.element)},

@@ -5,6 +5,7 @@
 #include <filesystem>
 #include <functional>
 #include <map>
+#include <optional>
 #include <span>
 #include <string>
 #include <vector>
@@ -14,6 +15,8 @@
 
 namespace cnnbench {
 
+using SafetensorsMetadata = std::map<std::string, std::string>;
+
 // Reads one tensor at a time, so that loading weights needs no second copy of them all. Every fault is a
 // RunError that names the file, and the tensor if there is one.
 class SafetensorsReader {
@@ -22,6 +25,7 @@ class SafetensorsReader {
 
   std::vector<std::string> names() const;  // sorted
   bool contains(const std::string& name) const;
+  std::optional<std::string> metadata(const std::string& key) const;
 
   // Throws if the tensor is missing or is not of the `expected` type.
   HostTensor read(const std::string& name, const TensorType& expected) const;
@@ -38,6 +42,7 @@ class SafetensorsReader {
 
   InputFile file_;
   std::map<std::string, Entry> entries_;
+  SafetensorsMetadata metadata_;
 };
 
 struct TensorDeclaration {
@@ -47,6 +52,7 @@ struct TensorDeclaration {
 
 // Calls fill(i, bytes) to get the contents of tensors[i], one at a time. Writes by rename.
 void write_safetensors(const std::filesystem::path& path, std::span<const TensorDeclaration> tensors,
-                       const std::function<void(size_t index, std::span<std::byte> bytes)>& fill);
+                       const std::function<void(size_t index, std::span<std::byte> bytes)>& fill,
+                       const SafetensorsMetadata& metadata = {});
 
 }  // namespace cnnbench

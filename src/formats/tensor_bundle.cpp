@@ -26,6 +26,7 @@ enum HeaderField : uint8_t { kShardCount = 1, kEndianness = 2, kVersion = 3 };
 enum EntryField : uint8_t { kType = 1, kShape, kShard, kOffset, kSize, kChecksum, kSlices };
 
 constexpr int64_t kMaxShards = 512;
+constexpr int64_t kMaxTextBytes = int64_t{16} << 20;
 constexpr const char* kRemedy = "Copy the checkpoint again, or use an earlier one.";
 
 fs::path shard_path(const fs::path& prefix, int64_t shard, int64_t shards) {
@@ -52,6 +53,8 @@ int64_t bytes_of(BundleType type) {
   switch (type) {
     case BundleType::kInt64:
       return 8;
+    case BundleType::kUint8:
+      return 1;
     case BundleType::kBfloat16:
     case BundleType::kFloat16:
       return 2;
@@ -72,9 +75,45 @@ std::string serialize_entry(const BundleTensor& tensor, int64_t offset, std::spa
   return entry.add_integer(kSize, std::ssize(bytes)).add_fixed32(kChecksum, checksum_of(bytes)).bytes();
 }
 
+// A V1 checkpoint is one table of LevelDB's, as the index of a bundle is.
+bool is_v1_file(const fs::path& path) {
+  constexpr std::string_view kTableEnd = "\x57\xFB\x80\x8B\x24\x75\x47\xDB";
+  if (std::error_code ignored; path.extension() == ".index" || !fs::is_regular_file(path, ignored)) {
+    return false;
+  }
+  const InputFile file(path);
+  const int64_t count = std::ssize(kTableEnd);
+  return file.size() >= count && file.read_string(file.size() - count, count) == kTableEnd;
+}
+
 }  // namespace
 
 fs::path bundle_index_path(const fs::path& prefix) { return prefix.string() + ".index"; }
+
+bool has_bundle_files(const fs::path& prefix) {
+  const auto exists = [](const fs::path& path) {
+    std::error_code ignored;
+    return fs::exists(fs::symlink_status(path, ignored));
+  };
+  return exists(bundle_index_path(prefix)) || exists(shard_path(prefix, 0, 1)) || exists(prefix) ||
+         exists(prefix.string() + ".meta");
+}
+
+void refuse_v1_checkpoint(const fs::path& path) {
+  // TensorFlow lists a sharded one as a pattern, with question marks for the number of the shard.
+  std::string first_shard = path.string();
+  if (const size_t pattern = first_shard.rfind("-?????"); pattern != std::string::npos) {
+    first_shard.replace(pattern, 6, "-00000");
+  } else {
+    first_shard += "-00000-of-00001";
+  }
+  if (is_v1_file(path) || is_v1_file(first_shard)) {
+    throw RunError(
+        formatted("'{}' is a checkpoint in TensorFlow's old single-file format, V1, which cnnbench does not "
+                  "read. Restore it in TensorFlow and save it again, which writes the V2 format.",
+                  path.string()));
+  }
+}
 
 BundleReader::BundleReader(fs::path prefix) : prefix_(std::move(prefix)) {
   int64_t shards = 0;
@@ -215,6 +254,20 @@ int64_t BundleReader::read_integer(const std::string& name) const {
   return entry.is(BundleType::kInt64) ? read_as(int64_t{}) : read_as(int32_t{});
 }
 
+std::string BundleReader::read_text(const std::string& name) const {
+  const Entry& entry = entries_.at(name);
+  if (!entry.is(BundleType::kUint8)) {
+    refuse_type(name, "uint8");
+  }
+  if (entry.bytes > kMaxTextBytes) {
+    throw RunError(formatted("tensor '{}' in the checkpoint '{}' is over the limit of {}. {}", name,
+                             prefix_.string(), format_bytes(kMaxTextBytes), kRemedy));
+  }
+  std::string text(entry.bytes, '\0');
+  read_bytes(name, std::as_writable_bytes(std::span(text)));
+  return text;
+}
+
 void write_bundle(const fs::path& prefix, std::vector<BundleTensor> tensors) {
   std::ranges::sort(tensors, {}, &BundleTensor::name);  // so the files equal TensorFlow's, byte for byte
   SortedTable index;
@@ -243,18 +296,7 @@ void write_bundle(const fs::path& prefix, std::vector<BundleTensor> tensors) {
 void remove_bundle(const fs::path& prefix) {
   std::error_code ignored;
   fs::remove(bundle_index_path(prefix), ignored);
-  fs::remove(prefix.string() + ".meta", ignored);
-  const std::string shard_start = prefix.filename().string() + ".data-";
-  std::vector<fs::path> shards;
-  for (const fs::directory_entry& file :
-       fs::directory_iterator(fs::absolute(prefix).parent_path(), ignored)) {
-    if (file.path().filename().string().starts_with(shard_start)) {
-      shards.push_back(file.path());
-    }
-  }
-  for (const fs::path& shard : shards) {
-    fs::remove(shard, ignored);
-  }
+  fs::remove(shard_path(prefix, 0, 1), ignored);
 }
 
 }  // namespace cnnbench

@@ -20,9 +20,23 @@
 namespace cnnbench {
 
 // The numbers are TensorFlow's.
-enum class BundleType : uint8_t { kFloat32 = 1, kInt32 = 3, kInt64 = 9, kBfloat16 = 14, kFloat16 = 19 };
+enum class BundleType : uint8_t {
+  kFloat32 = 1,
+  kInt32 = 3,
+  kUint8 = 4,
+  kInt64 = 9,
+  kBfloat16 = 14,
+  kFloat16 = 19
+};
 
 std::filesystem::path bundle_index_path(const std::filesystem::path& prefix);
+
+// Whether any file has a name that a checkpoint with this prefix would have.
+bool has_bundle_files(const std::filesystem::path& prefix);
+
+// Throws a RunError that names the format if `path` is a checkpoint in TensorFlow's single-file format, "V1",
+// or the prefix or pattern of its shards.
+void refuse_v1_checkpoint(const std::filesystem::path& path);
 
 // Reads one tensor at a time, and verifies its checksum. It opens all its files at once, so a trainer may
 // delete them meanwhile. Every fault is a RunError that names the file, and the tensor if there is one.
@@ -34,10 +48,14 @@ class BundleReader {
   std::vector<std::string> names() const;  // sorted
   bool contains(const std::string& name) const { return entries_.contains(name); }
 
+  const Shape& shape(const std::string& name) const { return entries_.at(name).shape; }  // of one of names()
+
   // Widens 16-bit values. It is `shape` that decides what is allocated, never the file.
   HostTensor read_floats(const std::string& name, const Shape& shape) const;
   // A scalar of 32 or 64 bits.
   int64_t read_integer(const std::string& name) const;
+  // The bytes of a uint8 vector, which is one of names().
+  std::string read_text(const std::string& name) const;
 
  private:
   struct Entry {
@@ -73,7 +91,7 @@ struct BundleTensor {
 // Writes by rename, the index last: where there is an index, the bundle is whole. A failure leaves no file.
 void write_bundle(const std::filesystem::path& prefix, std::vector<BundleTensor> tensors);
 
-// The index first, then its shards and the graph that TensorFlow saves beside them. Failures are ignored.
+// The two files that write_bundle() makes, the index first. Failures are ignored.
 void remove_bundle(const std::filesystem::path& prefix);
 
 }  // namespace cnnbench

@@ -13,6 +13,7 @@ struct Evaluation {
   double seconds = 0;
   // From this run's first step to the end of this evaluation, with all that happened in between.
   double elapsed_seconds = 0;
+  bool ignores_images = false;  // all had the same logits: the network is dead, whatever it scores
 
   double top_1() const { return static_cast<double>(top_1_hits) / static_cast<double>(examples); }
   double top_5() const { return static_cast<double>(top_5_hits) / static_cast<double>(examples); }

@@ -28,7 +28,7 @@ std::optional<Warning> HealthMonitor::inspect(const StepResult& result, std::str
   }
   if (result.scores.constant && !std::exchange(saw_constant_, true)) {
     return warning("constant_logits", "every class has the same logit",
-                   ": the network is dead, and its accuracy means nothing because ties count as hits. Try "
+                   ": the network is dead, so those examples count as misses. Try "
                    "another --tf_random_seed, a lower --init_learning_rate or other weights.");
   }
   if (result.skipped_update && !std::exchange(saw_skipped_update_, true)) {

@@ -71,7 +71,8 @@ struct Result {
   bool has_steps() const { return !timings.step_seconds.empty(); }
   // Training stops there, so only the last evaluation can have reached it.
   bool reached_target() const {
-    return setup.target_top_1 && !evaluations.empty() && evaluations.back().top_1() >= *setup.target_top_1;
+    return setup.target_top_1 && !evaluations.empty() && !evaluations.back().ignores_images &&
+           evaluations.back().top_1() >= *setup.target_top_1;
   }
 
   double images_per_second() const {

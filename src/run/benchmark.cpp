@@ -15,6 +15,7 @@
 #include "run/evaluation_loop.h"
 #include "run/interruption.h"
 #include "run/record_files.h"
+#include "run/saved_weights.h"
 #include "run/server_task.h"
 #include "run/shared_weights.h"
 #include "run/training_loop.h"
@@ -27,16 +28,6 @@ namespace cnnbench {
 namespace {
 
 namespace fs = std::filesystem;
-
-std::optional<BundleReader> open_newest_checkpoint(const fs::path& train_dir) {
-  const auto newest = [&] { return train_dir.empty() ? std::nullopt : find_checkpoint(train_dir); };
-  try {
-    return std::optional<BundleReader>(newest());
-  } catch (const RunError&) {
-    // A trainer may have replaced it between our reading the list and opening the files.
-    return std::optional<BundleReader>(newest());
-  }
-}
 
 void build(Run& run, int64_t first_global_step) {
   // After the watchers have made their folders, in which these may lie.
@@ -64,13 +55,12 @@ void build(Run& run, int64_t first_global_step) {
   run.result.flops_per_step = run.workload.main().trainer->step_graph().graph.flops();
 }
 
-bool run_training(Run& run) {
-  std::optional<BundleReader> checkpoint = open_newest_checkpoint(run.config.watch.checkpoints.train_dir);
+bool run_training(Run& run, SavedWeights saved) {
   // Forward passes change nothing, and their checkpoint would lack the optimizer's state.
-  add_watchers(run, !(checkpoint && run.config.setup.mode == Mode::kForwardOnly));
-  build(run, run.job.from_chief(checkpoint ? checkpoint_step(*checkpoint) : 0));
-  set_weights(run, checkpoint);
-  checkpoint.reset();  // an open file keeps its room on the disk after it is deleted
+  add_watchers(run, !(saved.checkpoint && run.config.setup.mode == Mode::kForwardOnly));
+  build(run, run.job.from_chief(saved.checkpoint ? checkpoint_step(*saved.checkpoint) : 0));
+  set_weights(run, saved);
+  saved.checkpoint.reset();  // an open file keeps its room on the disk after it is deleted
   run.workload.replicas().each([&](int replica) { run.workload.main().updater(replica).start(); });
   run.watchers.tell(&Watcher::network_ready);
   train(run);
@@ -78,35 +68,45 @@ bool run_training(Run& run) {
 }
 
 // Returns whether it succeeded, or nothing if there are no weights yet. `warnings` hold for any weights.
-std::optional<bool> evaluate_newest(Run& run, const std::vector<Warning>& warnings) {
-  const fs::path& train_dir = run.config.watch.checkpoints.train_dir;
-  const std::optional<BundleReader> checkpoint = open_newest_checkpoint(train_dir);
-  if (run.job.from_chief(!checkpoint && run.config.initial_weights.empty())) {
+std::optional<bool> evaluate_saved(Run& run, SavedWeights saved, const std::vector<Warning>& warnings) {
+  if (run.job.from_chief(saved.source == SavedWeights::Source::kNone)) {
     if (run.job.is_chief()) {
-      run.console.print("Checkpoint not found in " + train_dir.string());
+      run.console.print("Checkpoint not found in " + run.config.watch.checkpoints.train_dir.string());
     }
     return std::nullopt;
   }
-  set_weights(run, checkpoint);
-  const fs::path& source = checkpoint ? checkpoint->prefix() : run.config.initial_weights;
+  set_weights(run, saved);
   if (run.job.is_chief()) {
-    run.console.print(formatted("Successfully loaded model from {}.", source.string()));
+    run.console.print(formatted("Successfully loaded model from {}.", saved.path.string()));
   }
+  const int64_t step =
+      saved.checkpoint ? step_in_name(saved.path).value_or(run.result.initial_global_step) : 0;
+  saved.checkpoint.reset();
   run.health = {};  // these weights answer only for their own faults
   run.result.warnings = warnings;
-  evaluate(run, checkpoint ? step_in_name(source).value_or(run.result.initial_global_step) : 0, Stopwatch());
+  evaluate(run, step, Stopwatch());
   return conclude(run);
 }
 
-bool run_evaluation(Run& run) {
+// `followed` is the config that `run` refers to. It changes if a later checkpoint was trained otherwise.
+bool run_evaluation(Run& run, SavedWeights first, const RunConfig& asked, RunConfig& followed) {
   add_watchers(run, false);
   build(run, 0);
   run.watchers.tell(&Watcher::network_ready);
   const std::vector<Warning> warnings = run.result.warnings;
-  std::optional<bool> succeeded = evaluate_newest(run, warnings);
+  std::optional<bool> succeeded = evaluate_saved(run, std::move(first), warnings);
   if (const int64_t pause = run.config.evaluation.pause_seconds; pause > 0) {
     while (Interruption::sleep(static_cast<double>(pause)), !run.job.any(Interruption::requested())) {
-      if (const std::optional<bool> again = evaluate_newest(run, warnings)) {
+      SavedWeights saved = open_saved_weights(asked.watch.checkpoints, asked.initial_weights);
+      if (RunConfig next = follow_record(asked, saved, run.job, run.console);
+          run.job.any(!sees_the_same(next, followed))) {
+        run.workload.close_inputs();
+        followed = std::move(next);
+        run.result.setup = followed.setup;
+        run.result.provenance.flags = followed.watch.flags;
+        build(run, 0);
+      }
+      if (const std::optional<bool> again = evaluate_saved(run, std::move(saved), warnings)) {
         succeeded = *again && succeeded.value_or(true);
       }
     }
@@ -121,15 +121,19 @@ bool run_evaluation(Run& run) {
   return succeeded.value_or(false);
 }
 
-Outcome run_worker(const RunConfig& config, const Job& job, const Console& own_console) {
-  const OutputLocks locks(config);
-  LogRelay relay(config.job, job, own_console);
+Outcome run_worker(const RunConfig& asked, const Job& job, const Console& own_console) {
+  const OutputLocks locks(asked);
+  LogRelay relay(asked.job, job, own_console);
+  SavedWeights saved = open_saved_weights(asked.watch.checkpoints, asked.initial_weights);
+  RunConfig config = follow_record(asked, saved, job, relay.console());
   Run run{.config = config, .console = relay.console(), .job = job, .relay = relay};
   run.result = {.setup = config.setup, .cpu_name = cpu_name(), .warnings = config.warnings};
   if (const std::optional<Warning>& crowding = run.workload.replicas().crowding()) {
     run.warn(*crowding);
   }
-  const bool succeeded = config.setup.mode == Mode::kEvaluation ? run_evaluation(run) : run_training(run);
+  const bool succeeded = config.setup.mode == Mode::kEvaluation
+                             ? run_evaluation(run, std::move(saved), asked, config)
+                             : run_training(run, std::move(saved));
   if (config.job.has_controller) {
     relay.end(has_measurement(run.result) ? format_result_json(run.result) : "", succeeded);
   }
@@ -153,7 +157,7 @@ Outcome play_role(const RunConfig& config, const Job& job, const Console& consol
 
 Outcome run_benchmark(const RunConfig& config, const Console& console) {
   const Interruption interruption;
-  console.print(format_header(config.setup));
+  console.print(format_header(announced_setup(config)));
   if (config.job.role == Role::kServer) {
     console.print(formatted("Running parameter server {}", config.job.task));
   } else if (config.job.role == Role::kWorker && config.job.has_one_log && !config.job.is_alone()) {

@@ -49,6 +49,9 @@ class EvaluationLoop {
       run_.result.cluster = gather_cluster_facts(run_, 0);
     }
     if (complete || (is_main_ && evaluation_.examples > 0)) {
+      if (evaluation_.ignores_images) {
+        warn_of_equal_logits();
+      }
       run_.result.evaluations.push_back(evaluation_);
       run_.console.print(format_accuracy(evaluation_));
     }
@@ -60,17 +63,35 @@ class EvaluationLoop {
  private:
   // Each has scored its own part of the images.
   void add_other_workers() {
-    Evaluation& all = evaluation_;
     const std::string own =
-        formatted("{} {} {} {}", all.examples, all.top_1_hits, all.top_5_hits, all.seconds);
+        formatted("{} {} {} {} {} {}", evaluation_.examples, scores_.top_1_hits, scores_.top_5_hits,
+                  scores_.lowest_hash, scores_.highest_hash, evaluation_.seconds);
+    Evaluation& all = evaluation_;
     all = {.global_step = all.global_step, .elapsed_seconds = all.elapsed_seconds};
+    LogitScores scores;
     for (const std::string& text : run_.job.gather(own)) {
       Evaluation part;
-      std::istringstream(text) >> part.examples >> part.top_1_hits >> part.top_5_hits >> part.seconds;
+      LogitScores its;
+      std::istringstream(text) >> part.examples >> its.top_1_hits >> its.top_5_hits >> its.lowest_hash >>
+          its.highest_hash >> part.seconds;
       all.examples += part.examples;
-      all.top_1_hits += part.top_1_hits;
-      all.top_5_hits += part.top_5_hits;
       all.seconds = std::max(all.seconds, part.seconds);
+      scores.add(its);
+    }
+    all.top_1_hits = scores.top_1_hits;
+    all.top_5_hits = scores.top_5_hits;
+    // With both hits and misses the labels differ, so it is not one example that was repeated.
+    all.ignores_images = scores.all_rows_equal() && all.top_1_hits > 0 && all.top_1_hits < all.examples;
+  }
+
+  void warn_of_equal_logits() {
+    if (std::ranges::count(run_.result.warnings, "constant_logits", &Warning::code) == 0) {
+      run_.warn(
+          {.code = "constant_logits",
+           .message = formatted("every image has the same logits at global step {}: the network is dead, "
+                                "and its accuracy is only the share of one class. Try another "
+                                "--tf_random_seed, a lower --init_learning_rate or other weights.",
+                                evaluation_.global_step)});
     }
   }
 
@@ -105,8 +126,7 @@ class EvaluationLoop {
 
   void count(const TimedStep& step) {
     evaluation_.examples += step.result.examples;
-    evaluation_.top_1_hits += step.result.scores.top_1_hits;
-    evaluation_.top_5_hits += step.result.scores.top_5_hits;
+    scores_.add(step.result.scores);
     unshown_examples_ += step.result.examples;
     unshown_seconds_ += step.seconds;
     if (step.number % run_.config.display.every == 0) {
@@ -123,6 +143,7 @@ class EvaluationLoop {
   Stage& stage_;
   bool is_main_;  // the run does nothing else
   Evaluation evaluation_;
+  LogitScores scores_;  // of this worker
   int64_t steps_ = 0;
   int64_t passes_ = 0;
   int64_t unshown_examples_ = 0;  // since the last step line

@@ -31,6 +31,14 @@ struct OutputFiles {
   std::filesystem::path result;
 };
 
+// Which flags the user gave, of those that otherwise follow what the loaded weights were trained with.
+struct GivenSettings {
+  bool data_format = false;
+  bool input_preprocessor = false;
+  bool ml_perf = false;
+  bool resize_method = false;
+};
+
 struct RunConfig {
   RunSetup setup;
   Model model;
@@ -49,6 +57,7 @@ struct RunConfig {
   WatchConfig watch;
   DisplayConfig display;
   OutputFiles outputs;
+  GivenSettings given;
   bool strict = false;            // whether a diverged or dead network fails the run
   std::vector<Warning> warnings;  // known beforehand, and already shown; the result repeats them
 

@@ -38,8 +38,8 @@ void copy_from_first_replica(Run& run, const std::function<bool(const Variable&)
   }
 }
 
-// A checkpoint goes before --load_weights, so that the command that started a training also resumes it.
-void set_tower(Run& run, int tower, const std::optional<BundleReader>& checkpoint) {
+void set_tower(Run& run, int tower, const SavedWeights& saved) {
+  const std::optional<BundleReader>& checkpoint = saved.checkpoint;
   Trainer& trainer = *run.workload.main().trainers[tower];
   const std::filesystem::path& file = run.config.initial_weights;
   if (checkpoint) {
@@ -52,7 +52,8 @@ void set_tower(Run& run, int tower, const std::optional<BundleReader>& checkpoin
     }
     run.result.checkpoints.loaded = checkpoint->prefix();
     if (!file.empty()) {
-      run.console.note("--load_weights has no effect here: --train_dir holds a checkpoint.");
+      run.console.note(formatted("--load_weights has no effect here: the checkpoint '{}' goes first.",
+                                 saved.path.string()));
     }
   } else if (file.empty()) {
     const auto seed = static_cast<uint64_t>(run.config.setup.seed);
@@ -76,11 +77,12 @@ std::string digest_of_weights(Trainer& trainer) {
 
 }  // namespace
 
-void set_weights(Run& run, const std::optional<BundleReader>& checkpoint) {
+void set_weights(Run& run, const SavedWeights& saved) {
   Stage& stage = run.workload.main();
+  stage.record = record_after_run(run.config, saved);
   const int towers = run.job.is_chief() ? static_cast<int>(stage.towers().size()) : 0;
   for (int tower = 0; tower < towers; ++tower) {  // in turn, since they read one file
-    run.workload.replicas().on(tower, [&] { set_tower(run, tower, checkpoint); });
+    run.workload.replicas().on(tower, [&] { set_tower(run, tower, saved); });
   }
   if (!stage.has_independent_weights()) {
     copy_from_first_replica(run, [](const Variable&) { return true; });

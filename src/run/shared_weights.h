@@ -1,17 +1,15 @@
 #pragma once
 
-#include <optional>
-
-#include "formats/tensor_bundle.h"
 #include "run/run.h"
+#include "run/saved_weights.h"
 
 namespace cnnbench {
 
 // Every worker calls these.
 
-// Gives all replicas the chief's checkpoint, or else its --load_weights, or else weights from its seed. Only
+// Gives all replicas the chief's saved weights, or else weights from its seed. Only
 // the chief reads files, so workers need no shared disk.
-void set_weights(Run& run, const std::optional<BundleReader>& checkpoint);
+void set_weights(Run& run, const SavedWeights& saved);
 
 // Each replica keeps moving statistics of its own batches, and a checkpoint has the first one's. This gives
 // them to all, so that an evaluation scores the same network.

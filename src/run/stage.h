@@ -2,6 +2,7 @@
 
 #include <filesystem>
 #include <memory>
+#include <optional>
 #include <vector>
 
 #include "measure/statistics.h"
@@ -29,7 +30,7 @@ class Stage {
 
   // These are the chief's.
   void collect_state() { updater(0).collect_state(); }
-  void save_weights(const std::filesystem::path& file) const { trainer->save_weights(file); }
+  void save_weights(const std::filesystem::path& file) const { trainer->save_weights(file, record); }
   void save_batch(const std::filesystem::path& file) const { Trainer::save_batch(trainers, file); }
 
   Updater& updater(int replica) { return *replica_steps_[replica].updater; }
@@ -45,8 +46,9 @@ class Stage {
   InputChoice choice;
   BatchShape shape;  // of all replicas' rows together
   std::unique_ptr<BatchSource> input;
-  std::vector<Trainer*> trainers;  // once compiled
-  Trainer* trainer = nullptr;      // the first
+  std::vector<Trainer*> trainers;       // once compiled
+  Trainer* trainer = nullptr;           // the first
+  std::optional<WeightsRecord> record;  // is saved with the weights
 
  private:
   struct ReplicaStep {

@@ -13,10 +13,12 @@ namespace cnnbench {
 // What a run records as it goes. An empty path and a period of 0 turn a thing off.
 
 struct CheckpointConfig {
-  std::filesystem::path train_dir;  // a folder; to load only, also one checkpoint's prefix
+  std::filesystem::path train_dir;     // a folder; to load only, also one checkpoint's prefix
+  std::filesystem::path pretrain_dir;  // is only read, and only if train_dir has no checkpoint
   int64_t period_steps = 0;
   int64_t period_seconds = 0;
   int64_t most_kept = 0;  // 0: all
+  bool most_kept_given = false;
 };
 
 struct SummaryConfig {

@@ -16,6 +16,8 @@ namespace {
 constexpr const char* kGlobalStep = "global_step";
 constexpr const char* kLossScale = "loss_scale";
 constexpr const char* kCleanSteps = "loss_scale_normal_steps";
+// JSON in a uint8 vector. TensorFlow restores only the tensors that its graph has, and so passes over it.
+constexpr const char* kRecordTensor = "cnnbench/record";
 constexpr int64_t kLargestStep = 1'000'000'000'000'000;  // leaves room to go on counting
 
 bool is_adam_power(const std::string& variable) {
@@ -64,17 +66,18 @@ std::string find_name(const BundleReader& checkpoint, const std::string& scope, 
   return variable;
 }
 
-// Those under `scope` that are neither one of the variables nor any optimizer's slot for one.
+// The weights under `scope` that are neither one of the variables nor any optimizer's slot for one. Scalars
+// are counters, and an auxiliary head, which tf_cnn_benchmarks gives NASNet, has no part in the logits.
 std::vector<std::string> foreign_tensors(const BundleReader& checkpoint, const std::string& scope,
                                          const Graph& graph) {
-  std::set<std::string> known = {kGlobalStep, kLossScale, kCleanSteps};
+  std::set<std::string> known = {kRecordTensor};
   for (const Variable& variable : graph.variables()) {
     known.insert(scope + variable.name);
   }
   std::vector<std::string> names = checkpoint.names();
   std::erase_if(names, [&](const std::string& name) {
-    return !name.starts_with(scope) || known.contains(name) ||
-           known.contains(name.substr(0, name.rfind('/')));
+    return !name.starts_with(scope) || known.contains(name) || checkpoint.shape(name).rank() == 0 ||
+           name.find("/aux_") != std::string::npos || known.contains(name.substr(0, name.rfind('/')));
   });
   return names;
 }
@@ -110,7 +113,7 @@ std::string checkpoint_name(const std::string& variable, std::string_view variab
 }
 
 void save_checkpoint(const std::vector<Trainer*>& towers, const std::filesystem::path& prefix,
-                     std::string_view variable_update) {
+                     std::string_view variable_update, const std::optional<WeightsRecord>& record) {
   Trainer& trainer = *towers.front();
   const Graph& graph = trainer.step_graph().graph;
   const bool automatic = trainer.step_graph().config.loss_scaling.automatic;
@@ -134,7 +137,23 @@ void save_checkpoint(const std::vector<Trainer*>& towers, const std::filesystem:
     const int64_t steps = std::min<int64_t>(scaler.clean_steps, std::numeric_limits<int32_t>::max());
     tensors.push_back(scalar(kCleanSteps, BundleType::kInt32, static_cast<int32_t>(steps)));
   }
+  if (record) {
+    const std::string text = format_weights_record(*record);
+    tensors.push_back({.name = kRecordTensor,
+                       .type = BundleType::kUint8,
+                       .shape = {std::ssize(text)},
+                       .fill = [text](std::span<std::byte> bytes) {
+                         std::ranges::copy(std::as_bytes(std::span(text)), bytes.begin());
+                       }});
+  }
   write_bundle(prefix, std::move(tensors));
+}
+
+std::optional<WeightsRecord> checkpoint_record(const BundleReader& checkpoint) {
+  if (!checkpoint.contains(kRecordTensor)) {
+    return std::nullopt;
+  }
+  return parse_weights_record(checkpoint.read_text(kRecordTensor), checkpoint.prefix());
 }
 
 int64_t checkpoint_step(const BundleReader& checkpoint) {
@@ -166,6 +185,13 @@ std::vector<std::string> restore_checkpoint(Trainer& trainer, const BundleReader
                               checkpoint.read_floats(name, graph.shape(variable.value)).bytes());
     }
   }
+  if (const std::vector<std::string> foreign = foreign_tensors(checkpoint, scope, graph); !foreign.empty()) {
+    throw RunError(
+        formatted("the checkpoint '{}' is of another network: this model has no use for {} of its tensors, "
+                  "such as '{}'. "
+                  "Give the --model that it was trained with, or another --train_dir.",
+                  checkpoint.prefix().string(), foreign.size(), foreign.front()));
+  }
   // A fixed scale is the flag's to choose.
   const bool automatic = trainer.step_graph().config.loss_scaling.automatic;
   trainer.resume_at(checkpoint_step(checkpoint),
@@ -175,11 +201,6 @@ std::vector<std::string> restore_checkpoint(Trainer& trainer, const BundleReader
   if (!fresh_slots.empty()) {
     notes.push_back(formatted("'{}' lacks this optimizer's state, such as '{}', so that starts afresh.",
                               checkpoint.prefix().string(), fresh_slots.front()));
-  }
-  if (const std::vector<std::string> foreign = foreign_tensors(checkpoint, scope, graph); !foreign.empty()) {
-    notes.push_back(
-        formatted("this model has no use for {} of the tensors in '{}', such as '{}'. Check --model.",
-                  foreign.size(), checkpoint.prefix().string(), foreign.front()));
   }
   return notes;
 }

@@ -2,12 +2,14 @@
 
 #include <cstdint>
 #include <filesystem>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
 
 #include "formats/tensor_bundle.h"
 #include "training/trainer.h"
+#include "training/weights_record.h"
 
 namespace cnnbench {
 
@@ -18,13 +20,17 @@ std::string checkpoint_name(const std::string& variable, std::string_view variab
 
 // `towers` are the replicas with weights of their own: one, unless they are independent.
 void save_checkpoint(const std::vector<Trainer*>& towers, const std::filesystem::path& prefix,
-                     std::string_view variable_update);
+                     std::string_view variable_update, const std::optional<WeightsRecord>& record = {});
+
+// Those of tf_cnn_benchmarks and of cnnbench's first release have none.
+std::optional<WeightsRecord> checkpoint_record(const BundleReader& checkpoint);
 
 // The steps that it has been trained for.
 int64_t checkpoint_step(const BundleReader& checkpoint);
 
 // Takes a checkpoint of any --variable_update; of independent replicas, that of `tower`, or else the first. A
-// weight that is missing or misshapen is a RunError. Returns notes on what else did not match.
+// weight that is missing or misshapen, or that the model lacks, is a RunError. Returns notes on what else did
+// not match.
 std::vector<std::string> restore_checkpoint(Trainer& trainer, const BundleReader& checkpoint, int tower = 0);
 
 }  // namespace cnnbench

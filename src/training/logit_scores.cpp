@@ -1,9 +1,19 @@
 #include "training/logit_scores.h"
 
+#include <algorithm>
 #include <cmath>
-#include <limits>
+#include <functional>
+#include <string_view>
 
 namespace cnnbench {
+
+void LogitScores::add(const LogitScores& more) {
+  top_1_hits += more.top_1_hits;
+  top_5_hits += more.top_5_hits;
+  finite = finite && more.finite;
+  lowest_hash = std::min(lowest_hash, more.lowest_hash);
+  highest_hash = std::max(highest_hash, more.highest_hash);
+}
 
 LogitScores score_logits(std::span<const float> logits, std::span<const int32_t> labels) {
   const size_t classes = labels.empty() ? 0 : logits.size() / labels.size();
@@ -20,10 +30,16 @@ LogitScores score_logits(std::span<const float> logits, std::span<const int32_t>
       finite += std::abs(logit) <= std::numeric_limits<float>::max() ? 1 : 0;
     }
     const bool usable = finite == classes;
-    scores.top_1_hits += usable && above < 1 ? 1 : 0;
-    scores.top_5_hits += usable && above < 5 ? 1 : 0;
-    scores.finite = scores.finite && usable;
-    scores.constant = scores.constant && usable && equal == classes;
+    const bool constant = usable && equal == classes;
+    const size_t rank = above + (equal > 1 ? std::ranges::count(row.first(labels[example]), own) : 0);
+    const uint64_t hash =
+        std::hash<std::string_view>()({reinterpret_cast<const char*>(row.data()), row.size_bytes()});
+    scores.add({.top_1_hits = usable && !constant && rank < 1 ? 1 : 0,
+                .top_5_hits = usable && !constant && rank < 5 ? 1 : 0,
+                .finite = usable,
+                .lowest_hash = hash,
+                .highest_hash = hash});
+    scores.constant = scores.constant && constant;
   }
   return scores;
 }

@@ -7,7 +7,7 @@
 #include <algorithm>
 #include <cerrno>
 #include <charconv>
-#include <ranges>
+#include <set>
 #include <span>
 #include <utility>
 
@@ -15,6 +15,7 @@
 #include "base/format.h"
 #include "base/text.h"
 #include "formats/bytes.h"
+#include "formats/checkpoint_list.h"
 #include "formats/input_file.h"
 #include "formats/tensor_bundle.h"
 
@@ -59,6 +60,35 @@ std::string file_name_in(const std::string& recorded) {
   return recorded.substr(recorded.find_last_of("/\\") + 1);
 }
 
+std::vector<fs::path> files_in(const fs::path& folder) {
+  std::vector<fs::path> files;
+  std::error_code error;
+  for (fs::directory_iterator file(folder, error); !error && file != fs::directory_iterator();
+       file.increment(error)) {
+    files.push_back(file->path());
+  }
+  return files;
+}
+
+// TF-Slim's checkpoints come as a single file, with no list.
+void refuse_unlisted_v1_checkpoints(const fs::path& folder) {
+  for (const fs::path& file : files_in(folder)) {
+    const std::string name = file.filename();
+    if (name.find(".ckpt") != std::string::npos && name.find(".data-") == std::string::npos) {
+      refuse_v1_checkpoint(file);
+    }
+  }
+}
+
+// tf_cnn_benchmarks evaluates a prefix only if it ends in "ckpt-" and the step.
+std::string unused_name(const fs::path& folder, int64_t global_step) {
+  std::string name = kNameStart + std::to_string(global_step);
+  for (int64_t attempt = 2; has_bundle_files(folder / name); ++attempt) {
+    name = formatted("model-{}.ckpt-{}", attempt, global_step);
+  }
+  return name;
+}
+
 }  // namespace
 
 std::optional<fs::path> find_checkpoint(const fs::path& path) {
@@ -69,10 +99,12 @@ std::optional<fs::path> find_checkpoint(const fs::path& path) {
         return prefix;
       }
     }
+    refuse_v1_checkpoint(path);
     return std::nullopt;
   }
   const std::optional<CheckpointList> list = read_list(path);
   if (!list) {
+    refuse_unlisted_v1_checkpoints(path);
     return std::nullopt;
   }
   // A folder that has moved still records where it was.
@@ -80,6 +112,7 @@ std::optional<fs::path> find_checkpoint(const fs::path& path) {
     if (is_bundle(prefix)) {
       return prefix;
     }
+    refuse_v1_checkpoint(prefix);
   }
   throw RunError(formatted(
       "'{}' names the checkpoint '{}', but '{}' is missing. Put it back, name another checkpoint there, or "
@@ -93,10 +126,8 @@ std::optional<fs::path> find_unlisted_checkpoint(const fs::path& folder) {
     return std::nullopt;
   }
   std::optional<fs::path> furthest;
-  std::error_code error;
-  for (fs::directory_iterator file(folder, error); !error && file != fs::directory_iterator();
-       file.increment(error)) {
-    const fs::path prefix = folder / file->path().stem();
+  for (const fs::path& file : files_in(folder)) {
+    const fs::path prefix = folder / file.stem();
     if (is_bundle(prefix) && (!furthest || step_in_name(prefix) > step_in_name(*furthest))) {
       furthest = prefix;
     }
@@ -114,8 +145,7 @@ std::optional<int64_t> step_in_name(const fs::path& prefix) {
   return found ? std::optional(step) : std::nullopt;
 }
 
-TrainFolder::TrainFolder(fs::path folder, int64_t most_kept)
-    : folder_(std::move(folder)), most_kept_(most_kept) {
+TrainFolder::TrainFolder(fs::path folder, Retention retention) : folder_(std::move(folder)) {
   // The prefix of one that has been deleted must not become a new folder, and a fresh start.
   const bool named_like_one = folder_.filename().string().starts_with(kNameStart) && step_in_name(folder_);
   if (std::error_code ignored;
@@ -127,13 +157,22 @@ TrainFolder::TrainFolder(fs::path folder, int64_t most_kept)
   }
   create_folder(folder_, "train_dir");
   require_writable(folder_ / kListName);
-  for (const std::string& recorded : read_list(folder_).value_or(CheckpointList{}).kept) {
-    // By its name alone, so that nothing outside this folder is ever deleted.
+  const CheckpointList list = read_list(folder_).value_or(CheckpointList{});
+  std::set<std::string> names;
+  for (const std::string& recorded : list.kept) {
     const std::string name = file_name_in(recorded);
-    if (!name.empty() && std::ranges::count(listed_, name) == 0) {
+    if (names.insert(name).second && is_bundle(folder_ / name)) {
       listed_.push_back(name);
     }
   }
+  // Whoever names another checkpoint than the last starts a new branch, which replaces none of the old one.
+  const bool branches = list.kept.empty() || list.newest != list.kept.back();
+  const bool lists_all = std::ssize(list.kept) < kMostListed;
+  rotation_.emplace(folder_, retention, [&](const std::string& name) {
+    return branches || (!names.contains(name) && (lists_all || !is_bundle(folder_ / name)));
+  });
+  spared_ = std::max<int64_t>(std::ssize(listed_) - rotation_->size(), 0);
+
   // Some network file systems have no locks, which is no reason to refuse them.
   descriptor_ = open(folder_.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC);
   if (flock(descriptor_, LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK) {
@@ -146,41 +185,42 @@ TrainFolder::TrainFolder(fs::path folder, int64_t most_kept)
 
 TrainFolder::~TrainFolder() { close(descriptor_); }
 
-fs::path TrainFolder::add(int64_t global_step, const std::function<void(const fs::path& prefix)>& write) {
-  const std::string name = kNameStart + std::to_string(global_step);
+fs::path TrainFolder::add(int64_t global_step, bool sound,
+                          const std::function<void(const fs::path& prefix)>& write) {
+  const std::string name = unused_name(folder_, global_step);
   write(folder_ / name);
-  CheckpointList list{.newest = name, .kept = listed_};
-  std::erase(list.kept, name);
-  list.kept.push_back(name);
+  std::deque<std::string> names = listed_;
+  std::erase(names, name);
+  names.push_back(name);
   try {
-    write_list(list);
+    rotation_->add(name, sound);
+    write_list(std::move(names));
   } catch (const RunError&) {
     remove_bundle(folder_ / name);  // or it would take up room for ever
     throw;
   }
-
-  // They stay listed until they are gone, so that after a kill the next run finishes the job.
-  list.kept.clear();
-  for (const std::string& listed : listed_ | std::views::reverse) {
-    if (is_bundle(folder_ / listed) && (most_kept_ == 0 || std::ssize(list.kept) < most_kept_)) {
-      list.kept.push_back(listed);
-    } else {
-      remove_bundle(folder_ / listed);
-    }
-  }
-  std::ranges::reverse(list.kept);
-  if (list.kept != listed_) {
-    write_list(list);
-  }
   return folder_ / name;
 }
 
+// They stay listed until they are gone, so that after a kill the next run finishes the job.
+void TrainFolder::delete_surplus() {
+  const std::vector<std::string> deleted = rotation_->delete_surplus();
+  const std::set<std::string> gone(deleted.begin(), deleted.end());
+  std::deque<std::string> names = listed_;
+  if (std::erase_if(names, [&](const std::string& name) { return gone.contains(name); }) > 0 &&
+      !names.empty()) {
+    write_list(std::move(names));
+  }
+}
+
 // Syncing the folder keeps the list in order with the files around it, should the power fail.
-void TrainFolder::write_list(const CheckpointList& list) {
+void TrainFolder::write_list(std::deque<std::string> names) {
+  names.erase(names.begin(), names.end() - std::min(std::ssize(names), kMostListed));
   fsync(descriptor_);
-  write_file(folder_ / kListName, format_checkpoint_list(list));
+  write_file(folder_ / kListName,
+             format_checkpoint_list({.newest = names.back(), .kept = {names.begin(), names.end()}}));
   fsync(descriptor_);
-  listed_ = list.kept;
+  listed_ = std::move(names);
 }
 
 }  // namespace cnnbench

@@ -19,10 +19,8 @@ StepResult combine(std::span<const StepResult> parts) {
     total.loss += part.loss / static_cast<float>(parts.size());
     total.examples += part.examples;
     total.skipped_update |= part.skipped_update;
-    total.scores = {.top_1_hits = total.scores.top_1_hits + part.scores.top_1_hits,
-                    .top_5_hits = total.scores.top_5_hits + part.scores.top_5_hits,
-                    .finite = total.scores.finite && part.scores.finite,
-                    .constant = total.scores.constant && (part.scores.constant || part.examples == 0)};
+    total.scores.add(part.scores);
+    total.scores.constant &= part.scores.constant || part.examples == 0;
   }
   total.scores.constant &= total.examples > 0;  // padding alone says nothing of the network
   return total;
@@ -45,8 +43,8 @@ void Trainer::load_weights(const std::filesystem::path& file) {
   load_variables(step_.graph, *program_, file);
 }
 
-void Trainer::save_weights(const std::filesystem::path& file) {
-  save_variables(step_.graph, *program_, file);
+void Trainer::save_weights(const std::filesystem::path& file, const std::optional<WeightsRecord>& record) {
+  save_variables(step_.graph, *program_, file, record);
 }
 
 void Trainer::resume_at(int64_t global_step, LossScaler scaler) {

@@ -4,6 +4,7 @@
 #include <filesystem>
 #include <functional>
 #include <memory>
+#include <optional>
 #include <span>
 #include <utility>
 #include <vector>
@@ -15,6 +16,7 @@
 #include "training/logit_scores.h"
 #include "training/loss_scaler.h"
 #include "training/step_graph.h"
+#include "training/weights_record.h"
 
 namespace cnnbench {
 
@@ -77,7 +79,7 @@ class Trainer {
   const GradientUnits& shown_units() const { return shown_units_; }
 
   // Every variable and optimizer slot, as safetensors.
-  void save_weights(const std::filesystem::path& file);
+  void save_weights(const std::filesystem::path& file, const std::optional<WeightsRecord>& record = {});
   // The last step's images as the network saw them, its labels and its logits, as safetensors.
   static void save_batch(const std::vector<Trainer*>& replicas, const std::filesystem::path& file);
 

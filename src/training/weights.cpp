@@ -1,6 +1,7 @@
 #include "training/weights.h"
 
 #include <algorithm>
+#include <cmath>
 #include <set>
 #include <string>
 #include <vector>
@@ -9,9 +10,12 @@
 #include "base/format.h"
 #include "base/random.h"
 #include "formats/safetensors.h"
+#include "formats/tensor_bundle.h"
 
 namespace cnnbench {
 namespace {
+
+constexpr const char* kRecordKey = "cnnbench_record";  // in a safetensors file's metadata
 
 void write_initial_value(const Graph& graph, Program& program, const Variable& variable, uint64_t seed,
                          ThreadPool& pool) {
@@ -53,7 +57,50 @@ void refuse_unknown_tensors(const Graph& graph, const SafetensorsReader& reader,
   }
 }
 
+bool is_finite(const HostTensor& tensor) {
+  return std::ranges::all_of(tensor.values<float>(), [](float value) { return std::isfinite(value); });
+}
+
+// Any other file is taken to be worth keeping.
+bool holds_diverged_weights(const Graph& graph, const std::filesystem::path& file) {
+  try {
+    const SafetensorsReader reader(file);
+    return std::ranges::any_of(graph.variables(), [&](const Variable& variable) {
+      return variable.role == Variable::Role::kTrainable &&
+             !is_finite(reader.read(variable.name, graph.type(variable.value)));
+    });
+  } catch (const RunError&) {
+    return false;
+  }
+}
+
+void refuse_to_replace_with_diverged(const Graph& graph, Program& program,
+                                     const std::filesystem::path& file) {
+  if (std::error_code ignored; !is_regular_file(file, ignored) || is_empty(file, ignored)) {
+    return;
+  }
+  const std::optional<std::string> name = find_non_finite(graph, program, Variable::Role::kTrainable);
+  if (name && !holds_diverged_weights(graph, file)) {
+    throw RunError(formatted(
+        "'{}' is left as it was, because the network has diverged: '{}' is not finite. To save such "
+        "weights, give --save_weights a new file.",
+        file.string(), *name));
+  }
+}
+
 }  // namespace
+
+std::optional<WeightsRecord> weights_file_record(const std::filesystem::path& file) {
+  refuse_v1_checkpoint(file);
+  if (std::error_code ignored; exists(bundle_index_path(file), ignored) || file.extension() == ".index") {
+    throw RunError(
+        formatted("'{}' is a TensorFlow checkpoint, but --load_weights takes a safetensors file. Give it as "
+                  "--pretrain_dir, or with --eval as --train_dir.",
+                  file.string()));
+  }
+  const std::optional<std::string> text = SafetensorsReader(file).metadata(kRecordKey);
+  return text ? std::optional(parse_weights_record(*text, file)) : std::nullopt;
+}
 
 std::vector<Variable> lasting_variables(const Graph& graph) {
   std::vector<Variable> variables = graph.variables();
@@ -73,6 +120,15 @@ HostTensor read_tensor(const Graph& graph, Program& program, Value value) {
   HostTensor tensor(graph.type(value));
   program.read(value, tensor.bytes());
   return tensor;
+}
+
+std::optional<std::string> find_non_finite(const Graph& graph, Program& program, Variable::Role role) {
+  for (const Variable& variable : graph.variables()) {
+    if (variable.role == role && !is_finite(read_tensor(graph, program, variable.value))) {
+      return variable.name;
+    }
+  }
+  return std::nullopt;
 }
 
 void initialize_variables(const Graph& graph, Program& program, uint64_t seed, ThreadPool& pool) {
@@ -100,16 +156,23 @@ void load_variables(const Graph& graph, Program& program, const std::filesystem:
   }
 }
 
-void save_variables(const Graph& graph, Program& program, const std::filesystem::path& file) {
+void save_variables(const Graph& graph, Program& program, const std::filesystem::path& file,
+                    const std::optional<WeightsRecord>& record) {
+  refuse_to_replace_with_diverged(graph, program, file);
   const std::vector<Variable> variables = lasting_variables(graph);
   std::vector<TensorDeclaration> tensors;
   tensors.reserve(variables.size());
   for (const Variable& variable : variables) {
     tensors.push_back({.name = variable.name, .type = graph.type(variable.value)});
   }
-  write_safetensors(file, tensors, [&](size_t index, std::span<std::byte> bytes) {
-    program.read(variables[index].value, bytes);
-  });
+  SafetensorsMetadata metadata;
+  if (record) {
+    metadata[kRecordKey] = format_weights_record(*record);
+  }
+  write_safetensors(
+      file, tensors,
+      [&](size_t index, std::span<std::byte> bytes) { program.read(variables[index].value, bytes); },
+      metadata);
 }
 
 }  // namespace cnnbench

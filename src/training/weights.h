@@ -2,12 +2,14 @@
 
 #include <cstdint>
 #include <filesystem>
+#include <optional>
 #include <vector>
 
 #include "base/tensor.h"
 #include "base/thread_pool.h"
 #include "engines/engine.h"
 #include "graph/graph.h"
+#include "training/weights_record.h"
 
 namespace cnnbench {
 
@@ -17,9 +19,15 @@ std::vector<Variable> lasting_variables(const Graph& graph);
 // The room that it takes to handle the variables one at a time.
 int64_t largest_variable_bytes(const Graph& graph);
 
+// What save_variables() was given for that file. Throws a RunError if it is no safetensors file.
+std::optional<WeightsRecord> weights_file_record(const std::filesystem::path& file);
+
 // In each of these, `program` was compiled from `graph`.
 
 HostTensor read_tensor(const Graph& graph, Program& program, Value value);
+
+// The name of the first variable in that role that holds an infinity or a NaN.
+std::optional<std::string> find_non_finite(const Graph& graph, Program& program, Variable::Role role);
 
 // A variable's values depend only on the seed and its name, not on the thread count or its neighbours.
 void initialize_variables(const Graph& graph, Program& program, uint64_t seed, ThreadPool& pool);
@@ -31,6 +39,8 @@ void reset_slot(const Graph& graph, Program& program, const Variable& slot);
 // those of another optimizer are passed over, so that trained weights serve any later run.
 void load_variables(const Graph& graph, Program& program, const std::filesystem::path& file);
 
-void save_variables(const Graph& graph, Program& program, const std::filesystem::path& file);
+// Weights that are not finite replace no file of finite ones: that is a RunError.
+void save_variables(const Graph& graph, Program& program, const std::filesystem::path& file,
+                    const std::optional<WeightsRecord>& record = {});
 
 }  // namespace cnnbench

@@ -60,8 +60,8 @@ TEST_F(LongRun, SavesByStepsAndResumesExactly) {
   const std::vector<double> whole = losses_of(replay + "--num_batches=7");
   losses_of(replay + "--num_batches=5 --train_dir=t --save_model_steps=2 --max_ckpts_to_keep=2");
   EXPECT_THAT(files_in("t"),
-              ElementsAre("checkpoint", "model.ckpt-4.data-00000-of-00001", "model.ckpt-4.index",
-                          "model.ckpt-5.data-00000-of-00001", "model.ckpt-5.index"));
+              ElementsAre(".saved_checkpoints", "checkpoint", "model.ckpt-4.data-00000-of-00001",
+                          "model.ckpt-4.index", "model.ckpt-5.data-00000-of-00001", "model.ckpt-5.index"));
   EXPECT_THAT(losses_of(replay + "--num_batches=7 --train_dir=t --variable_update=replicated"),
               ElementsAre(whole.at(5), whole.at(6)));
   EXPECT_EQ(result()["initial_global_step"], 5);

@@ -80,6 +80,10 @@ TEST_F(Bundle, ReadsSeveralShards) {
   EXPECT_THAT([&] { read_all(); }, fails_saying("data-00001-of-00002"));
   folder_.write("model.ckpt-1.data-00001-of-00002", contents(kData).substr(12));
   read_all();
+}
+
+TEST_F(Bundle, RemovesWhatItWrote) {
+  EXPECT_TRUE(has_bundle_files(prefix_));
   remove_bundle(prefix_);
   EXPECT_TRUE(fs::is_empty(folder_.path()));
 }

@@ -20,7 +20,7 @@ TEST(SharedWeights, OneFlippedBitFailsTheFinalCheckAndNamesItsReplica) {
   run.workload.plan(0, console);
   run.workload.open_inputs();
   run.workload.compile();
-  set_weights(run, std::nullopt);
+  set_weights(run, SavedWeights());
   Stage& stage = run.workload.main();
   stage.run_step([&] { return stage.input->next(); });
   EXPECT_NO_THROW(require_equal_weights(run));

@@ -8,6 +8,7 @@
 #include "support/temporary_folder.h"
 #include "training/histograms.h"
 #include "training/rig.h"
+#include "training/weights.h"
 
 namespace cnnbench {
 namespace {
@@ -82,7 +83,46 @@ TEST_F(Checkpoint, SaysWhatDoesNotMatch) {
        .features = [](Builder& b,
                       Value x) { return b.flatten(b.conv_norm(x, {.channels = 16, .kernel = 3}, {})); }},
       kMomentum);
-  EXPECT_THAT(restore(shallower), ElementsAre(HasSubstr("no use for")));
+  EXPECT_THAT([&] { restore(shallower); }, fails_saying("another network", "no use for 8"));
+}
+
+TEST_F(Checkpoint, CarriesItsRecordAndSoDoesAWeightsFile) {
+  const WeightsRecord record{.model = "caf\xE9 \"net\".txt",
+                             .network_digest = "0123456789abcdef",
+                             .dataset = "imagenet",
+                             .data_format = DataFormat::kNhwc,
+                             .preprocessor = Preprocessor::kMlPerf,
+                             .resize = ResizeMethod::kArea,
+                             .classes = {"2", "10", "a\nb", "caf\u00E9", "\xFF"}};
+  Rig rig(small_model(), kMomentum);
+  for (const std::optional<WeightsRecord>& saved : {std::optional(record), std::optional<WeightsRecord>()}) {
+    save_checkpoint({&rig.trainer}, prefix_, "parameter_server", saved);
+    EXPECT_EQ(checkpoint_record(BundleReader(prefix_)), saved);
+    EXPECT_THAT(restore(rig), IsEmpty());
+    rig.trainer.save_weights(folder_.path() / "weights", saved);
+    EXPECT_EQ(weights_file_record(folder_.path() / "weights"), saved);
+  }
+  EXPECT_THAT([&] { weights_file_record(prefix_); }, fails_saying("TensorFlow checkpoint", "--pretrain_dir"));
+}
+
+TEST(WeightsRecord, DamageIsAnErrorThatNamesTheFile) {
+  const std::string sound = format_weights_record(
+      {.model = "m", .dataset = "d", .data_format = DataFormat::kNchw, .classes = {"a", "\xFF"}});
+  Random random(1);
+  int refused = 0;
+  for (int trial = 0; trial < 2000; ++trial) {
+    std::string text = sound;
+    text[random.below(std::ssize(text))] = static_cast<char>(random.below(128));
+    try {
+      parse_weights_record(text, "saved");
+    } catch (const RunError& error) {
+      EXPECT_THAT(error.what(), HasSubstr("'saved'"));
+      ++refused;
+    }
+  }
+  EXPECT_GT(refused, 1000);
+  EXPECT_THAT([] { parse_weights_record(std::string(100000, '['), "saved"); }, fails_saying("'saved'"));
+  EXPECT_EQ(parse_weights_record(R"({"later": 1,)" + sound.substr(1), "saved").model, "m");
 }
 
 // The sum of a gradient's elements, as TensorBoard is told it.

@@ -170,15 +170,20 @@ TEST(StepResult, PaddingNeitherShowsNorHidesADeadNetwork) {
                   .scores.constant);
 }
 
-TEST(LogitScores, TiesAreHitsAndNonFiniteRowsMisses) {
+TEST(LogitScores, TiesGoToTheLowerClassAndDeadOrNonFiniteRowsAreMisses) {
   const std::vector<float> logits = {2, 2, 1, 0, 0, 0,  //
+                                     2, 2, 1, 0, 0, 0,  //
+                                     1, 0, 0, 0, 0, 0,  //
                                      5, 4, 3, 2, 1, 0,  //
                                      5, 4, 3, 2, 1, 0,  //
                                      9, 0, 0, 0, 0, NAN};
-  const LogitScores scores = score_logits(logits, std::vector<int32_t>{1, 4, 5, 0});
-  EXPECT_THAT(scores, testing::FieldsAre(1, 2, false, false));
+  using testing::_;
+  const LogitScores scores = score_logits(logits, std::vector<int32_t>{0, 1, 5, 4, 5, 0});
+  EXPECT_THAT(scores, testing::FieldsAre(1, 3, false, false, _, _));
+  EXPECT_FALSE(scores.all_rows_equal());
   EXPECT_THAT(score_logits(std::vector<float>{3, 3, 7, 7}, std::vector<int32_t>{0, 1}),
-              testing::FieldsAre(2, 2, true, true));
+              testing::FieldsAre(0, 0, true, true, _, _));
+  EXPECT_TRUE(score_logits(std::vector<float>{3, 7, 3, 7}, std::vector<int32_t>{0, 1}).all_rows_equal());
 }
 
 }  // namespace

@@ -10,6 +10,7 @@ struct Legacy {
   std::string_view successor;
   // Sets the successor, and returns what the note says after the old flag.
   std::string (*translate)(const Legacy&, FlagValues&) = nullptr;
+  bool stays = false;  // a run without --eval reads the flag itself
 };
 
 std::string copy_value(const Legacy& legacy, FlagValues& flags) {
@@ -44,13 +45,22 @@ std::string drop_data_dir(const Legacy& legacy, FlagValues& flags) {
   return "is read as leaving out --data_dir, so the images are synthetic.";
 }
 
+std::string explain_pretrain_dir(const Legacy& legacy, FlagValues& flags) {
+  if (flags.boolean("eval")) {
+    return copy_value(legacy, flags);
+  }
+  return flags.has(legacy.successor)
+             ? "is only read, and only while --train_dir has no checkpoint."
+             : "is only read, so this run saves no checkpoint. Give --train_dir for that.";
+}
+
 constexpr Legacy kLegacies[] = {
     {"learning_rate", "init_learning_rate", copy_value},
     {"use_nccl", "all_reduce_spec", choose_nccl},
     {"nccl", "all_reduce_spec", choose_nccl},
     {"use_data_sets", "use_datasets", copy_value},
     {"cache_data", "datasets_repeat_cached_sample", copy_value},
-    {"pretrain_dir", "train_dir", copy_value},
+    {"pretrain_dir", "train_dir", explain_pretrain_dir, /*stays=*/true},
     {"gpu_pending_cap", "gpu_kt_max_pending", copy_value},
     {"use_synthetic_gpu_images", "data_dir", drop_data_dir},
 };
@@ -63,7 +73,9 @@ std::vector<std::string> translate_legacy_flags(FlagValues& flags) {
     if (flags.given(legacy.name)) {
       const std::string verdict = legacy.translate(legacy, flags);
       notes.push_back(flags.argument(legacy.name) + " " + verdict);
-      flags.unset(legacy.name);
+      if (!legacy.stays || flags.boolean("eval")) {
+        flags.unset(legacy.name);
+      }
     }
   }
   return notes;

@@ -17,7 +17,7 @@ constexpr Flag kRenamed[] = {
     {.name = "pretrain_dir",
      .type = kText,
      .path = PathUse::kFolder,
-     .help = "Now --train_dir, which also receives the new checkpoints."},
+     .help = "A checkpoint, or a folder of them, to start from while --train_dir has none. It is only read."},
     {.name = "gpu_pending_cap", .type = kInteger, .default_text = "0", .help = "Now --gpu_kt_max_pending."},
     {.name = "use_synthetic_gpu_images", .type = kBoolean, .help = "The same as leaving out --data_dir."},
 };

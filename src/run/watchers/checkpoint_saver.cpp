@@ -1,28 +1,38 @@
+#include <cmath>
 #include <filesystem>
+#include <functional>
+#include <utility>
 
 #include "base/clock.h"
 #include "base/format.h"
 #include "run/watchers/watchers.h"
 #include "training/checkpoint.h"
 #include "training/train_folder.h"
+#include "training/weights.h"
 
 namespace cnnbench {
 namespace {
 
+bool is_sound(const StepResult& step) {
+  return std::isfinite(step.loss) && step.scores.finite && !step.scores.constant;
+}
+
 class CheckpointSaver final : public Watcher {
  public:
   explicit CheckpointSaver(Run& run)
-      : run_(run), config_(run.config.watch.checkpoints), folder_(config_.train_dir, config_.most_kept) {
+      : run_(run),
+        config_(run.config.watch.checkpoints),
+        folder_(config_.train_dir, {.most_kept = config_.most_kept, .asked = config_.most_kept_given}) {
     if (const std::optional<std::filesystem::path> unlisted = find_unlisted_checkpoint(config_.train_dir)) {
-      run.console.note(
-          formatted("no file named 'checkpoint' lists '{}', so this run does not load it, and may write over "
-                    "it. To go on "
-                    "from it, make that file with the line: model_checkpoint_path: \"{}\"",
-                    unlisted->string(), unlisted->filename().string()));
+      run.console.note(formatted(
+          "no file named 'checkpoint' lists '{}', so this run neither loads it nor changes it. To go on "
+          "from it, make that file with the line: model_checkpoint_path: \"{}\"",
+          unlisted->string(), unlisted->filename().string()));
     }
   }
 
   void network_ready() override {
+    explain_retention();
     if (!run_.result.checkpoints.loaded.empty()) {
       saved_step_ = trainer().global_step();
     }
@@ -33,6 +43,8 @@ class CheckpointSaver final : public Watcher {
 
   void step_ends(const TimedStep& step, std::optional<double> /*shown_speed*/) override {
     stepped_ = true;
+    sound_ = is_sound(step.result);
+    delete_surplus();
     if ((config_.period_steps > 0 && step.number > 0 && step.number % config_.period_steps == 0) ||
         (config_.period_seconds > 0 &&
          since_save_.seconds() >= static_cast<double>(config_.period_seconds))) {
@@ -44,29 +56,100 @@ class CheckpointSaver final : public Watcher {
     if (stepped_) {
       save();
     }
+    delete_surplus();
   }
 
  private:
   Trainer& trainer() { return *run_.workload.main().trainer; }
 
+  void explain_retention() {
+    const int64_t limit = config_.most_kept;
+    if (limit > 0 && folder_.spared() > 0) {
+      run_.console.note(formatted(
+          "this run deletes none of {} earlier checkpoints in '{}': it rotates only those that this training "
+          "saved there with a limit of at most {}.",
+          folder_.spared(), config_.train_dir.string(), limit));
+    }
+    if (limit > 0 && config_.most_kept_given && folder_.rotation().size() > limit) {
+      run_.console.note(
+          formatted("'{}' holds {} checkpoints, and the next save deletes the oldest, as "
+                    "--max_ckpts_to_keep={} asks.",
+                    config_.train_dir.string(), folder_.rotation().size(), limit));
+    }
+  }
+
   // A failure does not end the saving: there may be room again next time.
-  void save() {
+  void attempt(const char* failure, const std::function<void()>& work) {
     const Stopwatch saving;
     try {
-      Stage& stage = run_.workload.main();
-      stage.collect_state();
-      const int64_t step = trainer().global_step();
-      if (step != saved_step_) {  // writing over the newest checkpoint would put it at risk
-        run_.result.checkpoints.saved = folder_.add(step, [&](const std::filesystem::path& prefix) {
-          save_checkpoint(stage.towers(), prefix, run_.config.setup.variable_update);
-        });
-        saved_step_ = step;
-      }
+      work();
     } catch (const RunError& error) {
-      run_.watchers.report_failure(RunError(formatted("no checkpoint was saved: {}", error.what())));
+      run_.watchers.report_failure(RunError(formatted("{}: {}", failure, error.what())));
     }
     run_.result.checkpoints.saving_seconds += saving.seconds();
+  }
+
+  void save() {
+    attempt("no checkpoint was saved", [&] {
+      run_.workload.main().collect_state();
+      const int64_t step = trainer().global_step();
+      if (step == saved_step_) {
+        return;
+      }
+      if (const std::optional<std::string> name = find_in_towers(Variable::Role::kTrainable)) {
+        warn_of_divergence(*name);
+      } else {
+        write(step);
+      }
+    });
     since_save_ = {};
+  }
+
+  std::optional<std::string> find_in_towers(Variable::Role role) {
+    for (Trainer* tower : run_.workload.main().towers()) {
+      if (std::optional<std::string> name =
+              find_non_finite(tower->step_graph().graph, tower->program(), role)) {
+        return name;
+      }
+    }
+    return std::nullopt;
+  }
+
+  void warn_of_divergence(const std::string& variable) {
+    if (!std::exchange(diverged_, true)) {
+      run_.warn({.code = "non_finite_weights",
+                 .message = formatted(
+                     "'{}' is not finite at global step {}, so no more checkpoints are saved, "
+                     "and the earlier ones stay. Try a lower --init_learning_rate, or --gradient_clip.",
+                     variable, trainer().global_step())});
+    }
+  }
+
+  void write(int64_t step) {
+    const bool sound = sound_ && !find_in_towers(Variable::Role::kStatistic);
+    const std::filesystem::path saved = folder_.add(step, sound, [&](const std::filesystem::path& prefix) {
+      const Stage& stage = run_.workload.main();
+      save_checkpoint(stage.towers(), prefix, run_.config.setup.variable_update, stage.record);
+    });
+    if (saved.stem() != "model" && !std::exchange(renamed_, true)) {
+      run_.console.note(formatted("the folder already has a checkpoint of step {}, so this run's is '{}'.",
+                                  step, saved.string()));
+    }
+    run_.result.checkpoints.saved = saved;
+    saved_step_ = step;
+    has_surplus_ = true;
+  }
+
+  // This waits for the step after a save, whose loss is the first to show whether the saved weights work.
+  void delete_surplus() {
+    if (std::exchange(has_surplus_, false)) {
+      attempt("older checkpoints may be left", [&] {
+        if (!sound_) {
+          folder_.rotation().mark_newest_unsound();
+        }
+        folder_.delete_surplus();
+      });
+    }
   }
 
   Run& run_;
@@ -74,6 +157,10 @@ class CheckpointSaver final : public Watcher {
   TrainFolder folder_;
   std::optional<int64_t> saved_step_;
   bool stepped_ = false;
+  bool sound_ = true;  // the last step
+  bool has_surplus_ = false;
+  bool diverged_ = false;
+  bool renamed_ = false;
   Stopwatch since_save_;
 };
 
