@@ -83,11 +83,18 @@ std::vector<char*> c_strings(const std::vector<std::string>& words) {
 void become(char* const* command, char* const* environment, const ChildOptions& options) {
   setpgid(0, 0);
   prctl(PR_SET_PDEATHSIG, options.orphan_signal);
+  std::signal(options.orphan_signal, SIG_DFL);
+  sigset_t blocked;
+  sigemptyset(&blocked);
+  for (const int signal : options.blocked_signals) {
+    sigaddset(&blocked, signal);
+  }
+  sigprocmask(SIG_SETMASK, &blocked, nullptr);
   std::signal(SIGPIPE, SIG_DFL);
   std::signal(SIGXFSZ, SIG_DFL);
   std::signal(SIGTTOU, SIG_IGN);  // its group is in the terminal's background, but may write to it
   if ((options.cpus.empty() || AffinityMask(options.cpus).apply()) &&
-      dup2(open("/dev/null", O_RDONLY | O_CLOEXEC), STDIN_FILENO) >= 0 &&
+      (options.keeps_input || dup2(open("/dev/null", O_RDONLY | O_CLOEXEC), STDIN_FILENO) >= 0) &&
       (options.output < 0 || dup2(options.output, STDOUT_FILENO) >= 0) &&
       (options.errors < 0 || dup2(options.errors, STDERR_FILENO) >= 0)) {
     execvpe(command[0], command, environment);

@@ -16,12 +16,14 @@ std::filesystem::path own_program();
 
 struct ChildOptions {
   std::vector<std::pair<std::string, std::string>> environment;  // added to ours
-  // Descriptors for its standard output and error. -1 leaves it ours. It gets no input.
+  // Descriptors for its standard output and error. -1 leaves it ours.
   int output = -1;
   int errors = -1;
   std::vector<int> cpus;                      // that it may use; empty: ours
   std::vector<std::string> hidden_variables;  // those of ours whose names start with one of these
   int orphan_signal = SIGTERM;                // what it gets if the thread that started it dies
+  bool keeps_input = false;                   // else it gets no standard input
+  std::vector<int> blocked_signals;
 };
 
 struct ChildEnd {

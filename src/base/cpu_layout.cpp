@@ -1,33 +1,18 @@
 #include "base/cpu_layout.h"
 
 #include <algorithm>
-#include <charconv>
 #include <map>
 
 #include "base/affinity.h"
 #include "base/arithmetic.h"
-#include "base/files.h"
+#include "base/kernel_files.h"
 #include "base/text.h"
 
 namespace cnnbench {
 namespace {
 
-// A file that reads like "0-3,8".
 std::vector<int> read_number_list(const std::filesystem::path& file) {
-  std::vector<int> numbers;
-  for (const std::string& item : split(read_file_if_present(file).value_or(""), ',')) {
-    const char* end = item.data() + item.size();
-    int first = -1;
-    const char* rest = std::from_chars(item.data(), end, first).ptr;
-    int last = first;
-    if (rest != end && *rest == '-') {
-      std::from_chars(rest + 1, end, last);
-    }
-    for (int number = first; number >= 0 && number <= std::min(last, AffinityMask::kMostCpus - 1); ++number) {
-      numbers.push_back(number);
-    }
-  }
-  return numbers;
+  return number_list(kernel_text(file));
 }
 
 CpuList joined_cpus(const std::vector<CpuList>& lists, Range range) {

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <charconv>
 
+#include "base/affinity.h"
 #include "base/files.h"
 #include "base/text.h"
 
@@ -30,6 +31,23 @@ std::optional<int64_t> number_after(std::string_view text, std::string_view line
     }
   }
   return std::nullopt;
+}
+
+std::vector<int> number_list(std::string_view text) {
+  std::vector<int> numbers;
+  for (const std::string& item : split(trim(text), ',')) {
+    const char* end = item.data() + item.size();
+    int first = -1;
+    const char* rest = std::from_chars(item.data(), end, first).ptr;
+    int last = first;
+    if (rest != end && *rest == '-') {
+      std::from_chars(rest + 1, end, last);
+    }
+    for (int number = first; number >= 0 && number <= std::min(last, AffinityMask::kMostCpus - 1); ++number) {
+      numbers.push_back(number);
+    }
+  }
+  return numbers;
 }
 
 std::vector<int64_t> numbered_entries(const fs::path& folder, std::string_view prefix) {

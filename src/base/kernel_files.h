@@ -21,6 +21,9 @@ std::optional<int64_t> leading_number(std::string_view text);
 // On the first line that starts so.
 std::optional<int64_t> number_after(std::string_view text, std::string_view line_start);
 
+// Of CPUs or NUMA nodes, as in "0-3,8".
+std::vector<int> number_list(std::string_view text);
+
 // With the prefix "cpu", the 3 of "cpu3". In no order.
 std::vector<int64_t> numbered_entries(const std::filesystem::path& folder, std::string_view prefix);
 

@@ -4,10 +4,22 @@
 #include <filesystem>
 #include <optional>
 #include <string>
+#include <vector>
 
 namespace cnnbench {
 
 // `root` stands for "/" below, so that tests can lay out /proc and /sys themselves.
+
+// A pool is the name of a limit that processes draw on together. It is the same for all of them on one
+// machine, even in separate containers.
+
+struct CpuQuota {
+  double cores = 0;
+  std::string pool;
+};
+
+// Those of this process's cgroup and its ancestors.
+std::vector<CpuQuota> cpu_quotas(const std::filesystem::path& root = "/");
 
 // The tightest quota of this process's cgroups, in cores.
 std::optional<double> cpu_quota(const std::filesystem::path& root = "/");
@@ -17,12 +29,15 @@ int usable_cpus(const std::filesystem::path& root = "/");
 
 struct MemoryBudget {
   int64_t bytes = 0;
-  std::string limited_by;    // reads on after "limited by ", as in "the cgroup's memory limit"
-  bool per_process = false;  // a ulimit, which other processes do not draw on
+  std::string limited_by;  // reads on after "limited by ", as in "the cgroup's memory limit"
+  std::string pool;        // empty for a ulimit, which is each process's own
 };
 
-// What this process can still take without swapping or being killed: the least of the system's available
-// memory, the room left in its cgroups, and the room left under its resource limits (ulimit -v and -d).
+// What this process can still take without swapping, being throttled or being killed: the system's available
+// memory, that of the NUMA nodes that it is bound to, the room left in its cgroups, and the room left under
+// its resource limits (ulimit -v and -d). Never empty.
+std::vector<MemoryBudget> memory_limits(const std::filesystem::path& root = "/");
+// The least of those.
 MemoryBudget available_memory(const std::filesystem::path& root = "/");
 
 // The most resident memory that this process has had.

@@ -3,7 +3,9 @@
 #include <algorithm>
 #include <chrono>
 #include <condition_variable>
+#include <list>
 #include <mutex>
+#include <optional>
 #include <stdexcept>
 #include <thread>
 #include <utility>
@@ -17,6 +19,8 @@ namespace cnnbench {
 namespace {
 
 using MeshLock = std::unique_lock<std::mutex>;
+
+constexpr std::chrono::milliseconds kMeshTick(25);
 
 // It outlives the mesh if a carrier's thread is stuck in its library.
 struct MeshState final : CarrierEvents {
@@ -79,6 +83,54 @@ struct MeshState final : CarrierEvents {
   bool failed_here = false;
   // Calls throw only now, when the peers have been told and the carrier has let go of the callers' bytes.
   bool left = false;
+  std::vector<int> survivors;
+  // The bytes of a handover, which the carrier may use until it has stopped.
+  std::list<std::vector<std::byte>> handover_bytes;
+};
+
+// The watcher's thread uses it between the failure and the end of the carrier.
+class MeshSurvivors final : public Survivors {
+ public:
+  MeshSurvivors(MeshState& state, Carrier& carrier, double silence_seconds)
+      : state_(state), carrier_(carrier), silence_seconds_(silence_seconds) {}
+
+  const std::vector<int>& ranks() const override { return state_.survivors; }
+  bool send(int to, std::vector<std::byte> bytes) override {
+    return move(Transfer::Kind::kSend, to, std::move(bytes)).has_value();
+  }
+  std::optional<std::vector<std::byte>> receive(int from, size_t bytes) override {
+    return move(Transfer::Kind::kReceive, from, std::vector<std::byte>(bytes));
+  }
+
+ private:
+  std::optional<std::vector<std::byte>> move(Transfer::Kind kind, int peer, std::vector<std::byte> bytes) {
+    if (!std::ranges::binary_search(state_.survivors, peer)) {
+      return std::nullopt;
+    }
+    Transfer transfer{kind, peer, Channel::kControl, state_.handover_bytes.emplace_back(std::move(bytes))};
+    MeshLock lock(state_.mutex);
+    transfer.id = state_.watch.begin(transfer);
+    lock.unlock();
+    carrier_.start(transfer);
+    lock.lock();
+    Stopwatch quiet;
+    for (uint64_t moves = state_.watch.moves(); state_.watch.is_pending(transfer.id);) {
+      if (std::exchange(moves, state_.watch.moves()) != state_.watch.moves()) {
+        quiet = {};
+      }
+      if (state_.watch.is_lost(peer) || quiet.seconds() > silence_seconds_) {
+        return std::nullopt;
+      }
+      state_.for_callers.wait_for(lock, kMeshTick);
+    }
+    bytes = std::move(state_.handover_bytes.back());
+    state_.handover_bytes.pop_back();
+    return bytes;
+  }
+
+  MeshState& state_;
+  Carrier& carrier_;
+  double silence_seconds_;
 };
 
 class Mesh final : public Transport {
@@ -145,6 +197,16 @@ class Mesh final : public Transport {
     wait_until_left(lock);
   }
 
+  void set_handover(std::function<void(Survivors&)> handover) override {
+    const std::scoped_lock lock(handover_mutex_);
+    handover_ = std::move(handover);
+  }
+
+  std::vector<int> survivors() const override {
+    const MeshLock lock(state_->mutex);
+    return state_->survivors;
+  }
+
   void stand_by() override {
     const MeshLock lock(state_->mutex);
     state_->watch.stand_by();
@@ -191,6 +253,10 @@ class Mesh final : public Transport {
 
   void complete(std::vector<Transfer> transfers) {
     MeshLock lock(state_->mutex);
+    if (!state_->watch.failure().empty()) {  // the state that survivors hand over must not move on
+      wait_until_left(lock);
+      throw_if_failed();
+    }
     for (Transfer& transfer : transfers) {
       transfer.id = state_->watch.begin(transfer);
     }
@@ -208,12 +274,24 @@ class Mesh final : public Transport {
     }
   }
 
+  void hand_over() {
+    const std::scoped_lock lock(handover_mutex_);
+    MeshSurvivors survivors(*state_, *carrier_, options_.deadlines.silence);
+    try {
+      if (handover_) {
+        handover_(survivors);
+      }
+    } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch)
+      // The other end sees this member leave, and goes without. The group's first failure is the one to
+      // report.
+    }
+  }
+
   void watch_until_the_end() {
-    constexpr std::chrono::milliseconds kTick(25);
     // Time in which this process itself stood still, as when a whole job is suspended, counts against nobody.
     constexpr double kLongestTick = 0.5;
     MeshLock lock(state_->mutex);
-    for (Stopwatch tick;; state_->for_watcher.wait_for(lock, kTick)) {
+    for (Stopwatch tick;; state_->for_watcher.wait_for(lock, kMeshTick)) {
       auto notices = state_->watch.advance(std::min(std::exchange(tick, {}).seconds(), kLongestTick));
       const bool may_leave = state_->watch.may_leave();
       lock.unlock();
@@ -226,7 +304,11 @@ class Mesh final : public Transport {
       }
     }
     const std::string failure = state_->watch.failure();
+    state_->survivors = state_->watch.survivors();
     lock.unlock();
+    if (!failure.empty()) {
+      hand_over();
+    }
     carrier_->stop(failure.empty(), failure.empty() ? std::max(options_.deadlines.silence, 5.0) : 1);
     lock.lock();
     state_->left = true;
@@ -242,6 +324,8 @@ class Mesh final : public Transport {
   int size_;
   std::shared_ptr<MeshState> state_;
   std::unique_ptr<Carrier> carrier_;
+  std::mutex handover_mutex_;
+  std::function<void(Survivors&)> handover_;
   std::jthread watcher_;
 };
 

@@ -230,6 +230,16 @@ std::vector<std::pair<int, std::string>> PeerWatch::advance(double seconds) {
   return due;
 }
 
+std::vector<int> PeerWatch::survivors() const {
+  std::vector<int> ranks;
+  for (int rank = 0; rank < size() && !failure_.empty(); ++rank) {
+    if (rank == rank_ || peers_[rank].said.standing == Standing::kFailed) {
+      ranks.push_back(rank);
+    }
+  }
+  return ranks;
+}
+
 bool PeerWatch::may_leave() const {
   if (!is_ending()) {
     return false;

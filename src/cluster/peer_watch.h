@@ -48,6 +48,10 @@ class PeerWatch {
 
   bool is_ending() const { return standing_ >= Standing::kAllDone; }
   bool may_leave() const;
+  // After a failure: this member and the neighbours that have answered, in order.
+  std::vector<int> survivors() const;
+  bool is_lost(int peer) const { return peers_[peer].lost_at.has_value(); }
+  uint64_t moves() const { return moves_; }
   const std::string& failure() const { return failure_; }
 
  private:

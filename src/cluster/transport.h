@@ -2,14 +2,28 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <functional>
+#include <optional>
 #include <span>
 #include <stdexcept>
 #include <string>
+#include <vector>
 
 namespace cnnbench {
 
 // Messages on one channel keep their order, and never wait for those of another.
 enum class Channel : uint8_t { kControl, kGradients, kWeights };
+
+// Last messages between the members that are left of a failed group, on kControl.
+class Survivors {
+ public:
+  virtual ~Survivors() = default;
+
+  virtual const std::vector<int>& ranks() const = 0;  // as Transport::survivors()
+  // These fail if the peer is not among those, has left, or falls silent.
+  virtual bool send(int to, std::vector<std::byte> bytes) = 0;
+  virtual std::optional<std::vector<std::byte>> receive(int from, size_t bytes) = 0;
+};
 
 // Messages between the members of a group: threads of one process, or processes. Several threads may call
 // it at once, as long as no two send, or receive, on one channel with one peer.
@@ -39,8 +53,14 @@ class Transport {
 
   // Throws if the group has failed.
   virtual void check() const = 0;
-  // Makes every member's calls throw, with this member's name and the reason. Never throws, and is quick.
+  // Makes every member's calls throw, with this member's name and the reason. Never throws.
   virtual void fail(const std::string& reason) = 0;
+  // If a group of processes fails, `handover` runs on another thread before any call throws, so that state
+  // can move to the member that will save it. An empty one ends that.
+  // NOLINTNEXTLINE(performance-unnecessary-value-param)
+  virtual void set_handover(std::function<void(Survivors&)> /*handover*/) {}
+  // Once a group of processes has failed: this member and those that are known to be alive, in order.
+  virtual std::vector<int> survivors() const { return {}; }
   // For a member that has no part in the work: its close() then waits for as long as the others are alive,
   // even if no message moves.
   virtual void stand_by() {}

@@ -177,12 +177,12 @@ void require_room_for_sums(const AllReduceConfig& config, const Job& job, const 
   const int64_t elements =
       sweeps ? config.most_bytes / element_bytes(config.sum.wire) : std::reduce(sizes.begin(), sizes.end());
   const bool packs = config.sum.gradient_repacking > 0 || config.sum.wire != TransferType::kFp32;
-  const int64_t replicas = int64_t{config.run.replicas} * job.workers_on_host();
+  const int64_t replicas = config.run.replicas;
   const int64_t each =
       elements * (element_bytes(TransferType::kFp32) + (packs ? element_bytes(config.sum.wire) : 0));
-  if (const MemoryBudget budget = available_memory(); each > budget.bytes / replicas) {
+  if (const MemoryBudget budget = job.host().memory(); each > budget.bytes / replicas) {
     throw RunError(
-        formatted("the {} replicas on this machine need {} each, but {} is free, limited by {}. Give {}.",
+        formatted("each of the {} replicas of this process needs {}, but {} is free, limited by {}. Give {}.",
                   replicas, format_bytes(each), format_bytes(budget.bytes), budget.limited_by,
                   sweeps ? "a smaller --sweep_max_bytes" : "fewer --num_gpus, or a smaller --model"));
   }

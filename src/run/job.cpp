@@ -1,12 +1,11 @@
 #include "run/job.h"
 
+#include <algorithm>
 #include <numeric>
 
-#include "base/cpu_layout.h"
 #include "base/error.h"
-#include "base/files.h"
 #include "base/format.h"
-#include "base/resources.h"
+#include "base/signals.h"
 #include "base/text.h"
 #include "cluster/collectives.h"
 #include "training/updates/team.h"
@@ -25,11 +24,6 @@ std::unique_ptr<Transport> join_job(const JobConfig& config, const JoinOptions& 
                        : config.role == Role::kServer ? config.workers + config.task
                                                       : std::ssize(members) - 1;
   return join_hosts(members, static_cast<int>(rank), options);
-}
-
-// Containers on one machine share its kernel's boot, but not its name.
-std::string host_identity() {
-  return host_name() + read_file_if_present("/proc/sys/kernel/random/boot_id").value_or("");
 }
 
 std::vector<int> ranks_from(int64_t first, int64_t count) {
@@ -60,25 +54,31 @@ std::optional<std::string> find_disagreement(const std::vector<Terms>& terms,
 
 }  // namespace
 
-Job::Job(const JobConfig& config, const Console& console) : config_(config) {
+Job::Job(const JobConfig& config, const Console& console, bool can_save) : config_(config) {
   if (config.is_alone()) {
     return;
   }
-  watchdog_.emplace(console);
+  watchdog_ = std::make_unique<Watchdog>(console);
   everyone_ = join_job(
       config, {.deadlines = config.deadlines,
                .token = config.token,
                .on_failure = [this](const std::string& reason) { watchdog_->report_failure(reason); },
                .on_wait = [&console](const std::string& text) { console.note(text); }});
   watchdog_->report_joined();
+  handle_stop_signals(request_stop);  // again, because UCX takes SIGHUP for itself, and MPICH SIGUSR1
+  orphan_handler_.emplace([this] {
+    const std::string reason = "it was killed, as by a launcher that has lost a rank or got a signal.";
+    fail(reason);
+    watchdog_->report_failure(formatted("{} failed: {}", own_name(), reason));
+  });
   if (config.role == Role::kWorker && config.workers < everyone_->size()) {
     workers_ = make_subgroup(*everyone_, ranks_from(0, config.workers));
   }
-  meet();
+  meet(can_save);
 }
 
-void Job::meet() {
-  std::vector<std::string> own = {host_identity(), format_cpus(allowed_cpus())};
+void Job::meet(bool can_save) {
+  std::vector<std::string> own = {host_.description(), can_save ? "saves" : ""};
   for (const auto& [name, value] : config_.terms) {
     own.insert(own.end(), {name, value});
   }
@@ -92,10 +92,14 @@ void Job::meet() {
     for (size_t field = 2; field + 1 < fields.size(); field += 2) {
       terms.back()[fields[field]] = fields[field + 1];
     }
-    if (rank < config_.workers && rank != everyone_->rank() && fields.size() > 1 && fields[0] == own[0]) {
-      ++workers_on_host_;
-      cpu_sharers_ += fields[1] == own[1] ? 1 : 0;
-      place_among_sharers_ += fields[1] == own[1] && rank < everyone_->rank() ? 1 : 0;
+    if (rank >= config_.workers || fields.size() < 2) {
+      continue;
+    }
+    if (rank != everyone_->rank()) {
+      host_.add_worker(fields[0], rank < everyone_->rank());
+    }
+    if (!fields[1].empty() && (rank == kChief || !savers_.empty())) {
+      savers_.push_back(rank);
     }
   }
   if (const std::optional<std::string> disagreement = find_disagreement(terms, names)) {
@@ -115,13 +119,12 @@ Transport* Job::workers() const {
 
 ServerGroup Job::servers() const {
   return {.transport = everyone_.get(),
-          .ranks = ranks_from(config_.workers, std::ssize(config_.server_hosts))};
+          .ranks = ranks_from(config_.workers, std::ssize(config_.server_hosts)),
+          .savers = savers_};
 }
 
 bool Job::any(bool mine) const {
-  if (everyone_) {
-    everyone_->check();  // a lone worker may have no other call in which to hear of a failure
-  }
+  check();  // a lone worker may have no other call in which to hear of a failure
   return workers() == nullptr ? mine : any_member(*workers(), mine);
 }
 
@@ -135,9 +138,25 @@ void Job::copy_from_chief(std::span<std::byte> bytes) const {
   }
 }
 
+void Job::check() const {
+  if (everyone_) {
+    everyone_->check();
+  }
+}
+
 void Job::fail(const std::string& reason) const {
   if (everyone_) {
     everyone_->fail(reason);
+  }
+}
+
+bool Job::must_rescue() const {
+  return everyone_ && first_survivor(savers_, everyone_->survivors()) == everyone_->rank();
+}
+
+void Job::allow_for_saving(double seconds) const {
+  if (everyone_ && std::ranges::binary_search(savers_, everyone_->rank())) {
+    watchdog_->extend_grace(seconds);
   }
 }
 
@@ -145,6 +164,7 @@ void Job::close() {
   if (everyone_) {
     everyone_->close();
   }
+  orphan_handler_.reset();
   workers_.reset();
   everyone_.reset();
 }

@@ -7,7 +7,9 @@
 #include <vector>
 
 #include "cluster/transport.h"
+#include "run/host_share.h"
 #include "run/job_config.h"
+#include "run/stand_in.h"
 #include "run/watchdog.h"
 #include "training/updates/updater.h"
 
@@ -18,8 +20,9 @@ class Job {
  public:
   static constexpr int kChief = 0;  // its rank
 
-  // Returns once all processes have turned up. Throws a RunError if their terms differ.
-  Job(const JobConfig& config, const Console& console);
+  // Returns once all processes have turned up. Throws a RunError if their terms differ. `can_save`: this
+  // worker has a place in which to save the training.
+  Job(const JobConfig& config, const Console& console, bool can_save = false);
 
   bool is_chief() const { return config_.is_chief(); }
   std::string own_name() const;  // empty when alone
@@ -29,11 +32,7 @@ class Job {
   Transport* workers() const;  // null without other workers
   ServerGroup servers() const;
 
-  // This process and the workers beside it on its machine.
-  int workers_on_host() const { return workers_on_host_; }
-  // Those of them that may use just the same CPUs as this one, and its place among them.
-  int cpu_sharers() const { return cpu_sharers_; }
-  int place_among_sharers() const { return place_among_sharers_; }
+  const HostShare& host() const { return host_; }
 
   // Every worker calls these, in the same order.
   bool any(bool mine) const;
@@ -45,19 +44,24 @@ class Job {
   }
   void copy_from_chief(std::span<std::byte> bytes) const;
 
+  void check() const;  // throws if the job has failed
   void fail(const std::string& reason) const;
+  // Whether the job has failed, and this is the first of the surviving workers that can save.
+  bool must_rescue() const;
+  // Lengthens the time for which this process may go on after the job has failed, if it can save.
+  void allow_for_saving(double seconds) const;
   void close();  // returns when every process has come to its end, and leaves this one alone
 
  private:
-  void meet();
+  void meet(bool can_save);
 
   const JobConfig& config_;
-  std::optional<Watchdog> watchdog_;
+  std::unique_ptr<Watchdog> watchdog_;
   std::unique_ptr<Transport> everyone_;
   std::unique_ptr<Transport> workers_;  // if they are not everyone
-  int workers_on_host_ = 1;
-  int cpu_sharers_ = 1;
-  int place_among_sharers_ = 0;
+  std::optional<OrphanHandler> orphan_handler_;
+  HostShare host_;
+  std::vector<int> savers_;  // see ServerGroup
 };
 
 }  // namespace cnnbench

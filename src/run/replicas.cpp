@@ -27,14 +27,16 @@ Replicas::Replicas(const RunConfig& config, const Job& job) : job_(job), replica
 
 // Returns the threads of each replica.
 std::vector<int> Replicas::share_out_cpus(const RunConfig& config) {
-  const int sharers = size() * job_.cpu_sharers();
-  const int wanted = std::max(config.threads / (config.threads_given ? size() : sharers), 1);
+  const HostShare& host = job_.host();
+  const int sharers = size() * host.cpu_sharers();
+  const int wanted =
+      std::max((config.threads_given ? config.threads : std::min(config.threads, host.cpus())) / size(), 1);
   std::vector<int> threads(size(), wanted);
   if (sharers == 1 || !config.gpus.empty()) {
     return threads;
   }
   const CpuList cpus = allowed_cpus();
-  if (wanted * sharers > std::ssize(cpus)) {
+  if ((config.threads_given ? wanted : 1) * sharers > std::ssize(cpus)) {
     crowding_ = {.code = "shared_cpus",
                  .message = formatted(
                      "{} replicas with {} thread{} each share {} CPU{} here, so they slow each "
@@ -44,8 +46,9 @@ std::vector<int> Replicas::share_out_cpus(const RunConfig& config) {
   }
   const std::vector<CpuList> shares = share_cpus(numa_nodes(cpus), sharers);
   for (int index = 0; index < size(); ++index) {
-    const CpuList& share = shares[job_.place_among_sharers() * size() + index];
-    if (!config.threads_given) {
+    const CpuList& share = shares[host.place_among_sharers() * size() + index];
+    // A quota may be larger than an even share, where the others' are smaller.
+    if (!config.threads_given && wanted * sharers <= std::ssize(cpus)) {
       threads[index] = std::min(wanted, static_cast<int>(share.size()));
     }
     if (threads[index] <= std::ssize(share)) {

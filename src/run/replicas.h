@@ -26,6 +26,7 @@ class Replicas {
   // Calls `work` for all replicas at once, each on its own CPUs. If one throws, the others' exchanges fail.
   void each(const std::function<void(int replica)>& work);
   void on(int replica, const std::function<void()>& work);
+  void check_job() const { job_.check(); }
 
   // An engine is made on first use, so that later ones find the kernels that the first has measured.
   Engine& engine(int replica);

@@ -29,7 +29,8 @@ void run_server(const JobConfig& config, const Job& job, int threads, const Cons
     variables += std::ssize(bucket.tensors);
     elements += bucket.elements();
   }
-  const int64_t needed = server_bytes(share, config.workers);
+  const std::vector<int> savers = job.servers().savers;
+  const int64_t needed = server_bytes(share, config.workers, savers);
   if (const MemoryBudget budget = available_memory(); needed > budget.bytes) {
     throw RunError(
         formatted("this server's variables need {}, but {} is available, limited by {}. Add servers to "
@@ -42,11 +43,13 @@ void run_server(const JobConfig& config, const Job& job, int threads, const Cons
 
   // A bucket is too small for more threads, and beside a worker they would only take its cores.
   constexpr int kMostServerThreads = 8;
-  ThreadPool pool(job.workers_on_host() > 1 ? 1 : std::min(threads, kMostServerThreads));
+  ThreadPool pool(job.host().processes() > 1 && !job.host().has_own_cpu_quota()
+                      ? 1
+                      : std::min(threads, kMostServerThreads));
   const std::unique_ptr<Engine> engine = make_engine({}, pool);
   std::vector<int> workers(config.workers);
   std::iota(workers.begin(), workers.end(), Job::kChief);
-  serve_parameters(share, *engine, transport, workers, Interruption::requested);
+  serve_parameters(share, *engine, transport, workers, savers, Interruption::requested);
 }
 
 void dismiss_servers(const Job& job) {

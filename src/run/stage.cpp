@@ -51,6 +51,7 @@ StepResult Stage::run_step(const NextBatch& next) {
   std::vector<StepResult> parts(step.batches_per_step * replicas_.size());
   double input_wait_seconds = 0;
   for (int64_t index = 0; index < step.batches_per_step; ++index) {
+    replicas_.check_job();  // an evaluation, or a step of many batches, may exchange nothing for long
     const Stopwatch wait;
     const Batch batch = next();
     input_wait_seconds += wait.seconds();

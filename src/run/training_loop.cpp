@@ -1,5 +1,6 @@
 #include "run/training_loop.h"
 
+#include <algorithm>
 #include <functional>
 #include <optional>
 
@@ -40,7 +41,8 @@ class TrainingLoop {
       }
       finish();
     } catch (const RunError&) {
-      // Damaged input or a closed console is no reason to lose the training so far.
+      // Damaged input, a closed console or a lost peer is no reason to lose the training so far.
+      allow_long_saves();
       run_.watchers.tell(&Watcher::training_ends);
       throw;
     }
@@ -58,6 +60,8 @@ class TrainingLoop {
   }
 
  private:
+  void allow_long_saves() const { run_.job.allow_for_saving(run_.config.job.deadlines.message); }
+
   void explain_resumption() const {
     const std::string& checkpoint = run_.result.checkpoints.loaded;
     if (!run_.job.is_chief()) {
@@ -161,7 +165,13 @@ class TrainingLoop {
   Timings run_steps(int64_t number, int64_t count, const std::function<void(const TimedStep&)>& observe) {
     const auto step = [&](const NextBatch& next) {
       run_.watchers.tell(&Watcher::step_starts, number++);
+      // A failure of the job shows only when the pass ends. Saving may take any time.
+      constexpr double kStepsOfGrace = 3;
+      run_.job.allow_for_saving(kStepsOfGrace * longest_step_seconds_);
+      const Stopwatch clock;
       const StepResult own = stage_.run_step(next);
+      longest_step_seconds_ = std::max(longest_step_seconds_, clock.seconds());
+      allow_long_saves();
       return run_.config.job.has_one_log ? combine_workers(run_.job, own) : own;
     };
     return time_steps(count, *stage_.input, step, observe, [&] {
@@ -208,6 +218,7 @@ class TrainingLoop {
   int64_t last_global_step_;
   Stopwatch since_first_step_;
   double barrier_seconds_ = 0;
+  double longest_step_seconds_ = 0;
 };
 
 }  // namespace

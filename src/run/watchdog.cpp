@@ -30,7 +30,7 @@ void Watchdog::watch(const std::stop_token& stop) {
     }
     if (!failure_) {
       since_all_was_well = {};
-    } else if (since_all_was_well.seconds() > kGraceSeconds) {
+    } else if (since_all_was_well.seconds() > kGraceSeconds + extension_seconds_) {
       console_.error(*failure_);
       _exit(1);
     }

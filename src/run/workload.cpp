@@ -146,11 +146,7 @@ void Workload::close_inputs() {
 }
 
 void Workload::check_memory() {
-  MemoryBudget host = available_memory();
-  if (!host.per_process && job_.workers_on_host() > 1) {
-    host.bytes /= job_.workers_on_host();
-    host.limited_by += ", which " + std::to_string(job_.workers_on_host()) + " workers share";
-  }
+  const MemoryBudget host = job_.host().memory();
   const auto total = [&](int64_t training_batch, int64_t evaluation_batch) {
     const Bytes training = training_ ? stage_bytes(*training_, training_batch, true) : Bytes();
     const Bytes evaluation = evaluation_ ? stage_bytes(*evaluation_, evaluation_batch, !training_) : Bytes();

@@ -8,6 +8,7 @@
 
 #include "base/arena.h"
 #include "base/error.h"
+#include "base/format.h"
 #include "support/temporary_folder.h"
 
 namespace cnnbench {
@@ -64,6 +65,44 @@ TEST(AvailableMemory, IsTheTightestLimitAndCountsThePageCacheAsFree) {
   root.write("sys/fs/cgroup/memory/old/memory.usage_in_bytes", "300000\n");
   root.write("sys/fs/cgroup/memory/old/memory.stat", "inactive_file 1\ntotal_inactive_file 100000\n");
   EXPECT_EQ(available_memory(root.path()).bytes, 400000);
+}
+
+TEST(AvailableMemory, StopsWhereACgroupStartsToThrottle) {
+  const TemporaryFolder root;
+  root.write("proc/self/cgroup", "0::/slice/job\n");
+  root.write("sys/fs/cgroup/slice/job/memory.max", "900000\n");
+  root.write("sys/fs/cgroup/slice/job/memory.high", "max\n");
+  EXPECT_EQ(available_memory(root.path()).bytes, 900000);
+  root.write("sys/fs/cgroup/slice/memory.max", "max\n");
+  root.write("sys/fs/cgroup/slice/memory.high", "500000\n");
+  root.write("sys/fs/cgroup/slice/memory.current", "300000\n");
+  root.write("sys/fs/cgroup/slice/memory.stat", "inactive_file 100000\n");
+  EXPECT_EQ(available_memory(root.path()).bytes, 300000);
+  EXPECT_EQ(available_memory(root.path()).limited_by, "the cgroup's memory.high");
+}
+
+TEST(AvailableMemory, CountsOnlyTheNumaNodesThatItIsBoundTo) {
+  const TemporaryFolder root;
+  root.write("proc/meminfo", "MemAvailable:    9000 kB\n");
+  for (const int node : {0, 1, 2}) {
+    root.write(
+        formatted("sys/devices/system/node/node{}/meminfo", node),
+        formatted("Node {0} MemTotal: 4000 kB\nNode {0} MemFree:  {1} kB\nNode {0} Active(anon): 900 kB\n"
+                  "Node {0} Active(file): 30 kB\nNode {0} Inactive(file): 20 kB\n",
+                  node, 1000 * (node + 1)));
+  }
+  const auto kibibytes = [&](const std::string& cpuset, const std::string& policy) {
+    root.write("proc/self/status", "Mems_allowed:\t00000007\nMems_allowed_list:\t" + cpuset + "\n");
+    root.write("proc/self/numa_maps", "55d0c000 " + policy + " file=/bin/cnnbench mapped=2 N0=2\n");
+    return available_memory(root.path()).bytes / 1024;
+  };
+  for (const char* unbound : {"default", "prefer:1", "prefer (many):0-1", "interleave:0-1", "local"}) {
+    EXPECT_EQ(kibibytes("0-2", unbound), 9000) << unbound;
+  }
+  EXPECT_EQ(kibibytes("1", "default"), 2050);
+  EXPECT_EQ(kibibytes("0-2", "bind:0"), 1050);
+  EXPECT_EQ(kibibytes("0-2", "bind=static:0,2"), 4100);
+  EXPECT_NE(available_memory(root.path()).limited_by.find("NUMA nodes 0,2"), std::string::npos);
 }
 
 TEST(Arena, BecomesResidentWhenTouchedAndRefusesTheImpossible) {

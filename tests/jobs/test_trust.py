@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 
 import serial
+from process_tree import is_running
 from processes import Layout
 
 SERVERS = Layout("parameter_server", workers=2, servers=1)
@@ -108,20 +109,13 @@ def test_the_loss_of_a_rank_ends_the_launched_job(machine, blow):
     launcher.wait_for_line("1\timages/sec")
     pids = [int((machine.folder / f"pid{rank}").read_text()) for rank in range(2)]
     os.kill(pids[1], blow)
-    assert launcher.wait() != 0
+    assert launcher.wait() == 1
     assert "rank 1" in launcher.errors
     assert "total images/sec" not in launcher.output
     deadline = time.monotonic() + GRACE
     while any(is_running(pid) for pid in pids):
         assert time.monotonic() < deadline
         time.sleep(0.05)
-
-
-def is_running(pid):
-    try:
-        return Path(f"/proc/{pid}/stat").read_text().rsplit(")")[-1].split()[0] != "Z"
-    except OSError:
-        return False
 
 
 def test_a_worker_with_bad_data_tells_the_others_why(machine):

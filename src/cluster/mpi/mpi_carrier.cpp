@@ -1,7 +1,10 @@
+#include <dlfcn.h>
 #include <mpi.h>
 #include <sys/prctl.h>
+#include <unistd.h>
 
 #include <algorithm>
+#include <atomic>
 #include <chrono>
 #include <condition_variable>
 #include <deque>
@@ -37,6 +40,9 @@ constexpr double kShortestSleep = 20e-6;
 constexpr double kLongestSleep = 2e-3;
 constexpr double kSleepWithoutTransfers = 20e-3;
 
+// Those of the job, while its ranks are connected.
+std::atomic<CarrierEvents*> events_on_abort = nullptr;
+
 struct Piece {
   MPI_Request request = MPI_REQUEST_NULL;
   int bytes = 0;
@@ -64,12 +70,14 @@ class MpiPump {
     try {
       join_ranks();
       prctl(PR_SET_TIMERSLACK, 1000);  // nanoseconds; the default is longer than our shortest sleep
+      events_on_abort = events_.get();
       if (pump()) {
         finalize();
       }
     } catch (const std::exception& error) {
       events_->broke(error.what());
     }
+    events_on_abort = nullptr;
     const Lock lock(mutex_);
     ended_ = true;
     changed_.notify_all();
@@ -323,6 +331,22 @@ constexpr bool kIsOpenMpi = false;
 
 }  // namespace
 }  // namespace cnnbench
+
+// When a peer's socket closes, Open MPI calls this function of PMIx and then _exit(), whatever the error
+// handler is. The loader finds this definition before PMIx's own. It keeps the calling thread for good, so
+// that the others can save the training and leave. NOLINTNEXTLINE(readability-identifier-naming)
+CNNBENCH_MODULE_ENTRY int PMIx_Abort(int status, const char* message, void* processes, size_t count) {
+  cnnbench::CarrierEvents* events = cnnbench::events_on_abort;
+  if (events == nullptr) {
+    const auto original = reinterpret_cast<decltype(&PMIx_Abort)>(dlsym(RTLD_NEXT, "PMIx_Abort"));
+    return original == nullptr ? -1 : original(status, message, processes, count);
+  }
+  events->broke(cnnbench::formatted("has lost another rank or its launcher, and MPI has given up{}{}.",
+                                    message == nullptr ? "" : ": ", message == nullptr ? "" : message));
+  for (;;) {
+    pause();
+  }
+}
 
 CNNBENCH_MODULE_ENTRY const void* cnnbench_module() {
   static constexpr cnnbench::CarrierModule kModule{

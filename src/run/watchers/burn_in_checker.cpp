@@ -57,9 +57,9 @@ class BurnInChecker final : public Watcher {
  private:
   void require_room() const {
     const Stage& stage = run_.workload.main();
-    const MemoryBudget budget = available_memory();
-    const int64_t bytes = FixedStep::bytes_needed(stage.trainer->step_graph().graph) *
-                          std::ssize(stage.trainers) * (budget.per_process ? 1 : run_.job.workers_on_host());
+    const MemoryBudget budget = run_.job.host().memory();
+    const int64_t bytes =
+        FixedStep::bytes_needed(stage.trainer->step_graph().graph) * std::ssize(stage.trainers);
     if (bytes > budget.bytes) {
       throw RunError(
           formatted("--burn_in needs {} for copies of the weights and the batch, but {} is left, limited by "

@@ -5,13 +5,16 @@
 #include <condition_variable>
 #include <memory>
 #include <mutex>
+#include <optional>
 #include <span>
+#include <utility>
 
 #include "base/arithmetic.h"
 #include "base/error.h"
 #include "base/format.h"
 #include "training/scalars.h"
 #include "training/updates/alongside.h"
+#include "training/updates/updater.h"
 
 namespace cnnbench {
 namespace {
@@ -86,13 +89,16 @@ class ServedBucket {
 class ParameterServer {
  public:
   ParameterServer(const ServerShare& share, Engine& engine, Transport& transport,
-                  const std::vector<int>& workers, const std::function<bool()>& wants_stop)
+                  const std::vector<int>& workers, const std::vector<int>& savers,
+                  const std::function<bool()>& wants_stop)
       : share_(share),
         transport_(transport),
         workers_(workers),
+        savers_(savers),
         wants_stop_(wants_stop),
         updates_(share.buckets.size()),
         round_weights_(share.buckets.size()),
+        histories_(share.buckets.size(), {.step = share.global_step}),
         global_step_(share.global_step) {
     for (const ServerBucket& bucket : share.buckets) {
       buckets_.emplace_back(bucket, share.optimizer, engine, formatted("bucket{}/", buckets_.size()));
@@ -100,7 +106,13 @@ class ParameterServer {
       transport.receive(workers.front(), Channel::kGradients, std::as_writable_bytes(std::span(state)));
       buckets_.back().write_state(state);
     }
+    if (has_handover(share.optimizer.kind, savers)) {
+      transport.set_handover([this](Survivors& survivors) { hand_over(survivors); });
+    }
   }
+  ~ParameterServer() { transport_.set_handover({}); }
+  ParameterServer(const ParameterServer&) = delete;
+  ParameterServer& operator=(const ParameterServer&) = delete;
 
   void serve() {
     std::vector<Chore> chores;
@@ -117,6 +129,14 @@ class ParameterServer {
   }
 
  private:
+  // A job can fail in the middle of a round, when some buckets have had its updates and others have not. So a
+  // synchronous server keeps each bucket's state from before its latest round.
+  struct History {
+    int64_t step = 0;  // that the bucket is at, once its latest round is complete
+    int64_t earlier_step = -1;
+    std::vector<float> earlier_state;
+  };
+
   void attend(int64_t worker) {
     using enum ServerRequest::Kind;
     const int rank = workers_[worker];
@@ -164,6 +184,12 @@ class ParameterServer {
     }
     const int64_t end_of_round = round_up(turn + 1, std::ssize(workers_));
     wait_for_update(lock, bucket, turn);
+    if (turn % std::ssize(workers_) == 0 && has_handover(share_.optimizer.kind, savers_)) {
+      History& history = histories_[bucket];
+      history.earlier_step = std::exchange(history.step, request.next_global_step);
+      history.earlier_state.resize(share_.buckets[bucket].state_elements(share_.optimizer.kind));
+      buckets_[bucket].read_state(history.earlier_state);
+    }
     buckets_[bucket].apply(gradients, request);
     // The next round cannot end, and overwrite them, before every worker has had these.
     std::vector<float>& weights = round_weights_[bucket];
@@ -183,20 +209,55 @@ class ParameterServer {
     }
   }
 
+  // Under the lock.
+  std::vector<float> state_of(size_t bucket) {
+    std::vector<float> state(share_.buckets[bucket].state_elements(share_.optimizer.kind));
+    buckets_[bucket].read_state(state);
+    return state;
+  }
+
   void send_state(int rank) {
     for (size_t bucket = 0; bucket < buckets_.size(); ++bucket) {
-      std::vector<float> state(share_.buckets[bucket].state_elements(share_.optimizer.kind));
-      {
-        const std::scoped_lock lock(mutex_);
-        buckets_[bucket].read_state(state);
-      }
+      std::unique_lock lock(mutex_);
+      const std::vector<float> state = state_of(bucket);
+      lock.unlock();
       transport_.send(rank, Channel::kWeights, std::as_bytes(std::span(state)));
+    }
+  }
+
+  // Empty if the bucket no longer has it.
+  std::vector<float> state_at(size_t bucket, int64_t step) {
+    const std::scoped_lock lock(mutex_);
+    History& history = histories_[bucket];
+    if (!share_.synchronous || history.step == step) {
+      return state_of(bucket);
+    }
+    return history.earlier_step == step ? history.earlier_state : std::vector<float>();
+  }
+
+  void hand_over(Survivors& survivors) {
+    const std::optional<int> saver = first_survivor(savers_, survivors.ranks());
+    const auto request = saver ? survivors.receive(*saver, sizeof(int64_t)) : std::nullopt;
+    if (!request) {
+      return;
+    }
+    const int64_t step = share_.synchronous ? step_from_bytes(*request) : global_step_.load();
+    for (size_t bucket = 0; bucket < buckets_.size(); ++bucket) {
+      const std::vector<float> state = state_at(bucket, step);
+      const std::span bytes = std::as_bytes(std::span(state));
+      if (state.empty() || !survivors.send(*saver, {bytes.begin(), bytes.end()})) {
+        return;
+      }
+    }
+    if (survivors.send(*saver, step_to_bytes(step))) {
+      survivors.receive(*saver, 1);  // leaving sooner would drop what is still on its way
     }
   }
 
   const ServerShare& share_;
   Transport& transport_;
   const std::vector<int>& workers_;
+  const std::vector<int>& savers_;
   const std::function<bool()>& wants_stop_;
 
   std::mutex mutex_;
@@ -204,6 +265,7 @@ class ParameterServer {
   std::vector<ServedBucket> buckets_;
   std::vector<int64_t> updates_;  // of each bucket so far
   std::vector<std::vector<float>> round_weights_;
+  std::vector<History> histories_;
   bool abandoned_ = false;
 
   std::atomic<int64_t> global_step_;
@@ -212,11 +274,12 @@ class ParameterServer {
 
 }  // namespace
 
-int64_t server_bytes(const ServerShare& share, int64_t workers) {
+int64_t server_bytes(const ServerShare& share, int64_t workers, const std::vector<int>& savers) {
+  const int64_t states = share.synchronous && has_handover(share.optimizer.kind, savers) ? 2 : 1;
   int64_t elements = 0;
   int64_t largest = 0;
   for (const ServerBucket& bucket : share.buckets) {
-    elements += bucket.state_elements(share.optimizer.kind) + 2 * bucket.elements();
+    elements += states * bucket.state_elements(share.optimizer.kind) + 2 * bucket.elements();
     largest = std::max(largest, bucket.elements());
   }
   constexpr int64_t kLargestState = 3;  // in tensors of a variable's size
@@ -224,8 +287,9 @@ int64_t server_bytes(const ServerShare& share, int64_t workers) {
 }
 
 void serve_parameters(const ServerShare& share, Engine& engine, Transport& transport,
-                      const std::vector<int>& workers, const std::function<bool()>& wants_stop) {
-  ParameterServer(share, engine, transport, workers, wants_stop).serve();
+                      const std::vector<int>& workers, const std::vector<int>& savers,
+                      const std::function<bool()>& wants_stop) {
+  ParameterServer(share, engine, transport, workers, savers, wants_stop).serve();
 }
 
 }  // namespace cnnbench

@@ -7,12 +7,18 @@
 
 #include "base/format.h"
 #include "cluster/collectives.h"
+#include "training/weights.h"
 
 namespace cnnbench {
 
 ServerClient::ServerClient(Trainer& trainer, const Gradients& gradients, ServerGroup servers,
                            bool synchronous)
-    : trainer_(trainer), gradients_(gradients), transport_(*servers.transport) {
+    : trainer_(trainer),
+      gradients_(gradients),
+      transport_(*servers.transport),
+      synchronous_(synchronous),
+      updated_step_(trainer.global_step()),
+      slots_step_(trainer.global_step()) {
   for (ServerShare& share :
        deal_out_variables(trainer.step_graph(), gradients.trainables(), servers.ranks.size())) {
     share.synchronous = synchronous;
@@ -25,6 +31,14 @@ ServerClient::ServerClient(Trainer& trainer, const Gradients& gradients, ServerG
                         .share = std::move(share),
                         .reply = {.global_step = trainer.global_step()},
                         .buffer = std::vector<float>(largest)});
+  }
+  if (has_handover(trainer.step_graph().config.optimizer.kind, servers.savers)) {
+    transport_.set_handover([this, savers = std::move(servers.savers)](Survivors& survivors) {
+      // Without an update there is nothing to save, and the servers may still be waiting for their state.
+      if (first_survivor(savers, survivors.ranks()) == transport_.rank() && has_updated_) {
+        take_over(survivors);
+      }
+    });
   }
 }
 
@@ -70,15 +84,76 @@ void ServerClient::fetch_state() {
     for (const ServerBucket& bucket : server.share.buckets) {
       std::vector<std::byte> state(bucket.state_elements(server.share.optimizer.kind) * sizeof(float));
       transport_.receive(server.rank, Channel::kWeights, state);
-      std::span rest(state);
-      for (const Value value : state_of(bucket)) {
-        const size_t bytes = trainer_.step_graph().graph.type(value).bytes();
-        trainer_.program().write(value, rest.first(bytes));
-        rest = rest.subspan(bytes);
-      }
+      write_state(bucket, state);
     }
     hear_reply(server);
   }
+  slots_step_ = synchronous_ ? updated_step_.load() : slots_step_;
+}
+
+void ServerClient::write_state(const ServerBucket& bucket, std::span<const std::byte> state, size_t skipped) {
+  const std::vector<Value> values = state_of(bucket);
+  for (size_t index = 0; index < values.size(); ++index) {
+    const size_t bytes = trainer_.step_graph().graph.type(values[index]).bytes();
+    if (index >= skipped) {
+      trainer_.program().write(values[index], state.first(bytes));
+    }
+    state = state.subspan(bytes);
+  }
+}
+
+// On the transport's thread, while the trainer may be in the middle of a pass.
+void ServerClient::take_over(Survivors& survivors) {
+  const int64_t step = updated_step_;
+  for (const Server& server : servers_) {
+    survivors.send(server.rank, step_to_bytes(step));
+  }
+  for (Server& server : servers_) {
+    for (const ServerBucket& bucket : server.share.buckets) {
+      auto state =
+          survivors.receive(server.rank, bucket.state_elements(server.share.optimizer.kind) * sizeof(float));
+      if (!state) {
+        break;
+      }
+      server.last_state.push_back(std::move(*state));
+    }
+    if (server.last_state.size() < server.share.buckets.size()) {
+      continue;
+    }
+    if (const auto its_step = survivors.receive(server.rank, sizeof(int64_t))) {
+      server.last_step = step_from_bytes(*its_step);
+      survivors.send(server.rank, std::vector<std::byte>(1));
+    }
+  }
+}
+
+bool ServerClient::recover_state() {
+  if (slots_step_ == updated_step_ || slots_of(trainer_.step_graph().config.optimizer.kind).empty()) {
+    return true;
+  }
+  const Graph& graph = trainer_.step_graph().graph;
+  for (const Variable& variable : lasting_variables(graph)) {
+    if (variable.role == Variable::Role::kSlot) {
+      reset_slot(graph, trainer_.program(), variable);
+    }
+  }
+  // With a server missing, the weights must be the trainer's, and the slots those of the same step.
+  const bool is_whole = std::ranges::all_of(servers_, [](const Server& server) {
+    return server.last_step.has_value() || server.share.buckets.empty();
+  });
+  for (const Server& server : servers_) {
+    if (!server.last_step || (!is_whole && synchronous_ && *server.last_step != updated_step_)) {
+      continue;
+    }
+    for (size_t index = 0; index < server.last_state.size(); ++index) {
+      const ServerBucket& bucket = server.share.buckets[index];
+      write_state(bucket, server.last_state[index], is_whole ? 0 : bucket.tensors.size());
+    }
+    if (is_whole && *server.last_step != updated_step_) {
+      trainer_.resume_at(*server.last_step, trainer_.loss_scaler());
+    }
+  }
+  return is_whole;
 }
 
 std::vector<Chore> ServerClient::update(const ServerRequest& request, const Tensors& gradients,

@@ -130,4 +130,20 @@ ServerShare parse_server_share(std::string_view text, const std::string& sender)
   }
 }
 
+bool has_handover(OptimizerKind optimizer, const std::vector<int>& savers) {
+  return !savers.empty() && !slots_of(optimizer).empty();
+}
+
+std::vector<std::byte> step_to_bytes(int64_t global_step) {
+  const std::span bytes = std::as_bytes(std::span(&global_step, 1));
+  return {bytes.begin(), bytes.end()};
+}
+
+int64_t step_from_bytes(const std::vector<std::byte>& bytes) {
+  int64_t global_step = 0;
+  std::ranges::copy_n(bytes.begin(), sizeof global_step,
+                      std::as_writable_bytes(std::span(&global_step, 1)).begin());
+  return global_step;
+}
+
 }  // namespace cnnbench

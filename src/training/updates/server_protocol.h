@@ -15,6 +15,11 @@
 // Gradients hold the decay of the weights that they come from, which the server may have changed since.
 // A bucket's gradients and weights are its tensors, one after another. Its state is its weights, then each
 // tensor's slots, then Adam's two powers.
+//
+// If the job fails, the slots exist only on the servers. In the transport's handover, the worker that will
+// save sends each server the global step after its last update. The server answers with the state of each
+// bucket at that step, or in an asynchronous job with the present one, and then with that state's step. A
+// last byte from the worker lets it leave.
 
 namespace cnnbench {
 
@@ -40,6 +45,10 @@ struct ServerShare {
   std::vector<ServerBucket> buckets;  // in the order that they arrive
 };
 
+// Whether the servers hand their state over if the job fails. Without slots, a worker's weights are all of
+// it.
+bool has_handover(OptimizerKind optimizer, const std::vector<int>& savers);
+
 // Each variable goes, in the order of the model, to the server with the fewest bytes so far. `trainables` are
 // in the order that they get ready.
 std::vector<ServerShare> deal_out_variables(const StepGraph& step,
@@ -58,12 +67,16 @@ struct ServerRequest {
     kLeave,
   };
 
+  int64_t next_global_step = 0;  // once all workers' updates of this round are in
   float rate = 0;
   float divisor = 1;
   Kind kind = Kind::kLeave;
   uint8_t wants_stop = 0;
   uint16_t unused = 0;
 };
+
+std::vector<std::byte> step_to_bytes(int64_t global_step);
+int64_t step_from_bytes(const std::vector<std::byte>& bytes);
 
 struct ServerReply {
   int64_t global_step = 0;

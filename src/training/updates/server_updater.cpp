@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "base/clock.h"
+#include "base/error.h"
 #include "base/format.h"
 #include "cluster/collectives.h"
 #include "training/updates/server_client.h"
@@ -79,6 +80,9 @@ class ServerUpdater final : public Updater {
     }
     times_.waiting_seconds += wait.seconds();
     trainer_.end_step(result.skipped_update, next_step);
+    if (client_ && !result.skipped_update) {
+      client_->note_update();
+    }
     return result;
   }
 
@@ -87,22 +91,30 @@ class ServerUpdater final : public Updater {
   void finish() override {
     gradients_.write_weights(newest_);
     if (team_rank(team_) == 0) {
-      collect_state();
+      fetch_state();
+      has_final_state_ = true;
     }
     if (client_) {
       client_->leave();
-      client_.reset();
     }
   }
 
   void collect_state() override {
-    if (client_) {
-      client_->fetch_state();
-      if (!synchronous_) {
-        trainer_.resume_at(client_->global_step(), trainer_.loss_scaler());
+    if (!client_ || has_final_state_) {
+      return;
+    }
+    try {
+      fetch_state();
+    } catch (const RunError&) {  // the job has failed, which the next step reports
+      if (stale_) {
+        gradients_.write_weights(newest_);
       }
+      has_lost_slots_ = !client_->recover_state();
+      has_final_state_ = true;
     }
   }
+
+  bool has_lost_slots() const override { return has_lost_slots_; }
 
   void request_stop() override { wants_stop_ = true; }
   bool stop_requested() const override { return client_ && client_->stop_requested(); }
@@ -113,6 +125,13 @@ class ServerUpdater final : public Updater {
   }
 
  private:
+  void fetch_state() {
+    client_->fetch_state();
+    if (!synchronous_) {
+      trainer_.resume_at(client_->global_step(), trainer_.loss_scaler());
+    }
+  }
+
   int64_t workers() const { return team_size(team_) / team_.replicas->size(); }
   float mean_divisor() const { return trainer_.own_divisor() * static_cast<float>(team_.replicas->size()); }
 
@@ -122,7 +141,8 @@ class ServerUpdater final : public Updater {
   ServerRequest request() const {
     // Each worker's update is a step of its own, so those before it in the round have been counted.
     const int64_t turn = synchronous_ ? team_rank(team_) / team_.replicas->size() : 0;
-    return {.rate = trainer_.rate_at(trainer_.global_step() + turn),
+    return {.next_global_step = trainer_.global_step() + workers(),
+            .rate = trainer_.rate_at(trainer_.global_step() + turn),
             .divisor = held_ ? 1 : mean_divisor(),
             .kind = ServerRequest::Kind::kUpdate,
             .wants_stop = static_cast<uint8_t>(wants_stop_)};
@@ -177,6 +197,8 @@ class ServerUpdater final : public Updater {
   std::optional<WeightCopy> held_;
   bool priming_;
   bool wants_stop_ = false;
+  bool has_final_state_ = false;
+  bool has_lost_slots_ = false;
 };
 
 }  // namespace

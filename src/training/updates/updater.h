@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -15,7 +16,13 @@ namespace cnnbench {
 struct ServerGroup {
   Transport* transport = nullptr;
   std::vector<int> ranks;
+  // The workers that have a place to save the training, in order. None has unless the chief has. If the job
+  // fails, the first of them that survives saves.
+  std::vector<int> savers;
 };
+
+// The first of `ranks` that is among `survivors`.
+std::optional<int> first_survivor(const std::vector<int>& ranks, const std::vector<int>& survivors);
 
 // A bucket of gradients on its way out of the backward pass.
 struct BucketTime {
@@ -43,8 +50,11 @@ class Updater {
   // After the last step of every worker. The chief's first replica then has the whole state.
   virtual void finish() {}
 
-  // Only for the chief's first replica, between steps: fetches what other processes hold of the state.
+  // Only for the first replica of the worker that saves, between steps or after the job has failed: fetches
+  // what other processes hold of the state.
   virtual void collect_state() {}
+  // Whether that had to reset some of the optimizer's slots, because their server was lost.
+  virtual bool has_lost_slots() const { return false; }
   // For workers that do not wait for each other: asks them all to stop, and tells whether anybody has.
   virtual void request_stop() {}
   virtual bool stop_requested() const { return false; }

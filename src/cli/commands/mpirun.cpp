@@ -1,0 +1,145 @@
+#include "cli/commands/mpirun.h"
+
+#include <unistd.h>
+
+#include <atomic>
+#include <csignal>
+#include <cstdlib>
+#include <cstring>
+#include <optional>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "base/child_process.h"
+#include "base/error.h"
+#include "base/format.h"
+#include "base/signals.h"
+#include "cluster/join.h"
+#include "run/stand_in.h"
+
+// mpirun answers SIGINT, SIGTERM and SIGHUP by killing its ranks, but forwards SIGUSR1 to them on every host.
+// So it runs as a child in a process group of its own, and this process turns any stop signal into SIGUSR1.
+// Schedulers signal every process of a job, so mpirun also has the other stop signals blocked. The exception
+// is SIGHUP, which is kept as the way to end it.
+
+namespace cnnbench {
+namespace {
+
+std::atomic<pid_t> mpirun_pid = 0;
+std::atomic<int> mpirun_stop_signal = 0;
+std::atomic<bool> mpirun_must_abort = false;
+
+void note_stop_signal(int signal) {
+  if (is_abort(signal)) {
+    mpirun_must_abort = true;
+  }
+  int none = 0;
+  mpirun_stop_signal.compare_exchange_strong(none, signal);
+}
+
+// Ctrl-Z, which mpirun forwards to the ranks. The handler goes on after `fg` or `bg`.
+void suspend_with_ranks(int /*signal*/) {
+  kill(mpirun_pid, SIGTSTP);
+  raise(SIGSTOP);
+  kill(mpirun_pid, SIGCONT);
+}
+
+ChildOptions mpirun_options() {
+  ChildOptions options{.orphan_signal = SIGHUP, .keeps_input = isatty(STDIN_FILENO) == 0};
+  for (const StopSignal& signal : kStopSignals) {
+    if (signal.number != SIGUSR1 && signal.number != SIGHUP) {
+      options.blocked_signals.push_back(signal.number);
+    }
+  }
+  // Kubeflow's MPI Operator sets only the old name, and Open MPI 5 would start every rank on the launcher.
+  if (const char* hosts = std::getenv("OMPI_MCA_orte_default_hostfile")) {
+    setenv("PRTE_MCA_prte_default_hostfile", hosts, 0);
+  }
+  return options;
+}
+
+// Returns nothing after a second signal.
+std::optional<ChildEnd> wait_for_ranks(ChildProcess& mpirun, const Console& console) {
+  constexpr double kWatchSeconds = 0.2;
+  for (bool told = false; !mpirun_must_abort;) {
+    if (const std::optional<ChildEnd> end = mpirun.wait_for(told ? 5 * kWatchSeconds : kWatchSeconds)) {
+      return end;
+    }
+    if (mpirun_stop_signal != 0) {
+      kill(mpirun.pid(), SIGUSR1);  // again and again, because ranks that have not started yet miss it
+      if (!std::exchange(told, true)) {
+        console.note(formatted(
+            "{}: the ranks get SIGUSR1, so that they finish their step and save. Press Ctrl-C "
+            "{} to end them at once.",
+            stop_signal_name(mpirun_stop_signal), mpirun_stop_signal == SIGINT ? "again" : "twice"));
+      }
+    }
+  }
+  return std::nullopt;
+}
+
+void abort_ranks(ChildProcess& mpirun) {
+  constexpr double kSecondsToObey = 2;
+  for (const int signal : {kKillRankSignal, SIGHUP}) {
+    kill(mpirun.pid(), signal);
+    if (mpirun.wait_for(kSecondsToObey)) {
+      return;
+    }
+  }
+}
+
+ExitStatus exit_status_after(const ChildEnd& end, const Console& console) {
+  constexpr int kSignalStatuses = 128;  // mpirun reports a rank's signal as a shell does
+  if (end.succeeded()) {
+    return ExitStatus::kSuccess;
+  }
+  if (mpirun_stop_signal != 0) {
+    return ExitStatus::kFailedRun;
+  }
+  if (end.signal == 0 && end.exit_status <= kSignalStatuses) {
+    return static_cast<ExitStatus>(end.exit_status);
+  }
+  if (const int signal = end.signal != 0 ? end.signal : end.exit_status - kSignalStatuses; signal < NSIG) {
+    console.error(formatted("signal {} ({}) ended {}.", signal, strsignal(signal),
+                            end.signal != 0 ? "mpirun" : "a rank"));
+  }
+  return ExitStatus::kFailedRun;
+}
+
+ExitStatus run_mpirun(std::span<const std::string> arguments, const Console& console) {
+  std::vector<std::string> words = {matching_mpirun()};
+  if (arguments.empty()) {
+    console.print(words.front());
+    return ExitStatus::kSuccess;
+  }
+  // Horovod's published command lines give these one dash, which Open MPI 5 no longer understands.
+  for (const std::string& word : arguments) {
+    words.push_back(word == "-bind-to" || word == "-map-by" || word == "-rank-by" ? "-" + word : word);
+  }
+  handle_stop_signals(note_stop_signal);
+  std::optional<ChildProcess> mpirun;
+  try {
+    mpirun.emplace(words, mpirun_options());
+  } catch (const RunError& error) {
+    throw RunError(formatted("{} Set CNNBENCH_MPI to the folder of an MPI that is installed.", error.what()));
+  }
+  mpirun_pid = mpirun->pid();
+  std::signal(SIGTSTP, suspend_with_ranks);
+  if (const std::optional<ChildEnd> end = wait_for_ranks(*mpirun, console)) {
+    return exit_status_after(*end, console);
+  }
+  abort_ranks(*mpirun);
+  throw RunError("a second signal ended the ranks before they could save or report.");
+}
+
+}  // namespace
+
+Command mpirun_command() {
+  return {.name = "mpirun",
+          .usage = "[ARGUMENTS]",
+          .summary = "Run the mpirun that belongs to cnnbench's MPI, or without arguments print its path.",
+          .run = run_mpirun};
+}
+
+}  // namespace cnnbench

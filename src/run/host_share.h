@@ -1,0 +1,48 @@
+#pragma once
+
+#include <filesystem>
+#include <map>
+#include <string>
+#include <string_view>
+
+#include "base/resources.h"
+
+namespace cnnbench {
+
+// This process's part of its machine, given the other workers there. A limit is divided only among those that
+// it binds: containers with one host name share the machine's memory, but each has its own cgroup's.
+class HostShare {
+ public:
+  // `root` stands for "/", so that tests can lay out /proc and /sys themselves.
+  explicit HostShare(std::filesystem::path root = "/");
+
+  // What the other processes pass to add_worker().
+  const std::string& description() const { return description_; }
+  // Passes over a worker on another machine. `is_earlier`: its rank is lower than this process's.
+  void add_worker(std::string_view description, bool is_earlier);
+
+  // This process and the workers beside it.
+  int processes() const { return processes_; }
+  // Those of them that may use just the same CPUs as this one, and its place among them.
+  int cpu_sharers() const { return cpu_sharers_; }
+  int place_among_sharers() const { return place_among_sharers_; }
+  bool has_own_cpu_quota() const;
+
+  // Its parts of usable_cpus() and of available_memory().
+  int cpus() const;
+  MemoryBudget memory() const;
+
+ private:
+  int users_of(const std::string& pool) const;
+
+  std::filesystem::path root_;
+  std::string description_;
+  int allowed_cpus_;
+  int cpus_wanted_;  // by all the sharers together
+  int processes_ = 1;
+  int cpu_sharers_ = 1;
+  int place_among_sharers_ = 0;
+  std::map<std::string, int> other_users_;  // by pool
+};
+
+}  // namespace cnnbench
