@@ -47,6 +47,7 @@ outputs:
             - libgrpc >=1.67,<2
             - libabseil
             - libprotobuf
+            - openssl >=3,<4
         # Nothing links it. It makes the solver choose the gRPC that libtensorflow needs, or the two packages
         # could not share an environment.
         - if: "'tensorflow' in modules"
@@ -80,7 +81,7 @@ outputs:
         # It exports no requirement of its own.
         - leveldb >=1.23,<2
       ignore_run_exports:
-        by_name: [openmpi, libgrpc, libabseil, libprotobuf, cuda-version, cuda-cudart, libcublas, libcudnn, nccl]
+        by_name: [openmpi, libgrpc, libabseil, libprotobuf, openssl, cuda-version, cuda-cudart, libcublas, libcudnn, nccl]
     tests:
       - script:
           - cnnbench ${{ small_run }}
@@ -95,7 +96,7 @@ outputs:
       run:
         - ${{ pin_subpackage("cnnbench", exact=True) }}
       ignore_run_exports:
-        by_name: [libgrpc, libabseil, libprotobuf, cuda-version, cuda-cudart, libcublas, libcudnn, nccl]
+        by_name: [libgrpc, libabseil, libprotobuf, openssl, cuda-version, cuda-cudart, libcublas, libcudnn, nccl]
     tests:
       - script:
           - test -x "$(cnnbench mpirun)"
@@ -126,7 +127,7 @@ outputs:
         - ${{ pin_subpackage("cnnbench", exact=True) }}
         - libtensorflow >=2.18,<3
       ignore_run_exports:
-        by_name: [openmpi, libgrpc, libabseil, libprotobuf, cuda-version, cuda-cudart, libcublas, libcudnn, nccl]
+        by_name: [openmpi, libgrpc, libabseil, libprotobuf, openssl, cuda-version, cuda-cudart, libcublas, libcudnn, nccl]
     tests:
       - script:
           - cnnbench --engine=tensorflow ${{ small_run }}
@@ -141,7 +142,7 @@ outputs:
       run:
         - ${{ pin_subpackage("cnnbench", exact=True) }}
       ignore_run_exports:
-        by_name: [openmpi, libgrpc, libabseil, libprotobuf]
+        by_name: [openmpi, libgrpc, libabseil, libprotobuf, openssl]
     about:
       summary: The CUDA engine of cnnbench. It is unverified, since it has never run on a GPU.
     tests:

@@ -1,6 +1,7 @@
 #include "cluster/greeting.h"
 
 #include <charconv>
+#include <random>
 
 #include "base/format.h"
 #include "base/random.h"
@@ -9,14 +10,15 @@
 namespace cnnbench {
 namespace {
 
-// Raise it with any change to what members send each other.
-constexpr uint64_t kProtocolVersion = 1;
+// Raise it with any change to what members send each other. Every version starts a greeting with the same
+// four numbers.
+constexpr uint64_t kProtocolVersion = 2;
 
 std::string roster_of(const std::vector<Member>& members) {
   std::vector<std::string> entries;
   entries.reserve(members.size());
   for (const Member& member : members) {
-    entries.push_back(member.name + (member.address.empty() ? "" : " at " + member.address));
+    entries.push_back(member.name + " at " + member.address);
   }
   return join(entries, ", ");
 }
@@ -39,36 +41,34 @@ std::vector<uint64_t> numbers_in(std::string_view text) {
 
 }  // namespace
 
-bool calls(const std::vector<Member>& members, int caller, int callee) {
-  return !members[callee].address.empty() && (members[caller].address.empty() || caller > callee);
-}
-
-std::string encode_greeting(const Greeting& greeting, const std::vector<Member>& members) {
-  return formatted("{} {} {} {} {} {}", kProtocolVersion, roster_digest(members), greeting.caller,
-                   greeting.callee, greeting.lane, greeting.attempt);
+std::string new_greeting(const std::vector<Member>& members, int caller, int callee) {
+  std::random_device entropy("/dev/urandom");
+  std::uniform_int_distribution<uint64_t> word;
+  return formatted("{} {} {} {} {} {}", kProtocolVersion, roster_digest(members), caller, callee,
+                   word(entropy), word(entropy));
 }
 
 GreetingCheck check_greeting(std::string_view text, const std::vector<Member>& members, int own_rank) {
+  constexpr size_t kLongestGreeting = 256;
   constexpr size_t kLongestRoster = 600;
-  const std::vector<uint64_t> numbers = numbers_in(text);
-  GreetingCheck check{.greeting = {.caller = -1}};
+  const std::vector<uint64_t> numbers = numbers_in(text.size() > kLongestGreeting ? "" : text);
+  GreetingCheck check;
+  if (numbers.size() >= 4 && numbers[2] < members.size() && static_cast<int>(numbers[2]) != own_rank) {
+    check.caller = static_cast<int>(numbers[2]);
+  }
+  std::string detail;
   if (numbers.size() != 6 || numbers[0] != kProtocolVersion) {
-    check.refusal = "the two are different versions of cnnbench";
-    return check;
-  }
-  if (numbers[2] < members.size() && static_cast<int>(numbers[2]) != own_rank) {
-    check.greeting = {static_cast<int>(numbers[2]), own_rank, static_cast<int>(numbers[4] % kLanesPerPeer),
-                      numbers[5]};
-  }
-  if (numbers[1] != roster_digest(members)) {
-    check.refusal = formatted("their lists of hosts differ; that of {} is: {}", members[own_rank].name,
-                              roster_of(members).substr(0, kLongestRoster));
+    check.fault = "the two are different versions of cnnbench";
+  } else if (numbers[1] != roster_digest(members)) {
+    check.fault = "their lists of hosts differ";
+    detail = formatted("; that of {} is: {}", members[own_rank].name,
+                       roster_of(members).substr(0, kLongestRoster));
   } else if (numbers[3] != static_cast<uint64_t>(own_rank)) {
-    check.refusal = "that address leads to " + members[own_rank].name;
-  } else if (check.greeting.caller < 0 || numbers[4] >= kLanesPerPeer ||
-             !calls(members, check.greeting.caller, own_rank)) {
-    check.refusal = "the call makes no sense";
+    check.fault = "that address leads to " + members[own_rank].name;
+  } else if (check.caller.value_or(own_rank) <= own_rank) {
+    check.fault = "the call makes no sense";
   }
+  check.explanation = check.fault + detail;
   return check;
 }
 

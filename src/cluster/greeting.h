@@ -1,6 +1,6 @@
 #pragma once
 
-#include <cstdint>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -9,26 +9,20 @@
 
 namespace cnnbench {
 
-// Two members of a list of hosts share a stream for each channel, and a last one for notices.
+// Two members of a list of hosts share a stream for each channel, and a last one for notices. The one with
+// the higher rank calls the other, and opens each stream with a greeting.
 inline constexpr int kLanesPerPeer = 4;
 
-// Of each pair, one calls the other.
-bool calls(const std::vector<Member>& members, int caller, int callee);
-
-// What a caller says about one stream.
-struct Greeting {
-  int caller = 0;
-  int callee = 0;
-  int lane = 0;
-  uint64_t attempt = 0;  // the same for the streams that it opens together
-};
-
-// A line of ASCII, which also stands for the version of the protocol and the list of members.
-std::string encode_greeting(const Greeting& greeting, const std::vector<Member>& members);
+// A line of ASCII with the version of the protocol, a digest of the members, the two ranks and 128 random
+// bits. Only the two ever see it, so it serves as the caller's password once the caller's address has
+// confirmed it.
+std::string new_greeting(const std::vector<Member>& members, int caller, int callee);
 
 struct GreetingCheck {
-  Greeting greeting;    // its caller is -1 unless it names a member
-  std::string refusal;  // empty if the caller is welcome; reads on after "because "
+  std::optional<int> caller;  // the other member that it claims to come from
+  // Empty if that member would be welcome. Both read on after "because ".
+  std::string fault;
+  std::string explanation;  // only for a caller that has proven its address
 };
 
 GreetingCheck check_greeting(std::string_view text, const std::vector<Member>& members, int own_rank);

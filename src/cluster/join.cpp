@@ -35,7 +35,7 @@ const CarrierModule& grpc_module() {
 void check_members(const std::vector<Member>& members) {
   std::set<std::string> addresses;
   for (const Member& member : members) {
-    if (!member.address.empty() && !parse_address(member.address)) {
+    if (!parse_address(member.address)) {
       throw UsageError(
           formatted("the address of {}, '{}', is not HOST:PORT with a port from 1 to 65535. Write it "
                     "as in node7:2222 or [::1]:2222.",
@@ -57,6 +57,7 @@ std::unique_ptr<Transport> join_hosts(const std::vector<Member>& members, int ra
 
 std::unique_ptr<Transport> join_launched_ranks(const JoinOptions& options) {
   const Launch launch = current_launch();
+  require_joinable(launch);
   std::vector<Member> members(launch.ranks);
   for (int rank = 0; rank < launch.ranks; ++rank) {
     members[rank].name = formatted("rank {}", rank);

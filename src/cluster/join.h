@@ -28,13 +28,14 @@ struct JoinOptions {
 
 struct Member {
   std::string name;     // as in "worker 1"
-  std::string address;  // HOST:PORT. Empty, for one member at most: it listens nowhere, and calls the others.
+  std::string address;  // HOST:PORT, where it listens. Ranks of a launcher have none.
 };
 
 // Throws a UsageError unless the addresses are well formed and differ. Looks up no name.
 void check_members(const std::vector<Member>& members);
 
-// Over gRPC. Every member gives the same list. Returns when all have turned up.
+// Over gRPC. Every member gives the same list. Each must answer at its own address to be admitted. Returns
+// when all have turned up.
 std::unique_ptr<Transport> join_hosts(const std::vector<Member>& members, int rank,
                                       const JoinOptions& options);
 

@@ -3,8 +3,11 @@
 #include <algorithm>
 #include <array>
 #include <cstdint>
+#include <filesystem>
+#include <functional>
 
 #include "base/clock.h"
+#include "base/files.h"
 #include "base/resources.h"
 #include "cluster/collectives.h"
 
@@ -13,7 +16,8 @@ namespace {
 
 constexpr uint64_t kFirstProbeBytes = 64 << 10;
 constexpr uint64_t kLargestProbeBytes = 16 << 20;
-constexpr double kLeastProbeSeconds = 0.02;
+constexpr double kLatencySeconds = 0.02;
+constexpr double kLeastProbeSeconds = 0.08;  // long beside a time slice, and beside a rate limit's burst
 constexpr int kMostMembersInTurn = 16;
 
 double upper_median(std::vector<double> values) {
@@ -21,10 +25,17 @@ double upper_median(std::vector<double> values) {
   return values[values.size() / 2];
 }
 
+// Cloned machines may have one name, and containers reach each other through a network of their own.
+std::string network_identity() {
+  std::error_code ignored;
+  return host_name() + read_file_if_present("/proc/sys/kernel/random/boot_id").value_or("") +
+         std::filesystem::read_symlink("/proc/self/ns/net", ignored).string();
+}
+
 class LinkProbe {
  public:
   explicit LinkProbe(Transport& group) : group_(group), buffer_(kLargestProbeBytes) {
-    hosts_ = all_gather(group, host_name());
+    hosts_ = all_gather(group, network_identity());
   }
 
   LinkSpeed link(int from, int to) const {
@@ -86,8 +97,7 @@ class LinkProbe {
   std::array<double, 2> time_sending(int to) {
     round_trip(to, 0);
     std::vector<double> trips;
-    for (const Stopwatch time;
-         trips.size() < 3 || (trips.size() < 15 && time.seconds() < kLeastProbeSeconds);) {
+    for (const Stopwatch time; trips.size() < 3 || (trips.size() < 15 && time.seconds() < kLatencySeconds);) {
       trips.push_back(round_trip(to, 0));
     }
     const double trip = upper_median(trips);
@@ -99,9 +109,12 @@ class LinkProbe {
       const double growth = std::min(4.0, 1.3 * wanted / seconds);
       bytes = std::min(static_cast<uint64_t>(growth * static_cast<double>(bytes)), kLargestProbeBytes);
     }
-    seconds = std::min(seconds, round_trip(to, bytes));
+    const Stopwatch repeating;
+    do {
+      seconds = std::min(seconds, round_trip(to, bytes));
+    } while (repeating.seconds() < kLeastProbeSeconds / 2);
     announce(to, kNoMore);
-    return {trip / 2, static_cast<double>(bytes) / std::max(seconds - trip, seconds / 2)};
+    return {trip / 2, static_cast<double>(bytes) / std::max(seconds - std::ranges::min(trips), seconds / 2)};
   }
 
   Transport& group_;
@@ -109,30 +122,75 @@ class LinkProbe {
   std::vector<std::string> hosts_;
 };
 
-}  // namespace
+std::vector<LinkSpeed*> links_of_kind(std::vector<LinkSpeed>& links, bool same_host) {
+  std::vector<LinkSpeed*> kind;
+  for (LinkSpeed& link : links) {
+    if (link.same_host == same_host) {
+      kind.push_back(&link);
+    }
+  }
+  return kind;
+}
 
-void mark_slow_links(std::vector<LinkSpeed>& links) {
-  constexpr double kLeastShareOfBandwidth = 0.5;
+// The link that shows what those of its kind can do, with the latency that they can have. Between hosts it is
+// one of the best, since one bad host among three slows most links. Within a host it is the median, since
+// some cores are closer than others by design.
+LinkSpeed standard_of(std::vector<LinkSpeed*> kind) {
+  constexpr size_t kLinksPerLuckyOne = 16;
+  const size_t place = kind.front()->same_host ? (kind.size() - 1) / 2 : kind.size() / kLinksPerLuckyOne;
+  std::ranges::sort(kind, std::less(), &LinkSpeed::latency_seconds);
+  const double latency = kind[place]->latency_seconds;
+  std::ranges::sort(kind, std::greater(), &LinkSpeed::bytes_per_second);
+  LinkSpeed standard = *kind[place];
+  standard.latency_seconds = latency;
+  return standard;
+}
+
+bool falls_short(const LinkSpeed& link, const LinkSpeed& standard) {
+  constexpr double kLeastShareOfBandwidth = 0.65;  // well above a half, which noise must not hide
   constexpr double kMostTimesTheLatency = 10;
   constexpr double kLatencyOfABusyHost = 5e-3;
+  return link.bytes_per_second < kLeastShareOfBandwidth * standard.bytes_per_second ||
+         link.latency_seconds >
+             std::max(kMostTimesTheLatency * standard.latency_seconds, kLatencyOfABusyHost);
+}
+
+void mark_slow_of_kind(const std::vector<LinkSpeed*>& kind, const MeasureLink& measure) {
+  constexpr size_t kManySuspects = 100;
+  LinkSpeed standard = standard_of(kind);
+  std::vector<LinkSpeed*> suspects = kind;
+  const auto clear_sound_links = [&] {
+    std::erase_if(suspects, [&](const LinkSpeed* link) { return !falls_short(*link, standard); });
+  };
+  clear_sound_links();
+  // Neither a moment's load on a host, nor the standard's luck, may pass for a bad link. So the standard is
+  // measured afresh in turn with the suspects, and its second best figure must still beat their best.
+  std::vector<double> repeated;
+  for (int retries = suspects.size() > kManySuspects ? 2 : 5; retries > 0 && !suspects.empty(); --retries) {
+    LinkSpeed afresh{.from = standard.from, .to = standard.to};
+    measure(afresh);
+    repeated.push_back(afresh.bytes_per_second);
+    for (LinkSpeed* link : suspects) {
+      measure(*link);
+    }
+    clear_sound_links();
+  }
+  if (!suspects.empty()) {
+    std::ranges::sort(repeated, std::greater());
+    standard.bytes_per_second = repeated[1];
+    clear_sound_links();
+  }
+  for (LinkSpeed* link : suspects) {
+    link->slow = true;
+  }
+}
+
+}  // namespace
+
+void mark_slow_links(std::vector<LinkSpeed>& links, const MeasureLink& measure) {
   for (const bool same_host : {false, true}) {
-    std::vector<double> latencies;
-    std::vector<double> bandwidths;
-    for (const LinkSpeed& link : links) {
-      if (link.same_host == same_host) {
-        latencies.push_back(link.latency_seconds);
-        bandwidths.push_back(link.bytes_per_second);
-      }
-    }
-    if (latencies.empty()) {
-      continue;
-    }
-    const double least_bandwidth = kLeastShareOfBandwidth * upper_median(bandwidths);
-    const double most_latency = std::max(kMostTimesTheLatency * upper_median(latencies), kLatencyOfABusyHost);
-    for (LinkSpeed& link : links) {
-      if (link.same_host == same_host) {
-        link.slow = link.bytes_per_second < least_bandwidth || link.latency_seconds > most_latency;
-      }
+    if (const std::vector<LinkSpeed*> kind = links_of_kind(links, same_host); !kind.empty()) {
+      mark_slow_of_kind(kind, measure);
     }
   }
 }
@@ -159,16 +217,7 @@ std::vector<LinkSpeed> measure_all_links(Transport& group) {
   for (const std::vector<LinkSpeed*>& round : rounds) {
     probe.measure(round);
   }
-  // A moment's load on a host must not pass for a bad link.
-  for (int retry = 0; retry < 2; ++retry) {
-    mark_slow_links(links);
-    for (LinkSpeed& link : links) {
-      if (link.slow) {
-        probe.measure({&link});
-      }
-    }
-  }
-  mark_slow_links(links);
+  mark_slow_links(links, [&](LinkSpeed& link) { probe.measure({&link}); });
   return links;
 }
 

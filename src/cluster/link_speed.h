@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <string>
 #include <vector>
 
@@ -17,10 +18,13 @@ struct LinkSpeed {
   bool slow = false;
 };
 
-// Marks the links that are far worse than the median of their kind: within a host, or between hosts.
-void mark_slow_links(std::vector<LinkSpeed>& links);
+// Measures a link again. Figures that it has already can only get better.
+using MeasureLink = std::function<void(LinkSpeed& link)>;
 
-// Both ways between all pairs, with the slow ones marked. That takes about 0.2 s a pair. In a group of more
+// Marks the links that stay far worse than the sound ones of their kind: within a host, or between hosts.
+void mark_slow_links(std::vector<LinkSpeed>& links, const MeasureLink& measure);
+
+// Both ways between all pairs, with the slow ones marked. That takes about 0.5 s a pair. In a group of more
 // than 16, pairs without a common member run at once, and those that seem slow again alone.
 // Every member calls it, and gets all the figures. It uses kControl.
 std::vector<LinkSpeed> measure_all_links(Transport& group);

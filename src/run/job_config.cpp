@@ -14,7 +14,7 @@ std::vector<Member> JobConfig::members() const {
   add("worker", worker_hosts);
   add("ps", server_hosts);
   if (has_controller) {
-    members.push_back({.name = "the controller"});
+    members.push_back({.name = "the controller", .address = controller_host});
   }
   return members;
 }

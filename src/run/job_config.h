@@ -23,6 +23,7 @@ struct JobConfig {
   std::vector<std::string> worker_hosts;
   std::vector<std::string> server_hosts;
   bool has_controller = false;
+  std::string controller_host;
   bool has_one_log = false;  // only the controller, or else the chief, prints steps and totals
   Deadlines deadlines;
   std::string token;  // see JoinOptions

@@ -299,10 +299,4 @@ ChildOutcome run_child(const ChildRun& run) {
   return outcome;
 }
 
-std::vector<std::string> launcher_variables() {
-  return {"OMPI_",          "PMIX_",           "PMI_",         "PRTE_",      "ORTE_",
-          "HYDRA_",         "MV2_COMM_WORLD_", "MPI_LOCAL",    "SLURM_STEP", "SLURM_PROCID=",
-          "SLURM_LOCALID=", "SLURM_NTASKS=",   "SLURM_NPROCS="};
-}
-
 }  // namespace cnnbench

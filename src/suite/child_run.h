@@ -60,7 +60,4 @@ CommandSecrets secrets_of(const ChildRun& run);
 // Throws a RunError only if the folder cannot be written.
 ChildOutcome run_child(const ChildRun& run);
 
-// For ChildOptions::hidden_variables: what tells a process that mpirun or srun started it.
-std::vector<std::string> launcher_variables();
-
 }  // namespace cnnbench

@@ -10,6 +10,7 @@
 #include "base/text.h"
 #include "base/wall_time.h"
 #include "cluster/collectives.h"
+#include "cluster/launcher.h"
 #include "measure/machine.h"
 #include "report/stored/reader.h"
 #include "suite/scratch_folder.h"

@@ -55,10 +55,11 @@ class Network:
     def command(self, host: int | None, words: Sequence[str]) -> list[str]:
         return [_tool("nsenter"), f"--target={self._holders[host]}", "--net", "--uts", *words]
 
-    def start(self, host: int | None, words: Sequence[str]) -> subprocess.Popen[str]:
+    def start(self, host: int | None, words: Sequence[str], **variables: str) -> subprocess.Popen[str]:
         """Its output and errors go to pipes. It is killed with the network."""
         process = subprocess.Popen(
             self.command(host, words),
+            env={**os.environ, **variables},
             stdin=subprocess.DEVNULL,
             stdout=subprocess.PIPE,
             stderr=subprocess.PIPE,
@@ -76,6 +77,9 @@ class Network:
 
     def unplug(self, host: int) -> None:
         self._ip(None, f"link set port{host} down")
+
+    def plug_in(self, host: int) -> None:
+        self._ip(None, f"link set port{host} up")
 
     def mpirun_options(self) -> list[str]:
         """For an Open MPI mpirun that is started on the switch: one rank on each host."""

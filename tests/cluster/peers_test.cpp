@@ -23,12 +23,15 @@ TEST(Address, IsAHostAndAPort) {
 
 TEST(Greeting, WelcomesOnlyAMemberOfThisJob) {
   const std::vector<Member> members = {{"worker 0", "a:1"}, {"worker 1", "b:1"}, {"ps 0", "c:1"}};
-  const auto refusal = [&](const std::string& text) { return check_greeting(text, members, 1).refusal; };
-  const std::string good = encode_greeting({.caller = 2, .callee = 1, .lane = 3}, members);
-  EXPECT_EQ(refusal(good), "");
-  EXPECT_THAT(refusal("9" + good), testing::HasSubstr("versions"));
-  EXPECT_THAT(refusal(encode_greeting({2, 1}, {members[0], members[1]})), testing::HasSubstr("ps 0 at c:1"));
-  EXPECT_THAT(refusal(encode_greeting({2, 0}, members)), testing::HasSubstr("leads to worker 1"));
+  const auto fault = [&](const std::string& text) { return check_greeting(text, members, 1).fault; };
+  const std::string good = new_greeting(members, 2, 1);
+  EXPECT_NE(new_greeting(members, 2, 1), good);
+  EXPECT_EQ(fault(good), "");
+  EXPECT_THAT(fault("9" + good), testing::HasSubstr("versions"));
+  EXPECT_EQ(check_greeting("9" + good + " 7", members, 1).caller, 2);
+  EXPECT_THAT(check_greeting(new_greeting({members[0], members[1]}, 2, 1), members, 1).explanation,
+              testing::HasSubstr("ps 0 at c:1"));
+  EXPECT_THAT(fault(new_greeting(members, 2, 0)), testing::HasSubstr("leads to worker 1"));
 
   const std::vector<std::string> odd_words = {"0", "1", "2", "3", "4", "-1", "", "x", "4294967298", "1 1"};
   Random random(1);
@@ -38,8 +41,8 @@ TEST(Greeting, WelcomesOnlyAMemberOfThisJob) {
       words[random.below(std::ssize(words))] = odd_words[random.below(std::ssize(odd_words))];
     }
     const GreetingCheck check = check_greeting(join(words, " "), members, 1);
-    ASSERT_TRUE(check.greeting.caller >= -1 && check.greeting.caller < 3);
-    ASSERT_TRUE(!check.refusal.empty() || (words[2] == "2" && check.greeting.lane == std::stoi(words[4])));
+    ASSERT_TRUE(!check.caller || check.caller == 0 || check.caller == 2);
+    ASSERT_TRUE(!check.fault.empty() || (words[2] == "2" && check.caller == 2));
   }
 }
 
@@ -130,15 +133,57 @@ TEST(PeerWatch, OneThatStandsByWaitsForTheLivingWithoutADeadline) {
   }
 }
 
+// Which links come out slow, if `bandwidth` gives each measurement.
+std::vector<std::pair<int, int>> slow_among(int hosts, const std::function<double(int, int)>& bandwidth) {
+  const MeasureLink measure = [&](LinkSpeed& link) {
+    link.bytes_per_second = std::max(link.bytes_per_second, bandwidth(link.from, link.to));
+  };
+  std::vector<LinkSpeed> links;
+  for (int pair = 0; pair < hosts * hosts; ++pair) {
+    if (pair / hosts != pair % hosts) {
+      measure(links.emplace_back(LinkSpeed{.from = pair / hosts, .to = pair % hosts}));
+    }
+  }
+  mark_slow_links(links, measure);
+  std::vector<std::pair<int, int>> slow;
+  for (const LinkSpeed& link : links) {
+    if (link.slow) {
+      slow.emplace_back(link.from, link.to);
+    }
+  }
+  return slow;
+}
+
+TEST(LinkSpeed, HalfSpeedIsNamedEvenIfMostLinksHaveIt) {
+  using testing::Pair;
+  EXPECT_THAT(slow_among(3, [](int from, int to) { return from == 2 || to == 2 ? 0.55e9 : 1e9; }),
+              testing::ElementsAre(Pair(0, 2), Pair(1, 2), Pair(2, 0), Pair(2, 1)));
+  EXPECT_THAT(slow_among(2, [](int from, int) { return from == 1 ? 0.5e9 : 1e9; }),
+              testing::ElementsAre(Pair(1, 0)));
+  EXPECT_EQ(slow_among(8, [](int from, int to) { return from < 5 || to < 5 ? 0.5e9 : 1e9; }).size(), 50);
+}
+
+TEST(LinkSpeed, NoiseOnEvenLinksIsNoAlarm) {
+  Random random(3);
+  for (int trial = 0; trial < 100; ++trial) {
+    // Load takes up to half away, and one figure in fifty is far too good.
+    const auto noisy = [&](int, int) { return random.below(50) == 0 ? 2e9 : 1e7 * (50 + random.below(50)); };
+    ASSERT_THAT(slow_among(2 + trial % 7, noisy), testing::IsEmpty());
+  }
+}
+
 TEST(LinkSpeed, ALinkIsComparedWithItsOwnKind) {
-  std::vector<LinkSpeed> links(4, {.same_host = true, .latency_seconds = 1e-5, .bytes_per_second = 1e10});
-  links.resize(9, {.latency_seconds = 1e-4, .bytes_per_second = 1e9});
-  links[4].bytes_per_second = 0.6e9;
-  links[5].bytes_per_second = 0.4e9;
-  links[6].latency_seconds = 0.02;
-  mark_slow_links(links);
+  std::vector<LinkSpeed> links(6, {.same_host = true, .latency_seconds = 1e-5, .bytes_per_second = 1e10});
+  links[0].bytes_per_second = links[1].bytes_per_second = 3e10;  // two cores with a common cache
+  links.resize(11, {.from = 1, .latency_seconds = 1e-4, .bytes_per_second = 1e9});
+  links[6].bytes_per_second = 0.7e9;
+  links[7].bytes_per_second = 0.5e9;
+  links[8].latency_seconds = 0.02;
+  mark_slow_links(links, [](LinkSpeed& link) {
+    link.bytes_per_second = link.bytes_per_second > 0 ? link.bytes_per_second : 1e9;
+  });
   for (size_t i = 0; i < links.size(); ++i) {
-    EXPECT_EQ(links[i].slow, i == 5 || i == 6) << i;
+    EXPECT_EQ(links[i].slow, i == 7 || i == 8) << i;
   }
 }
 

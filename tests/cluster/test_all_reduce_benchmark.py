@@ -96,6 +96,15 @@ def test_eight_hosts_name_the_slow_link(cnnbench, tmp_path):
     assert "Slow link: worker 0 (10.77.0.1:2222) -> worker 5 (10.77.0.6:2222)" in ends[0].stdout
 
 
+def test_one_host_of_three_at_half_speed_is_named(cnnbench):
+    with Network(3) as network:
+        for host, megabits in enumerate([60, 60, 30]):
+            network.slow_down(host, megabits)
+        ends = [ended(worker) for worker in start_workers(network, cnnbench, ["pairs", "--strict"])]
+    assert [end.returncode for end in ends] == [1] * 3
+    assert "All slow links lead to or from worker 2" in ends[0].stdout
+
+
 def test_mpi_says_that_it_uses_tcp_between_hosts(cnnbench, tmp_path, monkeypatch):
     mpirun = run(cnnbench, "mpirun").stdout.strip()
     if not re.search("Open MPI|OpenRTE", run(mpirun, "--version").stdout):

@@ -106,14 +106,15 @@ class Machine:
         ]
         if not layout.has_hosts:
             return {"job": self.start("job", flags, self.mpirun(layout.workers) if layout.launched else ())}
-        addresses = addresses or free_addresses(layout.workers + layout.servers)
+        controller, *free = free_addresses(1 + layout.workers + layout.servers)
+        addresses = addresses or free
         hosts = [f"--worker_hosts={','.join(addresses[: layout.workers])}"]
         hosts += [f"--ps_hosts={','.join(addresses[layout.workers :])}"]
         hosts += [flag for flag in flags if "_timeout_secs" in flag]
         tasks = [("worker", index, flags) for index in reversed(range(layout.workers))]
         tasks += [("ps", index, []) for index in range(layout.servers)]
         if layout.mode == "distributed_all_reduce":
-            hosts.append("--controller_host=127.0.0.1:1")  # nobody listens there, or calls it
+            hosts.append(f"--controller_host={controller}")
             tasks.append(("controller", 0, flags))
         job = {}
         for role, index, given in tasks:

@@ -76,6 +76,11 @@ JobConfig take_link_job(FlagValues& flags) {
                      ": the all-reduce benchmark has only workers. List every process in --worker_hosts.");
   }
   const Launch launch = current_launch();
+  if (job.worker_hosts.empty()) {
+    require_joinable(launch);
+  } else {
+    job.token = chosen_token(flags);
+  }
   job.workers = job.worker_hosts.empty() ? launch.ranks : std::ssize(job.worker_hosts);
   job.task =
       job.worker_hosts.empty() || !flags.given("task_index") ? launch.rank : flags.integer("task_index");
@@ -123,7 +128,15 @@ AllReduceConfig configure_all_reduce(LinkTest test, ParsedFlags parsed,
   std::vector<std::string> notes = parsed.notes;
   std::ranges::copy(translate_legacy_flags(flags), std::back_inserter(notes));
   if (const char* text = std::getenv("TF_CONFIG"); text != nullptr && !flags.has("worker_hosts")) {
+    // Training in this mode uses no host lists, but this benchmark does.
+    const bool replicated = flags.is("variable_update", "replicated");
+    if (replicated) {
+      flags.unset("variable_update");
+    }
     notes.push_back(adopt_tf_config(text, flags).value_or(""));
+    if (replicated) {
+      flags.set(*find_flag("variable_update"), "replicated");
+    }
   }
   require_replicated(test, flags);
   const std::vector<std::string_view> idle = idle_link_flags(test, flags);

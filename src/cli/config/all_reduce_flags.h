@@ -17,7 +17,8 @@ inline constexpr std::string_view kAllReduceFlags =
     "agg_small_grads_max_group "
     "local_parameter_device use_fp16 precision compact_gradient_transfer gpu_indices sweep_min_bytes "
     "sweep_max_bytes "
-    "worker_hosts task_index job_name startup_timeout_secs peer_timeout_secs message_timeout_secs trace_file "
+    "worker_hosts task_index job_name startup_timeout_secs peer_timeout_secs message_timeout_secs "
+    "job_token_file trace_file "
     "use_chrome_trace_format json strict dry_run flagfile";
 
 // Throws a UsageError.

@@ -35,16 +35,36 @@ std::vector<int> listed_gpus(const FlagValues& flags) {
   return gpus;
 }
 
+// Ranks on one machine take its GPUs in turn.
+int first_gpu(const FlagValues& flags) {
+  if (flags.has("job_name") || !runs_on_gpu(flags) || opens_no_device(flags)) {
+    return 0;
+  }
+  const Launch launch = current_launch();
+  const auto wanted = static_cast<int>(gpus_in_order(flags).size());
+  const auto visible = static_cast<int>(gpu::inventory().cards.size());
+  const std::optional<int> first = first_gpu_of_rank(launch, wanted, visible);
+  if (first || !connects_ranks(flags)) {  // unconnected ranks may share a GPU, and are warned anyway
+    return first.value_or(0);
+  }
+  if (!launch.knows_local_rank) {
+    throw UsageError(
+        formatted("{} does not say which ranks share this machine, so all would take GPU 0. Show each rank "
+                  "only its own "
+                  "GPUs, with CUDA_VISIBLE_DEVICES.",
+                  launch.launcher));
+  }
+  throw UsageError(
+      formatted("this machine has {} ranks with --num_gpus={}, but NVIDIA's driver shows {} GPUs. Start "
+                "fewer ranks, or "
+                "give --device=cpu.",
+                launch.local_ranks, wanted, visible));
+}
+
 void require_enough_gpus(const FlagValues& flags) {
   const int64_t count = std::ssize(gpu::inventory().cards);
   if (std::ranges::max(chosen_gpus(flags)) < count) {
     return;
-  }
-  if (flags.is("variable_update", "horovod") && flags.integer("num_gpus") == 1) {
-    throw UsageError(formatted(
-        "this machine has {} ranks, but NVIDIA's driver shows {} GPUs. Start one rank for each GPU, or give "
-        "--device=cpu.",
-        current_launch().local_ranks, count));
   }
   throw UsageError(formatted(
       "{} asks for more GPUs than the {} that NVIDIA's driver shows. Give --num_gpus={}, or check nvidia-smi "
@@ -117,12 +137,12 @@ void choose_gpu(const FlagValues& flags, const std::string& precision, EngineCon
 }
 
 std::vector<int> chosen_gpus(const FlagValues& flags) {
-  if (flags.is("variable_update", "horovod") && flags.integer("num_gpus") == 1) {
-    // A scheduler may show each rank only its own GPU.
-    const bool bound = !runs_on_gpu(flags) || opens_no_device(flags) || gpu::inventory().cards.size() == 1;
-    return {bound ? 0 : current_launch().local_rank};
+  std::vector<int> gpus = orders_gpus(flags) ? listed_gpus(flags) : gpus_in_order(flags);
+  const int first = first_gpu(flags);
+  for (int& gpu : gpus) {
+    gpu += first;
   }
-  return orders_gpus(flags) ? listed_gpus(flags) : gpus_in_order(flags);
+  return gpus;
 }
 
 bool runs_cuda_engine(const FlagValues& flags) { return flags.is("engine", "native") && runs_on_gpu(flags); }

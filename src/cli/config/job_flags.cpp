@@ -4,6 +4,7 @@
 #include "base/text.h"
 #include "cli/config/device_flags.h"
 #include "cli/config/transport_flags.h"
+#include "cluster/address.h"
 #include "cluster/launcher.h"
 #include "report/run_log.h"
 #include "report/version.h"
@@ -99,7 +100,15 @@ JobConfig job_config(const FlagValues& flags, const Topology& topology) {
   job.worker_hosts = flags.list("worker_hosts");
   job.server_hosts = flags.list("ps_hosts");
   job.has_controller = job.has_one_log;
+  job.controller_host = flags.text("controller_host");
+  if (job.has_controller && !parse_address(job.controller_host)) {
+    throw UsageError(
+        flags.argument("controller_host") +
+        " is not HOST:PORT. Give an address of the controller's machine with a free port: it listens "
+        "there, so that the workers can tell it from a stranger.");
+  }
   check_members(job.members());
+  job.token = chosen_token(flags);
   return job;
 }
 

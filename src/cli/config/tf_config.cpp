@@ -1,5 +1,6 @@
 #include "cli/config/tf_config.h"
 
+#include <algorithm>
 #include <cmath>
 #include <limits>
 #include <nlohmann/json.hpp>
@@ -7,6 +8,7 @@
 
 #include "base/format.h"
 #include "base/text.h"
+#include "cli/flag_text.h"
 #include "formats/bytes.h"
 #include "formats/json_nesting.h"
 
@@ -27,12 +29,47 @@ struct TfTask {
       "alone.");
 }
 
-std::vector<std::string> tf_hosts(const nlohmann::json& cluster, const char* kind) {
-  const nlohmann::json hosts = cluster.value(kind, nlohmann::json::array());
-  if (hosts.is_object()) {  // TensorFlow's own sparse form, by task index
+// Generators write null for what they leave out.
+nlohmann::json tf_field(const nlohmann::json& object, const std::string& key,
+                        const nlohmann::json& otherwise) {
+  const nlohmann::json value = object.value(key, nlohmann::json());
+  return value.is_null() ? otherwise : value;
+}
+
+std::vector<std::string> tf_hosts(const nlohmann::json& cluster, const std::string& kind) {
+  const nlohmann::json listed = tf_field(cluster, kind, nlohmann::json::array());
+  if (listed.is_object()) {  // TensorFlow's own sparse form, by task index
     refuse_sparse_cluster();
   }
-  return hosts.get<std::vector<std::string>>();
+  auto hosts = listed.get<std::vector<std::string>>();
+  for (std::string& host : hosts) {
+    host = std::string(trim(host));
+  }
+  return hosts;
+}
+
+// TensorFlow also takes it in quotes, as templates write it.
+int64_t tf_index(const nlohmann::json& index) {
+  // As a real, since the library would wrap a large number round to a small index.
+  const double number = index.is_string()
+                            ? static_cast<double>(parse_integer(trim(index.get<std::string>())).value_or(-1))
+                        : index.is_number() ? index.get<double>()
+                                            : -1;
+  if (number < 0 || number > std::numeric_limits<int32_t>::max() || number != std::trunc(number)) {
+    throw FlagSyntaxError(formatted("{} is no index of a task.", index.dump()));
+  }
+  return static_cast<int64_t>(number);
+}
+
+// A misspelt kind of task would run alone, and print its own speed as the job's.
+void require_known_kind(const std::string& kind) {
+  constexpr std::string_view kKinds[] = {"chief",     "master", "worker",     "ps",
+                                         "evaluator", "eval",   "tensorboard"};
+  if (std::ranges::count(kKinds, kind) == 0) {
+    throw FlagSyntaxError(
+        formatted("{} is no kind of task. A job consists of chief or master, worker and ps.",
+                  nlohmann::json(kind).dump()));
+  }
 }
 
 // Without the library's "[json.exception.parse_error.101] ".
@@ -44,15 +81,11 @@ std::string_view json_complaint(std::string_view message) {
 TfTask parse_tf_task(std::string_view text) {
   require_shallow_json(text);
   const nlohmann::json json = nlohmann::json::parse(text);
-  const nlohmann::json cluster = json.value("cluster", nlohmann::json::object());
-  const nlohmann::json own = json.value("task", nlohmann::json::object());
-  const std::string type = own.value("type", "");
-  // As a real, since the library would wrap a large number round to a small index.
-  const double index = own.value("index", 0.0);
-  if (index < 0 || index > std::numeric_limits<int32_t>::max() || index != std::trunc(index)) {
-    throw FlagSyntaxError(formatted("{} is no index of a task.", index));
-  }
-  TfTask task{.job = type == "ps" ? type : "", .index = static_cast<int64_t>(index)};
+  const nlohmann::json cluster = tf_field(json, "cluster", nlohmann::json::object());
+  const nlohmann::json own = tf_field(json, "task", nlohmann::json::object());
+  const std::string type = tf_field(own, "type", "");
+  const int64_t index = tf_index(tf_field(own, "index", 0));
+  TfTask task{.job = type == "ps" ? type : "", .index = index};
   for (const char* kind : {"chief", "master", "worker"}) {
     if (type == kind) {
       task.job = "worker";
@@ -64,6 +97,19 @@ TfTask parse_tf_task(std::string_view text) {
   // Else every task would run alone, and print its own speed as the job's.
   if (cluster.empty() && json.contains("sparseCluster") && !task.job.empty()) {
     refuse_sparse_cluster();
+  }
+  if (!cluster.empty() && !type.empty()) {
+    require_known_kind(type);
+    // Past the end of its own list, a chief would pass for a worker.
+    if (const int64_t listed = std::ssize(tf_hosts(cluster, type)); !task.job.empty() && index >= listed) {
+      throw FlagSyntaxError(formatted(
+          "this task is {} {}, counted from 0, but the cluster lists {} of that kind.", type, index, listed));
+    }
+  }
+  for (const auto& [kind, hosts] : cluster.items()) {
+    if (!hosts.empty() && task.workers.size() + task.servers.size() <= 1) {
+      require_known_kind(kind);
+    }
   }
   return task;
 }

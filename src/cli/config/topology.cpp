@@ -10,11 +10,6 @@
 namespace cnnbench {
 namespace {
 
-bool connects_ranks(const FlagValues& flags) {
-  return !flags.has("job_name") &&
-         (flags.is("variable_update", "horovod") || flags.text("variable_update").ends_with("all_reduce"));
-}
-
 // With one or two ranks, that is what Open MPI does unasked; so does srun without --cpus-per-task.
 std::optional<Warning> binding_warning(const FlagValues& flags, const Launch& launch) {
   if (launch.launcher.empty() || flags.boolean("dry_run") || flags.integer("num_intra_threads") == 1) {
@@ -61,6 +56,11 @@ std::vector<std::string> device_names(const FlagValues& flags, const Topology& t
 
 }  // namespace
 
+bool connects_ranks(const FlagValues& flags) {
+  return !flags.has("job_name") &&
+         (flags.is("variable_update", "horovod") || flags.text("variable_update").ends_with("all_reduce"));
+}
+
 int64_t worker_count(const FlagValues& flags) {
   if (flags.has("job_name")) {
     return std::max<int64_t>(std::ssize(flags.list("worker_hosts")), 1);
@@ -69,19 +69,25 @@ int64_t worker_count(const FlagValues& flags) {
 }
 
 Topology chosen_topology(const FlagValues& flags) {
+  const Launch launch = current_launch();
+  if (connects_ranks(flags)) {
+    require_joinable(launch);
+  }
   // A parameter server may give --num_gpus=0, and still prints a batch size.
   Topology topology{.replicas = std::max<int64_t>(flags.integer("num_gpus"), 1),
                     .workers = flags.boolean("eval") && flags.has("job_name") ? 1 : worker_count(flags)};
   choose_device(flags, topology);
   topology.device_names = device_names(flags, topology);
-  const Launch launch = current_launch();
   if (launch.ranks > 1 && topology.workers == 1 && !flags.has("job_name")) {
     topology.warning = {
         .code = "unconnected_ranks",
-        .message = "this process is one of " + std::to_string(launch.ranks) +
-                   " that mpirun or srun started, but " + flags.argument("variable_update") +
-                   " does not connect them. Each trains alone, prints its own total and writes the same "
-                   "files. Give --variable_update=horovod, or start one process."};
+        .message = formatted(
+            "this process is one of {}{} that {} started, but {} does not connect them. Each trains "
+            "alone, prints its own total and writes the same files. Give --variable_update=horovod{}, "
+            "or start one process.",
+            launch.knows_ranks ? "" : "at least ", launch.ranks,
+            launch.serves_mpi && launch.knows_ranks ? "mpirun or srun" : launch.launcher,
+            flags.argument("variable_update"), launch.serves_mpi ? "" : " under 'cnnbench mpirun'")};
   } else if (!flags.is("job_name", "ps") && !flags.is("job_name", "controller")) {
     topology.warning = binding_warning(flags, launch);
   }

@@ -21,11 +21,15 @@ struct Topology {
   std::optional<Warning> warning;
 };
 
+// Whether the mode makes one job of a launcher's ranks.
+bool connects_ranks(const FlagValues& flags);
+
 // From --worker_hosts or, for Horovod and the all-reduce modes, from the environment that mpirun or srun
 // leaves.
 int64_t worker_count(const FlagValues& flags);
 
-// Throws a UsageError if the flags ask for a device that cannot be had.
+// Throws a UsageError if the flags ask for a device that cannot be had, or for ranks that cannot be
+// connected.
 Topology chosen_topology(const FlagValues& flags);
 
 }  // namespace cnnbench

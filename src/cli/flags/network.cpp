@@ -11,6 +11,9 @@ constexpr Condition kWithSeveralProcesses{
       return flags.has("job_name") || flags.is("variable_update", "horovod") || current_launch().ranks > 1;
     }};
 
+constexpr Condition kWithHostLists{.text = "with --worker_hosts",
+                                   .holds = [](const FlagValues& flags) { return flags.has("job_name"); }};
+
 constexpr double kShortestTimeout = 0.1;
 constexpr double kLongestTimeout = 1e8;
 constexpr double kLargestSweep = 1e12;
@@ -39,6 +42,12 @@ constexpr Flag kNetwork[] = {
      .acts = &kWithSeveralProcesses,
      .help =
          "End the job if its processes are alive and one waits, but no message moves for this many seconds."},
+    {.name = "job_token_file",
+     .type = FlagType::kText,
+     .acts = &kWithHostLists,
+     .help =
+         "A file with a secret of at least 32 random characters. The job's processes then use TLS, and admit "
+         "only those that know it. Unset: the secret in CNNBENCH_JOB_TOKEN, if any."},
     {.name = "sweep_min_bytes",
      .type = FlagType::kInteger,
      .default_text = "8",

@@ -5,13 +5,13 @@
 #include <condition_variable>
 #include <cstdlib>
 #include <mutex>
-#include <random>
 #include <thread>
 
 #include "base/clock.h"
 #include "base/module.h"
 #include "cluster/carrier.h"
 #include "cluster/greeting.h"
+#include "cluster/grpc/address_proofs.h"
 #include "cluster/grpc/endpoints.h"
 #include "cluster/grpc/lane.h"
 #include "cluster/notice.h"
@@ -27,19 +27,42 @@ namespace {
 
 using namespace std::chrono_literals;
 
-constexpr const char* kMethod = "/cnnbench.Peer/Lane";
-constexpr const char* kGreetingKey = "cnnbench-greeting";
+constexpr const char* kLaneMethod = "/cnnbench.Peer/Lane";
+constexpr const char* kLaneKey = "cnnbench-lane";
+constexpr const char* kAttemptKey = "cnnbench-attempt";
 constexpr const char* kWelcomeKey = "cnnbench-welcome";
 constexpr auto kRefused = grpc::StatusCode::FAILED_PRECONDITION;
+constexpr auto kAskAgain = grpc::StatusCode::ABORTED;
 constexpr int kNoticeLane = kLanesPerPeer - 1;
-constexpr double kLongestAttempt = 20;  // seconds
+
+// In seconds.
+constexpr double kLongestAttempt = 20;
+constexpr double kShortestCallGap = 0.02;
+constexpr double kLongestCallGap = 1;
+
+std::string metadata_of(const Lane& lane, const char* key) {
+  const auto& metadata = lane.answer_context.client_metadata();
+  const auto found = metadata.find(key);
+  return found == metadata.end() ? "" : std::string(found->second.data(), found->second.size());
+}
+
+void finish_call(const std::shared_ptr<Lane>& lane, grpc::StatusCode code, const std::string& message = "") {
+  lane->answer.Finish({code, message}, when_done([lane](bool) {}));
+}
 
 struct Link {
   std::array<std::shared_ptr<Lane>, kLanesPerPeer> lanes;
-  uint64_t attempt = 0;
-  Stopwatch since_call;
-  size_t calls = 0;
   bool connected = false;
+
+  std::string attempt;  // of a peer that calls: the same for the lanes that it opens together
+
+  // For a peer that this member calls.
+  std::string greeting;
+  size_t calls = 0;
+  size_t address = 0;  // which of those of its name to try
+  Stopwatch since_call;
+  double call_gap = 0;
+  bool has_answered = false;
 
   void drop_lanes() {
     for (std::shared_ptr<Lane>& lane : lanes) {
@@ -53,15 +76,24 @@ struct Link {
 // One thread listens, calls the peers and in the end takes everything down. Another runs the completions.
 class Switchboard {
  public:
-  Switchboard(std::vector<Member> members, int rank, std::shared_ptr<CarrierEvents> events)
-      : members_(std::move(members)), rank_(rank), events_(std::move(events)), links_(members_.size()) {}
+  Switchboard(std::vector<Member> members, int rank, std::string token, std::shared_ptr<CarrierEvents> events)
+      : members_(std::move(members)),
+        rank_(rank),
+        token_(std::move(token)),
+        events_(std::move(events)),
+        links_(members_.size()),
+        proofs_(members_.size(), [this](int peer, const std::string& cause) {
+          events_->absent(
+              peer, "a process has called in its name, but a call back to that address fails: " + cause);
+        }) {}
 
   void run() {
     std::jthread completions;
     try {
+      credentials_ = credentials_from(token_);
       if (listen()) {
         completions = std::jthread([this] { run_completions(); });
-        events_->ready({.description = "gRPC " + grpc::Version() + " (TCP)"});
+        events_->ready({.description = "gRPC " + grpc::Version() + (token_.empty() ? " (TCP)" : " (TLS)")});
         call_peers();
       }
     } catch (const std::exception& error) {
@@ -102,7 +134,7 @@ class Switchboard {
   using Lock = std::unique_lock<std::mutex>;
 
   Address address_of(int rank) const { return parse_address(members_[rank].address).value_or(Address()); }
-  grpc::CompletionQueue& queue() { return listener_.queue ? *listener_.queue : own_queue_; }
+  grpc::CompletionQueue& queue() { return *listener_.queue; }
 
   // False once the carrier has been stopped.
   bool pause(std::chrono::milliseconds time) {
@@ -111,9 +143,6 @@ class Switchboard {
   }
 
   bool listen() {
-    if (members_[rank_].address.empty()) {
-      return true;
-    }
     // Kubernetes publishes a pod's name only some time after it has started.
     Resolution own;
     while ((own = resolve(address_of(rank_))).numeric.empty()) {
@@ -123,12 +152,13 @@ class Switchboard {
         return false;
       }
     }
-    listen_on(own.numeric, listener_);
+    listen_on(own.numeric, credentials_, members_.size(), listener_);
     if (const std::string& host = own.numeric.front().host;
         host.starts_with("127.") && host != address_of(rank_).host && address_of(rank_).host != "localhost") {
+      unreachable_ =
+          formatted("{} is {} here, which other machines cannot reach", address_of(rank_).host, host);
       for (int peer = rank_ + 1; peer < std::ssize(members_); ++peer) {
-        events_->absent(peer, formatted("{} is {} here, which other machines cannot reach",
-                                        address_of(rank_).host, host));
+        events_->absent(peer, unreachable_);
       }
     }
     const Lock lock(mutex_);
@@ -151,11 +181,14 @@ class Switchboard {
     Lock lock(mutex_);
     changed_.wait(lock, [&] { return stopped_; });
     std::ranges::for_each(links_, &Link::drop_lanes);
+    proofs_.forget_claims();
     lock.unlock();
     if (listener_.server) {
       listener_.server->Shutdown(std::chrono::system_clock::now());
     }
-    queue().Shutdown();
+    if (listener_.queue) {
+      queue().Shutdown();
+    }
   }
 
   void welcomed(int peer, Lane& lane) {
@@ -182,33 +215,62 @@ class Switchboard {
                                   }));
   }
 
-  // Whoever is turned away here leaves the job as it was.
   void answer(const std::shared_ptr<Lane>& lane) {
-    const auto& metadata = lane->answer_context.client_metadata();
-    const auto text = metadata.find(kGreetingKey);
-    if (lane->answer_context.method() != kMethod || text == metadata.end()) {
-      lane->answer.Finish({grpc::StatusCode::UNIMPLEMENTED, ""}, when_done([lane](bool) {}));
+    const std::string& method = lane->answer_context.method();
+    const std::string greeting = metadata_of(*lane, kGreetingKey);
+    const auto is_own = [&](const Link& link) { return is_same_secret(link.greeting, greeting); };
+    if (method == kLaneMethod) {
+      vet_caller(lane, greeting);
+    } else if (method == kCallBackMethod && std::ranges::any_of(links_, is_own)) {
+      lane->answer_context.AddTrailingMetadata(kConfirmedKey, "1");
+      finish_call(lane, grpc::StatusCode::OK);
+    } else {
+      finish_call(lane, grpc::StatusCode::UNIMPLEMENTED);
+    }
+  }
+
+  // Whoever is turned away here leaves the job as it was. Until a caller has proven its address, the answer
+  // has no text, and does not depend on whether its lists and version are right.
+  void vet_caller(const std::shared_ptr<Lane>& lane, const std::string& greeting) {
+    const GreetingCheck check = check_greeting(greeting, members_, rank_);
+    if (!check.caller || links_[*check.caller].connected) {
+      finish_call(lane, kRefused);
       return;
     }
-    GreetingCheck check = check_greeting({text->second.data(), text->second.size()}, members_, rank_);
-    const int peer = check.greeting.caller;
-    if (check.refusal.empty() && links_[peer].connected) {
-      check.refusal = "another process has already joined as " + members_[peer].name;
+    const int peer = *check.caller;
+    switch (proofs_.judge(peer, greeting)) {
+      case AddressProofs::Verdict::kOpen:
+        finish_call(lane, kAskAgain);
+        break;
+      case AddressProofs::Verdict::kDenied:
+        events_->absent(peer, "a caller was turned away, because " +
+                                  (check.fault.empty() ? "it does not answer at that address" : check.fault));
+        finish_call(lane, kRefused);
+        break;
+      case AddressProofs::Verdict::kProven:
+        if (check.fault.empty()) {
+          admit(peer, lane);
+        } else {
+          events_->absent(peer, "it was turned away, because " + check.fault);
+          finish_call(lane, kRefused, check.explanation);
+        }
     }
-    if (!check.refusal.empty()) {
-      if (peer >= 0) {
-        events_->absent(peer, "a caller was turned away, because " + check.refusal);
-      }
-      lane->answer.Finish({kRefused, check.refusal}, when_done([lane](bool) {}));
+  }
+
+  void admit(int peer, const std::shared_ptr<Lane>& lane) {
+    const std::string number = metadata_of(*lane, kLaneKey);
+    const int index = number.size() == 1 ? number[0] - '0' : -1;
+    if (index < 0 || index >= kLanesPerPeer) {
+      finish_call(lane, kRefused);
       return;
     }
     Link& link = links_[peer];
-    if (std::exchange(link.attempt, check.greeting.attempt) != check.greeting.attempt ||
-        link.lanes[check.greeting.lane]) {
+    const std::string attempt = metadata_of(*lane, kAttemptKey);
+    if (std::exchange(link.attempt, attempt) != attempt || link.lanes[index]) {
       link.drop_lanes();
     }
-    link.lanes[check.greeting.lane] = lane;
-    // All or none, so that of two processes that claim one rank, only one believes that it has joined.
+    link.lanes[index] = lane;
+    // All or none: the proof may have arrived between two lanes, and the caller then gives up all four.
     if (std::ranges::all_of(link.lanes, [](const auto& each) { return each != nullptr; })) {
       for (const std::shared_ptr<Lane>& each : link.lanes) {
         each->answer_context.AddInitialMetadata(kWelcomeKey, "1");
@@ -219,54 +281,60 @@ class Switchboard {
   }
 
   void call_peers() {
-    for (auto gap = 20ms; pause(0ms); gap = std::min(gap + gap / 4, 1000ms)) {
-      bool all_connected = true;
-      for (int peer = 0; peer < std::ssize(members_); ++peer) {
-        if (calls(members_, rank_, peer) && !is_connected_or_called(peer)) {
-          all_connected = false;
-        }
+    Lock lock(mutex_);
+    const auto is_done = [&] {
+      return stopped_ || std::ranges::count(links_, true, &Link::connected) + 1 == std::ssize(links_);
+    };
+    do {
+      for (const int peer : proofs_.members_to_call_back()) {
+        proofs_.call_back(peer, look_up(peer, lock), credentials_, queue());
       }
-      if (all_connected) {
-        return;
+      for (int peer = 0; peer < rank_ && !stopped_; ++peer) {
+        call_if_due(peer, lock);
       }
-      pause(gap);
-    }
+    } while (!changed_.wait_for(lock, 10ms, is_done));
+    proofs_.forget_claims();
   }
 
-  // True if it is connected. If not, a call is now under way, or the peer's name does not resolve.
-  bool is_connected_or_called(int peer) {
-    Lock lock(mutex_);
-    Link& link = links_[peer];
-    if (link.connected || stopped_) {
-      return true;
-    }
-    if (link.lanes.front() && link.since_call.seconds() < kLongestAttempt) {
-      return false;
-    }
-    link.drop_lanes();
+  // Lets go of the lock meanwhile, since a name server may take seconds.
+  Resolution look_up(int peer, Lock& lock) const {
     lock.unlock();
-    const Resolution resolution = resolve(address_of(peer));
+    Resolution resolution = resolve(address_of(peer));
+    lock.lock();
+    return resolution;
+  }
+
+  void call_if_due(int peer, Lock& lock) {
+    Link& link = links_[peer];
+    if (link.connected ||
+        link.since_call.seconds() < (link.lanes.front() ? kLongestAttempt : link.call_gap)) {
+      return;
+    }
+    link.address += link.lanes.front() ? 1 : 0;
+    link.drop_lanes();
+    const Resolution resolution = look_up(peer, lock);
+    link.since_call = {};
+    link.call_gap = std::clamp(1.25 * link.call_gap, kShortestCallGap, kLongestCallGap);
     if (resolution.numeric.empty()) {
       events_->absent(peer, "its name does not resolve: " + resolution.error);
-      return false;
+      return;
     }
-    lock.lock();
-    grpc::GenericStub stub(open_channel(resolution.numeric[link.calls++ % resolution.numeric.size()]));
-    link.attempt = std::random_device()();
-    link.since_call = {};
+    if (link.calls++ == 0) {
+      link.greeting = new_greeting(members_, rank_, peer);
+    }
+    grpc::GenericStub stub(
+        open_channel(resolution.numeric[link.address % resolution.numeric.size()], credentials_));
     for (int index = 0; index < kLanesPerPeer; ++index) {
-      link.lanes[index] = std::make_shared<Lane>();
-      call(stub, {rank_, peer, index, link.attempt}, link.lanes[index]);
+      call(stub, peer, index);
     }
-    return false;
   }
 
-  void call(grpc::GenericStub& stub, const Greeting& greeting, const std::shared_ptr<Lane>& lane) {
-    const int peer = greeting.callee;
-    const auto ask_why_not = [this, greeting, lane] {
-      lane->call->Finish(&lane->status, when_done([this, greeting, lane](bool) {
-        if (links_[greeting.callee].lanes[greeting.lane] == lane) {
-          turned_down(greeting.callee, lane->status);
+  void call(grpc::GenericStub& stub, int peer, int index) {
+    const auto lane = links_[peer].lanes[index] = std::make_shared<Lane>();
+    const auto ask_why_not = [this, peer, index, lane] {
+      lane->call->Finish(&lane->status, when_done([this, peer, index, lane](bool) {
+        if (links_[peer].lanes[index] == lane) {
+          turned_down(peer, lane->status);
         }
       }));
     };
@@ -274,38 +342,72 @@ class Switchboard {
       ok && lane->call_context.GetServerInitialMetadata().contains(kWelcomeKey) ? welcomed(peer, *lane)
                                                                                 : ask_why_not();
     };
-    lane->call_context.AddMetadata(kGreetingKey, encode_greeting(greeting, members_));
-    lane->call = stub.PrepareCall(&lane->call_context, kMethod, &queue());
+    lane->call_context.AddMetadata(kGreetingKey, links_[peer].greeting);
+    lane->call_context.AddMetadata(kLaneKey, std::to_string(index));
+    lane->call_context.AddMetadata(kAttemptKey, std::to_string(links_[peer].calls));
+    lane->call = stub.PrepareCall(&lane->call_context, kLaneMethod, &queue());
     lane->call->StartCall(when_done([lane, hear_answer, ask_why_not](bool ok) {
       ok ? lane->call->ReadInitialMetadata(when_done(hear_answer)) : ask_why_not();
     }));
   }
 
   void turned_down(int peer, const grpc::Status& status) {
-    const std::string message = without_control_characters(status.error_message());
-    if (status.error_code() == kRefused) {
-      events_->broke(
-          formatted("was turned away by {} ({}), because {}. Give every process the same program and "
-                    "lists of hosts, and a --task_index of its own.",
-                    members_[peer].name, members_[peer].address, message));
-    } else if (status.error_code() == grpc::StatusCode::UNAVAILABLE) {
-      // gRPC's own words come first, and the system's last.
-      events_->absent(peer, std::string(trim(split(message, ':').back())));
+    Link& link = links_[peer];
+    const std::string callee = formatted("{} ({})", members_[peer].name, members_[peer].address);
+    const std::string& message = status.error_message();
+    if (status.error_code() == kAskAgain) {
+      link.call_gap = std::exchange(link.has_answered, true) ? link.call_gap : kShortestCallGap;
+      events_->absent(peer, unreachable_.empty()
+                                ? "it has not been able to call back " + members_[rank_].address
+                                : unreachable_);
+    } else if (status.error_code() == kRefused) {
+      events_->broke(formatted(
+          "was turned away by {}, because {}. Give every process the same program and lists of hosts, and a "
+          "--task_index of its own.",
+          callee, message.empty() ? unexplained_refusal() : without_control_characters(message)));
+    } else if (lower_case(message).find("certificate verify failed") != std::string::npos) {
+      events_->broke(formatted(
+          "has another token than {}. Give every process the same CNNBENCH_JOB_TOKEN or --job_token_file.",
+          callee));
     } else {
-      events_->absent(peer, "another program answers there");
+      ++link.address;
+      events_->absent(peer, absence_after(status));
     }
-    links_[peer].drop_lanes();
+    link.drop_lanes();
+  }
+
+  std::string unexplained_refusal() const {
+    return formatted(
+        "it does not know this process as {} at {}: their lists of hosts differ, or {}. It tells a stranger "
+        "no more",
+        members_[rank_].name, members_[rank_].address,
+        unreachable_.empty() ? "a firewall rejects its call back to that address" : unreachable_);
+  }
+
+  static std::string absence_after(const grpc::Status& status) {
+    if (status.error_code() != grpc::StatusCode::UNAVAILABLE) {
+      return "another program answers there";
+    }
+    // What TLS and plain TCP make of each other.
+    const std::string message = lower_case(status.error_message());
+    const auto says = [&](const char* words) { return message.find(words) != std::string::npos; };
+    return std::ranges::any_of(std::array{"closed", "reset", "handshake", "broken pipe", "end of tcp"}, says)
+               ? "it hangs up, as it would if only one of the two had a CNNBENCH_JOB_TOKEN"
+               : last_cause(status);
   }
 
   const std::vector<Member> members_;
   const int rank_;
+  const std::string token_;
   const std::shared_ptr<CarrierEvents> events_;
+  Credentials credentials_;
   Listener listener_;
-  grpc::CompletionQueue own_queue_;  // for a member that does not listen
+  std::string unreachable_;  // why other machines cannot call this member, if that is known
 
   std::mutex mutex_;
   std::condition_variable changed_;
   std::vector<Link> links_;  // by rank
+  AddressProofs proofs_;
   bool stopped_ = false;
   bool taken_down_ = false;
 };
@@ -340,11 +442,11 @@ class GrpcCarrier final : public Carrier {
 };
 
 std::unique_ptr<Carrier> make_grpc_carrier(const std::vector<Member>& members, int rank,
-                                           const std::string& /*token*/,
-                                           std::shared_ptr<CarrierEvents> events) {
-  setenv("GRPC_VERBOSITY", "ERROR", 0);  // or it may remark on a peer that leaves
-  grpc_init();                           // never undone: shutting the library down can take seconds
-  return std::make_unique<GrpcCarrier>(std::make_shared<Switchboard>(members, rank, std::move(events)));
+                                           const std::string& token, std::shared_ptr<CarrierEvents> events) {
+  setenv("GRPC_VERBOSITY", "NONE", 0);  // or strangers could fill the log with failed handshakes
+  grpc_init();                          // never undone: shutting the library down can take seconds
+  return std::make_unique<GrpcCarrier>(
+      std::make_shared<Switchboard>(members, rank, token, std::move(events)));
 }
 
 }  // namespace

@@ -20,7 +20,7 @@ constexpr std::string_view kFlagsOfProcedure =
     " num_epochs num_eval_batches num_eval_epochs run_seconds stop_at_interval_percent display_every profile "
     "trace_file train_dir eval_dir data_dir load_weights load_batch benchmark_log_dir job_name task_index "
     "worker_hosts ps_hosts controller_host gpu_indices startup_timeout_secs peer_timeout_secs "
-    "message_timeout_secs ";
+    "message_timeout_secs job_token_file ";
 
 bool is_among(std::string_view names, const std::string& name) {
   return names.find(" " + name + " ") != std::string_view::npos ||

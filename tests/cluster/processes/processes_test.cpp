@@ -8,7 +8,6 @@
 #include <list>
 
 #include "base/child_process.h"
-#include "base/clock.h"
 #include "base/files.h"
 #include "base/format.h"
 #include "base/random.h"
@@ -70,8 +69,6 @@ class Process {
     close(options.output);
   }
 
-  bool ends_soon() { return child_->wait_for(0.02).has_value(); }
-
   // All that it printed, and then how it ended.
   std::string outcome() {
     const std::optional<ChildEnd> end = child_->wait_for(kPatience);
@@ -110,14 +107,15 @@ class Job : public testing::TestWithParam<std::string> {
  protected:
   static bool on_mpi() { return GetParam() == "mpi"; }
 
-  // The outcome of each of four ranks but rank 1, or that of mpirun. On gRPC the last listens nowhere.
+  // The outcome of each of four ranks but rank 1, or that of mpirun.
   static std::vector<std::string> outcomes(const std::string& scene, Deadlines deadlines) {
     if (on_mpi()) {
       std::vector<std::string> command = local_mpirun_command(4);
       std::ranges::copy(member_command(scene, deadlines), std::back_inserter(command));
       return {Process(command).outcome()};
     }
-    const std::vector<std::string> addresses = {own_address(0), own_address(1), own_address(2), ""};
+    const std::vector<std::string> addresses = {own_address(0), own_address(1), own_address(2),
+                                                own_address(3)};
     Process last(host_command(scene, 3, addresses, deadlines));
     Process culprit(host_command(scene, 1, addresses, deadlines));
     Process third(host_command(scene, 2, addresses, deadlines));
@@ -191,7 +189,8 @@ TEST(Hosts, StrangersAndGarbageLeaveTheJobAlone) {
   Process first(host_command("work", 0, addresses), behind_a_proxy);
 
   EXPECT_THAT(Process(host_command("work", 1, {own_address(0), own_address(2)})).outcome(),
-              AllOf(HasSubstr("lists of hosts differ"), HasSubstr(own_address(1)), HasSubstr("[status 1]")));
+              AllOf(HasSubstr("lists of hosts differ"), testing::Not(HasSubstr(own_address(1))),
+                    HasSubstr("[status 1]")));
   Random random(1);
   std::list<Socket> strangers;
   for (const char* start : {"", "GET / HTTP/1.1\r\n\r\n", "PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n"}) {
@@ -206,17 +205,11 @@ TEST(Hosts, StrangersAndGarbageLeaveTheJobAlone) {
   EXPECT_THAT(first.outcome(), HasSubstr("[status 0]"));
 }
 
-TEST(Hosts, ASecondProcessOfOneRankIsTurnedAway) {
-  // Only a member that listens nowhere gets this far: another would find its port taken.
-  const std::vector<std::string> addresses = {own_address(0), own_address(1), ""};
+TEST(Hosts, AMemberWithOtherListsIsToldTheRightOnes) {
+  const std::vector<std::string> addresses = {own_address(0), own_address(1)};
   Process first(host_command("work", 0, addresses));
-  Process twins[] = {Process(host_command("work", 2, addresses)),
-                     Process(host_command("work", 2, addresses))};
-  int loser = 0;
-  for (const Stopwatch waited; !twins[loser].ends_soon() && waited.seconds() < kPatience;) {
-    loser = 1 - loser;
-  }
-  EXPECT_THAT(twins[loser].outcome(), HasSubstr("another process has already joined as rank 2"));
+  EXPECT_THAT(Process(host_command("work", 1, {own_address(0), own_address(1), own_address(2)})).outcome(),
+              AllOf(HasSubstr("that of rank 0 is: rank 0 at " + own_address(0)), HasSubstr("[status 1]")));
   EXPECT_THAT(Process(host_command("work", 1, addresses)).outcome(), HasSubstr("[status 0]"));
   EXPECT_THAT(first.outcome(), HasSubstr("[status 0]"));
 }
