@@ -14,7 +14,7 @@ namespace {
 // No message shows the file's name, which may be the token itself, given by mistake.
 std::string token_in_file(const std::string& file) {
   try {
-    return join(read_typed_lines(expand_home(file)), "\n");
+    return join(read_typed_lines(file), "\n");
   } catch (const UsageError& error) {
     throw UsageError(formatted("--job_token_file cannot be read: {}", error.what()));
   }

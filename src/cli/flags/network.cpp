@@ -44,6 +44,7 @@ constexpr Flag kNetwork[] = {
          "End the job if its processes are alive and one waits, but no message moves for this many seconds."},
     {.name = "job_token_file",
      .type = FlagType::kText,
+     .path = PathUse::kInput,
      .acts = &kWithHostLists,
      .help =
          "A file with a secret of at least 32 random characters. The job's processes then use TLS, and admit "
