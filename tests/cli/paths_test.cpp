@@ -211,6 +211,9 @@ TEST_F(Outputs, ASecondRunKeepsTheFirstOnesBenchmarkLog) {
   EXPECT_THAT(contents("logs/benchmark_run.log.1"), HasSubstr("\"one\""));
   EXPECT_THAT(contents("logs/benchmark_run.log.2"), HasSubstr("\"two\""));
   EXPECT_THAT(contents("logs/benchmark_run.log"), HasSubstr("\"three\""));
+  const std::string earlier = contents("logs/metric.log.1") + contents("logs/metric.log.2");
+  EXPECT_THAT(contents("logs/metric.log"), testing::StartsWith(earlier));
+  EXPECT_EQ(3 * std::ranges::count(earlier, '\n'), 2 * std::ranges::count(contents("logs/metric.log"), '\n'));
 }
 
 TEST_F(Outputs, DivergedWeightsDoNotReplaceTheirSource) {

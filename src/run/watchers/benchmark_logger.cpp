@@ -28,6 +28,27 @@ RunSurroundings surroundings(const Run& run) {
   return found;
 }
 
+// Copies the run that benchmark_run.log describes to benchmark_run.log.N, and its lines to metric.log.N.
+// metric.log itself only grows, as in tf_cnn_benchmarks.
+void keep_earlier_run(const std::filesystem::path& description) {
+  const std::filesystem::path metrics = description.parent_path() / "metric.log";
+  std::error_code ignored;
+  const std::string all_lines =
+      is_regular_file(metrics, ignored) ? read_file_if_present(metrics).value_or("") : "";
+  std::string_view lines = all_lines;
+  for (int number = 1;; ++number) {
+    const std::filesystem::path kept_description = formatted("{}.{}", description.string(), number);
+    const std::filesystem::path kept_metrics = formatted("{}.{}", metrics.string(), number);
+    if (!exists(kept_description, ignored) && !exists(kept_metrics, ignored)) {
+      write_file(kept_metrics, lines);
+      write_file(kept_description, read_file_if_present(description).value_or(""));
+      return;
+    }
+    const std::string older_lines = read_file_if_present(kept_metrics).value_or("");
+    lines.remove_prefix(lines.starts_with(older_lines) ? older_lines.size() : 0);
+  }
+}
+
 class BenchmarkLogger final : public Watcher {
  public:
   explicit BenchmarkLogger(Run& run)
@@ -69,18 +90,9 @@ class BenchmarkLogger final : public Watcher {
   }
 
  private:
-  // metric.log keeps the figures of earlier runs, so their descriptions are kept too.
   void describe_run() {
     if (would_replace_contents(description_file_)) {
-      std::filesystem::path kept;
-      std::error_code error;
-      for (int number = 1; kept.empty() || exists(kept, error); ++number) {
-        kept = formatted("{}.{}", description_file_.string(), number);
-      }
-      if (std::filesystem::rename(description_file_, kept, error); error) {
-        throw RunError(formatted("cannot keep the earlier '{}': {}. Give another --benchmark_log_dir.",
-                                 description_file_.string(), error.message()));
-      }
+      keep_earlier_run(description_file_);
     }
     write_file(description_file_, std::exchange(description_, {}));
   }
