@@ -172,12 +172,27 @@ TEST_F(Outputs, SpareTheResultsThatACommandReads) {
   EXPECT_EQ(shell("for i in 1 2; do cnnbench report runs --output=runs/report.html || exit; done").status, 0);
 }
 
+TEST_F(Outputs, SpareASuitesFile) {
+  folder_.write("s.toml", "[[case]]\nmodel = \"net.txt\"\n");
+  expect_refused("cnnbench suite s.toml --save_weights=s.toml", "s.toml");
+  expect_refused("cnnbench suite s.toml --trace_file=net.txt", "net.txt");
+  folder_.write("s.toml", "[[case]]\nsave_batch = \"./s.toml\"\n");
+  expect_refused("cnnbench suite s.toml", "s.toml");
+}
+
+TEST_F(Outputs, ASuiteMayLeaveAPathOutOnPurpose) {
+  folder_.write("s.toml", "batch_size = 2\ndata_dir = \"/d\"\n[[case]]\ndata_dir = [\"\", \"~/d\"]\n");
+  EXPECT_THAT(shell("export HOME=/home/ann; cnnbench suite s.toml --list_cases").output,
+              ContainsRegex(" --batch_size=2\n[^\n]*--data_dir=/home/ann/d"));
+  EXPECT_EQ(shell("cnnbench suite s.toml --list_cases --data_dir=").status, 2);
+}
+
 TEST_F(Outputs, WordsOfCommandsArePathsToo) {
   ASSERT_EQ(tiny("--train_dir=~/run --model=~/net.txt --json=~/r.json", "export HOME=$PWD; ").status, 0);
   EXPECT_THAT(contents("run/checkpoint"), HasSubstr("model.ckpt-4"));
   EXPECT_EQ(shell("export HOME=$PWD; cnnbench report '~/r.json' && cnnbench layers '~/net.txt'").status, 0);
   for (const std::string command :
-       {"report", "compare r.json", "import_logs r.json", "check_data", "project"}) {
+       {"report", "compare r.json", "import_logs r.json", "check_data", "project", "suite"}) {
     EXPECT_THAT(shell("cnnbench " + command + " ''").errors, HasSubstr("names no file")) << command;
   }
   EXPECT_THAT(tiny("--train_dir=~/old", "export HOME=$PWD; mkdir -p ./~/old; ").errors,

@@ -4,7 +4,6 @@
 
 #include "base/files.h"
 #include "base/format.h"
-#include "base/text_file.h"
 #include "cli/commands/table.h"
 #include "cli/config/model_flags.h"
 #include "cli/configure.h"
@@ -115,14 +114,7 @@ FlagValues as_memory_probe(FlagValues flags) {
   return flags;
 }
 
-std::filesystem::path chosen_output_dir(const FlagValues& own) {
-  if (own.given("output_dir") && !own.has("output_dir")) {  // most likely an unset shell variable
-    throw UsageError("--output_dir= names no folder. Give one, or leave the flag out.");
-  }
-  return expand_home(own.text("output_dir"));
-}
-
-TrialsFolder::TrialsFolder(const FlagValues& own, bool may_retry) : path_(chosen_output_dir(own)) {
+TrialsFolder::TrialsFolder(const FlagValues& own, bool may_retry) : path_(own.text("output_dir")) {
   if (path_.empty()) {
     path_ = scratch_.emplace().path();
     return;

@@ -61,7 +61,4 @@ class TrialsFolder {
   std::filesystem::path path_;
 };
 
-// Empty if the flag is not given.
-std::filesystem::path chosen_output_dir(const FlagValues& own);
-
 }  // namespace cnnbench

@@ -1,6 +1,5 @@
 #include "cli/commands/convnet.h"
 
-#include <filesystem>
 #include <utility>
 
 #include "cli/commands/table.h"
@@ -28,11 +27,6 @@ std::vector<ConvnetPhase> chosen_phases(const FlagValues& flags) {
   return phases;
 }
 
-std::filesystem::path resolved(const std::filesystem::path& file) {
-  std::error_code ignored;  // whatever is wrong with the path shows when it is written
-  return std::filesystem::weakly_canonical(std::filesystem::absolute(file), ignored);
-}
-
 ExitStatus run_convnet(std::span<const std::string> arguments, const Console& console) {
   ParsedFlags parsed = parse_command_flags("convnet", arguments, 1);
   FlagValues& flags = parsed.values;
@@ -40,10 +34,6 @@ ExitStatus run_convnet(std::span<const std::string> arguments, const Console& co
   ConvnetConfig config{.phases = chosen_phases(flags),
                        .csv_file = flags.text("csv_file"),
                        .json_file = flags.text("timer_json")};
-  if (!config.csv_file.empty() && !config.json_file.empty() && !resolved(config.csv_file).empty() &&
-      resolved(config.csv_file) == resolved(config.json_file)) {
-    throw UsageError("--csv_file and --timer_json name the same file. Give each its own.");
-  }
   for (const char* own : {"forward_backward_only", "csv_file", "timer_json"}) {
     flags.unset(own);
   }

@@ -1,5 +1,4 @@
 #include "base/format.h"
-#include "base/text_file.h"
 #include "cli/commands/scaling.h"
 #include "cli/commands/table.h"
 #include "cli/commands/text_table.h"
@@ -14,7 +13,7 @@ NodeLink chosen_link(const FlagValues& flags) {
   if (!flags.has("links") && !flags.has("link_gbits")) {
     throw UsageError("project needs the network's speed. Give --links, or --link_gbits.");
   }
-  NodeLink link = flags.has("links") ? read_slowest_link(expand_home(flags.text("links"))) : NodeLink();
+  NodeLink link = flags.has("links") ? read_slowest_link(flags.text("links")) : NodeLink();
   if (flags.has("link_gbits")) {
     link.bytes_per_second = flags.real("link_gbits") * kBytesPerGigabit;
   }
@@ -30,7 +29,7 @@ ExitStatus run_project(std::span<const std::string> arguments, const Console& co
     throw UsageError("after 'project', give the result file of a run with two or more replicas.");
   }
   const NodeLink link = chosen_link(parsed.values);
-  const NodeStep step = read_node_step(expand_home(parsed.words.front()));
+  const NodeStep step = read_node_step(parsed.words.front());
   std::vector<int64_t> counts = chosen_counts(parsed.values);
   if (counts.empty()) {
     counts = {1, 2, 4, 8, 16, 32, 64, 128, 256};

@@ -4,11 +4,12 @@
 #include "base/format.h"
 #include "base/suggestion.h"
 #include "base/text.h"
-#include "base/text_file.h"
 #include "cli/commands/speed_cells.h"
 #include "cli/commands/suite_cases.h"
 #include "cli/commands/suites.h"
+#include "cli/flag_parser.h"
 #include "cli/flag_text.h"
+#include "cli/path_flags.h"
 #include "report/shell_command.h"
 #include "suite/built_in.h"
 #include "suite/suite_file.h"
@@ -24,17 +25,32 @@ std::vector<std::string> built_in_suite_names() {
   return names;
 }
 
-Suite chosen_suite(const std::string& word) {
-  const auto built_in = std::ranges::find(built_in_suites(), lower_case(word), &BuiltInSuite::name);
-  if (built_in != built_in_suites().end()) {
-    return built_in->make();
+// Empty for a built-in suite, which wins over a file of its name.
+std::string suite_file_named(const std::string& word) {
+  return std::ranges::count(built_in_suite_names(), lower_case(word)) > 0
+             ? ""
+             : typed_path(word, formatted("the word '{}' after 'suite'", word));
+}
+
+// Only the parent knows that these are read.
+void spare_suite_files(const SuiteJob& job, const std::string& suite_file) {
+  for (const auto& one : job.cases) {
+    const std::vector inputs = {suite_file, one.plan.baseline ? one.plan.baseline->path.string() : ""};
+    refuse_overwrites(parse_flags(one.plan.run.arguments).values, inputs);
   }
-  if (std::error_code ignored; !std::filesystem::exists(expand_home(word), ignored)) {
+}
+
+Suite chosen_suite(const std::string& word) {
+  const std::string file = suite_file_named(word);
+  if (file.empty()) {
+    return std::ranges::find(built_in_suites(), lower_case(word), &BuiltInSuite::name)->make();
+  }
+  if (std::error_code ignored; !std::filesystem::exists(file, ignored)) {
     throw UsageError(formatted("'{}' is neither a file nor a built-in suite. {}Those are: {}.", word,
                                did_you_mean(word, built_in_suite_names()),
                                join(built_in_suite_names(), ", ")));
   }
-  return read_suite_file(expand_home(word));
+  return read_suite_file(file);
 }
 
 std::string list_built_in_suites() {
@@ -124,8 +140,9 @@ ExitStatus run_suite_command(std::span<const std::string> arguments, const Conso
   }
   BaselineStore baselines;
   SuiteJob job = plan_suite(chosen_suite(flags.words.front()), flags, baselines, console);
+  spare_suite_files(job, suite_file_named(flags.words.front()));
   job.reuse = chosen_reuse(flags.own);
-  job.folder = chosen_output_dir(flags.own);
+  job.folder = flags.own.text("output_dir");
   if (only_lists) {
     console.print(list_cases(job));
     return ExitStatus::kSuccess;

@@ -6,7 +6,6 @@
 #include "base/format.h"
 #include "base/suggestion.h"
 #include "base/text.h"
-#include "base/text_file.h"
 #include "cli/commands/findings.h"
 #include "cli/flag_parser.h"
 #include "cli/flag_text.h"
@@ -36,10 +35,7 @@ void apply_command_line(const ParentFlags& flags, SuiteCase& one) {
   one.trials = flags.trials_or(one.trials);
   one.time_limit = flags.own.real_if_set("time_limit").value_or(one.time_limit);
   if (flags.own.given("baseline")) {
-    if (!flags.own.has("baseline")) {  // most likely an unset shell variable, which must not lift the bounds
-      throw UsageError("--baseline= names no result. Give one, or leave the flag out.");
-    }
-    one.baseline = expand_home(flags.own.text("baseline"));
+    one.baseline = flags.own.text("baseline");
   }
   if (flags.own.given("tolerance") || !one.tolerance) {
     one.tolerance = chosen_margins(flags.own).tolerance;
@@ -67,7 +63,6 @@ Setting completed(Setting setting, const FlagValues& own) {
     if (const size_t mark = value.find(kRootDataMark); mark != std::string::npos) {
       value.replace(mark, kRootDataMark.size(), own.text("root_data_dir"));
     }
-    value = expand_home(value);
     const bool is_name =
         flag->known_values != nullptr && std::ranges::count(flag->known_values(), lower_case(value)) > 0;
     value = is_name ? lower_case(value) : value;
@@ -80,6 +75,11 @@ FlagValues flags_of_case(const SuiteCase& one, const FlagValues& own) {
   for (const Setting& setting : one.settings) {
     try {
       refuse_unknown_key(setting);
+      // No unset variable makes a value empty in a file, where data_dir = ["", "/data"] sweeps both inputs.
+      if (setting.values == std::vector{std::string()} && find_flag(setting.flag)->path != PathUse::kNone) {
+        std::erase_if(words, [&](const std::string& word) { return word.starts_with(setting.argument()); });
+        continue;
+      }
       words.push_back(completed(setting, own).argument());
       parse_flags(std::span(words).last(1));
     } catch (const UsageError& error) {

@@ -54,7 +54,7 @@ int64_t count_logits(const Network& network, int64_t side) {
 Model read_model_file(const std::string& file, const ModelFileContext& context) {
   std::vector<std::string> lines;
   try {
-    lines = read_typed_lines(expand_home(file));
+    lines = read_typed_lines(file);
   } catch (const UsageError& error) {
     throw UsageError(formatted("cannot read the model file '{}': {}", file, error.what()));
   }
