@@ -2,9 +2,10 @@
 
 #include <algorithm>
 #include <cmath>
+#include <tuple>
 
-#include "report/analysis/cases.h"
-#include "report/analysis/estimate.h"
+#include "base/format.h"
+#include "report/analysis/comparison.h"
 #include "suite/thresholds.h"
 
 namespace cnnbench {
@@ -23,27 +24,49 @@ bool could_be_one_case(const StoredResult& earlier, const StoredResult& trial) {
          });
 }
 
+// The sound runs of the work that fits the trial best. May be none.
+Trials nearest_work(const Baseline& baseline, const StoredResult& trial) {
+  const auto has_its_name = [&](const StoredResult& run) {
+    return run.trial.case_name == trial.trial.case_name;
+  };
+  Trials runs = as_trials(*baseline.results);
+  const bool is_named = std::ranges::any_of(*baseline.results, has_its_name);
+  if (is_named || !baseline.any_case || group_by_work(runs).size() > 1) {
+    std::erase_if(runs, [&](const StoredResult* run) {
+      return !(is_named ? has_its_name(*run) : could_be_one_case(*run, trial));
+    });
+  }
+  std::vector<CaseRuns> works = group_by_work(sound_trials(runs));
+  const auto nearest = std::ranges::min_element(works, {}, [&](const CaseRuns& work) {
+    const StoredResult& run = representative(work.trials);
+    return std::tuple(!other_work(run, trial).empty(), run.configuration != trial.configuration,
+                      differences_between(work.trials, {&trial}).size());
+  });
+  return nearest == works.end() ? Trials() : std::move(nearest->trials);
+}
+
 }  // namespace
 
-Trials Baseline::runs_like(const StoredResult& trial) const {
-  const std::vector<CaseRuns> cases = group_into_cases(as_trials(*results));
-  for (const CaseRuns& one : cases) {
-    if (one.trials.front()->trial.case_name == trial.trial.case_name || (any_case && cases.size() == 1)) {
-      return sound_trials(one.trials);
-    }
+BaselineMatch Baseline::match(const StoredResult& trial) const {
+  const auto refusal = [&](const std::string& reason, const char* remedy) {
+    return BaselineMatch{.mismatch = formatted("The baseline '{}' {}. {}, or give the case baseline = \"\".",
+                                               path.string(), reason, remedy)};
+  };
+  const Trials work = nearest_work(*this, trial);
+  if (work.empty()) {
+    return refusal("has no sound run with this case's name or configuration", "Add one");
   }
-  Trials nearest;
-  size_t fewest = SIZE_MAX;
-  for (const CaseRuns& one : cases) {
-    Trials runs = sound_trials(one.trials);
-    if (!runs.empty() && could_be_one_case(*runs.front(), trial)) {
-      if (const size_t differences = differences_between(runs, {&trial}).size(); differences < fewest) {
-        fewest = differences;
-        nearest = std::move(runs);
-      }
-    }
+  if (const std::string other = other_work(trial, representative(work)); !other.empty()) {
+    return refusal("ran " + other, "Measure it again");
   }
-  return nearest;
+  const std::vector<CaseRuns> platforms = split_by_platform(work);
+  const Trials& runs = platform_to_compare(platforms, trial).trials;
+  if (const std::string handicap = handicap_of(runs, trial); !handicap.empty()) {
+    return refusal(handicap + ", which could hide a slowdown", "Measure it again");
+  }
+  BaselineMatch found{.runs = undisturbed_trials(runs)};
+  found.disturbed = runs.size() - found.runs.size();
+  return found;
 }
 
 void Baseline::tighten(const Trials& runs, std::string_view metric,

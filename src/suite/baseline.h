@@ -8,16 +8,21 @@
 
 namespace cnnbench {
 
+struct BaselineMatch {
+  Trials runs;           // sound ones that the trial is held against
+  std::string mismatch;  // a sentence on why there are none, which fails the trial
+  size_t disturbed = 0;  // how many more were left out
+};
+
 // Earlier results, from which a trial's threshold comes.
 struct Baseline {
   std::filesystem::path path;
   const StoredResults* results = nullptr;
   double tolerance = 0;   // a fraction
-  bool any_case = false;  // if the results are of one case, that is the one, whatever its name and flags
+  bool any_case = false;  // if the results are of one case, that is the one, if it has the network and mode
 
-  // The sound runs with the trial's case name, or else those nearest to its configuration that do not
-  // contradict it. May be none.
-  Trials runs_like(const StoredResult& trial) const;
+  // The case with the trial's name, or else the one nearest to its configuration that does not contradict it.
+  BaselineMatch match(const StoredResult& trial) const;
 
   // Raises the minimum of `metric` to what `runs`, which are some, typically reach, less the tolerance.
   void tighten(const Trials& runs, std::string_view metric, std::vector<StoredThreshold>& thresholds) const;

@@ -39,14 +39,16 @@ constexpr const char* kFingerprintFile = ".fingerprint";
 
 struct ReportFile {
   const char* name;
-  std::string (*format)(const StoredResults&);
+  std::string (*format)(const StoredResults&, const Margins&);
 };
 
 constexpr ReportFile kReportFiles[] = {
     {"results.csv", results_csv},
     {"results.md", results_markdown},
     {"junit.xml", results_junit},
-    {"report.html", [](const StoredResults& results) { return results_html(results, {}, {}); }}};
+    {"report.html", [](const StoredResults& results, const Margins& margins) {
+       return results_html(results, margins, {});
+     }}};
 
 // Empty if it is missing or damaged.
 Manifest read_manifest(const fs::path& folder) {
@@ -231,7 +233,7 @@ void SuiteFolder::stamp(const fs::path& trial_folder, const std::string& fingerp
 
 void SuiteFolder::finish(const StoredResults& results) {
   for (const ReportFile& report : kReportFiles) {
-    write_file(path_ / report.name, report.format(results));
+    write_file(path_ / report.name, report.format(results, {}));
   }
   write_manifest(/*finished=*/true);
 }

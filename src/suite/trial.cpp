@@ -45,7 +45,11 @@ void search_batches(const TrialPlan& plan, TrialRecord& record) {
 std::vector<std::string> judge_sound_run(TrialPlan& plan, TrialRecord& record) {
   StoredResult& result = record.outcome.result;
   result.trial = plan.trial;
-  const Trials earlier = plan.baseline ? plan.baseline->runs_like(result) : Trials();
+  const auto [earlier, mismatch, disturbed] = plan.baseline ? plan.baseline->match(result) : BaselineMatch();
+  if (disturbed > 0) {
+    record.warnings.push_back(
+        formatted("{} of the baseline's runs were disturbed, and do not count.", disturbed));
+  }
   if (!earlier.empty()) {
     plan.baseline->tighten(earlier, plan.largest_batch_up_to > 0 ? kLargestBatchMetric : kSpeedMetric,
                            plan.trial.thresholds);
@@ -60,11 +64,8 @@ std::vector<std::string> judge_sound_run(TrialPlan& plan, TrialRecord& record) {
     }
   }
   std::vector<std::string> misses = judge_thresholds(result, plan.trial.thresholds);
-  if (plan.baseline && earlier.empty()) {
-    misses.push_back(
-        formatted("The baseline '{}' has no sound run with this case's name or configuration. Add one, or "
-                  "give the case baseline = \"\".",
-                  plan.baseline->path.string()));
+  if (!mismatch.empty()) {
+    misses.push_back(mismatch);
   }
   return misses;
 }

@@ -177,6 +177,33 @@ TEST(Simulation, FindsTheBadNodeAndTheDayOfAChangeAndRarelyInventsThem) {
   EXPECT_GE(found_changes, 0.85 * kRounds);
 }
 
+TEST(Simulation, EvenFleetsRarelyFail) {
+  constexpr int kRounds = 200;
+  for (const auto& [nodes, trials] : {std::pair(4, 5), {20, 6}}) {
+    int failed = 0;
+    int unsure = 0;
+    int exposed = 0;
+    for (int round = 0; round < kRounds; ++round) {
+      NoisyMachine machine(round);
+      StoredResults even;
+      StoredResults mostly_slow;
+      for (int i = 0; i < nodes * trials; ++i) {
+        even.push_back(machine.run(100));
+        mostly_slow.push_back(machine.run(i % nodes < nodes / 4 ? 100 : 80));
+        even.back().host = mostly_slow.back().host = "node" + std::to_string(i % nodes);
+      }
+      const Standing worst = worst_standing(find_outliers(even, {}));
+      failed += worst >= Standing::kSlow ? 1 : 0;
+      unsure += worst == Standing::kCannotTell ? 1 : 0;
+      exposed += worst_standing(find_outliers(mostly_slow, {})) >= Standing::kCannotTell ? 1 : 0;
+    }
+    std::printf("of %d fleets of %d nodes, %d trials: failed %d, cannot tell %d; slow majority found %d\n",
+                kRounds, nodes, trials, failed, unsure, exposed);
+    EXPECT_LE(failed, 0.05 * kRounds);
+    EXPECT_GE(exposed, 0.9 * kRounds);
+  }
+}
+
 TEST(Comparing, GivesEachVerdict) {
   const StoredResults base = stored_runs({100, 101, 99, 100.5});
   EXPECT_EQ(verdict_on(base, stored_runs({98, 99, 97.5})), Change::kSame);
@@ -185,7 +212,7 @@ TEST(Comparing, GivesEachVerdict) {
   EXPECT_EQ(verdict_on(base, stored_runs({110, 111, 109})), Change::kFaster);
   EXPECT_EQ(verdict_on(base, stored_runs({80, 120, 95})), Change::kCannotTell);
   EXPECT_EQ(verdict_on(base, base), Change::kSame);
-  EXPECT_EQ(verdict_on(stored_runs({100}), stored_runs({112})), Change::kSame);
+  EXPECT_EQ(verdict_on(stored_runs({100}), stored_runs({112})), Change::kNotSlower);
   EXPECT_EQ(verdict_on(stored_runs({100, 100}), stored_runs({50, 50})), Change::kSlower);
 }
 

@@ -84,7 +84,8 @@ TEST(StoredFiles, OfTheFirstReleaseOpenWhole) {
   const StoredResult logged = import_log(sample_file("version_0.1.0.log")).at(0);
   EXPECT_NEAR(logged.images_per_second, run.images_per_second, 0.005);
   EXPECT_THAT(run.configuration, IsSupersetOf(logged.configuration));
-  EXPECT_EQ(logged.software, run.software);
+  EXPECT_THAT(run.software, IsSupersetOf(logged.software));
+  EXPECT_EQ(logged.software.size(), 2);
 }
 
 TEST(StoredFiles, OfThisVersionGiveWhatWasWritten) {

@@ -62,9 +62,14 @@ void print_histories(const std::vector<History>& histories, const Console& conso
   }
 }
 
-void print_cases(const StoredResults& results, const Console& console) {
-  const std::vector<CaseRuns> cases = group_into_variants(as_trials(results));
-  print_findings(case_table(cases), case_remarks(cases), console);
+ExitStatus print_survey(const Survey& survey, const Console& console) {
+  print_findings(case_table(survey), case_remarks(survey), console);
+  if (survey.fleet_fails) {
+    const bool names_a_node = worst_standing(survey.fleets) >= Standing::kSlow;
+    console.print("\nverdict: " + (names_a_node ? one_line(outlier_verdict(survey.fleets))
+                                                : "failed: a result among those of the nodes is unusable"));
+  }
+  return survey.fleet_fails ? ExitStatus::kFailedRun : ExitStatus::kSuccess;
 }
 
 }  // namespace cnnbench

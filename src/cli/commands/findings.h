@@ -7,6 +7,7 @@
 #include "report/analysis/comparison.h"
 #include "report/analysis/history.h"
 #include "report/analysis/outliers.h"
+#include "report/export/survey.h"
 
 namespace cnnbench {
 
@@ -15,8 +16,9 @@ Margins chosen_margins(const FlagValues& flags);  // --tolerance and --run_noise
 // Each prints to standard output, ends with the verdict, and returns the exit status for it.
 ExitStatus print_comparison(const Comparison& comparison, const Console& console);
 ExitStatus print_outliers(const std::vector<Fleet>& fleets, const Console& console);
+ExitStatus print_survey(const Survey& survey,
+                        const Console& console);  // only a fleet has a verdict, or fails
 
 void print_histories(const std::vector<History>& histories, const Console& console);
-void print_cases(const StoredResults& results, const Console& console);
 
 }  // namespace cnnbench

@@ -1,11 +1,15 @@
 #include "cli/commands/results.h"
 
+#include <sys/stat.h>
+
 #include <algorithm>
+#include <cmath>
 #include <cstdint>
 #include <filesystem>
 #include <map>
 #include <set>
 
+#include "base/error.h"
 #include "base/files.h"
 #include "base/format.h"
 #include "base/text.h"
@@ -17,6 +21,7 @@
 #include "report/export/formats.h"
 #include "report/html/page.h"
 #include "report/stored/reader.h"
+#include "report/stored/run_facts.h"
 
 namespace cnnbench {
 namespace {
@@ -65,9 +70,61 @@ StoredResults read_named(std::span<const std::string> paths, const ReadOptions& 
   return results;
 }
 
+bool holds_results(const std::filesystem::path& folder) {
+  try {
+    return !read_results(folder).results.empty();
+  } catch (const RunError&) {
+    return false;
+  }
+}
+
+// Where cn001/ and cn002/ hold results and cn003/ holds none, a node or a night died before it could write
+// one. `filled` has every folder with a result somewhere below it.
+void add_dead_folders(const std::filesystem::path& root, const std::set<std::filesystem::path>& filled,
+                      StoredResults& results) {
+  std::map<std::string, std::set<std::filesystem::path>> series;
+  std::error_code error;
+  for (const auto& entry : std::filesystem::directory_iterator(root, error)) {
+    if (entry.is_directory(error)) {
+      series[without_digits(entry.path().filename().string())].insert(entry.path());
+    }
+  }
+  for (const auto& entry : series) {
+    if (std::ranges::count_if(entry.second, [&](const auto& folder) { return filled.contains(folder); }) <
+        2) {
+      continue;
+    }
+    for (const std::filesystem::path& folder : entry.second) {
+      if (filled.contains(folder) || holds_results(folder)) {
+        continue;
+      }
+      StoredResult dead{.file = folder,
+                        .source = folder.string(),
+                        .unix_seconds = unix_seconds_in(folder.filename().string()),
+                        .fault = "it holds no result, unlike the folders beside it"};
+      if (struct stat status{}; std::isnan(dead.unix_seconds)) {
+        dead.unix_seconds = stat(folder.c_str(), &status) == 0 ? static_cast<double>(status.st_mtime) : 0;
+        dead.dated_by_file = true;
+      }
+      results.push_back(std::move(dead));
+    }
+  }
+}
+
 StoredResults read_named(std::span<const std::string> paths, const FlagValues& flags,
                          const Console& console) {
-  return read_named(paths, ReadOptions{.keep_diverged = flags.boolean("keep_diverged")}, console);
+  StoredResults results =
+      read_named(paths, ReadOptions{.keep_diverged = flags.boolean("keep_diverged")}, console);
+  std::set<std::filesystem::path> filled;
+  for (const StoredResult& result : results) {
+    for (std::filesystem::path folder = result.file.parent_path(); filled.insert(folder).second;) {
+      folder = folder.parent_path();
+    }
+  }
+  for (const std::string& path : paths) {
+    add_dead_folders(expand_home(path), filled, results);
+  }
+  return results;
 }
 
 ParsedFlags parse_with_paths(std::string_view command, std::span<const std::string> arguments) {
@@ -111,20 +168,20 @@ ExitStatus report_stored(std::span<const std::string> arguments, const Console& 
   const std::vector<OutputFile> outputs = chosen_outputs(parsed.values);
   const StoredResults results = read_named(parsed.words, parsed.values, console);
   const PageTitle title{.heading = parsed.values.text("title"), .sources = parsed.words};
+  const Margins margins = chosen_margins(parsed.values);
   for (const OutputFile& output : outputs) {
     write_output(output,
-                 output.format == OutputFormat::kHtml
-                     ? results_html(results, chosen_margins(parsed.values), title)
-                 : output.format == OutputFormat::kCsv      ? results_csv(results)
-                 : output.format == OutputFormat::kMarkdown ? results_markdown(results)
-                                                            : results_junit(results),
+                 output.format == OutputFormat::kHtml       ? results_html(results, margins, title)
+                 : output.format == OutputFormat::kCsv      ? results_csv(results, margins)
+                 : output.format == OutputFormat::kMarkdown ? results_markdown(results, margins)
+                                                            : results_junit(results, margins),
                  console);
   }
-  print_cases(results, console);
+  const ExitStatus status = print_survey(survey_results(results, margins), console);
   if (outputs.empty()) {
     console.note("for charts, add --output=report.html.");
   }
-  return ExitStatus::kSuccess;
+  return status;
 }
 
 ExitStatus outliers_of_stored(std::span<const std::string> arguments, const Console& console) {

@@ -1,17 +1,17 @@
 #include "report/analysis/cases.h"
 
 #include <algorithm>
+#include <cmath>
+#include <iterator>
 #include <map>
 #include <set>
+#include <tuple>
 
 #include "base/format.h"
 #include "base/text.h"
 
 namespace cnnbench {
 namespace {
-
-// It does not say what it ran, as with a damaged file.
-bool is_blank_failure(const StoredResult& result) { return result.configuration.empty() && !result.sound(); }
 
 // Two suites may use one name for unlike work. A trial that crashed has only that name, so it goes with the
 // trials beside it, or else with any of the name.
@@ -65,6 +65,7 @@ void tell_apart(const std::vector<CaseRuns*>& namesakes) {
     }
   }
   facts.insert(facts.end(), others.rbegin(), others.rend());
+  facts.emplace_back("network_digest");
   std::vector<std::string> keys(namesakes.size());
   size_t distinct = 1;
   for (const std::string& fact : facts) {
@@ -85,9 +86,54 @@ void tell_apart(const std::vector<CaseRuns*>& namesakes) {
   }
 }
 
-std::string processor_of(const StoredResult& result) {
-  const std::string name = result.processor();
-  return name.empty() ? "unknown hardware" : name;
+// A log without an echoed command does not tell fp16 from fp32, nor XLA from none.
+std::vector<CaseRuns> split_by_speed(const Trials& trials) {
+  constexpr double kWideGap = 1.5;
+  constexpr double kNarrowGap = 1.2;  // counts only between two groups that are each much tighter
+  Trials logs = sound_trials(trials);
+  if (logs.size() < 2 || !std::ranges::all_of(logs, [](const StoredResult* run) {
+        return run->imported && run->fact("precision").empty();
+      })) {
+    return {{.trials = trials}};
+  }
+  std::ranges::sort(logs, {}, &StoredResult::images_per_second);
+  const auto ratio = [&](size_t high, size_t low) {
+    return logs[high]->images_per_second / logs[low]->images_per_second;
+  };
+  std::vector<size_t> gaps = {0};
+  for (size_t i = 1; i < logs.size(); ++i) {
+    if (ratio(i, i - 1) >= kNarrowGap) {
+      gaps.push_back(i);
+    }
+  }
+  gaps.push_back(logs.size());
+  std::vector<size_t> starts = {0};
+  for (size_t i = 1; i + 1 < gaps.size(); ++i) {
+    const size_t at = gaps[i];
+    const double width = std::max(ratio(at - 1, gaps[i - 1]), ratio(gaps[i + 1] - 1, at));
+    const bool tight = at - gaps[i - 1] > 1 && gaps[i + 1] - at > 1 && ratio(at, at - 1) > std::pow(width, 3);
+    if (tight || ratio(at, at - 1) >= kWideGap) {
+      starts.push_back(at);
+    }
+  }
+  if (starts.size() == 1) {
+    return {{.trials = trials}};
+  }
+  starts.push_back(logs.size());
+  std::vector<CaseRuns> groups;
+  std::vector<double> fastest;
+  for (size_t i = 1; i < starts.size(); ++i) {
+    const double middle = logs[(starts[i - 1] + starts[i]) / 2]->images_per_second;
+    groups.push_back({.name = formatted(", logs near {:.{}f} images/sec", middle, middle < 100 ? 2 : 0),
+                      .speed_group = static_cast<int>(i)});
+    fastest.push_back(logs[starts[i] - 1]->images_per_second);
+  }
+  for (const StoredResult* run : trials) {
+    const auto group =
+        run->sound() ? std::ranges::lower_bound(fastest, run->images_per_second) : fastest.begin();
+    groups[group - fastest.begin()].trials.push_back(run);
+  }
+  return groups;
 }
 
 std::set<std::string> values_of(const Trials& trials, Facts StoredResult::* kind, const std::string& name) {
@@ -97,7 +143,9 @@ std::set<std::string> values_of(const Trials& trials, Facts StoredResult::* kind
       values.insert(found->second);
     } else {
       const bool flags_known = !trial->imported || !trial->arguments.empty();
-      values.insert(name.starts_with("--") && flags_known ? "not given" : "unknown");
+      const bool is_of_launch = name == "started_by" || name.starts_with('$');
+      const bool not_given = name.starts_with("--") ? flags_known : is_of_launch && !trial->imported;
+      values.insert(not_given ? "not given" : "unknown");
     }
   }
   return values;
@@ -142,9 +190,46 @@ std::string workload_key(const StoredResult& result) {
   return key_of(result, {"model", "mode", "batch_size", "global_batch_size"});
 }
 
+std::string platform_key(const StoredResult& result) {
+  return result.processor() + "\n" + key_of(result, {"usable_cpus", "cpu_quota", "threads"});
+}
+
+bool is_blank_failure(const StoredResult& result) { return result.configuration.empty() && !result.sound(); }
+
+std::filesystem::path suite_folder_of(const StoredResult& result) {
+  const std::filesystem::path cases = result.file.parent_path().parent_path().parent_path();
+  if (result.trial.number == 0 || cases.filename() != "cases") {
+    return {};
+  }
+  return cases.has_parent_path() ? cases.parent_path() : ".";
+}
+
+std::string other_work(const StoredResult& before, const StoredResult& after) {
+  const auto known = [&](const char* name) {
+    return !before.fact(name).empty() && !after.fact(name).empty();
+  };
+  const auto differs = [&](const char* name) { return known(name) && before.fact(name) != after.fact(name); };
+  const auto another = [&](const char* what, const char* name) {
+    return formatted("another {} ({}, not {})", what, after.fact(name), before.fact(name));
+  };
+  // A model file that was only renamed is the same network.
+  if (!known("network_digest") || differs("network_digest")) {
+    if (differs("model")) {
+      return another("model", "model");
+    }
+    if (differs("dataset")) {
+      return another("data set", "dataset");
+    }
+    if (differs("network_digest")) {
+      return another("network under the same name", "network_digest");
+    }
+  }
+  return differs("mode") ? another("mode", "mode") : "";
+}
+
 const StoredResult& representative(const Trials& trials) {
   return *std::ranges::max(trials, {}, [](const StoredResult* run) {
-    return std::pair(run->sound(), !run->configuration.empty());
+    return std::tuple(run->sound(), !run->configuration.empty(), run->procedure.contains("network_digest"));
   });
 }
 
@@ -162,31 +247,104 @@ std::vector<CaseRuns> group_by(const Trials& trials,
   return groups;
 }
 
-std::vector<CaseRuns> group_into_cases(const Trials& trials) {
-  std::vector<CaseRuns> cases = group_by_name_and_configuration(trials);
+std::vector<CaseRuns> split_by(const Trials& trials,
+                               const std::function<std::string(const StoredResult&)>& key) {
+  if (trials.empty()) {
+    return {};
+  }
+  const auto crashed = [](const StoredResult& run) { return !run.sound() && run.processor().empty(); };
+  const auto place = [](const StoredResult& run) {
+    return run.node() + "\n" + run.file.parent_path().parent_path().string();
+  };
+  const StoredResult& any = representative(trials);
+  std::map<std::string, const StoredResult*> beside;
+  if (!std::ranges::all_of(trials, &StoredResult::sound)) {
+    for (const StoredResult* run : sound_trials(trials)) {
+      beside.try_emplace(place(*run), run);
+    }
+  }
+  return group_by(trials, [&](const StoredResult& run) {
+    if (!crashed(run)) {
+      return key(run);
+    }
+    const auto neighbour = beside.find(place(run));
+    return key(neighbour == beside.end() ? any : *neighbour->second);
+  });
+}
+
+std::vector<CaseRuns> split_by_network(const Trials& trials) {
+  std::vector<CaseRuns> networks =
+      split_by(trials, [](const StoredResult& run) { return run.fact("network_digest"); });
+  if (std::ranges::count_if(networks, [](const CaseRuns& one) { return !one.name.empty(); }) < 2) {
+    return {{.trials = trials}};
+  }
+  return networks;
+}
+
+std::vector<CaseRuns> group_by_work(const Trials& trials) {
+  std::vector<CaseRuns> works;
+  for (const CaseRuns& alike : group_by_name_and_configuration(trials)) {
+    std::ranges::move(split_by_network(alike.trials), std::back_inserter(works));
+  }
   std::map<std::string, std::vector<CaseRuns*>> by_name;
-  for (CaseRuns& one : cases) {
+  for (CaseRuns& one : works) {
     one.name = short_name(*one.trials.front());
     by_name[one.name].push_back(&one);
   }
   for (const auto& entry : by_name) {
     tell_apart(entry.second);
   }
+  return works;
+}
+
+std::vector<CaseRuns> split_by_platform(const Trials& trials) {
+  const std::vector<CaseRuns> platforms = split_by(trials, platform_key);
+  std::vector<std::string> names(platforms.size());
+  // Names each by the fewest facts that tell them apart.
+  size_t distinct = 1;
+  for (const std::string_view fact : {"processor", "usable_cpus", "threads", "cpu_quota"}) {
+    std::vector<std::string> longer = names;
+    for (size_t i = 0; i < platforms.size(); ++i) {
+      const StoredResult& run = representative(platforms[i].trials);
+      if (fact == "processor") {
+        longer[i] += " on " + (run.processor().empty() ? "unknown hardware" : run.processor());
+      } else if (const std::string value = run.fact(std::string(fact)); !value.empty()) {
+        longer[i] += formatted(", {}={}", fact, value);
+      }
+    }
+    if (const size_t count = std::set(longer.begin(), longer.end()).size(); count > distinct) {
+      distinct = count;
+      names = std::move(longer);
+    }
+  }
+  std::vector<CaseRuns> parts;
+  for (size_t i = 0; i < platforms.size(); ++i) {
+    for (CaseRuns& part : split_by_speed(platforms[i].trials)) {
+      part.name.insert(0, names[i]);
+      parts.push_back(std::move(part));
+    }
+  }
+  return parts;
+}
+
+std::vector<CaseRuns> group_into_cases(const Trials& trials) {
+  std::vector<CaseRuns> cases;
+  for (const CaseRuns& work : group_by_work(trials)) {
+    for (CaseRuns& part : split_by_platform(work.trials)) {
+      part.name.insert(0, work.name);
+      cases.push_back(std::move(part));
+    }
+  }
   return cases;
 }
 
 std::vector<CaseRuns> group_into_variants(const Trials& trials) {
-  const auto label = [](const StoredResult& run) { return run.label.empty() ? "" : " [" + run.label + "]"; };
   std::vector<CaseRuns> variants;
   for (const CaseRuns& one : group_into_cases(trials)) {
-    const bool unlike = group_by(sound_trials(one.trials), processor_of).size() > 1;
-    const auto suffix = [&](const StoredResult& run) {
-      // A trial that crashed has no label, and stays with the others.
-      return (unlike ? " on " + processor_of(run) : "") +
-             label(run.configuration.empty() ? representative(one.trials) : run);
-    };
-    for (CaseRuns& part : group_by(one.trials, suffix)) {
-      variants.push_back({.name = one.name + part.name, .trials = std::move(part.trials)});
+    for (CaseRuns& part : split_by(one.trials, &StoredResult::label)) {
+      variants.push_back({.name = one.name + (part.name.empty() ? "" : " [" + part.name + "]"),
+                          .trials = std::move(part.trials),
+                          .speed_group = one.speed_group});
     }
   }
   return variants;

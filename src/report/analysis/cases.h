@@ -1,8 +1,10 @@
 #pragma once
 
+#include <filesystem>
 #include <functional>
 #include <initializer_list>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "report/stored/stored_result.h"
@@ -13,13 +15,43 @@ namespace cnnbench {
 struct CaseRuns {
   std::string name;  // a suite's, or made from the configuration
   Trials trials;
+  int speed_group = 0;  // its rank from the slowest, from 1, if only their speeds set these logs apart
 };
 
-// By the suite's name for the case, or else by configuration. In the order of first appearance.
+inline constexpr std::string_view kSpeedGroupsRemark =
+    "These logs name no precision, and their speeds fall into far-apart groups, as those of fp16 and fp32 "
+    "do. Each group is a case.";
+
+// Runs of the same work, wherever they ran: they share a suite's name for the case, their configuration and
+// their network. In the order of first appearance.
+std::vector<CaseRuns> group_by_work(const Trials& trials);
+
+// Divides runs of one work into those for which one speed can stand: by processor or GPU, by the number of
+// CPUs and threads, and logs that name no precision by far-apart speeds. Each name is a suffix for that of
+// the work.
+std::vector<CaseRuns> split_by_platform(const Trials& trials);
+
+// By the network's content. Results that do not record it stay with the others, if those agree.
+std::vector<CaseRuns> split_by_network(const Trials& trials);
+
+// By work, and then by platform.
 std::vector<CaseRuns> group_into_cases(const Trials& trials);
 
-// The same, but runs with unlike labels, processors or GPUs are apart: one speed can stand for each group.
+// The same, but runs with unlike labels are apart too.
 std::vector<CaseRuns> group_into_variants(const Trials& trials);
+
+// Why the speed of one run says nothing about the other's: "another model (vgg16, not resnet50)". Empty if
+// both ran one network in one mode, as far as they tell.
+std::string other_work(const StoredResult& before, const StoredResult& after);
+
+// What split_by_platform() goes by, apart from speeds.
+std::string platform_key(const StoredResult& result);
+
+// It does not say what it ran, as with a damaged file.
+bool is_blank_failure(const StoredResult& result);
+
+// The output folder of the suite that it is a trial of. Empty for any other run.
+std::filesystem::path suite_folder_of(const StoredResult& result);
 
 // The values of these facts in one string, by which to find runs that agree in them.
 std::string key_of(const StoredResult& result, std::initializer_list<const char*> facts);
@@ -34,6 +66,10 @@ const StoredResult& representative(const Trials& trials);
 
 // Gathers trials by a key, which becomes the name, in the order of first appearance.
 std::vector<CaseRuns> group_by(const Trials& trials,
+                               const std::function<std::string(const StoredResult&)>& key);
+
+// The same for a key that a crashed trial cannot give. Such a trial goes with those that ran beside it.
+std::vector<CaseRuns> split_by(const Trials& trials,
                                const std::function<std::string(const StoredResult&)>& key);
 
 struct Difference {

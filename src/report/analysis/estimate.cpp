@@ -2,15 +2,18 @@
 
 #include <algorithm>
 #include <cmath>
+#include <map>
 #include <numeric>
+#include <set>
 #include <span>
+#include <tuple>
 
 #include "report/analysis/student.h"
 
 namespace cnnbench {
 namespace {
 
-// So many that the t distribution is the normal one.
+// So many that the t distribution is the normal one. More would only make its series longer.
 constexpr double kKnownVarianceFreedom = 1000;
 
 double mean_of(std::span<const double> values) {
@@ -43,27 +46,28 @@ double variance_within(const StoredResult& run) {
   return squared_deviations(means) / static_cast<double>(stretches * (stretches - 1));
 }
 
-bool same_run(const StoredResult& one, const StoredResult& other) {
-  // Every worker of a job logs the speed of the whole job, as its own clock saw it.
-  if (one.imported && other.imported && one.configuration.contains("workers")) {
-    return std::abs(one.images_per_second / other.images_per_second - 1) < 1e-3 &&
-           one.configuration == other.configuration;
-  }
-  return one.images_per_second == other.images_per_second && one.step_seconds == other.step_seconds &&
-         one.host == other.host && one.trial.number == other.trial.number &&
-         one.configuration == other.configuration && one.hardware == other.hardware &&
-         (one.source == other.source || !one.step_seconds.empty());
+// Orders runs so that copies of one are equivalent.
+bool precedes_as_run(const StoredResult* one, const StoredResult* other) {
+  static const std::string anywhere;
+  const auto identity = [](const StoredResult& run) {
+    // Without step times, equal speeds may be chance.
+    return std::tie(run.images_per_second, run.step_seconds, run.step_seconds.empty() ? run.source : anywhere,
+                    run.host, run.trial.number, run.configuration, run.hardware);
+  };
+  return identity(*one) < identity(*other);
 }
 
 }  // namespace
 
 Interval Estimate::interval() const {
-  const double reach = student_critical(kFalseAlarmRate, freedom) * std::sqrt(variance);
+  const double reach =
+      student_critical(kFalseAlarmRate, std::min(freedom, kKnownVarianceFreedom)) * std::sqrt(variance);
   return {.value = std::exp(centre), .low = std::exp(centre - reach), .high = std::exp(centre + reach)};
 }
 
 double Estimate::p_value() const {
-  return centre == 0 ? 1 : student_tails(centre / std::sqrt(variance), freedom);
+  return centre == 0 ? 1
+                     : student_tails(centre / std::sqrt(variance), std::min(freedom, kKnownVarianceFreedom));
 }
 
 double median_of(std::vector<double> values) {
@@ -131,9 +135,22 @@ Interval typical_speed(const Trials& trials) {
 }
 
 Trials distinct_runs(const Trials& trials) {
+  constexpr double kClockError = 1e-3;
+  std::set<const StoredResult*, decltype(&precedes_as_run)> seen(precedes_as_run);
+  std::map<Facts, std::set<double>> job_speeds;
+  const auto is_new = [&](const StoredResult& run) {
+    if (!run.imported || !run.configuration.contains("workers")) {
+      return seen.insert(&run).second;
+    }
+    // Every worker of a job logs the speed of the whole job, as its own clock saw it.
+    std::set<double>& speeds = job_speeds[run.configuration];
+    const auto near = speeds.upper_bound(run.images_per_second * (1 - kClockError));
+    return (near == speeds.end() || *near >= run.images_per_second * (1 + kClockError)) &&
+           speeds.insert(run.images_per_second).second;
+  };
   Trials distinct;
   for (const StoredResult* trial : trials) {
-    if (std::ranges::none_of(distinct, [&](const StoredResult* seen) { return same_run(*seen, *trial); })) {
+    if (is_new(*trial)) {
       distinct.push_back(trial);
     }
   }

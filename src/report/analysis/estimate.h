@@ -60,7 +60,7 @@ Estimate estimate_speed(const Trials& trials, double run_noise);
 // In images a second, of those that are sound. One run has no interval, and none has no value.
 Interval typical_speed(const Trials& trials);
 
-// Without those that are copies of an earlier one, and so say nothing new.
+// Of sound runs, those that are no copy of an earlier one, which would say nothing new.
 Trials distinct_runs(const Trials& trials);
 
 }  // namespace cnnbench

@@ -1,12 +1,15 @@
 #include "report/analysis/history.h"
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <limits>
+#include <map>
 #include <numbers>
+#include <set>
 #include <span>
 
-#include "base/text.h"
+#include "report/stored/run_facts.h"
 
 namespace cnnbench {
 namespace {
@@ -44,18 +47,30 @@ std::vector<size_t> cheapest_seams(const std::vector<double>& speeds, double pen
   std::vector<double> cost(size + 1, std::numeric_limits<double>::infinity());
   std::vector<size_t> start(size + 1);
   cost[0] = 0;
+  std::vector<double> sums(size + 1);
+  std::vector<double> squares(size + 1);
+  std::vector<size_t> firsts;  // where the last piece may start
   for (size_t end = 1; end <= size; ++end) {
-    double sum = 0;
-    double squares = 0;
-    for (size_t first = end; first-- > 0;) {
-      const double offset = speeds[first] - speeds[end - 1];
-      sum += offset;
-      squares += offset * offset;
-      const double total = cost[first] + penalty + squares - sum * sum / static_cast<double>(end - first);
-      if (end - first >= shortest_period(size) && total < cost[end]) {
+    const double offset = speeds[end - 1] - speeds.front();
+    sums[end] = sums[end - 1] + offset;
+    squares[end] = squares[end - 1] + offset * offset;
+    firsts.push_back(end - 1);
+    const auto total_from = [&](size_t first) {
+      const double sum = sums[end] - sums[first];
+      return cost[first] + penalty + squares[end] - squares[first] -
+             sum * sum / static_cast<double>(end - first);
+    };
+    for (const size_t first : firsts) {
+      if (const double total = total_from(first); end - first >= shortest_period(size) && total < cost[end]) {
         cost[end] = total;
         start[end] = first;
       }
+    }
+    // Trying every start would take quadratic time, so a long history keeps the latest and the best of the
+    // rest.
+    if (constexpr ptrdiff_t kKept = 128; std::ssize(firsts) >= 4 * kKept) {
+      std::ranges::nth_element(firsts.begin(), firsts.begin() + kKept, firsts.end() - kKept, {}, total_from);
+      firsts.erase(firsts.begin() + kKept, firsts.end() - kKept);
     }
   }
   std::vector<size_t> seams = {size};
@@ -77,23 +92,29 @@ class Series {
   void drop_weak_seams(const Margins& margins) {
     for (;;) {
       const Estimate scatter = pooled_scatter();
-      size_t weakest = 0;
-      double least = std::numeric_limits<double>::infinity();
+      constexpr double kStands = std::numeric_limits<double>::infinity();
+      std::vector<double> strengths(seams_.size(), kStands);
       for (size_t piece = 1; piece < pieces(); ++piece) {
         const Estimate step = step_into(piece, scatter);
         // The seam was chosen as the best of all places, and either end of a short piece was.
         const double chances = 2 * static_cast<double>(speeds_.size());
-        const bool stands =
-            step.p_value() * chances < kFalseAlarmRate && !margins.tolerates(std::exp(step.centre));
-        if (const double strength = step.centre * step.centre / step.variance; !stands && strength < least) {
-          least = strength;
-          weakest = piece;
+        if (margins.tolerates(std::exp(step.centre)) || !(step.p_value() * chances < kFalseAlarmRate)) {
+          strengths[piece] = step.centre * step.centre / step.variance;
         }
       }
-      if (weakest == 0) {
+      // Seams that are not neighbours hardly affect each other, so one pass drops many.
+      std::vector<size_t> kept = {0};
+      for (size_t piece = 1; piece <= pieces(); ++piece) {
+        const bool weakest = strengths[piece] < kStands && kept.back() == seams_[piece - 1] &&
+                             strengths[piece] <= std::min(strengths[piece - 1], strengths[piece + 1]);
+        if (!weakest) {
+          kept.push_back(seams_[piece]);
+        }
+      }
+      if (kept.size() == seams_.size()) {
         return;
       }
-      seams_.erase(seams_.begin() + static_cast<ptrdiff_t>(weakest));
+      seams_ = std::move(kept);
     }
   }
 
@@ -199,16 +220,38 @@ void find_periods(History& history, const Margins& margins) {
   }
 }
 
-History trace_history(const CaseRuns& runs, const Margins& margins) {
-  History history{.case_name = runs.name, .failed = runs.trials};
+// The trials of one run of a suite share it.
+std::string occasion_of(const StoredResult& run) {
+  const std::filesystem::path folder = run.file.parent_path();
+  return run.trial.number > 0 && folder.filename().string().starts_with("trial-")
+             ? folder.parent_path().string()
+             : run.source;
+}
+
+void note_failures(const Trials& trials, History& history) {
+  Trials in_order = trials;
+  std::ranges::stable_sort(in_order, {}, &StoredResult::unix_seconds);
+  for (const CaseRuns& together : group_by(in_order, occasion_of)) {
+    ++history.occasions;
+    if (std::ranges::all_of(together.trials, &StoredResult::sound)) {
+      history.failing_since = kNoFigure;
+    } else {
+      ++history.failed_points;
+      history.failing_since = std::fmin(history.failing_since, together.trials.front()->unix_seconds);
+    }
+  }
+  history.failed = std::move(in_order);
   std::erase_if(history.failed, [](const StoredResult* run) { return run->sound(); });
-  const auto occasion = [](const StoredResult& run) {
-    const std::filesystem::path folder = run.file.parent_path();
-    return run.trial.number > 0 && folder.filename().string().starts_with("trial-")
-               ? folder.parent_path().string()
-               : run.source;
-  };
-  for (CaseRuns& together : group_by(distinct_runs(sound_trials(runs.trials)), occasion)) {
+}
+
+History trace_history(const CaseRuns& runs, const Margins& margins) {
+  History history{.case_name = runs.name};
+  note_failures(runs.trials, history);
+  const auto point_key = [](const StoredResult& run) { return occasion_of(run) + "\n" + platform_key(run); };
+  for (CaseRuns& together : group_by(distinct_runs(sound_trials(runs.trials)), point_key)) {
+    if (Trials quiet = undisturbed_trials(together.trials); !quiet.empty()) {
+      together.trials = std::move(quiet);
+    }
     const double time = together.trials.front()->unix_seconds;
     const double speed = typical_speed(together.trials).value;
     history.points.push_back(
@@ -221,61 +264,114 @@ History trace_history(const CaseRuns& runs, const Margins& margins) {
   return history;
 }
 
-// Nodes that take turns again and again each have a history. One machine that replaced another, or build
-// machines with a new name each time, have one together.
-bool run_side_by_side(const History& history, const std::function<std::string(const StoredResult&)>& node,
-                      size_t nodes) {
+// How often a point is of another of these parts than the point before it.
+size_t turns_among(const std::vector<CaseRuns>& parts, const History& history) {
+  std::map<const StoredResult*, const CaseRuns*> part_of;
+  for (const CaseRuns& part : parts) {
+    for (const StoredResult* run : part.trials) {
+      part_of[run] = &part;
+    }
+  }
   size_t turns = 0;
   for (size_t i = 1; i < history.points.size(); ++i) {
-    turns += node(*history.points[i].trials.front()) == node(*history.points[i - 1].trials.front()) ? 0 : 1;
+    turns +=
+        part_of[history.points[i].trials.front()] == part_of[history.points[i - 1].trials.front()] ? 0 : 1;
   }
-  return turns >= 3 * nodes;
+  return turns;
 }
 
-// Whether a log, which may lack any fact, could be of this run's case on another program.
+// Nodes or platforms that take turns again and again each have a history. One machine that replaced another,
+// or build machines with a new name each time, have one together.
+void add_histories(const CaseRuns& runs, const Margins& margins, std::vector<History>& histories) {
+  History whole = trace_history(runs, margins);
+  std::vector<CaseRuns> parts = split_by(
+      runs.trials, [](const StoredResult& run) { return run.node().empty() ? "" : " on " + run.node(); });
+  if (turns_among(parts, whole) < 3 * parts.size()) {
+    parts = split_by_platform(runs.trials);
+    if (const size_t turns = turns_among(parts, whole);
+        turns <= parts.size() || 3 * turns < whole.points.size()) {
+      return histories.push_back(std::move(whole));
+    }
+  }
+  for (const CaseRuns& part : parts) {
+    add_histories({.name = runs.name + part.name, .trials = part.trials}, margins, histories);
+  }
+}
+
+// Whether a log, which may lack any fact, could be of the case of this run, which has its workload.
 bool could_precede(const StoredResult& log, const StoredResult& run) {
   const auto agrees = [&](const char* name) {
     return log.fact(name).empty() || log.fact(name) == run.fact(name);
   };
-  return !run.imported && workload_key(log) == workload_key(run) && agrees("dataset") && agrees("input") &&
-         agrees("precision");
+  return agrees("dataset") && agrees("input") && agrees("precision");
+}
+
+void hand_over(CaseRuns& from, CaseRuns& heir) {
+  heir.trials.insert(heir.trials.end(), from.trials.begin(), from.trials.end());
+  from.trials.clear();
+}
+
+void join_logs_to_their_heirs(std::vector<CaseRuns>& cases) {
+  std::map<std::string, std::vector<std::pair<const StoredResult*, CaseRuns*>>> by_workload;
+  for (CaseRuns& one : cases) {
+    if (const StoredResult& run = representative(one.trials); !run.imported) {
+      by_workload[workload_key(run)].emplace_back(&run, &one);
+    }
+  }
+  for (CaseRuns& old : cases) {
+    if (const StoredResult& log = representative(old.trials); log.imported) {
+      const auto& heirs = by_workload[workload_key(log)];
+      const auto follows = [&](const auto& heir) { return could_precede(log, *heir.first); };
+      if (std::ranges::count_if(heirs, follows) == 1) {
+        hand_over(old, *std::ranges::find_if(heirs, follows)->second);
+      }
+    }
+  }
+  std::erase_if(cases, [](const CaseRuns& one) { return one.trials.empty(); });
+}
+
+// A run that died early may leave a file that names no case. It joins the only case whose files have its
+// name, or else the only one in its folder, or else the only one there is.
+void join_nameless_failures(std::vector<CaseRuns>& cases) {
+  const auto is_nameless = [](const StoredResult& run) {
+    return !run.sound() && run.trial.case_name.empty() && run.fact("model").empty();
+  };
+  const auto clues = [](const StoredResult& run) {
+    const std::string name = run.file.filename().string();
+    return std::array<std::string, 4>{"name " + name, "undated " + without_digits(name),
+                                      "folder " + run.file.parent_path().string(), "any"};
+  };
+  std::map<std::string, std::set<CaseRuns*>> owners;
+  for (CaseRuns& one : cases) {
+    for (const StoredResult* run : sound_trials(one.trials)) {
+      for (const std::string& clue : clues(*run)) {
+        owners[clue].insert(&one);
+      }
+    }
+  }
+  for (CaseRuns& one : cases) {
+    if (!std::ranges::all_of(one.trials, [&](const StoredResult* run) { return is_nameless(*run); })) {
+      continue;
+    }
+    for (const std::string& clue : clues(*one.trials.front())) {
+      if (const std::set<CaseRuns*>& found = owners[clue]; found.size() == 1) {
+        hand_over(one, **found.begin());
+        break;
+      }
+    }
+  }
+  std::erase_if(cases, [](const CaseRuns& one) { return one.trials.empty(); });
 }
 
 }  // namespace
 
 std::vector<History> trace_histories(const StoredResults& results, const Margins& margins) {
-  std::vector<CaseRuns> cases = group_into_cases(as_trials(results));
-  for (CaseRuns& old : cases) {
-    if (!representative(old.trials).imported) {
-      continue;
-    }
-    const auto follows = [&](const CaseRuns& other) {
-      return !other.trials.empty() && could_precede(representative(old.trials), representative(other.trials));
-    };
-    if (std::ranges::count_if(cases, follows) == 1) {
-      CaseRuns& heir = *std::ranges::find_if(cases, follows);
-      heir.trials.insert(heir.trials.end(), old.trials.begin(), old.trials.end());
-      old.trials.clear();
-    }
-  }
+  std::vector<CaseRuns> cases = group_by_work(as_trials(results));
+  join_logs_to_their_heirs(cases);
+  join_nameless_failures(cases);
   std::vector<History> histories;
   for (const CaseRuns& runs : cases) {
-    if (runs.trials.empty()) {
-      continue;
-    }
-    const History whole = trace_history(runs, margins);
-    const auto node = [](const StoredResult& run) {
-      return std::string(trim(run.host + " " + run.trial.unit));
-    };
-    const std::vector<CaseRuns> nodes = group_by(runs.trials, node);
-    if (!run_side_by_side(whole, node, nodes.size())) {
-      histories.push_back(whole);
-      continue;
-    }
-    for (const CaseRuns& one : nodes) {
-      histories.push_back(trace_history(
-          {.name = runs.name + (one.name.empty() ? "" : " on " + one.name), .trials = one.trials}, margins));
-    }
+    add_histories(runs, margins, histories);
   }
   return histories;
 }

@@ -30,9 +30,14 @@ struct History {
   std::string case_name;
   std::vector<HistoryPoint> points;  // the sound ones, from the oldest
   std::vector<Period> periods;
-  Trials failed;
+  Trials failed;                     // from the oldest
+  size_t failed_points = 0;          // runs, or runs of a suite, with a failure
+  size_t occasions = 0;              // all runs, or runs of a suite, whether they gave a point or not
+  double failing_since = kNoFigure;  // the time of the first failure after the last point without one
   // The last point over its period, if it stands out. One point is not yet a change.
   double latest_ratio = kNoFigure;
+
+  bool eventful() const { return periods.size() > 1 || !failed.empty(); }
 };
 
 // Logs of tf_cnn_benchmarks join the case that does the same work, if just one does.

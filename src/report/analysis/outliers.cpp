@@ -6,14 +6,15 @@
 #include <map>
 
 #include "report/analysis/comparison.h"
+#include "report/analysis/node_checks.h"
 
 namespace cnnbench {
 namespace {
 
-std::vector<CaseRuns> group_by_node(const Trials& trials) {
+// `one_host` is said of all cases together, so that a node has one name in all of them.
+std::vector<CaseRuns> group_by_node(const Trials& trials, bool one_host) {
   const auto host = [](const StoredResult& run) { return run.host; };
   const Trials sound = sound_trials(trials);
-  const bool one_host = group_by(sound, host).size() < 2;
   if (std::ranges::any_of(trials, [](const StoredResult* run) { return !run->trial.unit.empty(); })) {
     return group_by(trials, [&](const StoredResult& run) {
       const bool says_host = one_host || run.host.empty() || run.trial.unit.starts_with(run.host);
@@ -24,11 +25,10 @@ std::vector<CaseRuns> group_by_node(const Trials& trials) {
   }
   // A suite's own folders name cases and trials, and no node.
   const auto folder = [](const StoredResult& run) {
-    const std::filesystem::path parent = run.file.parent_path();
-    const bool in_suite = parent.parent_path().parent_path().filename() == "cases" && run.trial.number > 0;
-    return (in_suite ? parent.parent_path().parent_path().parent_path() : parent).string();
+    const std::filesystem::path suite = suite_folder_of(run);
+    return (suite.empty() ? run.file.parent_path() : suite).string();
   };
-  if (!one_host) {
+  if (!one_host && std::ranges::any_of(trials, [](const StoredResult* run) { return !run->host.empty(); })) {
     // A trial that crashed names no host, but those in its folder do.
     std::map<std::string, std::string> hosts;
     for (const CaseRuns& neighbours : group_by(sound, folder)) {
@@ -72,8 +72,14 @@ Estimate noise_of_a_node(const std::vector<NodeSpeed*>& nodes, const Margins& ma
   return {.variance = weighted / freedom, .freedom = std::min(freedom, kMostWeight)};
 }
 
+// Of the logarithm of its speed. A node whose own trials scatter widely may only have been disturbed.
+double own_variance(const NodeSpeed& node) {
+  const Trials runs = sound_trials(node.trials);
+  return runs.size() > 1 ? estimate_of(log_speeds(runs)).variance : 0;
+}
+
 // With no majority to go by, the faster is the standard.
-double judge_two(NodeSpeed& slower, const NodeSpeed& faster, const Margins& margins) {
+void judge_two(NodeSpeed& slower, const NodeSpeed& faster, const Margins& margins) {
   const Change change =
       compare_trials(sound_trials(faster.trials), sound_trials(slower.trials), margins).change;
   if (change == Change::kSlower) {
@@ -81,11 +87,10 @@ double judge_two(NodeSpeed& slower, const NodeSpeed& faster, const Margins& marg
   } else if (!margins.tolerates(slower.images_per_second / faster.images_per_second)) {
     slower.standing = Standing::kCannotTell;
   }
-  return faster.images_per_second;
 }
 
-// Sets suspects aside first, so that several bad nodes do not hide each other. Returns the typical speed.
-double judge_many(const std::vector<NodeSpeed*>& nodes, const Margins& margins) {
+// Sets suspects aside first, so that several bad nodes do not hide each other.
+void judge_many(const std::vector<NodeSpeed*>& nodes, const Margins& margins) {
   std::vector<double> speeds;
   speeds.reserve(nodes.size());
   for (const NodeSpeed* node : nodes) {
@@ -124,11 +129,8 @@ double judge_many(const std::vector<NodeSpeed*>& nodes, const Margins& margins) 
     if (!is_suspect(speeds[i])) {
       continue;
     }
-    // A node whose own trials scatter widely may only have been disturbed.
-    const Trials runs = sound_trials(nodes[i]->trials);
-    const double own = runs.size() > 1 ? estimate_of(log_speeds(runs)).variance : 0;
     const Estimate distance{.centre = speeds[i] - middle - sum / count,
-                            .variance = std::max(variance, own) + variance / count,
+                            .variance = std::max(variance, own_variance(*nodes[i])) + variance / count,
                             .freedom = freedom};
     if (distance.p_value() * static_cast<double>(nodes.size()) < kFalseAlarmRate) {
       nodes[i]->standing = distance.centre < 0 ? Standing::kSlow : Standing::kFast;
@@ -136,12 +138,61 @@ double judge_many(const std::vector<NodeSpeed*>& nodes, const Margins& margins) 
       nodes[i]->standing = Standing::kCannotTell;
     }
   }
-  return std::exp(middle);
 }
 
-Fleet judge_fleet(const CaseRuns& runs, const Margins& margins) {
+// The nodes that show the median to be slow, if any do. They have its processor, and nothing makes a machine
+// faster than it was built to be. All are sorted from the slowest.
+std::vector<NodeSpeed*> find_leaders(const std::vector<NodeSpeed*>& alike, double typical,
+                                     const Estimate& noise, const Margins& margins) {
+  const auto lead_of = [&](const std::vector<NodeSpeed*>& group) {
+    return group[(group.size() - 1) / 2]->images_per_second / typical;
+  };
+  const auto leads_by = [&](const std::vector<NodeSpeed*>& group, double tolerances) {
+    return !group.empty() && 1 / lead_of(group) < 1 - tolerances * margins.tolerance;
+  };
+  std::vector<NodeSpeed*> fast = alike;
+  std::erase_if(fast, [](const NodeSpeed* node) { return node->standing != Standing::kFast; });
+  // A few lucky chips are a little ahead in any large fleet.
+  if (leads_by(fast, fast.size() > 1 && 10 * fast.size() >= alike.size() ? 1 : 2)) {
+    return fast;
+  }
+  // Where the slow ones differ among themselves, their spread keeps the sound ones from standing out.
+  std::vector<NodeSpeed*> fifth(alike.end() - std::ssize(alike) / 5, alike.end());
+  if (leads_by(fifth, 2) && std::log(lead_of(fifth)) > 3 * std::sqrt(noise.variance)) {
+    return fifth;
+  }
+  return {};
+}
+
+// Judges the nodes again, against the leaders, if most are slow. Returns the node that sets the standard.
+const NodeSpeed* expose_slow_majority(const std::vector<NodeSpeed*>& nodes, const Margins& margins) {
+  const NodeSpeed* median = nodes[nodes.size() / 2];
+  const std::string processor = representative(median->trials).processor();
+  std::vector<NodeSpeed*> alike = nodes;
+  std::erase_if(alike,
+                [&](const NodeSpeed* node) { return representative(node->trials).processor() != processor; });
+  const Estimate noise = noise_of_a_node(nodes, margins);
+  const std::vector<NodeSpeed*> leaders = find_leaders(alike, median->images_per_second, noise, margins);
+  if (leaders.empty()) {
+    return median;
+  }
+  const NodeSpeed* standard = leaders[(leaders.size() - 1) / 2];
+  const bool one_run = leaders.size() == 1 && sound_trials(standard->trials).size() == 1;
+  for (NodeSpeed* node : alike) {
+    const double ratio = node->images_per_second / standard->images_per_second;
+    if (ratio >= 1 - margins.tolerance) {
+      node->standing = margins.tolerates(ratio) ? Standing::kNormal : node->standing;
+    } else if (node->standing != Standing::kSlow) {
+      const bool clear = -std::log(ratio) > 2 * std::sqrt(std::max(noise.variance, own_variance(*node)));
+      node->standing = clear && !one_run ? Standing::kSlow : Standing::kCannotTell;
+    }
+  }
+  return standard;
+}
+
+Fleet judge_fleet(const CaseRuns& runs, bool one_host, const Margins& margins) {
   Fleet fleet{.case_name = runs.name};
-  for (CaseRuns& node : group_by_node(runs.trials)) {
+  for (CaseRuns& node : group_by_node(runs.trials, one_host)) {
     const double speed = typical_speed(node.trials).value;
     fleet.nodes.push_back({.name = node.name, .trials = std::move(node.trials), .images_per_second = speed});
   }
@@ -154,32 +205,56 @@ Fleet judge_fleet(const CaseRuns& runs, const Margins& margins) {
       timed.push_back(&node);
     }
   }
+  const NodeSpeed* standard = timed.empty() ? nullptr : timed.back();
   if (timed.size() == 1) {
-    fleet.typical_images_per_second = timed[0]->images_per_second;
     timed[0]->standing = Standing::kCannotTell;
+  } else if (timed.size() == 2) {
+    judge_two(*timed[0], *timed[1], margins);
   } else if (!timed.empty()) {
-    fleet.typical_images_per_second =
-        timed.size() == 2 ? judge_two(*timed[0], *timed[1], margins) : judge_many(timed, margins);
+    judge_many(timed, margins);
+    standard = expose_slow_majority(timed, margins);
   }
+  fleet.typical_images_per_second = standard == nullptr ? kNoFigure : standard->images_per_second;
+  check_hardware(fleet);
+  check_checksums(fleet);
   for (NodeSpeed& node : fleet.nodes) {
     node.ratio = node.images_per_second / fleet.typical_images_per_second;
     if (const auto bad = std::ranges::find_if_not(node.trials, &StoredResult::sound);
         bad != node.trials.end()) {
-      node.standing = Standing::kFailed;
-      node.remark = (*bad)->fault;
+      fail_node(node, (*bad)->fault);
     } else if (node.standing == Standing::kCannotTell) {
       node.remark = timed.size() == 1 ? "no other node has a speed for this case"
                                       : "it is behind, but that may be noise; run more trials";
     }
-    if (node.standing != Standing::kNormal && timed.size() > 1) {
-      node.differences = differences_between(timed[timed.size() / 2]->trials, node.trials);
+    if (node.standing != Standing::kNormal && standard != nullptr && standard != &node) {
+      node.differences = differences_between(standard->trials, node.trials);
       std::erase_if(node.differences,
                     [](const Difference& one) { return one.name == "hostname" || one.name == "label"; });
     }
   }
-  std::ranges::stable_partition(fleet.nodes,
-                                [](const NodeSpeed& node) { return node.standing == Standing::kFailed; });
   return fleet;
+}
+
+std::vector<Fleet> judge_fleets(const StoredResults& results, const Margins& margins,
+                                bool only_like_machines) {
+  const Trials all = as_trials(results);
+  std::vector<CaseRuns> hosts = group_by(all, &StoredResult::host);
+  std::erase_if(hosts, [](const CaseRuns& host) { return host.name.empty(); });
+  std::vector<Fleet> fleets;
+  for (const CaseRuns& work : group_by_work(all)) {
+    std::vector<CaseRuns> kinds = split_by(
+        work.trials, [&](const StoredResult& run) { return only_like_machines ? run.processor() : ""; });
+    for (CaseRuns& kind : kinds) {
+      kind.name = work.name + (kinds.size() > 1 && !kind.name.empty() ? " on " + kind.name : "");
+      fleets.push_back(judge_fleet(kind, hosts.size() < 2, margins));
+    }
+  }
+  add_missing_nodes(fleets, only_like_machines);
+  for (Fleet& fleet : fleets) {
+    std::ranges::stable_partition(fleet.nodes,
+                                  [](const NodeSpeed& node) { return node.standing == Standing::kFailed; });
+  }
+  return fleets;
 }
 
 }  // namespace
@@ -190,19 +265,22 @@ std::string_view name_of(Standing standing) {
 }
 
 std::vector<Fleet> find_outliers(const StoredResults& results, const Margins& margins) {
-  std::vector<Fleet> fleets;
-  for (const CaseRuns& runs : group_into_cases(as_trials(results))) {
-    fleets.push_back(judge_fleet(runs, margins));
-  }
-  return fleets;
+  return judge_fleets(results, margins, /*only_like_machines=*/false);
+}
+
+std::vector<Fleet> find_outliers_among_like_machines(const StoredResults& results, const Margins& margins) {
+  return judge_fleets(results, margins, /*only_like_machines=*/true);
+}
+
+Standing worst_standing(const Fleet& fleet) {
+  return fleet.nodes.empty() ? Standing::kNormal
+                             : std::ranges::max_element(fleet.nodes, {}, &NodeSpeed::standing)->standing;
 }
 
 Standing worst_standing(const std::vector<Fleet>& fleets) {
   Standing worst = Standing::kNormal;
   for (const Fleet& fleet : fleets) {
-    for (const NodeSpeed& node : fleet.nodes) {
-      worst = std::max(worst, node.standing);
-    }
+    worst = std::max(worst, worst_standing(fleet));
   }
   return worst;
 }

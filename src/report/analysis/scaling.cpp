@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <iterator>
 #include <map>
 
 #include "base/format.h"
@@ -75,7 +76,11 @@ std::vector<ScalingCurve> find_scaling(const StoredResults& results) {
     const auto family_key = [&](const StoredResult& run) {
       return scaling_key(run, false) + std::to_string(strong ? run.global_batch_size : run.batch_size);
     };
-    for (const CaseRuns& family : group_by(runs, family_key)) {
+    std::vector<CaseRuns> families;
+    for (const CaseRuns& alike : group_by(runs, family_key)) {
+      std::ranges::move(split_by_network(alike.trials), std::back_inserter(families));
+    }
+    for (const CaseRuns& family : families) {
       Trials alone;
       Trials joined;
       for (const StoredResult* run : family.trials) {

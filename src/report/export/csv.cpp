@@ -4,7 +4,7 @@
 #include "base/text.h"
 #include "report/export/escapes.h"
 #include "report/export/formats.h"
-#include "report/export/wording.h"
+#include "report/export/survey.h"
 
 namespace cnnbench {
 namespace {
@@ -36,7 +36,12 @@ class CsvTable {
   std::string rows_;
 };
 
-std::string run_status(const StoredResult& run) {
+std::string run_status(const StoredResult& run, Standing of_its_node) {
+  if (run.failure().empty() && of_its_node != Standing::kNormal) {
+    return of_its_node == Standing::kFailed ? "failed"
+           : of_its_node == Standing::kSlow ? "slow_node"
+                                            : "cannot_tell";
+  }
   if (!run.trial.status.empty() && (run.trial.status != "passed" || run.sound())) {
     return run.trial.status;
   }
@@ -45,14 +50,16 @@ std::string run_status(const StoredResult& run) {
 
 }  // namespace
 
-std::string results_csv(const StoredResults& results) {
+std::string results_csv(const StoredResults& results, const Margins& margins) {
+  Survey survey = survey_results(results, margins);
   CsvTable table;
   for (const CaseRuns& one : group_into_cases(as_trials(results))) {
     for (const StoredResult* run : one.trials) {
+      const NodeFinding& finding = survey.findings[run];
       table.text("case", one.name);
       table.count("trial", run->trial.number);
       table.text("label", run->label);
-      table.text("status", run_status(*run));
+      table.text("status", run_status(*run, finding.standing));
       table.number("images_per_sec", run->sound() ? run->images_per_second : kNoFigure);
       table.number("gflops_per_sec", run->sound() ? run->gigaflops_per_second : kNoFigure);
       table.number("step_p50_seconds", run->step_percentile(0.5));
@@ -76,7 +83,7 @@ std::string results_csv(const StoredResults& results) {
         codes.push_back(warning.code);
       }
       table.text("warnings", join(codes, " "));
-      table.text("failure", run->failure());
+      table.text("failure", run->failure().empty() ? finding.text : run->failure());
       table.text("source", run->source);
       table.end_row();
     }

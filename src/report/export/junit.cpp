@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <cmath>
 #include <iterator>
 #include <numeric>
 
@@ -6,7 +7,7 @@
 #include "base/text.h"
 #include "report/export/escapes.h"
 #include "report/export/formats.h"
-#include "report/export/wording.h"
+#include "report/export/survey.h"
 
 namespace cnnbench {
 namespace {
@@ -69,17 +70,21 @@ std::vector<std::string> titled_cells(const PlainTable& table, size_t index) {
 
 }  // namespace
 
-std::string results_junit(const StoredResults& results) {
-  const std::vector<CaseRuns> cases = group_into_variants(as_trials(results));
-  const PlainTable table = case_table(cases);
+std::string results_junit(const StoredResults& results, const Margins& margins) {
+  const Survey survey = survey_results(results, margins);
+  const PlainTable table = case_table(survey);
   std::vector<JunitTest> tests;
-  for (const CaseRuns& one : cases) {
-    JunitTest test{
-        .name = one.name, .seconds = seconds_taken(one.trials), .output = titled_cells(table, tests.size())};
-    if (const std::vector<std::string> failures = failure_lines(one.trials); !failures.empty()) {
+  for (const SurveyedCase& one : survey.cases) {
+    JunitTest test{.name = one.runs.name,
+                   .seconds = seconds_taken(one.runs.trials),
+                   .message = join(one.reasons, "; "),
+                   .output = titled_cells(table, tests.size())};
+    std::ranges::copy(one.notes, std::back_inserter(test.output));
+    if (one.failed()) {
       test.outcome = "failure";
-      test.type = table.rows[tests.size() + 1].back();
-      test.message = join(failures, "; ");
+      test.type = one.status;
+    } else if (!one.reasons.empty()) {
+      test.outcome = "skipped";
     }
     tests.push_back(std::move(test));
   }
@@ -89,6 +94,9 @@ std::string results_junit(const StoredResults& results) {
 
 std::string comparison_junit(const Comparison& comparison) {
   const PlainTable table = comparison_table(comparison);
+  // A file of skipped tests would pass.
+  const bool nothing_compared = std::ranges::all_of(
+      comparison.cases, [](const CaseComparison& one) { return std::isnan(one.ratio.value); });
   std::vector<JunitTest> tests;
   for (const CaseComparison& one : comparison.cases) {
     JunitTest test{.name = one.name,
@@ -97,7 +105,8 @@ std::string comparison_junit(const Comparison& comparison) {
     std::ranges::move(difference_lines(one.differences), std::back_inserter(test.output));
     std::ranges::copy(one.remarks, std::back_inserter(test.output));
     test.message = comparison_verdict({.margins = comparison.margins, .cases = {one}});
-    if (one.change >= Change::kSlower) {
+    if (one.change >= Change::kSlower || one.other_work ||
+        (nothing_compared && one.change == Change::kCannotTell)) {
       test.outcome = "failure";
       test.type = name_of(one.change);
     } else if (one.change == Change::kCannotTell || one.change == Change::kNew) {

@@ -1,7 +1,7 @@
 #include "base/text.h"
 #include "report/export/escapes.h"
 #include "report/export/formats.h"
-#include "report/export/wording.h"
+#include "report/export/survey.h"
 
 namespace cnnbench {
 namespace {
@@ -36,9 +36,9 @@ std::string markdown_remarks(const std::vector<Remarks>& all) {
 
 }  // namespace
 
-std::string results_markdown(const StoredResults& results) {
-  const std::vector<CaseRuns> cases = group_into_variants(as_trials(results));
-  return markdown_table(case_table(cases)) + markdown_remarks(case_remarks(cases));
+std::string results_markdown(const StoredResults& results, const Margins& margins) {
+  const Survey survey = survey_results(results, margins);
+  return markdown_table(case_table(survey)) + markdown_remarks(case_remarks(survey));
 }
 
 std::string comparison_markdown(const Comparison& comparison) {

@@ -17,22 +17,6 @@ std::string ratio_text(double ratio) {
   return std::isnan(ratio) ? "-" : ratio < 1e4 ? formatted("{:.3f}", ratio) : formatted("{:.1e}", ratio);
 }
 
-std::string range_text(const Interval& interval, std::string (*text)(double)) {
-  return std::isnan(interval.low) ? "-" : text(interval.low) + " to " + text(interval.high);
-}
-
-std::string runs_text(const Trials& trials) {
-  const size_t sound = sound_trials(trials).size();
-  return sound == trials.size() ? std::to_string(sound) : formatted("{} of {}", sound, trials.size());
-}
-
-std::string status_of(const Trials& trials) {
-  if (!std::ranges::all_of(trials, &StoredResult::sound)) {
-    return "failed";
-  }
-  return failure_lines(trials).empty() ? "passed" : "missed threshold";
-}
-
 // The first few, and how many more.
 std::string some_of(std::vector<std::string> names) {
   constexpr size_t kMostNamed = 8;
@@ -75,25 +59,13 @@ std::string counted(size_t count, std::string_view noun) {
   return formatted("{} {}{}", count, noun, count == 1 ? "" : "s");
 }
 
-PlainTable case_table(const std::vector<CaseRuns>& cases) {
-  PlainTable table{"lrrrrrl",
-                   {{"Case", "Images/sec", "95% interval", "Runs", "Median step", "Peak memory", "Status"}}};
-  for (const CaseRuns& one : cases) {
-    const Interval speed = typical_speed(one.trials);
-    std::vector<double> steps;
-    double memory = 0;
-    for (const StoredResult* run : sound_trials(one.trials)) {
-      memory = std::fmax(memory, run->peak_memory_bytes);
-      if (const double step = run->step_percentile(0.5); !std::isnan(step)) {
-        steps.push_back(step);
-      }
-    }
-    table.rows.push_back(
-        {one.name, speed_text(speed.value), range_text(speed, speed_text), runs_text(one.trials),
-         steps.empty() ? "-" : speed_text(1000 * median_of(steps)) + " ms",
-         memory > 0 && memory < 1e18 ? format_bytes(std::llround(memory)) : "-", status_of(one.trials)});
-  }
-  return table;
+std::string range_text(const Interval& interval, std::string (*text)(double)) {
+  return std::isnan(interval.low) ? "-" : text(interval.low) + " to " + text(interval.high);
+}
+
+std::string runs_text(const Trials& trials) {
+  const size_t sound = sound_trials(trials).size();
+  return sound == trials.size() ? std::to_string(sound) : formatted("{} of {}", sound, trials.size());
 }
 
 PlainTable comparison_table(const Comparison& comparison) {
@@ -163,25 +135,6 @@ std::vector<std::string> difference_lines(const std::vector<Difference>& differe
   return lines;
 }
 
-std::vector<Remarks> case_remarks(const std::vector<CaseRuns>& cases) {
-  std::vector<Remarks> all;
-  for (const CaseRuns& one : cases) {
-    Remarks remarks{one.name, failure_lines(one.trials)};
-    std::set<std::string> codes;
-    for (const StoredResult* run : sound_trials(one.trials)) {
-      for (const Warning& warning : run->warnings) {
-        if (codes.insert(warning.code).second) {
-          remarks.lines.push_back("warning: " + warning.message);
-        }
-      }
-    }
-    if (!remarks.lines.empty()) {
-      all.push_back(std::move(remarks));
-    }
-  }
-  return all;
-}
-
 std::vector<Remarks> comparison_remarks(const Comparison& comparison) {
   std::vector<Remarks> all;
   std::map<std::string, size_t> uses;
@@ -219,8 +172,13 @@ std::vector<Remarks> fleet_remarks(const Fleet& fleet) {
     if (!node.remark.empty()) {
       remarks.lines.insert(remarks.lines.begin(), node.remark);
     }
-    if (const StoredExplanation& why = representative(node.trials).explanation;
-        node.standing == Standing::kSlow && !why.summary.empty()) {
+    if (const auto disturbed = std::ranges::count_if(node.trials, &StoredResult::disturbed); disturbed > 0) {
+      remarks.lines.push_back(
+          formatted("{} of its {} disturbed, so it may be faster than it shows", disturbed,
+                    counted(node.trials.size(), "run") + (disturbed == 1 ? " was" : " were")));
+    }
+    if (node.standing == Standing::kSlow && !representative(node.trials).explanation.summary.empty()) {
+      const StoredExplanation& why = representative(node.trials).explanation;
       remarks.lines.push_back("its own verdict: " + why.summary +
                               (why.findings.empty() ? "" : ". " + why.findings.front().evidence));
     }
@@ -245,7 +203,13 @@ std::vector<Remarks> history_remarks(const History& history) {
     }
   }
   if (!history.failed.empty()) {
-    all.push_back({"Left out", failure_lines(history.failed)});
+    std::vector<std::string> lines;
+    for (const CaseRuns& alike : group_by(history.failed, &StoredResult::failure)) {
+      std::vector<std::string> sources(alike.trials.size());
+      std::ranges::transform(alike.trials, sources.begin(), &StoredResult::source);
+      lines.push_back(some_of(sources) + ": " + alike.name);
+    }
+    all.push_back({"Failed runs", std::move(lines)});
   }
   if (const auto undated = std::ranges::count_if(
           history.points, [](const HistoryPoint& point) { return point.trials.front()->dated_by_file; });
@@ -278,20 +242,34 @@ std::string comparison_verdict(const Comparison& comparison) {
     details = formatted("{}, 95% interval {}, ", percent_text(ratio.value), range_text(ratio, percent_text));
   }
   const bool unlike = std::ranges::any_of(comparison.cases, [](const CaseComparison& one) {
-    return !std::isnan(one.ratio.value) &&
-           workload_key(representative(one.baseline)) != workload_key(representative(one.candidate));
+    const auto batch = [](const Trials& side) {
+      return key_of(representative(side), {"batch_size", "global_batch_size"});
+    };
+    return !std::isnan(one.ratio.value) && (one.other_work || batch(one.baseline) != batch(one.candidate));
   });
-  return formatted("{} ({}tolerance {:g}%){}", name_of(comparison.overall()), details,
-                   100 * comparison.margins.tolerance, unlike ? ", between runs that did unlike work" : "");
+  std::set<std::string> slow_nodes;
+  for (const CaseComparison& one : comparison.cases) {
+    if (one.change == Change::kSlower) {
+      slow_nodes.insert(one.slow_nodes.begin(), one.slow_nodes.end());
+    }
+  }
+  return formatted(
+      "{} ({}tolerance {:g}%){}{}", name_of(comparison.overall()), details,
+      100 * comparison.margins.tolerance, unlike ? ", between runs that did unlike work" : "",
+      slow_nodes.empty() ? "" : ", with a slowdown on " + some_of({slow_nodes.begin(), slow_nodes.end()}));
 }
 
 std::string outlier_verdict(const std::vector<Fleet>& fleets) {
   std::map<Standing, std::vector<std::string>, std::greater<>> named;
   std::set<std::pair<Standing, std::string>> seen;
   std::set<std::string> nodes;
+  std::set<std::string> disturbed;
   for (const Fleet& fleet : fleets) {
     for (const NodeSpeed& node : fleet.nodes) {
       nodes.insert(node.name);
+      if (std::ranges::any_of(node.trials, &StoredResult::disturbed)) {
+        disturbed.insert(node.name);
+      }
       if (node.standing != Standing::kNormal && seen.emplace(node.standing, node.name).second) {
         const bool by_speed = node.standing == Standing::kSlow || node.standing == Standing::kFast;
         named[node.standing].push_back(node.name + (by_speed ? " (" + percent_text(node.ratio) + ")" : ""));
@@ -303,11 +281,22 @@ std::string outlier_verdict(const std::vector<Fleet>& fleets) {
   for (const auto& [standing, names] : named) {
     parts.push_back(formatted("{}: {}", name_of(standing), some_of(names)));
   }
-  return parts.empty() ? "no outlier among " + counted(nodes.size(), "node") : join(parts, "; ");
+  if (parts.empty()) {
+    parts.push_back("no outlier among " + counted(nodes.size(), "node"));
+  }
+  if (!disturbed.empty()) {
+    parts.push_back("runs were disturbed on " + counted(disturbed.size(), "node"));
+  }
+  return join(parts, "; ");
 }
 
 std::string history_verdict(const History& history) {
-  std::string text = (history.points.size() < 4 ? "too short to show a change, with " : "steady over ") +
+  const auto disturbed = std::ranges::count_if(
+      history.points, [](const HistoryPoint& point) { return point.trials.front()->disturbed(); });
+  const bool spotless = history.failed.empty() && disturbed == 0;
+  std::string text = (history.points.size() < 4 ? "too short to show a change, with "
+                      : spotless                ? "steady over "
+                                                : "no change of speed in ") +
                      counted(history.points.size(), "point");
   if (history.periods.size() > 1) {
     const Period& last = history.periods.back();
@@ -317,7 +306,16 @@ std::string history_verdict(const History& history) {
   if (!std::isnan(history.latest_ratio)) {
     text += formatted(", but the latest point stands out ({})", percent_text(history.latest_ratio));
   }
-  return text;
+  if (disturbed > 0) {
+    text += formatted("; disturbed runs in {}", counted(disturbed, "point"));
+  }
+  if (history.failed.empty()) {
+    return text;
+  }
+  return formatted(
+      "failed {} of {}{}{}", history.failed_points, counted(history.occasions, "time"),
+      std::isnan(history.failing_since) ? "" : ", and every time since " + date_text(history.failing_since),
+      history.points.empty() ? "" : "; otherwise " + text);
 }
 
 }  // namespace cnnbench

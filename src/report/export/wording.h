@@ -18,11 +18,12 @@ struct PlainTable {
 
 // A figure that is not known is a dash.
 std::string speed_text(double images_per_second);
-std::string percent_text(double ratio);                    // "-12.3%" for 0.877
-std::string date_text(double unix_seconds);                // "2018-11-09 17:04", in UTC
-std::string counted(size_t count, std::string_view noun);  // "1 run", "2 runs"
+std::string percent_text(double ratio);                                         // "-12.3%" for 0.877
+std::string date_text(double unix_seconds);                                     // "2018-11-09 17:04", in UTC
+std::string counted(size_t count, std::string_view noun);                       // "1 run", "2 runs"
+std::string range_text(const Interval& interval, std::string (*text)(double));  // "0.875 to 0.911"
+std::string runs_text(const Trials& trials);  // "3", or "2 of 3" if not all are sound
 
-PlainTable case_table(const std::vector<CaseRuns>& cases);
 PlainTable comparison_table(const Comparison& comparison);
 PlainTable fleet_table(const Fleet& fleet);
 PlainTable period_table(const History& history);
@@ -38,7 +39,6 @@ struct Remarks {
   std::vector<std::string> lines;
 };
 
-std::vector<Remarks> case_remarks(const std::vector<CaseRuns>& cases);  // failures and warnings
 // What all cases share comes first, and once.
 std::vector<Remarks> comparison_remarks(const Comparison& comparison);
 std::vector<Remarks> fleet_remarks(const Fleet& fleet);

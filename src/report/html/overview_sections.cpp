@@ -111,15 +111,16 @@ std::string first_cards(const std::vector<Item>& items, const Draw& draw) {
 
 }  // namespace
 
-PageSection speed_section(const std::vector<CaseRuns>& cases) {
+PageSection speed_section(const Survey& survey) {
+  const std::vector<SurveyedCase>& cases = survey.cases;
   std::vector<Interval> speeds;
   std::map<std::string, double> fastest;  // by model
   double fastest_of_all = 0;
   size_t timed = 0;
-  for (const CaseRuns& one : cases) {
-    const Interval& speed = speeds.emplace_back(typical_speed(one.trials));
+  for (const SurveyedCase& one : cases) {
+    const Interval& speed = speeds.emplace_back(typical_speed(one.runs.trials));
     if (!std::isnan(speed.value)) {
-      double& reach = fastest[representative(one.trials).fact("model")];
+      double& reach = fastest[representative(one.runs.trials).fact("model")];
       reach = std::max(reach, std::fmin(std::fmax(speed.value, speed.high), 1.25 * speed.value));
       fastest_of_all = std::max(fastest_of_all, reach);
       ++timed;
@@ -131,15 +132,15 @@ PageSection speed_section(const std::vector<CaseRuns>& cases) {
   bars.reserve(cases.size());
   for (size_t i = 0; i < cases.size(); ++i) {
     bars.push_back(speed_bar(
-        speeds[i], by_model ? fastest[representative(cases[i].trials).fact("model")] : fastest_of_all,
-        failure_lines(cases[i].trials).empty() ? "c0" : "bad"));
+        speeds[i], by_model ? fastest[representative(cases[i].runs.trials).fact("model")] : fastest_of_all,
+        cases[i].failed() ? "bad" : "c0"));
   }
   return {
       "Speed",
       std::string("The typical speed of each case's runs. A whisker is its 95% interval, which takes at "
                   "least two runs.") +
           (by_model ? " Each model has its own scale." : ""),
-      "<article>" + table_html(case_table(cases), bars) + remarks_html(case_remarks(cases)) + "</article>"};
+      "<article>" + table_html(case_table(survey), bars) + remarks_html(case_remarks(survey)) + "</article>"};
 }
 
 PageSection comparison_section(const Comparison& comparison) {

@@ -1,6 +1,7 @@
 #include "report/html/page.h"
 
 #include <algorithm>
+#include <tuple>
 
 #include "base/format.h"
 #include "base/text.h"
@@ -44,71 +45,39 @@ std::string shared_hardware(const Trials& trials) {
   return kinds.size() == 1 && !kinds.front().name.empty() ? ", on " + kinds.front().name : "";
 }
 
-// Trials on one machine are no fleet. Results that name no host can be one only if they are no history.
-bool is_worth_showing(const Fleet& fleet) {
-  Trials all;
-  for (const NodeSpeed& node : fleet.nodes) {
-    all.insert(all.end(), node.trials.begin(), node.trials.end());
-  }
-  const Trials sound = sound_trials(all);
-  if (group_by(sound, [](const StoredResult& run) { return run.host + "\n" + run.trial.unit; }).size() > 1) {
-    return group_by(sound, [](const StoredResult& run) { return run.host.empty() ? "" : "named"; }).size() ==
-           1;
-  }
-  return fleet.nodes.size() > 2 && worst_standing({fleet}) >= Standing::kSlow && !sound.empty() &&
-         std::ranges::all_of(sound,
-                             [](const StoredResult* run) { return run->host.empty() && run->dated_by_file; });
-}
-
-// A fleet that was measured on one day has no history.
-bool is_worth_showing(const History& history, bool has_fleets) {
-  return history.points.size() >= 4 &&
-         (!has_fleets || history.points.back().unix_seconds - history.points.front().unix_seconds > 86400);
-}
-
 }  // namespace
 
 std::string results_html(const StoredResults& results, const Margins& margins, const PageTitle& title) {
   const Trials all = as_trials(results);
-  const std::vector<CaseRuns> cases = group_into_variants(all);
+  const Survey survey = survey_results(results, margins);
+  const auto& [cases, fleets, histories] = std::tie(survey.cases, survey.fleets, survey.histories);
   std::vector<ShownCase> shown;
-  size_t failed = 0;
-  for (const CaseRuns& one : cases) {
-    shown.push_back({.name = one.name, .trials = one.trials});
-    failed += failure_lines(one.trials).empty() ? 0 : 1;
+  shown.reserve(cases.size());
+  for (const SurveyedCase& one : cases) {
+    shown.push_back({.name = one.runs.name, .trials = one.runs.trials});
   }
-  std::vector<Fleet> fleets = find_outliers(results, margins);
-  std::erase_if(fleets, [](const Fleet& fleet) { return !is_worth_showing(fleet); });
-  std::ranges::stable_partition(
-      fleets, [](const Fleet& fleet) { return worst_standing({fleet}) >= Standing::kSlow; });
-  std::vector<History> histories = trace_histories(results, margins);
-  std::erase_if(histories,
-                [&](const History& history) { return !is_worth_showing(history, !fleets.empty()); });
-  const auto steady = std::ranges::stable_partition(
-      histories, [](const History& history) { return history.periods.size() > 1; });
 
   std::string headlines;
-  if (failed > 0) {
-    headlines += headline_html("bad", "Cases",
-                               formatted("{} of {} failed or missed a threshold", failed, cases.size()));
+  if (const auto failed = std::ranges::count_if(cases, &SurveyedCase::failed); failed > 0) {
+    headlines += headline_html("bad", "Cases", formatted("{} of {} did not pass", failed, cases.size()));
   }
   if (!fleets.empty()) {
     const std::string verdict = outlier_verdict(fleets);
     headlines += headline_html(tone_of(verdict), "Nodes", verdict);
   }
-  if (const size_t changed = histories.size() - steady.size(); changed > 0) {
+  if (const auto changed = std::ranges::count_if(histories, &History::eventful); changed > 0) {
     const std::string verdict = history_verdict(histories.front());
-    headlines +=
-        headline_html(tone_of(verdict), "History",
-                      histories.front().case_name + ": " + verdict +
-                          (changed > 1 ? "; " + counted(changed - 1, "other") + " changed too" : ""));
+    headlines += headline_html(
+        tone_of(verdict), "History",
+        histories.front().case_name + ": " + verdict +
+            (changed > 1 ? "; " + counted(changed - 1, "other") + " changed or failed too" : ""));
   }
   return whole_page(
       title.heading.empty() ? "Benchmark results" : title.heading,
       formatted("{} of {}{}, from {}", counted(results.size(), "run"), counted(cases.size(), "case"),
                 shared_hardware(all), shortened(join(title.sources, ", "), 120)),
       headlines,
-      {speed_section(cases), outlier_section(fleets, margins), history_section(histories),
+      {speed_section(survey), outlier_section(fleets, margins), history_section(histories),
        scaling_section(results), limits_section(shown), steps_section(shown), setup_section(shown)});
 }
 

@@ -210,7 +210,7 @@ PageSection limits_section(std::vector<ShownCase> cases) {
       cases, [](const ShownCase& one) { return std::ranges::any_of(one.trials, has_profile); });
   return {"Limits",
           "What held each case back. In a roofline (--profile), a dot is a layer, and a larger one takes "
-          "more time. Winograd's and Strassen's methods can lift it above the roof.",
+          "more time.",
           card_for_each(cases, has_explanation, limits_card)};
 }
 

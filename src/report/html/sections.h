@@ -2,6 +2,7 @@
 
 #include <vector>
 
+#include "report/export/survey.h"
 #include "report/html/parts.h"
 
 namespace cnnbench {
@@ -19,7 +20,7 @@ PageSection limits_section(std::vector<ShownCase> cases);
 PageSection setup_section(const std::vector<ShownCase>& cases);
 
 // overview_sections.cpp: how runs stand to each other
-PageSection speed_section(const std::vector<CaseRuns>& cases);
+PageSection speed_section(const Survey& survey);
 PageSection comparison_section(const Comparison& comparison);
 PageSection scaling_section(const StoredResults& results);
 PageSection outlier_section(const std::vector<Fleet>& fleets, const Margins& margins);

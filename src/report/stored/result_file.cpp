@@ -2,10 +2,14 @@
 
 #include <algorithm>
 #include <cmath>
+#include <map>
 #include <nlohmann/json.hpp>
 
 #include "base/error.h"
 #include "base/format.h"
+#include "base/random.h"
+#include "base/text.h"
+#include "measure/disturbance.h"
 #include "report/json_values.h"
 #include "report/stored/json_field.h"
 #include "report/stored/modest_json.h"
@@ -48,6 +52,8 @@ void read_configuration(JsonField root, StoredResult& result) {
       {"model", "dataset", "input", "mode", "data_format", "precision", "optimizer", "variable_update"},
       result.configuration);
   copy_facts(config, {"num_batches", "num_warmup_batches", "seed"}, result.procedure);
+  // Older results lack it, so it cannot be part of the configuration, which must match as a whole.
+  copy_facts(config, {"network_digest"}, result.procedure);
   copy_facts(root, {"label"}, result.procedure);
   adopt_batch(config["batch_size"].count(), config["global_batch_size"].count(),
               config["batches_per_step"].count(), result);
@@ -61,6 +67,25 @@ void read_configuration(JsonField root, StoredResult& result) {
   }
 }
 
+// "30 gemm, 18 winograd (5f3a09c2)". The hash tells apart two choices with the same counts.
+std::string summary_of_kernels(JsonField choices) {
+  std::map<std::string, int64_t> counts;
+  std::vector<std::string> layers;
+  for (const JsonField choice : choices.items()) {
+    ++counts[choice["kernel"].text()];
+    layers.push_back(choice["layer"].text() + "\t" + choice["kernel"].text());
+  }
+  std::ranges::sort(layers);
+  std::vector<std::string> parts;
+  parts.reserve(counts.size());
+  for (const auto& [kernel, count] : counts) {
+    parts.push_back(formatted("{} {}", count, kernel));
+  }
+  return parts.empty()
+             ? ""
+             : formatted("{} ({:08x})", join(parts, ", "), Random(0).fork(join(layers, "\n")).bits() >> 32);
+}
+
 void read_platform(JsonField root, StoredResult& result) {
   const JsonField machine = root["machine"];
   result.host = machine["hostname"].text();
@@ -70,14 +95,17 @@ void read_platform(JsonField root, StoredResult& result) {
              result.hardware);
   set_fact(result.hardware, "memory", rough_size(machine["memory_bytes"]));
   copy_facts(root["engine"], {"threads"}, result.hardware);
-  set_fact(result.software, "started_by", root["trial"]["started_by"].text());
+  result.memory_bytes = machine["memory_bytes"].number();
   if (const std::vector<JsonField> gpus = root["gpu"]["devices"].items(); !gpus.empty()) {
     set_fact(result.hardware, "gpu", gpus.front()["name"].text());
     set_fact(result.hardware, "gpu_memory", rough_size(gpus.front()["memory_bytes"]));
+    result.gpu_memory_bytes = gpus.front()["memory_bytes"].number();
     copy_facts(gpus.front(), {"power_limit_watts"}, result.hardware, "gpu_");
   }
 
   result.software = root["software"]["libraries"].facts();
+  set_fact(result.software, "started_by", root["trial"]["started_by"].text());
+  set_fact(result.software, "layer_kernels", summary_of_kernels(root["engine"]["kernels"]));
   set_fact(result.software, "cnnbench", root["cnnbench_version"].text());
   if (const std::string framework = root["engine"]["framework"].text(); !framework.empty()) {
     const std::string version = root["engine"]["framework_version"].text();
@@ -123,7 +151,8 @@ std::vector<StoredWork> read_work(JsonField rows) {
   for (const JsonField row : rows.items()) {
     const auto amount = [&](const char* key) { return row[key].number() > 0 ? row[key].number() : 0; };
     if (amount("seconds") > 0) {
-      all.push_back({row["name"].text(), amount("seconds"), amount("flops"), amount("bytes")});
+      const double flops = amount(row["executed_flops"].exists() ? "executed_flops" : "flops");
+      all.push_back({row["name"].text(), amount("seconds"), flops, amount("bytes")});
     }
   }
   return all;
@@ -152,8 +181,32 @@ void read_figures(JsonField root, StoredResult& result) {
   result.step_seconds = root["steps"]["seconds"].numbers();
   result.losses = root["steps"]["loss"].numbers();
   result.unix_seconds = root["start_unix_seconds"].number();
+  result.checksum = root["burn_in"]["checksum"].text();
+  result.checksum_repeats =
+      root["burn_in"]["covers"].text() == "step" && result.fact("input") == "synthetic" &&
+      !root["cluster"]["synchronous"].is(false) && root["checkpoints"]["loaded"].text().empty();
   for (const JsonField warning : root["warnings"].items()) {
     result.warnings.push_back({.code = warning["code"].text(), .message = warning["message"].text()});
+  }
+}
+
+// Results of the first release have these figures, but never the warning.
+void read_disturbances(JsonField root, StoredResult& result) {
+  const JsonField figures = root["disturbances"];
+  const auto share = [&](const char* key) { return std::fmin(std::fmax(figures[key].number(), 0.0), 1.0); };
+  Result run;
+  run.timings.step_seconds = {root["timed_seconds"].number()};
+  run.timings.seconds = root["timed_seconds"].number();
+  Usage& usage = run.usage.emplace();
+  // These three are in units of the CPU time that the run wanted.
+  usage.lost_seconds = share("lost_to_others");
+  usage.stolen_seconds = share("stolen");
+  usage.own_seconds = std::max(0.0, 1 - *usage.lost_seconds - *usage.stolen_seconds);
+  usage.thermal_throttle_events = figures["thermal_throttle_events"].count();
+  usage.swapped_pages = figures["swapped_pages"].count();
+  usage.major_faults = figures["major_faults"].count();
+  if (const std::optional<std::string> causes = disturbance_of(run); causes && !result.disturbed()) {
+    result.warnings.push_back({.code = "disturbed", .message = "the run was disturbed. " + *causes});
   }
 }
 
@@ -206,6 +259,7 @@ std::optional<StoredResult> parse_result_file(std::string_view text, bool keep_d
   read_configuration(root, result);
   read_platform(root, result);
   read_figures(root, result);
+  read_disturbances(root, result);
   if (root["imported"].is_object()) {
     read_imported(root["imported"], result);
   }

@@ -116,6 +116,11 @@ void find_fault(StoredResult& result, bool keep_diverged) {
   }
 }
 
+std::string without_digits(std::string name) {
+  std::erase_if(name, [](char c) { return c >= '0' && c <= '9'; });
+  return name;
+}
+
 double unix_seconds_in(std::string_view text) {
   for (size_t at = text.find("20"); at != std::string_view::npos; at = text.find("20", at + 1)) {
     const size_t dash = text.substr(std::min(at + 4, text.size())).starts_with('-') ? 1 : 0;

@@ -26,6 +26,9 @@ std::string device_kind(std::string_view device);
 // Gives the result a fault if it has none yet, and its warnings or figures call for one.
 void find_fault(StoredResult& result, bool keep_diverged);
 
+// What the names of one series share, such as "cn007" and "cn012".
+std::string without_digits(std::string name);
+
 // The first date in the text, as in "2018-11-09 17:04:05", "2018-11-09" or "20181109", taken as UTC. Else
 // kNoFigure.
 double unix_seconds_in(std::string_view text);

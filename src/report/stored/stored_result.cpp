@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <cstdlib>
 
 #include "base/format.h"
 #include "base/text.h"
@@ -30,7 +31,18 @@ std::string StoredResult::fact(const std::string& name) const {
   return "";
 }
 
+double StoredResult::figure(const std::string& name) const {
+  const std::string text = fact(name);
+  char* end = nullptr;
+  const double value = std::strtod(text.c_str(), &end);
+  return end == text.c_str() ? kNoFigure : value;
+}
+
 std::string StoredResult::processor() const { return fact("gpu").empty() ? fact("cpu") : fact("gpu"); }
+
+std::string StoredResult::node() const { return std::string(trim(host + " " + trial.unit)); }
+
+bool StoredResult::disturbed() const { return std::ranges::count(warnings, "disturbed", &Warning::code) > 0; }
 
 std::string StoredResult::failure() const {
   if (!sound()) {
@@ -69,6 +81,12 @@ Trials sound_trials(const Trials& trials) {
   Trials sound = trials;
   std::erase_if(sound, [](const StoredResult* trial) { return !trial->sound(); });
   return sound;
+}
+
+Trials undisturbed_trials(const Trials& trials) {
+  Trials quiet = trials;
+  std::erase_if(quiet, [](const StoredResult* trial) { return trial->disturbed(); });
+  return quiet;
 }
 
 }  // namespace cnnbench

@@ -82,7 +82,11 @@ struct StoredResult {
   std::vector<std::string> arguments;
   int64_t batch_size = 0;  // of one replica. These three are 0 if unknown.
   int64_t global_batch_size = 0;
-  int64_t replicas = 0;  // on all workers
+  int64_t replicas = 0;             // on all workers
+  double memory_bytes = kNoFigure;  // of the machine
+  double gpu_memory_bytes = kNoFigure;
+  std::string checksum;           // of a burn-in's fixed step
+  bool checksum_repeats = false;  // nothing in the run is left to chance, so a like run must get the same
 
   double images_per_second = kNoFigure;
   std::string fault;  // why that speed must not be used; empty for a sound run
@@ -100,8 +104,11 @@ struct StoredResult {
   StoredExplanation explanation;
 
   std::string fact(const std::string& name) const;  // of any kind; empty if unknown
+  double figure(const std::string& name) const;     // a fact as a number, or kNoFigure
   std::string processor() const;                    // the GPU if it ran on one, else the CPU
+  std::string node() const;                         // its host and unit; empty if it names neither
   bool sound() const { return fault.empty(); }
+  bool disturbed() const;  // something else on the machine slowed it down
   // Why it counts as a failure: its fault, or the thresholds that it missed. Empty if it passed.
   std::string failure() const;
   // `fraction` 0.5 gives the median. kNoFigure unless every step's time is known.
@@ -116,5 +123,6 @@ using Trials = std::vector<const StoredResult*>;
 
 Trials as_trials(const StoredResults& results);
 Trials sound_trials(const Trials& trials);
+Trials undisturbed_trials(const Trials& trials);
 
 }  // namespace cnnbench
