@@ -17,18 +17,15 @@ namespace {
 
 namespace fs = std::filesystem;
 
-// Far beyond real use. It stops a data set given by mistake.
-constexpr size_t kLargestFileBytes = 1 << 20;
-
-std::string read_bytes(const fs::path& file) {
+std::string read_bytes(const fs::path& file, size_t most_bytes) {
   std::ifstream stream(file, std::ios::binary);
-  std::string bytes(kLargestFileBytes + 1, '\0');
+  std::string bytes(most_bytes + 1, '\0');
   if (!stream || stream.read(bytes.data(), std::ssize(bytes)).bad()) {
     throw UsageError(describe_errno(errno) + ". Check the path, which starts from the working directory.");
   }
   bytes.resize(stream.gcount());
-  if (bytes.size() > kLargestFileBytes) {
-    throw UsageError("it is larger than " + format_bytes(kLargestFileBytes) + ". Give a text file.");
+  if (bytes.size() > most_bytes) {
+    throw UsageError("it is larger than " + format_bytes(most_bytes) + ". Give a text file.");
   }
   return bytes;
 }
@@ -48,8 +45,8 @@ std::string utf8_from_utf16(std::string_view bytes) {
   }
 }
 
-std::string read_text(const fs::path& file) {
-  std::string text = read_bytes(file);
+std::string read_text(const fs::path& file, size_t most_bytes) {
+  std::string text = read_bytes(file, most_bytes);
   if (text.starts_with("\xFF\xFE") || text.starts_with("\xFE\xFF")) {
     text = utf8_from_utf16(text);
   }
@@ -74,8 +71,8 @@ std::string home_folder(const std::string& user) {
 
 }  // namespace
 
-std::vector<std::string> read_typed_lines(const fs::path& file) {
-  const std::string text = read_text(file);
+std::vector<std::string> read_typed_lines(const fs::path& file, size_t most_bytes) {
+  const std::string text = read_text(file, most_bytes);
   std::vector<std::string> lines;
   for (size_t start = 0; start < text.size();) {
     const size_t end = std::min(text.find_first_of("\r\n", start), text.size());

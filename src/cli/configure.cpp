@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstdlib>
+#include <utility>
 #include <vector>
 
 #include "base/resources.h"
@@ -97,6 +98,9 @@ RunConfig configure(ParsedFlags parsed, const std::function<void(const std::stri
   FlagValues& flags = parsed.values;
   std::ranges::for_each(parsed.notes, note);
   std::ranges::for_each(translate_legacy_flags(flags), note);
+  if (const std::optional<std::string> translated = translate_data_name(flags)) {
+    note(*translated);
+  }
   const char* tf_config = std::getenv("TF_CONFIG");
   if (const std::optional<std::string> adopted =
           adopt_tf_config(tf_config == nullptr ? "" : tf_config, flags)) {
@@ -107,6 +111,7 @@ RunConfig configure(ParsedFlags parsed, const std::function<void(const std::stri
   const Topology topology = chosen_topology(flags);
   refuse_bad_combinations(flags, topology.on_gpu);
   const PrecisionChoice precision = chosen_precision(flags, topology.on_gpu);
+  std::vector<Warning> data_warnings = survey_data(flags, note);
   const RunSetup setup = run_setup(flags, model, topology, precision.name);
   RunConfig config{
       .setup = setup,
@@ -124,7 +129,8 @@ RunConfig configure(ParsedFlags parsed, const std::function<void(const std::stri
       .outputs = {.weights = flags.text("save_weights"),
                   .batch = flags.text("save_batch"),
                   .result = flags.text("json")},
-      .strict = flags.boolean("strict")};
+      .strict = flags.boolean("strict"),
+      .warnings = std::move(data_warnings)};
   config.setup.network_digest = network_digest(model, config.step.classes);
   choose_threads(flags, config);
 

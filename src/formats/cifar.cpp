@@ -102,6 +102,8 @@ class PickledBatch : public RecordReader {
           return as_integers(labels, pixels_.shape.front());
         })) {}
 
+  int64_t images() const { return std::ssize(labels_); }
+
   std::optional<Record> next() override {
     if (index_ == std::ssize(labels_)) {
       return std::nullopt;
@@ -131,17 +133,26 @@ class PickledBatch : public RecordReader {
   int64_t index_ = 0;
 };
 
+std::unique_ptr<PickledBatch> open_pickled_batch(const std::filesystem::path& path) {
+  try {
+    return std::make_unique<PickledBatch>(InputFile(path));
+  } catch (const FormatError& fault) {
+    throw RecordPlace{.file = path.string()}.error(fault.what(), kDownloadAgain);
+  }
+}
+
 }  // namespace
 
 std::unique_ptr<RecordReader> open_cifar_batch(const std::filesystem::path& path) {
   if (path.extension() == ".bin") {
     return std::make_unique<BinaryBatch>(path);
   }
-  try {
-    return std::make_unique<PickledBatch>(InputFile(path));
-  } catch (const FormatError& fault) {
-    throw RecordPlace{.file = path.string()}.error(fault.what(), kDownloadAgain);
-  }
+  return open_pickled_batch(path);
+}
+
+int64_t count_cifar_images(const std::filesystem::path& path) {
+  return path.extension() == ".bin" ? InputFile(path).size() / (1 + kCifarImageBytes)
+                                    : open_pickled_batch(path)->images();
 }
 
 }  // namespace cnnbench

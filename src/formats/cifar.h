@@ -17,4 +17,7 @@ inline constexpr int64_t kMaxPickleBytes = int64_t{256} << 20;
 // label and kCifarImageBytes of pixels: the red plane, the green one, then the blue one.
 std::unique_ptr<RecordReader> open_cifar_batch(const std::filesystem::path& path);
 
+// Throws what opening the file would.
+int64_t count_cifar_images(const std::filesystem::path& path);
+
 }  // namespace cnnbench

@@ -59,6 +59,8 @@ int64_t Inflater::read(std::span<char> bytes) {
   return std::ssize(bytes) - stream_->avail_out;
 }
 
+int64_t Inflater::packed_bytes_used() const { return offset_ - stream_->avail_in; }
+
 bool Inflater::refill() {
   packed_ = file_.read_string(offset_, std::min(kPieceBytes, file_.size() - offset_));
   offset_ += std::ssize(packed_);

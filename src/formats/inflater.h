@@ -26,6 +26,7 @@ class Inflater {
   // Returns how many of `bytes` it has filled: all, unless the data ends first. Throws a FormatError if the
   // file is damaged or cut short.
   int64_t read(std::span<char> bytes);
+  int64_t packed_bytes_used() const;
 
  private:
   bool refill();

@@ -49,6 +49,11 @@ std::string frame_record(std::string_view data) {
   return record;
 }
 
+bool starts_like_tfrecord(const std::filesystem::path& path) {
+  const InputFile file(path);
+  return is_sound_header(file.read_string(0, std::min(file.size(), kHeaderBytes)));
+}
+
 TfRecordReader::TfRecordReader(const std::filesystem::path& path)
     : file_(path), place_{.file = path.string(), .number = 1, .offset = 0} {
   // A sound record's length may start with the same bytes as a compressed file.
@@ -76,6 +81,19 @@ std::optional<Record> TfRecordReader::next() {
   ++place_.number;
   place_.offset = position_;
   return record;
+}
+
+bool TfRecordReader::skip() {
+  if (inflater_) {
+    return next().has_value();
+  }
+  const std::optional<int64_t> length = read_length();
+  if (length) {
+    position_ = std::min(position_ + *length + kChecksumBytes, file_.size());
+    ++place_.number;
+    place_.offset = position_;
+  }
+  return length.has_value();
 }
 
 std::optional<int64_t> TfRecordReader::read_length() {

@@ -2,15 +2,20 @@
 
 #include <unistd.h>
 
+#include <algorithm>
+#include <array>
 #include <system_error>
 #include <utility>
 
 #include "base/format.h"
+#include "base/text.h"
 #include "formats/cifar.h"
 #include "formats/input_file.h"
 #include "formats/tfrecord.h"
 #include "input/labelled_image.h"
 #include "input/layouts/layouts.h"
+#include "input/layouts/listing.h"
+#include "input/layouts/splits.h"
 
 namespace cnnbench {
 namespace {
@@ -35,14 +40,49 @@ int64_t readable_bytes(const fs::path& file) {
   return error || access(file.c_str(), R_OK) != 0 ? InputFile(file).size() : bytes;
 }
 
-// COCO's and LibriSpeech's shards are named like ImageNet's, but have other features.
-bool starts_with_labelled_image(const DataFiles& shards) {
-  for (const DataFile& file : shards.files) {
-    if (const std::optional<Record> record = shards.open(file)->next()) {
-      return has_class_label(record->bytes);
+// The layouts that win over class folders: the images that shards were made from may lie beside them. Returns
+// whether either split has one.
+bool look_for_records(const fs::path& root, Split split, std::optional<DataFiles>& files) {
+  const Split other = split == Split::kTraining ? Split::kValidation : Split::kTraining;
+  for (const auto find : {find_shards, find_cifar_batches}) {
+    if (files = find(root, split); files || find(root, other)) {
+      return true;
     }
   }
   return false;
+}
+
+[[noreturn]] void refuse_missing_split(const fs::path& data_dir, Split split) {
+  const fs::path root = find_root(data_dir);
+  if (std::optional<DataFiles> none; !look_for_records(root, split, none)) {
+    explain_missing_class_folders(root, split);
+  }
+  throw RunError(formatted(
+      "'{0}' holds no {1} split: no labelled TFRecord shards named {1}-*-of-*, no {2} of CIFAR-10, and no "
+      "images in "
+      "{1}/CLASS/. Set --data_dir to the folder that holds one of these.",
+      data_dir.string(), name_of(split), split == Split::kTraining ? "data_batch_1" : "test_batch"));
+}
+
+bool is_numbered_class(const std::string& name) { return name.empty() || whole_number(name); }
+
+bool has_cifar10_folders(const fs::path& root) {
+  constexpr std::array kNames = {"airplane", "automobile", "bird",  "cat",  "deer",
+                                 "dog",      "frog",       "horse", "ship", "truck"};
+  if (!std::ranges::equal(class_folder_names(root), kNames, {}, lower_case)) {
+    return false;
+  }
+  std::optional<DataFiles> images = find_class_folders(root, Split::kTraining);
+  if (!images) {
+    images = find_class_folders(root, Split::kValidation);
+  }
+  std::optional<Record> record = images ? images->first_record() : std::nullopt;
+  ImageSize size;
+  if (record) {
+    use_record(*record, *images, std::ssize(kNames) + 1,
+               [&](const LabelledImage& image) { size = image.decode().size; });
+  }
+  return size.width == kCifarSide && size.height == kCifarSide;
 }
 
 }  // namespace
@@ -57,6 +97,19 @@ std::unique_ptr<RecordReader> DataFiles::open(const DataFile& file) const {
       break;
   }
   return std::make_unique<TfRecordReader>(path(file));
+}
+
+std::optional<Record> DataFiles::first_record() const {
+  try {
+    for (const DataFile& file : files) {
+      if (std::optional<Record> record = open(file)->next()) {
+        return record;
+      }
+    }
+    return std::nullopt;
+  } catch (const RunError&) {
+    return std::nullopt;  // whoever reads the files meets the same fault, and reports it
+  }
 }
 
 int64_t DataFiles::bytes() const {
@@ -77,24 +130,63 @@ std::string_view name_of(Layout layout) {
 std::string_view name_of(Split split) { return split == Split::kTraining ? "train" : "validation"; }
 
 std::optional<DataFiles> look_for_data_files(const fs::path& data_dir, Split split) {
-  // Shards of either split settle the layout: the images that they were made from may lie beside them.
-  const Split other = split == Split::kTraining ? Split::kValidation : Split::kTraining;
-  for (const auto find : {find_shards, find_cifar_batches}) {
-    if (std::optional<DataFiles> files = find(data_dir, split); files || find(data_dir, other)) {
-      return files;
-    }
-  }
-  return find_class_folders(data_dir, split);
+  const fs::path root = find_root(data_dir);
+  std::optional<DataFiles> files;
+  return look_for_records(root, split, files) ? files : find_class_folders(root, split);
 }
 
 DataFiles find_data_files(const fs::path& data_dir, Split split) {
   if (std::optional<DataFiles> files = look_for_data_files(data_dir, split)) {
     return std::move(*files);
   }
-  throw RunError(formatted(
-      "'{0}' holds no {1} split: no TFRecord shards named {1}-*-of-*, no {2} of CIFAR-10, and no images in "
-      "{1}/CLASS/. Set --data_dir to the folder that holds one of these.",
-      data_dir.string(), name_of(split), split == Split::kTraining ? "data_batch_1" : "test_batch"));
+  refuse_missing_split(data_dir, split);
+}
+
+DataFiles find_evaluation_files(const fs::path& data_dir) {
+  std::optional<DataFiles> files = look_for_data_files(data_dir, Split::kValidation);
+  if (!files) {
+    files = find_held_out_class_folders(find_root(data_dir));
+  }
+  if (!files) {
+    refuse_missing_split(data_dir, Split::kValidation);
+  }
+  return std::move(*files);
+}
+
+DataFiles with_classes(DataFiles data, const std::vector<std::string>& names) {
+  // ImageNetV2's folders are numbered by the places of ImageNet's classes, whatever those were called.
+  const bool by_place = std::ssize(names) == datasets().front().classes - 1 &&
+                        std::ranges::all_of(data.classes, is_numbered_class) &&
+                        std::ranges::none_of(names, is_numbered_class);
+  if (names.empty() || data.classes.empty() || names == data.classes || by_place) {
+    return data;
+  }
+  const auto new_label = [&](int64_t label) {
+    const std::string& name = data.classes[label - 1];
+    const auto found = std::ranges::find(names, name);
+    if (found == names.end()) {
+      throw RunError(
+          formatted("'{}' has the class '{}', but the network was trained on {}. Remove that class, or name "
+                    "it as in training.",
+                    data.folder.string(), name, some_of(names)));
+    }
+    return static_cast<int32_t>(found - names.begin() + 1);
+  };
+  std::vector<int32_t> labels(data.classes.size() + 1);
+  if (data.layout == Layout::kClassFolders) {  // here a class without images does not matter
+    for (DataFile& file : data.files) {
+      int32_t& label = labels[file.label];
+      label = label > 0 ? label : new_label(file.label);
+      file.label = label;
+    }
+  } else {
+    for (int64_t label = 1; label < std::ssize(labels); ++label) {
+      labels[label] = data.classes[label - 1].empty() ? 0 : new_label(label);
+    }
+    data.new_labels = std::move(labels);
+  }
+  data.classes = names;
+  return data;
 }
 
 void require_fit(const DataFiles& data, const Dataset& dataset) {
@@ -103,24 +195,30 @@ void require_fit(const DataFiles& data, const Dataset& dataset) {
                              data.folder.string(), name_of(data.layout), dataset.name));
   }
   if (std::ssize(data.classes) >= dataset.classes) {
+    if (std::ranges::count(data.classes, "") > 0) {
+      throw RunError(
+          formatted("'{}' has a class numbered {}, but the networks for {} tell only {} apart. Number the "
+                    "classes from 0.",
+                    data.folder.string(), data.classes.back(), dataset.name, dataset.classes - 1));
+    }
     throw RunError(formatted("'{}' has {} classes, but the networks for {} tell only {} apart. Remove some.",
                              data.folder.string(), data.classes.size(), dataset.name, dataset.classes - 1));
   }
 }
 
 const Dataset* recognise_dataset(const fs::path& data_dir) {
-  try {
-    for (const Split split : {Split::kTraining, Split::kValidation}) {
-      if (const std::optional<DataFiles> shards = find_shards(data_dir, split)) {
-        return starts_with_labelled_image(*shards) ? find_dataset("imagenet") : nullptr;
-      }
-      if (find_cifar_batches(data_dir, split)) {
-        return find_dataset("cifar10");
-      }
-    }
+  if (!is_folder(data_dir)) {
     return nullptr;
+  }
+  try {
+    const fs::path root = find_root(data_dir);
+    std::optional<DataFiles> files;
+    if (look_for_records(root, Split::kTraining, files) && !files) {
+      look_for_records(root, Split::kValidation, files);
+    }
+    return find_dataset((files ? files->is_cifar10 : has_cifar10_folders(root)) ? "cifar10" : "imagenet");
   } catch (const RunError&) {
-    return nullptr;  // whoever reads the files meets the same fault, and reports it
+    return find_dataset("imagenet");  // whoever reads the files meets the same fault, and reports it
   }
 }
 

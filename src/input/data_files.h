@@ -24,12 +24,19 @@ struct DataFile {
 struct DataFiles {
   Layout layout = Layout::kShards;
   std::filesystem::path folder;
-  std::vector<DataFile> files;       // sorted, and never empty
-  std::vector<std::string> classes;  // the class folders, whose labels are 1, 2, ...
+  std::vector<DataFile> files;  // never empty
+  // Element i names label i + 1, and is empty if no class has that label. No elements if the files name none.
+  std::vector<std::string> classes;
+  std::vector<int32_t> new_labels;  // for each label in the shards; empty if those are used as they are
+  bool is_cifar10 = false;          // as the format or its metadata says
+  std::vector<std::string> notes;   // what was left out or taken for granted
+  std::vector<std::string> faults;  // signs that the split is not whole, although the files can be read
 
   std::filesystem::path path(const DataFile& file) const { return folder / file.name; }
   // A class folder's image is a file of one deferred record, so that several threads can wait for the disk.
   std::unique_ptr<RecordReader> open(const DataFile& file) const;
+  // Nothing if the files are empty, or damaged before it.
+  std::optional<Record> first_record() const;
   // Asks for the size of every file. Throws a RunError if one cannot be read.
   int64_t bytes() const;
 };
@@ -38,15 +45,21 @@ std::string_view name_of(Layout layout);  // "TFRecord shards"
 std::string_view name_of(Split split);    // "train" or "validation", as in the names of files
 
 // Tells the layout from the names in `data_dir`; docs/data.md gives the rules. Nothing if it lacks the split.
-// Throws a RunError if a folder cannot be listed.
+// Throws a RunError if a folder cannot be listed, or its layout has more than one meaning.
 std::optional<DataFiles> look_for_data_files(const std::filesystem::path& data_dir, Split split);
 // The same, but a missing split is a RunError too.
 DataFiles find_data_files(const std::filesystem::path& data_dir, Split split);
+// For a run that only evaluates: the validation split, or else class folders that are plainly all held out.
+DataFiles find_evaluation_files(const std::filesystem::path& data_dir);
+
+// Gives each class the label that its name has in `names`. Throws a RunError if that list lacks one. Files
+// that name no classes keep their labels.
+DataFiles with_classes(DataFiles data, const std::vector<std::string>& names);
 
 // Throws a RunError if the files are plainly not of that data set, or have too many classes for it.
 void require_fit(const DataFiles& data, const Dataset& dataset);
 
-// The data set that the files belong to. Null if they do not tell, or cannot be read. Quick at any size.
+// CIFAR-10 if the files are plainly that, else ImageNet. Null if `data_dir` is no folder. Quick at any size.
 const Dataset* recognise_dataset(const std::filesystem::path& data_dir);
 
 }  // namespace cnnbench

@@ -2,6 +2,10 @@
 
 #include <algorithm>
 #include <array>
+#include <string>
+#include <vector>
+
+#include "base/text.h"
 
 namespace cnnbench {
 namespace {
@@ -30,8 +34,26 @@ const Dataset* find_dataset(std::string_view name) {
 }
 
 const Dataset* find_dataset_named_in(std::string_view data_dir) {
-  return first_dataset_whose_name(
-      [&](std::string_view known) { return data_dir.find(known) != std::string_view::npos; });
+  const auto is_letter = [](char c) { return c >= 'a' && c <= 'z'; };
+  const auto is_digit = [](char c) { return c >= '0' && c <= '9'; };
+  std::vector<std::string> parts = split(lower_case(data_dir), '/');
+  std::erase(parts, "");
+  if (parts.empty()) {
+    return nullptr;
+  }
+  std::string last = " " + parts.back() + " ";
+  if (const size_t at = last.find("cifar-10"); at != std::string::npos) {  // as its archives spell it
+    last.erase(at + 5, 1);
+  }
+  const Dataset* named = first_dataset_whose_name([&](std::string_view known) {
+    const size_t at = last.find(known);
+    const char after = at == std::string::npos ? 'a' : last[at + known.size()];
+    return !is_letter(after) && !is_letter(last[at - 1]) && !(is_digit(after) && is_digit(known.back()));
+  });
+  for (auto part = parts.rbegin(); named == nullptr && part != parts.rend(); ++part) {
+    named = find_dataset(*part);
+  }
+  return named;
 }
 
 }  // namespace cnnbench

@@ -18,7 +18,8 @@ std::span<const Dataset> datasets();
 
 // Both return null if there is none.
 const Dataset* find_dataset(std::string_view name);
-// The first of datasets() whose name occurs anywhere in the text: the rule when --data_name is not given.
+// A guess for when the files cannot be looked at: the data set whose name is a word in the last part of the
+// path, or else the whole of an earlier part.
 const Dataset* find_dataset_named_in(std::string_view data_dir);
 
 }  // namespace cnnbench

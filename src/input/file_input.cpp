@@ -48,8 +48,15 @@ DataFiles take_own_files(DataFiles data, WorkerShare& share) {
 
 FileInput::FileInput(const std::filesystem::path& data_dir, Split split, const PipelineOptions& options,
                      uint64_t seed)
-    : split_(split), options_(options), random_(Random(seed).fork("file input")) {
-  data_ = std::make_shared<const DataFiles>(take_own_files(find_data_files(data_dir, split), options_.share));
+    : FileInput(std::make_shared<const DataFiles>(find_data_files(data_dir, split)), split, options, seed) {}
+
+FileInput::FileInput(std::shared_ptr<const DataFiles> data, Split split, const PipelineOptions& options,
+                     uint64_t seed)
+    : data_(std::move(data)), split_(split), options_(options), random_(Random(seed).fork("file input")) {
+  if (!options.class_names.empty() || options.share.count > 1) {
+    data_ = std::make_shared<const DataFiles>(
+        take_own_files(with_classes(*data_, options.class_names), options_.share));
+  }
   require_fit(*data_, *options.dataset);
   if (data_->layout != Layout::kClassFolders || options.caching == Caching::kAllRecords) {
     disk_bytes_ = data_->bytes();
@@ -64,13 +71,13 @@ FileInput::FileInput(const std::filesystem::path& data_dir, Split split, const P
 }
 
 std::unique_ptr<BatchSource> FileInput::open(const BatchShape& shape) const {
-  const auto prepare = [shape, layout = data_->layout, examples = random_.fork("examples"),
+  const auto prepare = [shape, data = data_, examples = random_.fork("examples"),
                         stages = Preprocessing(*options_.dataset, options_.recipe, split_, shape.side)](
                            Record& record, int64_t index, std::span<float> image) {
     Random random = examples.fork(index);
     const int64_t position = index % shape.examples;
     int32_t label = 0;
-    use_record(record, layout, shape.classes, [&](const LabelledImage& example) {
+    use_record(record, *data, shape.classes, [&](const LabelledImage& example) {
       stages.resize(stages.decode(example, random), position, random, image);
       stages.distort(position, random, image);
       label = example.label;

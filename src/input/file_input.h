@@ -18,7 +18,10 @@ namespace cnnbench {
 // examples come in a fixed order.
 class FileInput {
  public:
-  // Lists the files, but opens none. Throws a RunError if there are none, or they do not suit the data set.
+  // Throws a RunError if the files do not suit the data set, or have a class that `options` do not name.
+  FileInput(std::shared_ptr<const DataFiles> data, Split split, const PipelineOptions& options,
+            uint64_t seed);
+  // Lists the files first.
   FileInput(const std::filesystem::path& data_dir, Split split, const PipelineOptions& options,
             uint64_t seed);
 

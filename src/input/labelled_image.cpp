@@ -13,6 +13,9 @@
 namespace cnnbench {
 namespace {
 
+constexpr std::string_view kTfdsImageFeature = "image";
+constexpr std::string_view kTfdsLabelFeature = "label";
+
 template <typename Value>
 Value only_value(std::string_view feature, const std::vector<Value>& values) {
   if (values.empty()) {
@@ -59,6 +62,31 @@ int32_t checked_label(int64_t label, int64_t classes) {
   return static_cast<int32_t>(label);
 }
 
+LabelledImage parse_tfds_example(const Example& example, int64_t classes) {
+  const int64_t label = only_value(kTfdsLabelFeature, example.integers(kTfdsLabelFeature));
+  if (label < 0 || label >= classes - 1) {
+    throw FormatError(
+        formatted("its label is {}, but in TensorFlow Datasets' numbering the classes are 0 to {}", label,
+                  classes - 2));
+  }
+  return {.encoded = only_value(kTfdsImageFeature, example.strings(kTfdsImageFeature)),
+          .label = static_cast<int32_t>(label + 1)};
+}
+
+LabelledImage parse_record(const Record& record, const DataFiles& data, int64_t classes) {
+  if (data.layout != Layout::kShards) {
+    return {.encoded = record.bytes,
+            .label = checked_label(record.label, classes),
+            .cifar_planes = data.layout == Layout::kCifarBatches};
+  }
+  if (data.new_labels.empty()) {
+    return parse_labelled_image(record.bytes, classes);
+  }
+  LabelledImage image = parse_labelled_image(record.bytes, std::ssize(data.new_labels));
+  image.label = checked_label(data.new_labels[image.label], classes);
+  return image;
+}
+
 Image interleave_planes(std::string_view planes) {
   constexpr int64_t kPixels = kCifarSide * kCifarSide;
   Image image{.size = {.width = kCifarSide, .height = kCifarSide},
@@ -90,23 +118,31 @@ Image LabelledImage::decode(const ChooseRegion& choose_region) const {
 
 LabelledImage parse_labelled_image(std::string_view record, int64_t classes) {
   const Example example(record);
-  return {.encoded = only_value(kImageFeature, example.strings(kImageFeature)),
+  const std::vector<std::string_view> images = example.strings(kImageFeature);
+  if (images.empty() && !example.strings(kTfdsImageFeature).empty()) {
+    return parse_tfds_example(example, classes);
+  }
+  return {.encoded = only_value(kImageFeature, images),
           .label = checked_label(only_value(kLabelFeature, example.integers(kLabelFeature)), classes),
           .boxes = parse_boxes(example)};
 }
 
-bool has_class_label(std::string_view record) { return !Example(record).integers(kLabelFeature).empty(); }
+bool has_class_label(std::string_view record) {
+  const Example example(record);
+  if (!example.integers(kLabelFeature).empty()) {
+    return true;
+  }
+  const std::vector<int64_t> labels = example.integers(kTfdsLabelFeature);
+  return !labels.empty() && labels.front() >= 0;
+}
 
-void use_record(Record& record, Layout layout, int64_t classes,
+void use_record(Record& record, const DataFiles& data, int64_t classes,
                 const std::function<void(const LabelledImage&)>& use) {
   try {
     read_if_deferred(record);
-    use(layout == Layout::kShards ? parse_labelled_image(record.bytes, classes)
-                                  : LabelledImage{.encoded = record.bytes,
-                                                  .label = checked_label(record.label, classes),
-                                                  .cifar_planes = layout == Layout::kCifarBatches});
+    use(parse_record(record, data, classes));
   } catch (const FormatError& fault) {
-    throw record.place.error(fault.what(), remedy_for(layout));
+    throw record.place.error(fault.what(), remedy_for(data.layout));
   } catch (const std::bad_alloc&) {
     throw record.place.error(
         "there is not enough memory to decode its image",

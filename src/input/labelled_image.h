@@ -14,6 +14,7 @@ namespace cnnbench {
 
 inline constexpr std::string_view kImageFeature = "image/encoded";
 inline constexpr std::string_view kLabelFeature = "image/class/label";
+inline constexpr std::string_view kClassNameFeature = "image/class/text";
 
 struct LabelledImage {
   std::string_view encoded;  // borrowed from the record
@@ -25,16 +26,18 @@ struct LabelledImage {
   Image decode(const ChooseRegion& choose_region = whole_image) const;
 };
 
-// From a tf.train.Example with ImageNet's features. Throws a FormatError unless it has one image and one
-// label in [0, classes).
+// From a tf.train.Example with the features of tf_cnn_benchmarks, or with those of TensorFlow Datasets, whose
+// labels count from 0 and so gain 1. Throws a FormatError unless it has one image and one label in [0,
+// classes).
 LabelledImage parse_labelled_image(std::string_view record, int64_t classes);
 
-// Whether a tf.train.Example has the feature of ImageNet's label. Throws a FormatError if it is malformed.
+// Whether a tf.train.Example has a label: TensorFlow Datasets' test splits have -1. Throws a FormatError if
+// it is malformed.
 bool has_class_label(std::string_view record);
 
 // Calls `use` with the contents of a record of any layout, reading a deferred one first. A FormatError, from
 // here or from `use`, becomes a RunError that names the record and the remedy.
-void use_record(Record& record, Layout layout, int64_t classes,
+void use_record(Record& record, const DataFiles& data, int64_t classes,
                 const std::function<void(const LabelledImage&)>& use);
 
 }  // namespace cnnbench

@@ -1,6 +1,8 @@
 #pragma once
 
 #include <cstdint>
+#include <string>
+#include <vector>
 
 #include "input/dataset.h"
 
@@ -39,6 +41,8 @@ struct PipelineOptions {
   // Whether the validation split comes in passes (see Batch). Otherwise it wraps around, as training does.
   bool pad_passes = true;
   WorkerShare share;  // workers read disjoint parts, which make up the whole
+  // If not empty, a class gets the label that its name has here: see DataFiles::classes and with_classes().
+  std::vector<std::string> class_names;
 };
 
 }  // namespace cnnbench

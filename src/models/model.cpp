@@ -1,5 +1,6 @@
 #include "models/model.h"
 
+#include <algorithm>
 #include <utility>
 
 namespace cnnbench {
@@ -10,7 +11,7 @@ RateRule fixed_rate(double rate) {
 
 RateRule rate_by_whole_epochs(double initial_rate, std::vector<EpochRate> later) {
   return [initial_rate, later = std::move(later)](const RateContext& context) {
-    const int64_t steps_per_epoch = context.training_examples / context.global_batch;
+    const int64_t steps_per_epoch = std::max<int64_t>(context.training_examples / context.global_batch, 1);
     std::vector<RateChange> changes;
     changes.reserve(later.size());
     for (const auto [epochs, rate] : later) {

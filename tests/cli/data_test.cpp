@@ -141,6 +141,74 @@ TEST_F(Data, TheFilesTellTheDataSetExceptInADryRun) {
   EXPECT_EQ(configured("--data_dir=@/cifar10 --data_name=cifar10").setup.dataset, "cifar10");
 }
 
+TEST_F(Data, TheWordsOfAPathDoNotChooseTheDataSet) {
+  for (const std::string name : {"cocoa_beans", "coco", "cifar10", "cifar10-lab/librispeech"}) {
+    folder_.write(name + "/ripe/1.jpg", make_jpeg());
+    folder_.write(name + "/green/1.jpg", make_jpeg());
+    EXPECT_EQ(configured("--data_dir=@/" + name).setup.dataset, "imagenet") << name;
+    EXPECT_EQ(command("check_data @/" + name), kSuccess) << name;
+  }
+}
+
+TEST_F(Data, SyntheticIsReadAsNoDataSet) {
+  const RunConfig config = configured("--data_name=synthetic");
+  EXPECT_EQ(config.input.kind, InputKind::kSynthetic);
+  EXPECT_EQ(config.setup.dataset, "imagenet");
+  EXPECT_THAT(shown_, HasSubstr("--data_name=synthetic is read as"));
+  EXPECT_THROW(configured("--data_name=synthetic --data_dir=@"), UsageError);
+}
+
+TEST_F(Data, EpochsCountTheExamplesThatAreThere) {
+  folder_.write("train-0-of-1", imagenet_shard(20));
+  folder_.write("validation-0-of-1", imagenet_shard(8));
+  const RunConfig config = configured(
+      "--data_dir=@ --batch_size=2 --num_epochs=3 --piecewise_learning_rate_schedule=0.5;2;0.25 "
+      "--eval_during_training_every_n_epochs=1 --num_eval_epochs=0.5");
+  EXPECT_EQ(config.setup.timed_steps, 30);
+  EXPECT_EQ(config.setup.epochs, 3);
+  EXPECT_EQ(config.rate(19), 0.5);
+  EXPECT_EQ(config.rate(20), 0.25);
+  EXPECT_FALSE(config.evaluation.is_due(9));
+  EXPECT_TRUE(config.evaluation.is_due(10));
+  EXPECT_EQ(config.evaluation.length.steps, 2);
+  EXPECT_EQ(configured("--data_dir=@ --batch_size=2 --eval --train_dir=t").setup.timed_steps, 4);
+  EXPECT_EQ(configured("--data_dir=@ --dry_run").setup.training_examples, 1'281'167);
+  EXPECT_EQ(configured("--batch_size=2").setup.training_examples, 1'281'167);
+  folder_.write("train-0-of-1", imagenet_shard(5));
+  EXPECT_EQ(configured("--data_dir=@").setup.training_examples, 5);
+}
+
+TEST_F(Data, MissingShardsFailTheCheckAndMarkARun) {
+  folder_.write("train-0-of-3", imagenet_shard(1));
+  folder_.write("train-2-of-3", imagenet_shard(1));
+  EXPECT_EQ(command("check_data @"), kFailedRun);
+  EXPECT_THAT(shown_, AllOf(HasSubstr("Faults:   1"), HasSubstr("only 2 of the 3 shards")));
+  EXPECT_THAT(configured("--data_dir=@").warnings,
+              testing::Contains(testing::Field(&Warning::code, "incomplete_data")));
+}
+
+TEST_F(Data, LooseValidationImagesAreConvertedWithTheirLabelsOrRefused) {
+  for (const char* name : {"train/n1/1.jpg", "train/n2/2.jpg", "val/a.jpg", "val/b.jpg", "test/c.jpg"}) {
+    folder_.write(std::string("images/") + name, make_jpeg());
+  }
+  EXPECT_THAT([&] { command("convert_images @/images @/shards"); }, fails_saying("images/val", "no labels"));
+  EXPECT_EQ(command("check_data @/images"), kFailedRun);
+  EXPECT_THAT(shown_, AllOf(HasSubstr("Examples: 2"), HasSubstr("no labels")));
+  folder_.write("images/LOC_val_solution.csv", "ImageId,PredictionString\na,n2 1 1 9 9\nb,n1 1 1 9 9\n");
+  ASSERT_EQ(command("convert_images @/images @/shards"), kSuccess);
+  EXPECT_THAT(shown_, HasSubstr("images/test' is not converted"));
+  const auto labels = [&](const PipelineOptions& options) {
+    return copy_of(FileInput(folder_.path() / "shards", Split::kValidation, options, 1)
+                       .open({2, 8, 1001})
+                       ->next()
+                       .labels);
+  };
+  EXPECT_THAT(labels({}), testing::ElementsAre(2, 1));
+  EXPECT_THAT(labels({.class_names = {"n2", "n0", "n1"}}), testing::ElementsAre(1, 3));
+  EXPECT_THAT(class_names(configured("--data_dir=@/shards").input, Split::kTraining),
+              testing::ElementsAre("n1", "n2"));
+}
+
 TEST_F(Data, FlagsReachThePipelineOrGetANote) {
   const InputConfig input = configured(
                                 "--data_dir=@ --ml_perf --resize_method=area --distortions "

@@ -32,6 +32,13 @@ def write_images(folder):
             )
 
 
+def write_cifar_batches(folder):
+    noise = random.Random(1)
+    folder.mkdir()
+    for name in ("data_batch_1.bin", "test_batch.bin"):
+        (folder / name).write_bytes(b"".join(bytes([label]) + noise.randbytes(3072) for label in range(6)))
+
+
 def write_results(folder, kernel, speeds):
     noise = random.Random(folder.name)
     folder.mkdir()
@@ -59,8 +66,9 @@ def furnish(folder, page):
     write_script(folder / "bin/python3", [sys.executable])
     for name in ("examples", "scripts", "tf_cnn_benchmarks.py"):
         (folder / name).symlink_to(CHECKOUT / name)
-    for images in ("flowers", "imagenet/train", "cifar10/train", "cifar10/validation"):
+    for images in ("flowers", "imagenet/train"):
         write_images(folder / images)
+    write_cifar_batches(folder / "cifar10")
     if page.name == "data_tools.md":
         subprocess.run([PROGRAM, "convert_images", "flowers", "records"], cwd=folder, check=True)
     if page.name == "comparing.md":

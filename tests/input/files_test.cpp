@@ -10,13 +10,13 @@
 #include "base/format.h"
 #include "formats/cifar.h"
 #include "formats/damage.h"
+#include "input/data_folder.h"
 #include "input/draining.h"
 #include "input/file_input.h"
 #include "input/prefetch.h"
 #include "input/sample_data.h"
 #include "input/sample_png.h"
 #include "input/shuffle.h"
-#include "support/temporary_folder.h"
 
 namespace cnnbench {
 namespace {
@@ -29,33 +29,6 @@ using testing::UnorderedElementsAre;
 
 constexpr BatchShape kFileShape = {.examples = 4, .side = 8, .classes = 1001};
 
-class DataFolder : public testing::Test {
- protected:
-  void touch(const std::vector<std::string>& names, const std::string& contents = "") const {
-    for (const std::string& name : names) {
-      folder_.write(name, contents);
-    }
-  }
-
-  // Paths within the folder, each with its label if it has one.
-  std::vector<std::string> listed(Split split = kTraining) const {
-    const DataFiles data = find_data_files(folder_.path(), split);
-    std::vector<std::string> names;
-    names.reserve(data.files.size());
-    for (const DataFile& file : data.files) {
-      names.push_back(data.path(file).lexically_relative(folder_.path()).string() +
-                      (file.label > 0 ? formatted("={}", file.label) : ""));
-    }
-    return names;
-  }
-
-  FileInput input(Split split = kTraining, const PipelineOptions& options = {}, uint64_t seed = 1) const {
-    return {folder_.path(), split, options, seed};
-  }
-
-  TemporaryFolder folder_;
-};
-
 using Shards = DataFolder;
 using ClassFolders = DataFolder;
 using CifarBatches = DataFolder;
@@ -67,12 +40,6 @@ TEST_F(Shards, AreFoundAmongStrayFiles) {
         "abc");
   EXPECT_THAT(listed(), ElementsAre("train-0-of-2", "train-1-of-2.tfrecord"));
   EXPECT_EQ(input().data().bytes(), 6);
-}
-
-TEST_F(Shards, MayHaveAnySuffixAndAreEachReadOnce) {
-  touch({"train-0-of-3", "train-0-of-3.gz", "train-0-of-3 (copy)", "train-1-of-3.bak",
-         "train-1-of-3.tfrecords", "train-1-of-3.tfrecords.idx", "train-2-of-3.rec"});
-  EXPECT_THAT(listed(), ElementsAre("train-0-of-3", "train-1-of-3.tfrecords", "train-2-of-3.rec"));
 }
 
 TEST_F(Shards, MayLieInSubfolders) {
@@ -99,7 +66,7 @@ TEST_F(Shards, AreReadInRotationInANewOrderEachEpoch) {
   for (const std::string name : {"a", "b", "c", "d"}) {
     folder_.write("train-" + name + "-of-5", tfrecord(name + "1") + tfrecord(name + "2"));
   }
-  touch({"train-empty-of-5"});
+  touch({"train-0-of-5"});
   const auto stream = input(kTraining, {.cycle_length = 2}).read_records();
   std::set<std::vector<std::string>> orders;
   for (int epoch = 0; epoch < 10; ++epoch) {
@@ -110,14 +77,6 @@ TEST_F(Shards, AreReadInRotationInANewOrderEachEpoch) {
     orders.insert(records);
   }
   EXPECT_GT(orders.size(), 4);
-}
-
-TEST_F(Shards, AreImageNetsOnlyWithItsFeatures) {
-  EXPECT_EQ(recognise_dataset(folder_.path() / "absent"), nullptr);
-  touch({"train-1-of-2"}, tfrecord(integers_feature("image/object/class/label", {1})));
-  EXPECT_EQ(recognise_dataset(folder_.path()), nullptr);
-  touch({"train-0-of-2"}, imagenet_shard(1));
-  EXPECT_EQ(recognise_dataset(folder_.path()), find_dataset("imagenet"));
 }
 
 TEST_F(ClassFolders, AreNumberedByTheTrainingSplit) {
@@ -134,15 +93,6 @@ TEST_F(ClassFolders, WithoutSplitsAreForTraining) {
   touch({"b/1.jpg", "a/2.jpg"});
   EXPECT_THAT(listed(), ElementsAre("a/2.jpg=1", "b/1.jpg=2"));
   EXPECT_THAT([&] { listed(kValidation); }, fails_saying("no validation split"));
-}
-
-TEST_F(ClassFolders, AreNotMistakenForSplitsOrDataSets) {
-  touch({"train/1.jpg"});
-  EXPECT_THAT([&] { listed(); }, fails_saying("no train split"));
-  touch({"car/2.jpg"});
-  EXPECT_THAT(listed(), ElementsAre("car/2.jpg=1", "train/1.jpg=2"));
-  touch({"pets/train/cat/3.jpg"});
-  EXPECT_THAT([&] { listed(); }, fails_saying("pets' looks like a data set"));
 }
 
 TEST_F(ClassFolders, RefuseLoopsAndTooManyClasses) {

@@ -34,7 +34,10 @@ TEST(Dataset, IsFoundByNameOrInAPath) {
   EXPECT_EQ(find_dataset("image"), nullptr);
   EXPECT_EQ(find_dataset_named_in("/data/cifar10_data")->classes, 11);
   EXPECT_EQ(find_dataset_named_in("/cifar10/imagenet")->name, "imagenet");
-  EXPECT_EQ(find_dataset_named_in("cifar-10-batches-py"), nullptr);
+  EXPECT_EQ(find_dataset_named_in("cifar-10-batches-py/")->name, "cifar10");
+  for (const char* path : {"cocoa_beans", "/home/cifar10-lab/flowers", "cifar100", "rococo", ""}) {
+    EXPECT_EQ(find_dataset_named_in(path), nullptr) << path;
+  }
 }
 
 TEST(Synthetic, KeepsItsImagesAndRedrawsItsLabels) {

@@ -29,7 +29,8 @@ ExitStatus convert(std::span<const std::string> arguments, const Console& consol
   const ConvertConfig config{.source = parsed.words[0],
                              .target = parsed.words[1],
                              .shards = parsed.values.integer("num_shards"),
-                             .seed = static_cast<uint64_t>(parsed.values.integer("tf_random_seed"))};
+                             .seed = static_cast<uint64_t>(parsed.values.integer("tf_random_seed")),
+                             .note = [&](const std::string& text) { console.note(text); }};
   for (const ConvertedSplit& done : convert_images(config, pool)) {
     console.print(formatted("{}: images {}, classes {}, shards {}, {}", name_of(done.split), done.images,
                             done.classes, done.shards, format_bytes(done.bytes)));
@@ -56,9 +57,12 @@ std::string describe(const DataReport& report, const DataFiles& data, Split spli
 
 // Returns whether the split is sound.
 bool check_split(const DataFiles& data, Split split, const FlagValues& flags, const Console& console) {
-  const Dataset& dataset = chosen_dataset(flags);
+  const Dataset dataset = chosen_dataset(flags);
   require_fit(data, dataset);
   ThreadPool pool(thread_count(flags));
+  for (const std::string& note : data.notes) {
+    console.note(note);
+  }
   const DataReport report = check_data(data, split, dataset.classes, pool);
   console.print(describe(report, data, split));
   for (const std::string& fault : report.faults) {
@@ -77,13 +81,22 @@ bool check_split(const DataFiles& data, Split split, const FlagValues& flags, co
 ExitStatus check(std::span<const std::string> arguments, const Console& console) {
   const FlagValues flags = parse_data_flags("check_data", arguments);
   const std::string data_dir = flags.text("data_dir");
-  const std::optional<DataFiles> validation = look_for_data_files(data_dir, Split::kValidation);
-  const std::optional<DataFiles> training = validation ? look_for_data_files(data_dir, Split::kTraining)
-                                                       : find_data_files(data_dir, Split::kTraining);
-  bool sound = true;
+  std::optional<DataFiles> validation;
+  std::optional<std::string> validation_fault;  // which is no reason to leave the training split unchecked
+  try {
+    validation = look_for_data_files(data_dir, Split::kValidation);
+  } catch (const RunError& fault) {
+    validation_fault = fault.what();
+  }
+  const std::optional<DataFiles> training = validation || validation_fault
+                                                ? look_for_data_files(data_dir, Split::kTraining)
+                                                : find_data_files(data_dir, Split::kTraining);
+  bool sound = !validation_fault;
   for (const Split split : {Split::kTraining, Split::kValidation}) {
     if (const std::optional<DataFiles>& data = split == Split::kTraining ? training : validation) {
       sound = check_split(*data, split, flags, console) && sound;
+    } else if (split == Split::kValidation && validation_fault) {
+      console.error(*validation_fault);
     } else {
       console.print(formatted("{}: none", name_of(split)));
     }

@@ -18,8 +18,9 @@ FlagValues parse_data_flags(std::string_view command, std::span<const std::strin
     throw UsageError(
         formatted("after '{}', give the data set's folder once, by itself or as --data_dir.", command));
   }
+  translate_data_name(parsed.values);
   const std::string_view dataset = chosen_dataset(parsed.values).name;
-  if (dataset != "imagenet" && dataset != "cifar10") {
+  if (parsed.values.has("data_name") && dataset != "imagenet" && dataset != "cifar10") {
     throw UsageError(
         formatted("'{}' cannot read {}. Give --data_name=imagenet or cifar10 if the files are theirs.",
                   command, dataset));

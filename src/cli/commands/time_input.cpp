@@ -82,13 +82,17 @@ std::string format_rates(const StageRates& rates, std::optional<double> network)
 ExitStatus run_time_input(std::span<const std::string> arguments, const Console& console) {
   const FlagValues flags = parse_data_flags("time_input", arguments);
   const Model& model = chosen_model(flags);
+  for (const Warning& warning : survey_data(flags, [&](const std::string& note) { console.note(note); })) {
+    console.warning(warning.message);
+  }
+  const Split split = flags.boolean("eval") ? Split::kValidation : Split::kTraining;
   const InputConfig input = input_config(flags);
   const std::optional<RunConfig> network =
       flags.given("model") ? std::optional(network_config(flags, console)) : std::nullopt;
   const int64_t batch_size = chosen_batch_size(flags, model);
   const StageRates rates = time_stages(
-      {.data_dir = input.path,
-       .split = flags.boolean("eval") ? Split::kValidation : Split::kTraining,
+      {.files = input.files(split),
+       .split = split,
        .pipeline = static_cast<const PipelineOptions&>(input),
        .shape = {.examples = batch_size, .side = model.image_side, .classes = input.dataset->classes},
        .seed = static_cast<uint64_t>(flags.integer("tf_random_seed")),

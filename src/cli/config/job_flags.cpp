@@ -66,8 +66,16 @@ Terms job_terms(const FlagValues& flags, const Topology& topology, const RunConf
                 {"the data", dataset_title(setup)},
                 {"the mode", std::string(mode_title(setup.mode))},
                 {"--batch_size", std::to_string(setup.batch_size)},
-                {"--num_batches", std::to_string(setup.timed_steps)},
                 {"--num_warmup_batches", std::to_string(setup.warmup_steps)}});
+  // A controller may lack the data, and so cannot turn epochs into steps.
+  if (role == Role::kWorker || setup.input != InputKind::kFiles || flags.real("num_epochs") == 0) {
+    terms["--num_batches"] = std::to_string(setup.timed_steps);
+  }
+  // The learning rate follows the epochs.
+  if (role == Role::kWorker && config.input.training_files && !config.step.forward_only &&
+      setup.variable_update != "independent") {
+    terms["the number of training examples in --data_dir"] = std::to_string(setup.training_examples);
+  }
   if (role == Role::kWorker) {  // a controller does not know what the devices can do
     terms.insert({{"--device", topology.on_gpu ? "gpu" : "cpu"}, {"the precision", setup.precision}});
   }

@@ -57,7 +57,7 @@ std::vector<std::string> model_names() {
 }
 
 Model chosen_model(const FlagValues& flags) {
-  const Dataset& dataset = chosen_dataset(flags);
+  const Dataset dataset = chosen_dataset(flags);
   const std::string name = flags.text("model");
   if (const Model* model = find_model(dataset.name, name)) {
     return *model;
@@ -75,7 +75,8 @@ Model chosen_model(const FlagValues& flags) {
                   dataset.name));
   }
   if (const auto other = std::ranges::find(all_models(), name, &Model::name); other != all_models().end()) {
-    throw refusal(formatted("that model is for --data_name={}, not {}. ", other->dataset, dataset.name));
+    throw refusal(formatted("that model is for --data_name={}, not {}. {}", other->dataset, dataset.name,
+                            flags.has("data_name") ? "" : "Give that flag. "));
   }
   if (means_a_file(name)) {
     return model_from_file(name, dataset);

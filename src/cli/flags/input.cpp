@@ -38,10 +38,9 @@ constexpr Flag kInput[] = {
              "folder of images for each class. Unset: synthetic images."},
     {.name = "data_name",
      .type = kChoice,
-     .choices = "imagenet,cifar10,coco,librispeech",
-     .help = "The data set, which decides the classes, the length of an epoch and the models. Unset: "
-             "recognised from the files, else the first of these names in the text of --data_dir, else "
-             "imagenet."},
+     .choices = "imagenet,cifar10,coco,librispeech,synthetic",
+     .help = "The data set, which decides the classes, the models and the preprocessing. Unset: recognised "
+             "from the files, else imagenet. synthetic is the same as leaving out this flag and --data_dir."},
     {.name = "load_batch",
      .type = kText,
      .path = PathUse::kInput,

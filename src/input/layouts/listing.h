@@ -1,15 +1,17 @@
 #pragma once
 
+#include <cstdint>
 #include <filesystem>
+#include <functional>
 #include <optional>
 #include <span>
 #include <string>
 #include <string_view>
 #include <vector>
 
-#include "input/pipeline_options.h"
-
 namespace cnnbench {
+
+inline constexpr int kMaxFolderDepth = 16;
 
 struct FolderEntry {
   std::string name;
@@ -20,12 +22,23 @@ struct FolderEntry {
 // Throws a RunError if the folder cannot be listed.
 std::vector<FolderEntry> list_folder(const std::filesystem::path& folder);
 
-// What people call the split, the usual name first.
-std::span<const std::string_view> spellings_of(Split split);
-
-// The subfolder that has one of those names.
-std::optional<std::filesystem::path> find_split_folder(const std::filesystem::path& data_dir, Split split);
+std::vector<std::string> subfolders_of(const std::filesystem::path& folder);
 
 bool is_folder(const std::filesystem::path& path);
+
+// Whether the file has an image's suffix, or starts like a JPEG or a PNG. Formats that cannot be decoded
+// count too: leaving them out would shrink the data set without a word.
+bool is_image(const std::filesystem::path& file);
+
+// The first file at any depth below `folder` that `is_wanted`, a folder's own files before its subfolders'.
+// It gives up after some thousands of files, and passes over folders that cannot be listed.
+std::optional<std::filesystem::path> find_file_below(
+    const std::filesystem::path& folder, const std::function<bool(const std::filesystem::path&)>& is_wanted);
+
+// Of a name that is all digits.
+std::optional<int64_t> whole_number(std::string_view name);
+
+// "a, b, c and 5 more", for a message.
+std::string some_of(std::span<const std::string> names);
 
 }  // namespace cnnbench

@@ -29,6 +29,9 @@ class Checker {
       : data_(data), classes_(classes), pool_(pool), progress_(formatted("Checking {}", name_of(split))) {}
 
   DataReport run() && {
+    for (const std::string& fault : data_.faults) {
+      chunk_.push_back({.fault = fault});
+    }
     for (const DataFile& file : data_.files) {
       read(file);
       ++files_done_;
@@ -82,7 +85,7 @@ class Checker {
   void examine(Finding& finding) const {
     try {
       Record record = std::move(finding.record);  // so that a deferred one's bytes are freed at once
-      use_record(record, data_.layout, classes_, [&](const LabelledImage& example) {
+      use_record(record, data_, classes_, [&](const LabelledImage& example) {
         finding.label = example.label;
         finding.size = example.decode().size;
         finding.bytes = std::ssize(example.encoded);

@@ -2,6 +2,8 @@
 
 #include <cstdint>
 #include <filesystem>
+#include <functional>
+#include <string>
 #include <vector>
 
 #include "base/thread_pool.h"
@@ -14,6 +16,8 @@ struct ConvertConfig {
   std::filesystem::path target;
   int64_t shards = 0;  // for each split; 0: one for every 1,250 images, as in ImageNet's training split
   uint64_t seed = 0;   // of the training images' order
+  // Is told what is left out.
+  std::function<void(const std::string&)> note = [](const std::string& /*text*/) {};
 };
 
 struct ConvertedSplit {

@@ -32,7 +32,7 @@ class StageTimer {
  public:
   explicit StageTimer(const StageTimerConfig& config)
       : config_(config),
-        input_(config.data_dir, config.split, config.pipeline, config.seed),
+        input_(config.files, config.split, config.pipeline, config.seed),
         pool_(input_.threads(config.shape)),
         rates_{.threads = pool_.threads()} {}
 
@@ -108,7 +108,7 @@ class StageTimer {
       const int64_t index = count++;
       Random random = Random(config_.seed).fork(index);
       const Stopwatch clock;
-      use_record(sample_[index % sample_.size()], input_.data().layout, shape.classes,
+      use_record(sample_[index % sample_.size()], input_.data(), shape.classes,
                  [&](const LabelledImage& example) {
                    const Image image = stages.decode(example, random);
                    const double decoded = clock.seconds();
@@ -131,7 +131,7 @@ class StageTimer {
 
   void time_pipeline() {
     // Another seed starts with other files than those that have just been read.
-    const FileInput input(config_.data_dir, config_.split, config_.pipeline, config_.seed + 1);
+    const FileInput input(config_.files, config_.split, config_.pipeline, config_.seed + 1);
     const std::unique_ptr<BatchSource> source = input.open(config_.shape);
     for (int64_t i = 0; i < input.buffers(); ++i) {  // these wait for the shuffle buffer, and for fresh pages
       source->next();

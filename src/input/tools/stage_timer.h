@@ -1,16 +1,17 @@
 #pragma once
 
 #include <cstdint>
-#include <filesystem>
+#include <memory>
 #include <optional>
 
 #include "input/batch.h"
+#include "input/data_files.h"
 #include "input/pipeline_options.h"
 
 namespace cnnbench {
 
 struct StageTimerConfig {
-  std::filesystem::path data_dir;
+  std::shared_ptr<const DataFiles> files;
   Split split = Split::kTraining;
   PipelineOptions pipeline;
   BatchShape shape;
