@@ -54,20 +54,15 @@ std::vector<OutputFile> chosen_outputs(const FlagValues& flags) {
 
 StoredResults read_named(std::span<const std::string> paths, const ReadOptions& options,
                          const Console& console) {
-  StoredResults results;
-  std::set<std::string> seen;
+  std::vector<std::filesystem::path> files;
   for (const std::string& path : paths) {
-    Reading reading = read_results(expand_home(path), options);
-    for (const std::string& note : reading.notes) {
-      console.note(one_line(note));
-    }
-    for (StoredResult& result : reading.results) {
-      if (seen.insert(std::filesystem::path(result.source).lexically_normal().string()).second) {
-        results.push_back(std::move(result));
-      }
-    }
+    files.push_back(expand_home(path));
   }
-  return results;
+  Reading reading = read_results(files, options);
+  for (const std::string& note : reading.notes) {
+    console.note(one_line(note));
+  }
+  return std::move(reading.results);
 }
 
 bool holds_results(const std::filesystem::path& folder) {

@@ -1,237 +1,408 @@
 #include "report/stored/log_import.h"
 
 #include <algorithm>
+#include <cctype>
 #include <cmath>
-#include <cstdlib>
-#include <map>
+#include <deque>
 #include <optional>
 #include <set>
 #include <utility>
 
 #include "base/error.h"
 #include "base/format.h"
+#include "base/text.h"
+#include "report/stored/echoed_command.h"
 #include "report/stored/log_lines.h"
+#include "report/stored/log_speakers.h"
 #include "report/stored/logged_run.h"
-#include "report/stored/run_facts.h"
 
 namespace cnnbench {
 namespace {
 
-constexpr size_t kShortestTellingLine = 8;
-constexpr size_t kLongestLogLine = 1 << 16;
-constexpr size_t kMostRunsInALog = 10'000;
+constexpr int64_t kMostProcessesInALog = 100'000;
 
-std::string without_colours(std::string_view line) {
-  std::string plain;
-  for (size_t escape = line.find("\x1b["); escape != std::string_view::npos; escape = line.find("\x1b[")) {
-    plain += line.substr(0, escape);
-    line.remove_prefix(std::min(line.find_first_not_of("0123456789;", escape + 2), line.size() - 1) + 1);
+template <typename Visit>
+void for_each_log_line(std::string_view text, Visit visit) {
+  const bool squeezed = has_squeezed_header(text);
+  while (!text.empty()) {
+    const size_t end = std::min(text.find('\n'), text.size());
+    visit(text.substr(0, end), read_log_line(text.substr(0, end), /*whole=*/end < text.size(), squeezed));
+    text.remove_prefix(std::min(end + 1, text.size()));
   }
-  return plain += line;
 }
 
-// Sorts the lines of a log into runs. Lines of several processes may alternate, with or without a mark of who
-// speaks.
+bool is_past_header(const LoggedRun& run) {
+  return !run.steps.empty() || !run.totals.empty() || run.training_ended || !std::isnan(run.top_1);
+}
+
+bool awaits_total(const LoggedRun& run) {
+  return !run.training_ended && std::ssize(run.totals) < run.processes();
+}
+
+// Sorts the lines of a log into runs. Lines of several processes may alternate, with or without a prefix that
+// says who speaks.
 class LogSorter {
  public:
-  void add(std::string_view text, bool whole) {
-    // TensorFlow starts its own lines with the time, which a launcher's mark may precede. A date without a
-    // time of day, or further on, may be anything's.
-    if (const double time = unix_seconds_in(text.substr(0, 48)); std::fmod(time, 86400) > 0) {
-      time_ = time;
-      if (!runs_.empty() && !runs_.back().has_total && std::isnan(runs_.back().unix_seconds)) {
-        runs_.back().unix_seconds = time;
-      }
+  explicit LogSorter(const Speakers& speakers) : speakers_(speakers), streams_(speakers.count()) {}
+
+  void add(std::string_view text, const LogLine& line) {
+    ++line_number_;
+    const std::optional<size_t> speaker = line.is_landmark() && !line.quoted
+                                              ? speakers_.of_landmark(line.prefix)
+                                              : speakers_.of_other_line(text);
+    Stream& stream = streams_[speaker.value_or(last_speaker_)];
+    if (line.kind == LogLine::Kind::kNoise || line.quoted) {
+      (speaker ? stream.finder : common_finder_).add_line(text, speakers_.most_fields());
+    } else if (line.is_landmark()) {
+      last_speaker_ = *speaker;
+      collect_commands(stream);
+      add_landmark(line, stream);
+    } else {
+      add_message(line, stream);
     }
-    if (const LogLine line = read_log_line(text, whole); line.kind != LogLine::Kind::kNoise) {
-      add_line(line);
+    if (const double time = unix_seconds_of_line(text, line); !std::isnan(time)) {
+      add_time(time, stream);
     }
   }
 
-  const std::vector<LoggedRun>& runs() const { return runs_; }
+  RunRecords records() const {
+    RunRecords all;
+    for (const LoggedRun& run : runs_) {
+      const bool began = !run.totals.empty() || !run.steps.empty() ||
+                         (run.header.contains("per device") && run.processes() > 0);
+      // A step line that lost its prefix where two processes collided.
+      const bool stray =
+          speakers_.count() > 1 && run.header.empty() && run.totals.empty() && run.steps.size() == 1;
+      if (began && !stray) {
+        std::ranges::move(interpret_logged_run(run), std::back_inserter(all));
+      }
+    }
+    return all;
+  }
 
  private:
-  struct Stream {
-    std::optional<size_t> run;
-    std::set<std::string> titles;  // that this run has printed, and not merely inherited
-    int64_t unanswered = 0;        // headers without a total: processes that speak with one voice
+  struct Launch {
+    std::shared_ptr<const EchoedCommands> commands;
+    int64_t number = 0;
   };
 
-  bool is_open(const Stream& stream) const {
-    return stream.run && !runs_[*stream.run].has_total && !runs_[*stream.run].training_ended;
-  }
+  // The lines of one speaker.
+  struct Stream {
+    LoggedRun* run = nullptr;
+    std::vector<LoggedRun*> unfinished;  // just before that run. Their processes died, or are still to print.
+    std::set<std::string_view> titles;   // that this run has printed, and not merely inherited
+    bool has_own_time = false;
+    CommandFinder finder;
+    Launch launch;            // the last that had this speaker's prefix
+    int64_t used_launch = 0;  // each is for one run of each speaker
+    std::string gpu;          // these two came before the next header
+    double time = kNoFigure;
+  };
 
-  LoggedRun& start_run(const LogLine& line, Stream& stream, Facts header = {}) {
-    if (runs_.size() == kMostRunsInALog) {
-      throw RunError(formatted("it holds more than {} runs. Split it.", kMostRunsInALog));
-    }
-    // One echoed command line is for one run of each speaker.
-    if (stream.run && command_was_used_) {
-      command_.clear();
-    }
-    command_was_used_ = true;
-    stream.run = runs_.size();
-    stream.titles.clear();
-    return runs_.emplace_back(LoggedRun{.speaker = line.speaker,
-                                        .header = std::move(header),
-                                        .command = command_,
-                                        .gpu = std::exchange(gpu_, ""),
-                                        .unix_seconds = time_});
-  }
-
-  void add_line(const LogLine& line) {
-    using enum LogLine::Kind;
-    Stream& stream = streams_[line.speaker];
-    switch (line.kind) {
-      case kHeader:
-        return add_header(line, stream);
-      case kStep:
-        return add_step(line, stream);
-      case kTotal:
-        return add_total(line, stream);
-      case kCommand:
-        command_ = line.text;
-        command_was_used_ = false;
-        return;
-      case kGpu:
-        (is_open(stream) ? runs_[*stream.run].gpu : gpu_) = line.text;
-        return;
-      default:
-        break;
-    }
-    if (line.kind == kAccuracy && stream.run && runs_[*stream.run].has_total &&
-        !std::isnan(runs_[*stream.run].top_1)) {
-      start_run(line, stream, runs_[*stream.run].header);  // the next pass of an evaluation that polls
-    }
-    if (stream.run) {
-      LoggedRun& run = runs_[*stream.run];
-      run.training_ended |= line.kind == kTrainingEnd;
-      run.only_serves |= line.kind == kServing;
-      if (line.kind == kAccuracy) {
-        run.top_1 = line.numbers[0];
-        run.top_5 = line.numbers[1];
-      } else if (line.kind == kWarning && std::ranges::count(run.warnings, line.name, &Warning::code) == 0) {
-        run.warnings.push_back({.code = line.name, .message = line.text});
+  void collect_commands(Stream& stream) {
+    for (const auto& [finder, launch] :
+         {std::pair(&common_finder_, &common_launch_), {&stream.finder, &stream.launch}}) {
+      finder->add_output();
+      if (std::shared_ptr<const EchoedCommands> commands = finder->take()) {
+        *launch = {std::move(commands), ++launches_};
       }
+    }
+  }
+
+  const Launch& latest_launch(const Stream& stream) const {
+    return stream.launch.number > common_launch_.number ? stream.launch : common_launch_;
+  }
+
+  // A message that mentions flags, in the midst of a run, is no command.
+  bool has_new_command(const Stream& stream) const {
+    const Launch& launch = latest_launch(stream);
+    return launch.number > stream.used_launch &&
+           (launch.commands->back()->program == EchoedCommand::Program::kOriginal || stream.run == nullptr ||
+            !awaits_total(*stream.run));
+  }
+
+  void count_process() {
+    if (++processes_ > kMostProcessesInALog) {
+      throw RunError(
+          formatted("it holds the output of more than {} processes. Split it.", kMostProcessesInALog));
+    }
+  }
+
+  LoggedRun& start_run(Stream& stream) {
+    const Launch& launch = latest_launch(stream);
+    const bool is_new = launch.number > stream.used_launch;
+    if (stream.run == nullptr || !awaits_total(*stream.run)) {
+      stream.unfinished.clear();
+    } else {
+      stream.unfinished.push_back(stream.run);
+    }
+    const auto speaker = static_cast<size_t>(&stream - streams_.data());
+    LoggedRun& run = runs_.emplace_back(
+        LoggedRun{.host = speakers_.host(speaker),
+                  .gpu = std::exchange(stream.gpu, ""),
+                  .unix_seconds = std::exchange(stream.time, kNoFigure),
+                  .share = {.speaker = speakers_.count() > 1 ? static_cast<int64_t>(speaker) : -1,
+                            .launch = is_new ? launch.number : 0,
+                            .first_line = line_number_}});
+    if (is_new || (launch.commands != nullptr && launch.commands->back()->repeats)) {
+      run.commands = launch.commands;
+    } else {
+      common_launch_ = {};  // nor is it for a speaker who appears only later
+    }
+    stream.used_launch = launches_;
+    stream.run = &run;
+    stream.titles.clear();
+    stream.has_own_time = false;
+    return run;
+  }
+
+  // For the next run of the same process, or of one whose header began alike.
+  void start_like_last_run(Stream& stream) {
+    const LoggedRun& last = *stream.run;
+    LoggedRun& run = start_run(stream);
+    run.header = last.header;
+    run.devices = last.devices;
+    run.commands = run.commands == nullptr ? last.commands : run.commands;
+    run.headers = 1;
+  }
+
+  void add_landmark(const LogLine& line, Stream& stream) {
+    if (line.kind == LogLine::Kind::kHeader) {
+      add_header(line, stream);
+    } else if (line.kind == LogLine::Kind::kStep) {
+      add_step(line, stream);
+    } else {
+      add_total(line.numbers[0], stream);
+    }
+    if (stream.run != nullptr) {
+      stream.run->share.last_line = line_number_;
     }
   }
 
   void add_header(const LogLine& line, Stream& stream) {
-    if (line.name == "Engine") {  // of the summary, after the steps
-      if (stream.run && runs_[*stream.run].header.contains("cnnbench")) {
-        runs_[*stream.run].header[line.name] = line.text.substr(0, line.text.rfind(", "));
-      }
-      return;
-    }
-    const bool opens = line.name == "TensorFlow" || line.name == "cnnbench" || line.name == "Model";
-    if (!is_open(stream) || !runs_[*stream.run].steps.empty() || runs_[*stream.run].only_serves ||
-        !std::isnan(runs_[*stream.run].top_1)) {
-      if (!opens) {
+    const std::string title(line.name);
+    const bool opens = title == "TensorFlow" || title == "cnnbench" || title == "Model";
+    if (stream.run == nullptr || is_past_header(*stream.run) || (opens && has_new_command(stream))) {
+      if (!opens && title != "Batch size") {
         return;
       }
-      start_run(line, stream);
-      stream.unanswered = 0;
-    } else if (stream.titles.contains(line.name) && line.name != "Devices" &&
-               runs_[*stream.run].header[line.name] != line.text) {
-      // The run before crashed after its header. The lines that agreed with it so far were this run's too.
-      start_run(line, stream, runs_[*stream.run].header);
-      stream.unanswered = line.name == "Model" ? 0 : 1;
-    } else if (!command_was_used_) {  // the same, after a new command line
-      start_run(line, stream);
-      stream.unanswered = 0;
+      start_run(stream);
+    } else if (stream.titles.contains(line.name) && title != "Devices" &&
+               stream.run->header[title] != line.text) {
+      // The run before died after its header. The lines that agreed with it so far were this run's too.
+      LoggedRun& last = *stream.run;
+      if (opens) {
+        start_run(stream).header = title == "Model" ? versions_in(last.header) : Facts();
+      } else {
+        start_like_last_run(stream);
+        last.headers = std::max<int64_t>(1, last.headers - 1);
+      }
+    }
+    LoggedRun& run = *stream.run;
+    if (title == "Model") {
+      count_process();
+      ++run.headers;
+    } else if (title == "Batch size") {
+      run.headers = std::max<int64_t>(1, run.headers);
+      require_plain_line_ends(line.text, run);
     }
     stream.titles.insert(line.name);
-    stream.unanswered += line.name == "Model" ? 1 : 0;
-    runs_[*stream.run].header[line.name] = line.text;
+    run.set_header(line.name, line.text);
+  }
+
+  static Facts versions_in(Facts header) {
+    std::erase_if(header,
+                  [](const auto& line) { return line.first != "TensorFlow" && line.first != "cnnbench"; });
+    return header;
+  }
+
+  // Text after a value would become part of it.
+  static void require_plain_line_ends(std::string_view batch, const LoggedRun& run) {
+    const size_t word = batch.find("global");
+    const std::string_view ending = word == std::string_view::npos ? "" : trim(batch.substr(word + 6));
+    const auto model = run.header.find("Model");
+    if (!ending.empty() && model != run.header.end() &&
+        model->second.find(ending.front()) != std::string::npos &&
+        std::isalnum(static_cast<unsigned char>(ending.front())) == 0) {
+      throw RunError(
+          formatted("it is a log with more text after each line ('{}'), as in a table or a web page. Save "
+                    "the plain log.",
+                    ending.substr(0, 20)));
+    }
+  }
+
+  // More lines have come than this run's processes account for, so those of the run before had not died.
+  static bool revive_unfinished(Stream& stream) {
+    if (stream.unfinished.empty()) {
+      return false;
+    }
+    LoggedRun& run = *stream.run;
+    LoggedRun& earlier = *stream.unfinished.back();
+    stream.unfinished.pop_back();
+    run.headers = run.processes() + earlier.processes() + run.servers;
+    const auto without_devices = [](Facts header) {
+      header.erase("Devices");
+      return header;
+    };
+    run.mixed |= without_devices(run.header) != without_devices(earlier.header);
+    if (!run.mixed) {
+      run.share.tasks.merge(earlier.share.tasks);
+      run.saw_non_finite_loss |= earlier.saw_non_finite_loss;
+      if (earlier.commands != nullptr && run.commands != nullptr &&
+          run.commands->size() < kMostCommandsInARow) {
+        EchoedCommands both = *earlier.commands;
+        both.insert(both.end(), run.commands->begin(), run.commands->end());
+        run.commands = std::make_shared<const EchoedCommands>(std::move(both));
+      } else {
+        run.commands = run.commands == nullptr ? earlier.commands : run.commands;
+      }
+    }
+    earlier = {};
+    return true;
+  }
+
+  bool step_starts_run(double number, Stream& stream) {
+    if (stream.run == nullptr) {
+      return true;
+    }
+    const LoggedRun& run = *stream.run;
+    if (run.totals.empty() && (run.steps.empty() || number > run.steps.back()[0])) {
+      stream.used_launch = launches_;  // what looked like a command was not, since the run goes on
+      return false;
+    }
+    if (has_new_command(stream)) {
+      return true;
+    }
+    if (!run.totals.empty()) {
+      return !awaits_total(run) && !revive_unfinished(stream);
+    }
+    // Without a header, the processes are counted by the first step lines that come in a row.
+    const bool is_surplus = number <= run.steps.front()[0] && run.first_steps >= run.processes();
+    return is_surplus && (run.headers == 0 || !revive_unfinished(stream)) && run.steps.size() > 1;
   }
 
   void add_step(const LogLine& line, Stream& stream) {
-    if (!is_open(stream) && stream.unanswered > 0) {
-      return;  // a slower process's
-    }
-    LoggedRun& run = is_open(stream) ? runs_[*stream.run] : start_run(line, stream);
+    const double number = line.numbers[0];
+    LoggedRun& run = step_starts_run(number, stream) ? start_run(stream) : *stream.run;
     run.saw_non_finite_loss |= !std::isfinite(line.numbers[2]);
-    if (run.steps.empty() || line.numbers[0] > run.steps.back()[0]) {
+    if (run.steps.empty() || number == run.steps.front()[0]) {
+      if (++run.first_steps > run.headers) {
+        count_process();
+      }
+    }
+    if (run.steps.empty() || number > run.steps.back()[0]) {
       run.steps.push_back(line.numbers);
     }
   }
 
-  void add_total(const LogLine& line, Stream& stream) {
-    if (!is_open(stream) && stream.run && stream.unanswered > 0) {
-      const LoggedRun sibling = runs_[*stream.run];
-      start_run(line, stream) = sibling;
-    } else if (!is_open(stream)) {
-      start_run(line, stream);
-    }
-    stream.unanswered = std::max<int64_t>(0, stream.unanswered - 1);
-    runs_[*stream.run].total = line.numbers[0];
-    runs_[*stream.run].has_total = true;
+  // A paste often keeps the header and steps of one worker, and the totals of all.
+  static bool is_another_workers(double total, const LoggedRun& run) {
+    return !run.totals.empty() && std::abs(total / run.totals.front() - 1) < 0.01 &&
+           std::ssize(run.totals) < run.workers();
   }
 
-  std::vector<LoggedRun> runs_;
-  std::map<std::string, Stream> streams_;
-  // What came before the next header.
-  std::string command_;
-  bool command_was_used_ = true;
-  std::string gpu_;
-  double time_ = kNoFigure;
-};
-
-// Every worker of a job prints the total of all, so they are one result and not several trials.
-class JobMerger {
- public:
-  void add(StoredResult result, const std::string& speaker) {
-    const int64_t workers = std::strtoll(result.fact("workers").c_str(), nullptr, 10);
-    for (size_t i = 0; workers > 1 && i < results_.size(); ++i) {
-      StoredResult& job = results_[i];
-      std::multiset<std::string>& speakers = speakers_[i];
-      if (std::ssize(speakers) >= workers || job.configuration != result.configuration) {
-        continue;
-      }
-      const bool same_total = std::abs(job.images_per_second / result.images_per_second - 1) < 0.01;
-      if (!speakers.contains(speaker) || (speaker.empty() && same_total)) {
-        speakers.insert(speaker);
-        if (!job.sound()) {
-          std::swap(job, result);
-        }
-        if (job.warnings.empty()) {
-          job.warnings = std::move(result.warnings);
-        }
-        return;
-      }
+  void add_total(double total, Stream& stream) {
+    const LoggedRun* run = stream.run;
+    const bool goes_on = run != nullptr && !(is_past_header(*run) && has_new_command(stream));
+    if (goes_on && (awaits_total(*run) || (run->totals.empty() && !run->training_ended))) {
+      // The total that was due.
+    } else if (goes_on && is_another_workers(total, *run)) {
+      count_process();
+    } else if ((run == nullptr || goes_on) && full_totals_.contains(total) &&
+               (stream.unfinished.empty() || run->workers() == 1)) {
+      return;  // a script repeats it, as with grep
+    } else if (!goes_on || !revive_unfinished(stream)) {
+      count_process();
+      start_run(stream);
     }
-    results_.push_back(std::move(result));
-    speakers_.push_back({speaker});
+    stream.run->totals.push_back(total);
+    if (!stream.run->header.empty() || !stream.run->steps.empty()) {
+      full_totals_.insert(total);
+    }
   }
 
-  StoredResults take() { return std::move(results_); }
+  void add_message(const LogLine& line, Stream& stream) {
+    using enum LogLine::Kind;
+    if (line.kind == kGpu) {
+      std::string& gpu = stream.run != nullptr && !is_past_header(*stream.run) ? stream.run->gpu : stream.gpu;
+      gpu = gpu.empty() ? line.text : gpu;
+      return;
+    }
+    if (stream.run == nullptr) {
+      return;
+    }
+    if (line.kind == kAccuracy && !awaits_total(*stream.run) && !stream.run->totals.empty() &&
+        !std::isnan(stream.run->top_1)) {
+      count_process();
+      start_like_last_run(stream);  // the next pass of an evaluation that polls
+    }
+    LoggedRun& run = *stream.run;
+    run.training_ended |= line.kind == kTrainingEnd && run.totals.empty() && !run.steps.empty();
+    run.servers += line.kind == kServing ? 1 : 0;
+    if (line.kind == kSummary && run.header.contains("cnnbench")) {
+      run.set_header(line.name, line.text.substr(0, line.text.rfind(", ")));
+    } else if (line.kind == kAccuracy) {
+      run.top_1 = line.numbers[0];
+      run.top_5 = line.numbers[1];
+    } else if (line.kind == kWarning && std::ranges::count(run.warnings, line.name, &Warning::code) == 0) {
+      run.warnings.push_back({.code = std::string(line.name), .message = std::string(line.text)});
+    }
+  }
 
- private:
-  StoredResults results_;
-  std::vector<std::multiset<std::string>> speakers_;
+  // A run has the first time among its own lines, or else the last one since the run before.
+  void add_time(double time, Stream& stream) const {
+    LoggedRun* run = stream.run;
+    if (run == nullptr ||
+        (!awaits_total(*run) && is_past_header(*run) && run->share.last_line < line_number_)) {
+      stream.time = time;
+    } else if (!std::exchange(stream.has_own_time, true)) {
+      run->unix_seconds = time;
+    }
+  }
+
+  const Speakers& speakers_;
+  std::vector<Stream> streams_;
+  std::deque<LoggedRun> runs_;  // streams point into it
+  size_t last_speaker_ = 0;
+  int64_t line_number_ = 0;
+  int64_t processes_ = 0;
+  std::set<double> full_totals_;  // of runs that have more than a total
+  // For commands without a speaker's prefix, such as the one that started all ranks.
+  CommandFinder common_finder_;
+  Launch common_launch_;
+  int64_t launches_ = 0;
 };
 
 }  // namespace
 
-StoredResults import_log(std::string_view text) {
-  LogSorter sorter;
-  while (!text.empty()) {
-    const auto end = static_cast<size_t>(
-        std::ranges::find_if(text, [](char c) { return c == '\n' || c == '\r'; }) - text.begin());
-    if (end >= kShortestTellingLine) {
-      sorter.add(without_colours(text.substr(0, std::min(end, kLongestLogLine))),
-                 /*whole=*/end < text.size());
+RunRecords read_console_log(std::string_view text) {
+  const std::string plain = plain_log_text(text);
+  std::vector<Landmark> landmarks;
+  bool quotes_speed = false;
+  bool quotes_header = false;
+  for_each_log_line(plain, [&](std::string_view, const LogLine& line) {
+    if (line.quoted) {
+      quotes_speed |= line.kind == LogLine::Kind::kStep || line.kind == LogLine::Kind::kTotal;
+      quotes_header |= line.name == "Batch size" && line.text.find(" global") != std::string_view::npos;
+    } else if (line.is_landmark()) {
+      landmarks.push_back({line.prefix, line.position()});
     }
-    text.remove_prefix(std::min(end + 1, text.size()));
+  });
+  RunRecords records;
+  if (!landmarks.empty() && !quotes_header) {
+    const Speakers speakers(landmarks);
+    LogSorter sorter(speakers);
+    for_each_log_line(plain, [&](std::string_view line, const LogLine& read) { sorter.add(line, read); });
+    records = sorter.records();
   }
-  JobMerger jobs;
-  for (const LoggedRun& run : sorter.runs()) {
-    const bool began = run.has_total || !run.steps.empty() || run.header.contains("per device");
-    if (began && !run.only_serves) {
-      jobs.add(interpret_logged_run(run), run.speaker);
-    }
+  // A script may quote a speed that it has just printed, which is no reason to refuse the log.
+  if (quotes_header || (quotes_speed && records.empty())) {
+    throw RunError(
+        "it is a log wrapped in JSON or in quotes, as Docker, CloudWatch and notebooks store one. Save the "
+        "plain "
+        "text, for example with docker logs, or with jq -j .log.");
   }
-  return jobs.take();
+  return records;
 }
 
 }  // namespace cnnbench

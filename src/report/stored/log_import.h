@@ -2,12 +2,13 @@
 
 #include <string_view>
 
-#include "report/stored/stored_result.h"
+#include "report/stored/run_records.h"
 
 namespace cnnbench {
 
-// The runs in a log of tf_cnn_benchmarks or cnnbench, in order, or none if it is no such log. The ranks of
-// one job give one result. Whether a run diverged is left to find_fault().
-StoredResults import_log(std::string_view text);
+// What the processes in a log of tf_cnn_benchmarks or cnnbench say of their runs, in order, or nothing if it
+// is no such log. If it is one but cannot be read, throws a RunError that gives the reason and the remedy,
+// and leaves it to the caller to name the file.
+RunRecords read_console_log(std::string_view text);
 
 }  // namespace cnnbench

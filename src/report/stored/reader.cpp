@@ -10,12 +10,12 @@
 #include <fstream>
 #include <map>
 #include <set>
-#include <span>
 
 #include "base/error.h"
 #include "base/format.h"
 #include "base/text.h"
 #include "report/stored/log_import.h"
+#include "report/stored/perfzero_files.h"
 #include "report/stored/result_file.h"
 #include "report/stored/run_facts.h"
 #include "report/stored/suite_manifest.h"
@@ -45,41 +45,178 @@ void stamp(StoredResult& result, const fs::path& file) {
   }
 }
 
-// None if the file is something else. `expected`: it must be a result, if it is JSON at all.
-StoredResults read_stored_file(const fs::path& file, const ReadOptions& options, bool expected) {
-  const std::optional<std::string> text = read_stored_text(file, expected);
-  if (is_named_json(file) && (!text || trim(*text).empty())) {
-    throw RunError("it is empty or not text. Copy it again, or repeat the run.");
-  }
-  if (!text) {
-    return {};
-  }
-  const std::string_view body = trim(*text);
-  // A log may also start with a brace.
-  const bool is_json = body.starts_with('{') && mentions_schema(body);
-  StoredResults results;
-  if (is_json || (is_named_json(file) && expected && body.find("images/sec") == std::string_view::npos)) {
-    if (std::optional<StoredResult> result = parse_result_file(body, options.keep_diverged)) {
-      results.push_back(std::move(*result));
-    }
-  } else {
-    results = import_log(*text);
-  }
-  for (size_t i = 0; i < results.size(); ++i) {
-    find_fault(results[i], options.keep_diverged);
-    stamp(results[i], file);
-    results[i].source += results.size() > 1 ? formatted(" (run {})", i + 1) : "";
-  }
-  return results;
+bool is_named_like_a_log(const fs::path& file) {
+  constexpr std::array kEndings = {".json", ".log", ".out", ".txt"};
+  return std::ranges::count(kEndings, lower_case(file.extension().string())) > 0;
 }
 
-class FolderReader {
- public:
-  explicit FolderReader(const ReadOptions& options) : options_(options) {}
+// The other file of --benchmark_log_dir, also if both names were lengthened alike.
+fs::path partner_of(const fs::path& file, std::string_view own_word, std::string_view other_word) {
+  std::string name = file.filename().string();
+  const size_t at = name.rfind(own_word);
+  return at == std::string::npos ? "" : file.parent_path() / name.replace(at, own_word.size(), other_word);
+}
 
-  void read(const fs::path& folder) {
+LoggerReading read_logger_pair(const fs::path& run_file, std::string_view run_text) {
+  const fs::path metrics = partner_of(run_file, "benchmark_run", "metric");
+  try {
     std::error_code error;
-    if (!visited_.insert(fs::canonical(folder, error)).second) {
+    return read_benchmark_log(
+        run_text, fs::is_regular_file(metrics, error) ? read_stored_text(metrics).value_or("") : "");
+  } catch (const RunError& error) {
+    throw RunError(formatted("in it or in the metric.log beside it, {}", error.what()));
+  }
+}
+
+LoggerReading read_console_output(std::string_view text) {
+  RunRecords records = read_console_log(text);
+  LoggerReading reading;
+  try {
+    reading = read_perfzero_log(text);
+  } catch (const RunError&) {
+    if (records.empty()) {  // otherwise the summaries would only have named those runs
+      throw;
+    }
+  }
+  std::ranges::move(reading.records, std::back_inserter(records));
+  reading.records = std::move(records);
+  return reading;
+}
+
+// Nothing if the file is something else. `expected`: it must be a result, if it is JSON at all. For a
+// metric.log, `file` becomes the benchmark_run.log beside it.
+LoggerReading read_stored_file(fs::path& file, const std::string& text, const ReadOptions& options,
+                               bool expected) {
+  const std::string_view body = trim(text);
+  if (is_named_json(file) && body.empty()) {
+    throw RunError("it is empty or not text. Copy it again, or repeat the run.");
+  }
+  // A log may also start with a brace.
+  const bool is_result = body.starts_with('{') && mentions_schema(body);
+  if (!is_result && (is_perfzero_summary(body) || file.filename() == "perfzero_summary.json")) {
+    return read_perfzero_summary(body);
+  }
+  if (!is_result && is_benchmark_run_log(body)) {
+    return read_logger_pair(file, body);
+  }
+  if (!is_result && is_metric_log(body)) {
+    const fs::path run_file = partner_of(file, "metric", "benchmark_run");
+    if (std::error_code error; !fs::is_regular_file(run_file, error)) {
+      throw RunError("it is a metric.log, which does not say what ran. Put its benchmark_run.log beside it.");
+    }
+    file = run_file;
+    return read_logger_pair(file, read_stored_text(file).value_or(""));
+  }
+  LoggerReading reading;
+  if (is_result || (is_named_json(file) && expected && body.find("images/sec") == std::string_view::npos)) {
+    if (std::optional<StoredResult> result = parse_result_file(body, options.keep_diverged)) {
+      reading.records.push_back({.result = std::move(*result), .origin = RunRecord::Origin::kResultFile});
+    }
+    return reading;
+  }
+  return read_console_output(text);
+}
+
+class ResultReader {
+ public:
+  explicit ResultReader(const ReadOptions& options) : options_(options) {}
+
+  void read_path(const fs::path& path) {
+    const size_t found_before = found_;
+    const size_t notes_before = reading_.notes.size();
+    visited_.clear();
+    if (std::error_code error; fs::is_directory(path, error)) {
+      read_folder(path);
+    } else {
+      try {
+        add_file(path, read_stored_text(path).value_or(""), /*expected=*/true);
+      } catch (const RunError& failure) {
+        throw RunError(formatted("cannot read '{}': {}", path.string(), failure.what()));
+      }
+    }
+    if (found_ == found_before) {
+      throw RunError(formatted(
+          "'{}' holds no result and no log of a run{} Give what --json or a suite wrote, or the output of "
+          "tf_cnn_benchmarks or PerfZero.",
+          path.string(), reading_.notes.size() > notes_before ? "; " + reading_.notes.back() : "."));
+    }
+  }
+
+  Reading finish() {
+    const auto find_faults = [&] {
+      for (RunRecord& record : records_) {
+        find_fault(record.result, options_.keep_diverged);
+      }
+    };
+    merge_workers(records_);
+    find_faults();
+    merge_kinds_of_file(records_);
+    find_faults();  // another file may have shown that a run diverged
+    std::map<std::string, std::pair<int64_t, int64_t>> runs;  // of a file: how many, and how many so far
+    for (const RunRecord& record : records_) {
+      ++runs[record.result.source].first;
+    }
+    for (auto& [result, origin, share] : records_) {
+      auto& [count, number] = runs[result.source];
+      result.source += count > 1 ? formatted(" (run {})", ++number) : "";
+      if (!options_.only_logs ||
+          (origin != RunRecord::Origin::kResultFile && origin != RunRecord::Origin::kNothing)) {
+        reading_.results.push_back(std::move(result));
+      }
+    }
+    if (!strays_.empty()) {
+      const size_t count = strays_.size();
+      strays_.resize(std::min<size_t>(count, 3));
+      reading_.notes.push_back(formatted("passed over {} with no result or log: '{}'{}.",
+                                         count == 1 ? "a file" : formatted("{} files", count),
+                                         join(strays_, "', '"), count > strays_.size() ? " and more" : ""));
+    }
+    return std::move(reading_);
+  }
+
+ private:
+  // False if the file was reached before, as by another path.
+  bool is_new(const fs::path& file) {
+    std::error_code error;
+    return files_.insert(fs::absolute(file, error).lexically_normal().string()).second;
+  }
+
+  void add_record(RunRecord record, const fs::path& file) {
+    stamp(record.result, file);
+    ++trials_by_case_[file.parent_path().parent_path().string()];
+    records_.push_back(std::move(record));
+  }
+
+  // False if it is a file of some other kind.
+  bool add_file(fs::path file, const std::string& text, bool expected) {
+    LoggerReading reading = read_stored_file(file, text, options_, expected);
+    const bool is_known = !reading.records.empty() || !reading.remarks.empty();
+    found_ += reading.records.size();
+    if (is_known && is_new(file)) {
+      for (RunRecord& record : reading.records) {
+        add_record(std::move(record), file);
+      }
+      for (const std::string& remark : reading.remarks) {
+        reading_.notes.push_back(formatted("'{}': {}", file.string(), remark));
+      }
+    }
+    return is_known;
+  }
+
+  void add_unreadable(const fs::path& path, const std::string& reason) {
+    ++found_;
+    if (is_new(path)) {
+      ++reading_.unreadable;
+      reading_.notes.push_back(formatted("cannot read '{}': {}", path.string(), reason));
+      add_record({.result = {.fault = "unreadable: " + reason.substr(0, reason.find(". "))},
+                  .origin = RunRecord::Origin::kNothing},
+                 path);
+    }
+  }
+
+  void read_folder(const fs::path& folder) {
+    std::error_code error;
+    if (!visited_.insert(fs::canonical(folder, error).string()).second) {
       return;
     }
     std::vector<fs::path> entries;
@@ -92,53 +229,54 @@ class FolderReader {
     }
     std::ranges::sort(
         entries, [](const fs::path& a, const fs::path& b) { return strverscmp(a.c_str(), b.c_str()) < 0; });
-    // A suite keeps each trial's console output beside its result.
-    const bool is_trial =
-        folder.filename().string().starts_with("trial-") && fs::exists(folder / "result.json", error);
-    const size_t first = reading_.results.size();
+    std::erase_if(entries, [](const fs::path& entry) {
+      return entry.filename().string().starts_with('.') || entry.filename() == "suite.json";
+    });
+    if (folder.filename().string().starts_with("trial-")) {
+      read_trial(folder, entries);
+    }
+    read_perfzero_output(folder, entries);
     for (const fs::path& entry : entries) {
-      if (entry.filename().string().starts_with('.') || (is_trial && entry.filename() != "result.json")) {
-        continue;
-      }
       if (fs::is_directory(entry, error)) {
-        read(entry);
-      } else if (!is_own_export(entry)) {
-        read_file(entry);
+        read_folder(entry);
+      } else {
+        read_entry(entry);
       }
     }
     if (fs::is_regular_file(folder / "suite.json", error)) {
-      add_missing_trials(folder, first);
+      add_missing_trials(folder);
     }
   }
 
-  Reading finish() {
-    drop_logs_of_stored_runs();
-    if (!strays_.empty()) {
-      const size_t count = strays_.size();
-      strays_.resize(std::min<size_t>(count, 3));
-      reading_.notes.push_back(formatted("passed over {} with no result or log: '{}'{}.",
-                                         count == 1 ? "a file" : formatted("{} files", count),
-                                         join(strays_, "', '"), count > strays_.size() ? " and more" : ""));
+  // A suite keeps each trial's console output and whatever else it wrote beside its result.
+  void read_trial(const fs::path& folder, std::vector<fs::path>& entries) {
+    const size_t before = records_.size();
+    if (std::erase(entries, folder / "result.json") > 0) {
+      read_entry(folder / "result.json");
+      if (records_.size() == before || !records_.back().result.imported ||
+          !records_.back().result.trial.case_name.empty()) {
+        entries.clear();
+      }
     }
-    return std::move(reading_);
   }
 
- private:
-  static bool is_own_export(const fs::path& file) {
-    constexpr std::array kEndings = {".csv", ".md", ".xml", ".html"};
-    return std::ranges::count(kEndings, file.extension().string()) > 0 || file.filename() == "suite.json";
+  // PerfZero's other files add nothing to its summary. A benchmark without a speed, such as a search for the
+  // largest batch, leaves a metric.log of tries that are no results.
+  void read_perfzero_output(const fs::path& folder, std::vector<fs::path>& entries) {
+    const size_t before = found_;
+    if (std::erase(entries, folder / "perfzero_summary.json") == 0) {
+      return;
+    }
+    read_entry(folder / "perfzero_summary.json");
+    std::erase_if(entries, [&](const fs::path& entry) {
+      const std::string name = entry.filename().string();
+      return name == "perfzero.log" || name.starts_with("process_info.") || name.starts_with("proto_") ||
+             (found_ == before && (name == "metric.log" || name == "benchmark_run.log"));
+    });
   }
 
-  void add_unreadable(const fs::path& path, const std::string& reason) {
-    reading_.notes.push_back(formatted("cannot read '{}': {}", path.string(), reason));
-    StoredResult& result = reading_.results.emplace_back();
-    result.fault = "unreadable: " + reason.substr(0, reason.find(". "));
-    stamp(result, path);
-  }
-
-  // A node that hung or died leaves no trial, and must not pass for that. The suite's own results start at
-  // `first`.
-  void add_missing_trials(const fs::path& suite, size_t first) {
+  // A node that hung or died leaves no trial, and must not pass for that.
+  void add_missing_trials(const fs::path& suite) {
     std::optional<std::vector<ExpectedCase>> planned;
     try {
       planned = cases_of_unfinished_suite(read_stored_text(suite / "suite.json").value_or(""));
@@ -148,60 +286,60 @@ class FolderReader {
     if (!planned) {
       return;
     }
-    reading_.notes.push_back(formatted("the suite in '{}' did not finish.", suite.string()));
-    std::map<fs::path, int64_t> found;
-    for (const StoredResult& run : std::span(reading_.results).subspan(first)) {
-      ++found[run.file.parent_path().parent_path()];
+    found_ += planned->size();
+    if (!is_new(suite / "suite.json")) {
+      return;
     }
+    reading_.notes.push_back(formatted("the suite in '{}' did not finish.", suite.string()));
     for (const ExpectedCase& one : *planned) {
-      if (const int64_t count = found[suite / one.folder]; count < one.trials) {
-        StoredResult missing{.fault = "its suite did not finish",
-                             .trial = {.case_name = one.name, .number = count + 1}};
-        stamp(missing, suite / one.folder / formatted("trial-{}", count + 1) / "result.json");
-        reading_.results.push_back(std::move(missing));
+      if (const int64_t count = trials_by_case_[(suite / one.folder).string()]; count < one.trials) {
+        add_record({.result = {.fault = "its suite did not finish",
+                               .trial = {.case_name = one.name, .number = count + 1}},
+                    .origin = RunRecord::Origin::kNothing},
+                   suite / one.folder / formatted("trial-{}", count + 1) / "result.json");
       }
     }
   }
 
-  void read_file(const fs::path& file) {
-    StoredResults results;
+  // Whether a file that cannot even be opened as text should have been a run's.
+  static bool seems_to_be_a_run(const fs::path& file) {
+    const fs::path unpacked = file.parent_path() / file.stem();
+    std::error_code error;
+    return is_named_like_a_log(file) || (is_named_like_a_log(unpacked) && !fs::exists(unpacked, error));
+  }
+
+  void read_entry(const fs::path& file) {
+    constexpr std::array kExportEndings = {".csv", ".md", ".xml", ".html"};
+    const bool may_be_export = std::ranges::count(kExportEndings, file.extension().string()) > 0;
+    const bool expected = file.filename() == "result.json";
+    std::optional<std::string> text;
     try {
       // Reading a pipe or a device could wait for ever.
       if (std::error_code error; fs::is_regular_file(file, error) || !fs::exists(file, error)) {
-        results = read_stored_file(file, options_, file.filename() == "result.json");
+        text = read_stored_text(file, expected).value_or("");
+      }
+      if (may_be_export && (!text || text->find("total images/sec: ") == std::string::npos)) {
+        return;
+      }
+      if (!text || !add_file(file, *text, expected)) {
+        strays_.push_back(file.string());
       }
     } catch (const RunError& error) {
-      if (is_named_json(file)) {
-        return add_unreadable(file, error.what());
-      }
-      return reading_.notes.push_back(formatted("passed over '{}': {}", file.string(), error.what()));
-    }
-    if (results.empty()) {
-      strays_.push_back(file.string());
-    }
-    std::ranges::move(results, std::back_inserter(reading_.results));
-  }
-
-  // A run that left both a result file and a log is still one run.
-  void drop_logs_of_stored_runs() {
-    const auto is_log = [](const StoredResult& run) { return run.imported && !is_named_json(run.file); };
-    const auto print = [](const StoredResult& run) {
-      return formatted("{} {} {:.2f}", run.fact("model"), run.global_batch_size, run.images_per_second);
-    };
-    std::multiset<std::string> stored;
-    for (const StoredResult& run : reading_.results) {
-      if (!is_log(run)) {
-        stored.insert(print(run));
+      if (text || seems_to_be_a_run(file)) {
+        add_unreadable(file, error.what());
+      } else if (!may_be_export) {
+        reading_.notes.push_back(formatted("passed over '{}': {}", file.string(), error.what()));
       }
     }
-    std::erase_if(reading_.results, [&](const StoredResult& run) {
-      return is_log(run) && !stored.extract(print(run)).empty();
-    });
   }
 
   ReadOptions options_;
+  RunRecords records_;
   Reading reading_;
-  std::set<fs::path> visited_;
+  size_t found_ = 0;               // records, with those of files that were reached before
+  std::set<std::string> visited_;  // folders below the present path, which links may lead back to
+  std::set<std::string> files_;
+  std::map<std::string, int64_t> trials_by_case_;  // by the folder above a record's own
   std::vector<std::string> strays_;
 };
 
@@ -219,6 +357,11 @@ std::optional<std::string> read_stored_text(const fs::path& file, bool expected)
     if (text.empty()) {
       if (part.starts_with("\x1F\x8B")) {
         throw RunError("it is compressed. Unpack it with gunzip, or give <(zcat FILE).");
+      }
+      if (part.starts_with("\xFD"
+                           "7zXZ") ||
+          part.starts_with("\x28\xB5\x2F\xFD") || part.starts_with("BZh91AY")) {
+        throw RunError("it is compressed. Unpack it with unxz, unzstd or bunzip2.");
       }
       wide = part.starts_with("\xFF\xFE") || part.starts_with("\xFE\xFF");
       if (!wide && part.substr(0, 256).find('\0') != std::string_view::npos) {
@@ -243,25 +386,16 @@ std::optional<std::string> read_stored_text(const fs::path& file, bool expected)
   return text.starts_with("\xEF\xBB\xBF") ? text.substr(3) : std::move(text);
 }
 
+Reading read_results(std::span<const fs::path> paths, const ReadOptions& options) {
+  ResultReader reader(options);
+  for (const fs::path& path : paths) {
+    reader.read_path(path);
+  }
+  return reader.finish();
+}
+
 Reading read_results(const fs::path& path, const ReadOptions& options) {
-  constexpr std::string_view kRemedy =
-      "Give what --json or a suite wrote, or the output of tf_cnn_benchmarks.";
-  Reading reading;
-  if (std::error_code error; fs::is_directory(path, error)) {
-    FolderReader reader(options);
-    reader.read(path);
-    reading = reader.finish();
-  } else {
-    try {
-      reading.results = read_stored_file(path, options, /*expected=*/true);
-    } catch (const RunError& failure) {
-      throw RunError(formatted("cannot read '{}': {}", path.string(), failure.what()));
-    }
-  }
-  if (reading.results.empty()) {
-    throw RunError(formatted("'{}' holds no result and no log of a run. {}", path.string(), kRemedy));
-  }
-  return reading;
+  return read_results(std::span(&path, 1), options);
 }
 
 }  // namespace cnnbench

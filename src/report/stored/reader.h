@@ -1,7 +1,9 @@
 #pragma once
 
+#include <cstdint>
 #include <filesystem>
 #include <optional>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -11,11 +13,13 @@ namespace cnnbench {
 
 struct ReadOptions {
   bool keep_diverged = false;  // a loss that is not finite, or a dead network, is then no fault
+  bool only_logs = false;      // leaves out result files, and logs of the same runs
 };
 
 struct Reading {
-  StoredResults results;           // at least one, in the natural order of their paths
+  StoredResults results;           // in the natural order of their paths
   std::vector<std::string> notes;  // on what was passed over
+  int64_t unreadable = 0;          // files within folders, each with a note
 };
 
 // UTF-8 without a byte-order mark, or empty for a binary file. Throws a RunError that gives the reason, and
@@ -23,9 +27,11 @@ struct Reading {
 // another kind gives just its start.
 std::optional<std::string> read_stored_text(const std::filesystem::path& file, bool expected = true);
 
-// Reads a result file, a log of tf_cnn_benchmarks or cnnbench, or all of those below a folder. Throws a
-// RunError if there is no result, or if the one file that was named is unreadable. Within a folder, a damaged
-// or too new result becomes a result with a fault, so that it cannot go missing unnoticed.
+// Reads result files, logs of tf_cnn_benchmarks or cnnbench, PerfZero's files, and all of those below
+// folders. A run gives one result, however many files it left. Throws a RunError if a path has no run, or if
+// a file that was named is unreadable. Within a folder, an unreadable result or log becomes a result with a
+// fault, so that it cannot go missing unnoticed.
+Reading read_results(std::span<const std::filesystem::path> paths, const ReadOptions& options = {});
 Reading read_results(const std::filesystem::path& path, const ReadOptions& options = {});
 
 }  // namespace cnnbench

@@ -281,7 +281,8 @@ std::string format_imported_result(const StoredResult& result) {
   Document json;
   json["schema_version"] = kResultSchemaVersion;
   json["images_per_sec"] = result.images_per_second;
-  json["peak_memory_bytes"] = nullptr;
+  json["peak_memory_bytes"] =
+      std::isnan(result.peak_memory_bytes) ? Document() : Document(std::llround(result.peak_memory_bytes));
   json["partial"] = !result.sound();
   json["warnings"] = warnings_json(result.warnings);
   json["start_unix_seconds"] = result.unix_seconds;
@@ -297,13 +298,31 @@ std::string format_imported_result(const StoredResult& result) {
       config[key] = result.fact(key);
     }
   }
-  if (result.replicas > 0) {
+  if (result.batch_size > 0) {
     config["batch_size"] = result.batch_size;
+  }
+  if (result.replicas > 0) {
     config["batches_per_step"] = result.global_batch_size / result.batch_size / result.replicas;
     config["global_batch_size"] = result.global_batch_size;
   }
   json["steps"]["seconds"] = Document::array();
   json["steps"]["loss"] = Document::array();
+  if (!result.label.empty()) {
+    json["label"] = result.label;
+  }
+  if (const StoredTrial& trial = result.trial; !trial.case_name.empty()) {  // a benchmark of PerfZero
+    json["trial"] = {{"case", trial.case_name},
+                     {"number", trial.number},
+                     {"status", trial.status},
+                     {"reason", trial.reason}};
+    for (const StoredThreshold& bounds : trial.thresholds) {
+      json["trial"]["thresholds"].push_back({{"metric", bounds.metric},
+                                             {"value", bounds.value},
+                                             {"min", bounds.minimum},
+                                             {"max", bounds.maximum},
+                                             {"met", bounds.met}});
+    }
+  }
   Document& imported = json["imported"];
   imported["source"] = result.source;
   imported["host"] = result.host;

@@ -1,0 +1,32 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "report/stored/run_records.h"
+
+namespace cnnbench {
+
+// The files of PerfZero, and the two of --benchmark_log_dir, which PerfZero's benchmarks also write. Each
+// function throws a RunError that gives the reason and the remedy, and leaves it to the caller to name the
+// file.
+
+struct LoggerReading {
+  RunRecords records;
+  std::vector<std::string> remarks;  // on what has no record; each goes after the file's name
+};
+
+bool is_perfzero_summary(std::string_view text);
+LoggerReading read_perfzero_summary(std::string_view text);
+
+// From perfzero.log or PerfZero's console output, which have each summary in them. Nothing from other text.
+LoggerReading read_perfzero_log(std::string_view text);
+
+bool is_benchmark_run_log(std::string_view text);
+bool is_metric_log(std::string_view text);
+// The last run, since each run adds to metric.log but replaces benchmark_run.log.
+LoggerReading read_benchmark_log(std::string_view run_text, std::string_view metrics_text);
+
+}  // namespace cnnbench
