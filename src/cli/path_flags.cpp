@@ -136,7 +136,8 @@ bool is_training_file(const fs::path& output, const fs::path& train_dir) {
   if (matches_any_glob(name, {"*.index", "*.data-[0-9]*-of-*[0-9]", "*.meta"})) {
     return is_inside || would_replace_contents(file);
   }
-  return (is_inside && matches_any_glob(name, {"checkpoint", "events.out.tfevents.*"})) ||
+  return (is_inside &&
+          matches_any_glob(name, {"checkpoint", ".saved_checkpoints", "events.out.tfevents.*"})) ||
          same_file(output, train_dir / "checkpoint");
 }
 

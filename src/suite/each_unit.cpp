@@ -136,6 +136,22 @@ std::vector<MachineUnit> numa_units(const std::vector<NumaNode>& nodes) {
   return units;
 }
 
+std::vector<NumaNode> comparable_nodes(std::vector<NumaNode> allowed_nodes,
+                                       const std::vector<NumaNode>& whole_nodes) {
+  const auto withheld = [&](const NumaNode& node) {
+    const auto whole = std::ranges::find(whole_nodes, node.number, &NumaNode::number);
+    return whole == whole_nodes.end() ? 0 : std::ssize(whole->cores) - std::ssize(node.cores);
+  };
+  int64_t most_withheld = 0;
+  for (const NumaNode& node : allowed_nodes) {
+    most_withheld = std::max<int64_t>(most_withheld, withheld(node));
+  }
+  for (NumaNode& node : allowed_nodes) {
+    node.cores.resize(std::max<int64_t>(std::ssize(node.cores) + withheld(node) - most_withheld, 1));
+  }
+  return allowed_nodes;
+}
+
 std::vector<MachineUnit> cpu_units(const CpuList& cpus) {
   std::vector<MachineUnit> units(cpus.size());
   std::ranges::transform(cpus, units.begin(), [](int cpu) {

@@ -24,6 +24,11 @@ std::vector<MachineUnit> gpu_units(int count, const char* visible);
 std::vector<MachineUnit> numa_units(const std::vector<NumaNode>& nodes);
 std::vector<MachineUnit> cpu_units(const CpuList& cpus);
 
+// A node of which this process may use fewer cores would seem slow. So every node gives up as many as the
+// most confined one, and they differ only as `whole_nodes` do.
+std::vector<NumaNode> comparable_nodes(std::vector<NumaNode> allowed_nodes,
+                                       const std::vector<NumaNode>& whole_nodes);
+
 struct UnitJob {
   ChildRun run;
   int64_t trials = 1;

@@ -251,6 +251,17 @@ TEST_F(Units, BindToTheirNodesCpus) {
   EXPECT_EQ(std::to_string(static_cast<int>(results.at(0).images_per_second)), formatted("1{}", cpu));
 }
 
+TEST_F(Units, LoseEquallyManyCoresToABinding) {
+  const NumaNode first{.number = 0, .cores = {{0, 6}, {1, 7}, {2, 8}}};
+  const NumaNode second{.number = 1, .cores = {{3, 9}, {4, 10}, {5, 11}}};
+  const NumaNode part_of_second{.number = 1, .cores = {{3, 9}, {4, 10}}};
+  const std::vector<NumaNode> bound = comparable_nodes({first, part_of_second}, {first, second});
+  EXPECT_EQ(format_cpus(bound.at(0).cpus()), "0-1,6-7");
+  EXPECT_EQ(format_cpus(bound.at(1).cpus()), "3-4,9-10");
+  // A core that is offline is the machine's fault, and must show.
+  EXPECT_EQ(comparable_nodes({first, part_of_second}, {first, part_of_second}).at(0).cores.size(), 3);
+}
+
 TEST_F(Units, GatherAllRanksAndHideTheLauncher) {
   setenv("PMIX_RANK", "0", 1);
   const auto ranks = make_local_group({"a", "b", "c", "d"});

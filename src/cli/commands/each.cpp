@@ -48,7 +48,8 @@ std::vector<MachineUnit> units_of_kind(const std::string& kind, const Console& c
     console.note(gpu::kUnverified);
     return gpu_units(static_cast<int>(gpus.cards.size()), std::getenv("CUDA_VISIBLE_DEVICES"));
   }
-  return kind == "numa" ? numa_units(numa_nodes(allowed_cpus())) : cpu_units(allowed_cpus());
+  return kind == "numa" ? numa_units(comparable_nodes(numa_nodes(allowed_cpus()), numa_nodes(online_cpus())))
+                        : cpu_units(allowed_cpus());
 }
 
 ExitStatus judge_units(const StoredResults& results, const ParentFlags& flags, const Console& console) {

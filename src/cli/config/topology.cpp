@@ -83,7 +83,7 @@ Topology chosen_topology(const FlagValues& flags) {
         .code = "unconnected_ranks",
         .message = formatted(
             "this process is one of {}{} that {} started, but {} does not connect them. Each trains "
-            "alone, prints its own total and writes the same files. Give --variable_update=horovod{}, "
+            "alone and prints its own total. Give --variable_update=horovod{}, "
             "or start one process.",
             launch.knows_ranks ? "" : "at least ", launch.ranks,
             launch.serves_mpi && launch.knows_ranks ? "mpirun or srun" : launch.launcher,
