@@ -22,6 +22,7 @@
 #include "cli/config/topology.h"
 #include "cli/config/watch_flags.h"
 #include "models/digest.h"
+#include "report/secrets.h"
 
 namespace cnnbench {
 namespace {
@@ -97,6 +98,9 @@ void choose_threads(const FlagValues& flags, RunConfig& config) {
 RunConfig configure(ParsedFlags parsed, const std::function<void(const std::string&)>& note) {
   FlagValues& flags = parsed.values;
   std::ranges::for_each(parsed.notes, note);
+  if (flags.has("launcher")) {  // only scale reads it, but a run records all that it is given
+    flags.replace(*find_flag("launcher"), command_without_secrets(flags.text("launcher")));
+  }
   std::ranges::for_each(translate_legacy_flags(flags), note);
   if (const std::optional<std::string> translated = translate_data_name(flags)) {
     note(*translated);

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <cctype>
 #include <cstdint>
+#include <cstdlib>
 #include <filesystem>
 #include <ranges>
 #include <utility>
@@ -32,7 +33,7 @@ constexpr std::string_view kSettingNameParts =
     "slurm "
     "xla grpc ld lc lang tz glibc malloc cnnbench path pythonpath home dir root file mode model level "
     "threads "
-    "devices host addr port flags config version arch backend ";
+    "devices host addr port flags options opts args config version arch backend ";
 constexpr std::string_view kTokenPrefixes[] = {"hf_",   "ghp_",  "gho_", "ghs_", "github_pat_", "glpat-",
                                                "xoxb-", "xoxp-", "sk-",  "AKIA", "nvapi-",      "eyJ"};
 
@@ -143,6 +144,13 @@ class SecretFinder {
         mark(word, 0, word.text.size(), secrecy_of(before, word.text, words[i - 2].text.ends_with("env")));
       } else if (is_value && is_name(before) && before.starts_with('-') && !is_switch(before)) {
         mark(word, 0, word.text.size(), secrecy_of(before, word.text, /*is_variable=*/false));
+      }
+      // Usually "-e TOKEN" passes our own variable on, and the next word is an image or a program.
+      if (i > 1 && is_value &&
+          expected_after(words[i - 2].text, Expected::kAnything) != Expected::kAnything && is_name(before) &&
+          names_a_secret(before) && std::getenv(before.c_str()) == nullptr && is_name(word.text) &&
+          !looks_like_a_setting(word.text) && word.text.find_first_of("0123456789") != std::string::npos) {
+        mark(word, 0, word.text.size(), Secrecy::kCertain);
       }
       if (takes_password && (before == "-p" || (word.text.starts_with("-p") && word.text.size() > 2))) {
         mark(word, before == "-p" ? 0 : 2, word.text.size(), Secrecy::kCertain);
@@ -261,8 +269,8 @@ class SecretFinder {
   }
 
   // A value may hold commas too, so it ends only where another NAME=, or a NAME in capitals, follows.
-  static size_t end_of_value(std::string_view text, size_t start) {
-    for (size_t at = start; (at = text.find_first_of(",;&", at)) != std::string_view::npos; ++at) {
+  static size_t end_of_value(std::string_view text, size_t start, const char* separators) {
+    for (size_t at = start; (at = text.find_first_of(separators, at)) != std::string_view::npos; ++at) {
       const std::string_view next = text.substr(at + 1, text.find_first_of(",;&=", at + 1) - at - 1);
       if (is_name(next) && (text.substr(at + 1 + next.size()).starts_with('=') ||
                             (std::isupper(static_cast<unsigned char>(next[0])) != 0 &&
@@ -279,7 +287,7 @@ class SecretFinder {
     for (size_t equals = 0, end = 0; (equals = text.find('=', equals)) != std::string_view::npos;) {
       const size_t start = start_of_name(text, equals);
       const std::string_view name = text.substr(start, equals - start);
-      end = end > equals ? end : end_of_value(text, equals);
+      end = end > equals ? end : end_of_value(text, equals, are_variables ? "," : ",;&");
       const bool in_capitals = name.size() > 1 && std::ranges::none_of(name.substr(0, 2), is_small_letter);
       const Secrecy secrecy = secrecy_of(name, text.substr(equals + 1, end - equals - 1),
                                          !name.empty() && (are_variables || in_capitals));

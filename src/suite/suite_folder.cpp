@@ -217,7 +217,10 @@ std::map<int64_t, StoredResult> SuiteFolder::take_over(const std::string& case_n
     if (number <= trials && read_file_if_present(trial / kFingerprintFile) == fingerprint) {
       result = read_trial(trial, keep_diverged);
     }
-    if (result && (result->sound() || reuse_ == Reuse::kIfUnfinished)) {
+    // A scheduler's signal may reach a run just before it reaches its suite.
+    const bool is_final = result && reuse_ == Reuse::kIfUnfinished &&
+                          std::ranges::count(result->warnings, "interrupted", &Warning::code) == 0;
+    if (is_final || (result && result->sound())) {
       kept.emplace(number, std::move(*result));
     } else {
       set_aside(trial);

@@ -111,10 +111,6 @@ TrialRecord run_trial(TrialPlan plan, const std::filesystem::path& folder) {
   return record;
 }
 
-bool was_disturbed(const StoredResult& result) {
-  return std::ranges::count(result.warnings, "disturbed", &Warning::code) > 0;
-}
-
 std::string describe_status(std::string status) {
   std::ranges::replace(status, '_', ' ');
   return status == "not finite" ? "diverged or dead" : status;

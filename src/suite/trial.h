@@ -38,8 +38,6 @@ struct TrialInterrupted : std::runtime_error {
 // gets a result file too, which says why.
 TrialRecord run_trial(TrialPlan plan, const std::filesystem::path& folder);
 
-bool was_disturbed(const StoredResult& result);
-
 std::string describe_status(std::string status);  // "out of memory"
 
 // "14.20 images/sec", with what is wrong if anything is

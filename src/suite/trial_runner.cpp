@@ -80,7 +80,7 @@ TrialRecord TrialRunner::run(TrialPlan plan, const std::string& label, const std
 void TrialRunner::adopt(const StoredResult& trial, const std::filesystem::path& series) {
   work_[series].merge(work_of(trial));
   timed_ += trial.sound() ? 1 : 0;
-  disturbed_ += trial.sound() && was_disturbed(trial) ? 1 : 0;
+  disturbed_ += trial.sound() && trial.disturbed() ? 1 : 0;
 }
 
 void TrialRunner::warn_of_disturbed_trials() const {

@@ -174,6 +174,16 @@ def test_the_gate_reports_no_pass_after_the_baseline_has_crashed(installed):
     assert sorted(path.name for path in (installed.folder / "out").iterdir()) == ["baseline", "candidate"]
 
 
+def test_the_gate_leaves_an_earlier_gate_its_reports(installed):
+    gate(installed, STEADY, STEADY, [], 0)
+    report = installed.folder / "gate-results/junit.xml"
+    before = report.read_text()
+    (installed.folder / "crash").write_text('#!/bin/sh\n[ "$1" = compare ]\n')
+    (installed.folder / "crash").chmod(0o755)
+    finished(installed, [EXAMPLES / "ci/regression_gate", "old", "new"], [1], CNNBENCH="./crash")
+    assert report.read_text() == before
+
+
 def test_the_gate_takes_flags_with_one_dash(installed):
     gate(installed, STEADY, SLOWER, ["-output_dir=out", "-tolerance=30"], 0)
     assert (installed.folder / "out/summary.md").read_text()

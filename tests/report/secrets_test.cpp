@@ -44,7 +44,9 @@ TEST(Secrets, AreHiddenWhereverLaunchersTakeThem) {
     }
   }
   EXPECT_EQ(shown("env|TOKEN=a b,C=d|--password=a b"), "env|TOKEN=...|--password=...");
-  EXPECT_EQ(shown("srun|--export=TOKEN=a,b,C=1"), "srun|--export=TOKEN=...,C=1");
+  EXPECT_EQ(shown("run|-e|A_TOKEN|hunter2|-e|B_TOKEN|tensorflow"),
+            "run|-e|A_TOKEN|...|-e|B_TOKEN|tensorflow");
+  EXPECT_EQ(shown("srun|--export=TOKEN=a&B,b,C=1"), "srun|--export=TOKEN=...,C=1");
   EXPECT_EQ(shown("env|DB=x7Kq9zLm2|TF_VAR_db=hunter2|run"), "env|DB=...|TF_VAR_db=...|run");
   EXPECT_EQ(shown("run|hf_AbCdEfGhIjKlMnOpQrStUvWx|hf_models_of_last_summer"),
             "run|...|hf_models_of_last_summer");

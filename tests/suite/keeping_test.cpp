@@ -126,6 +126,15 @@ TEST_F(Suites, WriteNoSecretAndMangleNoOtherWord) {
             "sh srun pass --export=ALL,TOKEN=...,OMP_NUM_THREADS=4 --map-by slot:PE=4 cnnbench");
 }
 
+TEST_F(Suites, SpreadNoSecretOfAStoredResultOrAnIdleFlag) {
+  folder_.write("old.json", R"({"schema_version": 1, "images_per_sec": 1,
+    "trial": {"started_by": "srun --export=ALL,TOKEN=hunter2 cnnbench"}})");
+  EXPECT_EQ(read_results(folder_.path() / "old.json").results.at(0).fact("started_by"),
+            "srun --export=ALL,TOKEN=... cnnbench");
+  EXPECT_EQ(shell("small --data_name=cifar10 --launcher='env TOKEN=hunter2 mpirun'").status, 0);
+  EXPECT_THAT(contents("result.json"), Not(HasSubstr("hunter2")));
+}
+
 // The launcher ends at the signal, while the benchmark below it has yet to save.
 TEST_F(Suites, PassASignalOnAndWaitForTheCheckpoint) {
   folder_.write("net.txt", kTinyNetwork);

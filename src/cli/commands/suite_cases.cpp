@@ -104,33 +104,36 @@ std::string place_at_fault(const SuiteCase& one, std::string_view message) {
 }
 
 // In one spelling for each path.
-std::filesystem::path path_in(const FlagValues& flags, const char* name) {
+std::filesystem::path path_in(const FlagValues& flags, const Flag& flag) {
   std::error_code ignored;
-  return (std::filesystem::absolute(flags.text(name), ignored) / "").lexically_normal().parent_path();
+  return (std::filesystem::absolute(flags.text(flag.name), ignored) / "").lexically_normal().parent_path();
 }
+
+bool holds_checkpoints(const Flag& flag) { return flag.name == "train_dir" || flag.name == "pretrain_dir"; }
 
 std::set<std::filesystem::path> paths_written_by(const std::vector<FlagValues>& cases) {
   std::set<std::filesystem::path> paths;
   for (const FlagValues& flags : cases) {
-    for (const char* name : {"save_weights", "save_batch"}) {
-      if (flags.has(name)) {
-        paths.insert(path_in(flags, name));
+    for (const Flag* flag : all_flags()) {
+      if ((flag->path == PathUse::kOutput || (holds_checkpoints(*flag) && saves_checkpoints(flags))) &&
+          flags.has(flag->name)) {
+        paths.insert(path_in(flags, *flag));
       }
-    }
-    if (saves_checkpoints(flags)) {
-      paths.insert(path_in(flags, "train_dir"));
     }
   }
   return paths;
 }
 
-// What the suite writes itself is left out: it is not yet there when a fingerprint is first taken.
+// What the suite writes itself is left out: it is not yet there when a fingerprint is first taken. A model
+// file counts by its network, so that its comments may change, and no hash of a token is stored.
 CaseInputs inputs_of(const FlagValues& flags, const std::set<std::filesystem::path>& written) {
   CaseInputs inputs;
-  for (const char* name : {"data_dir", "load_weights", "load_batch", "libtensorflow", "train_dir"}) {
-    if (flags.has(name) && !written.contains(path_in(flags, name))) {
-      (name == std::string_view("train_dir") ? inputs.checkpoint_folders : inputs.paths)
-          .push_back(path_in(flags, name));
+  for (const Flag* flag : all_flags()) {
+    const bool is_input =
+        (flag->path == PathUse::kInput && flag->name != "model" && !flag->name.ends_with("token_file")) ||
+        holds_checkpoints(*flag);
+    if (is_input && flags.changed(flag->name) && !written.contains(path_in(flags, *flag))) {
+      (holds_checkpoints(*flag) ? inputs.checkpoint_folders : inputs.paths).push_back(path_in(flags, *flag));
     }
   }
   if (!flags.is("device", "cpu")) {
@@ -150,12 +153,6 @@ const StoredResults& read_baseline(const SuiteCase& one, const FlagValues& own, 
       if (std::ranges::none_of(reading.results, &StoredResult::sound)) {
         throw RunError(formatted("'{}' holds no run whose speed can be used: {}. Give another.",
                                  one.baseline.string(), reading.results.front().fault));
-      }
-      if (const auto disturbed = std::ranges::count_if(reading.results, was_disturbed); disturbed > 0) {
-        console.warning(
-            formatted("{} of the {} runs in the baseline '{}' were disturbed, so its speeds may be too low. "
-                      "Measure it again on a quiet machine.",
-                      disturbed, reading.results.size(), one.baseline.string()));
       }
       baselines[one.baseline] = std::move(reading.results);
     } catch (const RunError& error) {

@@ -1,6 +1,7 @@
 #include "cli/flags/groups.h"
 
 #include <array>
+#include <unordered_map>
 
 namespace cnnbench {
 
@@ -30,13 +31,17 @@ std::span<const Flag* const> all_flags() {
   return kFlags;
 }
 
+// Checking a suite's cases asks millions of times.
 const Flag* find_flag(std::string_view name) {
-  for (const Flag* flag : all_flags()) {
-    if (flag->name == name) {
-      return flag;
+  static const auto by_name = [] {
+    std::unordered_map<std::string_view, const Flag*> flags;
+    for (const Flag* flag : all_flags()) {
+      flags.emplace(flag->name, flag);
     }
-  }
-  return nullptr;
+    return flags;
+  }();
+  const auto found = by_name.find(name);
+  return found == by_name.end() ? nullptr : found->second;
 }
 
 }  // namespace cnnbench

@@ -11,6 +11,7 @@
 #include "base/text.h"
 #include "measure/disturbance.h"
 #include "report/json_values.h"
+#include "report/secrets.h"
 #include "report/stored/json_field.h"
 #include "report/stored/modest_json.h"
 #include "report/stored/run_facts.h"
@@ -104,7 +105,8 @@ void read_platform(JsonField root, StoredResult& result) {
   }
 
   result.software = root["software"]["libraries"].facts();
-  set_fact(result.software, "started_by", root["trial"]["started_by"].text());
+  // Results of 0.1.0 may hold secrets there, which no report is to spread.
+  set_fact(result.software, "started_by", command_without_secrets(root["trial"]["started_by"].text()));
   set_fact(result.software, "layer_kernels", summary_of_kernels(root["engine"]["kernels"]));
   set_fact(result.software, "cnnbench", root["cnnbench_version"].text());
   if (const std::string framework = root["engine"]["framework"].text(); !framework.empty()) {
