@@ -90,7 +90,7 @@ TEST_F(LongRun, LeavesAFinishedTrainingAlone) {
   EXPECT_EQ(again.status, 0);
   EXPECT_THAT(again.errors, HasSubstr("nothing is left to do"));
   EXPECT_THAT(again.output, Not(HasSubstr("images/sec")));
-  EXPECT_TRUE(result()["images_per_sec"].is_null());
+  EXPECT_GT(result()["images_per_sec"], 0);  // still the first run's
   EXPECT_EQ(tiny("--train_dir=t --num_batches=2 --forward_only").status, 0);
   EXPECT_EQ(result()["steps"]["seconds"].size(), 2);
   EXPECT_EQ(files_in("t"), files);

@@ -36,6 +36,7 @@ def test_every_mode_satisfies_the_schema(runs):
         return result["config"]["mode"], result["stopped_by"], result["disturbances"] is not None
 
     assert summary("--train_dir=t --burn_in") == ("training", "steps", True)
+    Path("result.json").unlink()  # a run without figures would leave it in place
     assert summary("--train_dir=t --burn_in") == ("training", "steps", False)  # nothing is left to do
     assert summary("--train_dir=t --eval --eval_dir=e") == ("evaluation", "steps", True)
     assert summary("--forward_only --engine=reference --burn_in") == ("forward_only", "steps", True)
