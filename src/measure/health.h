@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <optional>
 #include <string_view>
+#include <utility>
 
 #include "measure/warning.h"
 #include "training/trainer.h"
@@ -15,6 +16,10 @@ class HealthMonitor {
  public:
   // A warning the first time that each kind of fault shows. `phase` is "warm-up", "timed" or "evaluation".
   std::optional<Warning> inspect(const StepResult& result, std::string_view phase, int64_t step);
+
+  // For faults that no single step shows. The first returns false if the network was known to be dead.
+  bool mark_dead() { return !std::exchange(saw_constant_, true); }
+  void mark_diverged() { saw_non_finite_ = true; }
 
   bool healthy() const { return !saw_non_finite_ && !saw_constant_; }
 

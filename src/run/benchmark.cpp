@@ -15,6 +15,7 @@
 #include "run/evaluation_loop.h"
 #include "run/interruption.h"
 #include "run/record_files.h"
+#include "run/record_following.h"
 #include "run/saved_weights.h"
 #include "run/server_task.h"
 #include "run/shared_weights.h"

@@ -85,13 +85,14 @@ class EvaluationLoop {
   }
 
   void warn_of_equal_logits() {
-    if (std::ranges::count(run_.result.warnings, "constant_logits", &Warning::code) == 0) {
+    if (run_.health.mark_dead()) {
       run_.warn(
           {.code = "constant_logits",
-           .message = formatted("every image has the same logits at global step {}: the network is dead, "
-                                "and its accuracy is only the share of one class. Try another "
-                                "--tf_random_seed, a lower --init_learning_rate or other weights.",
-                                evaluation_.global_step)});
+           .message = formatted(
+               "every class has the same logit whatever the image, at global step {}: the network is dead, "
+               "and its accuracy is only the share of one class. Try another "
+               "--tf_random_seed, a lower --init_learning_rate or other weights.",
+               evaluation_.global_step)});
     }
   }
 

@@ -8,6 +8,7 @@
 #include "base/format.h"
 #include "base/random.h"
 #include "base/text.h"
+#include "run/record_following.h"
 #include "training/checkpoint.h"
 #include "training/weights.h"
 

@@ -201,8 +201,8 @@ TEST_F(Executable, WrongCommandLinesExitWithTwo) {
   const Finished contradiction = shell("small --num_epochs=1");
   EXPECT_EQ(contradiction.status, 2);
   EXPECT_EQ(contradiction.output, "");
-  EXPECT_THAT(shell("small --pretrain_dir=gs://d").errors,
-              ContainsRegex("note: --pretrain_dir.*error: --train_dir"));
+  EXPECT_THAT(shell("small --pretrain_dir=gone").errors,
+              ContainsRegex("note: --pretrain_dir.*error: --pretrain_dir"));
 }
 
 TEST_F(Executable, InformationAndDryRunsSucceedAndWriteNothing) {

@@ -28,7 +28,8 @@ constexpr std::string_view kSharedFlags =
 
 // In the original the controller's flags decide these. Here the chief reads and writes the files.
 constexpr std::string_view kChiefsFlags =
-    "train_dir load_weights load_batch save_weights save_batch data_dir trace_file benchmark_log_dir";
+    "train_dir pretrain_dir load_weights load_batch save_weights save_batch data_dir trace_file "
+    "benchmark_log_dir";
 
 std::string effective_text(const FlagValues& flags, const std::string& name) {
   const Flag& flag = *find_flag(name);

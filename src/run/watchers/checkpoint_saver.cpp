@@ -117,6 +117,7 @@ class CheckpointSaver final : public Watcher {
 
   void warn_of_divergence(const std::string& variable) {
     if (!std::exchange(diverged_, true)) {
+      run_.health.mark_diverged();
       run_.warn({.code = "non_finite_weights",
                  .message = formatted(
                      "'{}' is not finite at global step {}, so no more checkpoints are saved, "
