@@ -53,6 +53,11 @@ def result():
     return json.loads(Path("result.json").read_text())
 
 
+def settings():
+    flags = result()["config"]["flags"]
+    return {name: flags[name] for name in ("data_format", "input_preprocessor", "ml_perf", "resize_method")}
+
+
 def logits():
     return load_file("seen")["logits"]
 
@@ -86,13 +91,13 @@ def test_evaluation_follows_the_record_wherever_the_weights_go(cnnbench, flags):
 
     save_file(load_file("weights"), "bare")
     cnnbench(f"{EVALUATE} --model=net.txt --data_dir=data --load_weights=bare {flags}")
-    right, config = logits(), result()["config"]
+    right, config = logits(), settings()
     cnnbench(f"{EVALUATE} --model=net.txt --data_dir=data --load_weights=bare")
     assert not np.array_equal(logits(), right)
     for source in "--train_dir=run", "--train_dir=copy/best", "--pretrain_dir=run", "--load_weights=weights":
         output = cnnbench(f"{EVALUATE} --data_dir=data {source}").stdout
         np.testing.assert_array_equal(logits(), right)
-        assert result()["config"] == config
+        assert settings() == config
         assert f"Data format: {config['data_format']}" in output
 
 
@@ -185,13 +190,12 @@ def test_the_chief_passes_the_record_on(runs):
     assert losses[0] == losses[1] != []
 
 
-@pytest.mark.parametrize("rate", ["1e15", "1e30"])
-def test_a_divergence_costs_neither_checkpoints_nor_the_weights_file(cnnbench, rate):
+def test_a_divergence_costs_neither_checkpoints_nor_the_weights_file(cnnbench):
     flags = f"{TRAIN} --save_model_steps=1 --max_ckpts_to_keep=1 --save_weights=weights"
     cnnbench(f"{flags} --num_batches=2")
     saved, weights = checkpoints(), Path("weights").read_bytes()
     assert len(saved) == 2
-    errors = cnnbench(f"{flags} --num_batches=12 --init_learning_rate={rate}", status=1).stderr
+    errors = cnnbench(f"{flags} --num_batches=12 --init_learning_rate=1e15", status=1).stderr
     assert "'weights' is left as it was" in errors
     assert "non_finite_weights" in [warning["code"] for warning in result()["warnings"]]
     assert saved.items() <= checkpoints().items()

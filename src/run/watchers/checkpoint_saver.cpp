@@ -1,4 +1,3 @@
-#include <cmath>
 #include <filesystem>
 #include <functional>
 #include <utility>
@@ -14,7 +13,8 @@ namespace cnnbench {
 namespace {
 
 bool is_sound(const StepResult& step) {
-  return std::isfinite(step.loss) && step.scores.finite && !step.scores.constant;
+  constexpr float kExplodedLoss = 1e4F;  // guessing among 1,000 classes has a loss of 7
+  return step.loss < kExplodedLoss && step.scores.finite && !step.scores.constant;
 }
 
 class CheckpointSaver final : public Watcher {
@@ -43,7 +43,10 @@ class CheckpointSaver final : public Watcher {
 
   void step_ends(const TimedStep& step, std::optional<double> /*shown_speed*/) override {
     stepped_ = true;
-    sound_ = is_sound(step.result);
+    // After an explosion the loss may look ordinary again, from a network whose ReLUs have all died.
+    const bool sound = is_sound(step.result);
+    sound_ = sound && (sound_ || !had_sound_step_);
+    had_sound_step_ |= sound;
     delete_surplus();
     if ((config_.period_steps > 0 && step.number > 0 && step.number % config_.period_steps == 0) ||
         (config_.period_seconds > 0 &&
@@ -158,7 +161,8 @@ class CheckpointSaver final : public Watcher {
   TrainFolder folder_;
   std::optional<int64_t> saved_step_;
   bool stepped_ = false;
-  bool sound_ = true;  // the last step
+  bool sound_ = true;
+  bool had_sound_step_ = false;
   bool has_surplus_ = false;
   bool diverged_ = false;
   bool renamed_ = false;
