@@ -200,7 +200,8 @@ TEST_F(Layouts, KagglesImageNetHasItsLabelsInAListOrInAnnotations) {
   const std::string padding(2'500'000, ' ');  // as large as the real list
   for (const std::string& list :
        {"ImageId,PredictionString\nv_2,n1 1 2 3 4 n1 5 6 7 8" + padding + "\nv_1,n2 1 2 3 4\nv_3,n1\n",
-        std::string("\xEF\xBB\xBF\"v_1\";\"n2 1 2 3 4\"\r\n\r\n7;v_2;n1")}) {
+        std::string("\xEF\xBB\xBF\"v_1\";\"n2 1 2 3 4\"\r\n\r\n7;v_2;n1"),
+        std::string("n2 1 2 3 4,v_1\nn1 1 2 3 4,v_2\n")}) {
     touch({"LOC_val_solution.csv"}, list);
     EXPECT_THAT(listed(kValidation), right);
     EXPECT_THAT(find_data_files(folder_.path() / images, kValidation).files, SizeIs(2));

@@ -50,7 +50,7 @@ bool is_cifar_batch_name(std::string_view name) {
 std::optional<DataFiles> find_cifar_batches(const fs::path& root, Split split) {
   for (const fs::path& folder : {root, root / "cifar-10-batches-py", root / "cifar-10-batches-bin"}) {
     const std::vector<FolderEntry> entries =
-        is_folder(folder) ? list_folder(folder) : std::vector<FolderEntry>();
+        is_folder(folder) ? list_folder(folder, is_cifar_batch_name) : std::vector<FolderEntry>();
     for (const std::string_view suffix : {"", ".bin"}) {
       DataFiles batches{.layout = Layout::kCifarBatches, .folder = folder, .is_cifar10 = true};
       for (const FolderEntry& entry : entries) {

@@ -53,7 +53,8 @@ std::vector<std::string> rows_of(const fs::path& list) {
   }
 }
 
-// An image's class is the word after its name. Rows that name none of the images are passed over.
+// An image's class is the word after its name, or the first if its name comes last. Rows that name none of
+// the images are passed over.
 std::vector<std::string> classes_in_list(const fs::path& list, const std::vector<std::string>& images) {
   std::unordered_map<std::string, std::string> class_of;
   for (const std::string& image : images) {
@@ -65,15 +66,16 @@ std::vector<std::string> classes_in_list(const fs::path& list, const std::vector
     const std::vector<std::string> words = words_in_row(row);
     const auto image = std::ranges::find_if(
         words, [&](const std::string& word) { return class_of.contains(stem_of(word)); });
-    if (words.end() - image < 2) {
+    if (image == words.end() || words.size() < 2) {
       continue;
     }
+    const std::string& name = image + 1 == words.end() ? words.front() : image[1];
     std::string& known = class_of[stem_of(*image)];
-    if (!known.empty() && known != image[1]) {
+    if (!known.empty() && known != name) {
       throw RunError(formatted("'{}', line {}: {} has both the classes {} and {}. Keep one.", list.string(),
-                               line, *image, known, image[1]));
+                               line, *image, known, name));
     }
-    known = image[1];
+    known = name;
   }
   std::vector<std::string> classes;
   classes.reserve(images.size());

@@ -19,7 +19,7 @@ inline constexpr std::string_view kLabelsFile = "labels.txt";
 
 // TFRecord files named after the split and numbered N-of-M, in `root` or in the split's subfolder.
 std::optional<DataFiles> find_shards(const std::filesystem::path& root, Split split);
-bool is_shard_name(const std::string& name);  // of any split
+bool is_shard_name(std::string_view name);  // of any split
 
 // data_batch_N or test_batch, with or without .bin, in `root` or in the folder that the archive unpacks to.
 std::optional<DataFiles> find_cifar_batches(const std::filesystem::path& root, Split split);

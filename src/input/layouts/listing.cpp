@@ -1,8 +1,12 @@
 #include "input/layouts/listing.h"
 
+#include <dirent.h>
+
 #include <algorithm>
 #include <array>
+#include <cerrno>
 #include <charconv>
+#include <memory>
 #include <system_error>
 #include <utility>
 
@@ -16,33 +20,61 @@ namespace cnnbench {
 
 namespace fs = std::filesystem;
 
-std::vector<FolderEntry> list_folder(const fs::path& folder) {
-  std::vector<FolderEntry> entries;
-  std::error_code error;
-  for (fs::directory_iterator entry(folder, error); !error && entry != fs::directory_iterator();
-       entry.increment(error)) {
-    std::string name = entry->path().filename().string();
-    if (!name.starts_with('.') && name != "__MACOSX" && name != "@eaDir" && name != "lost+found") {
-      std::error_code broken_link;  // counts as a file, and fails when it is read
-      entries.push_back({.name = std::move(name), .is_folder = entry->is_directory(broken_link)});
+namespace {
+
+// In the disk's order, until `visit` returns false. A layout is told from many looks at folders of up to
+// 100,000 images, for which std::filesystem's iterator is several times too slow.
+void visit_entries(const fs::path& folder,
+                   const std::function<bool(std::string_view, bool is_folder)>& visit) {
+  const auto close = [](DIR* stream) { closedir(stream); };
+  const std::unique_ptr<DIR, decltype(close)> stream(opendir(folder.c_str()), close);
+  while (stream) {
+    errno = 0;
+    const dirent* entry = readdir(stream.get());
+    if (entry == nullptr) {
+      break;
+    }
+    const std::string_view name = entry->d_name;
+    if (name.starts_with('.') || name == "__MACOSX" || name == "@eaDir" || name == "lost+found") {
+      continue;
+    }
+    // A broken link counts as a file, and fails when it is read.
+    const bool must_ask = entry->d_type == DT_LNK || entry->d_type == DT_UNKNOWN;
+    if (!visit(name, must_ask ? is_folder(folder / name) : entry->d_type == DT_DIR)) {
+      return;
     }
   }
-  if (error) {
+  if (const int code = errno; code != 0) {
     throw RunError(
         formatted("cannot list '{}': {}. Check the path of --data_dir or the command, and its permissions.",
-                  folder.string(), error.message()));
+                  folder.string(), describe_errno(code)));
   }
+}
+
+}  // namespace
+
+std::vector<FolderEntry> list_folder(const fs::path& folder,
+                                     const std::function<bool(std::string_view)>& is_wanted) {
+  std::vector<FolderEntry> entries;
+  visit_entries(folder, [&](std::string_view name, bool subfolder) {
+    if (!is_wanted || is_wanted(name)) {
+      entries.push_back({.name = std::string(name), .is_folder = subfolder});
+    }
+    return true;
+  });
   std::ranges::sort(entries, {}, &FolderEntry::name);
   return entries;
 }
 
 std::vector<std::string> subfolders_of(const fs::path& folder) {
   std::vector<std::string> names;
-  for (FolderEntry& entry : list_folder(folder)) {
-    if (entry.is_folder) {
-      names.push_back(std::move(entry.name));
+  visit_entries(folder, [&](std::string_view name, bool subfolder) {
+    if (subfolder) {
+      names.emplace_back(name);
     }
-  }
+    return true;
+  });
+  std::ranges::sort(names);
   return names;
 }
 
@@ -72,20 +104,27 @@ std::optional<fs::path> find_file_below(const fs::path& folder,
   constexpr int64_t kMostEntries = 20'000;
   std::vector<std::pair<fs::path, int>> pending = {{folder, 0}};
   for (int64_t seen = 0; !pending.empty() && seen < kMostEntries;) {
-    const auto [parent, depth] = std::move(pending.back());
+    const fs::path parent = std::move(pending.back().first);
+    const int depth = pending.back().second;
     pending.pop_back();
+    std::optional<fs::path> found;
+    const auto first_child = std::ssize(pending);
     try {
-      const auto first_child = std::ssize(pending);
-      for (const FolderEntry& entry : list_folder(parent)) {
-        if (entry.is_folder && depth < kMaxFolderDepth) {
-          pending.emplace_back(parent / entry.name, depth + 1);
-        } else if (!entry.is_folder && ++seen < kMostEntries && is_wanted(parent / entry.name)) {
-          return parent / entry.name;
+      visit_entries(parent, [&](std::string_view name, bool subfolder) {
+        if (subfolder && depth < kMaxFolderDepth) {
+          pending.emplace_back(parent / name, depth + 1);
+        } else if (!subfolder && is_wanted(parent / name)) {
+          found = parent / name;
         }
-      }
-      std::reverse(pending.begin() + first_child, pending.end());
+        seen += subfolder ? 0 : 1;
+        return !found && seen < kMostEntries;
+      });
     } catch (const RunError&) {  // NOLINT(bugprone-empty-catch): reported by whoever needs that folder
     }
+    if (found) {
+      return found;
+    }
+    std::sort(pending.begin() + first_child, pending.end(), std::greater());
     ++seen;
   }
   return std::nullopt;

@@ -20,7 +20,8 @@ struct FolderEntry {
 
 // Sorted by the bytes of their names, and without the hidden ones that systems and programs leave behind.
 // Throws a RunError if the folder cannot be listed.
-std::vector<FolderEntry> list_folder(const std::filesystem::path& folder);
+std::vector<FolderEntry> list_folder(const std::filesystem::path& folder,
+                                     const std::function<bool(std::string_view name)>& is_wanted = {});
 
 std::vector<std::string> subfolders_of(const std::filesystem::path& folder);
 
@@ -30,7 +31,7 @@ bool is_folder(const std::filesystem::path& path);
 // count too: leaving them out would shrink the data set without a word.
 bool is_image(const std::filesystem::path& file);
 
-// The first file at any depth below `folder` that `is_wanted`, a folder's own files before its subfolders'.
+// A file at any depth below `folder` that `is_wanted`, a folder's own files before its subfolders'.
 // It gives up after some thousands of files, and passes over folders that cannot be listed.
 std::optional<std::filesystem::path> find_file_below(
     const std::filesystem::path& folder, const std::function<bool(const std::filesystem::path&)>& is_wanted);

@@ -28,6 +28,8 @@ constexpr std::string_view kOf = "-of-";
 constexpr std::string_view kDigits = "0123456789";
 constexpr std::string_view kTfdsMark = ".tfrecord-";  // DATASET-SPLIT.tfrecord-N-of-M
 
+bool might_be_shard(std::string_view name) { return name.find(kOf) != std::string_view::npos; }
+
 // PREFIX N-of-M SUFFIX
 struct ShardNumber {
   std::string prefix;
@@ -57,7 +59,7 @@ struct ShardFamily {
 // SPLIT-*-of-*, as tf_cnn_benchmarks reads, or any prefix that names a split before N-of-M.
 std::optional<ShardFamily> family_of(const std::string& name) {
   const size_t dash = name.find('-');
-  if (dash == std::string::npos || name.find(kOf) == std::string::npos) {
+  if (dash == std::string::npos || !might_be_shard(name)) {
     return std::nullopt;
   }
   const std::optional<ShardNumber> numbered = parse_shard_number(name);
@@ -200,7 +202,7 @@ std::optional<DataFiles> shards_in(const fs::path& folder, SplitRole role) {
   DataFiles shards{.layout = Layout::kShards, .folder = folder};
   std::map<std::pair<int, std::string>, std::vector<DataFile>> families;  // by rank and prefix
   std::map<std::string_view, std::vector<std::string>> left_out;          // by reason
-  for (const FolderEntry& entry : list_folder(folder)) {
+  for (const FolderEntry& entry : list_folder(folder, might_be_shard)) {
     const std::optional<ShardFamily> family = family_of(entry.name);
     if (!family || family->split.role != role || is_sidecar(entry.name)) {
       continue;
@@ -261,8 +263,9 @@ bool starts_with_label(const DataFiles& shards) {
 
 }  // namespace
 
-bool is_shard_name(const std::string& name) {
-  return parse_shard_number(name) && family_of(name) && !is_sidecar(name);
+bool is_shard_name(std::string_view name) {
+  return might_be_shard(name) && parse_shard_number(std::string(name)) && family_of(std::string(name)) &&
+         !is_sidecar(name);
 }
 
 std::optional<DataFiles> find_shards(const fs::path& root, Split split) {

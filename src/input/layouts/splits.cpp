@@ -63,7 +63,7 @@ bool are_pair(const SplitName& one, const SplitName& other) {
   return one.role != other.role && ((one.plain && other.plain) || one.rest == other.rest);
 }
 
-bool is_record_file(const std::string& name) { return is_shard_name(name) || is_cifar_batch_name(name); }
+bool is_record_file(std::string_view name) { return is_shard_name(name) || is_cifar_batch_name(name); }
 
 // A folder that cannot be read might, and gives its error when it is listed.
 bool holds_data(const fs::path& folder) {
@@ -86,24 +86,18 @@ std::vector<std::string> first_with_data(const fs::path& folder, const std::vect
 }
 
 bool holds_record_files(const fs::path& folder) {
-  return std::ranges::any_of(list_folder(folder), [](const FolderEntry& entry) {
-    return !entry.is_folder && is_record_file(entry.name);
-  });
+  return std::ranges::count(list_folder(folder, is_record_file), false, &FolderEntry::is_folder) > 0;
 }
 
 // The first subfolders with data, unless the folder has more images of its own than subfolders.
 std::vector<std::string> branches_of(const fs::path& folder) {
-  const std::vector<FolderEntry> entries = list_folder(folder);
-  std::vector<std::string> subfolders;
-  for (const FolderEntry& entry : entries) {
-    if (entry.is_folder) {
-      subfolders.push_back(entry.name);
-    }
+  const std::vector<std::string> subfolders = subfolders_of(folder);
+  if (subfolders.empty()) {
+    return {};
   }
   size_t images = 0;
-  for (const FolderEntry& entry : entries) {
-    if (subfolders.empty() ||
-        (!entry.is_folder && is_image(folder / entry.name) && ++images > subfolders.size())) {
+  for (const FolderEntry& entry : list_folder(folder)) {
+    if (!entry.is_folder && is_image(folder / entry.name) && ++images > subfolders.size()) {
       return {};
     }
   }
