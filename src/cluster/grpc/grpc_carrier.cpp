@@ -238,7 +238,9 @@ class Switchboard {
       return;
     }
     const int peer = *check.caller;
-    switch (proofs_.judge(peer, greeting)) {
+    // A caller that does not number its lanes is too old to answer a call back.
+    const bool can_prove = !metadata_of(*lane, kLaneKey).empty();
+    switch (can_prove ? proofs_.judge(peer, greeting) : AddressProofs::Verdict::kDenied) {
       case AddressProofs::Verdict::kOpen:
         finish_call(lane, kAskAgain);
         break;
@@ -392,7 +394,8 @@ class Switchboard {
     const std::string message = lower_case(status.error_message());
     const auto says = [&](const char* words) { return message.find(words) != std::string::npos; };
     return std::ranges::any_of(std::array{"closed", "reset", "handshake", "broken pipe", "end of tcp"}, says)
-               ? "it hangs up, as it would if only one of the two had a CNNBENCH_JOB_TOKEN"
+               ? "it hangs up, as it would in a flood of calls or if only one of the two had a "
+                 "CNNBENCH_JOB_TOKEN"
                : last_cause(status);
   }
 
