@@ -195,6 +195,7 @@ def test_tf_config_takes_an_index_as_tensorflow_does(cnnbench, index):
     [
         ({"type": "worker", "index": "$RANK"}, '"$RANK" is no index'),
         ({"type": "worker", "index": ""}, "is no index"),
+        ({"index": 1}, "no type for this task"),
         ({"type": "chief", "index": 1}, "the cluster lists 1 of that kind"),
         ({"type": "Worker", "index": 0}, '"Worker" is no kind of task'),
     ],

@@ -98,6 +98,9 @@ TfTask parse_tf_task(std::string_view text) {
   if (cluster.empty() && json.contains("sparseCluster") && !task.job.empty()) {
     refuse_sparse_cluster();
   }
+  if (type.empty() && task.workers.size() + task.servers.size() > 1) {
+    throw FlagSyntaxError("it lists a cluster, but no type for this task.");
+  }
   if (!cluster.empty() && !type.empty()) {
     require_known_kind(type);
     // Past the end of its own list, a chief would pass for a worker.
