@@ -48,7 +48,7 @@ std::vector<double> speeds_in_files(const std::vector<std::pair<std::string, std
   for (const auto& [name, contents] : files) {
     paths.push_back(folder.write(name, contents));
   }
-  const std::vector<double> speeds = speeds_of(read_results(folder.path()).results);
+  std::vector<double> speeds = speeds_of(read_results(folder.path()).results);
   EXPECT_THAT(speeds_of(read_results(paths).results), testing::UnorderedElementsAreArray(speeds));
   return speeds;
 }
@@ -162,6 +162,8 @@ TEST(Logs, CutOffOrDivergedGiveNoSpeed) {
   const std::string ours = sample_file("version_0.1.0.log");
   const std::string stopped = with_replaced(ours, "Num batches: 10", "Num batches: 100");
   EXPECT_THAT(speeds_in(stopped), ElementsAre(testing::Gt(0)));
+  EXPECT_TRUE(
+      import_log(ours + "warning: the run was disturbed, so the machine is faster\n").at(0).disturbed());
   EXPECT_THAT(speeds_in(with_replaced(stopped, "Engine:", "")), ElementsAre(0));
   EXPECT_THAT(speeds_in(ours + "error: after 9 timed steps, the fixed step of replica 0 gave\n"),
               ElementsAre(0));
@@ -289,6 +291,20 @@ TEST(EchoedCommands, StandInForAMissingHeader) {
   EXPECT_THAT(fact_of_each(ranks, "workers"), ElementsAre("3"));
 }
 
+TEST(EchoedCommands, LeaveTheirSecretsBehind) {
+  const std::string log = "./run.sh --model=vgg16 --api_token=hunter2hunter2\n" + kStepsOnly;
+  EXPECT_THAT(format_imported_result(import_log(log).at(0)),
+              testing::AllOf(HasSubstr("vgg16"), testing::Not(HasSubstr("hunter2"))));
+}
+
+TEST(Logs, ThatNameNoModelArePooledOnlyAtOneSpeed) {
+  const StoredResults runs =
+      import_log(kStepsOnly + with_total(kStepsOnly, 640) + with_total(kStepsOnly, 500));
+  EXPECT_THAT(group_into_cases(as_trials(runs)),
+              testing::UnorderedElementsAre(testing::Field(&CaseRuns::trials, testing::SizeIs(2)),
+                                            testing::Field(&CaseRuns::trials, testing::SizeIs(1))));
+}
+
 // Makes a prefix from the number of a line and that of its process.
 using PrefixMaker = std::function<std::string(int64_t line, int64_t process)>;
 
@@ -409,6 +425,11 @@ TEST(LoggedWorkers, AreOneRunWithTheChiefsTotal) {
   EXPECT_THAT(fact_of_each(worker_log(0, 1250, false), "--nocross_replica_sync"), ElementsAre("given"));
   const std::string server =
       worker_log(0, 0).substr(0, worker_log(0, 0).find("Running")) + "Running parameter server 0\n";
+  const TemporaryFolder folder;
+  folder.write("ps/out.log", server);
+  folder.write("dead/out.log", "Segmentation fault\n");
+  EXPECT_TRUE(holds_output(folder.path() / "ps"));
+  EXPECT_FALSE(holds_output(folder.path() / "dead"));
   EXPECT_THAT(speeds_in(server + worker_log(0, 1250) + worker_log(1, 1251)), ElementsAre(1250));
   EXPECT_THAT(speeds_in_files({{"a.log", worker_log(1, 1251)}, {"b.log", worker_log(0, 1250)}}),
               ElementsAre(1250));
@@ -584,6 +605,13 @@ TEST(BenchmarkLogs, GiveOnlyTheRunThatTheyDescribe) {
   };
   const std::string earlier = logged_metric("current", 90, 1, 10) + logged_metric("average", 99, 20, 10);
   EXPECT_THAT(speeds(earlier + kMetrics), ElementsAre(629.5231));
+  EXPECT_THAT(read_benchmark_log(kBenchmarkRun, earlier + kMetrics).remarks,
+              ElementsAre(HasSubstr("only its last run")));
+  EXPECT_THAT(speeds_in_files({{"benchmark_run.log", kBenchmarkRun},
+                               {"metric.log", earlier + kMetrics},
+                               {"benchmark_run.log.1", with_replaced(kBenchmarkRun, ":25:", ":09:")},
+                               {"metric.log.1", earlier}}),
+              ElementsAre(629.5231, 99));
   EXPECT_THAT(speeds(earlier), ElementsAre(0));
   EXPECT_THAT(speeds(kMetrics.substr(0, kMetrics.size() - 9)), ElementsAre(0));
   EXPECT_THAT([] { speeds_in(kMetrics, "metric.log"); }, fails_saying("benchmark_run.log"));

@@ -55,6 +55,7 @@ std::vector<OutputFile> chosen_outputs(const FlagValues& flags) {
 StoredResults read_named(std::span<const std::string> paths, const ReadOptions& options,
                          const Console& console) {
   std::vector<std::filesystem::path> files;
+  files.reserve(paths.size());
   for (const std::string& path : paths) {
     files.push_back(expand_home(path));
   }
@@ -63,14 +64,6 @@ StoredResults read_named(std::span<const std::string> paths, const ReadOptions& 
     console.note(one_line(note));
   }
   return std::move(reading.results);
-}
-
-bool holds_results(const std::filesystem::path& folder) {
-  try {
-    return !read_results(folder).results.empty();
-  } catch (const RunError&) {
-    return false;
-  }
 }
 
 // Where cn001/ and cn002/ hold results and cn003/ holds none, a node or a night died before it could write
@@ -90,7 +83,7 @@ void add_dead_folders(const std::filesystem::path& root, const std::set<std::fil
       continue;
     }
     for (const std::filesystem::path& folder : entry.second) {
-      if (filled.contains(folder) || holds_results(folder)) {
+      if (filled.contains(folder) || holds_output(folder)) {
         continue;
       }
       StoredResult dead{.file = folder,

@@ -88,7 +88,12 @@ void tell_apart(const std::vector<CaseRuns*>& namesakes) {
 
 // A log without an echoed command does not tell fp16 from fp32, nor XLA from none.
 std::vector<CaseRuns> split_by_speed(const Trials& trials) {
-  constexpr double kWideGap = 1.5;
+  // A paste that names no model may be of several networks.
+  const bool is_bare_paste = std::ranges::all_of(trials, [&](const StoredResult* run) {
+    return run->fact("model").empty() && run->trial.case_name.empty() && !run->step_numbers.empty() &&
+           run->file == trials.front()->file && run->host == trials.front()->host;
+  });
+  const double wide_gap = is_bare_paste ? 1.1 : 1.5;
   constexpr double kNarrowGap = 1.2;  // counts only between two groups that are each much tighter
   Trials logs = sound_trials(trials);
   if (logs.size() < 2 || !std::ranges::all_of(logs, [](const StoredResult* run) {
@@ -102,7 +107,7 @@ std::vector<CaseRuns> split_by_speed(const Trials& trials) {
   };
   std::vector<size_t> gaps = {0};
   for (size_t i = 1; i < logs.size(); ++i) {
-    if (ratio(i, i - 1) >= kNarrowGap) {
+    if (ratio(i, i - 1) >= std::min(kNarrowGap, wide_gap)) {
       gaps.push_back(i);
     }
   }
@@ -112,7 +117,7 @@ std::vector<CaseRuns> split_by_speed(const Trials& trials) {
     const size_t at = gaps[i];
     const double width = std::max(ratio(at - 1, gaps[i - 1]), ratio(gaps[i + 1] - 1, at));
     const bool tight = at - gaps[i - 1] > 1 && gaps[i + 1] - at > 1 && ratio(at, at - 1) > std::pow(width, 3);
-    if (tight || ratio(at, at - 1) >= kWideGap) {
+    if (tight || ratio(at, at - 1) >= wide_gap) {
       starts.push_back(at);
     }
   }

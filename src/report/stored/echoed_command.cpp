@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "base/text.h"
+#include "report/secrets.h"
 #include "report/stored/log_speakers.h"
 
 namespace cnnbench {
@@ -15,6 +16,7 @@ namespace {
 using EchoedProgram = EchoedCommand::Program;
 
 constexpr size_t kLongestEchoedCommand = 1 << 16;
+constexpr size_t kMostEchoedFlags = 500;  // the benchmark has fewer
 
 constexpr std::string_view kScriptName = "tf_cnn_benchmarks.py";
 
@@ -163,8 +165,8 @@ std::vector<EchoedCommand> commands_in(std::string_view text) {
     add(first_flag_in(text), EchoedProgram::kOther);
   }
   std::erase_if(commands, [](const EchoedCommand& command) {
-    return command.values.contains("help") || command.values.contains("version") ||
-           command.value("job_name") == "ps" ||
+    return command.values.size() > kMostEchoedFlags || command.values.contains("help") ||
+           command.values.contains("version") || command.value("job_name") == "ps" ||
            (command.program == EchoedProgram::kOther && command.value("model").empty());
   });
   return commands;
@@ -217,6 +219,7 @@ EchoedCommand command_from_words(const std::vector<std::string>& words, EchoedPr
                                                      : "--" + name + "=" + value);
     }
   }
+  command.arguments = CommandSecrets(command.arguments).shown_words();
   return command;
 }
 

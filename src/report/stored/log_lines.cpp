@@ -189,6 +189,8 @@ constexpr Phrase kPhrases[] = {
     {"the loss is not finite", Kind::kWarning, "non_finite_loss"},
     {"the logits are not finite", Kind::kWarning, "non_finite_logits"},
     {"every class has the same logit", Kind::kWarning, "constant_logits"},
+    {"every image has the same logits", Kind::kWarning, "constant_logits"},
+    {"the run was disturbed, ", Kind::kWarning, "disturbed"},
 };
 
 // TensorFlow's own words as it opens a GPU: "name: Tesla V100, pci bus id: ...".

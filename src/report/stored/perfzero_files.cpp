@@ -283,17 +283,18 @@ bool is_metric_log(std::string_view text) {
          is_object_with(text, "_examples_per_sec\"");
 }
 
-LoggerReading read_benchmark_log(std::string_view run_text, std::string_view metrics_text) {
+LoggerReading read_benchmark_log(std::string_view run_text, std::string_view metrics_text,
+                                 int64_t kept_runs) {
   const nlohmann::ordered_json document = parse_python_json(run_text);
   const JsonField root(&document);
   LoggedRun run = logged_parameters(root);
   const LoggedMetrics metrics = adopt_metrics(metrics_text, root["run_date"].text(), run);
   LoggerReading reading;
-  if (metrics.earlier_runs > 0) {
+  if (metrics.earlier_runs > kept_runs) {
     reading.remarks.push_back(
         formatted("only its last run is read, since that replaced the parameters of the {} before it. Give "
                   "each run its own --benchmark_log_dir.",
-                  metrics.earlier_runs));
+                  metrics.earlier_runs - kept_runs));
   }
   // Only the chief logs an average. tf_cnn_benchmarks logs nothing of an evaluation.
   const bool chief = run.share.tasks.empty() || run.share.tasks.contains(0);

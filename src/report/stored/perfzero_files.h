@@ -1,6 +1,6 @@
 #pragma once
 
-#include <optional>
+#include <cstdint>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -16,6 +16,7 @@ namespace cnnbench {
 struct LoggerReading {
   RunRecords records;
   std::vector<std::string> remarks;  // on what has no record; each goes after the file's name
+  bool only_serves = false;          // it is the log of a parameter server
 };
 
 bool is_perfzero_summary(std::string_view text);
@@ -26,7 +27,9 @@ LoggerReading read_perfzero_log(std::string_view text);
 
 bool is_benchmark_run_log(std::string_view text);
 bool is_metric_log(std::string_view text);
-// The last run, since each run adds to metric.log but replaces benchmark_run.log.
-LoggerReading read_benchmark_log(std::string_view run_text, std::string_view metrics_text);
+// The last run, since each run adds to metric.log but replaces benchmark_run.log. `kept_runs` of the earlier
+// ones have files of their own.
+LoggerReading read_benchmark_log(std::string_view run_text, std::string_view metrics_text,
+                                 int64_t kept_runs = 0);
 
 }  // namespace cnnbench

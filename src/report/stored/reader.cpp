@@ -59,10 +59,15 @@ fs::path partner_of(const fs::path& file, std::string_view own_word, std::string
 
 LoggerReading read_logger_pair(const fs::path& run_file, std::string_view run_text) {
   const fs::path metrics = partner_of(run_file, "benchmark_run", "metric");
+  std::error_code ignored;
+  int64_t kept_runs = 0;
+  while (fs::exists(formatted("{}.{}", run_file.string(), kept_runs + 1), ignored)) {
+    ++kept_runs;
+  }
   try {
-    std::error_code error;
-    return read_benchmark_log(
-        run_text, fs::is_regular_file(metrics, error) ? read_stored_text(metrics).value_or("") : "");
+    const std::string lines =
+        fs::is_regular_file(metrics, ignored) ? read_stored_text(metrics).value_or("") : "";
+    return read_benchmark_log(run_text, lines, kept_runs);
   } catch (const RunError& error) {
     throw RunError(formatted("in it or in the metric.log beside it, {}", error.what()));
   }
@@ -80,6 +85,9 @@ LoggerReading read_console_output(std::string_view text) {
   }
   std::ranges::move(reading.records, std::back_inserter(records));
   reading.records = std::move(records);
+  reading.only_serves = reading.records.empty() && text.find("Batch size:") != std::string_view::npos &&
+                        (text.find("Running parameter server ") != std::string_view::npos ||
+                         text.find("Starting worker ") != std::string_view::npos);
   return reading;
 }
 
@@ -142,6 +150,11 @@ class ResultReader {
     }
   }
 
+  bool finds_anything(const fs::path& folder) {
+    read_folder(folder);
+    return found_ > 0 || knows_a_file_;
+  }
+
   Reading finish() {
     const auto find_faults = [&] {
       for (RunRecord& record : records_) {
@@ -190,7 +203,8 @@ class ResultReader {
   // False if it is a file of some other kind.
   bool add_file(fs::path file, const std::string& text, bool expected) {
     LoggerReading reading = read_stored_file(file, text, options_, expected);
-    const bool is_known = !reading.records.empty() || !reading.remarks.empty();
+    const bool is_known = !reading.records.empty() || !reading.remarks.empty() || reading.only_serves;
+    knows_a_file_ |= is_known;
     found_ += reading.records.size();
     if (is_known && is_new(file)) {
       for (RunRecord& record : reading.records) {
@@ -338,6 +352,7 @@ class ResultReader {
   Reading reading_;
   size_t found_ = 0;               // records, with those of files that were reached before
   std::set<std::string> visited_;  // folders below the present path, which links may lead back to
+  bool knows_a_file_ = false;
   std::set<std::string> files_;
   std::map<std::string, int64_t> trials_by_case_;  // by the folder above a record's own
   std::vector<std::string> strays_;
@@ -393,6 +408,8 @@ Reading read_results(std::span<const fs::path> paths, const ReadOptions& options
   }
   return reader.finish();
 }
+
+bool holds_output(const fs::path& folder) { return ResultReader({}).finds_anything(folder); }
 
 Reading read_results(const fs::path& path, const ReadOptions& options) {
   return read_results(std::span(&path, 1), options);

@@ -34,4 +34,7 @@ std::optional<std::string> read_stored_text(const std::filesystem::path& file, b
 Reading read_results(std::span<const std::filesystem::path> paths, const ReadOptions& options = {});
 Reading read_results(const std::filesystem::path& path, const ReadOptions& options = {});
 
+// Whether any run left a file below this folder, even one without a speed, such as a parameter server's log.
+bool holds_output(const std::filesystem::path& folder);
+
 }  // namespace cnnbench

@@ -290,6 +290,9 @@ void absorb_record(RunRecord& kept, RunRecord& lesser) {
   if (lesser.origin < RecordOrigin::kPerfZeroSummary || !result.trial.case_name.empty()) {
     return;
   }
+  if (result.fact("device") == "cpu") {
+    result.hardware.erase("gpu");  // PerfZero lists the machine's, used or not
+  }
   result.trial = lesser.result.trial;
   result.label = lesser.result.label;
   result.host = lesser.result.host;
