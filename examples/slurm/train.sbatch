@@ -10,6 +10,8 @@
 #SBATCH --exclusive
 #SBATCH --mem=0
 #SBATCH --time=1:00:00
+# Two minutes before that limit, the ranks finish their step, and write the result and any checkpoint.
+#SBATCH --signal=USR1@120
 
 # The ranks of a node divide its CPUs among themselves, by NUMA node, so Slurm need not bind them.
 exec srun --mpi=pmix --cpu-bind=none "${CNNBENCH:-cnnbench}" --variable_update=horovod \

@@ -8,7 +8,9 @@
 #include "cli/configure.h"
 #include "cli/help.h"
 #include "cli/version_text.h"
+#include "cluster/launcher.h"
 #include "report/run_log.h"
+#include "run/stand_in.h"
 
 namespace cnnbench {
 namespace {
@@ -27,12 +29,21 @@ std::optional<std::string> information_asked_for(const FlagValues& flags) {
   return std::nullopt;
 }
 
+bool is_rank_with_training_to_lose(const FlagValues& flags) {
+  return current_launch().ranks > 1 &&
+         !(flags.text("train_dir").empty() && flags.text("save_weights").empty()) && !flags.boolean("eval") &&
+         !flags.boolean("forward_only") && !flags.boolean("dry_run");
+}
+
 }  // namespace
 
 Outcome run_main_job(ParsedFlags parsed, const Console& console, const std::string& model_name) {
   if (const std::optional<std::string> information = information_asked_for(parsed.values)) {
     console.print(*information);
     return {};
+  }
+  if (is_rank_with_training_to_lose(parsed.values)) {
+    fork_behind_stand_in();
   }
   if (const std::optional<std::string> note = adopt_recorded_network(parsed.values)) {
     console.note(*note);

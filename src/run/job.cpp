@@ -54,7 +54,7 @@ std::optional<std::string> find_disagreement(const std::vector<Terms>& terms,
 
 }  // namespace
 
-Job::Job(const JobConfig& config, const Console& console, bool can_save) : config_(config) {
+Job::Job(const JobConfig& config, const Console& console) : config_(config) {
   if (config.is_alone()) {
     return;
   }
@@ -74,11 +74,11 @@ Job::Job(const JobConfig& config, const Console& console, bool can_save) : confi
   if (config.role == Role::kWorker && config.workers < everyone_->size()) {
     workers_ = make_subgroup(*everyone_, ranks_from(0, config.workers));
   }
-  meet(can_save);
+  meet();
 }
 
-void Job::meet(bool can_save) {
-  std::vector<std::string> own = {host_.description(), can_save ? "saves" : ""};
+void Job::meet() {
+  std::vector<std::string> own = {host_.description(), config_.can_save ? "saves" : ""};
   for (const auto& [name, value] : config_.terms) {
     own.insert(own.end(), {name, value});
   }

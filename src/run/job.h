@@ -20,9 +20,8 @@ class Job {
  public:
   static constexpr int kChief = 0;  // its rank
 
-  // Returns once all processes have turned up. Throws a RunError if their terms differ. `can_save`: this
-  // worker has a place in which to save the training.
-  Job(const JobConfig& config, const Console& console, bool can_save = false);
+  // Returns once all processes have turned up. Throws a RunError if their terms differ.
+  Job(const JobConfig& config, const Console& console);
 
   bool is_chief() const { return config_.is_chief(); }
   std::string own_name() const;  // empty when alone
@@ -53,7 +52,7 @@ class Job {
   void close();  // returns when every process has come to its end, and leaves this one alone
 
  private:
-  void meet(bool can_save);
+  void meet();
 
   const JobConfig& config_;
   std::unique_ptr<Watchdog> watchdog_;

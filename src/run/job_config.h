@@ -25,6 +25,7 @@ struct JobConfig {
   bool has_controller = false;
   std::string controller_host;
   bool has_one_log = false;  // only the controller, or else the chief, prints steps and totals
+  bool can_save = false;     // this worker trains, and has a place to save that if the job fails
   Deadlines deadlines;
   std::string token;  // see JoinOptions
   Terms terms;        // the chief must have each of them too

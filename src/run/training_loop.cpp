@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <functional>
 #include <optional>
+#include <utility>
 
 #include "base/clock.h"
 #include "base/format.h"
@@ -12,6 +13,7 @@
 #include "run/cluster_summary.h"
 #include "run/evaluation_loop.h"
 #include "run/interruption.h"
+#include "run/rescue.h"
 #include "run/shared_weights.h"
 
 namespace cnnbench {
@@ -33,21 +35,29 @@ class TrainingLoop {
                           (setup_.warmup_steps + timed_steps_) * updates_per_round_) {}
 
   void run() {
-    explain_resumption();
     try {
-      if (timed_steps_ > 0) {
-        warm_up();
-        measure();
-      }
-      finish();
+      train_and_evaluate();
     } catch (const RunError&) {
       // Damaged input, a closed console or a lost peer is no reason to lose the training so far.
-      allow_long_saves();
-      run_.watchers.tell(&Watcher::training_ends);
+      end_training();
+      if (last_step_) {
+        rescue_training(run_, *last_step_);
+      }
+      run_.job.allow_for_saving(0);
       throw;
     }
+  }
+
+ private:
+  void train_and_evaluate() {
+    explain_resumption();
+    if (timed_steps_ > 0) {
+      warm_up();
+      measure();
+    }
+    finish();
     run_.result.final_global_step = trainer_.global_step();
-    run_.watchers.tell(&Watcher::training_ends);
+    end_training();
     stage_.input.reset();
     check_weights();
     if (run_.workload.evaluation() != nullptr && !run_.result.partial) {
@@ -59,7 +69,13 @@ class TrainingLoop {
     }
   }
 
- private:
+  void end_training() {
+    allow_long_saves();
+    if (!std::exchange(has_ended_, true)) {
+      run_.watchers.tell(&Watcher::training_ends);
+    }
+  }
+
   void allow_long_saves() const { run_.job.allow_for_saving(run_.config.job.deadlines.message); }
 
   void explain_resumption() const {
@@ -172,6 +188,7 @@ class TrainingLoop {
       const StepResult own = stage_.run_step(next);
       longest_step_seconds_ = std::max(longest_step_seconds_, clock.seconds());
       allow_long_saves();
+      last_step_ = TimedStep{.result = own};
       return run_.config.job.has_one_log ? combine_workers(run_.job, own) : own;
     };
     return time_steps(count, *stage_.input, step, observe, [&] {
@@ -219,6 +236,8 @@ class TrainingLoop {
   Stopwatch since_first_step_;
   double barrier_seconds_ = 0;
   double longest_step_seconds_ = 0;
+  std::optional<TimedStep> last_step_;
+  bool has_ended_ = false;
 };
 
 }  // namespace

@@ -54,7 +54,8 @@ struct StopConfig {
 };
 
 struct WatchConfig {
-  CheckpointConfig checkpoints;
+  CheckpointConfig checkpoints;      // the chief's alone
+  std::filesystem::path rescue_dir;  // where another worker saves if the chief is lost
   SummaryConfig summaries;
   TraceConfig trace;
   BenchmarkLogConfig benchmark_log;

@@ -173,6 +173,8 @@ void configure_job(const FlagValues& flags, const Topology& topology, RunConfig&
   if (!config.job.is_chief()) {
     leave_files_to_chief(config);
   }
+  config.job.can_save = !config.step.forward_only && config.setup.mode != Mode::kEvaluation &&
+                        !(config.watch.rescue_dir.empty() && config.outputs.weights.empty());
 }
 
 }  // namespace cnnbench

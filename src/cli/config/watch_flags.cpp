@@ -57,6 +57,7 @@ WatchConfig watch_config(const FlagValues& flags, const RunSetup& setup) {
                       .period_seconds = flags.integer("save_model_secs"),
                       .most_kept = flags.integer("max_ckpts_to_keep"),
                       .most_kept_given = flags.given("max_ckpts_to_keep")},
+      .rescue_dir = flags.text("train_dir"),
       .summaries = summary_config(flags),
       .trace = {.file = flags.text("trace_file"), .chrome_format = flags.boolean("use_chrome_trace_format")},
       .benchmark_log = {.folder = flags.text("benchmark_log_dir"),

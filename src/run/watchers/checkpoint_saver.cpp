@@ -19,9 +19,9 @@ bool is_sound(const StepResult& step) {
 
 class CheckpointSaver final : public Watcher {
  public:
-  explicit CheckpointSaver(Run& run)
+  CheckpointSaver(Run& run, const CheckpointConfig& config)
       : run_(run),
-        config_(run.config.watch.checkpoints),
+        config_(config),
         folder_(config_.train_dir, {.most_kept = config_.most_kept, .asked = config_.most_kept_given}) {
     if (const std::optional<std::filesystem::path> unlisted = find_unlisted_checkpoint(config_.train_dir)) {
       run.console.note(formatted(
@@ -171,6 +171,8 @@ class CheckpointSaver final : public Watcher {
 
 }  // namespace
 
-std::unique_ptr<Watcher> make_checkpoint_saver(Run& run) { return std::make_unique<CheckpointSaver>(run); }
+std::unique_ptr<Watcher> make_checkpoint_saver(Run& run, const CheckpointConfig& config) {
+  return std::make_unique<CheckpointSaver>(run, config);
+}
 
 }  // namespace cnnbench

@@ -8,7 +8,7 @@ void add_watchers(Run& run, bool saves_checkpoints) {
   const WatchConfig& watch = run.config.watch;
   run.watchers.add(make_recorder(run));
   if (saves_checkpoints && !watch.checkpoints.train_dir.empty()) {
-    run.watchers.add(make_checkpoint_saver(run));
+    run.watchers.add(make_checkpoint_saver(run, watch.checkpoints));
   }
   if (!watch.summaries.folder.empty()) {
     run.watchers.add(make_summary_writer(run));

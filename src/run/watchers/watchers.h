@@ -11,7 +11,8 @@ void add_watchers(Run& run, bool saves_checkpoints);
 
 // Each is made before the network is, and throws a RunError at once if it has nowhere to write.
 
-std::unique_ptr<Watcher> make_checkpoint_saver(Run& run);
+std::unique_ptr<Watcher> make_checkpoint_saver(Run& run,
+                                               const CheckpointConfig& config);  // which outlives it
 std::unique_ptr<Watcher> make_summary_writer(Run& run);
 std::unique_ptr<Watcher> make_tracer(Run& run);
 std::unique_ptr<Watcher> make_benchmark_logger(Run& run);
