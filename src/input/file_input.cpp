@@ -8,6 +8,7 @@
 #include "base/text.h"
 #include "formats/cifar.h"
 #include "input/cache.h"
+#include "input/example_count.h"
 #include "input/interleave.h"
 #include "input/prefetch.h"
 #include "input/preprocess.h"
@@ -115,7 +116,11 @@ int FileInput::threads(const BatchShape& shape) const {
 std::unique_ptr<RecordStream> FileInput::ordered_records() const {
   std::unique_ptr<RecordStream> records = read_records();
   if (options_.caching == Caching::kFirstRecord) {
-    return repeat_first_record(std::move(records), options_.dataset->validation_examples);
+    // Only an evaluation heeds where an epoch ends.
+    const int64_t standard = options_.dataset->validation_examples;
+    const int64_t examples =
+        split_ == Split::kValidation ? count_examples(*data_, standard).examples : standard;
+    return repeat_first_record(std::move(records), std::max<int64_t>(examples / options_.share.count, 1));
   }
   if (options_.caching == Caching::kAllRecords) {
     records = cache_records(std::move(records), shuffling("cache"));

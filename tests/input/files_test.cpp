@@ -265,6 +265,12 @@ TEST_F(Pipeline, NeedsNoFilesOnceTheyAreCached) {
   }
 }
 
+TEST_F(Pipeline, RepeatsItsCachedSampleForAsManyExamplesAsThereAre) {
+  touch({"validation-0-of-1"}, imagenet_shard(3, 5));
+  const auto source = input(kValidation, {.caching = Caching::kFirstRecord}).open(kFileShape);
+  EXPECT_THAT(copy_of(source->next().labels), ElementsAre(5, 5, 5, 0));
+}
+
 TEST_F(Pipeline, DamageNamesItsRecord) {
   const std::string sound = imagenet_shard(2);
   const std::string place = formatted("train-0-of-1', record 3 at byte {}", sound.size());
