@@ -72,5 +72,53 @@ TEST_F(ResultCommands, OutliersAndHistoryNameTheFile) {
   EXPECT_THAT(shell("cnnbench history days").output, HasSubstr("slower since 2020-01-06"));
 }
 
+TEST_F(ResultCommands, ReportExitsByTheFleet) {
+  for (int i = 1; i <= 4; ++i) {
+    folder_.write(formatted("fleet/{}.json", i),
+                  formatted(R"({{"schema_version": 1, "images_per_sec": {}, "config": {{"model": "vgg16"}},
+                                "machine": {{"hostname": "n{}"}}}})",
+                            i == 3 ? 50 : 100 + i, i));
+  }
+  const Finished report = shell("cnnbench report fleet --output=r.xml");
+  EXPECT_EQ(report.status, 1);
+  EXPECT_THAT(report.output, HasSubstr("verdict: slow: n3"));
+  EXPECT_THAT(contents("r.xml"), HasSubstr("failures=\"1\""));
+  EXPECT_EQ(shell("cnnbench report fleet --tolerance=60").status, 0);
+}
+
+TEST_F(ResultCommands, AFolderWithoutAResultIsADeadNodeOrNight) {
+  for (int i = 1; i <= 5; ++i) {
+    write_log(formatted("all/2020-01-0{}/run.log", i), {100 + 0.1 * i});
+  }
+  EXPECT_EQ(shell("mkdir all/plots && cnnbench outliers all").status, 0);
+  const Finished outliers = shell("mkdir all/2020-01-06 && cnnbench outliers all");
+  EXPECT_EQ(outliers.status, 1);
+  EXPECT_THAT(outliers.output, HasSubstr("failed: all/2020-01-06"));
+  EXPECT_THAT(shell("cnnbench history all").output, HasSubstr("every time since 2020-01-06"));
+}
+
+TEST_F(ResultCommands, ABaselineMustBeOfTheSameWorkAndUndisturbed) {
+  // The launcher stands in for the run, and copies this result.
+  folder_.write("copy", R"(for word; do case $word in --json=*) cp now.json "${word#*=}";; esac; done)");
+  folder_.write("s.toml", "trials = 1\n[case.a]\nlauncher = 'sh ./copy'");
+  const auto write_result = [&](const char* file, int speed, const char* digest, const char* warnings) {
+    folder_.write(file, formatted(R"({{"schema_version": 1, "images_per_sec": {}, "warnings": [{}],
+                                      "config": {{"model": "net", "network_digest": "{}"}}}})",
+                                  speed, warnings, digest));
+  };
+  const auto gate = [&] { return shell("cnnbench suite s.toml --baseline=base --output_dir=out --restart"); };
+  write_result("now.json", 80, "aa", "");
+  write_result("base/1.json", 80, "", "");
+  EXPECT_EQ(gate().status, 0);
+  write_result("base/1.json", 80, "bb", "");
+  EXPECT_THAT(gate().errors, HasSubstr("ran another network"));
+  write_result("base/1.json", 50, "aa", R"({"code": "disturbed"})");
+  const Finished disturbed = gate();
+  EXPECT_EQ(disturbed.status, 1);
+  EXPECT_THAT(disturbed.errors, HasSubstr("was disturbed in every run"));
+  write_result("base/2.json", 100, "aa", "");
+  EXPECT_THAT(gate().errors, HasSubstr("must be at least 95"));
+}
+
 }  // namespace
 }  // namespace cnnbench
