@@ -47,7 +47,7 @@ Trials nearest_work(const Baseline& baseline, const StoredResult& trial) {
 
 }  // namespace
 
-BaselineMatch Baseline::match(const StoredResult& trial) const {
+BaselineMatch Baseline::match(const StoredResult& trial, std::string_view metric) const {
   const auto refusal = [&](const std::string& reason, const char* remedy) {
     return BaselineMatch{.mismatch = formatted("The baseline '{}' {}. {}, or give the case baseline = \"\".",
                                                path.string(), reason, remedy)};
@@ -61,6 +61,9 @@ BaselineMatch Baseline::match(const StoredResult& trial) const {
   }
   const std::vector<CaseRuns> platforms = split_by_platform(work);
   const Trials& runs = platform_to_compare(platforms, trial).trials;
+  if (metric != kSpeedMetric) {
+    return {.runs = runs};
+  }
   if (const std::string handicap = handicap_of(runs, trial); !handicap.empty()) {
     return refusal(handicap + ", which could hide a slowdown", "Measure it again");
   }

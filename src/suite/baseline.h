@@ -2,6 +2,7 @@
 
 #include <filesystem>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "report/stored/stored_result.h"
@@ -22,7 +23,7 @@ struct Baseline {
   bool any_case = false;  // if the results are of one case, that is the one, if it has the network and mode
 
   // The case with the trial's name, or else the one nearest to its configuration that does not contradict it.
-  BaselineMatch match(const StoredResult& trial) const;
+  BaselineMatch match(const StoredResult& trial, std::string_view metric) const;
 
   // Raises the minimum of `metric` to what `runs`, which are some, typically reach, less the tolerance.
   void tighten(const Trials& runs, std::string_view metric, std::vector<StoredThreshold>& thresholds) const;

@@ -45,14 +45,15 @@ void search_batches(const TrialPlan& plan, TrialRecord& record) {
 std::vector<std::string> judge_sound_run(TrialPlan& plan, TrialRecord& record) {
   StoredResult& result = record.outcome.result;
   result.trial = plan.trial;
-  const auto [earlier, mismatch, disturbed] = plan.baseline ? plan.baseline->match(result) : BaselineMatch();
+  const std::string_view metric = plan.largest_batch_up_to > 0 ? kLargestBatchMetric : kSpeedMetric;
+  const auto [earlier, mismatch, disturbed] =
+      plan.baseline ? plan.baseline->match(result, metric) : BaselineMatch();
   if (disturbed > 0) {
     record.warnings.push_back(
         formatted("{} of the baseline's runs were disturbed, and do not count.", disturbed));
   }
   if (!earlier.empty()) {
-    plan.baseline->tighten(earlier, plan.largest_batch_up_to > 0 ? kLargestBatchMetric : kSpeedMetric,
-                           plan.trial.thresholds);
+    plan.baseline->tighten(earlier, metric, plan.trial.thresholds);
     std::vector<std::string> differences;
     for (const Difference& difference : differences_between(earlier, {&result})) {
       if (difference.before != "unknown") {  // as most things are, of a log

@@ -132,6 +132,16 @@ TEST(SameWork, IsNoOtherModelOrMode) {
   }
 }
 
+TEST(SameWork, IsNoOtherBatchUnlessInterleaved) {
+  StoredResults base = fleet_at({100});
+  StoredResults larger = edited(fleet_at({130}), [](StoredResult& run) { adopt_batch(64, 64, 1, run); });
+  EXPECT_THAT(verdict_between(base, larger), StartsWith("cannot tell"));
+  for (int i = 0; i < 4; ++i) {
+    base[i].trial = larger[i].trial = {.number = i + 1, .pairing = "a"};
+  }
+  EXPECT_THAT(verdict_between(base, larger), StartsWith("faster"));
+}
+
 TEST(SameWork, IsPooledOnlyOnTheSameCpus) {
   const StoredResults whole = fleet_at({100});
   const StoredResults half = edited(fleet_at({100}), halve_cpus);

@@ -382,6 +382,11 @@ std::string handicap_of(const Trials& baseline, const StoredResult& candidate) {
     return "was disturbed in every run";
   }
   const StoredResult& run = representative(baseline);
+  for (const char* name : {"batch_size", "global_batch_size"}) {
+    if (std::abs(run.figure(name) - candidate.figure(name)) > 0) {
+      return formatted("had a {} of {}, not {}", name, run.fact(name), candidate.fact(name));
+    }
+  }
   const auto machine = [](const StoredResult& one) {
     return one.node() + key_of(one, {"cpu", "logical_cpus"});
   };
