@@ -67,9 +67,7 @@ BaselineMatch Baseline::match(const StoredResult& trial, std::string_view metric
   if (const std::string handicap = handicap_of(runs, trial); !handicap.empty()) {
     return refusal(handicap + ", which could hide a slowdown", "Measure it again");
   }
-  BaselineMatch found{.runs = undisturbed_trials(runs)};
-  found.disturbed = runs.size() - found.runs.size();
-  return found;
+  return {.runs = undisturbed_trials(runs)};
 }
 
 void Baseline::tighten(const Trials& runs, std::string_view metric,

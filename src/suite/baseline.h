@@ -10,9 +10,8 @@
 namespace cnnbench {
 
 struct BaselineMatch {
-  Trials runs;           // sound ones that the trial is held against
+  Trials runs;           // sound and undisturbed ones that the trial is held against
   std::string mismatch;  // a sentence on why there are none, which fails the trial
-  size_t disturbed = 0;  // how many more were left out
 };
 
 // Earlier results, from which a trial's threshold comes.

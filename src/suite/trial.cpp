@@ -46,12 +46,7 @@ std::vector<std::string> judge_sound_run(TrialPlan& plan, TrialRecord& record) {
   StoredResult& result = record.outcome.result;
   result.trial = plan.trial;
   const std::string_view metric = plan.largest_batch_up_to > 0 ? kLargestBatchMetric : kSpeedMetric;
-  const auto [earlier, mismatch, disturbed] =
-      plan.baseline ? plan.baseline->match(result, metric) : BaselineMatch();
-  if (disturbed > 0) {
-    record.warnings.push_back(
-        formatted("{} of the baseline's runs were disturbed, and do not count.", disturbed));
-  }
+  const auto [earlier, mismatch] = plan.baseline ? plan.baseline->match(result, metric) : BaselineMatch();
   if (!earlier.empty()) {
     plan.baseline->tighten(earlier, metric, plan.trial.thresholds);
     std::vector<std::string> differences;

@@ -117,7 +117,7 @@ TEST_F(ResultCommands, ABaselineMustBeOfTheSameWorkAndUndisturbed) {
   EXPECT_EQ(disturbed.status, 1);
   EXPECT_THAT(disturbed.errors, HasSubstr("was disturbed in every run"));
   write_result("base/2.json", 100, "aa", "");
-  EXPECT_THAT(gate().errors, HasSubstr("must be at least 95"));
+  EXPECT_THAT(gate().errors, testing::ContainsRegex("images_per_sec is 80, below.* 95"));
 }
 
 }  // namespace
