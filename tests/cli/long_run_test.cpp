@@ -197,8 +197,9 @@ TEST_F(LongRun, EvaluationSeesTheTrainedWeightsAndLeavesThemAlone) {
 }
 
 TEST_F(LongRun, StopsAtTheTargetAccuracy) {
+  folder_.write("net.txt", "dense classes\n");  // the trivial model is dead here, and so reaches no target
   const std::string flags =
-      "--num_batches=50 --num_eval_batches=30 --eval_during_training_at_specified_steps=4 ";
+      "--model=net.txt --num_batches=50 --num_eval_batches=30 --eval_during_training_at_specified_steps=4 ";
   const Finished reached = tiny(flags + "--stop_at_top_1_accuracy=0.001");
   EXPECT_THAT(reached.output,
               EndsWith("Stopping, as eval accuracy at least 0.001 was reached\nDone with training\n"));

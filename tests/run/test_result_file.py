@@ -41,7 +41,8 @@ def test_every_mode_satisfies_the_schema(runs):
     assert summary("--train_dir=t --eval --eval_dir=e") == ("evaluation", "steps", True)
     assert summary("--forward_only --engine=reference --burn_in") == ("forward_only", "steps", True)
     evaluating = "--eval_during_training_every_n_steps=1 --batch_size=64 --stop_at_top_1_accuracy=1e-9"
-    assert summary(evaluating) == ("training_and_evaluation", "target", True)
+    Path("alive.txt").write_text("dense classes\n")
+    assert summary(f"{evaluating} --model=alive.txt") == ("training_and_evaluation", "target", True)
     assert None in runs.run("--num_batches=4 --init_learning_rate=1e15").result["steps"]["loss"]
 
 
