@@ -222,6 +222,13 @@ def test_ranks_on_other_hosts_save(machine, blow):
     assert_saved_whole(machine, RANKS)
 
 
+def test_a_lost_host_fails_any_job(machine):
+    script = '[ "$OMPI_COMM_WORLD_RANK" = 0 ] && exec sleep 100; sleep 1; kill -KILL $PPID'
+    with Network(2) as hosts:
+        arguments = ["mpirun", *hosts.mpirun_options(), "sh", "-c", script]
+        assert machine.start("job", arguments, hosts.command(None, [])).wait() == 1
+
+
 def lose(job, *victims, blow=signal.SIGKILL):
     for victim in victims:
         job.pop(victim).popen.send_signal(blow)

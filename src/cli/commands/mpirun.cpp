@@ -1,20 +1,33 @@
 #include "cli/commands/mpirun.h"
 
+#include <fcntl.h>
+#include <poll.h>
+#include <sys/prctl.h>
+#include <sys/stat.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
+#include <algorithm>
+#include <array>
 #include <atomic>
+#include <cerrno>
+#include <chrono>
 #include <csignal>
+#include <cstdio>
 #include <cstdlib>
 #include <cstring>
 #include <optional>
 #include <string>
+#include <thread>
 #include <utility>
 #include <vector>
 
 #include "base/child_process.h"
 #include "base/error.h"
 #include "base/format.h"
+#include "base/kernel_files.h"
 #include "base/signals.h"
+#include "base/text.h"
 #include "cluster/join.h"
 #include "run/stand_in.h"
 
@@ -45,8 +58,69 @@ void suspend_with_ranks(int /*signal*/) {
   kill(mpirun_pid, SIGCONT);
 }
 
-ChildOptions mpirun_options() {
-  ChildOptions options{.orphan_signal = SIGHUP, .keeps_input = isatty(STDIN_FILENO) == 0};
+// Open MPI 5.0 exits with status 0 after it has lost a host, and only a message tells. So its standard error
+// comes through here. Standard output does too if both go to one file, which keeps their lines in order.
+class ErrorRelay {
+ public:
+  ErrorRelay() {
+    if (pipe2(ends_.data(), O_CLOEXEC) != 0) {
+      throw RunError(formatted("cannot make a pipe: {}. Raise ulimit -n.", describe_errno(errno)));
+    }
+    thread_ = std::jthread([this](const std::stop_token& stop) { relay(stop); });
+  }
+  ~ErrorRelay() {
+    finish();
+    std::ranges::for_each(ends_, close);
+  }
+  ErrorRelay(const ErrorRelay&) = delete;
+  ErrorRelay& operator=(const ErrorRelay&) = delete;
+
+  int errors() const { return ends_[1]; }
+  int output() const {
+    struct stat out{};
+    struct stat err{};
+    const bool known = fstat(STDOUT_FILENO, &out) == 0 && fstat(STDERR_FILENO, &err) == 0;
+    return known && out.st_dev == err.st_dev && out.st_ino == err.st_ino ? ends_[1] : -1;
+  }
+
+  // Passes on what is left. It waits for no end of file, because an ssh master may keep the pipe open.
+  void finish() { thread_ = {}; }
+  bool saw_lost_host() const { return saw_lost_host_; }
+
+ private:
+  void relay(const std::stop_token& stop) {
+    constexpr std::string_view kSign = "has lost communication with a remote daemon";
+    constexpr int kWatchMilliseconds = 100;
+    std::array<char, 4096> block{};
+    std::string recent;
+    for (bool is_last = false;;) {
+      pollfd news{.fd = ends_[0], .events = POLLIN};
+      const int ready = poll(&news, 1, is_last ? 0 : kWatchMilliseconds);
+      if (ready == 0 && is_last) {
+        return;
+      }
+      is_last = stop.stop_requested();
+      const auto count = static_cast<size_t>(
+          ready > 0 ? std::max<ssize_t>(read(ends_[0], block.data(), block.size()), 0) : 0);
+      recent =
+          recent.substr(recent.size() - std::min(recent.size(), kSign.size())).append(block.data(), count);
+      saw_lost_host_ |= recent.find(kSign) != std::string::npos;
+      if (std::fwrite(block.data(), 1, count, stderr) < count && errno == EPIPE) {
+        note_stop_signal(SIGHUP);  // its reader has gone, as after `| head`
+      }
+    }
+  }
+
+  std::array<int, 2> ends_{};
+  bool saw_lost_host_ = false;
+  std::jthread thread_;
+};
+
+ChildOptions mpirun_options(const ErrorRelay& relay) {
+  ChildOptions options{.output = relay.output(),
+                       .errors = relay.errors(),
+                       .orphan_signal = SIGHUP,
+                       .keeps_input = isatty(STDIN_FILENO) == 0};
   for (const StopSignal& signal : kStopSignals) {
     if (signal.number != SIGUSR1 && signal.number != SIGHUP) {
       options.blocked_signals.push_back(signal.number);
@@ -77,6 +151,19 @@ std::optional<ChildEnd> wait_for_ranks(ChildProcess& mpirun, const Console& cons
     }
   }
   return std::nullopt;
+}
+
+// After losing a host, mpirun leaves without waiting for the workers behind stand-ins, which may be saving.
+// They become this process's children. So may a daemon of ssh, which is why the name counts.
+void wait_for_orphaned_workers() {
+  const std::string name = kernel_text("/proc/self/comm");
+  const auto is_running_worker = [&](int64_t pid) {
+    return waitpid(static_cast<pid_t>(pid), nullptr, WNOHANG) == 0 &&
+           kernel_text(formatted("/proc/{}/comm", pid)) == name;
+  };
+  while (!mpirun_must_abort && std::ranges::any_of(numbered_entries("/proc", ""), is_running_worker)) {
+    std::this_thread::sleep_for(std::chrono::milliseconds(200));
+  }
 }
 
 void abort_ranks(ChildProcess& mpirun) {
@@ -118,15 +205,22 @@ ExitStatus run_mpirun(std::span<const std::string> arguments, const Console& con
     words.push_back(word == "-bind-to" || word == "-map-by" || word == "-rank-by" ? "-" + word : word);
   }
   handle_stop_signals(note_stop_signal);
+  prctl(PR_SET_CHILD_SUBREAPER, 1);
+  ErrorRelay relay;
   std::optional<ChildProcess> mpirun;
   try {
-    mpirun.emplace(words, mpirun_options());
+    mpirun.emplace(words, mpirun_options(relay));
   } catch (const RunError& error) {
     throw RunError(formatted("{} Set CNNBENCH_MPI to the folder of an MPI that is installed.", error.what()));
   }
   mpirun_pid = mpirun->pid();
   std::signal(SIGTSTP, suspend_with_ranks);
   if (const std::optional<ChildEnd> end = wait_for_ranks(*mpirun, console)) {
+    relay.finish();
+    wait_for_orphaned_workers();
+    if (relay.saw_lost_host()) {
+      throw RunError("mpirun has lost a host, and ended the job. Its message above names the host.");
+    }
     return exit_status_after(*end, console);
   }
   abort_ranks(*mpirun);
