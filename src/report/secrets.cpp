@@ -22,18 +22,24 @@ constexpr std::string_view kSecretNameEndings[] = {
     "token",      "secret", "secrets", "password", "passwd",  "pass",        "passphrase",
     "credential", "key",    "auth",    "cookie",   "webhook", "credentials", "signature"};
 constexpr std::string_view kSecretNameParts = " pw pwd pat creds jwt bearer authorization dsn sig ";
-constexpr std::string_view kLookalikeParts = " bypass compass pkey monkey ";
+constexpr std::string_view kLookalikeParts = " bypass compass pkey monkey wckey ";
 // With one of these at its end, a name tells where a secret is or how it is used.
-constexpr std::string_view kEndingsAboutSecrets = " file path dir sock stdin type mode method ";
+constexpr std::string_view kEndingsAboutSecrets =
+    " file path dir sock stdin type mode method name user timeout ttl length size limit count ";
 constexpr std::string_view kSwitchPrefixes = " no use ask with without skip disable enable ";
 constexpr std::string_view kSwitchValues = " 0 1 true false yes no on off none ";
 // With one of these parts, a variable is a setting, whatever its value looks like.
 constexpr std::string_view kSettingNameParts =
     " omp gomp kmp mkl dnnl onednn cuda cudnn cublas nvidia nccl ucx ompi pmix mpi mpich fi gloo horovod "
-    "slurm "
-    "xla grpc ld lc lang tz glibc malloc cnnbench path pythonpath home dir root file mode model level "
-    "threads "
-    "devices host addr port flags options opts args config version arch backend ";
+    "slurm xla grpc ld lc lang tz glibc malloc cnnbench path pythonpath home dir root file mode model level "
+    "threads devices host addr port flags options opts args config version arch backend name label tag "
+    "project experiment net network dataset engine image node partition queue branch commit policy ";
+// With or without a number after it, such a word is no password. Any other word of that length may be one.
+constexpr std::string_view kWordsOfSettings =
+    " resnet vgg inception alexnet densenet mobilenet googlenet overfeat cifar imagenet synthetic tensorflow "
+    "pytorch python cuda ubuntu node gpu cpu host worker run job trial test build batch nightly release "
+    "baseline candidate experiment benchmark production development reference performance powersave "
+    "throughput interleave automatic infiniband float bfloat ";
 constexpr std::string_view kTokenPrefixes[] = {"hf_",   "ghp_",  "gho_", "ghs_", "github_pat_", "glpat-",
                                                "xoxb-", "xoxp-", "sk-",  "AKIA", "nvapi-",      "eyJ"};
 
@@ -61,6 +67,10 @@ std::vector<std::string> parts_of(std::string_view text) {
   return parts;
 }
 
+std::string_view without_final_number(std::string_view part) {
+  return part.substr(0, part.find_last_not_of("0123456789") + 1);
+}
+
 bool is_existing_path(std::string_view value) {
   std::error_code ignored;
   return value.find('/') != std::string_view::npos && std::filesystem::exists(value, ignored);
@@ -75,7 +85,8 @@ bool looks_like_a_setting(std::string_view value) {
   return std::ranges::all_of(parts_of(value.substr(0, kLongestChecked)), [](const std::string& part) {
     const auto letters = std::ranges::count_if(part, is_small_letter);
     const size_t longest = letters == 0 ? 12 : letters == std::ssize(part) ? 8 : 6;
-    return part.size() <= longest && !names_a_secret(part);
+    return (part.size() <= longest && !names_a_secret(part)) ||
+           is_listed(kWordsOfSettings, without_final_number(part));
   });
 }
 
@@ -288,9 +299,11 @@ class SecretFinder {
       const size_t start = start_of_name(text, equals);
       const std::string_view name = text.substr(start, equals - start);
       end = end > equals ? end : end_of_value(text, equals, are_variables ? "," : ",;&");
-      const bool in_capitals = name.size() > 1 && std::ranges::none_of(name.substr(0, 2), is_small_letter);
+      // Neither "CPUQuota=50%" nor "slot:PE=4" sets a variable.
+      const bool is_like_a_variable = name.size() > 1 && !text.substr(0, start).ends_with(':') &&
+                                      std::ranges::none_of(name.substr(0, name.find('_')), is_small_letter);
       const Secrecy secrecy = secrecy_of(name, text.substr(equals + 1, end - equals - 1),
-                                         !name.empty() && (are_variables || in_capitals));
+                                         !name.empty() && (are_variables || is_like_a_variable));
       mark(word, equals + 1, end, secrecy, name.size() + 1);
       equals = secrecy == Secrecy::kCertain ? end : equals + 1;
     }
@@ -368,7 +381,7 @@ bool names_a_secret(std::string_view name) {
     return false;
   }
   return std::ranges::any_of(parts, [](std::string_view part) {
-    part = part.substr(0, part.find_last_not_of("0123456789") + 1);
+    part = without_final_number(part);
     return is_listed(kSecretNameParts, part) ||
            (!is_listed(kLookalikeParts, part) &&
             std::ranges::any_of(kSecretNameEndings,

@@ -48,6 +48,7 @@ TEST(Secrets, AreHiddenWhereverLaunchersTakeThem) {
             "run|-e|A_TOKEN|...|-e|B_TOKEN|tensorflow");
   EXPECT_EQ(shown("srun|--export=TOKEN=a&B,b,C=1"), "srun|--export=TOKEN=...,C=1");
   EXPECT_EQ(shown("env|DB=x7Kq9zLm2|TF_VAR_db=hunter2|run"), "env|DB=...|TF_VAR_db=...|run");
+  EXPECT_EQ(shown("ssh|host|TF_VAR_db=hunter2|DB=swordfish"), "ssh|host|TF_VAR_db=...|DB=...");
   EXPECT_EQ(shown("run|hf_AbCdEfGhIjKlMnOpQrStUvWx|hf_models_of_last_summer"),
             "run|...|hf_models_of_last_summer");
 }
@@ -67,6 +68,9 @@ TEST(Secrets, LeaveOtherWordsAlone) {
         "apptainer|exec|docker://ubuntu:24.04@sha256:0123abcd|ssh://me@host/x|https://host:8080/a@b",
         "ssh|-o|StrictHostKeyChecking=no|-o|PasswordAuthentication=no|me@host",
         R"(bash|-c|TOKEN=$(cat file) KEY="$KEY" exec "$@"|--)",
+        "mpirun|--map-by|socket:PE=4:OVERSUBSCRIBE|-x|NET=resnet50v2|-x|A=resnet152|-x|B=production",
+        "systemd-run|-p|NUMAPolicy=preferred|-p|CPUSchedulingPolicy=background|ssh|-o|IPQoS=reliability",
+        "srun|--wckey=vision|--export=RUN_NAME=august2025,AUTH_TIMEOUT=30,TOKEN_LIMIT=512,WHERE=node017",
         "cnnbench|--disable_passes=winograd|--label=a b"}) {
     EXPECT_EQ(shown(command), command);
     const std::string line = shell_command(split(command, '|'));
@@ -76,13 +80,13 @@ TEST(Secrets, LeaveOtherWordsAlone) {
 
 TEST(Secrets, AreScrubbedFromWhatTheCommandPrints) {
   setenv("SECRETS_TEST_TOKEN", "from the shell", 1);
-  CommandSecrets secrets(split("env|TOKEN=hunter2|KEY=x|NET=resnet152|run|from the shell", '|'));
+  CommandSecrets secrets(split("env|TOKEN=hunter2|KEY=x|SITE=amsterdam|run|from the shell", '|'));
   secrets.add_environment();
   unsetenv("SECRETS_TEST_TOKEN");
-  EXPECT_EQ(secrets.scrubbed("bad hunter2; KEY=x NET=resnet152 exits; resnet152; from the shell"),
-            "bad ...; KEY=... NET=... exits; resnet152; ...");
-  EXPECT_EQ(join(secrets.shown_words(), " "), "env TOKEN=... KEY=... NET=... run ...");
-  EXPECT_THAT(join(secrets.identifying_words(), " "), HasSubstr("TOKEN=... KEY=... NET=resnet152"));
+  EXPECT_EQ(secrets.scrubbed("bad hunter2; KEY=x SITE=amsterdam exits; amsterdam; from the shell"),
+            "bad ...; KEY=... SITE=... exits; amsterdam; ...");
+  EXPECT_EQ(join(secrets.shown_words(), " "), "env TOKEN=... KEY=... SITE=... run ...");
+  EXPECT_THAT(join(secrets.identifying_words(), " "), HasSubstr("TOKEN=... KEY=... SITE=amsterdam"));
 }
 
 TEST(Secrets, SurviveAnyText) {
