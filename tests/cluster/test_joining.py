@@ -77,6 +77,31 @@ def test_a_member_does_not_vouch_for_another_caller(cnnbench):
         assert (first.poll(), real.poll()) == (None, None)
 
 
+def start_all_reduce_job(network, cnnbench, folder, controller_host):
+    """Its two workers, and its controller beside the first."""
+    (folder / "net.txt").write_text("image_side 8\nbatch_size 2\nconv 4 3\nrelu\ndense 10\n")
+    job = [cnnbench, "--device=cpu", "--engine=reference", f"--model={folder}/net.txt", "--num_batches=2"]
+    job += ["--init_learning_rate=1e-6", "--variable_update=distributed_all_reduce"]
+    job += ["--all_reduce_spec=xring", f"--worker_hosts={HOSTS}", f"--controller_host={controller_host}"]
+    workers = [network.start(task, [*job, "--job_name=worker", f"--task_index={task}"]) for task in (0, 1)]
+    return [*workers, network.start(0, [*job, "--job_name=controller"])]
+
+
+@pytest.mark.parametrize("controller_host", ["10.77.0.1", "10.77.0.1:2222"])
+def test_a_controller_needs_no_port_of_its_own(cnnbench, tmp_path, controller_host):
+    with Network(2) as network:
+        ends = [ended(each) for each in start_all_reduce_job(network, cnnbench, tmp_path, controller_host)]
+    assert [end.returncode for end in ends] == [0, 0, 0]
+    assert "total images/sec" in ends[2].stdout
+
+
+def test_a_controller_at_localhost_is_told_why_other_machines_refuse_it(cnnbench, tmp_path):
+    with Network(2) as network:
+        controller = ended(start_all_reduce_job(network, cnnbench, tmp_path, "localhost:6000")[2])
+    assert controller.returncode == 1
+    assert "other machines cannot reach this process as localhost" in controller.stderr
+
+
 def test_idle_connections_do_not_keep_a_member_out(cnnbench):
     crowd = CONNECT + "links = [socket.create_connection(link.getpeername()) for _ in range(300)]\n"
     with Network(2) as network:

@@ -1,5 +1,8 @@
 #include "cli/config/job_flags.h"
 
+#include <algorithm>
+#include <optional>
+
 #include "base/format.h"
 #include "base/text.h"
 #include "cli/config/device_flags.h"
@@ -91,6 +94,28 @@ Terms job_terms(const FlagValues& flags, const Topology& topology, const RunConf
   return terms;
 }
 
+// The original's controller listens nowhere, so old jobs may give it no port, or that of a worker.
+std::string controller_address(const FlagValues& flags, const std::vector<Member>& others) {
+  const std::string given = flags.text("controller_host");
+  std::optional<Address> address = parse_address(given);
+  if (address && std::ranges::count(others, given, &Member::address) == 0) {
+    return given;
+  }
+  int highest_port = 0;
+  for (const Member& member : others) {
+    highest_port = std::max(highest_port, parse_address(member.address).value_or(Address()).port);
+  }
+  address = parse_address(address ? Address{address->host, highest_port + 1}.text()
+                                  : formatted("{}:{}", given, highest_port + 1));
+  if (!address) {
+    throw UsageError(
+        flags.argument("controller_host") +
+        " is not HOST:PORT. Give an address of the controller's machine with a free port: it listens "
+        "there, so that the workers can tell it from a stranger.");
+  }
+  return address->text();
+}
+
 JobConfig job_config(const FlagValues& flags, const Topology& topology) {
   JobConfig job{.role = flags.is("job_name", "ps")           ? Role::kServer
                         : flags.is("job_name", "controller") ? Role::kController
@@ -108,15 +133,11 @@ JobConfig job_config(const FlagValues& flags, const Topology& topology) {
   job.task = flags.integer("task_index");
   job.worker_hosts = flags.list("worker_hosts");
   job.server_hosts = flags.list("ps_hosts");
-  job.has_controller = job.has_one_log;
-  job.controller_host = flags.text("controller_host");
-  if (job.has_controller && !parse_address(job.controller_host)) {
-    throw UsageError(
-        flags.argument("controller_host") +
-        " is not HOST:PORT. Give an address of the controller's machine with a free port: it listens "
-        "there, so that the workers can tell it from a stranger.");
-  }
   check_members(job.members());
+  if (job.has_one_log) {
+    job.controller_host = controller_address(flags, job.members());
+    job.has_controller = true;
+  }
   job.token = chosen_token(flags);
   return job;
 }

@@ -24,6 +24,7 @@ namespace cnnbench {
 inline constexpr const char* kGreetingKey = "cnnbench-greeting";
 inline constexpr const char* kCallBackMethod = "/cnnbench.Peer/CallBack";
 inline constexpr const char* kConfirmedKey = "cnnbench-confirmed";
+inline constexpr auto kDisowned = grpc::StatusCode::UNIMPLEMENTED;
 
 // In a time that does not depend on where they differ.
 inline bool is_same_secret(std::string_view known, std::string_view given) {
@@ -145,10 +146,10 @@ class AddressProofs {
       forget(claim);
       return;
     }
-    // A member listens before it calls, so a closed port is a denial. Silence may be the network's fault.
-    const bool unreached = status.error_code() == grpc::StatusCode::UNAVAILABLE ||
-                           status.error_code() == grpc::StatusCode::DEADLINE_EXCEEDED;
-    claim->denied |= !unreached || status.error_message().find("Connection refused") != std::string::npos;
+    // A member listens before it calls, so a closed port is a denial too. No other failure is: a server that
+    // strangers flood cancels calls, and a member that is denied ends the job.
+    claim->denied |= status.ok() || status.error_code() == kDisowned ||
+                     status.error_message().find("Connection refused") != std::string::npos;
     if (claim->unanswered == 0 && !claim->denied) {
       on_trouble_(claim->member, last_cause(status));
       forget(claim);

@@ -46,6 +46,10 @@ std::string metadata_of(const Lane& lane, const char* key) {
   return found == metadata.end() ? "" : std::string(found->second.data(), found->second.size());
 }
 
+bool names_loopback(std::string_view host) {
+  return host == "localhost" || host == "::1" || host.starts_with("127.");
+}
+
 void finish_call(const std::shared_ptr<Lane>& lane, grpc::StatusCode code, const std::string& message = "") {
   lane->answer.Finish({code, message}, when_done([lane](bool) {}));
 }
@@ -153,10 +157,15 @@ class Switchboard {
       }
     }
     listen_on(own.numeric, credentials_, members_.size(), listener_);
-    if (const std::string& host = own.numeric.front().host;
-        host.starts_with("127.") && host != address_of(rank_).host && address_of(rank_).host != "localhost") {
-      unreachable_ =
-          formatted("{} is {} here, which other machines cannot reach", address_of(rank_).host, host);
+    if (const std::string name = address_of(rank_).host; names_loopback(name)) {
+      const auto is_elsewhere = [](const Member& member) {
+        return !names_loopback(parse_address(member.address).value_or(Address()).host);
+      };
+      if (std::ranges::any_of(members_, is_elsewhere)) {
+        unreachable_ = formatted("other machines cannot reach this process as {}", name);
+      }
+    } else if (const std::string& host = own.numeric.front().host; host.starts_with("127.")) {
+      unreachable_ = formatted("{} is {} here, which other machines cannot reach", name, host);
       for (int peer = rank_ + 1; peer < std::ssize(members_); ++peer) {
         events_->absent(peer, unreachable_);
       }
@@ -225,7 +234,7 @@ class Switchboard {
       lane->answer_context.AddTrailingMetadata(kConfirmedKey, "1");
       finish_call(lane, grpc::StatusCode::OK);
     } else {
-      finish_call(lane, grpc::StatusCode::UNIMPLEMENTED);
+      finish_call(lane, kDisowned);
     }
   }
 
