@@ -46,6 +46,9 @@ class BatchSource {
 
   // Blocks until a batch is ready. Throws a RunError on damaged data.
   virtual Batch next() = 0;
+  // Begins no further example until next() is called. Work during a pause that is not timed would make a run
+  // that the input limits seem faster.
+  virtual void hold() {}
 };
 
 }  // namespace cnnbench

@@ -78,6 +78,11 @@ class Prefetcher : public BatchSource {
             .padding = full.padding};
   }
 
+  void hold() override {
+    const std::lock_guard lock(state_mutex_);
+    claimable_ = claimed_;
+  }
+
  private:
   struct Buffer {
     int64_t prepared = 0;  // rows, with the padding

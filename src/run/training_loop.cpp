@@ -166,6 +166,7 @@ class TrainingLoop {
 
   void pause_to_evaluate() {
     const Stopwatch pause;
+    stage_.input->hold();
     run_.console.print(formatted("Running evaluation at global_step {}", trainer_.global_step()));
     evaluate(run_, trainer_.global_step(), since_first_step_);
     if (reached_target()) {

@@ -6,6 +6,7 @@
 #include <latch>
 #include <set>
 #include <string>
+#include <thread>
 #include <vector>
 
 #include "base/format.h"
@@ -250,6 +251,26 @@ TEST_F(Prefetch, ThrowsTheEarliestFailureWhenItsBatchIsDue) {
   EXPECT_THAT(copy_of(source->next().labels), ElementsAre(0, 1, 2, 3));
   EXPECT_THAT([&] { source->next(); }, fails_saying("earlier"));
   EXPECT_THAT([&] { source->next(); }, fails_saying("earlier"));
+}
+
+TEST_F(Prefetch, BeginsNoExampleWhileItIsHeld) {
+  std::latch last_has_begun(1);
+  std::latch is_held(1);
+  const auto prepare = [&](const Record& record, int64_t index, std::span<float> image) {
+    if (index == kShape.examples) {
+      last_has_begun.count_down();
+      is_held.wait();
+    }
+    return prepare_number(record, index, image);
+  };
+  const auto source = prefetch_batches(kShape, numbers(100), prepare, {.threads = 1});
+  source->next();
+  last_has_begun.wait();
+  source->hold();
+  is_held.count_down();
+  std::this_thread::sleep_for(std::chrono::milliseconds(50));
+  EXPECT_EQ(reads_, kShape.examples + 1);
+  EXPECT_THAT(copy_of(source->next().labels), ElementsAre(4, 5, 6, 7));
 }
 
 TEST_F(Prefetch, StopsWithoutBeingUsed) {

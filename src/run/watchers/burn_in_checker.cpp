@@ -19,10 +19,6 @@ class BurnInChecker final : public Watcher {
   explicit BurnInChecker(Run& run) : run_(run) {
     const EngineKind engine = run.config.engine.kind;
     facts_.covers_whole_step = engine == EngineKind::kCpu || engine == EngineKind::kReference;
-    if (run.config.setup.input == InputKind::kFiles && run.job.is_chief()) {
-      run.console.note(
-          "the input gets ahead during --burn_in's checks, so a run that it limits seems faster.");
-    }
   }
 
   void before_step(int64_t number) override {
@@ -30,6 +26,7 @@ class BurnInChecker final : public Watcher {
     if (number < 1 || !has_stepped_ || !due) {
       return;
     }
+    run_.workload.main().input->hold();
     check();
     if (run_.config.update.synchronous) {  // or else workers take different numbers of steps
       hear_other_workers();
