@@ -38,6 +38,9 @@ struct Flag {
   std::string_view name;
   FlagType type = FlagType::kBoolean;
   PathUse path = PathUse::kNone;
+  // An empty path is refused, unless the original's scripts pass one on purpose. Then it means unset, with a
+  // note that ends in this.
+  std::string_view if_empty;
   std::string_view default_text;  // as it would be typed; empty: false for a boolean, else unset
   std::string_view choices;       // of a kChoice, between commas
   double minimum = 0;             // of a number

@@ -7,6 +7,7 @@
 #include <string_view>
 #include <utility>
 
+#include "base/format.h"
 #include "base/suggestion.h"
 #include "base/text.h"
 #include "cli/commands/table.h"
@@ -221,6 +222,10 @@ class Parser {
         continue;
       }
       const std::string typed = flags.text(flag->name);
+      if (typed.empty() && !flag->if_empty.empty()) {
+        parsed_.notes.push_back(formatted("--{} is empty, so {}.", flag->name, flag->if_empty));
+        continue;
+      }
       std::vector<std::string> paths = flag->is_list ? split(typed, ',') : std::vector{typed};
       for (std::string& path : paths) {
         path = typed_path(path, places_[flag] + flags.argument(flag->name));

@@ -47,7 +47,7 @@ struct NamedPath {
 std::vector<NamedPath> paths_used_as(PathUse use, const FlagValues& flags) {
   std::vector<NamedPath> paths;
   for (const Flag* flag : all_flags()) {
-    if (flag->path != use || !flags.given(flag->name)) {
+    if (flag->path != use || !flags.given(flag->name) || !flags.has(flag->name)) {
       continue;
     }
     const std::string text = flags.text(flag->name);

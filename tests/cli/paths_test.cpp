@@ -79,7 +79,9 @@ TEST(PathFlags, AllRefuseWhatAShellHasLeftBehind) {
                                      {"run --eval", "another flag"}};
   for (const std::string& name : names_of_path_flags()) {
     for (const auto& [value, reason] : kValues) {
-      EXPECT_THAT(verdict_on({formatted("--{}={}", name, value)}), HasSubstr(reason)) << name;
+      if (!std::string_view(value).empty() || (name != "data_dir" && name != "trace_file")) {
+        EXPECT_THAT(verdict_on({formatted("--{}={}", name, value)}), HasSubstr(reason)) << name;
+      }
     }
     EXPECT_THAT(verdict_on({"--" + name, "--nodropout"}), HasSubstr("needs a value")) << name;
   }
@@ -87,6 +89,12 @@ TEST(PathFlags, AllRefuseWhatAShellHasLeftBehind) {
   EXPECT_THAT(verdict_on({"--json=s3://bucket/r.json"}), HasSubstr("is a URL"));
   EXPECT_EQ(verdict_on({"--data_dir=", "--data_dir=my images - 2/c$", "--job_name=", "--ps_hosts="}),
             "accepted");
+}
+
+TEST(PathFlags, MayBeEmptyWhereTheOriginalsScriptsLeaveThemSo) {
+  const ParsedFlags parsed = parse_flags(words_of("--data_dir= --trace_file="));
+  EXPECT_FALSE(parsed.values.has("data_dir") || parsed.values.has("trace_file"));
+  EXPECT_THAT(parsed.notes, testing::UnorderedElementsAre(HasSubstr("synthetic"), HasSubstr("no trace")));
 }
 
 TEST(PathFlags, NoOutputNamesAnInputOrAnotherOutput) {

@@ -107,6 +107,7 @@ constexpr Flag kOutput[] = {
     {.name = "trace_file",
      .type = kText,
      .path = PathUse::kOutput,
+     .if_empty = "no trace is written",
      .help = "Write the timeline of one step to this file."},
     {.name = "use_chrome_trace_format",
      .type = kBoolean,

@@ -33,6 +33,7 @@ constexpr Flag kInput[] = {
     {.name = "data_dir",
      .type = kText,
      .path = PathUse::kInput,
+     .if_empty = "the images are synthetic",
      .acts = &kUnlessReplaying,
      .help = "The folder with the data set: TFRecord shards named train-*-of-*, CIFAR-10's batch files, or a "
              "folder of images for each class. Unset: synthetic images."},
