@@ -7,6 +7,7 @@
 #include <filesystem>
 #include <fstream>
 #include <initializer_list>
+#include <iterator>
 #include <string_view>
 #include <vector>
 
@@ -34,6 +35,9 @@ std::string_view shell_leftover(const std::string& name) {
   }
   if (matches_any_glob(name, {"*[ \t\n]--[a-z]*", "--[a-z]*"})) {
     return "has another flag in its path. Make each flag a word of its own.";
+  }
+  if (matches_any_glob(name, {"*;", "*; *", "* &", "* && *"})) {
+    return "has the end of a command in its path, which no shell has read. Leave that out.";
   }
   return "";
 }
@@ -160,6 +164,36 @@ void refuse_shared_file(const NamedPath& output, const NamedPath& other) {
                              output.title, folder.title, output.flag));
 }
 
+void refuse_files_of(const NamedPath& output, std::span<const NamedPath> inputs,
+                     std::span<const NamedPath> folders) {
+  for (const NamedPath& input : inputs) {
+    if (replaces_part_of(output, input.path)) {
+      refuse_file_of(output, input);
+    }
+  }
+  for (const NamedPath& folder : folders) {
+    if ((folder.flag == "train_dir" || folder.flag == "pretrain_dir") &&
+        is_training_file(output.path, folder.path)) {
+      refuse_file_of(output, folder);
+    }
+  }
+}
+
+NamedPath unnamed_input(const std::string& path) {
+  return {.path = path, .title = formatted("the input '{}'", path)};
+}
+
+// Each only once, however many runs have it.
+std::vector<NamedPath> paths_of_runs(PathUse use, std::span<const FlagValues> runs) {
+  std::vector<NamedPath> paths;
+  std::set<std::string> titles;
+  for (const FlagValues& flags : runs) {
+    std::ranges::copy_if(paths_used_as(use, flags), std::back_inserter(paths),
+                         [&](const NamedPath& named) { return titles.insert(named.title).second; });
+  }
+  return paths;
+}
+
 }  // namespace
 
 std::string typed_path(const std::string& text, const std::string& subject) {
@@ -210,23 +244,11 @@ void refuse_urls(const FlagValues& flags) {
 
 void refuse_overwrites(const FlagValues& flags, std::span<const std::string> other_inputs) {
   std::vector<NamedPath> inputs = paths_used_as(PathUse::kInput, flags);
-  for (const std::string& path : other_inputs) {
-    inputs.push_back({.path = path, .title = formatted("the input '{}'", path)});
-  }
+  std::ranges::transform(other_inputs, std::back_inserter(inputs), unnamed_input);
   const std::vector<NamedPath> folders = paths_used_as(PathUse::kFolder, flags);
   std::vector<NamedPath> outputs = paths_used_as(PathUse::kOutput, flags);
   for (const NamedPath& output : outputs) {
-    for (const NamedPath& input : inputs) {
-      if (replaces_part_of(output, input.path)) {
-        refuse_file_of(output, input);
-      }
-    }
-    for (const NamedPath& folder : folders) {
-      if ((folder.flag == "train_dir" || folder.flag == "pretrain_dir") &&
-          is_training_file(output.path, folder.path)) {
-        refuse_file_of(output, folder);
-      }
-    }
+    refuse_files_of(output, inputs, folders);
   }
   if (flags.has("benchmark_log_dir")) {
     for (const char* name : {"metric.log", "benchmark_run.log"}) {
@@ -240,6 +262,25 @@ void refuse_overwrites(const FlagValues& flags, std::span<const std::string> oth
     for (const NamedPath& input : inputs) {
       if (!updates_in_place(*output, input, flags)) {
         refuse_shared_file(*output, input);
+      }
+    }
+  }
+}
+
+void refuse_overwrites_among(std::span<const FlagValues> runs, const std::set<std::string>& other_inputs) {
+  std::vector<NamedPath> inputs = paths_of_runs(PathUse::kInput, runs);
+  std::ranges::transform(other_inputs, std::back_inserter(inputs), unnamed_input);
+  const std::vector<NamedPath> folders = paths_of_runs(PathUse::kFolder, runs);
+  for (const NamedPath& output : paths_of_runs(PathUse::kOutput, runs)) {
+    if (!would_replace_contents(output.path)) {
+      continue;
+    }
+    refuse_files_of(output, inputs, folders);
+    for (const NamedPath& input : inputs) {
+      const bool hands_on = (output.flag == "save_weights" && input.flag == "load_weights") ||
+                            (output.flag == "save_batch" && input.flag == "load_batch");
+      if (!hands_on) {
+        refuse_shared_file(output, input);
       }
     }
   }

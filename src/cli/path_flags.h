@@ -1,5 +1,6 @@
 #pragma once
 
+#include <set>
 #include <span>
 #include <string>
 
@@ -19,5 +20,8 @@ void refuse_urls(const FlagValues& flags);
 // Throws a UsageError if an output would replace an input, or another output. `other_inputs` are the files
 // and folders that are read though no flag names them. Writes nothing.
 void refuse_overwrites(const FlagValues& flags, std::span<const std::string> other_inputs);
+
+// The same between runs that follow each other. One may save the weights or the batch that another loads.
+void refuse_overwrites_among(std::span<const FlagValues> runs, const std::set<std::string>& other_inputs);
 
 }  // namespace cnnbench

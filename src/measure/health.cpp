@@ -6,8 +6,19 @@
 
 namespace cnnbench {
 
+void HealthMonitor::judge_weights(const StepResult& result) {
+  constexpr float kExplodedLoss = 1e4F;  // guessing among 1,000 classes has a loss of 7
+  const bool works = result.loss < kExplodedLoss && result.scores.finite && !result.scores.constant;
+  // After an explosion the loss may look ordinary again, from a network whose ReLUs have all died.
+  weights_work_ = works && (weights_work_ || !weights_have_worked_);
+  weights_have_worked_ |= works;
+}
+
 std::optional<Warning> HealthMonitor::inspect(const StepResult& result, std::string_view phase,
                                               int64_t step) {
+  if (phase != "evaluation") {
+    judge_weights(result);
+  }
   const auto warning = [&](const char* code, const std::string& fault, const char* advice) {
     return Warning{.code = code,
                    .message = fault + " at " + std::string(phase) + " step " + std::to_string(step) + advice};

@@ -23,7 +23,16 @@ class HealthMonitor {
 
   bool healthy() const { return !saw_non_finite_ && !saw_constant_; }
 
+  // Whether the weights that the last step of training or forward passes saw are worth keeping. Stricter than
+  // healthy(), since a loss that has exploded may stay finite, and blind to a bad start that has passed.
+  bool weights_work() const { return weights_work_; }
+  bool weights_have_worked() const { return weights_have_worked_; }
+
  private:
+  void judge_weights(const StepResult& result);
+
+  bool weights_work_ = true;
+  bool weights_have_worked_ = false;
   bool saw_non_finite_ = false;
   bool saw_constant_ = false;
   bool saw_skipped_update_ = false;

@@ -21,7 +21,6 @@
 #include "run/shared_weights.h"
 #include "run/training_loop.h"
 #include "run/watchers/watchers.h"
-#include "training/checkpoint.h"
 #include "training/train_folder.h"
 #include "training/updates/alongside.h"
 
@@ -59,7 +58,7 @@ void build(Run& run, int64_t first_global_step) {
 bool run_training(Run& run, SavedWeights saved) {
   // Forward passes change nothing, and their checkpoint would lack the optimizer's state.
   add_watchers(run, !(saved.checkpoint && run.config.setup.mode == Mode::kForwardOnly));
-  build(run, run.job.from_chief(saved.checkpoint ? checkpoint_step(*saved.checkpoint) : 0));
+  build(run, run.job.from_chief(saved.global_step()));
   set_weights(run, saved);
   saved.checkpoint.reset();  // an open file keeps its room on the disk after it is deleted
   run.workload.replicas().each([&](int replica) { run.workload.main().updater(replica).start(); });

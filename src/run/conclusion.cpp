@@ -2,8 +2,9 @@
 
 #include <exception>
 #include <functional>
+#include <optional>
+#include <string>
 
-#include "base/files.h"
 #include "base/format.h"
 #include "base/paths.h"
 #include "base/resources.h"
@@ -13,19 +14,25 @@
 #include "report/result_json.h"
 #include "report/run_log.h"
 #include "run/interruption.h"
+#include "run/record_files.h"
+#include "run/saved_weights.h"
+#include "training/weights.h"
 
 namespace cnnbench {
 namespace {
 
-void save_weights_of(Run& run) {
-  const std::filesystem::path& file = run.config.outputs.weights;
-  if (!run.health.healthy() && same_file(file, run.config.initial_weights)) {
-    throw RunError(
-        formatted("the network diverged or died, so '{}' keeps the weights that it started from. To save "
-                  "such weights, give --save_weights a file of its own.",
-                  file.string()));
-  }
-  run.workload.main().save_weights(file);
+bool has_diverged(Run& run) {
+  // New weights may have a huge loss from their first step on, and have lost nothing.
+  const bool had_worked = run.health.weights_have_worked() || run.result.initial_global_step > 0;
+  Trainer& trainer = *run.workload.main().trainer;
+  return (had_worked && !run.health.weights_work()) ||
+         find_non_finite(trainer.step_graph().graph, trainer.program(), Variable::Role::kTrainable);
+}
+
+// Any other file is taken to be worth keeping.
+bool holds_diverged_weights(const std::filesystem::path& file) {
+  const std::optional<WeightsRecord> record = peek_at_record({}, file);
+  return record && record->diverged;
 }
 
 bool write_outputs(Run& run) {
@@ -52,7 +59,7 @@ bool write_outputs(Run& run) {
   };
   const bool idle = !has_measurement(run.result);
   if (!keeps(outputs.weights, idle && run.result.partial)) {
-    save(outputs.weights, [&] { save_weights_of(run); });
+    save(outputs.weights, [&] { write_weights_file(run); });
   }
   if (!keeps(outputs.batch, idle)) {
     save(outputs.batch, [&] { run.workload.main().save_batch(outputs.batch); });
@@ -61,12 +68,34 @@ bool write_outputs(Run& run) {
   run.result.peak_virtual_bytes = peak_virtual_bytes();
   run.watchers.tell(&Watcher::network_is_spare, run.result);  // the profile's memory is not the run's
   if (!keeps(outputs.result, idle)) {
-    save(outputs.result, [&] { write_file(outputs.result, format_result_json(run.result)); });
+    save(outputs.result,
+         [&] { write_result_file(outputs.result, format_result_json(run.result), run.console); });
   }
   return written;
 }
 
 }  // namespace
+
+void write_weights_file(Run& run) {
+  const std::filesystem::path& file = run.config.outputs.weights;
+  Stage& stage = run.workload.main();
+  const bool diverged = has_diverged(run);
+  std::optional<WeightsRecord> record = stage.record;
+  if (record) {
+    record->diverged = diverged;
+  }
+  if (!diverged || !would_replace_contents(file) || holds_diverged_weights(file)) {
+    stage.trainer->save_weights(file, record);
+    return;
+  }
+  const std::string beside = file.string() + ".diverged";
+  stage.trainer->save_weights(beside, record);
+  throw RunError(
+      formatted("the network diverged or died, so '{}' is left as it was, and this run's weights are in "
+                "'{}'. Try a lower "
+                "--init_learning_rate, or --gradient_clip.",
+                file.string(), beside));
+}
 
 bool has_measurement(const Result& result) {
   return result.setup.mode == Mode::kEvaluation ? !result.evaluations.empty() : result.has_steps();

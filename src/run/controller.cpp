@@ -7,6 +7,7 @@
 #include "base/files.h"
 #include "cluster/collectives.h"
 #include "run/interruption.h"
+#include "run/record_files.h"
 
 namespace cnnbench {
 namespace {
@@ -102,7 +103,7 @@ bool run_controller(const Job& job, const std::filesystem::path& result_file, co
       result += text;
     } else {
       if (!result_file.empty() && !result.empty()) {
-        write_file(result_file, result);
+        write_result_file(result_file, result, console);
       }
       return kind == kRunSucceeded;
     }

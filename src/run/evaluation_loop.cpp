@@ -2,8 +2,10 @@
 
 #include <algorithm>
 #include <limits>
+#include <span>
 #include <sstream>
 #include <utility>
+#include <vector>
 
 #include "base/format.h"
 #include "report/run_log.h"
@@ -64,24 +66,39 @@ class EvaluationLoop {
   // Each has scored its own part of the images.
   void add_other_workers() {
     const std::string own =
-        formatted("{} {} {} {} {} {}", evaluation_.examples, scores_.top_1_hits, scores_.top_5_hits,
-                  scores_.lowest_hash, scores_.highest_hash, evaluation_.seconds);
+        formatted("{} {} {} {} {} {} {}", evaluation_.examples, scores_.top_1_hits, scores_.top_5_hits,
+                  scores_.lowest_hash, scores_.highest_hash, evaluation_.seconds, images_differ_ ? 1 : 0);
     Evaluation& all = evaluation_;
     all = {.global_step = all.global_step, .elapsed_seconds = all.elapsed_seconds};
     LogitScores scores;
+    bool images_differ = false;
     for (const std::string& text : run_.job.gather(own)) {
       Evaluation part;
       LogitScores its;
+      bool its_images_differ = false;
       std::istringstream(text) >> part.examples >> its.top_1_hits >> its.top_5_hits >> its.lowest_hash >>
-          its.highest_hash >> part.seconds;
+          its.highest_hash >> part.seconds >> its_images_differ;
+      images_differ |= its_images_differ;
       all.examples += part.examples;
       all.seconds = std::max(all.seconds, part.seconds);
       scores.add(its);
     }
     all.top_1_hits = scores.top_1_hits;
     all.top_5_hits = scores.top_5_hits;
-    // With both hits and misses the labels differ, so it is not one example that was repeated.
-    all.ignores_images = scores.all_rows_equal() && all.top_1_hits > 0 && all.top_1_hits < all.examples;
+    // Without a hit it passes for nothing, and a few images may well miss all the ReLUs of a tiny network.
+    all.ignores_images = scores.all_rows_equal() && images_differ && all.top_5_hits > 0;
+  }
+
+  // One image that is repeated gets the same logits from any network.
+  void compare_images(const Batch& batch) {
+    const int64_t rows = std::ssize(batch.labels);
+    for (int64_t row = 0; row < rows - batch.padding && !images_differ_; ++row) {
+      const std::span<const float> image = batch.part(row, rows).images;
+      if (first_image_.empty()) {
+        first_image_.assign(image.begin(), image.end());
+      }
+      images_differ_ = !std::ranges::equal(image, first_image_);
+    }
   }
 
   void warn_of_equal_logits() {
@@ -120,6 +137,7 @@ class EvaluationLoop {
     }
     return stage_.run_step([&] {
       const Batch batch = next();
+      compare_images(batch);
       passes_ += batch.ends_pass ? 1 : 0;
       return batch;
     });
@@ -145,6 +163,8 @@ class EvaluationLoop {
   bool is_main_;  // the run does nothing else
   Evaluation evaluation_;
   LogitScores scores_;  // of this worker
+  std::vector<float> first_image_;
+  bool images_differ_ = false;
   int64_t steps_ = 0;
   int64_t passes_ = 0;
   int64_t unshown_examples_ = 0;  // since the last step line

@@ -21,6 +21,20 @@ void prepare_record_file(const std::filesystem::path& file, std::string_view fla
   require_writable(file);
 }
 
+void write_result_file(const std::filesystem::path& file, std::string_view json, const Console& console) {
+  const auto is_whole = [](std::string_view text) {
+    return text.find("\"partial\": false") != std::string_view::npos;
+  };
+  if (is_whole(json) || !would_replace_contents(file) || !is_whole(read_file_if_present(file).value_or(""))) {
+    write_file(file, json);
+    return;
+  }
+  const std::string beside = file.string() + ".partial";
+  write_file(beside, json);
+  console.note(formatted("'{}' keeps the whole result that it holds, and this partial one is in '{}'.",
+                         file.string(), beside));
+}
+
 void write_trace(const TraceConfig& config, std::span<const TraceSpan> spans, std::string_view device,
                  double unix_start_seconds) {
   write_file(config.file, config.chrome_format ? format_chrome_trace(spans, device)

@@ -5,6 +5,7 @@
 #include <string_view>
 #include <vector>
 
+#include "report/console.h"
 #include "report/trace.h"
 #include "run/run_config.h"
 
@@ -12,6 +13,9 @@ namespace cnnbench {
 
 // Makes the file's folder, and throws what writing the file would throw. `flag` chose it.
 void prepare_record_file(const std::filesystem::path& file, std::string_view flag);
+
+// A partial result that would replace a whole one goes beside it, with a note.
+void write_result_file(const std::filesystem::path& file, std::string_view json, const Console& console);
 
 // Of a step that began at `unix_start_seconds`.
 void write_trace(const TraceConfig& config, std::span<const TraceSpan> spans, std::string_view device,

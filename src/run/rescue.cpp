@@ -8,6 +8,7 @@
 
 #include "base/clock.h"
 #include "base/format.h"
+#include "run/conclusion.h"
 #include "run/watchers/watchers.h"
 #include "training/train_folder.h"
 
@@ -67,9 +68,9 @@ void rescue_training(Run& run, const TimedStep& last_step) {
   try {
     if (!run.job.is_chief()) {
       save_in_place_of_chief(run, last_step);
-    } else if (!run.config.outputs.weights.empty() && run.health.healthy()) {
+    } else if (!run.config.outputs.weights.empty()) {
       stage.collect_state();
-      stage.save_weights(run.config.outputs.weights);
+      write_weights_file(run);
     }
   } catch (const RunError& error) {
     run.console.error(formatted("{} could not save the training: {}", run.job.own_name(), error.what()));

@@ -34,6 +34,10 @@ std::optional<BundleReader> open_pretrained(const fs::path& folder) {
 
 }  // namespace
 
+int64_t SavedWeights::global_step() const {
+  return source == Source::kTrainDir && checkpoint ? checkpoint_step(*checkpoint) : 0;
+}
+
 SavedWeights open_saved_weights(const CheckpointConfig& folders, const fs::path& weights_file) {
   SavedWeights saved{.source = SavedWeights::Source::kTrainDir,
                      .checkpoint = open_newest_checkpoint(folders.train_dir)};

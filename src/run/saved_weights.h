@@ -18,6 +18,9 @@ struct SavedWeights {
   std::filesystem::path path;              // of the file, or the checkpoint's prefix
   std::optional<BundleReader> checkpoint;  // keeps its files open
   std::optional<WeightsRecord> record;
+
+  // Only a training's own folder resumes it. Any other weights start a new one.
+  int64_t global_step() const;
 };
 
 // The newest checkpoint of --train_dir, or else of --pretrain_dir, or else --load_weights. In that order, the

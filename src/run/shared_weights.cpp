@@ -88,7 +88,7 @@ void set_weights(Run& run, const SavedWeights& saved) {
   if (!stage.has_independent_weights()) {
     copy_from_first_replica(run, [](const Variable&) { return true; });
   }
-  const int64_t global_step = run.job.from_chief(stage.trainer->global_step());
+  const int64_t global_step = run.job.from_chief(saved.global_step());
   const LossScaler scaler = run.job.from_chief(stage.trainer->loss_scaler());
   for (Trainer* trainer : stage.trainers) {
     trainer->resume_at(global_step, scaler);

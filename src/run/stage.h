@@ -30,7 +30,6 @@ class Stage {
 
   // These are the chief's.
   void collect_state() { updater(0).collect_state(); }
-  void save_weights(const std::filesystem::path& file) const { trainer->save_weights(file, record); }
   void save_batch(const std::filesystem::path& file) const { Trainer::save_batch(trainers, file); }
 
   Updater& updater(int replica) { return *replica_steps_[replica].updater; }

@@ -53,7 +53,7 @@ std::vector<std::string> judge_thresholds(const StoredResult& result,
   std::vector<std::string> misses;
   for (StoredThreshold& threshold : thresholds) {
     const Metric& metric = *find_metric(threshold.metric);
-    // Ties count as hits, so a dead network scores 100%.
+    // A dead network may still score the share of the class that its biases favour.
     const bool means_nothing = metric.unit == MetricUnit::kFraction && diverged_or_died(result);
     const double value = threshold.value = means_nothing ? kNoFigure : metric.read(result);
     const bool low = value < threshold.minimum;

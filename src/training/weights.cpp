@@ -61,33 +61,6 @@ bool is_finite(const HostTensor& tensor) {
   return std::ranges::all_of(tensor.values<float>(), [](float value) { return std::isfinite(value); });
 }
 
-// Any other file is taken to be worth keeping.
-bool holds_diverged_weights(const Graph& graph, const std::filesystem::path& file) {
-  try {
-    const SafetensorsReader reader(file);
-    return std::ranges::any_of(graph.variables(), [&](const Variable& variable) {
-      return variable.role == Variable::Role::kTrainable &&
-             !is_finite(reader.read(variable.name, graph.type(variable.value)));
-    });
-  } catch (const RunError&) {
-    return false;
-  }
-}
-
-void refuse_to_replace_with_diverged(const Graph& graph, Program& program,
-                                     const std::filesystem::path& file) {
-  if (std::error_code ignored; !is_regular_file(file, ignored) || is_empty(file, ignored)) {
-    return;
-  }
-  const std::optional<std::string> name = find_non_finite(graph, program, Variable::Role::kTrainable);
-  if (name && !holds_diverged_weights(graph, file)) {
-    throw RunError(formatted(
-        "'{}' is left as it was, because the network has diverged: '{}' is not finite. To save such "
-        "weights, give --save_weights a new file.",
-        file.string(), *name));
-  }
-}
-
 }  // namespace
 
 std::optional<WeightsRecord> weights_file_record(const std::filesystem::path& file) {
@@ -158,7 +131,6 @@ void load_variables(const Graph& graph, Program& program, const std::filesystem:
 
 void save_variables(const Graph& graph, Program& program, const std::filesystem::path& file,
                     const std::optional<WeightsRecord>& record) {
-  refuse_to_replace_with_diverged(graph, program, file);
   const std::vector<Variable> variables = lasting_variables(graph);
   std::vector<TensorDeclaration> tensors;
   tensors.reserve(variables.size());

@@ -39,7 +39,6 @@ void reset_slot(const Graph& graph, Program& program, const Variable& slot);
 // those of another optimizer are passed over, so that trained weights serve any later run.
 void load_variables(const Graph& graph, Program& program, const std::filesystem::path& file);
 
-// Weights that are not finite replace no file of finite ones: that is a RunError.
 void save_variables(const Graph& graph, Program& program, const std::filesystem::path& file,
                     const std::optional<WeightsRecord>& record = {});
 

@@ -73,7 +73,8 @@ WeightsRecord record_from_json(const nlohmann::json& json) {
                        .dataset = json.at("dataset").get<std::string>(),
                        .data_format = read_choice(json, "data_format", kFormatNames),
                        .preprocessor = read_choice(json, "preprocessor", kPreprocessorNames),
-                       .resize = read_choice(json, "resize_method", kResizeNames)};
+                       .resize = read_choice(json, "resize_method", kResizeNames),
+                       .diverged = json.value("diverged", false)};
   for (const nlohmann::json& name : json.value("classes", std::vector<nlohmann::json>())) {
     record.classes.push_back(name_from_json(name));
   }
@@ -100,6 +101,9 @@ std::string format_weights_record(const WeightsRecord& record) {
   add_choice("resize_method", record.resize);
   for (const std::string& name : record.classes) {
     json["classes"].push_back(name_to_json(name));
+  }
+  if (record.diverged) {
+    json["diverged"] = true;
   }
   return json.dump();
 }

@@ -21,6 +21,7 @@ struct WeightsRecord {
   std::optional<Preprocessor> preprocessor;  // empty until they have been trained on files
   std::optional<ResizeMethod> resize;        // likewise
   std::vector<std::string> classes;          // by rising label; empty unless the data named them
+  bool diverged = false;  // only a weights file says so; a later one that has diverged too may replace it
 
   bool operator==(const WeightsRecord&) const = default;
 };

@@ -73,10 +73,11 @@ TEST(PathFlags, AllExpandATilde) {
 }
 
 TEST(PathFlags, AllRefuseWhatAShellHasLeftBehind) {
-  constexpr Expectation kValues[] = {{"", "names no file"},         {" ", "names no file"},
-                                     {"$HOME/run", "a variable"},   {"runs/${JOB}", "a variable"},
-                                     {"\"run\"", "quotes"},         {"\u201Crun\u201D", "quotes"},
-                                     {"run --eval", "another flag"}};
+  constexpr Expectation kValues[] = {{"", "names no file"},          {" ", "names no file"},
+                                     {"$HOME/run", "a variable"},    {"runs/${JOB}", "a variable"},
+                                     {"\"run\"", "quotes"},          {"\u201Crun\u201D", "quotes"},
+                                     {"run --eval", "another flag"}, {"run &", "a command"},
+                                     {"run; ls", "a command"},       {"run && ls", "a command"}};
   for (const std::string& name : names_of_path_flags()) {
     for (const auto& [value, reason] : kValues) {
       if (!std::string_view(value).empty() || (name != "data_dir" && name != "trace_file")) {
@@ -186,6 +187,18 @@ TEST_F(Outputs, SpareASuitesFile) {
   expect_refused("cnnbench suite s.toml --trace_file=net.txt", "net.txt");
   folder_.write("s.toml", "[[case]]\nsave_batch = \"./s.toml\"\n");
   expect_refused("cnnbench suite s.toml", "s.toml");
+}
+
+TEST_F(Outputs, SpareWhatASuitesOtherCasesRead) {
+  const std::string start = "batch_size = 2\n[case.a]\nsave_weights = ";
+  folder_.write("s.toml", start + "'net.txt'\n[case.b]\nmodel = 'net.txt'\n");
+  expect_refused("cnnbench suite s.toml", "net.txt");
+  folder_.write("data/train-00000-of-00001", imagenet_shard(3));
+  folder_.write("s.toml", start + "'data/train-00000-of-00001'\n[case.b]\ndata_dir = 'data'\n");
+  expect_refused("cnnbench suite s.toml", "data/train-00000-of-00001");
+  folder_.write("s.toml",
+                start + "'w'\n[case.b]\nload_weights = 'w'\n[case.c]\npretrain_dir = 'run'\ntrials = 2\n");
+  EXPECT_EQ(shell("cnnbench suite s.toml --list_cases").status, 0);
 }
 
 TEST_F(Outputs, ASuiteMayLeaveAPathOutOnPurpose) {

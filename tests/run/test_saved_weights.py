@@ -141,7 +141,7 @@ def test_classes_keep_their_labels(cnnbench):
 
     saved = checkpoints()
     cnnbench(f"{TRAIN} --pretrain_dir=run --train_dir=tuned --data_dir=more --num_batches=2")
-    assert (result()["initial_global_step"], checkpoints()) == (1, saved)
+    assert (result()["initial_global_step"], checkpoints()) == (0, saved)
     cnnbench(f"{EVALUATE} --train_dir=tuned --data_dir=more --batch_size=2")
     assert sorted(load_file("seen")["labels"]) == [1, 2]
 
@@ -202,6 +202,27 @@ def test_a_divergence_costs_neither_checkpoints_nor_the_weights_file(cnnbench):
     assert Path("weights").read_bytes() == weights
 
 
+@pytest.mark.parametrize("source", ["", "--load_weights=weights"])
+def test_weights_that_explode_but_stay_finite_replace_only_their_like(cnnbench, source):
+    flags = "--model=net.txt --num_batches=4 --save_weights=weights"
+    cnnbench(f"{flags} --init_learning_rate=1e-6")
+    sound = Path("weights").read_bytes()
+    cnnbench(f"{flags} {source} --init_learning_rate=100", status=1)
+    assert Path("weights").read_bytes() == sound
+    assert all(np.isfinite(values).all() for values in load_file("weights.diverged").values())
+    Path("weights.diverged").rename("weights")
+    cnnbench(f"{flags} --init_learning_rate=100")
+
+
+def test_pretrained_weights_start_a_new_training(cnnbench):
+    cnnbench(f"{TRAIN} --num_batches=5")
+    flags = "--model=net.txt --pretrain_dir=run --init_learning_rate=1e-5 --save_model_steps=1"
+    assert "needs --train_dir" in cnnbench(flags, status=2).stderr
+    for steps, span in (2, (0, 2)), (3, (2, 3)):
+        cnnbench(f"{flags} --train_dir=tuned --num_batches={steps}")
+        assert (result()["initial_global_step"], result()["final_global_step"]) == span
+
+
 def test_kept_checkpoints_outlast_a_resumed_run(cnnbench):
     cnnbench(f"{TRAIN} --num_batches=7 --save_model_steps=1 --max_ckpts_to_keep=0")
     saved = checkpoints()
@@ -222,6 +243,33 @@ def test_a_dead_network_reaches_no_target(cnnbench, biases, top_1):
     )
     assert (result()["accuracy"]["top_1"], result()["time_to_accuracy"]["reached"]) == (top_1, False)
     assert "constant_logits" in [warning["code"] for warning in result()["warnings"]]
+
+
+@pytest.mark.parametrize(("images", "reached"), [(1, True), (2, False)])
+def test_a_dead_network_is_known_by_its_images_where_all_have_its_class(cnnbench, images, reached):
+    write_data(["cat"])
+    if images == 2:
+        Image.new("RGB", (20, 20)).save("data/val/cat/black.png")
+    Path("net.txt").write_text("image_side 8\nspatial_mean\ndense 2\n")
+    save_file({"affine0/weights": np.zeros((3, 2), np.float32), "affine0/biases": np.float32([0, 1])}, "dead")
+    cnnbench(
+        "--model=net.txt --data_dir=data --load_weights=dead --init_learning_rate=0 --num_batches=1 "
+        "--num_eval_batches=2 --eval_during_training_every_n_steps=1 --stop_at_top_1_accuracy=0.9"
+    )
+    assert (result()["accuracy"]["top_1"], result()["time_to_accuracy"]["reached"]) == (1, reached)
+
+
+def test_a_partial_result_goes_beside_a_whole_one(cnnbench, runs):
+    flags = "--model=net.txt --init_learning_rate=0"
+    cnnbench(f"{flags} --num_batches=1")
+    whole = result()
+    command = [runs.program, *f"{COMMON} {flags} --num_batches=1000000000".split()]
+    endless = runs.spawn(command, stdout=subprocess.PIPE, text=True)
+    assert any("jitter" in line for line in endless.stdout)
+    endless.terminate()
+    endless.communicate()
+    assert (endless.returncode, result()) == (1, whole)
+    assert json.loads(Path("result.json.partial").read_text())["partial"]
 
 
 def test_a_target_above_one_never_stops_the_training(cnnbench):

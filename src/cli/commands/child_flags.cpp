@@ -90,8 +90,7 @@ CheckedChild check_child_flags(const FlagValues& flags) {
 }
 
 bool saves_checkpoints(const FlagValues& flags) {
-  return (flags.has("train_dir") || flags.has("pretrain_dir")) && !flags.boolean("eval") &&
-         !flags.boolean("forward_only");
+  return flags.has("train_dir") && !flags.boolean("eval") && !flags.boolean("forward_only");
 }
 
 bool saves_work(const FlagValues& flags) { return saves_checkpoints(flags) || flags.has("save_weights"); }

@@ -1,5 +1,6 @@
 #include <algorithm>
 #include <cmath>
+#include <set>
 
 #include "base/format.h"
 #include "base/suggestion.h"
@@ -32,12 +33,17 @@ std::string suite_file_named(const std::string& word) {
              : typed_path(word, formatted("the word '{}' after 'suite'", word));
 }
 
-// Only the parent knows that these are read.
+// Only the parent knows what the other cases read, and that it reads these files itself.
 void spare_suite_files(const SuiteJob& job, const std::string& suite_file) {
+  std::vector<FlagValues> runs;
+  std::set<std::string> files = {suite_file};
   for (const auto& one : job.cases) {
-    const std::vector inputs = {suite_file, one.plan.baseline ? one.plan.baseline->path.string() : ""};
-    refuse_overwrites(parse_flags(one.plan.run.arguments).values, inputs);
+    runs.push_back(parse_flags(one.plan.run.arguments).values);
+    if (one.plan.baseline) {
+      files.insert(one.plan.baseline->path.string());
+    }
   }
+  refuse_overwrites_among(runs, files);
 }
 
 Suite chosen_suite(const std::string& word) {

@@ -115,7 +115,7 @@ std::set<std::filesystem::path> paths_written_by(const std::vector<FlagValues>& 
   std::set<std::filesystem::path> paths;
   for (const FlagValues& flags : cases) {
     for (const Flag* flag : all_flags()) {
-      if ((flag->path == PathUse::kOutput || (holds_checkpoints(*flag) && saves_checkpoints(flags))) &&
+      if ((flag->path == PathUse::kOutput || (flag->name == "train_dir" && saves_checkpoints(flags))) &&
           flags.has(flag->name)) {
         paths.insert(path_in(flags, *flag));
       }

@@ -36,6 +36,9 @@ class Rules {
     exclude("num_batches", {"num_epochs"});
     exclude("num_eval_batches", {"num_eval_epochs"});
     exclude("save_model_secs", {"save_model_steps"});
+    for (const char* period : {"save_model_secs", "save_model_steps"}) {
+      need(period, on("train_dir") || !on("pretrain_dir"), "--train_dir, since --pretrain_dir is only read");
+    }
     need("collect_eval_results_async", flags_.is("model", "ssd300"), "--model=ssd300");
     need("ml_perf_compliance_logging", flags_.is("model", "resnet50_v1.5") || flags_.is("model", "ssd300"),
          "--model=resnet50_v1.5 or --model=ssd300");

@@ -12,11 +12,6 @@
 namespace cnnbench {
 namespace {
 
-bool is_sound(const StepResult& step) {
-  constexpr float kExplodedLoss = 1e4F;  // guessing among 1,000 classes has a loss of 7
-  return step.loss < kExplodedLoss && step.scores.finite && !step.scores.constant;
-}
-
 class CheckpointSaver final : public Watcher {
  public:
   CheckpointSaver(Run& run, const CheckpointConfig& config)
@@ -43,10 +38,6 @@ class CheckpointSaver final : public Watcher {
 
   void step_ends(const TimedStep& step, std::optional<double> /*shown_speed*/) override {
     stepped_ = true;
-    // After an explosion the loss may look ordinary again, from a network whose ReLUs have all died.
-    const bool sound = is_sound(step.result);
-    sound_ = sound && (sound_ || !had_sound_step_);
-    had_sound_step_ |= sound;
     delete_surplus();
     if ((config_.period_steps > 0 && step.number > 0 && step.number % config_.period_steps == 0) ||
         (config_.period_seconds > 0 &&
@@ -130,7 +121,7 @@ class CheckpointSaver final : public Watcher {
   }
 
   void write(int64_t step) {
-    const bool sound = sound_ && !find_in_towers(Variable::Role::kStatistic);
+    const bool sound = run_.health.weights_work() && !find_in_towers(Variable::Role::kStatistic);
     const std::filesystem::path saved = folder_.add(step, sound, [&](const std::filesystem::path& prefix) {
       const Stage& stage = run_.workload.main();
       save_checkpoint(stage.towers(), prefix, run_.config.setup.variable_update, stage.record);
@@ -148,7 +139,7 @@ class CheckpointSaver final : public Watcher {
   void delete_surplus() {
     if (std::exchange(has_surplus_, false)) {
       attempt("older checkpoints may be left", [&] {
-        if (!sound_) {
+        if (!run_.health.weights_work()) {
           folder_.rotation().mark_newest_unsound();
         }
         folder_.delete_surplus();
@@ -161,8 +152,6 @@ class CheckpointSaver final : public Watcher {
   TrainFolder folder_;
   std::optional<int64_t> saved_step_;
   bool stepped_ = false;
-  bool sound_ = true;
-  bool had_sound_step_ = false;
   bool has_surplus_ = false;
   bool diverged_ = false;
   bool renamed_ = false;
