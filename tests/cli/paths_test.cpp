@@ -205,7 +205,7 @@ TEST_F(Outputs, ASuiteMayLeaveAPathOutOnPurpose) {
   folder_.write("s.toml", "batch_size = 2\ndata_dir = \"/d\"\n[[case]]\ndata_dir = [\"\", \"~/d\"]\n");
   EXPECT_THAT(shell("export HOME=/home/ann; cnnbench suite s.toml --list_cases").output,
               ContainsRegex(" --batch_size=2\n[^\n]*--data_dir=/home/ann/d"));
-  EXPECT_EQ(shell("cnnbench suite s.toml --list_cases --data_dir=").status, 2);
+  EXPECT_EQ(shell("cnnbench suite s.toml --list_cases --train_dir=").status, 2);
 }
 
 TEST_F(Outputs, WordsOfCommandsArePathsToo) {

@@ -267,8 +267,8 @@ def test_a_partial_result_goes_beside_a_whole_one(cnnbench, runs):
     endless = runs.spawn(command, stdout=subprocess.PIPE, text=True)
     assert any("jitter" in line for line in endless.stdout)
     endless.terminate()
-    endless.communicate()
-    assert (endless.returncode, result()) == (1, whole)
+    endless.stdout.read()
+    assert (endless.wait(), result()) == (1, whole)
     assert json.loads(Path("result.json.partial").read_text())["partial"]
 
 
