@@ -142,6 +142,20 @@ DataFiles find_data_files(const fs::path& data_dir, Split split) {
   refuse_missing_split(data_dir, split);
 }
 
+bool has_training_split(const fs::path& data_dir) {
+  try {
+    const fs::path root = find_root(data_dir);
+    if (std::optional<DataFiles> files; look_for_records(root, Split::kTraining, files)) {
+      return files.has_value();
+    }
+    return std::ranges::any_of(find_splits(root).splits, [](const SplitFolder& each) {
+      return each.name.role == SplitRole::kTraining;
+    });
+  } catch (const RunError&) {
+    return false;  // whoever needs that split meets the same fault, and reports it
+  }
+}
+
 DataFiles find_evaluation_files(const fs::path& data_dir) {
   std::optional<DataFiles> files = look_for_data_files(data_dir, Split::kValidation);
   if (!files) {

@@ -49,6 +49,8 @@ std::string_view name_of(Split split);    // "train" or "validation", as in the 
 std::optional<DataFiles> look_for_data_files(const std::filesystem::path& data_dir, Split split);
 // The same, but a missing split is a RunError too.
 DataFiles find_data_files(const std::filesystem::path& data_dir, Split split);
+// Whether a training split lies apart from the validation split. Lists no images.
+bool has_training_split(const std::filesystem::path& data_dir);
 // For a run that only evaluates: the validation split, or else class folders that are plainly all held out.
 DataFiles find_evaluation_files(const std::filesystem::path& data_dir);
 

@@ -7,7 +7,9 @@
 
 #include "base/error.h"
 #include "base/format.h"
+#include "formats/input_file.h"
 #include "input/data_files.h"
+#include "input/layouts/listing.h"
 
 namespace cnnbench {
 namespace {
@@ -179,8 +181,9 @@ class RecordFollower {
   }
 
   void follow_classes(const DataFiles& data) {
+    check_cifar_numbering(data);
     if (!saved_.record || saved_.record->classes.empty()) {
-      if (data.layout == Layout::kClassFolders && (!saved_.record || evaluates_only())) {
+      if (!data.classes.empty() && (!saved_.record || evaluates_only())) {
         infer_classes(data);
       }
       return;
@@ -208,52 +211,80 @@ class RecordFollower {
                             data.folder.string(), saved_.path.string()));
   }
 
-  // For weights that name no classes, the folders have to decide the labels.
+  // CIFAR-10's own files count from 0 and name no classes. Named classes count from 1.
+  void check_cifar_numbering(const DataFiles& data) const {
+    const std::optional<WeightsRecord>& record = saved_.record;
+    const std::string folder = data.folder.string();
+    if (data.is_cifar10 && record && !record->classes.empty()) {
+      contradict("on named classes, whose labels count from 1",
+                 formatted("CIFAR-10's own files in '{}', whose labels count from 0", folder),
+                 "Give those images in folders that are named as in training");
+    }
+    if (asked_.setup.dataset != "cifar10" || std::ssize(data.classes) + 1 != asked_.step.classes) {
+      return;
+    }
+    const std::string own = formatted("the named classes in '{}', whose labels count from 1", folder);
+    if (record ? record->preprocessor && record->dataset == "cifar10" && record->classes.empty()
+               : is_from_tensorflow()) {
+      contradict("on CIFAR-10's own files, whose labels count from 0", own, "Give files of that kind");
+    } else if (!record) {
+      console_.note(
+          formatted("'{}' does not record its classes, and this run has {}. They are wrong if it was "
+                    "trained on CIFAR-10's own files, which count from 0.",
+                    saved_.path.string(), own));
+    }
+  }
+
+  // For weights that name no classes, the data has to decide the labels.
   void infer_classes(const DataFiles& data) {
     std::vector<std::string> as_text = data.classes;
     std::erase(as_text, "");
     std::ranges::sort(as_text);
+    const bool reordered =
+        as_text != data.classes &&
+        std::ranges::all_of(as_text, [](const std::string& name) { return whole_number(name).has_value(); });
+    const auto could_have_trained_here = [&] {
+      return !evaluates_only() || has_training_split(asked_.input.path);
+    };
     const std::string unnamed = formatted("'{}' does not record its classes", saved_.path.string());
     const std::string folder = data.folder.string();
-    if (as_text != data.classes && is_from_first_release() && has_training_split(data)) {
+    if (reordered && is_from_first_release() && could_have_trained_here()) {
       adopted_.classes = as_text;
+      console_.note(formatted(
+          "{}, so the numbered classes in '{}' are labelled in text order (1, 10, 2), as the "
+          "cnnbench that saved it did. If it was trained in numeric order, pad their names with zeros.",
+          unnamed, folder));
+    } else if (reordered) {
       console_.note(
-          formatted("{}, so the numbered folders in '{}' are labelled in text order (1, 10, 2), as the "
-                    "cnnbench that saved "
-                    "it did. If it was trained in numeric order, pad their names with zeros.",
+          formatted("{}, and the numbered classes in '{}' are labelled in numeric order. The labels are "
+                    "wrong if it was trained in text order (1, 10, 2), as by PyTorch or cnnbench's first "
+                    "release: put a letter before each name then.",
                     unnamed, folder));
-    } else if (as_text != data.classes) {
-      console_.note(
-          formatted("{}, and the numbered folders in '{}' are labelled in numeric order. The labels are "
-                    "wrong if it was "
-                    "trained in text order (1, 10, 2), as by PyTorch or cnnbench's first release: put a "
-                    "letter before each name then.",
-                    unnamed, folder));
-    } else if (std::ssize(data.classes) + 1 < asked_.step.classes && !has_training_split(data)) {
+    } else if (data.layout == Layout::kClassFolders && std::ssize(data.classes) + 1 < asked_.step.classes &&
+               !could_have_trained_here()) {
       console_.note(
           formatted("{}, so the {} folders in '{}' are labelled in the order of their names. The labels are "
-                    "wrong if it "
-                    "was trained on more classes: add an empty folder for each of those.",
+                    "wrong if it was trained on more classes: add an empty folder for each of those.",
                     unnamed, data.classes.size(), folder));
     }
   }
 
-  // TensorFlow saves its graph beside a checkpoint, and tf_cnn_benchmarks reads no class folders.
-  bool is_from_first_release() const {
+  // TensorFlow saves its graph beside a checkpoint.
+  bool is_from_tensorflow() const {
     std::error_code ignored;
-    return saved_.checkpoint && !saved_.record && !fs::exists(saved_.path.string() + ".meta", ignored);
+    return saved_.checkpoint && !saved_.record && fs::exists(saved_.path.string() + ".meta", ignored);
   }
 
-  bool has_training_split(const DataFiles& data) const {
-    if (!evaluates_only()) {
-      return true;
+  // In a weights file, cnnbench sorts each tensor's keys, whereas the safetensors library starts with
+  // "dtype".
+  bool is_from_first_release() const {
+    if (saved_.record || saved_.checkpoint) {
+      return !saved_.record && !is_from_tensorflow();
     }
-    try {
-      const std::optional<DataFiles> training = look_for_data_files(asked_.input.path, Split::kTraining);
-      return training && training->folder != data.folder;
-    } catch (const RunError&) {
-      return false;  // an evaluation does not need it
-    }
+    constexpr int64_t kFirstTensorBytes = 1024;
+    const InputFile file(saved_.path);
+    return file.read_string(0, std::min(file.size(), kFirstTensorBytes)).find(R"(":{"data_offsets":)") !=
+           std::string::npos;
   }
 
   const RunConfig& asked_;

@@ -82,7 +82,7 @@ TEST_F(Layouts, TensorFlowDatasetsCountFromZero) {
   const std::string version = "imagenet2012/5.1.0/";
   touch({version + "imagenet2012-train.tfrecord-00000-of-00001"}, tfds_record(0));
   touch({version + "imagenet2012-test.tfrecord-00000-of-00001"}, tfds_record(-1));
-  touch({version + "label.labels.txt"}, "n1\nn2\n");
+  touch({version + "label.labels.txt"}, "n1\r\nn2\r\n\r\n");
   EXPECT_THAT(first_labels(kTraining, 1), ElementsAre(1));
   EXPECT_THAT(found().classes, ElementsAre("n1", "n2"));
   EXPECT_THAT([&] { found(kValidation); }, fails_saying("no validation split"));
@@ -97,6 +97,8 @@ TEST_F(Layouts, TensorFlowDatasetsCifarHasCifarsLabels) {
         tfds_record(0) + tfds_record(9));
   const Dataset* cifar = find_dataset("cifar10");
   EXPECT_EQ(recognise_dataset(folder_.path()), cifar);
+  EXPECT_THAT(first_labels(kValidation, 2, {.dataset = cifar}), ElementsAre(0, 9));
+  start_afresh({"cifar10_1-test.tfrecord-00000-of-00001"}, tfds_record(0) + tfds_record(9));
   EXPECT_THAT(first_labels(kValidation, 2, {.dataset = cifar}), ElementsAre(0, 9));
 }
 
@@ -212,6 +214,21 @@ TEST_F(Layouts, KagglesImageNetHasItsLabelsInAListOrInAnnotations) {
     touch({"LOC_val_solution.csv"}, list);
     EXPECT_THAT([&] { found(kValidation); }, fails_saying(cause));
   }
+}
+
+TEST_F(Layouts, KagglesImagesAreFoundBehindItsManyAnnotations) {
+  const std::string images = "ILSVRC/Data/CLS-LOC/train/";
+  touch({images + "n1/1.JPEG", images + "n2/2.JPEG"});
+  for (int i = 0; i < 100; ++i) {
+    touch({formatted("ILSVRC/Annotations/CLS-LOC/train/n0/{}.xml", i)});
+  }
+  for (int i = 1; i < 300; ++i) {
+    std::filesystem::create_symlink("n0",
+                                    folder_.path() / formatted("ILSVRC/Annotations/CLS-LOC/train/n{}", i));
+  }
+  EXPECT_THAT(listed(), ElementsAre(images + "n1/1.JPEG=1", images + "n2/2.JPEG=2"));
+  EXPECT_TRUE(has_training_split(folder_.path()));
+  EXPECT_FALSE(has_training_split(folder_.path() / images));
 }
 
 TEST_F(Layouts, ADamagedListGivesLabelsOfTheClassesOrAnError) {

@@ -58,8 +58,8 @@ std::optional<std::string> adopt_recorded_network(FlagValues& flags) {
       (is_built_in(record->model) || std::filesystem::is_regular_file(record->model, ignored))) {
     set("model", record->model);
   }
-  if (!flags.given("data_name") && suits_dataset(flags, record->dataset) &&
-      chosen_dataset(flags).name != record->dataset) {
+  if (!flags.given("data_name") && chosen_dataset(flags).name != record->dataset &&
+      suits_dataset(flags, record->dataset)) {
     set("data_name", record->dataset);
   }
   if (adopted.empty()) {

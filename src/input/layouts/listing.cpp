@@ -8,7 +8,6 @@
 #include <charconv>
 #include <memory>
 #include <system_error>
-#include <utility>
 
 #include "base/error.h"
 #include "base/format.h"
@@ -23,9 +22,10 @@ namespace fs = std::filesystem;
 namespace {
 
 // In the disk's order, until `visit` returns false. A layout is told from many looks at folders of up to
-// 100,000 images, for which std::filesystem's iterator is several times too slow.
-void visit_entries(const fs::path& folder,
-                   const std::function<bool(std::string_view, bool is_folder)>& visit) {
+// 100,000 images, for which std::filesystem's iterator is several times too slow. Names that are not wanted
+// cost no request to the file system, even if they are links.
+void visit_entries(const fs::path& folder, const std::function<bool(std::string_view, bool is_folder)>& visit,
+                   const std::function<bool(std::string_view)>& is_wanted = {}) {
   const auto close = [](DIR* stream) { closedir(stream); };
   const std::unique_ptr<DIR, decltype(close)> stream(opendir(folder.c_str()), close);
   while (stream) {
@@ -35,7 +35,8 @@ void visit_entries(const fs::path& folder,
       break;
     }
     const std::string_view name = entry->d_name;
-    if (name.starts_with('.') || name == "__MACOSX" || name == "@eaDir" || name == "lost+found") {
+    if (name.starts_with('.') || name == "__MACOSX" || name == "@eaDir" || name == "lost+found" ||
+        (is_wanted && !is_wanted(name))) {
       continue;
     }
     // A broken link counts as a file, and fails when it is read.
@@ -51,17 +52,46 @@ void visit_entries(const fs::path& folder,
   }
 }
 
+// A subfolder may use up only half of `entries_left` while others wait. In Kaggle's ImageNet, half a million
+// annotations come before the first image.
+std::optional<fs::path> search_below(const fs::path& folder,
+                                     const std::function<bool(const fs::path&)>& is_wanted, int depth,
+                                     int64_t& entries_left) {
+  std::optional<fs::path> found;
+  std::vector<std::string> subfolders;
+  try {
+    visit_entries(folder, [&](std::string_view name, bool subfolder) {
+      if (subfolder) {
+        subfolders.emplace_back(name);
+      } else if (is_wanted(folder / name)) {
+        found = folder / name;
+      }
+      return !found && (subfolder || --entries_left > 0);
+    });
+  } catch (const RunError&) {  // NOLINT(bugprone-empty-catch): reported by whoever needs that folder
+  }
+  std::ranges::sort(subfolders);
+  for (size_t i = 0; i < subfolders.size() && !found && entries_left > 0 && depth < kMaxFolderDepth; ++i) {
+    const int64_t kept = i + 1 < subfolders.size() ? entries_left / 2 : 0;
+    entries_left -= kept + 1;
+    found = search_below(folder / subfolders[i], is_wanted, depth + 1, entries_left);
+    entries_left += kept;
+  }
+  return found;
+}
+
 }  // namespace
 
 std::vector<FolderEntry> list_folder(const fs::path& folder,
                                      const std::function<bool(std::string_view)>& is_wanted) {
   std::vector<FolderEntry> entries;
-  visit_entries(folder, [&](std::string_view name, bool subfolder) {
-    if (!is_wanted || is_wanted(name)) {
-      entries.push_back({.name = std::string(name), .is_folder = subfolder});
-    }
-    return true;
-  });
+  visit_entries(
+      folder,
+      [&](std::string_view name, bool subfolder) {
+        entries.push_back({.name = std::string(name), .is_folder = subfolder});
+        return true;
+      },
+      is_wanted);
   std::ranges::sort(entries, {}, &FolderEntry::name);
   return entries;
 }
@@ -101,33 +131,8 @@ bool is_image(const fs::path& file) {
 
 std::optional<fs::path> find_file_below(const fs::path& folder,
                                         const std::function<bool(const fs::path&)>& is_wanted) {
-  constexpr int64_t kMostEntries = 20'000;
-  std::vector<std::pair<fs::path, int>> pending = {{folder, 0}};
-  for (int64_t seen = 0; !pending.empty() && seen < kMostEntries;) {
-    const fs::path parent = std::move(pending.back().first);
-    const int depth = pending.back().second;
-    pending.pop_back();
-    std::optional<fs::path> found;
-    const auto first_child = std::ssize(pending);
-    try {
-      visit_entries(parent, [&](std::string_view name, bool subfolder) {
-        if (subfolder && depth < kMaxFolderDepth) {
-          pending.emplace_back(parent / name, depth + 1);
-        } else if (!subfolder && is_wanted(parent / name)) {
-          found = parent / name;
-        }
-        seen += subfolder ? 0 : 1;
-        return !found && seen < kMostEntries;
-      });
-    } catch (const RunError&) {  // NOLINT(bugprone-empty-catch): reported by whoever needs that folder
-    }
-    if (found) {
-      return found;
-    }
-    std::sort(pending.begin() + first_child, pending.end(), std::greater());
-    ++seen;
-  }
-  return std::nullopt;
+  int64_t entries_left = 8'000;
+  return search_below(folder, is_wanted, 0, entries_left);
 }
 
 std::optional<int64_t> whole_number(std::string_view name) {

@@ -178,7 +178,8 @@ bool agrees_with_first_record(const std::vector<std::string>& names, const DataF
 
 void name_classes(const std::string& prefix, DataFiles& shards) {
   const bool tfds = prefix.ends_with(kTfdsMark);
-  if (tfds && prefix.starts_with("cifar10-")) {  // takes the labels of CIFAR-10's own files, 0 to 9
+  // Also cifar10_1, cifar10_corrupted and the like take the labels of CIFAR-10's own files, 0 to 9.
+  if (tfds && (prefix.starts_with("cifar10-") || prefix.starts_with("cifar10_"))) {
     shards.is_cifar10 = true;
     shards.new_labels.resize(find_dataset("cifar10")->classes);
     std::iota(shards.new_labels.begin() + 1, shards.new_labels.end(), 0);
@@ -187,8 +188,11 @@ void name_classes(const std::string& prefix, DataFiles& shards) {
   const fs::path list = shards.folder / (tfds ? "label.labels.txt" : kLabelsFile);
   try {
     if (std::error_code absent; fs::is_regular_file(list, absent)) {
-      if (std::vector<std::string> names = read_typed_lines(list);
-          tfds || agrees_with_first_record(names, shards)) {
+      std::vector<std::string> names = read_typed_lines(list);
+      while (!names.empty() && names.back().empty()) {
+        names.pop_back();
+      }
+      if (tfds || agrees_with_first_record(names, shards)) {
         shards.classes = std::move(names);
       }
     }
