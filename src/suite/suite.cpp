@@ -160,7 +160,7 @@ void CaseBudget::charge(const SuiteCase& one) {
   constexpr size_t kMostBytes = 256 << 20;
   const auto add_texts = [&](const std::vector<std::string>& texts) {
     for (const std::string& text : texts) {
-      bytes_ += sizeof(text) + text.size();
+      bytes_ += sizeof(std::string) + text.size();
     }
   };
   bytes_ += one.name.size();

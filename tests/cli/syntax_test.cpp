@@ -160,8 +160,7 @@ TEST_F(FlagFile, ReadsPastedCommandsAsAShellWould) {
            "--label=\"a\"\n--batch_size='8'\n--noxla",
            "--label= a  # it's nightly; --strict\n--batch_size=8 // per device\n--noxla #off",
            "./cnnbench --label=a \\\n  --batch_size=8\\\n  --noxla",
-           "python3 -u scripts/tf_cnn_benchmarks.py \\\r\n  --label \\\r\n  a --batch_size 8 \\ \r\n  "
-           "--noxla",
+           "python3 -u tf_cnn_benchmarks.py \\\r\n  --label \\\r\n  a --batch_size 8 \\ \r\n  --noxla",
            "cnnbench\n--label\na --batch_size=8\n--noxla",
        }) {
     EXPECT_EQ(reading_of(with_file("flags", contents)), "--label=a --batch_size=8 --noxla") << contents;
@@ -237,7 +236,7 @@ TEST_F(FlagFile, MayComeFromAnyEditor) {
 TEST_F(FlagFile, ErrorsGiveTheFileAndLine) {
   EXPECT_THAT(reading_of(with_file("a", "#\r\n\r\n--batch_size=x")), HasSubstr("/a:3: --batch_size=x"));
   EXPECT_THAT(reading_of(with_file("a", "--modle=x")), HasSubstr("/a:1: Unknown command line flag 'modle'"));
-  EXPECT_THAT(reading_of(with_file("a", "\n--data_dir=")), HasSubstr("/a:2: --data_dir= names no file"));
+  EXPECT_THAT(reading_of(with_file("a", "\n--train_dir=")), HasSubstr("/a:2: --train_dir= names no file"));
   EXPECT_THAT(reading_of(with_file("a", "\n" + flag_for("gone"))),
               ContainsRegex("/a:2: .*/gone': No such file"));
   with_file("b", "--xla\n" + flag_for("./a"));

@@ -29,6 +29,7 @@ StoredResults results_for_every_section(const std::string& text) {
   for (const double speed : {50.0, 51.0, 49.0, 30.0}) {
     runs.push_back(stored_run(speed, "vgg16"));
     runs.back().host = text + std::to_string(speed);
+    runs.back().unix_seconds = runs.front().unix_seconds;  // nodes that ran on different days are no fleet
   }
   runs.push_back(stored_run(170, text, 32, 2));
   for (StoredResult& run : runs) {
