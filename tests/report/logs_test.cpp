@@ -7,6 +7,7 @@
 #include "base/format.h"
 #include "formats/damage.h"
 #include "report/analysis/comparison.h"
+#include "report/analysis/estimate.h"
 #include "report/stored/perfzero_files.h"
 #include "report/stored/result_file.h"
 #include "report/stored_logs.h"
@@ -426,10 +427,10 @@ TEST(LoggedWorkers, AreOneRunWithTheChiefsTotal) {
   const std::string server =
       worker_log(0, 0).substr(0, worker_log(0, 0).find("Running")) + "Running parameter server 0\n";
   const TemporaryFolder folder;
-  folder.write("ps/out.log", server);
-  folder.write("dead/out.log", "Segmentation fault\n");
-  EXPECT_TRUE(holds_output(folder.path() / "ps"));
-  EXPECT_FALSE(holds_output(folder.path() / "dead"));
+  folder.write("n1/out.log", worker_log(0, 1250));
+  folder.write("n2/out.log", worker_log(1, 1250));
+  folder.write("n3/out.log", server);
+  EXPECT_THAT(speeds_of(read_results(folder.path()).results), ElementsAre(1250));
   EXPECT_THAT(speeds_in(server + worker_log(0, 1250) + worker_log(1, 1251)), ElementsAre(1250));
   EXPECT_THAT(speeds_in_files({{"a.log", worker_log(1, 1251)}, {"b.log", worker_log(0, 1250)}}),
               ElementsAre(1250));
@@ -470,6 +471,22 @@ TEST(LoggedWorkers, OfRepeatedTrialsStayApart) {
     }
   }
   EXPECT_EQ(speeds_in_files(files), totals);
+}
+
+TEST(LoggedWorkers, CountOnceWhereEachWasImportedByItself) {
+  const auto runs_among = [](const std::string& key) {
+    const TemporaryFolder folder;
+    for (const int i : {0, 1, 2}) {
+      const std::string json = format_imported_result(import_log(worker_log(0, 1250 + 0.1 * i)).at(0));
+      folder.write(formatted("{}.json", i), with_replaced(json, "whole_job", key));
+    }
+    const StoredResults results = read_results(folder.path()).results;
+    return distinct_runs(as_trials(results)).size();
+  };
+  EXPECT_EQ(runs_among("whole_job"), 3);
+  EXPECT_EQ(runs_among("some_other_key"), 1);  // as version 0.1.0 wrote them
+  const StoredResults trials = import_log(worker_log(0, 1250) + worker_log(0, 1250.1));
+  EXPECT_EQ(distinct_runs(as_trials(trials)).size(), 2);
 }
 
 TEST(LoggedWorkers, Of2017AreCountedOnlyWhereTheLogShowsIt) {
@@ -617,6 +634,28 @@ TEST(BenchmarkLogs, GiveOnlyTheRunThatTheyDescribe) {
   EXPECT_THAT([] { speeds_in(kMetrics, "metric.log"); }, fails_saying("benchmark_run.log"));
   const std::string chief = with_replaced(kBenchmarkRun, "'/gpu", "'/job:worker/task:0/gpu");
   EXPECT_EQ(read_benchmark_log(chief, logged_metric("average", 1800, 60)).records.at(0).result.replicas, 6);
+}
+
+TEST(StoredFolders, ShowWhatDiedAmongNumberedRuns) {
+  const auto speeds_with = [](const std::string& name, const std::string& text, const std::string& log) {
+    const TemporaryFolder folder;
+    folder.write("rack/cn1.log", log);
+    folder.write("rack/cn2.log", with_total(log, 700));
+    folder.write("rack/gpu1/a.log", with_total(log, 800));
+    folder.write("rack/gpu2/a.log", with_total(log, 900));
+    folder.write("rack/" + name, text);
+    std::vector<double> speeds = speeds_of(read_results(folder.path()).results);
+    std::erase_if(speeds, [](double speed) { return speed > 0; });
+    return speeds;
+  };
+  const std::string crash = "Traceback (most recent call last):\nImportError: libcuda.so.1\n";
+  EXPECT_THAT(speeds_with("cn3.log", crash, kOriginalLog), ElementsAre(0));
+  EXPECT_THAT(speeds_with("cn3.log", "", kOriginalLog), ElementsAre(0));
+  EXPECT_THAT(speeds_with("gpu3/a.log", "Loading modules\n", kOriginalLog), ElementsAre(0));
+  EXPECT_THAT(speeds_with("cn3.log", crash, kHorovodLog), ElementsAre(0));
+  EXPECT_THAT(speeds_with("cn3.log", "", kHorovodLog), testing::IsEmpty());
+  EXPECT_THAT(speeds_with("cn3.log", "Copied the data set\n", kOriginalLog), testing::IsEmpty());
+  EXPECT_THAT(speeds_with("cn1.err", crash, kOriginalLog), testing::IsEmpty());
 }
 
 TEST(StoredFolders, KeepALogOfAnotherRunWithTheSameSpeed) {

@@ -231,6 +231,27 @@ TEST(DisturbedRuns, AreKnownByTheirFiguresAlone) {
   EXPECT_FALSE(disturbed(0.05, R"("lost_to_others": 0.4)"));
 }
 
+TEST(DisturbedRuns, CompareUnderOneQuota) {
+  const auto under_quota = [](double quota, double lost_to_others) {
+    StoredResults runs;
+    for (const double speed : {100.0, 100.5, 101.0}) {
+      runs.push_back(*parse_result_file(
+          formatted(
+              R"({{"schema_version": 1, "images_per_sec": {}, "timed_seconds": 5, "config": {{"model": "a"}},
+                        "warnings": [{{"code": "disturbed"}}], "machine": {{"cpu_quota": {}}},
+                        "disturbances": {{"throttled_seconds": 2, "lost_to_others": {}}}}})",
+              speed * quota + lost_to_others, quota, lost_to_others),
+          false));
+    }
+    return runs;
+  };
+  const StoredResults candidate = under_quota(1.5, 0.01);
+  EXPECT_THAT(verdict_between(under_quota(1.5, 0), candidate), StartsWith("same"));
+  EXPECT_THAT(verdict_between(under_quota(0.5, 0), candidate), StartsWith("cannot tell"));
+  EXPECT_THAT(verdict_between(under_quota(1.5, 0.3), candidate), StartsWith("cannot tell"));
+  EXPECT_THAT(verdict_between(under_quota(1, 0), candidate), StartsWith("cannot tell"));
+}
+
 TEST(DisturbedRuns, StillCompareInPairs) {
   StoredResults sides[2] = {edited(fleet_at({60}), disturb), edited(fleet_at({60}), disturb)};
   for (int i = 0; i < 4; ++i) {

@@ -1,13 +1,8 @@
 #include "cli/commands/results.h"
 
-#include <sys/stat.h>
-
-#include <algorithm>
-#include <cmath>
 #include <cstdint>
 #include <filesystem>
 #include <map>
-#include <set>
 
 #include "base/error.h"
 #include "base/files.h"
@@ -21,7 +16,6 @@
 #include "report/export/formats.h"
 #include "report/html/page.h"
 #include "report/stored/reader.h"
-#include "report/stored/run_facts.h"
 
 namespace cnnbench {
 namespace {
@@ -52,67 +46,18 @@ std::vector<OutputFile> chosen_outputs(const FlagValues& flags) {
   return outputs;
 }
 
-StoredResults read_named(std::span<const std::string> paths, const ReadOptions& options,
+StoredResults read_named(std::span<const std::string> paths, const FlagValues& flags,
                          const Console& console) {
   std::vector<std::filesystem::path> files;
   files.reserve(paths.size());
   for (const std::string& path : paths) {
     files.push_back(expand_home(path));
   }
-  Reading reading = read_results(files, options);
+  Reading reading = read_results(files, {.keep_diverged = flags.boolean("keep_diverged")});
   for (const std::string& note : reading.notes) {
     console.note(one_line(note));
   }
   return std::move(reading.results);
-}
-
-// Where cn001/ and cn002/ hold results and cn003/ holds none, a node or a night died before it could write
-// one. `filled` has every folder with a result somewhere below it.
-void add_dead_folders(const std::filesystem::path& root, const std::set<std::filesystem::path>& filled,
-                      StoredResults& results) {
-  std::map<std::string, std::set<std::filesystem::path>> series;
-  std::error_code error;
-  for (const auto& entry : std::filesystem::directory_iterator(root, error)) {
-    if (entry.is_directory(error)) {
-      series[without_digits(entry.path().filename().string())].insert(entry.path());
-    }
-  }
-  for (const auto& entry : series) {
-    if (std::ranges::count_if(entry.second, [&](const auto& folder) { return filled.contains(folder); }) <
-        2) {
-      continue;
-    }
-    for (const std::filesystem::path& folder : entry.second) {
-      if (filled.contains(folder) || holds_output(folder)) {
-        continue;
-      }
-      StoredResult dead{.file = folder,
-                        .source = folder.string(),
-                        .unix_seconds = unix_seconds_in(folder.filename().string()),
-                        .fault = "it holds no result, unlike the folders beside it"};
-      if (struct stat status{}; std::isnan(dead.unix_seconds)) {
-        dead.unix_seconds = stat(folder.c_str(), &status) == 0 ? static_cast<double>(status.st_mtime) : 0;
-        dead.dated_by_file = true;
-      }
-      results.push_back(std::move(dead));
-    }
-  }
-}
-
-StoredResults read_named(std::span<const std::string> paths, const FlagValues& flags,
-                         const Console& console) {
-  StoredResults results =
-      read_named(paths, ReadOptions{.keep_diverged = flags.boolean("keep_diverged")}, console);
-  std::set<std::filesystem::path> filled;
-  for (const StoredResult& result : results) {
-    for (std::filesystem::path folder = result.file.parent_path(); filled.insert(folder).second;) {
-      folder = folder.parent_path();
-    }
-  }
-  for (const std::string& path : paths) {
-    add_dead_folders(expand_home(path), filled, results);
-  }
-  return results;
 }
 
 ParsedFlags parse_with_paths(std::string_view command, std::span<const std::string> arguments) {

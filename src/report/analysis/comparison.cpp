@@ -393,6 +393,9 @@ std::string handicap_of(const Trials& baseline, const StoredResult& candidate) {
   const auto cpus = [](const StoredResult& one) {
     return std::fmin(one.figure("usable_cpus"), one.figure("cpu_quota"));
   };
+  if (run.held_by_quota && cpus(run) < cpus(candidate)) {
+    return formatted("was held to {:g} CPUs by a quota", cpus(run));
+  }
   if (!run.host.empty() && machine(run) == machine(candidate) && cpus(run) < cpus(candidate)) {
     return formatted("had only {:g} of the {:g} CPUs that the same machine gives now", cpus(run),
                      cpus(candidate));

@@ -139,14 +139,18 @@ Trials distinct_runs(const Trials& trials) {
   std::set<const StoredResult*, decltype(&precedes_as_run)> seen(precedes_as_run);
   std::map<Facts, std::set<double>> job_speeds;
   const auto is_new = [&](const StoredResult& run) {
-    if (!run.imported || !run.configuration.contains("workers")) {
-      return seen.insert(&run).second;
+    const bool is_copy = !seen.insert(&run).second;
+    if (is_copy || !run.imported || !run.configuration.contains("workers")) {
+      return !is_copy;
     }
     // Every worker of a job logs the speed of the whole job, as its own clock saw it.
     std::set<double>& speeds = job_speeds[run.configuration];
     const auto near = speeds.upper_bound(run.images_per_second * (1 - kClockError));
-    return (near == speeds.end() || *near >= run.images_per_second * (1 + kClockError)) &&
-           speeds.insert(run.images_per_second).second;
+    if (run.may_be_one_worker && near != speeds.end() && *near < run.images_per_second * (1 + kClockError)) {
+      return false;
+    }
+    speeds.insert(run.images_per_second);
+    return true;
   };
   Trials distinct;
   for (const StoredResult* trial : trials) {

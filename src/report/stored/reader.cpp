@@ -125,6 +125,27 @@ LoggerReading read_stored_file(fs::path& file, const std::string& text, const Re
   return read_console_output(text);
 }
 
+// Entries of one folder whose names differ only in their digits, such as cn001.log and cn002.log.
+struct NumberedSeries {
+  int64_t with_output = 0;
+  std::vector<fs::path> without;
+};
+
+// Whether a file that tells of no run is what a run left that died before its header.
+bool shows_an_early_death(const fs::path& file, bool may_be_silent) {
+  constexpr std::array kSigns = {"error", "traceback", "killed", "aborted", "segmentation fault"};
+  std::string text;
+  try {
+    std::error_code error;
+    text = fs::is_regular_file(file, error) ? lower_case(read_stored_text(file).value_or("")) : "";
+  } catch (const RunError&) {
+    return false;  // a note has named it
+  }
+  return trim(text).empty() ? !may_be_silent : std::ranges::any_of(kSigns, [&](const char* sign) {
+    return text.find(sign) != std::string::npos;
+  });
+}
+
 class ResultReader {
  public:
   explicit ResultReader(const ReadOptions& options) : options_(options) {}
@@ -134,7 +155,7 @@ class ResultReader {
     const size_t notes_before = reading_.notes.size();
     visited_.clear();
     if (std::error_code error; fs::is_directory(path, error)) {
-      read_folder(path);
+      read_folder(path, /*in_suite=*/false);
     } else {
       try {
         add_file(path, read_stored_text(path).value_or(""), /*expected=*/true);
@@ -148,11 +169,6 @@ class ResultReader {
           "tf_cnn_benchmarks or PerfZero.",
           path.string(), reading_.notes.size() > notes_before ? "; " + reading_.notes.back() : "."));
     }
-  }
-
-  bool finds_anything(const fs::path& folder) {
-    read_folder(folder);
-    return found_ > 0 || knows_a_file_;
   }
 
   Reading finish() {
@@ -204,7 +220,7 @@ class ResultReader {
   bool add_file(fs::path file, const std::string& text, bool expected) {
     LoggerReading reading = read_stored_file(file, text, options_, expected);
     const bool is_known = !reading.records.empty() || !reading.remarks.empty() || reading.only_serves;
-    knows_a_file_ |= is_known;
+    known_ += is_known ? 1 : 0;
     found_ += reading.records.size();
     if (is_known && is_new(file)) {
       for (RunRecord& record : reading.records) {
@@ -219,6 +235,7 @@ class ResultReader {
 
   void add_unreadable(const fs::path& path, const std::string& reason) {
     ++found_;
+    ++known_;
     if (is_new(path)) {
       ++reading_.unreadable;
       reading_.notes.push_back(formatted("cannot read '{}': {}", path.string(), reason));
@@ -228,9 +245,10 @@ class ResultReader {
     }
   }
 
-  void read_folder(const fs::path& folder) {
+  void read_folder(const fs::path& folder, bool in_suite) {
     std::error_code error;
     if (!visited_.insert(fs::canonical(folder, error).string()).second) {
+      ++known_;
       return;
     }
     std::vector<fs::path> entries;
@@ -250,15 +268,51 @@ class ResultReader {
       read_trial(folder, entries);
     }
     read_perfzero_output(folder, entries);
+    const bool is_suite = fs::is_regular_file(folder / "suite.json", error);
+    const size_t first_record = records_.size();
+    std::map<std::string, NumberedSeries> all_series;
     for (const fs::path& entry : entries) {
-      if (fs::is_directory(entry, error)) {
-        read_folder(entry);
+      const size_t known_before = known_;
+      const bool is_folder = fs::is_directory(entry, error);
+      if (is_folder) {
+        read_folder(entry, in_suite || is_suite);
       } else {
         read_entry(entry);
       }
+      NumberedSeries& series = all_series[without_digits(entry.filename().string()) + (is_folder ? "/" : "")];
+      if (known_ > known_before) {
+        ++series.with_output;
+      } else {
+        series.without.push_back(entry);
+      }
     }
-    if (fs::is_regular_file(folder / "suite.json", error)) {
+    if (is_suite) {
       add_missing_trials(folder);
+    } else if (!in_suite) {  // where the manifest says what belongs
+      add_dead_runs(all_series, first_record);
+    }
+  }
+
+  // Where cn001 and cn002 hold results and cn003 holds none, a node or a night died before it could write
+  // one.
+  void add_dead_runs(const std::map<std::string, NumberedSeries>& all_series, size_t first_record) {
+    // Of a job's ranks, only the first may print anything.
+    const bool has_jobs = std::ranges::any_of(
+        std::span(records_).subspan(first_record),
+        [](const RunRecord& record) { return record.result.configuration.contains("workers"); });
+    for (const auto& [pattern, series] : all_series) {
+      if (series.with_output < 2) {
+        continue;
+      }
+      const bool are_folders = pattern.ends_with('/');
+      for (const fs::path& path : series.without) {
+        if ((are_folders || shows_an_early_death(path, has_jobs)) && is_new(path)) {
+          add_record({.result = {.fault = formatted("it holds no result, unlike the {} beside it",
+                                                    are_folders ? "folders" : "files")},
+                      .origin = RunRecord::Origin::kNothing},
+                     path);
+        }
+      }
     }
   }
 
@@ -301,6 +355,7 @@ class ResultReader {
       return;
     }
     found_ += planned->size();
+    ++known_;
     if (!is_new(suite / "suite.json")) {
       return;
     }
@@ -352,7 +407,8 @@ class ResultReader {
   Reading reading_;
   size_t found_ = 0;               // records, with those of files that were reached before
   std::set<std::string> visited_;  // folders below the present path, which links may lead back to
-  bool knows_a_file_ = false;
+  size_t known_ =
+      0;  // grows with each file that a run left, even one without a speed, such as a server's log
   std::set<std::string> files_;
   std::map<std::string, int64_t> trials_by_case_;  // by the folder above a record's own
   std::vector<std::string> strays_;
@@ -408,8 +464,6 @@ Reading read_results(std::span<const fs::path> paths, const ReadOptions& options
   }
   return reader.finish();
 }
-
-bool holds_output(const fs::path& folder) { return ResultReader({}).finds_anything(folder); }
 
 Reading read_results(const fs::path& path, const ReadOptions& options) {
   return read_results(std::span(&path, 1), options);

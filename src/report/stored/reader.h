@@ -30,11 +30,9 @@ std::optional<std::string> read_stored_text(const std::filesystem::path& file, b
 // Reads result files, logs of tf_cnn_benchmarks or cnnbench, PerfZero's files, and all of those below
 // folders. A run gives one result, however many files it left. Throws a RunError if a path has no run, or if
 // a file that was named is unreadable. Within a folder, an unreadable result or log becomes a result with a
-// fault, so that it cannot go missing unnoticed.
+// fault, so that it cannot go missing unnoticed. So does what a dead run left among numbered files or
+// folders.
 Reading read_results(std::span<const std::filesystem::path> paths, const ReadOptions& options = {});
 Reading read_results(const std::filesystem::path& path, const ReadOptions& options = {});
-
-// Whether any run left a file below this folder, even one without a speed, such as a parameter server's log.
-bool holds_output(const std::filesystem::path& folder);
 
 }  // namespace cnnbench

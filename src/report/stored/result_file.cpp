@@ -207,13 +207,19 @@ void read_disturbances(JsonField root, StoredResult& result) {
   usage.thermal_throttle_events = figures["thermal_throttle_events"].count();
   usage.swapped_pages = figures["swapped_pages"].count();
   usage.major_faults = figures["major_faults"].count();
-  if (const std::optional<std::string> causes = disturbance_of(run); causes && !result.disturbed()) {
+  const std::optional<std::string> causes = disturbance_of(run);
+  if (causes && !result.disturbed()) {
     result.warnings.push_back({.code = "disturbed", .message = "the run was disturbed. " + *causes});
   }
+  // Such a quota throttles every run alike. In a job, the warning may be another worker's.
+  result.held_by_quota = result.disturbed() && !causes && figures["throttled_seconds"].number() > 0 &&
+                         std::fmod(result.figure("cpu_quota"), 1) > 0 && result.fact("workers").empty();
 }
 
 void read_imported(JsonField imported, StoredResult& result) {
   result.imported = true;
+  // Version 0.1.0 wrote a result for each worker's log.
+  result.may_be_one_worker = !imported["whole_job"].is(true);
   result.host = imported["host"].text();
   result.fault = imported["fault"].text();
   result.configuration.merge(imported["configuration"].facts());
@@ -328,6 +334,9 @@ std::string format_imported_result(const StoredResult& result) {
   Document& imported = json["imported"];
   imported["source"] = result.source;
   imported["host"] = result.host;
+  if (result.configuration.contains("workers")) {
+    imported["whole_job"] = true;
+  }
   imported["fault"] = result.fault;
   imported["configuration"] = result.configuration;
   imported["procedure"] = result.procedure;

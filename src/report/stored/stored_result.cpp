@@ -42,7 +42,9 @@ std::string StoredResult::processor() const { return fact("gpu").empty() ? fact(
 
 std::string StoredResult::node() const { return std::string(trim(host + " " + trial.unit)); }
 
-bool StoredResult::disturbed() const { return std::ranges::count(warnings, "disturbed", &Warning::code) > 0; }
+bool StoredResult::disturbed() const {
+  return !held_by_quota && std::ranges::count(warnings, "disturbed", &Warning::code) > 0;
+}
 
 std::string StoredResult::failure() const {
   if (!sound()) {

@@ -72,8 +72,9 @@ struct StoredResult {
   std::string host;
   std::string label;
   double unix_seconds = kNoFigure;
-  bool dated_by_file = false;  // it gives no time, so that is when its file was last changed
-  bool imported = false;       // from a log, which gives less than a result file
+  bool dated_by_file = false;      // it gives no time, so that is when its file was last changed
+  bool imported = false;           // from a log, which gives less than a result file
+  bool may_be_one_worker = false;  // so other results may be of the same run of its job
 
   Facts configuration;  // what makes it one case and not another
   Facts procedure;      // what may differ between trials of a case: length, seed, placement
@@ -91,6 +92,7 @@ struct StoredResult {
   double images_per_second = kNoFigure;
   std::string fault;  // why that speed must not be used; empty for a sound run
   std::vector<Warning> warnings;
+  bool held_by_quota = false;  // all that disturbed it is a quota that is no whole number of CPUs
   double gigaflops_per_second = kNoFigure;
   double peak_memory_bytes = kNoFigure;
   double top_1 = kNoFigure;
@@ -108,7 +110,7 @@ struct StoredResult {
   std::string processor() const;                    // the GPU if it ran on one, else the CPU
   std::string node() const;                         // its host and unit; empty if it names neither
   bool sound() const { return fault.empty(); }
-  bool disturbed() const;  // something else on the machine slowed it down
+  bool disturbed() const;  // something slowed it down that its platform does not show
   // Why it counts as a failure: its fault, or the thresholds that it missed. Empty if it passed.
   std::string failure() const;
   // `fraction` 0.5 gives the median. kNoFigure unless every step's time is known.
