@@ -326,6 +326,15 @@ TEST(Fleets, AreNotMadeOfUnlikeMachinesOrOfNights) {
                               [](StoredResult& run) { run.unix_seconds += 86400 * run.host.back(); }));
 }
 
+TEST(Fleets, AreNotMadeOfOneHostsFoldersBesideItsGpus) {
+  const StoredResults gpus = edited(fleet_at({9, 9, 9, 9}, 4, "vgg16"), [](StoredResult& run) {
+    run.trial.unit = "gpu " + std::exchange(run.host, "host");
+  });
+  expect_report_passes(gpus + edited(fleet_at({100, 50}), [](StoredResult& run) {
+                         run.file = std::exchange(run.host, "host") + "/result.json";
+                       }));
+}
+
 TEST(FailedNights, AreNeverSteady) {
   const auto heading = [](size_t first, size_t end) {
     StoredResults runs = stored_runs({100, 101, 99, 100, 100.5, 99.5, 100, 101});

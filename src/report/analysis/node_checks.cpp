@@ -167,23 +167,25 @@ void check_checksums(Fleet& fleet) {
 
 void add_missing_nodes(std::vector<Fleet>& fleets, bool only_if_planned) {
   CasesByNode cases;
-  std::map<std::string, std::string> cpus;
+  std::map<std::string, std::string> kinds;
   for (size_t index = 0; index < fleets.size(); ++index) {
     for (const NodeSpeed& node : fleets[index].nodes) {
       // A file that stands for a node cannot hold another case.
       if (const StoredResult& run = representative(node.trials); node.name != run.source) {
         cases[node.name].insert(index);
-        std::string& cpu = cpus[node.name];
-        cpu = std::max(cpu, run.fact("cpu"));
+        const std::string& unit = run.trial.unit;
+        const bool is_host = !run.host.empty() && unit.starts_with(run.host);
+        std::string& kind = kinds[node.name];
+        kind = std::max(kind, (is_host ? "" : unit.substr(0, unit.find(' '))) + "\n" + run.fact("cpu"));
       }
     }
   }
-  // Machines of another kind may have cases of their own.
-  std::map<std::string, CasesByNode> by_cpu;
+  // Machines of another kind may have cases of their own, and so may a host beside its GPUs or NUMA nodes.
+  std::map<std::string, CasesByNode> by_kind;
   for (auto& [name, ran] : cases) {
-    by_cpu[cpus[name]][name] = std::move(ran);
+    by_kind[kinds[name]][name] = std::move(ran);
   }
-  for (const auto& entry : by_cpu) {
+  for (const auto& entry : by_kind) {
     if (!only_if_planned || mostly_ran_the_same(entry.second)) {
       add_missing_among(entry.second, fleets);
     }

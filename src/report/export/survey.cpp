@@ -33,16 +33,19 @@ std::set<std::string> nodes_with_company(const StoredResults& results) {
 
 // Whether these are machines that should all perform alike.
 bool is_one_fleet(const Fleet& fleet, const RunsByNode& runs, const std::set<std::string>& with_company) {
-  size_t together = 0;
+  std::set<std::string> together;  // two folders of one host are one machine
   std::set<std::string> sizes;
   for (const NodeSpeed& node : fleet.nodes) {
     const StoredResult& run = representative(node.trials.empty() ? runs.at(node.name) : node.trials);
-    together += with_company.contains(run.node()) || (run.node().empty() && !run.sound()) ? 1 : 0;
+    if (with_company.contains(run.node()) || (run.node().empty() && !run.sound())) {
+      together.insert(run.node().empty() ? node.name : run.node());
+    }
     sizes.insert(run.trial.unit.empty() ? run.fact("logical_cpus") : "");
   }
   // No two of one size: somebody is choosing among a cloud's machines.
   const bool all_differ = sizes.size() == fleet.nodes.size() && !sizes.contains("");
-  return !with_company.empty() && together > 1 && 2 * together >= fleet.nodes.size() && !all_differ;
+  return !with_company.empty() && together.size() > 1 && 2 * together.size() >= fleet.nodes.size() &&
+         !all_differ;
 }
 
 // Logs that name neither a host nor a time may be of nodes, or of anything else.
