@@ -57,12 +57,15 @@ std::vector<Interference> interferences_in(const Usage& usage) {
 
 std::optional<std::string> disturbance_of(const Usage& usage) {
   constexpr double kLeastMentionedShare = 0.01;
+  // A laptop at its turbo limit is throttled now and then, at no cost that shows.
+  const bool stays_hot = static_cast<double>(usage.thermal_throttle_events.value_or(0)) >= usage.seconds;
   double lost = 0;
   bool strained = false;
   std::vector<std::string> sentences;
   for (const Interference& one : interferences_in(usage)) {
     lost += one.share;
-    strained |= one.share == 0;
+    strained |=
+        one.cause == Interference::Cause::kSwapping || (one.cause == Interference::Cause::kHeat && stays_hot);
     if (one.share == 0 || one.share >= kLeastMentionedShare) {
       sentences.push_back(one.evidence);
     }

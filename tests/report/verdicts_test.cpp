@@ -226,7 +226,8 @@ TEST(DisturbedRuns, AreKnownByTheirFiguresAlone) {
         ->disturbed();
   };
   EXPECT_TRUE(disturbed(5, R"("lost_to_others": 0.4)"));
-  EXPECT_TRUE(disturbed(5, R"("lost_to_others": null, "thermal_throttle_events": 3)"));
+  EXPECT_TRUE(disturbed(5, R"("lost_to_others": null, "thermal_throttle_events": 30)"));
+  EXPECT_FALSE(disturbed(5, R"("lost_to_others": null, "thermal_throttle_events": 1)"));
   EXPECT_FALSE(disturbed(5, R"("other_load": 0.5, "lost_to_others": 0.02, "stolen": 0.01)"));
   EXPECT_FALSE(disturbed(0.05, R"("lost_to_others": 0.4)"));
 }
