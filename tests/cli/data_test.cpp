@@ -11,6 +11,7 @@
 
 #include "base/files.h"
 #include "base/text.h"
+#include "cli/commands/child_flags.h"
 #include "cli/commands/table.h"
 #include "cli/configure.h"
 #include "formats/cifar.h"
@@ -147,6 +148,8 @@ TEST_F(Data, TheWordsOfAPathDoNotChooseTheDataSet) {
     folder_.write(name + "/green/1.jpg", make_jpeg());
     EXPECT_EQ(configured("--data_dir=@/" + name).setup.dataset, "imagenet") << name;
     EXPECT_EQ(command("check_data @/" + name), kSuccess) << name;
+    const ParsedFlags child = parse_flags(words_of("--model=lenet --data_dir=@/" + name));
+    EXPECT_NO_THROW(check_child_flags(child.values)) << name;
   }
 }
 

@@ -161,6 +161,31 @@ def test_the_first_releases_checkpoint_keeps_numbered_classes_in_text_order(cnnb
     assert list(load_file("seen")["labels"]) == [3]
 
 
+@pytest.mark.parametrize("data", ["data", "shards"])
+def test_only_the_first_releases_weights_file_keeps_text_order(cnnbench, runs, data):
+    copy_first_release()
+    shutil.copy(CHECKOUT / "tests/cli/released/0.1.0/weights.safetensors", "ours")
+    save_file(load_file("ours"), "foreign")
+    write_classes("data/train", ["1", "2", "03"])
+    write_classes("data/val", ["03"])
+    subprocess.run([runs.program, "convert_images", "data", "shards"], capture_output=True, check=True)
+    for weights, label in ("ours", 1), ("foreign", 3):
+        cnnbench(f"{EVALUATE} --model=old.txt --load_weights={weights} --data_dir={data} --batch_size=1")
+        assert list(load_file("seen")["labels"]) == [label]
+
+
+@pytest.mark.parametrize(("own", "other"), [("data", "batches"), ("batches", "data")])
+def test_cifars_labels_from_0_are_not_mixed_with_labels_from_1(cnnbench, own, other):
+    write_data("abcdefghij")
+    Path("batches").mkdir()
+    for name in "data_batch_1.bin", "test_batch.bin":
+        Path("batches", name).write_bytes(b"".join(bytes([label]) * 3073 for label in range(10)))
+    Path("net.txt").write_text("spatial_mean\ndense classes\n")
+    cnnbench(f"{TRAIN} --data_name=cifar10 --data_dir={own} --num_batches=1")
+    cnnbench(f"{EVALUATE} --train_dir=run --data_dir={own}")
+    assert "count from 0" in cnnbench(f"{EVALUATE} --train_dir=run --data_dir={other}", status=1).stderr
+
+
 def test_polling_follows_a_checkpoint_that_comes_later(cnnbench, runs):
     write_data()
     flags = f"{EVALUATE} --model=net.txt --data_dir=data --train_dir=run"

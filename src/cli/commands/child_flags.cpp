@@ -5,6 +5,7 @@
 #include "base/files.h"
 #include "base/format.h"
 #include "cli/commands/table.h"
+#include "cli/config/input_flags.h"
 #include "cli/config/model_flags.h"
 #include "cli/configure.h"
 #include "cli/flags/groups.h"
@@ -28,6 +29,10 @@ std::vector<const Flag*> flags_for_parents() {
 }
 
 CheckedChild dry_run_of(FlagValues flags) {
+  // A dry run would guess the data set from the words of the path, whereas the child looks at the files.
+  if (flags.has("data_dir") && !flags.has("data_name")) {
+    flags.set(*find_flag("data_name"), std::string(chosen_dataset(flags).name));
+  }
   flags.set(*find_flag("dry_run"), "true");
   adopt_model_defaults(flags);
   CheckedChild child;

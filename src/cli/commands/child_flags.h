@@ -33,7 +33,7 @@ struct CheckedChild {
   std::string network;  // changes with all that a model file decides: layers, batch size and learning rate
 };
 
-// Refuses what a child would refuse on any machine, and what its parent must decide. Opens no data or device.
+// Refuses what a child would refuse on any machine, and what its parent must decide. Opens no device.
 CheckedChild check_child_flags(const FlagValues& flags);
 
 bool saves_checkpoints(const FlagValues& flags);
