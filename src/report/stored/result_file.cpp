@@ -200,6 +200,7 @@ void read_disturbances(JsonField root, StoredResult& result) {
   run.timings.step_seconds = {root["timed_seconds"].number()};
   run.timings.seconds = root["timed_seconds"].number();
   Usage& usage = run.usage.emplace();
+  usage.seconds = run.timings.seconds;
   // These three are in units of the CPU time that the run wanted.
   usage.lost_seconds = share("lost_to_others");
   usage.stolen_seconds = share("stolen");
