@@ -138,7 +138,7 @@ class Switchboard {
   using Lock = std::unique_lock<std::mutex>;
 
   Address address_of(int rank) const { return parse_address(members_[rank].address).value_or(Address()); }
-  grpc::CompletionQueue& queue() { return *listener_.queue; }
+  grpc::CompletionQueue& queue() const { return *listener_.queue; }
 
   // False once the carrier has been stopped.
   bool pause(std::chrono::milliseconds time) {
