@@ -10,7 +10,7 @@ foreach(name tf_cnn_benchmarks all_reduce_benchmark)
 endforeach()
 
 # As in the checkout, so that the links between them hold.
-install(FILES LICENSE README.md TYPE DOC)
+install(FILES CHANGELOG.md LICENSE README.md TYPE DOC)
 install(DIRECTORY docs examples TYPE DOC USE_SOURCE_PERMISSIONS PATTERN __pycache__ EXCLUDE)
 
 # The program prints these from its table of flags.

@@ -1,5 +1,7 @@
 """Every mode, in real processes, against the serial calculation."""
 
+import re
+
 import numpy as np
 import pytest
 from safetensors.numpy import load_file, save_file
@@ -163,7 +165,8 @@ def test_a_checkpoint_holds_each_variable_once_unless_replicas_are_independent(m
     machine.run_job(layout, [*flags_for(layout, "momentum"), "--num_batches=1", "--train_dir=train"])
     (data,) = (machine.folder / "train").glob("*.data-*")
     weights_and_momentum, global_step = 2 * sum(values.nbytes for values in start.values()), 8
-    assert data.stat().st_size == copies * weights_and_momentum + global_step
+    (record,) = re.findall(rb'\{"\w+":[ -~]*\}', data.read_bytes())
+    assert data.stat().st_size == copies * weights_and_momentum + global_step + len(record)
 
 
 def test_independent_replicas_each_resume_their_own_weights(machine):
