@@ -107,7 +107,14 @@ Sliding sliding_of(const Geometry& geometry, Form form, Lowering& to) {
       axis->pad_after = std::max(axis->pad_after, axis->stride - axis->input - axis->pad_before);
     }
   }
-  return {to, window, geometry.input_shape(), form, too_small};
+  // With one input channel and unequal strides, oneDNN 3.5 gets a single column of outputs wrong.
+  WindowAxis& columns = window.columns;
+  const bool one_column = !to.on_gpu && columns.output() == 1 && columns.stride != window.rows.stride;
+  if (one_column) {
+    columns.stride = 1;
+    columns.pad_after = columns.size - columns.input - columns.pad_before;
+  }
+  return {to, window, geometry.input_shape(), form, too_small || one_column};
 }
 
 template <typename Geometry>
@@ -240,7 +247,9 @@ void lower(const AveragePool& op, const Node& node, Lowering& to) {
 
 void lower(const AveragePoolGradient& op, const Node& node, Lowering& to) {
   const Form form = to.images_form(node.inputs[0]);
-  const Sliding sliding(to, op.window, to.graph.shape(node.outputs[0]), form);
+  // Without oneDNN, TensorFlow 2.19 gets this wrong for some windows that are larger than their image.
+  const Sliding sliding(to, op.window, to.graph.shape(node.outputs[0]), form,
+                        !to.on_gpu && window_exceeds_image(op.window));
   const Output dy = correct_for_frame(to.images(node.inputs[0]), sliding, op.window, form, to);
   to.define(node.outputs[0],
             sliding.unframe(to.ops.add("AvgPoolGrad", {sliding.framed_shape(), dy}, sliding.pool())), form);

@@ -110,6 +110,17 @@ TEST(TensorFlowEngine, AgreesOnPoolsWithFixedPadding) {
                    tensorflow_with({}));
 }
 
+// oneDNN is on or off by the CPU. Under ctest this test has a process of its own, and so decides that.
+TEST(TensorFlowEngine, AgreesWithoutOneDnnOnAPoolThatIsLargerThanItsImage) {
+  expect_agreement({.build =
+                        [&](Graph& graph) {
+                          return Builder(graph, {}).average_pool(
+                              graph.add_input({Shape{3, 2, 5, 6}}),
+                              {.kernel = 6, .stride = 1, .padding = Padding::kSame});
+                        }},
+                   tensorflow_with({.environment = {{"TF_ENABLE_ONEDNN_OPTS", "0"}}}));
+}
+
 TEST(TensorFlowEngine, AgreesRoughlyInFp16) {
   expect_agreement_on_small_cases(tensorflow_with({.optimizations = false}, Precision::kFp16));
 }
