@@ -96,7 +96,7 @@ Terms job_terms(const FlagValues& flags, const Topology& topology, const RunConf
 
 // The original's controller listens nowhere, so old jobs may give it no port, or that of a worker.
 std::string controller_address(const FlagValues& flags, const std::vector<Member>& others) {
-  const std::string given = flags.text("controller_host");
+  std::string given = flags.text("controller_host");
   std::optional<Address> address = parse_address(given);
   if (address && std::ranges::count(others, given, &Member::address) == 0) {
     return given;
