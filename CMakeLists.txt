@@ -26,7 +26,7 @@ include(cmake/sanitizers.cmake)
 include(cmake/targets.cmake)
 
 # Each folder may use only those before it.
-set(CNNBENCH_FOLDERS base graph models formats input engines cluster training measure report run suite api cli)
+set(CNNBENCH_FOLDERS base graph models formats input engines cluster training measure report results run suite api cli)
 foreach(folder IN LISTS CNNBENCH_FOLDERS)
   add_subdirectory(src/${folder})
 endforeach()

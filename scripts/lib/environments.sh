@@ -45,7 +45,7 @@ install_group() {
     note "$installer failed; its output is above"
   done
   fail "could not install the $group packages from conda-forge. Check the network and the free space in" \
-    "$cache, or put micromamba on the PATH, and run again. docs/building.md shows how to build without conda."
+    "$cache, or put micromamba on the PATH, and run again. docs/developers/building.md shows how to build without conda."
 }
 
 # Prints the prefix of a group's environment, installing it first if need be.

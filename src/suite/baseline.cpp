@@ -5,7 +5,7 @@
 #include <tuple>
 
 #include "base/format.h"
-#include "report/analysis/comparison.h"
+#include "results/analysis/comparison.h"
 #include "suite/thresholds.h"
 
 namespace cnnbench {

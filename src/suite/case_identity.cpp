@@ -16,7 +16,7 @@
 #include "base/resources.h"
 #include "base/text.h"
 #include "measure/provenance.h"
-#include "report/stored/suite_manifest.h"
+#include "results/stored/suite_manifest.h"
 
 namespace cnnbench {
 namespace {

@@ -21,7 +21,7 @@
 #include "base/signals.h"
 #include "base/text.h"
 #include "base/wall_time.h"
-#include "report/stored/reader.h"
+#include "results/stored/reader.h"
 #include "run/interruption.h"
 #include "suite/scratch_folder.h"
 

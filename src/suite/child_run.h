@@ -9,7 +9,7 @@
 
 #include "base/child_process.h"
 #include "report/secrets.h"
-#include "report/stored/stored_result.h"
+#include "results/stored/stored_result.h"
 
 namespace cnnbench {
 

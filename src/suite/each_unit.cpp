@@ -12,7 +12,7 @@
 #include "cluster/collectives.h"
 #include "cluster/launcher.h"
 #include "measure/machine.h"
-#include "report/stored/reader.h"
+#include "results/stored/reader.h"
 #include "suite/scratch_folder.h"
 #include "suite/trial_json.h"
 #include "suite/trial_runner.h"

@@ -6,7 +6,7 @@
 
 #include "base/error.h"
 #include "base/format.h"
-#include "report/analysis/estimate.h"
+#include "results/analysis/estimate.h"
 #include "suite/largest_batch.h"
 #include "suite/trial_runner.h"
 

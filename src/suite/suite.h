@@ -7,7 +7,7 @@
 #include <string>
 #include <vector>
 
-#include "report/stored/stored_result.h"
+#include "results/stored/stored_result.h"
 
 namespace cnnbench {
 

@@ -8,8 +8,8 @@
 #include <string>
 #include <vector>
 
-#include "report/stored/stored_result.h"
-#include "report/stored/suite_manifest.h"
+#include "results/stored/stored_result.h"
+#include "results/stored/suite_manifest.h"
 
 namespace cnnbench {
 

@@ -6,7 +6,7 @@
 #include <string_view>
 #include <vector>
 
-#include "report/stored/stored_result.h"
+#include "results/stored/stored_result.h"
 
 namespace cnnbench {
 

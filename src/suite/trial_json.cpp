@@ -13,8 +13,8 @@
 #include "measure/machine.h"
 #include "report/json_values.h"
 #include "report/shell_command.h"
-#include "report/stored/modest_json.h"
 #include "report/version.h"
+#include "results/stored/modest_json.h"
 
 namespace cnnbench {
 namespace {

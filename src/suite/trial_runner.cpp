@@ -8,7 +8,7 @@
 #include "base/format.h"
 #include "base/random.h"
 #include "base/wall_time.h"
-#include "report/stored/run_facts.h"
+#include "results/stored/run_facts.h"
 #include "suite/scratch_folder.h"
 
 namespace cnnbench {

@@ -5,7 +5,7 @@
 #include <gmock/gmock.h>
 
 #include "cli/program.h"
-#include "report/stored/reader.h"
+#include "results/stored/reader.h"
 
 namespace cnnbench {
 namespace {

@@ -7,8 +7,8 @@
 #include "base/text.h"
 #include "cli/program.h"
 #include "cluster/join.h"
-#include "report/analysis/outliers.h"
-#include "report/stored/reader.h"
+#include "results/analysis/outliers.h"
+#include "results/stored/reader.h"
 #include "suite/each_unit.h"
 #include "suite/suites.h"
 

@@ -5,7 +5,7 @@
 
 #include "base/format.h"
 #include "cli/program.h"
-#include "report/stored/reader.h"
+#include "results/stored/reader.h"
 #include "suite/suite_folder.h"
 
 namespace cnnbench {

@@ -11,7 +11,7 @@
 #include "cli/commands/child_flags.h"
 #include "cli/commands/speed_cells.h"
 #include "cli/config/engine_flags.h"
-#include "report/analysis/estimate.h"
+#include "results/analysis/estimate.h"
 #include "suite/trial_runner.h"
 
 namespace cnnbench {

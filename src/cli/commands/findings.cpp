@@ -2,8 +2,8 @@
 
 #include "base/format.h"
 #include "cli/commands/text_table.h"
-#include "report/export/escapes.h"
-#include "report/export/wording.h"
+#include "results/export/escapes.h"
+#include "results/export/wording.h"
 
 namespace cnnbench {
 namespace {

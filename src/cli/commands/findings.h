@@ -4,10 +4,10 @@
 
 #include "cli/command.h"
 #include "cli/flag_values.h"
-#include "report/analysis/comparison.h"
-#include "report/analysis/history.h"
-#include "report/analysis/outliers.h"
-#include "report/export/survey.h"
+#include "results/analysis/comparison.h"
+#include "results/analysis/history.h"
+#include "results/analysis/outliers.h"
+#include "results/export/survey.h"
 
 namespace cnnbench {
 

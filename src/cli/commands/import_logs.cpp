@@ -13,10 +13,10 @@
 #include "base/text.h"
 #include "base/text_file.h"
 #include "cli/commands/table.h"
-#include "report/export/escapes.h"
-#include "report/export/wording.h"
-#include "report/stored/reader.h"
-#include "report/stored/result_file.h"
+#include "results/export/escapes.h"
+#include "results/export/wording.h"
+#include "results/stored/reader.h"
+#include "results/stored/result_file.h"
 
 namespace cnnbench {
 namespace {

@@ -2,7 +2,7 @@
 #include "cli/commands/scaling.h"
 #include "cli/commands/table.h"
 #include "cli/commands/text_table.h"
-#include "report/analysis/projection.h"
+#include "results/analysis/projection.h"
 
 namespace cnnbench {
 namespace {

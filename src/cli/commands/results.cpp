@@ -12,10 +12,10 @@
 #include "cli/commands/findings.h"
 #include "cli/commands/import_logs.h"
 #include "cli/commands/table.h"
-#include "report/export/escapes.h"
-#include "report/export/formats.h"
-#include "report/html/page.h"
-#include "report/stored/reader.h"
+#include "results/export/escapes.h"
+#include "results/export/formats.h"
+#include "results/html/page.h"
+#include "results/stored/reader.h"
 
 namespace cnnbench {
 namespace {

@@ -14,7 +14,7 @@
 #include "cli/config/topology.h"
 #include "cli/flag_text.h"
 #include "cluster/join.h"
-#include "report/analysis/estimate.h"
+#include "results/analysis/estimate.h"
 #include "suite/command_words.h"
 #include "suite/trial_runner.h"
 

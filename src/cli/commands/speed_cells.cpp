@@ -4,7 +4,7 @@
 
 #include "base/format.h"
 #include "base/text.h"
-#include "report/analysis/estimate.h"
+#include "results/analysis/estimate.h"
 
 namespace cnnbench {
 

@@ -3,7 +3,7 @@
 #include <string>
 
 #include "cli/commands/text_table.h"
-#include "report/stored/stored_result.h"
+#include "results/stored/stored_result.h"
 
 namespace cnnbench {
 

@@ -11,7 +11,7 @@
 #include "cli/flag_text.h"
 #include "cluster/launcher.h"
 #include "engines/gpu.h"
-#include "report/stored/reader.h"
+#include "results/stored/reader.h"
 #include "suite/suite_file.h"
 
 namespace cnnbench {

@@ -1,0 +1,1 @@
+cnnbench_library(results USES cnnbench_models cnnbench_report)

@@ -1,0 +1,379 @@
+#include "results/analysis/history.h"
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+#include <limits>
+#include <map>
+#include <numbers>
+#include <set>
+#include <span>
+
+#include "results/stored/run_facts.h"
+
+namespace cnnbench {
+namespace {
+
+constexpr size_t kFewestPointsForAChange = 4;
+
+// Among many points, two bad days in a row are to be expected.
+size_t shortest_period(size_t points) { return points < 10 ? 2 : 3; }
+
+// From the steps between neighbours, which a change of level hardly touches.
+double noise_of_series(const std::vector<double>& speeds) {
+  std::vector<double> steps;
+  for (size_t i = 1; i < speeds.size(); ++i) {
+    steps.push_back(speeds[i] - speeds[i - 1]);
+  }
+  return std::max(1e-3, robust_deviation(steps, 0) / std::numbers::sqrt2);
+}
+
+// Points that lie far from most of their neighbours are pulled in: they are too few for a period.
+std::vector<double> without_spikes(const std::vector<double>& speeds, double noise) {
+  std::vector<double> calm = speeds;
+  const size_t reach = shortest_period(speeds.size()) - 1;
+  for (size_t i = 0; i < speeds.size(); ++i) {
+    const auto first =
+        speeds.begin() + static_cast<ptrdiff_t>(std::clamp(i, reach, speeds.size() - 1 - reach) - reach);
+    const double middle = median_of({first, first + static_cast<ptrdiff_t>(2 * reach + 1)});
+    calm[i] = std::clamp(speeds[i], middle - 2 * noise, middle + 2 * noise);
+  }
+  return calm;
+}
+
+// Where each piece starts, and the end, in the split with the least squared error plus `penalty` a piece.
+std::vector<size_t> cheapest_seams(const std::vector<double>& speeds, double penalty) {
+  const size_t size = speeds.size();
+  std::vector<double> cost(size + 1, std::numeric_limits<double>::infinity());
+  std::vector<size_t> start(size + 1);
+  cost[0] = 0;
+  std::vector<double> sums(size + 1);
+  std::vector<double> squares(size + 1);
+  std::vector<size_t> firsts;  // where the last piece may start
+  for (size_t end = 1; end <= size; ++end) {
+    const double offset = speeds[end - 1] - speeds.front();
+    sums[end] = sums[end - 1] + offset;
+    squares[end] = squares[end - 1] + offset * offset;
+    firsts.push_back(end - 1);
+    const auto total_from = [&](size_t first) {
+      const double sum = sums[end] - sums[first];
+      return cost[first] + penalty + squares[end] - squares[first] -
+             sum * sum / static_cast<double>(end - first);
+    };
+    for (const size_t first : firsts) {
+      if (const double total = total_from(first); end - first >= shortest_period(size) && total < cost[end]) {
+        cost[end] = total;
+        start[end] = first;
+      }
+    }
+    // Trying every start would take quadratic time, so a long history keeps the latest and the best of the
+    // rest.
+    if (constexpr ptrdiff_t kKept = 128; std::ssize(firsts) >= 4 * kKept) {
+      std::ranges::nth_element(firsts.begin(), firsts.begin() + kKept, firsts.end() - kKept, {}, total_from);
+      firsts.erase(firsts.begin() + kKept, firsts.end() - kKept);
+    }
+  }
+  std::vector<size_t> seams = {size};
+  while (seams.back() > 0) {
+    seams.push_back(start[seams.back()]);
+  }
+  std::ranges::reverse(seams);
+  return seams;
+}
+
+class Series {
+ public:
+  explicit Series(const std::vector<double>& speeds)
+      : noise_(noise_of_series(speeds)), speeds_(without_spikes(speeds, noise_)) {
+    seams_ = cheapest_seams(speeds_, 3 * noise_ * noise_ * std::log(static_cast<double>(speeds.size())));
+  }
+
+  // Joins neighbouring pieces, the closest first, until each step is both real and beyond the tolerance.
+  void drop_weak_seams(const Margins& margins) {
+    for (;;) {
+      const Estimate scatter = pooled_scatter();
+      constexpr double kStands = std::numeric_limits<double>::infinity();
+      std::vector<double> strengths(seams_.size(), kStands);
+      for (size_t piece = 1; piece < pieces(); ++piece) {
+        const Estimate step = step_into(piece, scatter);
+        // The seam was chosen as the best of all places, and either end of a short piece was.
+        const double chances = 2 * static_cast<double>(speeds_.size());
+        if (margins.tolerates(std::exp(step.centre)) || !(step.p_value() * chances < kFalseAlarmRate)) {
+          strengths[piece] = step.centre * step.centre / step.variance;
+        }
+      }
+      // Seams that are not neighbours hardly affect each other, so one pass drops many.
+      std::vector<size_t> kept = {0};
+      for (size_t piece = 1; piece <= pieces(); ++piece) {
+        const bool weakest = strengths[piece] < kStands && kept.back() == seams_[piece - 1] &&
+                             strengths[piece] <= std::min(strengths[piece - 1], strengths[piece + 1]);
+        if (!weakest) {
+          kept.push_back(seams_[piece]);
+        }
+      }
+      if (kept.size() == seams_.size()) {
+        return;
+      }
+      seams_ = std::move(kept);
+    }
+  }
+
+  // Calming the spikes can shift a seam by a point or two, and so blame the wrong run.
+  void settle_seams(const std::vector<double>& raw) {
+    for (size_t piece = 1; piece < pieces(); ++piece) {
+      const double before = level_of(piece - 1);
+      const double after = level_of(piece);
+      double misfit = 0;
+      double least = std::numeric_limits<double>::infinity();
+      for (size_t seam = seams_[piece - 1] + 1; seam < seams_[piece + 1]; ++seam) {
+        misfit += std::abs(raw[seam - 1] - before) - std::abs(raw[seam - 1] - after);
+        if (misfit < least) {
+          least = misfit;
+          seams_[piece] = seam;
+        }
+      }
+    }
+    for (size_t piece = 0; piece < pieces(); ++piece) {
+      const double level = median_of({points_of(piece).begin(), points_of(piece).end()});
+      for (size_t i = seams_[piece]; i < seams_[piece + 1]; ++i) {
+        speeds_[i] = std::clamp(raw[i], level - 3 * noise_, level + 3 * noise_);
+      }
+    }
+  }
+
+  size_t pieces() const { return seams_.size() - 1; }
+  size_t first_of(size_t piece) const { return seams_[piece]; }
+  double noise() const { return noise_; }
+
+  // The variance of a point about its piece's level.
+  Estimate pooled_scatter() const {
+    double squares = 0;
+    for (size_t piece = 0; piece < pieces(); ++piece) {
+      const double level = level_of(piece);
+      for (const double speed : points_of(piece)) {
+        squares += (speed - level) * (speed - level);
+      }
+    }
+    const auto freedom = static_cast<double>(speeds_.size() - pieces());
+    return {.variance = std::max(squares / freedom, 1e-8), .freedom = freedom};
+  }
+
+  Estimate step_into(size_t piece, const Estimate& scatter) const {
+    const auto share = [&](size_t one) {
+      return kSharedVariance + 1 / static_cast<double>(points_of(one).size());
+    };
+    return {.centre = level_of(piece) - level_of(piece - 1),
+            .variance = scatter.variance * (share(piece) + share(piece - 1)),
+            .freedom = scatter.freedom};
+  }
+
+  double level_of(size_t piece) const {
+    double sum = 0;
+    for (const double speed : points_of(piece)) {
+      sum += speed;
+    }
+    return sum / static_cast<double>(points_of(piece).size());
+  }
+
+ private:
+  std::span<const double> points_of(size_t piece) const {
+    return std::span(speeds_).subspan(seams_[piece], seams_[piece + 1] - seams_[piece]);
+  }
+
+  double noise_;
+  std::vector<double> speeds_;
+  std::vector<size_t> seams_;
+};
+
+void find_periods(History& history, const Margins& margins) {
+  std::vector<double> speeds;
+  speeds.reserve(history.points.size());
+  for (const HistoryPoint& point : history.points) {
+    speeds.push_back(std::log(point.images_per_second));
+  }
+  double noise = margins.run_noise;
+  if (speeds.size() < kFewestPointsForAChange) {
+    const auto end = speeds.end() - (speeds.size() > 1 ? 1 : 0);
+    history.periods.push_back(
+        {.end = speeds.size(), .images_per_second = std::exp(median_of({speeds.begin(), end}))});
+  } else {
+    Series series(speeds);
+    series.drop_weak_seams(margins);
+    series.settle_seams(speeds);
+    const Estimate scatter = series.pooled_scatter();
+    noise = std::max(series.noise(), std::sqrt(scatter.variance));
+    for (size_t piece = 0; piece < series.pieces(); ++piece) {
+      Period period{.first = series.first_of(piece),
+                    .end = series.first_of(piece + 1),
+                    .images_per_second = std::exp(series.level_of(piece))};
+      if (piece > 0) {
+        period.ratio = series.step_into(piece, scatter).interval();
+        period.differences =
+            differences_between(history.points[period.first - 1].trials, history.points[period.first].trials);
+      }
+      history.periods.push_back(std::move(period));
+    }
+  }
+  const double latest = history.points.back().images_per_second / history.periods.back().images_per_second;
+  if (std::abs(std::log(latest)) > 3.5 * noise && !margins.tolerates(latest)) {
+    history.latest_ratio = latest;
+  }
+}
+
+// The trials of one run of a suite share it.
+std::string occasion_of(const StoredResult& run) {
+  const std::filesystem::path folder = run.file.parent_path();
+  return run.trial.number > 0 && folder.filename().string().starts_with("trial-")
+             ? folder.parent_path().string()
+             : run.source;
+}
+
+void note_failures(const Trials& trials, History& history) {
+  Trials in_order = trials;
+  std::ranges::stable_sort(in_order, {}, &StoredResult::unix_seconds);
+  for (const CaseRuns& together : group_by(in_order, occasion_of)) {
+    ++history.occasions;
+    if (std::ranges::all_of(together.trials, &StoredResult::sound)) {
+      history.failing_since = kNoFigure;
+    } else {
+      ++history.failed_points;
+      history.failing_since = std::fmin(history.failing_since, together.trials.front()->unix_seconds);
+    }
+  }
+  history.failed = std::move(in_order);
+  std::erase_if(history.failed, [](const StoredResult* run) { return run->sound(); });
+}
+
+History trace_history(const CaseRuns& runs, const Margins& margins) {
+  History history{.case_name = runs.name};
+  note_failures(runs.trials, history);
+  const auto point_key = [](const StoredResult& run) { return occasion_of(run) + "\n" + platform_key(run); };
+  for (CaseRuns& together : group_by(distinct_runs(sound_trials(runs.trials)), point_key)) {
+    if (Trials quiet = undisturbed_trials(together.trials); !quiet.empty()) {
+      together.trials = std::move(quiet);
+    }
+    const double time = together.trials.front()->unix_seconds;
+    const double speed = typical_speed(together.trials).value;
+    history.points.push_back(
+        {.trials = std::move(together.trials), .unix_seconds = time, .images_per_second = speed});
+  }
+  std::ranges::stable_sort(history.points, {}, &HistoryPoint::unix_seconds);
+  if (!history.points.empty()) {
+    find_periods(history, margins);
+  }
+  return history;
+}
+
+// How often a point is of another of these parts than the point before it.
+size_t turns_among(const std::vector<CaseRuns>& parts, const History& history) {
+  std::map<const StoredResult*, const CaseRuns*> part_of;
+  for (const CaseRuns& part : parts) {
+    for (const StoredResult* run : part.trials) {
+      part_of[run] = &part;
+    }
+  }
+  size_t turns = 0;
+  for (size_t i = 1; i < history.points.size(); ++i) {
+    turns +=
+        part_of[history.points[i].trials.front()] == part_of[history.points[i - 1].trials.front()] ? 0 : 1;
+  }
+  return turns;
+}
+
+// Nodes or platforms that take turns again and again each have a history. One machine that replaced another,
+// or build machines with a new name each time, have one together.
+void add_histories(const CaseRuns& runs, const Margins& margins, std::vector<History>& histories) {
+  History whole = trace_history(runs, margins);
+  std::vector<CaseRuns> parts = split_by(
+      runs.trials, [](const StoredResult& run) { return run.node().empty() ? "" : " on " + run.node(); });
+  if (turns_among(parts, whole) < 3 * parts.size()) {
+    parts = split_by_platform(runs.trials);
+    if (const size_t turns = turns_among(parts, whole);
+        turns <= parts.size() || 3 * turns < whole.points.size()) {
+      return histories.push_back(std::move(whole));
+    }
+  }
+  for (const CaseRuns& part : parts) {
+    add_histories({.name = runs.name + part.name, .trials = part.trials}, margins, histories);
+  }
+}
+
+// Whether a log, which may lack any fact, could be of the case of this run, which has its workload.
+bool could_precede(const StoredResult& log, const StoredResult& run) {
+  const auto agrees = [&](const char* name) {
+    return log.fact(name).empty() || log.fact(name) == run.fact(name);
+  };
+  return agrees("dataset") && agrees("input") && agrees("precision");
+}
+
+void hand_over(CaseRuns& from, CaseRuns& heir) {
+  heir.trials.insert(heir.trials.end(), from.trials.begin(), from.trials.end());
+  from.trials.clear();
+}
+
+void join_logs_to_their_heirs(std::vector<CaseRuns>& cases) {
+  std::map<std::string, std::vector<std::pair<const StoredResult*, CaseRuns*>>> by_workload;
+  for (CaseRuns& one : cases) {
+    if (const StoredResult& run = representative(one.trials); !run.imported) {
+      by_workload[workload_key(run)].emplace_back(&run, &one);
+    }
+  }
+  for (CaseRuns& old : cases) {
+    if (const StoredResult& log = representative(old.trials); log.imported) {
+      const auto& heirs = by_workload[workload_key(log)];
+      const auto follows = [&](const auto& heir) { return could_precede(log, *heir.first); };
+      if (std::ranges::count_if(heirs, follows) == 1) {
+        hand_over(old, *std::ranges::find_if(heirs, follows)->second);
+      }
+    }
+  }
+  std::erase_if(cases, [](const CaseRuns& one) { return one.trials.empty(); });
+}
+
+// A run that died early may leave a file that names no case. It joins the only case whose files have its
+// name, or else the only one in its folder, or else the only one there is.
+void join_nameless_failures(std::vector<CaseRuns>& cases) {
+  const auto is_nameless = [](const StoredResult& run) {
+    return !run.sound() && run.trial.case_name.empty() && run.fact("model").empty();
+  };
+  const auto clues = [](const StoredResult& run) {
+    const std::string name = run.file.filename().string();
+    return std::array<std::string, 4>{"name " + name, "undated " + without_digits(name),
+                                      "folder " + run.file.parent_path().string(), "any"};
+  };
+  std::map<std::string, std::set<CaseRuns*>> owners;
+  for (CaseRuns& one : cases) {
+    for (const StoredResult* run : sound_trials(one.trials)) {
+      for (const std::string& clue : clues(*run)) {
+        owners[clue].insert(&one);
+      }
+    }
+  }
+  for (CaseRuns& one : cases) {
+    if (!std::ranges::all_of(one.trials, [&](const StoredResult* run) { return is_nameless(*run); })) {
+      continue;
+    }
+    for (const std::string& clue : clues(*one.trials.front())) {
+      if (const std::set<CaseRuns*>& found = owners[clue]; found.size() == 1) {
+        hand_over(one, **found.begin());
+        break;
+      }
+    }
+  }
+  std::erase_if(cases, [](const CaseRuns& one) { return one.trials.empty(); });
+}
+
+}  // namespace
+
+std::vector<History> trace_histories(const StoredResults& results, const Margins& margins) {
+  std::vector<CaseRuns> cases = group_by_work(as_trials(results));
+  join_logs_to_their_heirs(cases);
+  join_nameless_failures(cases);
+  std::vector<History> histories;
+  for (const CaseRuns& runs : cases) {
+    add_histories(runs, margins, histories);
+  }
+  return histories;
+}
+
+}  // namespace cnnbench

@@ -1,0 +1,42 @@
+#pragma once
+
+#include <map>
+#include <string>
+#include <vector>
+
+#include "results/export/wording.h"
+
+namespace cnnbench {
+
+struct SurveyedCase {
+  CaseRuns runs;
+  // "passed", "cannot tell", "slow node", "missed threshold" or "failed"
+  std::string status = "passed";
+  std::vector<std::string> reasons;  // for any status but the first
+  std::vector<std::string> notes;    // that leave the status alone
+
+  bool failed() const { return status != "passed" && status != "cannot tell"; }
+};
+
+struct NodeFinding {
+  Standing standing = Standing::kNormal;
+  std::string text;  // starts with the node's name
+};
+
+// All that `report` finds. The console and every format show this one judgement, so none passes what another
+// fails.
+struct Survey {
+  std::vector<SurveyedCase> cases;
+  std::vector<Fleet> fleets;                            // the worst first
+  std::vector<History> histories;                       // those with a change or a failure first
+  std::map<const StoredResult*, NodeFinding> findings;  // for the runs of nodes that do not pass
+  bool fleet_fails = false;
+};
+
+// It points into the results.
+Survey survey_results(const StoredResults& results, const Margins& margins);
+
+PlainTable case_table(const Survey& survey);
+std::vector<Remarks> case_remarks(const Survey& survey);
+
+}  // namespace cnnbench

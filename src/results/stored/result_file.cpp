@@ -1,0 +1,352 @@
+#include "results/stored/result_file.h"
+
+#include <algorithm>
+#include <cmath>
+#include <map>
+#include <nlohmann/json.hpp>
+
+#include "base/error.h"
+#include "base/format.h"
+#include "base/random.h"
+#include "base/text.h"
+#include "measure/disturbance.h"
+#include "report/json_values.h"
+#include "report/secrets.h"
+#include "results/stored/json_field.h"
+#include "results/stored/modest_json.h"
+#include "results/stored/run_facts.h"
+
+namespace cnnbench {
+namespace {
+
+using Document = nlohmann::ordered_json;
+
+void copy_facts(JsonField from, std::initializer_list<const char*> keys, Facts& facts,
+                const std::string& prefix = "") {
+  for (const char* key : keys) {
+    if (std::string value = from[key].text(); !value.empty()) {
+      facts[prefix + key] = std::move(value);
+    }
+  }
+}
+
+// To two or three digits: what the kernel leaves of the memory varies from boot to boot.
+std::string rough_size(JsonField bytes) {
+  return bytes.count() == 0
+             ? ""
+             : formatted("{:.{}f} GiB", bytes.number() / 0x1p30, bytes.number() < 1e10 ? 1 : 0);
+}
+
+void read_configuration(JsonField root, StoredResult& result) {
+  const JsonField config = root["config"];
+  std::vector<std::string> arguments;
+  for (const JsonField word : config["arguments"].items()) {
+    arguments.push_back(word.text());
+  }
+  if (!config["model"].exists()) {
+    result.arguments = std::move(arguments);  // half a configuration would make a case of its own
+    return;
+  }
+  adopt_arguments(std::move(arguments), result);
+  copy_facts(
+      config,
+      {"model", "dataset", "input", "mode", "data_format", "precision", "optimizer", "variable_update"},
+      result.configuration);
+  copy_facts(config, {"num_batches", "num_warmup_batches", "seed"}, result.procedure);
+  // Older results lack it, so it cannot be part of the configuration, which must match as a whole.
+  copy_facts(config, {"network_digest"}, result.procedure);
+  copy_facts(root, {"label"}, result.procedure);
+  adopt_batch(config["batch_size"].count(), config["global_batch_size"].count(),
+              config["batches_per_step"].count(), result);
+  if (const std::vector<JsonField> devices = config["devices"].items(); !devices.empty()) {
+    result.configuration["device"] = device_kind(devices.front().text());
+  }
+  set_fact(result.configuration, "engine", root["engine"]["name"].text());
+  copy_facts(root["engine"], {"kernel_choice"}, result.configuration);
+  if (root["cluster"]["workers"].count() > 1) {
+    copy_facts(root["cluster"], {"workers", "servers"}, result.configuration);
+  }
+}
+
+// "30 gemm, 18 winograd (5f3a09c2)". The hash tells apart two choices with the same counts.
+std::string summary_of_kernels(JsonField choices) {
+  std::map<std::string, int64_t> counts;
+  std::vector<std::string> layers;
+  for (const JsonField choice : choices.items()) {
+    ++counts[choice["kernel"].text()];
+    layers.push_back(choice["layer"].text() + "\t" + choice["kernel"].text());
+  }
+  std::ranges::sort(layers);
+  std::vector<std::string> parts;
+  parts.reserve(counts.size());
+  for (const auto& [kernel, count] : counts) {
+    parts.push_back(formatted("{} {}", count, kernel));
+  }
+  return parts.empty()
+             ? ""
+             : formatted("{} ({:08x})", join(parts, ", "), Random(0).fork(join(layers, "\n")).bits() >> 32);
+}
+
+void read_platform(JsonField root, StoredResult& result) {
+  const JsonField machine = root["machine"];
+  result.host = machine["hostname"].text();
+  copy_facts(machine,
+             {"cpu", "hostname", "architecture", "sockets", "physical_cores", "logical_cpus", "usable_cpus",
+              "numa_nodes", "cpu_quota", "governor"},
+             result.hardware);
+  set_fact(result.hardware, "memory", rough_size(machine["memory_bytes"]));
+  copy_facts(root["engine"], {"threads"}, result.hardware);
+  result.memory_bytes = machine["memory_bytes"].number();
+  if (const std::vector<JsonField> gpus = root["gpu"]["devices"].items(); !gpus.empty()) {
+    set_fact(result.hardware, "gpu", gpus.front()["name"].text());
+    set_fact(result.hardware, "gpu_memory", rough_size(gpus.front()["memory_bytes"]));
+    result.gpu_memory_bytes = gpus.front()["memory_bytes"].number();
+    copy_facts(gpus.front(), {"power_limit_watts"}, result.hardware, "gpu_");
+  }
+
+  result.software = root["software"]["libraries"].facts();
+  // Results of 0.1.0 may hold secrets there, which no report is to spread.
+  set_fact(result.software, "started_by", command_without_secrets(root["trial"]["started_by"].text()));
+  set_fact(result.software, "layer_kernels", summary_of_kernels(root["engine"]["kernels"]));
+  set_fact(result.software, "cnnbench", root["cnnbench_version"].text());
+  if (const std::string framework = root["engine"]["framework"].text(); !framework.empty()) {
+    const std::string version = root["engine"]["framework_version"].text();
+    result.software[framework] = version.substr(0, version.find('.', version.find('.') + 1));  // as in a log
+    copy_facts(root["engine"], {"framework_version"}, result.software);
+  }
+  copy_facts(root["software"], {"revision", "modified", "compiler"}, result.software);
+  copy_facts(machine, {"kernel", "os", "huge_pages"}, result.software);
+  copy_facts(root["engine"], {"description"}, result.software, "engine_");
+  copy_facts(root["cluster"], {"method"}, result.software, "cluster_");
+  copy_facts(root["gpu"], {"tf32"}, result.software);
+  for (const auto& [name, value] : root["gpu"].facts()) {
+    if (name.ends_with("_version")) {
+      result.software[name] = value;
+    }
+  }
+  for (const auto& [name, value] : root["environment"].facts()) {
+    result.software["$" + name] = value;
+  }
+}
+
+StoredTrial read_trial(JsonField field) {
+  StoredTrial trial{.suite = field["suite"].text(),
+                    .case_name = field["case"].text(),
+                    .number = field["number"].count(),
+                    .pairing = field["pairing"].text(),
+                    .unit = field["unit"].text(),
+                    .status = field["status"].text(),
+                    .reason = field["reason"].text(),
+                    .wall_seconds = field["wall_seconds"].number()};
+  for (const JsonField threshold : field["thresholds"].items()) {
+    trial.thresholds.push_back({.metric = threshold["metric"].text(),
+                                .value = threshold["value"].number(),
+                                .minimum = threshold["min"].number(),
+                                .maximum = threshold["max"].number(),
+                                .met = threshold["met"].is(true)});
+  }
+  return trial;
+}
+
+std::vector<StoredWork> read_work(JsonField rows) {
+  std::vector<StoredWork> all;
+  for (const JsonField row : rows.items()) {
+    const auto amount = [&](const char* key) { return row[key].number() > 0 ? row[key].number() : 0; };
+    if (amount("seconds") > 0) {
+      const double flops = amount(row["executed_flops"].exists() ? "executed_flops" : "flops");
+      all.push_back({row["name"].text(), amount("seconds"), flops, amount("bytes")});
+    }
+  }
+  return all;
+}
+
+StoredExplanation read_explanation(JsonField verdict, JsonField profile) {
+  StoredExplanation explanation{.limit = verdict["limit"].text(),
+                                .summary = verdict["summary"].text(),
+                                .peak_flops_per_second = profile["peaks"]["flops_per_sec"].number(),
+                                .peak_bytes_per_second = profile["peaks"]["bytes_per_sec"].number(),
+                                .layers = read_work(profile["layers"]),
+                                .kinds = read_work(profile["ops"])};
+  for (const JsonField finding : verdict["findings"].items()) {
+    explanation.findings.push_back(
+        {.evidence = finding["evidence"].text(), .advice = finding["advice"].text()});
+  }
+  return explanation;
+}
+
+void read_figures(JsonField root, StoredResult& result) {
+  result.images_per_second = root["images_per_sec"].number();
+  result.gigaflops_per_second = root["gflops_per_sec"].number();
+  result.peak_memory_bytes = root["peak_memory_bytes"].number();
+  result.top_1 = root["accuracy"]["top_1"].number();
+  result.top_5 = root["accuracy"]["top_5"].number();
+  result.step_seconds = root["steps"]["seconds"].numbers();
+  result.losses = root["steps"]["loss"].numbers();
+  result.unix_seconds = root["start_unix_seconds"].number();
+  result.checksum = root["burn_in"]["checksum"].text();
+  result.checksum_repeats =
+      root["burn_in"]["covers"].text() == "step" && result.fact("input") == "synthetic" &&
+      !root["cluster"]["synchronous"].is(false) && root["checkpoints"]["loaded"].text().empty();
+  for (const JsonField warning : root["warnings"].items()) {
+    result.warnings.push_back({.code = warning["code"].text(), .message = warning["message"].text()});
+  }
+}
+
+// Results of the first release have these figures, but never the warning.
+void read_disturbances(JsonField root, StoredResult& result) {
+  const JsonField figures = root["disturbances"];
+  const auto share = [&](const char* key) { return std::fmin(std::fmax(figures[key].number(), 0.0), 1.0); };
+  Result run;
+  run.timings.step_seconds = {root["timed_seconds"].number()};
+  run.timings.seconds = root["timed_seconds"].number();
+  Usage& usage = run.usage.emplace();
+  usage.seconds = run.timings.seconds;
+  // These three are in units of the CPU time that the run wanted.
+  usage.lost_seconds = share("lost_to_others");
+  usage.stolen_seconds = share("stolen");
+  usage.own_seconds = std::max(0.0, 1 - *usage.lost_seconds - *usage.stolen_seconds);
+  usage.thermal_throttle_events = figures["thermal_throttle_events"].count();
+  usage.swapped_pages = figures["swapped_pages"].count();
+  usage.major_faults = figures["major_faults"].count();
+  const std::optional<std::string> causes = disturbance_of(run);
+  if (causes && !result.disturbed()) {
+    result.warnings.push_back({.code = "disturbed", .message = "the run was disturbed. " + *causes});
+  }
+  // Such a quota throttles every run alike. In a job, the warning may be another worker's.
+  result.held_by_quota = result.disturbed() && !causes && figures["throttled_seconds"].number() > 0 &&
+                         std::fmod(result.figure("cpu_quota"), 1) > 0 && result.fact("workers").empty();
+}
+
+void read_imported(JsonField imported, StoredResult& result) {
+  result.imported = true;
+  // Version 0.1.0 wrote a result for each worker's log.
+  result.may_be_one_worker = !imported["whole_job"].is(true);
+  result.host = imported["host"].text();
+  result.fault = imported["fault"].text();
+  result.configuration.merge(imported["configuration"].facts());
+  result.procedure.merge(imported["procedure"].facts());
+  result.hardware = imported["hardware"].facts();
+  result.software = imported["software"].facts();
+  result.step_numbers = imported["steps"].numbers();
+  result.step_seconds = imported["mean_step_seconds"].numbers();
+  result.losses = imported["loss"].numbers();
+}
+
+// What only a result file can say against its run.
+std::string recorded_fault(JsonField root, const StoredTrial& trial) {
+  if (!trial.status.empty() && trial.status != "passed" && trial.status != "missed_threshold" &&
+      trial.status != "not_finite") {
+    const std::string_view reason = trial.reason.empty() ? trial.status : trial.reason;
+    return std::string(reason.substr(0, reason.size() - (reason.ends_with('.') ? 1 : 0)));
+  }
+  if (root["partial"].is(true)) {
+    return "it was interrupted, so its result is partial";
+  }
+  return root["cluster"]["weights_agree"].is(false) ? "its replicas ended with different weights" : "";
+}
+
+}  // namespace
+
+std::optional<StoredResult> parse_result_file(std::string_view text, bool keep_diverged) {
+  const Document document = parse_modest_json(text);
+  const JsonField root(&document);
+  const bool has_figures = root["images_per_sec"].exists() || root["steps"].exists();
+  if (root["schema_version"].number() > kResultSchemaVersion &&
+      (has_figures || root["cnnbench_version"].exists())) {
+    throw RunError(formatted("it has schema_version {}, and this cnnbench reads up to {}. Use a newer one.",
+                             root["schema_version"].text(), kResultSchemaVersion));
+  }
+  if (!root["schema_version"].exists() || !has_figures) {
+    return std::nullopt;
+  }
+  if (root["schema_version"].number() != kResultSchemaVersion) {
+    throw RunError("its schema_version is no version. Copy it again, or repeat the run.");
+  }
+  StoredResult result{.label = root["label"].text(),
+                      .trial = read_trial(root["trial"]),
+                      .explanation = read_explanation(root["verdict"], root["profile"])};
+  read_configuration(root, result);
+  read_platform(root, result);
+  read_figures(root, result);
+  read_disturbances(root, result);
+  if (root["imported"].is_object()) {
+    read_imported(root["imported"], result);
+  }
+  if (!std::ranges::all_of(result.step_seconds,
+                           [](double seconds) { return seconds >= 0 && seconds < 1e9; })) {
+    throw RunError("some of its steps.seconds are no times. Copy it again, or repeat the run.");
+  }
+  if (result.sound()) {
+    result.fault = recorded_fault(root, result.trial);
+  }
+  find_fault(result, keep_diverged);
+  if (result.sound() && result.trial.status == "not_finite" && !keep_diverged) {
+    result.fault = "it diverged";
+  }
+  return result;
+}
+
+std::string format_imported_result(const StoredResult& result) {
+  Document json;
+  json["schema_version"] = kResultSchemaVersion;
+  json["images_per_sec"] = result.images_per_second;
+  json["peak_memory_bytes"] =
+      std::isnan(result.peak_memory_bytes) ? Document() : Document(std::llround(result.peak_memory_bytes));
+  json["partial"] = !result.sound();
+  json["warnings"] = warnings_json(result.warnings);
+  json["start_unix_seconds"] = result.unix_seconds;
+  if (!std::isnan(result.top_1)) {
+    json["accuracy"]["top_1"] = result.top_1;
+    json["accuracy"]["top_5"] = result.top_5;
+  }
+  Document& config = json["config"];
+  config["arguments"] = result.arguments;
+  for (const char* key :
+       {"model", "dataset", "input", "mode", "data_format", "precision", "optimizer", "variable_update"}) {
+    if (result.configuration.contains(key)) {
+      config[key] = result.fact(key);
+    }
+  }
+  if (result.batch_size > 0) {
+    config["batch_size"] = result.batch_size;
+  }
+  if (result.replicas > 0) {
+    config["batches_per_step"] = result.global_batch_size / result.batch_size / result.replicas;
+    config["global_batch_size"] = result.global_batch_size;
+  }
+  json["steps"]["seconds"] = Document::array();
+  json["steps"]["loss"] = Document::array();
+  if (!result.label.empty()) {
+    json["label"] = result.label;
+  }
+  if (const StoredTrial& trial = result.trial; !trial.case_name.empty()) {  // a benchmark of PerfZero
+    json["trial"] = {{"case", trial.case_name},
+                     {"number", trial.number},
+                     {"status", trial.status},
+                     {"reason", trial.reason}};
+    for (const StoredThreshold& bounds : trial.thresholds) {
+      json["trial"]["thresholds"].push_back({{"metric", bounds.metric},
+                                             {"value", bounds.value},
+                                             {"min", bounds.minimum},
+                                             {"max", bounds.maximum},
+                                             {"met", bounds.met}});
+    }
+  }
+  Document& imported = json["imported"];
+  imported["source"] = result.source;
+  imported["host"] = result.host;
+  if (result.configuration.contains("workers")) {
+    imported["whole_job"] = true;
+  }
+  imported["fault"] = result.fault;
+  imported["configuration"] = result.configuration;
+  imported["procedure"] = result.procedure;
+  imported["hardware"] = result.hardware;
+  imported["software"] = result.software;
+  imported["steps"] = result.step_numbers;
+  imported["mean_step_seconds"] = result.step_seconds;
+  imported["loss"] = result.losses;
+  return json_file_text(json);
+}
+
+}  // namespace cnnbench

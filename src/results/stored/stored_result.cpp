@@ -1,0 +1,94 @@
+#include "results/stored/stored_result.h"
+
+#include <algorithm>
+#include <cmath>
+#include <cstdlib>
+
+#include "base/format.h"
+#include "base/text.h"
+#include "measure/step_times.h"
+
+namespace cnnbench {
+
+std::string StoredThreshold::describe() const {
+  std::vector<std::string> limits;
+  if (!std::isnan(minimum)) {
+    limits.push_back(formatted("at least {:g}", minimum));
+  }
+  if (!std::isnan(maximum)) {
+    limits.push_back(formatted("at most {:g}", maximum));
+  }
+  return formatted("{} is {}, and must be {}", metric,
+                   std::isnan(value) ? "unknown" : formatted("{:g}", value), join(limits, " and "));
+}
+
+std::string StoredResult::fact(const std::string& name) const {
+  for (const Facts* facts : {&configuration, &procedure, &hardware, &software}) {
+    if (const auto found = facts->find(name); found != facts->end()) {
+      return found->second;
+    }
+  }
+  return "";
+}
+
+double StoredResult::figure(const std::string& name) const {
+  const std::string text = fact(name);
+  char* end = nullptr;
+  const double value = std::strtod(text.c_str(), &end);
+  return end == text.c_str() ? kNoFigure : value;
+}
+
+std::string StoredResult::processor() const { return fact("gpu").empty() ? fact("cpu") : fact("gpu"); }
+
+std::string StoredResult::node() const { return std::string(trim(host + " " + trial.unit)); }
+
+bool StoredResult::disturbed() const {
+  return !held_by_quota && std::ranges::count(warnings, "disturbed", &Warning::code) > 0;
+}
+
+std::string StoredResult::failure() const {
+  if (!sound()) {
+    return fault;
+  }
+  std::vector<std::string> misses;
+  for (const StoredThreshold& threshold : trial.thresholds) {
+    if (!threshold.met) {
+      misses.push_back(threshold.describe());
+    }
+  }
+  if (misses.empty() && trial.status == "missed_threshold") {
+    return trial.reason.empty() ? "it missed a threshold" : trial.reason;
+  }
+  return join(misses, "; ");
+}
+
+double StoredResult::step_percentile(double fraction) const {
+  if (step_seconds.empty() || !step_numbers.empty()) {
+    return kNoFigure;
+  }
+  std::vector<double> sorted = step_seconds;
+  std::ranges::sort(sorted);
+  return quantile_of_sorted(sorted, fraction);
+}
+
+Trials as_trials(const StoredResults& results) {
+  Trials trials;
+  for (const StoredResult& result : results) {
+    trials.push_back(&result);
+  }
+  return trials;
+}
+
+Trials sound_trials(const Trials& trials) {
+  Trials sound = trials;
+  std::erase_if(sound, [](const StoredResult* trial) { return !trial->sound(); });
+  return sound;
+}
+
+Trials undisturbed_trials(const Trials& trials) {
+  Trials quiet = trials;
+  std::erase_if(quiet, [](const StoredResult* trial) { return trial->disturbed(); });
+  return quiet;
+}
+
+}  // namespace cnnbench
