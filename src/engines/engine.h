@@ -13,12 +13,11 @@
 #include <string_view>
 #include <vector>
 
+#include "base/error.h"
 #include "engines/device_link.h"
-#include "graph/value.h"
+#include "graph/graph.h"
 
 namespace cnnbench {
-
-class Graph;
 
 // Called as soon as the gradient that an update will consume is final, so that it can travel while the
 // backward pass goes on.
@@ -51,8 +50,8 @@ class Program {
   virtual ~Program() = default;
 
   // Tensors cross this boundary whole, dense and row-major (images NHWC, kernels HWIO), whatever the engine
-  // does inside. Inputs and variables start as zeros and keep what is written. The graph's outputs can be
-  // read after run_gradients(); gradients can be read and written between the two phases.
+  // does inside. Inputs start as zeros and keep what is written. The graph's outputs can be read after
+  // run_step() or run_gradients(); gradients can be read and written between the two phases.
   virtual void write(Value value, std::span<const std::byte> bytes) = 0;
   virtual void read(Value value, std::span<std::byte> bytes) = 0;
 
@@ -60,18 +59,20 @@ class Program {
   // thread may change a gradient there from when it is announced until the next phase, and read a variable.
   virtual std::span<float> in_host_memory(Value /*value*/) { return {}; }
 
-  // Each phase returns once its work is done, not merely queued. This one is the forward pass, the moving
-  // statistics and the backward pass. `on_ready` may be empty; it is called on the caller's thread, and may
-  // read() its gradient.
-  virtual void run_gradients(const GradientReady& on_ready) = 0;
-  // The weight update. It can be skipped.
-  virtual void run_apply() = 0;
-  // Both phases, for a caller that needs nothing in between. A framework may then schedule them as one, and
-  // keep no gradients: only the graph's outputs can be read afterwards.
+  // Runs the whole graph, and returns once the work is done, not merely queued. A framework may schedule the
+  // phases as one and keep no gradients, so only the graph's outputs can be read afterwards. It is the only
+  // way that a graph without an objective is run, and so all that an engine for inference implements.
   virtual void run_step() {
     run_gradients({});
     run_apply();
   }
+
+  // An engine that trains also runs a step in two phases. The first is the forward pass, the moving
+  // statistics and the backward pass. `on_ready` may be empty; it is called on the caller's thread, and may
+  // read() its gradient.
+  virtual void run_gradients(const GradientReady& /*on_ready*/) { refuse_training(); }
+  // The weight update. It can be skipped.
+  virtual void run_apply() { refuse_training(); }
 
   // From now on calls `observer` for each kernel, before its phase returns. Kernels may overlap in time. An
   // empty one ends that.
@@ -79,6 +80,41 @@ class Program {
 
   // Of a framework, once a step has run: its whole graph, or with `optimized`, what each device ran.
   virtual std::vector<ExportedGraph> export_graphs(bool /*optimized*/, bool /*as_text*/) { return {}; }
+
+ private:
+  [[noreturn]] static void refuse_training() {
+    throw RunError("this engine only runs inference. Add --forward_only, or choose another --engine.");
+  }
+};
+
+// Yields the values that a variable starts with: drawn, loaded or checkpointed. They are dense fp32, and stay
+// valid until the next call, so only one variable is in memory at a time.
+using WeightSource = std::function<std::span<const std::byte>(const Variable& variable)>;
+
+// What training minimizes. The graph's backward and apply phases already spell that out; a framework with its
+// own autograd can run the forward phase alone, and derive the rest from this.
+struct Objective {
+  Value loss;  // a scalar, without the weight decay
+  Optimizer optimizer;
+};
+
+struct CompileRequest {
+  const Graph& graph;  // whole and unfused
+  // The engine calls it exactly once for each of graph.variables(), in that order and on the caller's thread:
+  // replicas receive their weights from the chief in step. If it is empty, variables keep the values that
+  // they have in the engine's other programs, or else start as zeros.
+  WeightSource weights;
+  std::optional<Objective> objective;  // empty for inference
+
+  // For an engine that needs no weights to compile, and takes them afterwards.
+  std::unique_ptr<Program> with_weights(std::unique_ptr<Program> program) const {
+    if (weights) {
+      for (const Variable& variable : graph.variables()) {
+        program->write(variable.value, weights(variable));
+      }
+    }
+    return program;
+  }
 };
 
 struct KernelChoice {
@@ -112,10 +148,11 @@ class Engine {
   // One for each distinct layer that has several.
   virtual std::vector<KernelChoice> kernel_choices(const Graph& /*graph*/) const { return {}; }
 
-  // Both take the whole unfused graph. bytes_needed() is what compile() would allocate, variables included;
-  // it allocates no tensors itself. A framework that allocates as it goes gives an estimate.
+  // What compile() would allocate for the whole unfused graph, variables included. It allocates no tensors
+  // itself. A framework that allocates as it goes gives an estimate.
   virtual int64_t bytes_needed(const Graph& graph) const = 0;
-  virtual std::unique_ptr<Program> compile(const Graph& graph) = 0;
+  virtual std::unique_ptr<Program> compile(const CompileRequest& request) = 0;
+  std::unique_ptr<Program> compile(const Graph& graph) { return compile(CompileRequest{.graph = graph}); }
   // Set if bytes_needed() is taken from a device's own memory: what is free there now.
   virtual std::optional<int64_t> free_device_bytes() const { return std::nullopt; }
 

@@ -51,7 +51,7 @@ class ScriptedEngine : public Engine {
   std::string description() const override { return "scripted"; }
   std::vector<std::string> passes() const override { return {}; }
   int64_t bytes_needed(const Graph& /*graph*/) const override { return 0; }
-  std::unique_ptr<Program> compile(const Graph& /*graph*/) override {
+  std::unique_ptr<Program> compile(const CompileRequest& /*request*/) override {
     return std::make_unique<ScriptedProgram>(times_);
   }
 
@@ -118,9 +118,9 @@ TEST(Tuning, GivesStrassensMethodAnEvenNumberOfPixels) {
   class Inspector final : public ScriptedEngine {
    public:
     Inspector() : ScriptedEngine({100}) {}
-    std::unique_ptr<Program> compile(const Graph& graph) override {
-      EXPECT_EQ(graph.shape(graph.outputs()[0]), (Shape{30, 17, 17, 384}));
-      return ScriptedEngine::compile(graph);
+    std::unique_ptr<Program> compile(const CompileRequest& request) override {
+      EXPECT_EQ(request.graph.shape(request.graph.outputs()[0]), (Shape{30, 17, 17, 384}));
+      return ScriptedEngine::compile(request);
     }
   };
   Graph graph;

@@ -26,10 +26,10 @@ class FaultyEngine final : public Engine {
   std::string description() const override { return "faulty"; }
   std::vector<std::string> passes() const override { return inner_->passes(); }
   int64_t bytes_needed(const Graph& graph) const override { return inner_->bytes_needed(graph); }
-  std::unique_ptr<Program> compile(const Graph& graph) override {
-    Graph spoiled = graph;
+  std::unique_ptr<Program> compile(const CompileRequest& request) override {
+    Graph spoiled = request.graph;
     spoil_(spoiled);
-    return inner_->compile(spoiled);
+    return inner_->compile({.graph = spoiled, .weights = request.weights, .objective = request.objective});
   }
 
  private:

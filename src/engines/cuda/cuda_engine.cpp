@@ -111,8 +111,9 @@ class CudaEngine final : public Engine {
     return std::max<int64_t>(0, device_->free_bytes() - kLibraryBytes);
   }
 
-  std::unique_ptr<Program> compile(const Graph& graph) override {
-    return std::make_unique<CudaProgram>(plan(graph), target_, *device_, transfers_, variables_);
+  std::unique_ptr<Program> compile(const CompileRequest& request) override {
+    return request.with_weights(
+        std::make_unique<CudaProgram>(plan(request.graph), target_, *device_, transfers_, variables_));
   }
 
   std::unique_ptr<DeviceLink> connect(const ReplicaGroup& group) override {

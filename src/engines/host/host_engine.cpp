@@ -18,8 +18,8 @@ int64_t HostEngine::bytes_needed(const Graph& graph) const {
   return plan(graph).memory.bytes + variables_.bytes_to_add(graph);
 }
 
-std::unique_ptr<Program> HostEngine::compile(const Graph& graph) {
-  return std::make_unique<HostProgram>(plan(graph), variables_, pool_);
+std::unique_ptr<Program> HostEngine::compile(const CompileRequest& request) {
+  return request.with_weights(std::make_unique<HostProgram>(plan(request.graph), variables_, pool_));
 }
 
 }  // namespace cnnbench

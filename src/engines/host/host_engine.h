@@ -11,7 +11,8 @@ namespace cnnbench {
 class HostEngine : public Engine {
  public:
   int64_t bytes_needed(const Graph& graph) const final;
-  std::unique_ptr<Program> compile(const Graph& graph) final;
+  using Engine::compile;
+  std::unique_ptr<Program> compile(const CompileRequest& request) final;
 
  protected:
   HostEngine(ThreadPool& pool, Reuse reuse) : pool_(pool), reuse_(reuse) {}

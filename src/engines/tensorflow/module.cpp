@@ -63,7 +63,9 @@ class TensorFlowEngine final : public Engine {
     return runtime_.config.gpu ? device_bytes_ : std::nullopt;
   }
 
-  std::unique_ptr<Program> compile(const Graph& graph) override { return make_program(runtime_, graph); }
+  std::unique_ptr<Program> compile(const CompileRequest& request) override {
+    return request.with_weights(make_program(runtime_, request.graph));
+  }
 
  private:
   Runtime runtime_;
