@@ -32,12 +32,9 @@ std::string version_text() {
   for (const auto& [name, number] : library_versions()) {
     libraries.push_back(name + " " + number);
   }
-  std::vector<std::string> engines = {"cpu", with_presence("cuda")};  // the two of --engine=native
-  for (const EngineEntry& entry : engine_entries()) {
-    if (entry.kind != EngineKind::kCpu) {
-      engines.push_back(entry.framework ? with_presence(entry.framework->module.file)
-                                        : std::string(entry.name));
-    }
+  std::vector<std::string> engines;
+  for (const EngineRecord* record : engine_records()) {
+    engines.push_back(record->module ? with_presence(record->module->file) : std::string(record->name));
   }
   return formatted("cnnbench {}\nrevision: {}\ncompiler: {}\nlibraries: {}\nengines: {}\ntransports: {}, {}",
                    version(), revision_text(), compiler_version(), join(libraries, ", "), join(engines, ", "),

@@ -3,11 +3,8 @@
 #include <array>
 #include <cstdlib>
 
-#include "base/error.h"
 #include "base/format.h"
-#include "base/module.h"
 #include "base/shared_library.h"
-#include "engines/cuda/pass_names.h"
 
 namespace cnnbench::gpu {
 namespace {
@@ -70,30 +67,11 @@ Inventory take_inventory() {
   return found;
 }
 
-const Module& cuda_module() {
-  if (inventory().cards.empty()) {
-    throw RunError(inventory().trouble + ". Give --device=cpu to run on the CPU.");
-  }
-  return load_module_as<Module>({.file = "cuda",
-                                 .what = "the CUDA engine",
-                                 .remedy =
-                                     "It needs the libraries of CUDA, cuDNN 9 and NCCL; see docs/gpu.md. "
-                                     "Give --device=cpu to run on the CPU."});
-}
-
 }  // namespace
 
 const Inventory& inventory() {
   static const Inventory kFound = take_inventory();
   return kFound;
-}
-
-std::vector<std::string> pass_names() { return {cuda::kPasses.begin(), cuda::kPasses.end()}; }
-
-std::vector<Library> libraries() { return cuda_module().libraries(); }
-
-std::unique_ptr<Engine> make_engine(const EngineConfig& config, ThreadPool& pool) {
-  return cuda_module().make_engine(config, pool);
 }
 
 }  // namespace cnnbench::gpu

@@ -1,13 +1,10 @@
 #pragma once
 
 #include <cstdint>
-#include <memory>
 #include <string>
 #include <vector>
 
-#include "engines/registry.h"
-
-// The program's side of the cuda engine, which is a module. Nothing here links CUDA.
+// What NVIDIA's driver says of this machine's GPUs. Nothing here links CUDA.
 
 namespace cnnbench::gpu {
 
@@ -32,22 +29,5 @@ struct Inventory {
 
 // Asks once. On a machine without the driver, it loads nothing.
 const Inventory& inventory();
-
-struct Library {
-  std::string name;
-  std::string version;
-};
-
-// What the module returns from its entry.
-struct Module {
-  std::vector<Library> (*libraries)() = nullptr;
-  std::unique_ptr<Engine> (*make_engine)(const EngineConfig& config, ThreadPool& pool) = nullptr;
-};
-
-std::vector<std::string> pass_names();
-
-// Both load the module, and throw a RunError that says what is missing.
-std::vector<Library> libraries();
-std::unique_ptr<Engine> make_engine(const EngineConfig& config, ThreadPool& pool);
 
 }  // namespace cnnbench::gpu

@@ -9,7 +9,7 @@
 
 #include "base/format.h"
 #include "base/text.h"
-#include "engines/cpu/cpu_engine.h"
+#include "engines/registry.h"
 #include "measure/disturbance.h"
 #include "measure/step_times.h"
 
@@ -202,20 +202,22 @@ Findings find_hindrances(const Result& result) {
 
 std::string roof_advice(const Result& result) {
   const Profile& profile = *result.profile;
-  const bool native = result.setup.engine == "native";
+  const EngineRecord& engine = engine_named(result.setup.engine);
   if (*profile.total.roof_share() < 0.5) {
-    if (result.setup.engine == "reference") {
-      return "The reference engine is plain loops, and not meant to be fast: use --engine=native.";
+    if (engine.is_oracle) {
+      return formatted("The {} engine is plain loops, and not meant to be fast: use --engine={}.",
+                       engine.name, engine_choices().front());
     }
     const ProfileRow& laggard = *std::ranges::max_element(
         profile.ops, {}, [](const ProfileRow& op) { return op.seconds - op.least_seconds; });
     return formatted(
         "That is far from the roof, above all in {}: try {}.", laggard.name,
         one_of({"a larger --batch_size", only_if(result.engine.threads > 1, "fewer --num_intra_threads"),
-                only_if(native && !result.engine.measures_kernels, "--kernel_choice=measured")}));
+                only_if(engine.autotunes && !result.engine.measures_kernels, "--kernel_choice=measured")}));
   }
-  const char* narrower =
-      only_if(native && result.setup.precision == "fp32" && cpu::has_bf16(), "--precision=bf16");
+  const char* narrower = only_if(!engine.framework && result.setup.precision == "fp32" &&
+                                     engine.computes_in(Precision::kBf16, /*gpu=*/false) && cpu_has_bf16(),
+                                 "--precision=bf16");
   if (profile.total.is_compute_bound()) {
     const bool leaves_cpus = result.engine.threads < result.machine.usable_cpus;
     return formatted(

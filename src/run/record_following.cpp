@@ -305,7 +305,7 @@ void adopt(const WeightsRecord& adopted, RunConfig& config) {
     config.setup.data_format = name_of(*adopted.data_format);
     show("data_format", config.setup.data_format);
     if (adopted.data_format == DataFormat::kNhwc) {  // not every device has kernels for NCHW
-      config.engine.tensorflow.layout = DataFormat::kNhwc;
+      config.engine.layout = DataFormat::kNhwc;
     }
   }
   if (adopted.preprocessor) {

@@ -211,7 +211,7 @@ SelfCheck run_self_check(const std::function<std::unique_ptr<Engine>()>& new_eng
     const double tolerance = tips ? kTippingTolerance : check.tolerance;
     const std::unique_ptr<Engine> engine = unused ? std::exchange(unused, nullptr) : new_engine();
     const std::vector<NamedValues> expected =
-        run_step(*make_engine({.kind = EngineKind::kReference}, pool), step, pool);
+        run_step(*make_engine({.record = &kReferenceEngine}, pool), step, pool);
     const std::vector<NamedValues> got = run_step(*engine, step, pool);
     for (size_t index = 0; index < expected.size(); ++index) {
       const double error = relative_error(got[index].values, expected[index].values);

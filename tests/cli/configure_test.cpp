@@ -106,7 +106,7 @@ TEST(Configure, FlagsReachTheirConfigs) {
       "--data_dir=d --datasets_num_private_threads=3 --datasets_parallel_interleave_cycle_length=4 "
       "--num_intra_threads=1 --autotune_threshold=3 --display_perf_ewma=0.25 --num_epochs=0.001 "
       "--disable_passes=" +
-      pass_names(EngineKind::kCpu).front());
+      std::string(kCpuEngine.passes.front()));
   EXPECT_THAT(notes, IsEmpty());
   EXPECT_EQ(config.step.optimizer.kind, OptimizerKind::kMomentum);
   EXPECT_EQ(config.step.optimizer.momentum, 0.5);
@@ -120,7 +120,7 @@ TEST(Configure, FlagsReachTheirConfigs) {
   EXPECT_EQ(config.setup.warmup_steps, 45);
   EXPECT_EQ(config.setup.timed_steps, 41);  // 1281 examples
   EXPECT_EQ(config.display.smoothing, 0.25);
-  EXPECT_THAT(config.engine.disabled_passes, ElementsAre(pass_names(EngineKind::kCpu).front()));
+  EXPECT_THAT(config.engine.disabled_passes, ElementsAre(std::string(kCpuEngine.passes.front())));
 }
 
 TEST(Configure, RateFlagsCountEpochsInGlobalBatches) {
@@ -170,14 +170,14 @@ TEST(Configure, TensorFlowsFlagsActOnItsEngine) {
       "--libtensorflow=own --gpu_thread_mode=gpu_shared --num_gpus=2");
   EXPECT_THAT(notes, IsEmpty());
   const TensorFlowOptions& options = config.engine.tensorflow;
-  EXPECT_EQ(config.engine.kind, EngineKind::kTensorFlow);
+  EXPECT_EQ(config.engine.record, &kTensorFlowEngine);
   EXPECT_EQ(config.engine.library, "own");
   EXPECT_EQ(config.engine.graph_file, "g");
   EXPECT_TRUE(options.xla && options.freezes && options.gpu.allow_growth);
   EXPECT_EQ(options.inter_op_threads, 3);
   EXPECT_EQ(options.rewriter_config, "a:b");
   EXPECT_EQ(options.gpu.memory_fraction, 0.5);
-  EXPECT_EQ(options.layout, DataFormat::kNchw);
+  EXPECT_EQ(config.engine.layout, DataFormat::kNchw);
   EXPECT_THAT(options.environment, testing::Contains(testing::Pair("TF_GPU_THREAD_COUNT", "4")));
 
   EXPECT_THAT(on_cpu("--dry_run --engine=tensorflow").notes, ElementsAre(HasSubstr("NCHW only with --mkl")));

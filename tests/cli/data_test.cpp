@@ -229,7 +229,7 @@ TEST_F(Data, FlagsReachThePipelineOrGetANote) {
 }
 
 TEST_F(Data, BlackAndWhiteReachTheNetworkInSixteenBits) {
-  if (!computes_in_bf16(EngineKind::kCpu)) {
+  if (!cpu_has_bf16()) {
     GTEST_SKIP() << "this CPU has no bf16";
   }
   folder_.write("train-0-of-1", tfrecord(imagenet_example(make_jpeg({.colour = {0}}), 0)) +

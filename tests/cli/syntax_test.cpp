@@ -278,8 +278,8 @@ TEST(Help, NamesEveryFlagAndDescribesTheIdleOnesOnlyInFull) {
 
 TEST(Help, ListsThePassesOfEachEngineOnce) {
   const std::vector<std::string> listed = find_flag("disable_passes")->known_values();
-  for (const EngineKind kind : {EngineKind::kCpu, EngineKind::kCuda}) {
-    for (const std::string& pass : pass_names(kind)) {
+  for (const EngineRecord* kind : {&kCpuEngine, &kCudaEngine}) {
+    for (const std::string_view pass : kind->passes) {
       EXPECT_THAT(listed, testing::Contains(pass).Times(1));
     }
   }

@@ -23,7 +23,7 @@ class Expectation {
  public:
   explicit Expectation(const Case& source) : name_(source.name), experiment_(source) {
     ThreadPool pool(2);
-    expected_ = experiment_.outcome(*make_engine({.kind = EngineKind::kReference}, pool));
+    expected_ = experiment_.outcome(*make_engine({.record = &kReferenceEngine}, pool));
   }
 
   std::vector<Floats> check(const EngineConfig& config, ThreadPool& pool) const {
@@ -72,7 +72,7 @@ TEST(CpuEngine, AgreesOnAnyNumberOfThreadsAndRepeatsExactly) {
 
 TEST(CpuEngine, AgreesWithEachPassTurnedOff) {
   ThreadPool pool(2);
-  const std::vector<std::string> passes = pass_names(EngineKind::kCpu);
+  const std::vector<std::string> passes(kCpuEngine.passes.begin(), kCpuEngine.passes.end());
   for (const Case& op_case : op_cases()) {
     const Expectation expectation(op_case);
     for (const std::string& pass : passes) {
@@ -139,9 +139,9 @@ TEST(CpuEngine, AgreesOnRandomNetworksWithRandomPasses) {
     const Expectation expectation(random_network(seed, seed % 4 != 0));
     Random random(seed);
     EngineConfig config;
-    for (const std::string& pass : pass_names(EngineKind::kCpu)) {
+    for (const std::string_view pass : kCpuEngine.passes) {
       if (random.below(4) == 0) {
-        config.disabled_passes.insert(pass);
+        config.disabled_passes.emplace(pass);
       }
     }
     expectation.check({}, pool);
@@ -154,14 +154,14 @@ TEST(EveryEngine, GivesTheSameWhenTheBatchIsSplit) {
   int split = 0;
   for (uint64_t seed = 0; seed < 60; ++seed) {
     Experiment experiment(random_network(seed, false, {6, 9, 9, 17}));
-    const Floats whole = experiment.outcome(*make_engine({.kind = EngineKind::kReference}, pool))[0];
+    const Floats whole = experiment.outcome(*make_engine({.record = &kReferenceEngine}, pool))[0];
     split_batch(experiment.graph, static_cast<int64_t>(seed) * 500);
     split += experiment.graph.nodes()[0].is<TakeExamples>() ? 1 : 0;
-    EXPECT_EQ(experiment.outcome(*make_engine({.kind = EngineKind::kReference}, pool))[0], whole) << seed;
+    EXPECT_EQ(experiment.outcome(*make_engine({.record = &kReferenceEngine}, pool))[0], whole) << seed;
     for_each_instruction_set([&] {
       EXPECT_LE(worst_error(experiment.outcome(*make_engine({}, pool))[0], whole, 0.3), kTolerance) << seed;
     });
-    if (computes_in_bf16(EngineKind::kCpu)) {
+    if (cpu_has_bf16()) {
       EXPECT_LE(
           mean_error(experiment.outcome(*make_engine({.precision = Precision::kBf16}, pool))[0], whole, 0.3),
           0.02)
@@ -174,7 +174,7 @@ TEST(EveryEngine, GivesTheSameWhenTheBatchIsSplit) {
 // Rounding tips a ReLU or a maximum here and there, so this bounds the error of a tensor, not of each
 // element.
 TEST(CpuEngine, AgreesRoughlyInBf16) {
-  if (!computes_in_bf16(EngineKind::kCpu)) {
+  if (!cpu_has_bf16()) {
     GTEST_SKIP() << "this CPU has no bf16";
   }
   ThreadPool pool(3);
@@ -188,7 +188,7 @@ TEST(CpuEngine, AgreesRoughlyInBf16) {
                          std::ranges::any_of(experiment.graph.nodes(),
                                              [](const Node& node) { return node.is<Relu, MaxPool>(); });
     const std::vector<Floats> expected =
-        experiment.outcome(*make_engine({.kind = EngineKind::kReference}, pool));
+        experiment.outcome(*make_engine({.record = &kReferenceEngine}, pool));
     for_each_instruction_set([&] {
       const std::vector<Floats> got = experiment.outcome(*make_engine({.precision = Precision::kBf16}, pool));
       for (size_t index = 0; index < got.size(); ++index) {
@@ -201,7 +201,7 @@ TEST(CpuEngine, AgreesRoughlyInBf16) {
 
 // Only the order of the sums changes, which now and then tips a rounding.
 TEST(CpuEngine, GivesMuchTheSameInBf16OnAnyNumberOfThreads) {
-  if (!computes_in_bf16(EngineKind::kCpu)) {
+  if (!cpu_has_bf16()) {
     GTEST_SKIP() << "this CPU has no bf16";
   }
   const auto outcome = [](const Experiment& experiment, int threads) {
@@ -227,7 +227,7 @@ TEST(CpuEngine, GivesMuchTheSameInBf16OnAnyNumberOfThreads) {
 // Our workaround for a fault of oneDNN's must be wide enough.
 TEST(CpuEngine, AgreesOnEveryTinyImageThroughOneDnn) {
   ThreadPool pool(2);
-  const bool bf16 = computes_in_bf16(EngineKind::kCpu);
+  const bool bf16 = cpu_has_bf16();
   for (int64_t shape = 0; shape < 7 * 7 * 2; ++shape) {
     const int64_t side = 1 + shape % 7;
     const ConvOptions options{.channels = 17, .kernel = 1 + shape / 7 % 7, .stride = 1 + shape / 49};
@@ -235,7 +235,7 @@ TEST(CpuEngine, AgreesOnEveryTinyImageThroughOneDnn) {
       return Builder(graph, {}).conv(graph.add_input({Shape{2, side, side, 64}}), options);
     }});
     const std::vector<Floats> expected =
-        experiment.outcome(*make_engine({.kind = EngineKind::kReference}, pool));
+        experiment.outcome(*make_engine({.record = &kReferenceEngine}, pool));
     for (const Precision precision : {Precision::kFp32, bf16 ? Precision::kBf16 : Precision::kFp32}) {
       const std::vector<Floats> got = experiment.outcome(
           *make_engine({.precision = precision, .disabled_passes = {"gemm", "winograd"}}, pool));
@@ -256,8 +256,8 @@ TEST(EveryEngine, PassesANanOn) {
       continue;
     }
     experiment.start.at(experiment.graph.inputs()[0]).values<float>()[0] = NAN;
-    for (const EngineKind kind : {EngineKind::kCpu, EngineKind::kReference}) {
-      const Floats result = experiment.outcome(*make_engine({.kind = kind}, pool))[0];
+    for (const EngineRecord* kind : {&kCpuEngine, &kReferenceEngine}) {
+      const Floats result = experiment.outcome(*make_engine({.record = kind}, pool))[0];
       EXPECT_TRUE(std::ranges::any_of(result, [](float value) { return std::isnan(value); })) << op_case.name;
     }
   }

@@ -20,7 +20,7 @@ using testing::FloatNear;
 
 class Reference : public testing::Test {
  protected:
-  std::unique_ptr<Engine> new_engine() { return make_engine({.kind = EngineKind::kReference}, pool_); }
+  std::unique_ptr<Engine> new_engine() { return make_engine({.record = &kReferenceEngine}, pool_); }
 
   // Runs one op on variables, and returns its first output or, if it has none, its first input.
   Floats evaluate(const Op& op, const std::vector<std::pair<Shape, Floats>>& operands,

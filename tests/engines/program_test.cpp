@@ -38,10 +38,10 @@ namespace {
 using testing::Each;
 using testing::ElementsAre;
 
-class Programs : public testing::TestWithParam<EngineKind> {
+class Programs : public testing::TestWithParam<const EngineRecord*> {
  protected:
   ThreadPool pool_{2};
-  std::unique_ptr<Engine> engine_ = make_engine({.kind = GetParam()}, pool_);
+  std::unique_ptr<Engine> engine_ = make_engine({.record = GetParam()}, pool_);
 };
 
 TEST_P(Programs, AnnounceGradientsLastLayerFirstAndApplyWhatIsWrittenBack) {
@@ -87,7 +87,7 @@ TEST_P(Programs, RefuseAWrongSizeAndAValueThatMayBeGone) {
   EXPECT_THROW(read_floats(net.graph, *program, net.graph.nodes()[0].outputs[0]), std::invalid_argument);
 }
 
-INSTANTIATE_TEST_SUITE_P(EveryEngine, Programs, testing::Values(EngineKind::kCpu, EngineKind::kReference));
+INSTANTIATE_TEST_SUITE_P(EveryEngine, Programs, testing::Values(&kCpuEngine, &kReferenceEngine));
 
 TEST(CpuEngine, NeedsMemoryInProportionToADenseBlocksDepth) {
   ThreadPool pool(2);

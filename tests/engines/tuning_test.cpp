@@ -160,7 +160,7 @@ TEST(Tuning, EveryCandidateAgreesWithTheReference) {
   for (uint64_t seed = 0; seed < 90; ++seed) {
     const Experiment experiment(seed < 30 ? random_convolution(seed, 12) : random_winograd_convolution(seed));
     const std::vector<Floats> expected =
-        experiment.outcome(*make_engine({.kind = EngineKind::kReference}, pool));
+        experiment.outcome(*make_engine({.record = &kReferenceEngine}, pool));
     for_each_instruction_set([&] {
       with_each_candidate(experiment, Precision::kFp32, pool, [&](const std::string& name, const auto& got) {
         ++runs[std::string(simd::instruction_set()) + " " + name];
@@ -179,7 +179,7 @@ TEST(Tuning, EveryCandidateAgreesWithTheReference) {
 
 // Errors in the result and in the input's gradient go on through the network, so they get the tighter bound.
 TEST(Tuning, EveryCandidateRoundsLittleInBf16) {
-  if (!computes_in_bf16(EngineKind::kCpu) || !simd::multiplies_pairs()) {
+  if (!cpu_has_bf16() || !simd::multiplies_pairs()) {
     GTEST_SKIP() << "our own products do not run in bf16 on this CPU";
   }
   constexpr std::array kBounds = {0.006, 0.006, 0.025};
@@ -188,7 +188,7 @@ TEST(Tuning, EveryCandidateRoundsLittleInBf16) {
   for (uint64_t seed = 0; seed < 120; ++seed) {
     const Experiment experiment(random_winograd_convolution(seed));
     const std::vector<Floats> expected =
-        experiment.outcome(*make_engine({.kind = EngineKind::kReference}, pool));
+        experiment.outcome(*make_engine({.record = &kReferenceEngine}, pool));
     with_each_candidate(experiment, Precision::kBf16, pool, [&](const std::string& name, const auto& got) {
       ++runs[name];
       for (size_t index = 0; index < kBounds.size(); ++index) {

@@ -232,8 +232,8 @@ TEST(ModelFile, RandomNetworksAgreeWithTheReferenceEngine) {
       continue;
     }
     const StepConfig config{.batch_size = 5, .forward_only = ++tested % 4 == 0};
-    const Trained expected = train(model_of(text), config, EngineKind::kReference, 1, 1);
-    const Trained actual = train(model_of(text), config, EngineKind::kCpu, 1, 1);
+    const Trained expected = train(model_of(text), config, &kReferenceEngine, 1, 1);
+    const Trained actual = train(model_of(text), config, &kCpuEngine, 1, 1);
     EXPECT_LT(relative_error(actual.logits, expected.logits), 1e-3) << text;
     EXPECT_LT(relative_error(actual.first_change, expected.first_change), 1e-2) << text;
   }

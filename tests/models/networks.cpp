@@ -61,11 +61,12 @@ StepGraph step_of(const Model& model, StepConfig config) {
   return build_step_graph(model, config);
 }
 
-Trained train(const Model& model, const StepConfig& config, EngineKind engine, int steps, float rate) {
+Trained train(const Model& model, const StepConfig& config, const EngineRecord* engine, int steps,
+              float rate) {
   ThreadPool pool(2);
   const StepGraph step = step_of(model, config);
   const Graph& graph = step.graph;
-  const auto runner = make_engine({.kind = engine}, pool);
+  const auto runner = make_engine({.record = engine}, pool);
   const auto program = runner->compile(graph);
   std::vector<float> buffer;
   write_noise(graph, *program, step.images, {.deviation = 1}, buffer);

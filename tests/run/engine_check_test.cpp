@@ -18,17 +18,17 @@ TEST(EngineCheck, AddsTheLibrarysKernelsOnlyWhereMeasurementMayPickThem) {
   ASSERT_THAT(engines, SizeIs(2));
   EXPECT_THAT(engines[0].disabled_passes, ElementsAre("in_place"));
   EXPECT_THAT(engines[1].disabled_passes, ElementsAre("gemm", "in_place", "winograd"));
-  EXPECT_THAT(engines[1].disabled_passes, testing::IsSubsetOf(pass_names(EngineKind::kCpu)));
+  EXPECT_THAT(engines[1].disabled_passes, testing::IsSubsetOf(kCpuEngine.passes));
   EXPECT_TRUE(engines[0].tuning_folder.empty() && engines[1].tuning_folder.empty());
 
   EXPECT_THAT(engines_to_check({}), SizeIs(1));
   EXPECT_THAT(engines_to_check({.disabled_passes = {"gemm", "winograd"}, .tuning_folder = "k"}), SizeIs(1));
-  EXPECT_THAT(engines_to_check({.kind = EngineKind::kReference}), IsEmpty());
+  EXPECT_THAT(engines_to_check({.record = &kReferenceEngine}), IsEmpty());
 }
 
 TEST(EngineCheck, CoversBothLibrariesOfAGpuAndPlainFp32) {
   const std::vector<EngineConfig> engines =
-      engines_to_check({.kind = EngineKind::kCuda, .precision = Precision::kFp16, .tuning_folder = "k"});
+      engines_to_check({.record = &kCudaEngine, .precision = Precision::kFp16, .tuning_folder = "k"});
   ASSERT_THAT(engines, SizeIs(3));
   EXPECT_THAT(engines[1].disabled_passes, ElementsAre("gemm", "own0"));
   EXPECT_EQ(engines[1].precision, Precision::kFp16);
@@ -43,7 +43,7 @@ TEST(EngineCheck, ReportsTheWorseErrorWithRoomToSpare) {
   const SelfCheck both = check_engine({.tuning_folder = "kernels"}, pool).value();
   EXPECT_EQ(both.worst_error, std::max(error({}), error({.disabled_passes = {"gemm", "winograd"}})));
   EXPECT_LT(both.worst_error, both.tolerance / 10);
-  EXPECT_FALSE(check_engine({.kind = EngineKind::kReference}, pool));
+  EXPECT_FALSE(check_engine({.record = &kReferenceEngine}, pool));
 }
 
 }  // namespace

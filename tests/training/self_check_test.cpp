@@ -47,7 +47,7 @@ TEST(SelfCheck, PassesOnTheCpuEngineWithRoomToSpare) {
 }
 
 TEST(SelfCheck, PassesInBf16OnFewThreadsAndOnMany) {
-  if (!computes_in_bf16(EngineKind::kCpu)) {
+  if (!cpu_has_bf16()) {
     GTEST_SKIP() << "this CPU has no bf16";
   }
   for (const int threads : {2, 33}) {
@@ -155,7 +155,7 @@ TEST(SelfCheck, NoReluOrMaxPoolIsCloseToTipping) {
   for (const Node& node : switches) {
     graph.add_output(node.inputs[0]);
   }
-  const auto engine = make_engine({.kind = EngineKind::kReference}, pool);
+  const auto engine = make_engine({.record = &kReferenceEngine}, pool);
   const auto program = engine->compile(graph);
   feed_self_check(step, *program, pool);
   program->run_gradients({});

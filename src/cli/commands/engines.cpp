@@ -27,7 +27,7 @@ struct EngineContender {
 };
 
 std::vector<std::string> chosen_engines(const FlagValues& flags) {
-  const std::vector<std::string> known = split(kEngineNames, ',');
+  const std::vector<std::string> known = engine_choices();
   std::vector<std::string> names;
   for (const std::string& name : flags.given("engines") ? flags.list("engines") : known) {
     if (std::ranges::count(known, name) == 0) {
@@ -35,7 +35,7 @@ std::vector<std::string> chosen_engines(const FlagValues& flags) {
                                  did_you_mean(name, known), join(known, ", ")));
     }
     // The reference engine would take hours over a real model.
-    if (std::ranges::count(names, name) == 0 && (flags.given("engines") || name != "reference")) {
+    if (std::ranges::count(names, name) == 0 && (flags.given("engines") || !engine_named(name).is_oracle)) {
       names.push_back(name);
     }
   }
@@ -67,7 +67,7 @@ EngineContender enter_engine(const std::string& name, const ParentFlags& parent,
   const bool required = flags.given("engines");
   flags.unset("engines");
   flags.set(*find_flag("engine"), name);
-  if (name != "native") {
+  if (engine_named(name).passes.empty()) {
     flags.unset("disable_passes");
   }
   for (const std::string& note : check_child_flags(flags).notes) {
@@ -76,14 +76,14 @@ EngineContender enter_engine(const std::string& name, const ParentFlags& parent,
   EngineContender contender{.name = name, .runtime = "cnnbench", .run = parent.child_run()};
   contender.run.arguments = flags.arguments();
   contender.run.keep_diverged = true;  // as in a single run, that is a warning, or with --strict a failure
-  const EngineEntry& entry = engine_named(name);
+  const EngineRecord& entry = engine_named(name);
   if (!entry.framework) {
     return contender;
   }
-  const EngineConfig config{.kind = entry.kind, .library = framework_library(flags, *entry.framework)};
+  const EngineConfig config{.record = &entry, .library = framework_library(flags, *entry.framework)};
   contender.runtime = entry.framework->title;
   try {
-    contender.runtime += " " + framework_version(config);
+    contender.runtime += " " + engine_libraries(config).front().version;
   } catch (const RunError& error) {
     if (required || !config.library.empty()) {
       throw;

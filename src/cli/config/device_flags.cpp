@@ -74,7 +74,7 @@ void require_enough_gpus(const FlagValues& flags) {
 
 // Such a command line was meant for a machine without a GPU, though a dry run takes one for granted.
 bool checks_cpu_passes(const FlagValues& flags) {
-  const std::vector<std::string> own = gpu::pass_names();
+  const auto own = kCudaEngine.passes;
   return flags.boolean("dry_run") && !flags.has("device") &&
          std::ranges::any_of(flags.list("disable_passes"),
                              [&](const std::string& pass) { return std::ranges::count(own, pass) == 0; });
@@ -114,7 +114,7 @@ void choose_device(const FlagValues& flags, Topology& topology) {
 
 void choose_gpu(const FlagValues& flags, const std::string& precision, EngineConfig& engine) {
   if (flags.is("engine", "native") && !checks_cpu_passes(flags)) {
-    engine.kind = EngineKind::kCuda;
+    engine.record = &kCudaEngine;
     if (flags.integer("num_gpus") > 1 || worker_count(flags) > 1) {
       // It needs the whole GPU at once, and so would wait for each sum that should run beside it.
       engine.disabled_passes.insert("cudnn_norm");

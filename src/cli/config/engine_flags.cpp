@@ -46,8 +46,10 @@ void choose_framework(const FlagValues& flags, const Framework& framework, bool 
     config.graph_file = flags.text("graph_file");
     config.optimized_graph_prefix = flags.text("partitioned_graph_file_prefix");
   }
-  if (config.kind == EngineKind::kTensorFlow) {
+  if (config.record->takes<TensorFlowOptions>()) {
     config.tensorflow = tensorflow_options(flags, on_gpu);
+    const bool channels_first = flags.is("data_format", "NCHW") && (on_gpu || flags.boolean("mkl"));
+    config.layout = channels_first ? DataFormat::kNchw : DataFormat::kNhwc;
   }
 }
 
@@ -62,8 +64,8 @@ std::filesystem::path framework_library(const FlagValues& flags, const Framework
 }
 
 EngineConfig engine_config(const FlagValues& flags, const std::string& precision, bool on_gpu) {
-  const EngineEntry& entry = engine_named(flags.text("engine"));
-  EngineConfig config{.kind = entry.kind,
+  const EngineRecord& entry = engine_named(flags.text("engine"));
+  EngineConfig config{.record = &entry,
                       .precision = precision == "bf16" ? Precision::kBf16 : Precision::kFp32};
   if (on_gpu) {
     choose_gpu(flags, precision, config);
@@ -71,7 +73,7 @@ EngineConfig engine_config(const FlagValues& flags, const std::string& precision
   if (entry.framework) {
     choose_framework(flags, *entry.framework, on_gpu, config);
   }
-  const std::vector<std::string> passes = pass_names(config.kind);
+  const std::vector<std::string> passes(config.record->passes.begin(), config.record->passes.end());
   for (const std::string& pass : flags.list("disable_passes")) {
     if (std::ranges::count(passes, pass) == 0) {
       throw UsageError("--disable_passes: " + flags.argument("engine") + " has no pass '" + pass + "'. " +
@@ -85,8 +87,8 @@ EngineConfig engine_config(const FlagValues& flags, const std::string& precision
 
 void choose_kernels(const FlagValues& flags, EngineConfig& engine,
                     const std::function<void(const std::string&)>& note) {
-  if (engine.kind == EngineKind::kTensorFlow) {
-    if (const std::optional<std::string> layout = note_on_tensorflow_layout(flags, engine.tensorflow)) {
+  if (engine.record->takes<TensorFlowOptions>()) {
+    if (const std::optional<std::string> layout = note_on_tensorflow_layout(flags, engine.layout)) {
       note(*layout);
     }
   }
@@ -104,7 +106,7 @@ void choose_kernels(const FlagValues& flags, EngineConfig& engine,
 void name_framework(const FlagValues& flags, const EngineConfig& engine, RunSetup& setup) {
   if (const std::optional<Framework>& framework = engine_named(flags.text("engine")).framework) {
     setup.framework = framework->title;
-    setup.framework_version = flags.boolean("dry_run") ? "" : framework_version(engine);
+    setup.framework_version = flags.boolean("dry_run") ? "" : engine_libraries(engine).front().version;
   }
 }
 

@@ -46,8 +46,7 @@ LossScaling chosen_loss_scaling(const FlagValues& flags) {
 
 PrecisionChoice chosen_precision(const FlagValues& flags, bool on_gpu) {
   const bool reference = flags.is("engine", "reference");
-  const bool has_bf16 = !reference && (on_gpu || flags.boolean("dry_run") ||
-                                       computes_in_bf16(engine_named(flags.text("engine")).kind));
+  const bool has_bf16 = !reference && (on_gpu || flags.boolean("dry_run") || cpu_has_bf16());
   const std::string device = reference ? "the reference engine" : "this CPU";
   if (flags.boolean("use_fp16") && !flags.changed("precision")) {
     if (on_gpu && !reference) {

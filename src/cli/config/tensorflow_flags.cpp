@@ -70,11 +70,9 @@ void set_up_gpus(const FlagValues& flags, TensorFlowOptions& options) {
 }  // namespace
 
 TensorFlowOptions tensorflow_options(const FlagValues& flags, bool on_gpu) {
-  const bool channels_first = flags.is("data_format", "NCHW") && (on_gpu || flags.boolean("mkl"));
   TensorFlowOptions options{
       .inter_op_threads = tensorflow_count(flags, "num_inter_threads", kMostThreads),
       .numa_affinity = flags.boolean("use_numa_affinity"),
-      .layout = channels_first ? DataFormat::kNchw : DataFormat::kNhwc,
       .xla = flags.boolean("xla"),
       .xla_compile = flags.boolean("xla_compile"),
       .optimizations = flags.boolean("enable_optimizations"),
@@ -91,9 +89,8 @@ TensorFlowOptions tensorflow_options(const FlagValues& flags, bool on_gpu) {
   return options;
 }
 
-std::optional<std::string> note_on_tensorflow_layout(const FlagValues& flags,
-                                                     const TensorFlowOptions& options) {
-  if (flags.is("data_format", "NHWC") || options.layout == DataFormat::kNchw) {
+std::optional<std::string> note_on_tensorflow_layout(const FlagValues& flags, DataFormat layout) {
+  if (flags.is("data_format", "NHWC") || layout == DataFormat::kNchw) {
     return std::nullopt;
   }
   return "on a CPU, TensorFlow takes NCHW only with --mkl, so its images are NHWC and are flattened in "

@@ -64,10 +64,9 @@ Check self_check_on_cpu(const char* name, Precision precision) {
 
 Checks probe_cpu() {
   Checks checks = {self_check_on_cpu("cpu", Precision::kFp32)};
-  checks.push_back(computes_in_bf16(EngineKind::kCpu)
-                       ? self_check_on_cpu("cpu_bf16", Precision::kBf16)
-                       : Check{"cpu_bf16", kMissing, "it needs AVX-512 with bf16, or AMX",
-                               "Use --precision=fp32, which --use_fp16 also means on this CPU."});
+  checks.push_back(cpu_has_bf16() ? self_check_on_cpu("cpu_bf16", Precision::kBf16)
+                                  : Check{"cpu_bf16", kMissing, "it needs AVX-512 with bf16, or AMX",
+                                          "Use --precision=fp32, which --use_fp16 also means on this CPU."});
   return checks;
 }
 
@@ -102,21 +101,22 @@ Checks probe_cuda() {
     return {{"cuda", kMissing, "the module loads, but has no GPU to run on"}};
   }
   std::vector<std::string> libraries;
-  for (const gpu::Library& library : gpu::libraries()) {
+  for (const LibraryVersion& library : engine_libraries({.record = &kCudaEngine})) {
     libraries.push_back(library.name + " " + library.version);
   }
   return {{"cuda", kOk, formatted("{}; {}", join(libraries, ", "), gpu::kUnverified)}};
 }
 
-Checks probe_framework(const EngineEntry& entry) {
+Checks probe_framework(const EngineRecord& entry) {
   const Framework& framework = *entry.framework;
   if (const std::optional<Check> trouble =
-          trouble_with_module(framework.module.file, formatted("--engine={}", entry.name))) {
+          trouble_with_module(entry.module->file, formatted("--engine={}", entry.name))) {
     return {*trouble};
   }
-  const EngineConfig config{.kind = entry.kind, .library = framework_library({}, framework)};
+  const EngineConfig config{.record = &entry, .library = framework_library({}, framework)};
   try {
-    return {{std::string(entry.name), kOk, formatted("{} {}", framework.title, framework_version(config))}};
+    return {{std::string(entry.name), kOk,
+             formatted("{} {}", framework.title, engine_libraries(config).front().version)}};
   } catch (const RunError& error) {  // the module is built without its library, which may come later
     return {{std::string(entry.name), config.library.empty() ? kMissing : kBroken, error.what()}};
   }
@@ -181,10 +181,10 @@ std::vector<Probe> all_probes() {
       {"cpu", probe_cpu, "Check the machine's memory and cooling, and install cnnbench again."},
       {"gpu", probe_gpu, "See nvidia-smi, and install NVIDIA's driver again."},
       {"cuda", probe_cuda, remedy_for_damage("cuda")}};
-  for (const EngineEntry& entry : engine_entries()) {
-    if (entry.framework) {
-      probes.push_back({std::string(entry.name), [&entry] { return probe_framework(entry); },
-                        remedy_for_damage(entry.framework->module.file)});
+  for (const EngineRecord* entry : engine_records()) {
+    if (entry->framework) {
+      probes.push_back({std::string(entry->name), [entry] { return probe_framework(*entry); },
+                        remedy_for_damage(entry->module->file)});
     }
   }
   probes.push_back({"grpc", probe_grpc, remedy_for_damage("grpc")});

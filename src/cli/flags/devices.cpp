@@ -12,10 +12,12 @@ namespace {
 using enum FlagType;
 
 std::vector<std::string> native_pass_names() {
-  std::vector<std::string> names = pass_names(EngineKind::kCpu);
-  for (const std::string& name : pass_names(EngineKind::kCuda)) {
-    if (std::ranges::count(names, name) == 0) {
-      names.push_back(name);
+  std::vector<std::string> names;
+  for (const EngineRecord* record : engine_records()) {
+    for (const std::string_view name : record->passes) {
+      if (std::ranges::count(names, name) == 0) {
+        names.emplace_back(name);
+      }
     }
   }
   return names;
@@ -54,7 +56,7 @@ constexpr Flag kDevice[] = {
     {.name = "engine",
      .type = kChoice,
      .default_text = "native",
-     .choices = kEngineNames,
+     .choices = "native,tensorflow,reference",
      .help = "What runs the network: the tuned engine for the device, TensorFlow, or the slow, plain loops "
              "against which the others are checked."},
     {.name = "num_intra_threads",

@@ -91,7 +91,7 @@ class CpuEngine final : public HostEngine {
   std::string description() const override { return "cpu (" + describe_kernels() + ")"; }
 
   std::vector<std::string> passes() const override {
-    std::vector<std::string> names = pass_names();
+    std::vector<std::string> names(std::begin(kPasses), std::end(kPasses));
     std::erase_if(names, [&](const std::string& name) { return !runs(config_, name); });
     return names;
   }
@@ -170,16 +170,15 @@ class CpuEngine final : public HostEngine {
 
 }  // namespace
 
-std::vector<std::string> pass_names() {
-  std::vector<std::string> names = {kSplitBatch};
-  for (const Rewrite& rewrite : kRewrites) {
-    names.emplace_back(rewrite.name);
+std::vector<EngineConfig> other_configs_to_check(const EngineConfig& config) {
+  // The heuristic prefers our own kernels, where autotuning may pick oneDNN's.
+  EngineConfig by_onednn = config;
+  by_onednn.disabled_passes.insert({kGemm, kWinograd});
+  if (config.tuning_folder.empty() || by_onednn.disabled_passes == config.disabled_passes) {
+    return {};
   }
-  names.insert(names.end(), {kShareChannels, kWinograd, kGemm, kStrassen, kOverlapNorms, kInPlace});
-  return names;
+  return {by_onednn};
 }
-
-bool has_bf16() { return OneDnn::has_bf16(); }
 
 std::unique_ptr<Engine> make_cpu_engine(const EngineConfig& config, ThreadPool& pool) {
   return std::make_unique<CpuEngine>(config,

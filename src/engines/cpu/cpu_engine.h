@@ -1,7 +1,7 @@
 #pragma once
 
 #include <memory>
-#include <string>
+#include <string_view>
 #include <vector>
 
 #include "base/thread_pool.h"
@@ -9,9 +9,13 @@
 
 namespace cnnbench::cpu {
 
-std::vector<std::string> pass_names();
+constexpr std::string_view kPasses[] = {
+    "split_batch",        "fold_batch_norm", "fuse_bias",      "fuse_add", "fuse_relu",
+    "fuse_relu_gradient", "recompute",       "share_channels", "winograd", "gemm",
+    "strassen",           "overlap_norms",   "in_place"};
 
-bool has_bf16();
+// See EngineRecord::other_configs_to_check.
+std::vector<EngineConfig> other_configs_to_check(const EngineConfig& config);
 
 // The tuned engine: oneDNN, and our own SIMD kernels where those are faster.
 std::unique_ptr<Engine> make_cpu_engine(const EngineConfig& config, ThreadPool& pool);

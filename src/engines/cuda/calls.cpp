@@ -37,10 +37,6 @@ std::string text_of(const NormProblem& norm) {
 
 }  // namespace
 
-const char* name_of(Precision type) {
-  return type == Precision::kFp32 ? "fp32" : type == Precision::kBf16 ? "bf16" : "fp16";
-}
-
 std::string describe(const Problem& problem) {
   return std::visit([](const auto& kind) { return text_of(kind); }, problem);
 }

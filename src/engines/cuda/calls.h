@@ -15,7 +15,6 @@ namespace cnnbench::cuda {
 constexpr int64_t bytes_of(Precision type) { return type == Precision::kFp32 ? 4 : 2; }
 // In 16 bytes, which is what our wide kernels and the tensor cores move at once.
 constexpr int lanes_of(Precision type) { return static_cast<int>(16 / bytes_of(type)); }
-const char* name_of(Precision type);
 
 struct Launch {
   AllKernels<std::variant> kernel;

@@ -57,9 +57,9 @@ class CudaEngine final : public Engine {
 
   std::vector<std::string> passes() const override {
     std::vector<std::string> names;
-    for (const char* pass : kPasses) {
-      if (target_.runs(pass) &&
-          (pass != std::string_view(kCudnnNorm) || target_.precision == Precision::kFp16)) {
+    for (const std::string_view pass : kPasses) {
+      if (!target_.disabled_passes.contains(std::string(pass)) &&
+          (pass != kCudnnNorm || target_.precision == Precision::kFp16)) {
         names.emplace_back(pass);
       }
     }

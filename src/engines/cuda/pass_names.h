@@ -1,6 +1,7 @@
 #pragma once
 
 #include <array>
+#include <string_view>
 
 // The program lists these without loading the module.
 
@@ -18,7 +19,8 @@ constexpr const char* kReluBits = "relu_bits";
 constexpr const char* kInPlace = "in_place";
 constexpr const char* kCudaGraph = "cuda_graph";
 
-constexpr std::array kPasses = {kFuseAdd,   kFuseRelu,  kFuseReluGradient, kShareChannels, kFoldStride, kGemm,
-                                kCudnnNorm, kDeferNorm, kReluBits,         kInPlace,       kCudaGraph};
+constexpr std::array<std::string_view, 11> kPasses = {
+    kFuseAdd,   kFuseRelu,  kFuseReluGradient, kShareChannels, kFoldStride, kGemm,
+    kCudnnNorm, kDeferNorm, kReluBits,         kInPlace,       kCudaGraph};
 
 }  // namespace cnnbench::cuda

@@ -49,6 +49,8 @@ class ReferenceEngine final : public HostEngine {
 
 }  // namespace
 
-std::unique_ptr<Engine> make_engine(ThreadPool& pool) { return std::make_unique<ReferenceEngine>(pool); }
+std::unique_ptr<Engine> make_engine(const EngineConfig& /*config*/, ThreadPool& pool) {
+  return std::make_unique<ReferenceEngine>(pool);
+}
 
 }  // namespace cnnbench::reference

@@ -116,7 +116,7 @@ Output Lowering::as(Value value, Form form) {
 
 Form Lowering::images_form(Value value) const {
   return {.type = compute_type_,
-          .channels_first = options.layout == DataFormat::kNchw && graph.shape(value).rank() == 4};
+          .channels_first = layout == DataFormat::kNchw && graph.shape(value).rank() == 4};
 }
 
 Form Lowering::common_form(const std::vector<Value>& values) {

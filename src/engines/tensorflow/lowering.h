@@ -43,6 +43,7 @@ class Lowering {
       : ops(writer),
         graph(source),
         options(config.tensorflow),
+        layout(config.layout),
         on_gpu(config.gpu.has_value()),
         compute_type_(compute_type) {}
 
@@ -62,6 +63,7 @@ class Lowering {
   OpWriter& ops;
   const Graph& graph;
   const TensorFlowOptions& options;
+  DataFormat layout;
   const bool on_gpu;
 
   const Held& held(Value value);

@@ -37,7 +37,7 @@ class TensorFlowEngine final : public Engine {
     const EngineConfig& config = runtime_.config;
     const TensorFlowOptions& options = config.tensorflow;
     return formatted(
-        "TensorFlow {} ({}{}{}{})", c_api().version(), options.layout == DataFormat::kNchw ? "NCHW" : "NHWC",
+        "TensorFlow {} ({}{}{}{})", c_api().version(), config.layout == DataFormat::kNchw ? "NCHW" : "NHWC",
         options.xla || options.xla_compile ? ", XLA" : "",
         config.library.empty() ? "" : ", from " + c_api().path, config.gpu ? ", unverified on a GPU" : "");
   }
@@ -72,9 +72,9 @@ class TensorFlowEngine final : public Engine {
   std::optional<int64_t> device_bytes_;  // that TensorFlow may take
 };
 
-std::string loaded_version(const EngineConfig& config) {
+std::vector<LibraryVersion> loaded_libraries(const EngineConfig& config) {
   load_c_api(config);
-  return c_api().version();
+  return {{.name = "TensorFlow", .version = c_api().version()}};
 }
 
 std::unique_ptr<Engine> new_engine(const EngineConfig& config, ThreadPool& pool) {
@@ -82,7 +82,7 @@ std::unique_ptr<Engine> new_engine(const EngineConfig& config, ThreadPool& pool)
   return std::make_unique<TensorFlowEngine>(config, pool.threads());
 }
 
-constexpr FrameworkModule kModule{.version = loaded_version, .make_engine = new_engine};
+constexpr EngineModule kModule{.libraries = loaded_libraries, .make = new_engine};
 
 }  // namespace
 }  // namespace cnnbench::tensorflow

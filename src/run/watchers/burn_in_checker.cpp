@@ -17,8 +17,7 @@ namespace {
 class BurnInChecker final : public Watcher {
  public:
   explicit BurnInChecker(Run& run) : run_(run) {
-    const EngineKind engine = run.config.engine.kind;
-    facts_.covers_whole_step = engine == EngineKind::kCpu || engine == EngineKind::kReference;
+    facts_.covers_whole_step = run.config.engine.record->repeats_exactly;
   }
 
   void before_step(int64_t number) override {

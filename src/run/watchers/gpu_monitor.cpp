@@ -91,10 +91,10 @@ class GpuMonitor final : public Watcher {
     const int newest = gpu::inventory().cuda_version;
     facts.versions = {{"driver", meter_.driver_version()},
                       {"driver_cuda", formatted("{}.{}", newest / 1000, newest % 1000 / 10)}};
-    if (engine.kind != EngineKind::kCuda) {
+    if (!engine.record->takes<GpuOptions>()) {
       return;
     }
-    for (const auto& [name, version] : gpu::libraries()) {
+    for (const auto& [name, version] : engine_libraries(engine)) {
       facts.versions[lower_case(name)] = version;
     }
     facts.tf32 = engine.gpu_options.tf32 && engine.precision == Precision::kFp32 &&

@@ -143,7 +143,7 @@ std::vector<Floats> model_outcome(const StepGraph& step, const std::vector<Float
 }  // namespace
 
 std::vector<EngineConfig> each_arithmetic() {
-  std::vector<EngineConfig> configs(4, {.kind = EngineKind::kCuda});
+  std::vector<EngineConfig> configs(4, {.record = &kCudaEngine});
   configs[0].gpu_options.tf32 = false;
   configs[2].precision = Precision::kFp16;
   configs[3].precision = Precision::kBf16;
@@ -178,7 +178,7 @@ Faults check_case(const Case& source, const std::vector<EngineConfig>& configs, 
   const Experiment plain(source);
   Experiment insulated = plain;
   insulate(insulated.graph);
-  const std::vector<Floats> expected = plain.outcome(*make_engine({.kind = EngineKind::kReference}, pool));
+  const std::vector<Floats> expected = plain.outcome(*make_engine({.record = &kReferenceEngine}, pool));
   std::vector<double> floors(expected.size());
   for (size_t index = 0; index < floors.size(); ++index) {
     floors[index] = floor_for(expected, index);
@@ -243,7 +243,7 @@ Faults check_model(const Model& model, const std::vector<EngineConfig>& configs,
   const StepGraph step = model_step(model, 2);
   const std::vector<Floats> weights = first_weights(step.graph);
   const std::vector<Floats> expected =
-      model_outcome(step, weights, *make_engine({.kind = EngineKind::kReference}, pool)->compile(step.graph));
+      model_outcome(step, weights, *make_engine({.record = &kReferenceEngine}, pool)->compile(step.graph));
   const auto outcome_of = [&](const EngineConfig& config, const std::vector<Floats>& start) {
     return on_device(
         [&] { return model_outcome(step, start, *new_engine(config, pool)->compile(step.graph)); });

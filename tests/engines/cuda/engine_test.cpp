@@ -80,10 +80,10 @@ TEST(CudaEngine, AgreesOnRandomNetworksWithRandomPasses) {
                                          each_arithmetic()[1 + seed % 3]};
     configs[2].disabled_passes = {"own0"};
     Random random(seed);
-    for (const std::string& pass : pass_names(EngineKind::kCuda)) {
+    for (const std::string_view pass : kCudaEngine.passes) {
       if (random.below(3) == 0) {
-        configs[1].disabled_passes.insert(pass);
-        configs[3].disabled_passes.insert(pass);
+        configs[1].disabled_passes.emplace(pass);
+        configs[3].disabled_passes.emplace(pass);
       }
     }
     EXPECT_THAT(check_case(aligned_network(seed, seed % 4 != 0), configs, on_stand_in), IsEmpty());

@@ -36,8 +36,7 @@ std::vector<Check> all_checks() {
   const auto add_cases = [&](const std::vector<Case>& cases, const std::vector<EngineConfig>& configs) {
     for (const Case& each : cases) {
       if (std::ranges::count(checks, each.name, &Check::name) == 0) {
-        checks.push_back(
-            {each.name, [=] { return check_case(each, within_reach(configs), gpu::make_engine); }});
+        checks.push_back({each.name, [=] { return check_case(each, within_reach(configs), make_engine); }});
       }
     }
   };
@@ -55,7 +54,7 @@ std::vector<Check> all_checks() {
   }
   for (const auto& [work, model] : by_work) {
     checks.push_back({model->dataset + "/" + model->name,
-                      [model, three_types] { return check_model(*model, three_types, gpu::make_engine); }});
+                      [model, three_types] { return check_model(*model, three_types, make_engine); }});
   }
   for (const auto& [work, model] : by_work) {
     add_cases(convolutions_of(*model), {each_arithmetic()[0], each_arithmetic()[2]});
@@ -67,7 +66,7 @@ int run_checks(double seconds, const std::vector<std::string>& names) {
   constexpr int64_t kBytesPerCheck = int64_t{6} << 30;  // the reference engine frees no tensor
   ThreadPool pool(
       static_cast<int>(std::clamp<int64_t>(available_memory().bytes / kBytesPerCheck, 1, usable_cpus())));
-  std::printf("%s\n", gpu::make_engine(each_arithmetic()[0], pool)->description().c_str());
+  std::printf("%s\n", make_engine(each_arithmetic()[0], pool)->description().c_str());
   std::vector<Check> checks = all_checks();
   std::erase_if(checks, [&](const Check& check) {
     return !names.empty() && std::ranges::count(names, check.name) == 0;
@@ -104,7 +103,7 @@ int run_checks(double seconds, const std::vector<std::string>& names) {
   workers.clear();
   // Alone, because another thread that frees memory would wait for a sum that waits for it.
   if (names.empty() || std::ranges::count(names, "link") > 0) {
-    tally(check_link(static_cast<int>(gpu::inventory().cards.size()), gpu::make_engine));
+    tally(check_link(static_cast<int>(gpu::inventory().cards.size()), make_engine));
   }
 
   const size_t left = checks.size() - next;

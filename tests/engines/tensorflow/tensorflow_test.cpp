@@ -23,7 +23,7 @@ using testing::HasSubstr;
 using testing::Not;
 
 EngineConfig tensorflow_with(const TensorFlowOptions& options, Precision precision = Precision::kFp32) {
-  return {.kind = EngineKind::kTensorFlow, .precision = precision, .tensorflow = options};
+  return {.record = &kTensorFlowEngine, .precision = precision, .tensorflow = options};
 }
 
 // Unlike Experiment::outcome(), this runs its second step as a whole one.
@@ -47,7 +47,7 @@ std::vector<Floats> mixed_outcome(const Experiment& experiment, const EngineConf
 
 void expect_agreement(const Case& source, const EngineConfig& config) {
   const Experiment experiment(source);
-  const std::vector<Floats> expected = mixed_outcome(experiment, {.kind = EngineKind::kReference});
+  const std::vector<Floats> expected = mixed_outcome(experiment, {.record = &kReferenceEngine});
   std::vector<Floats> got;
   ASSERT_NO_THROW(got = mixed_outcome(experiment, config)) << source.name;
   const bool can_tip = std::ranges::any_of(experiment.graph.nodes(),
@@ -78,10 +78,10 @@ Case op_case_named(const std::string& name) {
 
 // A process reads that variable once, so this test comes first. Under ctest each has a process of its own.
 TEST(TensorFlowEngine, AgreesInNchwOnOneDnnWithResourceVariables) {
-  expect_agreement_on_small_cases(tensorflow_with({.environment = {{"TF_ENABLE_ONEDNN_OPTS", "1"}},
-                                                   .layout = DataFormat::kNchw,
-                                                   .resource_variables = true,
-                                                   .single_l2_loss = true}));
+  EngineConfig config = tensorflow_with(
+      {.environment = {{"TF_ENABLE_ONEDNN_OPTS", "1"}}, .resource_variables = true, .single_l2_loss = true});
+  config.layout = DataFormat::kNchw;
+  expect_agreement_on_small_cases(config);
 }
 
 TEST(TensorFlowEngine, AgreesOnEveryOpCase) {
@@ -242,7 +242,7 @@ TEST_F(TensorFlowPrograms, CountEachProductOnceAndKeepNoGradientInAWholeStep) {
 
 TEST(TensorFlowEngine, NeverLetsTheCpuPassForAGpu) {
   ThreadPool pool(1);
-  EXPECT_THAT([&] { make_engine({.kind = EngineKind::kTensorFlow, .gpu = 999}, pool); },
+  EXPECT_THAT([&] { make_engine({.record = &kTensorFlowEngine, .gpu = 999}, pool); },
               testing::ThrowsMessage<RunError>(HasSubstr("TensorFlow")));
 }
 

@@ -8,14 +8,14 @@
 #include "engines/cuda/nvidia/communicator.h"
 #include "engines/cuda/nvidia/entries.h"
 #include "engines/cuda/nvidia/libraries.h"
-#include "engines/gpu.h"
+#include "engines/registry.h"
 
 namespace cnnbench::cuda {
 namespace {
 
 using OwnedStream = Owned<cudaStream_t, cudaStreamDestroy>;
 
-std::vector<gpu::Library> library_versions() {
+std::vector<LibraryVersion> library_versions() {
   const auto three_parts = [](size_t version) {
     return formatted("{}.{}.{}", version / 10000, version / 100 % 100, version % 100);
   };
@@ -31,7 +31,7 @@ DeviceFacts facts_of(int gpu) {
   cudaDeviceProp properties = {};
   require(cudaGetDeviceProperties(&properties, gpu), formatted("open GPU {}", gpu));
   std::vector<std::string> versions;
-  for (const gpu::Library& library : library_versions()) {
+  for (const LibraryVersion& library : library_versions()) {
     versions.push_back(library.name + " " + library.version);
   }
   return {.name = properties.name,
@@ -236,10 +236,12 @@ class NvidiaDevice final : public Device {
   Libraries libraries_;
 };
 
-constexpr gpu::Module kModule = {
-    .libraries = library_versions, .make_engine = [](const EngineConfig& config, ThreadPool& pool) {
-      return make_cuda_engine(std::make_unique<NvidiaDevice>(config.gpu.value_or(0)), config, pool);
-    }};
+constexpr EngineModule kModule = {
+    .libraries = [](const EngineConfig& /*config*/) { return library_versions(); },
+    .make =
+        [](const EngineConfig& config, ThreadPool& pool) {
+          return make_cuda_engine(std::make_unique<NvidiaDevice>(config.gpu.value_or(0)), config, pool);
+        }};
 
 }  // namespace
 }  // namespace cnnbench::cuda

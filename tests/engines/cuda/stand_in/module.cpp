@@ -4,13 +4,15 @@
 
 #include "engines/cuda/cuda_engine.h"
 #include "engines/cuda/stand_in/stand_in.h"
-#include "engines/gpu.h"
+#include "engines/registry.h"
 
 CNNBENCH_MODULE_ENTRY const void* cnnbench_module() {
-  using cnnbench::gpu::Library;
-  static constexpr cnnbench::gpu::Module kModule = {
-      .libraries = [] { return std::vector<Library>{{"cuDNN", "0.0"}}; },
-      .make_engine =
+  static constexpr cnnbench::EngineModule kModule = {
+      .libraries =
+          [](const cnnbench::EngineConfig& /*config*/) {
+            return std::vector<cnnbench::LibraryVersion>{{"cuDNN", "0.0"}};
+          },
+      .make =
           [](const cnnbench::EngineConfig& config, cnnbench::ThreadPool& pool) {
             return cnnbench::cuda::make_cuda_engine(cnnbench::cuda::make_stand_in(), config, pool);
           }};

@@ -5,9 +5,15 @@
 #include <utility>
 #include <vector>
 
-#include "graph/data_format.h"
+// Settings that only some engines heed. EngineRecord::takes() says which.
 
 namespace cnnbench {
+
+struct GpuOptions {
+  bool tf32 = true;  // fp32 GEMMs and convolutions may round operands to 10 bits of mantissa
+  int64_t workspace_bytes = int64_t{1} << 30;  // the most that one call of a library may have
+  std::vector<int> all;                        // the GPU of each replica of this process
+};
 
 // As in TensorFlow's GPUOptions, where 0 leaves the choice to it.
 struct TensorFlowGpuOptions {
@@ -27,9 +33,8 @@ struct TensorFlowOptions {
   std::vector<std::pair<std::string, std::string>> environment;
   int64_t inter_op_threads = 0;  // 0: TensorFlow chooses
   bool numa_affinity = false;
-  DataFormat layout = DataFormat::kNhwc;  // of the images in its graph
-  bool xla = false;                       // it chooses what to compile
-  bool xla_compile = false;               // it is told to compile the forward and backward passes
+  bool xla = false;          // it chooses what to compile
+  bool xla_compile = false;  // it is told to compile the forward and backward passes
   bool optimizations = true;
   std::string rewriter_config;  // a RewriterConfig in text form; goes before `optimizations`
   bool freezes = false;         // a graph that only infers gets its weights as constants
