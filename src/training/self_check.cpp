@@ -69,14 +69,6 @@ Value norm_and_product(Builder& b, Value images) {
   return residual_product_of_norm(b, b.conv(images, {.channels = 16}));
 }
 
-// Just large enough for Strassen's method, on any instruction set.
-Value deep_product(Builder& b, Value images) {
-  // With a decay near 1, the change of a moving statistic would be mostly rounding.
-  constexpr NormOptions kNorm{.decay = 0.9F};
-  const Value x = b.conv_norm(images, {.channels = 384, .kernel = 3}, kNorm);
-  return b.flatten(b.add(x, b.conv_norm(x, {.channels = 384}, kNorm)));
-}
-
 // Just large enough for Winograd's method at a stride of 2. The residual network has such a layer too, but
 // its training step is mostly skipped in 16 bits.
 Value strided_network(Builder& b, Value images) {
@@ -111,10 +103,6 @@ std::vector<StepGraph> steps_to_check(const Engine& engine, OptimizerKind optimi
                        step_of({.image_side = 64, .features = wide_network}, false),
                        step_of({.image_side = 16, .features = strided_network}, false),
                        step_of({.image_side = 12, .features = branching_network}, false, optimizer)};
-  if (std::ranges::count(engine.passes(), "strassen") > 0) {
-    steps.push_back(
-        step_of({.image_side = 4, .features = deep_product}, false, OptimizerKind::kMomentum, 16));
-  }
   // On a CPU, a convolution writes the norm before it only if there are 512 pixels for each thread.
   constexpr int kThreadsThatTheWideNetworkFills = 16;
   if (threads > kThreadsThatTheWideNetworkFills) {

@@ -113,24 +113,6 @@ TEST(Tuning, NeverTakesAKernelThatCannotRunTheLayerFromTheFile) {
   EXPECT_EQ(Chooser({}, file).choose(graph, graph.nodes()[0]), Algorithm::kWinograd);
 }
 
-// 29 images of 289 pixels would be enough for a trial.
-TEST(Tuning, GivesStrassensMethodAnEvenNumberOfPixels) {
-  class Inspector final : public ScriptedEngine {
-   public:
-    Inspector() : ScriptedEngine({100}) {}
-    std::unique_ptr<Program> compile(const CompileRequest& request) override {
-      EXPECT_EQ(request.graph.shape(request.graph.outputs()[0]), (Shape{30, 17, 17, 384}));
-      return ScriptedEngine::compile(request);
-    }
-  };
-  Graph graph;
-  Builder(graph, {}).conv(graph.add_input({Shape{64, 17, 17, 384}}), {.channels = 384});
-  const std::array candidates = {Algorithm::kStrassen, Algorithm::kGemm};
-  EXPECT_EQ(fastest_for(Layer(graph, graph.nodes()[0], false), candidates, 2,
-                        [](Algorithm /*algorithm*/) { return std::make_unique<Inspector>(); }),
-            Algorithm::kStrassen);
-}
-
 constexpr std::array kAlgorithms = {"onednn", "gemm", "winograd", "winograd_2x2"};
 
 // Calls check(algorithm, outcome) for each that is a candidate for some layer. Any may win on some machine,

@@ -96,14 +96,6 @@ std::vector<std::string> kernels_reached(Precision precision) {
   return reached;
 }
 
-TEST(SelfCheck, ReachesEachOfStrassensKernels) {
-  const std::vector<std::string> reached = kernels_reached(Precision::kFp32);
-  for (const char* wanted :
-       {"strassen conv ", "strassen conv_input_gradient", "strassen conv_kernel_gradient"}) {
-    EXPECT_THAT(reached, testing::Contains(testing::StartsWith(wanted)));
-  }
-}
-
 TEST(SelfCheck, ReachesEachOfWinogradsKernelGradientsThoughItSkipsWhatCouldTip) {
   const std::vector<std::string> reached = kernels_reached(Precision::kBf16);
   for (const char* wanted : {"winograd conv_kernel_gradient .* 3x3x[0-9x]+ stride 1x1",

@@ -75,6 +75,9 @@ EngineConfig engine_config(const FlagValues& flags, const std::string& precision
   }
   const std::vector<std::string> passes(config.record->passes.begin(), config.record->passes.end());
   for (const std::string& pass : flags.list("disable_passes")) {
+    if (std::ranges::count(config.record->retired_passes, pass) > 0) {
+      continue;
+    }
     if (std::ranges::count(passes, pass) == 0) {
       throw UsageError("--disable_passes: " + flags.argument("engine") + " has no pass '" + pass + "'. " +
                        did_you_mean(pass, passes) +

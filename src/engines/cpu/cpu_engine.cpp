@@ -40,27 +40,18 @@ constexpr std::array<Rewrite, 6> kRewrites = {{
 // These need more than a rewrite does, and are turned off like one.
 constexpr const char* kWinograd = "winograd";
 constexpr const char* kGemm = "gemm";
-constexpr const char* kStrassen = "strassen";
 constexpr const char* kInPlace = "in_place";
 constexpr const char* kSplitBatch = "split_batch";
 constexpr const char* kOverlapNorms = "overlap_norms";
 constexpr const char* kShareChannels = "share_channels";
 
 bool runs(const EngineConfig& config, const std::string& pass) {
-  // Without `winograd` every product is the direct method's, and without `gemm` none of the 1x1 ones is ours.
-  if (pass == kStrassen && !(runs(config, kWinograd) && runs(config, kGemm))) {
-    return false;
-  }
-  const bool only_fp32 =
-      pass == kStrassen || ((pass == kWinograd || pass == kGemm) && !simd::multiplies_pairs());
+  const bool only_fp32 = (pass == kWinograd || pass == kGemm) && !simd::multiplies_pairs();
   return !config.disabled_passes.contains(pass) && !(only_fp32 && config.precision != Precision::kFp32);
 }
 
 OwnKernels own_kernels(const EngineConfig& config) {
-  return {.winograd = runs(config, kWinograd),
-          .gemm = runs(config, kGemm),
-          .strassen = runs(config, kStrassen),
-          .precision = config.precision};
+  return {.winograd = runs(config, kWinograd), .gemm = runs(config, kGemm), .precision = config.precision};
 }
 
 std::string describe_kernels() {

@@ -10,9 +10,10 @@
 namespace cnnbench::cpu {
 
 constexpr std::string_view kPasses[] = {
-    "split_batch",        "fold_batch_norm", "fuse_bias",      "fuse_add", "fuse_relu",
-    "fuse_relu_gradient", "recompute",       "share_channels", "winograd", "gemm",
-    "strassen",           "overlap_norms",   "in_place"};
+    "split_batch", "fold_batch_norm", "fuse_bias", "fuse_add", "fuse_relu",     "fuse_relu_gradient",
+    "recompute",   "share_channels",  "winograd",  "gemm",     "overlap_norms", "in_place"};
+// Released suite files and command lines may turn these off.
+constexpr std::string_view kRetiredPasses[] = {"strassen"};
 
 // See EngineRecord::other_configs_to_check.
 std::vector<EngineConfig> other_configs_to_check(const EngineConfig& config);

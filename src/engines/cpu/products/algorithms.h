@@ -41,12 +41,6 @@ bool has_bands_of_rows(const ConvGeometry& geometry, int threads);
 Kernel gathered_conv_kernel_gradient(const ConvGeometry& geometry, const Context& context);
 bool gathers_dy_once(const ConvGeometry& geometry);
 
-// 1x1 windows again, by Strassen's method, in fp32. The output's pixels must be even in number, and the
-// channels on both sides fill whole pairs of panels. The epilogues are as above.
-Kernel strassen_conv(const ConvGeometry& geometry, const Context& context);
-Kernel strassen_conv_input_gradient(const ConvGeometry& geometry, const Context& context);
-Kernel strassen_conv_kernel_gradient(const ConvGeometry& geometry, const Context& context);
-
 // The kernel gradient takes no epilogue. In bf16 they need simd::multiplies_pairs(), and the first two need
 // F(2x2, 3x3) and an even number of channels to sum over.
 Kernel winograd_conv(const WinogradProblem& problem, ThreadPool& pool);

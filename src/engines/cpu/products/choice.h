@@ -11,7 +11,7 @@ namespace cnnbench::cpu {
 
 // Of a convolution, one of its gradients, or a MatMul. Only our own kernels take an epilogue: any for Conv,
 // and an addend for ConvInputGradient.
-enum class Algorithm : uint8_t { kOneDnn, kGemm, kWinograd, kWinograd2x2, kStrassen };
+enum class Algorithm : uint8_t { kOneDnn, kGemm, kWinograd, kWinograd2x2 };
 
 std::string_view algorithm_name(Algorithm algorithm);
 
@@ -19,7 +19,6 @@ std::string_view algorithm_name(Algorithm algorithm);
 struct OwnKernels {
   bool winograd = true;
   bool gemm = true;
-  bool strassen = true;
   Precision precision = Precision::kFp32;
 };
 
@@ -32,8 +31,8 @@ double weight_growth(const Node& node, Algorithm algorithm);
 // Those that can run the node, the likeliest to be fastest first. Empty for any other op.
 std::vector<Algorithm> candidates_for(const Graph& graph, const Node& node, OwnKernels own);
 
-// How many fewer operations it runs than the direct method with its padding. Winograd's and Strassen's
-// additions outside their matrix products are not counted, and neither is any multiplication by padding.
+// How many fewer operations it runs than the direct method with its padding. Winograd's transforms
+// are not counted, and neither is any multiplication by padding.
 double skipped_flops(const Node& node, Algorithm algorithm);
 
 }  // namespace cnnbench::cpu

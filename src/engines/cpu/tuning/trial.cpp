@@ -40,8 +40,7 @@ Layer cut_down(Layer layer, int threads) {
           ConvGeometry& geometry = op.geometry;
           const int64_t pixels = geometry.window.output_shape(1, 1).rows();
           const int64_t images = divide_up(kPixelsPerThread * threads, pixels);
-          // Strassen's method takes pixels in pairs.
-          geometry.batch = std::min(geometry.batch, images + images * pixels % 2);
+          geometry.batch = std::min(geometry.batch, images);
           layer.inputs = {
               {std::is_same_v<Kind, ConvInputGradient> ? geometry.output_shape() : geometry.input_shape()},
               {std::is_same_v<Kind, ConvKernelGradient> ? geometry.output_shape() : geometry.kernel_shape()}};
