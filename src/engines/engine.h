@@ -14,7 +14,6 @@
 #include <vector>
 
 #include "base/error.h"
-#include "engines/device_link.h"
 #include "graph/graph.h"
 
 namespace cnnbench {
@@ -117,15 +116,46 @@ struct CompileRequest {
   }
 };
 
+// All the replicas of a job, in this process and others, as one of them sees it.
+struct ReplicaGroup {
+  int rank = 0;
+  int size = 1;
+  // Gives every replica rank 0's bytes. All of them must call it.
+  std::function<void(std::span<std::byte>)> broadcast;
+  // Throws a RunError once a peer is lost. Whoever waits for a device calls it meanwhile.
+  std::function<void()> check;
+};
+
+// All-reduces tensors from device to device, past the host. Every replica of the group makes the same calls,
+// each on its own thread. With `compact`, values travel in the engine's 16-bit type.
+class DeviceLink {
+ public:
+  virtual ~DeviceLink() = default;
+
+  // The library and its version.
+  virtual std::string description() const = 0;
+
+  // For training. The program is one of this link's engine. Buckets are in the order that they get ready.
+  virtual void attach(Program& program, const std::vector<std::vector<Value>>& buckets, bool compact) = 0;
+  // Program::run_gradients(), with each bucket all-reduced while the backward pass goes on. Returns the
+  // seconds of exposed communication: what that took after the backward pass had ended.
+  virtual double run_summed_gradients() = 0;
+
+  // For timing the link alone, on blocks of its own. sum_blocks() returns when they are summed in place.
+  virtual void write_blocks(std::span<const std::span<const float>> blocks, bool compact) = 0;
+  virtual void sum_blocks() = 0;
+  virtual void read_block(size_t index, std::span<float> block) = 0;
+};
+
 struct KernelChoice {
   std::string layer;  // its op and shapes
   std::string kernel;
-  bool measured = false;  // on this machine, now or earlier; otherwise a rule chose
+  bool measured = false;  // on this machine, now or earlier; otherwise the heuristic chose
 };
 
 struct Tuning {
   std::map<std::string, std::string> measured;  // just now: the fastest kernel, by layer
-  std::filesystem::path file;                   // from which later engines read such choices
+  std::filesystem::path file;  // of the kernel cache, from which later engines read such choices
   double seconds = 0;
   std::string trouble;  // why some layers were not measured
 };
@@ -142,7 +172,7 @@ class Engine {
   // The passes that this engine runs, in order, without those that were turned off.
   virtual std::vector<std::string> passes() const = 0;
 
-  // Finds the fastest kernels for the graph's layers, where they are not known. That may change
+  // Autotuning: finds the fastest kernels for the graph's layers, where they are not known. That may change
   // bytes_needed(). It stores nothing: the caller knows whether the machine was quiet enough for that.
   virtual Tuning tune(const Graph& /*graph*/) { return {}; }
   // One for each distinct layer that has several.

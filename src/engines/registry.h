@@ -83,6 +83,8 @@ struct EngineConfig {
   std::set<std::string> disabled_passes;
   // The kernel cache, for autotuning. If it is empty, the heuristic chooses every kernel.
   std::filesystem::path tuning_folder;
+  bool splits_any_batch =
+      false;               // for the self-check: a pass that splits large batches splits small ones too
   std::optional<int> gpu;  // which of those that the process can see; empty: the CPU
   GpuOptions gpu_options;
   TensorFlowOptions tensorflow;

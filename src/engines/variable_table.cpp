@@ -1,5 +1,7 @@
 #include "engines/variable_table.h"
 
+#include <utility>
+
 #include "base/arithmetic.h"
 #include "base/format.h"
 #include "graph/graph_error.h"
@@ -22,7 +24,8 @@ int64_t VariableTable::bytes_to_add(const Graph& graph) const {
   return bytes;
 }
 
-void VariableTable::place(const Graph& graph, std::byte* memory) {
+void VariableTable::add(const Graph& graph, std::shared_ptr<std::byte> zeros) {
+  std::byte* memory = allocations_.emplace_back(std::move(zeros)).get();
   for (const Variable& variable : graph.variables()) {
     const TensorType& type = graph.type(variable.value);
     if (entries_.try_emplace(variable.name, Entry{.type = type, .address = memory}).second) {

@@ -3,7 +3,7 @@
 #include "base/error.h"
 #include "base/format.h"
 #include "base/resources.h"
-#include "engines/cpu/tuning/choice_file.h"
+#include "engines/autotuner.h"
 #include "measure/disturbance.h"
 #include "measure/usage_meter.h"
 
@@ -19,7 +19,7 @@ bool tune_kernels(Engine& engine, const Graph& graph, const Console& console) {
       tuning.trouble = *cause + " So the choices serve only this run, and the next measures again.";
     } else {
       try {
-        cpu::add_choices(tuning.file, tuning.measured);
+        add_to_kernel_cache(tuning.file, tuning.measured);
       } catch (const RunError& error) {
         tuning.trouble = error.what();
       }

@@ -29,7 +29,7 @@ TEST(TensorFence, OpensToAKernelOnlyWhatItOwnsAndTheOutputs) {
     EXPECT_FALSE(is_open(operands.scratch_as() + 1));
   };
   const std::vector kernels(kNodes, Kernel{.run = look, .scratch_bytes = sizeof(float)});
-  VariableStore variables;
+  VariableTable variables;
   ThreadPool pool(1);
   HostProgram(HostPlan(graph, kernels, Reuse::kNever), variables, pool).run_gradients({});
   EXPECT_EQ(written.size(), kNodes);

@@ -1,4 +1,5 @@
-// Choosing kernels. Speeds are made up here, so that no test depends on the machine's.
+// Autotuning. Where a test looks at the winner, the speeds are made up, so that it does not depend on the
+// machine.
 
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
@@ -8,9 +9,10 @@
 #include <functional>
 #include <map>
 
+#include "base/error.h"
 #include "base/files.h"
+#include "engines/autotuner.h"
 #include "engines/cpu/simd/gemm.h"
-#include "engines/cpu/tuning/chooser.h"
 #include "engines/harness.h"
 #include "engines/registry.h"
 #include "graph/builder.h"
@@ -21,48 +23,62 @@ namespace {
 
 using testing::ElementsAre;
 using testing::FieldsAre;
-using Times = std::vector<int>;  // microseconds of successive runs; the last repeats
+using testing::HasSubstr;
+using testing::IsEmpty;
+using Times = std::vector<int>;  // of successive runs, of which the last repeats; empty: the kernel refuses
 
-class ScriptedProgram final : public Program {
+class ScriptedTrial final : public KernelTrial {
  public:
-  explicit ScriptedProgram(Times times) : times_(std::move(times)) {}
-
-  void write(Value /*value*/, std::span<const std::byte> /*bytes*/) override {}
-  void read(Value /*value*/, std::span<std::byte> /*bytes*/) override {}
-  void run_apply() override {}
-  void observe(KernelObserver observer) override { observer_ = std::move(observer); }
-  void run_gradients(const GradientReady& /*on_ready*/) override {
-    if (observer_) {
-      const std::chrono::microseconds time(times_[std::min(runs_++, times_.size() - 1)]);
-      observer_({.flops = 1, .end = std::chrono::steady_clock::time_point(time)});
-    }
-  }
+  explicit ScriptedTrial(Times times) : times_(std::move(times)) {}
+  double run() override { return times_[std::min(runs_++, times_.size() - 1)]; }
 
  private:
   Times times_;
   size_t runs_ = 0;
-  KernelObserver observer_;
 };
 
-class ScriptedEngine : public Engine {
- public:
-  explicit ScriptedEngine(Times times) : times_(std::move(times)) {}
-
-  std::string description() const override { return "scripted"; }
-  std::vector<std::string> passes() const override { return {}; }
-  int64_t bytes_needed(const Graph& /*graph*/) const override { return 0; }
-  std::unique_ptr<Program> compile(const CompileRequest& /*request*/) override {
-    return std::make_unique<ScriptedProgram>(times_);
+// Its kernels are "a", "b" and so on.
+TunableLayer scripted_layer(const std::vector<Times>& times) {
+  TunableLayer layer{.name = "layer", .key = "key"};
+  for (size_t kernel = 0; kernel < times.size(); ++kernel) {
+    layer.kernels.emplace_back(1, static_cast<char>('a' + kernel));
   }
-
- private:
-  Times times_;
-};
-
-EngineFor scripted(const Times& winograd, const Times& onednn) {
-  return [=](Algorithm algorithm) {
-    return std::make_unique<ScriptedEngine>(algorithm == Algorithm::kWinograd ? winograd : onednn);
+  layer.make_trial = [=](size_t kernel) {
+    return times[kernel].empty() ? nullptr : std::make_unique<ScriptedTrial>(times[kernel]);
   };
+  return layer;
+}
+
+Tuning tuned(const TunableLayer& layer, Autotuner::Rules rules = {.least_gain = 0.06}) {
+  const TemporaryFolder folder;
+  return Autotuner(folder.path() / "choices", rules).tune({&layer, 1});
+}
+
+std::string winner(const std::vector<Times>& times) {
+  return tuned(scripted_layer(times)).measured.at("key");
+}
+
+TEST(Autotuner, TakesARivalOnlyIfItIsClearlyAndSteadilyFaster) {
+  EXPECT_EQ(winner({{100}, {80}}), "b");
+  EXPECT_EQ(winner({{100}, {300, 80}}), "b");
+  EXPECT_EQ(winner({{100}, {98}}), "a");
+  EXPECT_EQ(winner({{300, 300, 300, 100}, {120}}), "a");
+  EXPECT_EQ(winner({{100}, {80}, {79}, {90}}), "c");
+  EXPECT_EQ(winner({{}, {100}, {}, {98}}), "b");
+}
+
+TEST(Autotuner, StoresNothingAndSaysWhyIfALayerCannotBeTimed) {
+  TunableLayer too_large = scripted_layer({{100}, {80}});
+  too_large.make_trial = [](size_t /*kernel*/) -> std::unique_ptr<KernelTrial> {
+    throw RunError("no memory");
+  };
+  for (const auto& [tuning, cause] :
+       {std::pair{tuned(too_large), "no memory"},
+        {tuned(scripted_layer({{}, {}})), "no kernel ran"},
+        {tuned(scripted_layer({{100}, {80}}), {.budget_seconds = -1}), "the time for that ran out"}}) {
+    EXPECT_THAT(tuning.measured, IsEmpty());
+    EXPECT_THAT(tuning.trouble, HasSubstr(cause));
+  }
 }
 
 Graph two_like_layers() {
@@ -73,50 +89,42 @@ Graph two_like_layers() {
   return graph;
 }
 
-std::string winner(const Times& winograd, const Times& onednn) {
-  const TemporaryFolder folder;
-  const Graph graph = two_like_layers();
-  Chooser chooser({}, folder.path() / "choices");
-  chooser.measure(graph, 2, scripted(winograd, onednn));
-  return std::string(algorithm_name(chooser.choose(graph, graph.nodes()[0])));
-}
-
-TEST(Tuning, TakesARivalOnlyIfItIsClearlyAndSteadilyFaster) {
-  EXPECT_EQ(winner({100}, {80}), "onednn");
-  EXPECT_EQ(winner({100}, {300, 80}), "onednn");
-  EXPECT_EQ(winner({100}, {98}), "winograd");
-  EXPECT_EQ(winner({300, 300, 300, 100}, {120}), "winograd");
-}
+constexpr const char* kLayer = "conv 2x8x8x16 3x3x16x16 stride 1x1 padding 1+1x1+1 frozen";
 
 TEST(Tuning, MeasuresEachDistinctLayerOnceForAllLaterRuns) {
   const TemporaryFolder folder;
-  const auto file = folder.path() / "new folder" / "choices";
+  ThreadPool pool(2);
+  const EngineConfig config{.tuning_folder = folder.path() / "new folder"};
   const Graph graph = two_like_layers();
-  const char* layer = "conv 2x8x8x16 3x3x16x16 stride 1x1 padding 1+1x1+1 frozen";
-  Chooser first({}, file);
-  EXPECT_THAT(first.list(graph), ElementsAre(FieldsAre(layer, "winograd", false)));
-  const Tuning tuning = first.measure(graph, 2, scripted({100}, {50}));
-  EXPECT_EQ(tuning.measured.size(), 1);
-  add_choices(tuning.file, tuning.measured);
+  const auto first = make_engine(config, pool);
+  EXPECT_THAT(first->kernel_choices(graph), ElementsAre(FieldsAre(kLayer, "winograd", false)));
+  const Tuning tuning = first->tune(graph);
+  ASSERT_EQ(tuning.measured.size(), 1);
+  add_to_kernel_cache(tuning.file, {{tuning.measured.begin()->first, "onednn"}});
 
-  Chooser second({}, file);
-  EXPECT_EQ(second.measure(graph, 2, scripted({50}, {100})).measured.size(), 0);
-  EXPECT_THAT(second.list(graph), ElementsAre(FieldsAre(layer, "onednn", true)));
+  const auto second = make_engine(config, pool);
+  EXPECT_THAT(second->tune(graph).measured, IsEmpty());
+  EXPECT_THAT(second->kernel_choices(graph), ElementsAre(FieldsAre(kLayer, "onednn", true)));
 }
 
-TEST(Tuning, NeverTakesAKernelThatCannotRunTheLayerFromTheFile) {
+TEST(Tuning, MeasuresAgainIfTheCacheNamesAKernelThatCannotRunTheLayer) {
   const TemporaryFolder folder;
-  const auto file = folder.path() / "choices";
+  ThreadPool pool(2);
+  const EngineConfig config{.tuning_folder = folder.path()};
   const Graph graph = two_like_layers();
-  add_choices(file, Chooser({}, file).measure(graph, 2, scripted({100}, {50})).measured);
-  write_file(file, read_choices(file).begin()->first + "\tgemm\n\t\t\xff");
-  EXPECT_EQ(Chooser({}, file).choose(graph, graph.nodes()[0]), Algorithm::kWinograd);
+  const Tuning tuning = make_engine(config, pool)->tune(graph);
+  for (const char* kernel : {"gemm", "strassen"}) {  // released versions wrote the second
+    write_file(tuning.file, tuning.measured.begin()->first + "\t" + kernel + "\n\t\t\xff");
+    const auto engine = make_engine(config, pool);
+    EXPECT_THAT(engine->kernel_choices(graph), ElementsAre(FieldsAre(kLayer, "winograd", false)));
+    EXPECT_EQ(engine->tune(graph).measured.size(), 1);
+  }
 }
 
 constexpr std::array kAlgorithms = {"onednn", "gemm", "winograd", "winograd_2x2"};
 
 // Calls check(algorithm, outcome) for each that is a candidate for some layer. Any may win on some machine,
-// also where the fixed rule would never take it.
+// also where the heuristic would never take it.
 void with_each_candidate(const Experiment& experiment, Precision precision, ThreadPool& pool,
                          const std::function<void(const std::string&, const std::vector<Floats>&)>& check) {
   const TemporaryFolder folder;
@@ -124,11 +132,11 @@ void with_each_candidate(const Experiment& experiment, Precision precision, Thre
   const Tuning tuning = make_engine(config, pool)->tune(experiment.graph);
   ASSERT_FALSE(tuning.measured.empty());
   for (const char* forced : kAlgorithms) {
-    Choices choices = tuning.measured;
+    KernelChoices choices = tuning.measured;
     for (auto& [layer, algorithm] : choices) {
       algorithm = forced;
     }
-    add_choices(tuning.file, choices);
+    add_to_kernel_cache(tuning.file, choices);
     const auto engine = make_engine(config, pool);
     if (std::ranges::any_of(engine->kernel_choices(experiment.graph), &KernelChoice::measured)) {
       check(forced, experiment.outcome(*engine));
@@ -162,7 +170,7 @@ TEST(Tuning, EveryCandidateAgreesWithTheReference) {
 // Errors in the result and in the input's gradient go on through the network, so they get the tighter bound.
 TEST(Tuning, EveryCandidateRoundsLittleInBf16) {
   if (!cpu_has_bf16() || !simd::multiplies_pairs()) {
-    GTEST_SKIP() << "our own products do not run in bf16 on this CPU";
+    GTEST_SKIP() << "our own kernels do not run in bf16 on this CPU";
   }
   constexpr std::array kBounds = {0.006, 0.006, 0.025};
   ThreadPool pool(3);

@@ -1,6 +1,8 @@
 #include "engines/cpu/cpu_engine.h"
 
+#include <algorithm>
 #include <array>
+#include <optional>
 #include <utility>
 #include <variant>
 
@@ -9,11 +11,11 @@
 #include "base/random.h"
 #include "base/resources.h"
 #include "engines/cpu/abilities.h"
+#include "engines/cpu/autotuning.h"
 #include "engines/cpu/kernels.h"
 #include "engines/cpu/onednn.h"
 #include "engines/cpu/simd/gemm.h"
-#include "engines/cpu/tuning/chooser.h"
-#include "engines/host/host_engine.h"
+#include "engines/host/host_program.h"
 #include "graph/passes/passes.h"
 
 namespace cnnbench::cpu {
@@ -21,6 +23,10 @@ namespace {
 
 // Raise this when a kernel's speed changes much, so that machines measure their choices again.
 constexpr uint64_t kKernelRevision = 3;
+
+// The heuristic mostly picks a kernel that takes an epilogue, which a trial does not credit it with. Hence
+// the wide margin.
+constexpr Autotuner::Rules kTuningRules{.least_gain = 0.06, .budget_seconds = 15};
 
 struct Rewrite {
   const char* name;
@@ -62,7 +68,7 @@ std::string describe_kernels() {
 }
 
 // Machines of several kinds may share a home folder, so its name tells them apart.
-std::filesystem::path choice_file(const EngineConfig& config, int threads) {
+std::filesystem::path kernel_cache_file(const EngineConfig& config, int threads) {
   if (config.tuning_folder.empty()) {
     return {};
   }
@@ -73,10 +79,12 @@ std::filesystem::path choice_file(const EngineConfig& config, int threads) {
 
 class CpuEngine final : public HostEngine {
  public:
-  CpuEngine(EngineConfig config, Chooser chooser, ThreadPool& pool)
+  // With `only`, every layer gets that algorithm.
+  CpuEngine(EngineConfig config, ThreadPool& pool, std::optional<Algorithm> only = std::nullopt)
       : HostEngine(pool, Reuse::kAfterLastRead),
         config_(std::move(config)),
-        chooser_(std::move(chooser)),
+        only_(only),
+        autotuner_(kernel_cache_file(config_, pool.threads()), kTuningRules),
         onednn_(std::make_shared<OneDnn>(pool)) {}
 
   std::string description() const override { return "cpu (" + describe_kernels() + ")"; }
@@ -87,26 +95,52 @@ class CpuEngine final : public HostEngine {
     return names;
   }
 
-  Tuning tune(const Graph& graph) override {
-    EngineConfig trial = config_;
-    trial.disabled_passes.insert(kSplitBatch);  // a trial's layer already has the shape that will run
-    return chooser_.measure(with_final_shapes(graph), pool().threads(), [&](Algorithm algorithm) {
-      return std::make_unique<CpuEngine>(trial, Chooser(algorithm), pool());
-    });
-  }
-
+  Tuning tune(const Graph& graph) override { return autotuner_.tune(tunable_layers(graph)); }
   std::vector<KernelChoice> kernel_choices(const Graph& graph) const override {
-    return chooser_.list(with_final_shapes(graph));
+    return autotuner_.choices(tunable_layers(graph));
   }
 
  private:
+  TunableLayer tunable(const Graph& graph, const Node& node, std::span<const Algorithm> candidates) const {
+    return tunable_layer(graph, node, candidates, pool().threads(), [this](Algorithm algorithm) {
+      EngineConfig trial = config_;
+      trial.disabled_passes.insert(kSplitBatch);  // a trial's layer already has the shape that will run
+      trial.tuning_folder.clear();
+      return std::make_unique<CpuEngine>(std::move(trial), pool(), algorithm);
+    });
+  }
+
+  // One for each distinct layer that has several algorithms.
+  std::vector<TunableLayer> tunable_layers(const Graph& whole) const {
+    const Graph graph = with_final_shapes(whole);
+    std::vector<TunableLayer> layers;
+    for (const Node& node : graph.nodes()) {
+      if (const auto candidates = candidates_for(graph, node, own_kernels(config_)); candidates.size() > 1) {
+        TunableLayer layer = tunable(graph, node, candidates);
+        if (std::ranges::count(layers, layer.key, &TunableLayer::key) == 0) {
+          layers.push_back(std::move(layer));
+        }
+      }
+    }
+    return layers;
+  }
+
+  Algorithm choose(const Graph& graph, const Node& node) const {
+    const std::vector<Algorithm> candidates = candidates_for(graph, node, own_kernels(config_));
+    if (only_ || candidates.size() < 2) {
+      return only_.value_or(Algorithm::kOneDnn);
+    }
+    return candidates[autotuner_.measured_kernel(tunable(graph, node, candidates)).value_or(0)];
+  }
+
   // The passes that decide which layers there are to choose kernels for.
   Graph with_final_shapes(Graph graph) const {
     constexpr int64_t kPartBytesPerThread = 4 << 20;
     remove_dead_nodes(graph);
     if (runs(config_, kSplitBatch)) {
-      // By the fixed rule, since the layers that are measured depend on this.
-      split_batch(graph, kPartBytesPerThread * pool().threads(), [&](const Node& node) {
+      // By the heuristic, since this decides which layers are autotuned.
+      const int64_t part_bytes = config_.splits_any_batch ? 0 : kPartBytesPerThread * pool().threads();
+      split_batch(graph, part_bytes, [&](const Node& node) {
         const std::vector<Algorithm> candidates = candidates_for(graph, node, own_kernels(config_));
         return candidates.empty() ? 1 : weight_growth(node, candidates[0]);
       });
@@ -118,8 +152,7 @@ class CpuEngine final : public HostEngine {
     graph = with_final_shapes(std::move(graph));
     for (const Rewrite& rewrite : kRewrites) {
       if (runs(config_, rewrite.name)) {
-        rewrite.run(graph,
-                    [&](const Node& node) { return supports_epilogue(node, chooser_.choose(graph, node)); });
+        rewrite.run(graph, [&](const Node& node) { return supports_epilogue(node, choose(graph, node)); });
       }
     }
     if (config_.precision == Precision::kBf16) {
@@ -127,13 +160,13 @@ class CpuEngine final : public HostEngine {
     }
     if (runs(config_, kShareChannels)) {
       share_channels(graph, [&](const Node& node, Value value) {
-        return takes_view(graph, node, value, chooser_.choose(graph, node));
+        return takes_view(graph, node, value, choose(graph, node));
       });
     }
   }
 
   Kernel make_kernel(const Site& site) const override {
-    const auto algorithm_of = [&](const Node& node) { return chooser_.choose(site.graph, node); };
+    const auto algorithm_of = [&](const Node& node) { return choose(site.graph, node); };
     const bool left_in_fp32 = conv_geometry(site.node.op) != nullptr && !takes_bf16(site.node);
     const Context context{
         site, onednn_, algorithm_of(site.node), left_in_fp32 ? Precision::kFp32 : config_.precision,
@@ -155,7 +188,8 @@ class CpuEngine final : public HostEngine {
   }
 
   EngineConfig config_;
-  Chooser chooser_;
+  std::optional<Algorithm> only_;
+  Autotuner autotuner_;
   std::shared_ptr<OneDnn> onednn_;
 };
 
@@ -172,8 +206,7 @@ std::vector<EngineConfig> other_configs_to_check(const EngineConfig& config) {
 }
 
 std::unique_ptr<Engine> make_cpu_engine(const EngineConfig& config, ThreadPool& pool) {
-  return std::make_unique<CpuEngine>(config,
-                                     Chooser(own_kernels(config), choice_file(config, pool.threads())), pool);
+  return std::make_unique<CpuEngine>(config, pool);
 }
 
 }  // namespace cnnbench::cpu

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "engines/cpu/products/algorithms.h"
+#include "engines/cpu/conv_gemm/algorithms.h"
 
 namespace cnnbench::cpu {
 namespace {
@@ -38,7 +38,7 @@ class Neighbours {
     return ((norm.is<BatchNorm>() && (distance == 1 || next.is<UpdateMovingStatistics>()) &&
              feeds_conv(norm, conv)) ||
             (norm.is<BatchNormGradient>() && (distance == 1 || is_aside(next, norm)) &&
-             feeds_kernel_gradient(norm, conv))) &&
+             feeds_weight_gradient(norm, conv))) &&
            takes_passes(conv);
   }
 
@@ -51,13 +51,13 @@ class Neighbours {
            has_bands_of_rows(op->geometry, threads_);
   }
 
-  static bool feeds_kernel_gradient(const Node& norm, const Node& conv) {
+  static bool feeds_weight_gradient(const Node& norm, const Node& conv) {
     const auto* op = std::get_if<ConvKernelGradient>(&conv.op);
     return op != nullptr && conv.inputs[1] == norm.outputs[0] && conv.inputs[0] != norm.outputs[0] &&
            gathers_dy_once(op->geometry);
   }
 
-  // The recomputation of the kernel gradient's other input may come between.
+  // The recomputation of the weight gradient's other input may come between.
   static bool is_aside(const Node& node, const Node& norm) {
     const std::vector<Value> reads = norm.reads();
     return node.is<Normalize>() && std::ranges::count(reads, node.inputs[0]) == 0;

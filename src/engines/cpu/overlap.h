@@ -3,7 +3,7 @@
 #include <cstddef>
 #include <functional>
 
-#include "engines/cpu/products/choice.h"
+#include "engines/cpu/conv_gemm/choice.h"
 #include "graph/graph.h"
 #include "graph/memory_planner.h"
 

@@ -6,7 +6,7 @@
 
 #include "base/clock.h"
 #include "base/resources.h"
-#include "engines/cpu/products/panels.h"
+#include "engines/cpu/conv_gemm/panels.h"
 #include "engines/cpu/rows.h"
 
 namespace cnnbench::cpu {

@@ -2,13 +2,10 @@
 
 #include <utility>
 
-#include "base/clock.h"
 #include "base/error.h"
 #include "base/format.h"
 #include "base/random.h"
-#include "base/text.h"
-#include "engines/cpu/tuning/choice_file.h"
-#include "engines/cuda/link.h"
+#include "engines/autotuner.h"
 #include "engines/cuda/lowering/optimize.h"
 #include "engines/cuda/pass_names.h"
 #include "engines/cuda/program.h"
@@ -35,23 +32,14 @@ class CudaEngine final : public Engine {
                 .tf32 = config.gpu_options.tf32 && config.precision == Precision::kFp32 &&
                         device_->facts().has_bf16_and_tf32(),
                 .disabled_passes = config.disabled_passes,
-                .algorithms = [this](const Problem& problem) { return algorithms(problem); }} {
-    if (!config.tuning_folder.empty()) {
-      const DeviceFacts& facts = target_.device;
-      const Random setup =
-          Random(kKernelRevision).fork(facts.name).fork(facts.libraries).fork(facts.processors);
-      Random kind = setup.fork(workspace_bytes_);
-      for (const std::string& pass : config.disabled_passes) {
-        kind = kind.fork(pass);
-      }
-      choice_file_ = config.tuning_folder / formatted("cuda-{:016x}-{}.tsv", kind.bits(), arithmetic());
-      target_.kernels = cpu::read_choices(choice_file_);
-    }
+                .algorithms = [this](const Problem& problem) { return algorithms(problem); }},
+        autotuner_(kernel_cache_file(config), {.least_gain = 0.02}) {
+    target_.kernels = autotuner_.known();
   }
 
   std::string description() const override {
-    const char* products = target_.tf32 ? "fp32 with products in TF32" : arithmetic();
-    return formatted("cuda ({}, {}, {}; {})", target_.device.name, products, target_.device.libraries,
+    const char* mode = target_.tf32 ? "fp32 with products in TF32" : arithmetic();
+    return formatted("cuda ({}, {}, {}; {})", target_.device.name, mode, target_.device.libraries,
                      gpu::kUnverified);
   }
 
@@ -67,40 +55,13 @@ class CudaEngine final : public Engine {
   }
 
   Tuning tune(const Graph& graph) override {
-    if (choice_file_.empty()) {
-      return {};
-    }
-    const Stopwatch stopwatch;
-    const Plan planned = plan(graph);
-    Tuning tuning{.file = choice_file_};
-    for (const auto& [name, layer] : planned.layers) {
-      if (is_measured(name, layer)) {
-        continue;
-      }
-      const TrialOutcome trial = try_kernels(planned.graph, name, layer, target_, *device_, transfers_);
-      if (!trial.fastest) {
-        tuning.trouble = formatted("no kernel ran in the trial of {}.", name);
-        continue;
-      }
-      target_.kernels[name] = *trial.fastest;
-      if (trial.wrong.empty()) {
-        tuning.measured[name] = *trial.fastest;
-      } else {  // not kept, so that every run says so
-        tuning.trouble = formatted(
-            "passed over {}, which gave other results than {} for {}. The GPU or a library may be faulty.",
-            join(trial.wrong, " and "), *trial.fastest, name);
-      }
-    }
-    tuning.seconds = stopwatch.seconds();
+    Tuning tuning = autotuner_.tune(tunable_layers(plan(graph), target_, *device_, transfers_));
+    target_.kernels = autotuner_.known();
     return tuning;
   }
 
   std::vector<KernelChoice> kernel_choices(const Graph& graph) const override {
-    std::vector<KernelChoice> choices;
-    for (const auto& [name, layer] : plan(graph).layers) {
-      choices.push_back({.layer = name, .kernel = layer.chosen, .measured = is_measured(name, layer)});
-    }
-    return choices;
+    return autotuner_.choices(tunable_layers(plan(graph), target_, *device_, transfers_));
   }
 
   int64_t bytes_needed(const Graph& graph) const override {
@@ -125,8 +86,20 @@ class CudaEngine final : public Engine {
   const char* arithmetic() const { return target_.tf32 ? "tf32" : name_of(target_.precision); }
   Plan plan(const Graph& graph) const { return make_plan(optimize(graph, target_), target_); }
 
-  bool is_measured(const std::string& name, const Layer& layer) const {
-    return target_.kernels.contains(name) && target_.kernels.at(name) == layer.chosen;
+  std::filesystem::path kernel_cache_file(const EngineConfig& config) const {
+    if (config.tuning_folder.empty()) {
+      return {};
+    }
+    const DeviceFacts& facts = target_.device;
+    Random kind = Random(kKernelRevision)
+                      .fork(facts.name)
+                      .fork(facts.libraries)
+                      .fork(facts.processors)
+                      .fork(workspace_bytes_);
+    for (const std::string& pass : config.disabled_passes) {
+      kind = kind.fork(pass);
+    }
+    return config.tuning_folder / formatted("cuda-{:016x}-{}.tsv", kind.bits(), arithmetic());
   }
 
   // Remembered, since a plan and its schedule must get the same answer.
@@ -139,11 +112,11 @@ class CudaEngine final : public Engine {
   }
 
   std::unique_ptr<Device> device_;
-  Transfers transfers_;
-  Variables variables_;
+  mutable Transfers transfers_;  // kernel_choices() hands it to trials, and runs none
+  VariableTable variables_;
   int64_t workspace_bytes_;
   Target target_;
-  std::filesystem::path choice_file_;
+  Autotuner autotuner_;
   std::map<std::string, std::vector<Algorithm>> algorithms_;
 };
 

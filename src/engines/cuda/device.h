@@ -9,7 +9,7 @@
 #include <vector>
 
 #include "engines/cuda/calls.h"
-#include "engines/device_link.h"
+#include "engines/engine.h"
 #include "engines/gpu.h"
 
 // All that the engine asks of a GPU. nvidia/ implements it, and decides nothing.
@@ -80,7 +80,8 @@ class Device {
   virtual Memory allocate(int64_t bytes) = 0;
   virtual Memory allocate_pinned(int64_t bytes) = 0;  // on the host
 
-  // Those that need no more workspace than that, the library's favourite first. Empty if it has none.
+  // Those that need no more workspace than that, in the order of the library's heuristic. Empty if it has
+  // none.
   virtual std::vector<Algorithm> algorithms(const Problem& problem, int64_t most_workspace_bytes) = 0;
 
   // These three only queue the work. The libraries are bound to the compute stream.

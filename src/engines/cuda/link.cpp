@@ -1,5 +1,3 @@
-#include "engines/cuda/link.h"
-
 #include <algorithm>
 #include <thread>
 
@@ -34,15 +32,15 @@ class Buckets {
 
   size_t size() const { return buckets_.size(); }
 
-  void queue_sum(size_t index, Device& device, Communicator& communicator) const {
+  void queue_bucket(size_t index, Device& device, Communicator& communicator) const {
     queue_copy(index, false, device);
     queue_all_reduce(index, communicator);
     queue_copy(index, true, device);
   }
 
   // Loading a kernel or connecting two ranks may wait for a device to fall idle. Amid a step, that device
-  // could be waiting for this thread's next sum. So all of it happens here, and changes no tensor.
-  void queue_rehearsal(Device& device, Communicator& communicator) const {
+  // could be waiting for this thread's next all-reduce. So all of it happens here, and changes no tensor.
+  void queue_warm_up(Device& device, Communicator& communicator) const {
     for (size_t index = 0; index < size(); ++index) {
       queue_copy(index, false, device);
     }
@@ -100,25 +98,25 @@ class CudaLink final : public DeviceLink {
                    program_->graph().shape(value).elements());
       }
     }
-    stretches_ = program_->cut_after(buckets);
+    segments_ = program_->cut_after(buckets);
     gradients_ = prepare(lists, compact);
   }
 
-  // The last stretch waits for the sums, so a CheckFinite in it tells every replica the same.
+  // The last segment waits for the all-reduces, so a CheckFinite in it tells every replica the same.
   double run_summed_gradients() override {
     exchange([&] {
       program_->begin_gradients();
       for (size_t index = 0; index < gradients_.size(); ++index) {
-        program_->queue(stretches_[index]);
-        stretches_[index].done->hold_back(Stream::kExchange);
-        gradients_.queue_sum(index, device_, *communicator_);
+        program_->queue(segments_[index]);
+        segments_[index].done->hold_back(Stream::kExchange);
+        gradients_.queue_bucket(index, device_, *communicator_);
       }
     });
     summed_->hold_back(Stream::kCompute);
-    program_->queue(stretches_.back());
-    stretches_.back().done->wait();
+    program_->queue(segments_.back());
+    segments_.back().done->wait();
     program_->end_phase();
-    return gradients_.size() == 0 ? 0 : summed_->seconds_since(*stretches_[gradients_.size() - 1].done);
+    return gradients_.size() == 0 ? 0 : summed_->seconds_since(*segments_[gradients_.size() - 1].done);
   }
 
   void write_blocks(std::span<const std::span<const float>> blocks, bool compact) override {
@@ -136,7 +134,7 @@ class CudaLink final : public DeviceLink {
   void sum_blocks() override {
     exchange([&] {
       for (size_t index = 0; index < blocks_.size(); ++index) {
-        blocks_.queue_sum(index, device_, *communicator_);
+        blocks_.queue_bucket(index, device_, *communicator_);
       }
     });
   }
@@ -148,12 +146,12 @@ class CudaLink final : public DeviceLink {
  private:
   Buckets prepare(const std::vector<std::vector<Piece>>& lists, bool compact) {
     Buckets buckets(lists, compact ? short_type_ : Precision::kFp32, device_, transfers_);
-    exchange([&] { buckets.queue_rehearsal(device_, *communicator_); });
+    exchange([&] { buckets.queue_warm_up(device_, *communicator_); });
     return buckets;
   }
 
-  // Waits for what `queue` puts in the exchange stream. A sum whose peer is lost never ends, and would block
-  // even the freeing of memory, so any failure aborts the communicator.
+  // Waits for what `queue` puts in the exchange stream. An all-reduce whose peer is lost never ends, and
+  // would block even the freeing of memory, so any failure aborts the communicator.
   template <typename Queue>
   void exchange(const Queue& queue) {
     constexpr double kSecondsBetweenChecks = 0.01;
@@ -179,7 +177,7 @@ class CudaLink final : public DeviceLink {
   Transfers& transfers_;
   Precision short_type_;
   CudaProgram* program_ = nullptr;
-  std::vector<Stretch> stretches_;
+  std::vector<Segment> segments_;
   Buckets gradients_;
   std::vector<Memory> block_memory_;
   Buckets blocks_;

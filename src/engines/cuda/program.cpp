@@ -6,19 +6,65 @@
 
 #include "base/format.h"
 #include "engines/cuda/pass_names.h"
+#include "graph/layer_names.h"
 #include "graph/node_facts.h"
 
 namespace cnnbench::cuda {
 
+KernelTimer::KernelTimer(Device& device, const Graph& graph, KernelObserver observer)
+    : device_(device), graph_(graph), observer_(std::move(observer)), layers_(layer_names(graph)) {}
+
+void KernelTimer::mark() { events_.emplace_back(device_.make_event())->record(Stream::kCompute); }
+
+void KernelTimer::start(std::optional<size_t> node) {
+  nodes_.push_back(node);
+  mark();
+  if (events_.size() == 1) {  // ties the device's clock to the host's
+    events_[0]->wait();
+    first_event_ = std::chrono::steady_clock::now();
+  }
+}
+
+void KernelTimer::report() {
+  const auto events = std::exchange(events_, {});
+  const auto nodes = std::exchange(nodes_, {});
+  const auto time_of = [&](size_t event) {
+    const std::chrono::duration<double> later(events[event]->seconds_since(*events[0]));
+    return first_event_ + std::chrono::duration_cast<std::chrono::steady_clock::duration>(later);
+  };
+  for (size_t turn = 0; turn < nodes.size(); ++turn) {
+    const auto start = time_of(2 * turn);
+    const auto end = time_of(2 * turn + 1);
+    if (!nodes[turn]) {
+      observer_({.name = "pack_weights", .phase = "forward", .start = start, .end = end, .layer = "input"});
+      continue;
+    }
+    const Node& node = graph_.nodes()[*nodes[turn]];
+    observer_({.name = fused_name(node),
+               .shapes = main_shapes(graph_, node),
+               .phase = phase_name(node.phase),
+               .window = window_of(node.op),
+               .flops = op_flops(node.op, graph_.types(node.inputs)),
+               .bytes = bytes_touched(graph_, node),
+               .start = start,
+               .end = end,
+               .layer = layers_[*nodes[turn]]});
+  }
+}
+
 CudaProgram::CudaProgram(Plan plan, const Target& target, Device& device, Transfers& transfers,
-                         Variables& variables)
+                         VariableTable& variables)
     : plan_(std::move(plan)),
       device_(device),
       transfers_(transfers),
       variables_(variables),
       records_(target.runs(kCudaGraph)),
       arena_(device.allocate(plan_.bytes())) {
-  variables.add(graph(), device);
+  const int64_t variable_bytes = variables.bytes_to_add(graph());
+  Memory zeros = device.allocate(variable_bytes);
+  device.clear(zeros.get(), variable_bytes, Stream::kCompute);
+  device.finish(Stream::kCompute);
+  variables.add(graph(), std::move(zeros));
   schedule_ = make_schedule(plan_, target, arena_.get(),
                             [&](const Variable& variable) { return variables.address(variable.name); });
   for (const Variable& variable : graph().variables()) {
@@ -40,15 +86,15 @@ CudaProgram::CudaProgram(Plan plan, const Target& target, Device& device, Transf
 
   const std::vector<Node>& nodes = graph().nodes();
   const size_t first_update = std::ranges::find(nodes, Phase::kApply, &Node::phase) - nodes.begin();
-  gradients_ = make_stretch(0, first_update);
-  apply_ = make_stretch(first_update, nodes.size());
+  gradients_ = make_segment(0, first_update);
+  apply_ = make_segment(first_update, nodes.size());
   if (records_ && !schedule_.packing.empty()) {
     packing_ = device.capture([&] { device_.run_all(schedule_.packing); });
   }
 }
 
-// Runs each library call once, as a capture requires, and so that none loads its kernels while a sum is
-// under way. None of them writes a variable.
+// Runs each library call once, as a capture requires, and so that none loads its kernels while an all-reduce
+// is under way. None of them writes a variable.
 void CudaProgram::prime_libraries() {
   device_.clear(arena_.get(), plan_.bytes(), Stream::kCompute);
   for (const std::vector<Call>& calls : schedule_.calls) {
@@ -60,17 +106,17 @@ void CudaProgram::prime_libraries() {
   }
 }
 
-Stretch CudaProgram::make_stretch(size_t first, size_t end) {
-  Stretch stretch{.first = first, .end = end, .done = device_.make_event()};
+Segment CudaProgram::make_segment(size_t first, size_t end) {
+  Segment segment{.first = first, .end = end, .done = device_.make_event()};
   const auto nodes = std::span(schedule_.calls).subspan(first, end - first);
   if (records_ && !std::ranges::all_of(nodes, &std::vector<Call>::empty)) {
-    stretch.recording = device_.capture([&] {
+    segment.recording = device_.capture([&] {
       for (const std::vector<Call>& calls : nodes) {
         device_.run_all(calls);
       }
     });
   }
-  return stretch;
+  return segment;
 }
 
 std::byte* CudaProgram::address(Value value) const {
@@ -128,15 +174,15 @@ void CudaProgram::begin_gradients() {
   }
 }
 
-void CudaProgram::queue(Stretch& stretch) {
-  if (stretch.recording && !timer_) {
-    stretch.recording->replay();
+void CudaProgram::queue(Segment& segment) {
+  if (segment.recording && !timer_) {
+    segment.recording->replay();
   } else {
-    for (size_t node = stretch.first; node < stretch.end; ++node) {
+    for (size_t node = segment.first; node < segment.end; ++node) {
       run_timed(node, schedule_.calls[node]);
     }
   }
-  stretch.done->record(Stream::kCompute);
+  segment.done->record(Stream::kCompute);
 }
 
 void CudaProgram::end_phase() {
@@ -193,19 +239,19 @@ std::vector<size_t> CudaProgram::last_uses() const {
   return ends;
 }
 
-std::vector<Stretch> CudaProgram::cut_after(const std::vector<std::vector<Value>>& groups) {
+std::vector<Segment> CudaProgram::cut_after(const std::vector<std::vector<Value>>& groups) {
   const std::vector<size_t> ends = last_uses();
-  std::vector<Stretch> stretches;
+  std::vector<Segment> segments;
   size_t end = 0;
   for (const std::vector<Value>& group : groups) {
     const size_t first = end;
     for (const Value value : group) {
       end = std::max(end, ends.at(value.id));
     }
-    stretches.push_back(make_stretch(first, end));
+    segments.push_back(make_segment(first, end));
   }
-  stretches.push_back(make_stretch(end, gradients_.end));
-  return stretches;
+  segments.push_back(make_segment(end, gradients_.end));
+  return segments;
 }
 
 // The whole phase is queued at once, so the device goes on while the host takes the first gradients.
@@ -227,8 +273,8 @@ void CudaProgram::announce_gradients(const GradientReady& on_ready) {
     announcing_ = cut_after(announced_);
   }
   begin_gradients();
-  for (Stretch& stretch : announcing_) {
-    queue(stretch);
+  for (Segment& segment : announcing_) {
+    queue(segment);
   }
   try {
     for (size_t group = 0; group < announced_.size(); ++group) {

@@ -1,22 +1,48 @@
 #pragma once
 
+#include <chrono>
 #include <cstddef>
 #include <memory>
 #include <optional>
 #include <set>
 #include <span>
+#include <string>
 #include <vector>
 
-#include "engines/cuda/kernel_timer.h"
+#include "engines/cuda/device.h"
 #include "engines/cuda/lowering/schedule.h"
 #include "engines/cuda/transfers.h"
-#include "engines/cuda/variables.h"
 #include "engines/engine.h"
+#include "engines/variable_table.h"
+#include "graph/graph.h"
 
 namespace cnnbench::cuda {
 
+// Times nodes by events in the compute stream, and tells an observer once they have run.
+class KernelTimer {
+ public:
+  KernelTimer(Device& device, const Graph& graph, KernelObserver observer);
+
+  // Around the queueing of one node's calls. Without a node, of those that pack the weights.
+  void start(std::optional<size_t> node);
+  void stop() { mark(); }
+  // When the compute stream has finished.
+  void report();
+
+ private:
+  void mark();
+
+  Device& device_;
+  const Graph& graph_;
+  KernelObserver observer_;
+  std::vector<std::string> layers_;
+  std::vector<std::optional<size_t>> nodes_;
+  std::vector<std::unique_ptr<Event>> events_;  // two for each of those
+  std::chrono::steady_clock::time_point first_event_;
+};
+
 // Consecutive nodes, which are queued as one CUDA graph.
-struct Stretch {
+struct Segment {
   size_t first = 0;
   size_t end = 0;
   std::unique_ptr<Recording> recording;  // null if there is nothing to replay, or graphs are turned off
@@ -25,7 +51,8 @@ struct Stretch {
 
 class CudaProgram final : public Program {
  public:
-  CudaProgram(Plan plan, const Target& target, Device& device, Transfers& transfers, Variables& variables);
+  CudaProgram(Plan plan, const Target& target, Device& device, Transfers& transfers,
+              VariableTable& variables);
 
   void write(Value value, std::span<const std::byte> bytes) override;
   void read(Value value, std::span<std::byte> bytes) override;
@@ -34,21 +61,21 @@ class CudaProgram final : public Program {
   void run_step() override;
   void observe(KernelObserver observer) override;
 
-  // The rest is for a link, which queues the first phase itself: begin_gradients(), then each stretch, and
+  // The rest is for a link, which queues the first phase itself: begin_gradients(), then each segment, and
   // once the last is done, end_phase().
 
   const Graph& graph() const { return plan_.graph; }
   std::byte* address(Value value) const;
-  // One stretch for each group, after which its values are final and no node but a CheckFinite reads them,
+  // One segment for each group, after which its values are final and no node but a CheckFinite reads them,
   // and one more for what is left of the first phase.
-  std::vector<Stretch> cut_after(const std::vector<std::vector<Value>>& groups);
+  std::vector<Segment> cut_after(const std::vector<std::vector<Value>>& groups);
   void begin_gradients();
-  void queue(Stretch& stretch);
+  void queue(Segment& segment);
   void end_phase();
 
  private:
   void prime_libraries();
-  Stretch make_stretch(size_t first, size_t end);
+  Segment make_segment(size_t first, size_t end);
   void run_timed(std::optional<size_t> node, std::span<const Call> calls);
   void queue_apply();
   std::vector<size_t> last_uses() const;
@@ -58,7 +85,7 @@ class CudaProgram final : public Program {
   Plan plan_;
   Device& device_;
   Transfers& transfers_;
-  Variables& variables_;
+  VariableTable& variables_;
   bool records_;
   Memory arena_;
   Schedule schedule_;
@@ -67,12 +94,16 @@ class CudaProgram final : public Program {
 
   std::unique_ptr<Recording> packing_;
   std::optional<uint64_t> packed_version_;
-  Stretch gradients_;
-  Stretch apply_;
+  Segment gradients_;
+  Segment apply_;
   // Made when gradients are first to be announced.
   std::vector<std::vector<Value>> announced_;
-  std::vector<Stretch> announcing_;
+  std::vector<Segment> announcing_;
   std::optional<KernelTimer> timer_;
 };
+
+// Defined in link.cpp. Compact all-reduces travel in `short_type`.
+std::unique_ptr<DeviceLink> make_link(Device& device, Transfers& transfers, const ReplicaGroup& group,
+                                      Precision short_type);
 
 }  // namespace cnnbench::cuda

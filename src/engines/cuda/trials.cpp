@@ -1,13 +1,11 @@
 #include "engines/cuda/trials.h"
 
 #include <algorithm>
-#include <limits>
 #include <set>
 #include <utility>
 
 #include "base/arithmetic.h"
 #include "base/error.h"
-#include "base/relative_error.h"
 
 namespace cnnbench::cuda {
 namespace {
@@ -36,24 +34,17 @@ Graph layer_alone(const Graph& graph, const Layer& layer) {
   return alone;
 }
 
-using Fingerprints = std::vector<std::vector<float>>;
-
-// Rounding and a few tipped ReLUs stay well below the limit. A misplaced or missing part does not.
-bool agree(const Fingerprints& got, const Fingerprints& expected) {
-  constexpr double kMostDifference = 0.03;
-  return std::ranges::equal(got, expected, [](const auto& own, const auto& other) {
-    return relative_error(own, other) <= kMostDifference;
-  });
-}
-
-// A layer alone with one of its kernels. It has run once when it is made.
-class Trial {
+class CudaTrial final : public KernelTrial {
  public:
-  Trial(const Graph& alone, size_t layer_nodes, const Target& target, Device& device)
+  CudaTrial(const Graph& alone, size_t layer_nodes, const Target& target, Device& device,
+            Transfers& transfers)
       : plan_(make_plan(alone, target)),
         first_node_(alone.nodes().size() - layer_nodes),
         precision_(target.precision),
-        device_(device) {
+        device_(device),
+        transfers_(transfers),
+        start_(device.make_event()),
+        end_(device.make_event()) {
     int64_t variable_bytes = 0;
     for (const Variable& variable : alone.variables()) {
       variable_bytes = std::max(variable_bytes, alone.stored_bytes(variable.value));
@@ -64,27 +55,20 @@ class Trial {
     });
     fill_with_noise();
     queue_layer();
+    device.finish(Stream::kCompute);
+    recording_ = device.capture([&] { queue_layer(); });
   }
 
-  // Gives up early on what cannot beat `rival`: cuDNN's slowest algorithms take a hundred times as long.
-  double seconds(double rival) {
-    constexpr int kRounds = 5;
-    const auto recording = device_.capture([&] { queue_layer(); });
-    const auto start = device_.make_event();
-    const auto end = device_.make_event();
-    double least = std::numeric_limits<double>::infinity();
-    for (int round = 0; round < kRounds && (round == 0 || least < 3 * rival); ++round) {
-      start->record(Stream::kCompute);
-      recording->replay();
-      end->record(Stream::kCompute);
-      end->wait();
-      least = std::min(least, end->seconds_since(*start));
-    }
-    return least;
+  double run() override {
+    start_->record(Stream::kCompute);
+    recording_->replay();
+    end_->record(Stream::kCompute);
+    end_->wait();
+    return end_->seconds_since(*start_);
   }
 
   // Of each node's outputs, taken before the next node may overwrite them.
-  Fingerprints fingerprints(Transfers& transfers) {
+  Fingerprints fingerprints() override {
     device_.clear(memory_.get(), plan_.bytes(), Stream::kCompute);  // it may hold the last kernel's result
     fill_with_noise();
     Fingerprint kernel;
@@ -95,7 +79,7 @@ class Trial {
       for (const Value output : plan_.graph.nodes()[node].outputs) {
         std::vector<float>& sums = all.emplace_back(launch(kernel, output));
         device_.finish(Stream::kCompute);
-        transfers.download(std::as_writable_bytes(std::span(sums)), fingerprint_memory());
+        transfers_.download(std::as_writable_bytes(std::span(sums)), fingerprint_memory());
       }
     }
     return all;
@@ -144,41 +128,39 @@ class Trial {
   size_t first_node_;
   Precision precision_;
   Device& device_;
+  Transfers& transfers_;
+  std::unique_ptr<Event> start_;
+  std::unique_ptr<Event> end_;
   Memory memory_;
   Schedule schedule_;
+  std::unique_ptr<Recording> recording_;
 };
 
 }  // namespace
 
-TrialOutcome try_kernels(const Graph& graph, const std::string& name, const Layer& layer, Target target,
-                         Device& device, Transfers& transfers) {
-  constexpr double kLeastGain = 0.98;  // below which the libraries' own order stands
-  const Graph alone = layer_alone(graph, layer);
-  TrialOutcome outcome;
-  Fingerprints expected;
-  double least = std::numeric_limits<double>::infinity();
-  for (const std::string& kernel : layer.kernels) {
-    target.kernels = {{name, kernel}};
-    try {
-      Trial trial(alone, layer.nodes.size(), target, device);
-      const double seconds = trial.seconds(least);
-      if (seconds >= kLeastGain * least) {
-        continue;
+std::vector<TunableLayer> tunable_layers(const Plan& plan, const Target& target, Device& device,
+                                         Transfers& transfers) {
+  std::vector<TunableLayer> layers;
+  for (const auto& entry : plan.layers) {
+    std::vector<std::string> kernels = entry.second.kernels;
+    const auto chosen = std::ranges::find(kernels, entry.second.chosen);
+    std::rotate(kernels.begin(), chosen, chosen + 1);
+    const auto make_trial = [&, kernels](size_t kernel) -> std::unique_ptr<KernelTrial> {
+      const auto& [name, layer] = entry;
+      Target forced = target;
+      forced.kernels = {{name, kernels[kernel]}};
+      try {
+        return std::make_unique<CudaTrial>(layer_alone(plan.graph, layer), layer.nodes.size(), forced, device,
+                                           transfers);
+      } catch (const RunError&) {
+        // A library may refuse an algorithm only when it is run. A fault of the device shows again here.
+        device.finish(Stream::kCompute);
+        return nullptr;
       }
-      if (!outcome.fastest) {
-        expected = trial.fingerprints(transfers);
-      } else if (!agree(trial.fingerprints(transfers), expected)) {
-        outcome.wrong.push_back(kernel);
-        continue;
-      }
-      least = seconds;
-      outcome.fastest = kernel;
-    } catch (const RunError&) {
-      // A library may refuse an algorithm only when it is run. A fault of the device shows again here.
-      device.finish(Stream::kCompute);
-    }
+    };
+    layers.push_back({.name = entry.first, .key = entry.first, .kernels = kernels, .make_trial = make_trial});
   }
-  return outcome;
+  return layers;
 }
 
 }  // namespace cnnbench::cuda

@@ -2,7 +2,9 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <memory>
 #include <optional>
+#include <span>
 #include <string>
 #include <utility>
 #include <vector>
@@ -10,8 +12,7 @@
 #include "base/arena.h"
 #include "engines/engine.h"
 #include "engines/host/kernel.h"
-#include "engines/host/tensor_fence.h"
-#include "engines/host/variable_store.h"
+#include "engines/variable_table.h"
 
 namespace cnnbench {
 
@@ -28,10 +29,31 @@ struct HostPlan {
   MemoryPlan memory;
 };
 
+// To the address sanitizer a program's arena is one block, in which a kernel could overrun a tensor unseen.
+// This closes the arena, and opens to each kernel only what its node and its partners own. Inputs, outputs
+// and gradients stay open, since callers use them at any time. Without that sanitizer it does nothing.
+class TensorFence {
+ public:
+  TensorFence(const HostPlan& plan, const std::byte* arena);
+  ~TensorFence();
+  TensorFence(const TensorFence&) = delete;
+  TensorFence& operator=(const TensorFence&) = delete;
+
+  // Closes what the last call opened.
+  void open_only(size_t node);
+
+ private:
+  using Memory = std::span<const std::byte>;
+
+  Memory arena_;
+  std::vector<std::vector<Memory>> owned_;  // by node
+  std::span<const Memory> open_;
+};
+
 // A flat list of kernel calls over one arena.
 class HostProgram final : public Program {
  public:
-  HostProgram(HostPlan plan, VariableStore& variables, ThreadPool& pool);
+  HostProgram(HostPlan plan, VariableTable& variables, ThreadPool& pool);
 
   void write(Value value, std::span<const std::byte> bytes) override;
   void read(Value value, std::span<std::byte> bytes) override;
@@ -68,7 +90,7 @@ class HostProgram final : public Program {
   void run(const Call& call, bool repack);
   void copy(std::byte* to, const std::byte* from, size_t bytes);
 
-  VariableStore& variables_;
+  VariableTable& variables_;
   ThreadPool& pool_;
   Arena arena_;
   TensorFence fence_;
@@ -80,6 +102,29 @@ class HostProgram final : public Program {
   int64_t part_ = 0;
   KernelObserver observer_;
   std::optional<uint64_t> packed_version_;  // of the variables, when weights were last packed
+};
+
+// What engines that work in ordinary memory share. They differ in their passes and their kernels.
+class HostEngine : public Engine {
+ public:
+  int64_t bytes_needed(const Graph& graph) const final;
+  using Engine::compile;
+  std::unique_ptr<Program> compile(const CompileRequest& request) final;
+
+ protected:
+  HostEngine(ThreadPool& pool, Reuse reuse) : pool_(pool), reuse_(reuse) {}
+
+  ThreadPool& pool() const { return pool_; }
+
+ private:
+  virtual void optimize(Graph& graph) const = 0;
+  virtual Kernel make_kernel(const Site& site) const = 0;
+
+  HostPlan plan(Graph graph) const;
+
+  ThreadPool& pool_;
+  Reuse reuse_;
+  VariableTable variables_;
 };
 
 }  // namespace cnnbench

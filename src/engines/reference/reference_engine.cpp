@@ -2,7 +2,7 @@
 
 #include <variant>
 
-#include "engines/host/host_engine.h"
+#include "engines/host/host_program.h"
 #include "engines/reference/ops.h"
 
 namespace cnnbench::reference {

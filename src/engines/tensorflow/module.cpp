@@ -53,8 +53,7 @@ class TensorFlowEngine final : public Engine {
         plan_memory(graph, std::vector<NodeMemory>(graph.nodes().size()), Reuse::kAfterLastRead).bytes;
     bytes += bytes / 8;
     for (const Variable& variable : graph.variables()) {
-      bytes +=
-          runtime_.residents.has_variable(variable.name) ? 0 : copies * graph.type(variable.value).bytes();
+      bytes += runtime_.stored.has_variable(variable.name) ? 0 : copies * graph.type(variable.value).bytes();
     }
     return bytes;
   }

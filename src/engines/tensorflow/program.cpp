@@ -24,19 +24,19 @@ DataType compute_type_of(Precision precision) {
 }
 
 // A whole step is one run of the session, as in the original. Phases that run apart leave their gradients in
-// residents, whose ops are added only when that first happens.
+// device variables, whose ops are added only when that first happens.
 class SessionProgram final : public Program {
  public:
   SessionProgram(Runtime& runtime, Graph graph)
       : runtime_(runtime),
         ops_(runtime.ops),
-        residents_(runtime.residents),
+        stored_(runtime.stored),
         graph_(std::move(graph)),
         carried_(values_to_apply(graph_, /*only_gradients=*/false)),
         gradients_(values_to_apply(graph_, /*only_gradients=*/true)),
         frozen_(runtime.config.tensorflow.freezes && graph_.is_frozen()) {
     for (const Variable& variable : graph_.variables()) {
-      resident_[variable.value] = &residents_.variable(variable.name, graph_.shape(variable.value));
+      device_variables_[variable.value] = &stored_.variable(variable.name, graph_.shape(variable.value));
     }
     for (const Value input : graph_.inputs()) {
       add_input(input);
@@ -51,7 +51,7 @@ class SessionProgram final : public Program {
     if (const auto fed = fed_.find(value); fed != fed_.end()) {
       fed->second.value = Tensor(graph_.type(value), bytes);
     } else {
-      residents_.write(resident_of(value), bytes);
+      stored_.write(device_variable_of(value), bytes);
       fetched_.erase(value);
     }
   }
@@ -62,11 +62,11 @@ class SessionProgram final : public Program {
       std::memcpy(bytes.data(), fed->second.value.bytes().data(), bytes.size());
     } else if (const auto fetched = fetched_.find(value); fetched != fetched_.end()) {
       std::memcpy(bytes.data(), fetched->second.bytes().data(), bytes.size());
-    } else if (ran_whole_step_ && resident_of(value).kind == Resident::Kind::kGradient &&
+    } else if (ran_whole_step_ && device_variable_of(value).kind == Resident::Kind::kGradient &&
                std::ranges::count(graph_.outputs(), value) == 0) {
       throw std::invalid_argument("a whole step keeps no gradients");
     } else {
-      residents_.read(resident_of(value), bytes);
+      stored_.read(device_variable_of(value), bytes);
     }
   }
 
@@ -127,9 +127,9 @@ class SessionProgram final : public Program {
     if (type.element == ElementType::kFloat32 && type.shape.rank() > 1) {
       const bool is_images =
           input == graph_.inputs().front() && graph_.nodes().front().phase == Phase::kForward;
-      resident_[input] =
-          &residents_.add(Resident::Kind::kInput, type.shape,
-                          is_images ? compute_type_of(runtime_.config.precision) : DataType::kFloat);
+      device_variables_[input] =
+          &stored_.add(Resident::Kind::kInput, type.shape,
+                       is_images ? compute_type_of(runtime_.config.precision) : DataType::kFloat);
     } else {
       ops_.enter("input");
       fed_.emplace(input, Feed{ops_.placeholder(data_type_of(type.element), type.shape), Tensor(type)});
@@ -142,20 +142,20 @@ class SessionProgram final : public Program {
     }
   }
 
-  const Resident& resident_of(Value value) {
-    if (!resident_.contains(value)) {
+  const Resident& device_variable_of(Value value) {
+    if (!device_variables_.contains(value)) {
       if (std::ranges::count(carried_, value) + std::ranges::count(graph_.outputs(), value) == 0) {
         throw std::invalid_argument("only inputs, outputs, variables and gradients can be read or written");
       }
-      resident_[value] = &residents_.add(Resident::Kind::kGradient, graph_.shape(value));
+      device_variables_[value] = &stored_.add(Resident::Kind::kGradient, graph_.shape(value));
     }
-    return *resident_[value];
+    return *device_variables_[value];
   }
 
   Lowering new_lowering() {
     Lowering lowering(ops_, graph_, runtime_.config, compute_type_of(runtime_.config.precision));
-    for (const auto& [value, resident] : resident_) {
-      lowering.bind(value, *resident);
+    for (const auto& [value, tensor] : device_variables_) {
+      lowering.bind(value, *tensor);
     }
     for (const auto& [value, feed] : fed_) {
       lowering.bind(value, feed.placeholder);
@@ -166,14 +166,14 @@ class SessionProgram final : public Program {
   void bind_weights_as_constants(Lowering& lowering) {
     for (const Variable& variable : graph_.variables()) {
       HostTensor weights(graph_.type(variable.value));
-      residents_.read(resident_of(variable.value), weights.bytes());
+      stored_.read(device_variable_of(variable.value), weights.bytes());
       ops_.enter("frozen/" + variable.name);
       lowering.bind(variable.value, ops_.constant(DataType::kFloat, weights.type().shape, weights.bytes()));
     }
   }
 
   void lower_passes() {
-    Passes& passes = passes_.emplace(Passes{.lowering = new_lowering(), .version = residents_.version()});
+    Passes& passes = passes_.emplace(Passes{.lowering = new_lowering(), .version = stored_.version()});
     Lowering& lowering = passes.lowering;
     if (frozen_) {
       bind_weights_as_constants(lowering);
@@ -199,13 +199,13 @@ class SessionProgram final : public Program {
     std::ranges::copy(keep(staying), std::back_inserter(targets));
   }
 
-  // Returns the ops that leave these in their residents.
+  // Returns the ops that leave these in their device variables.
   Operations keep(const std::vector<Value>& values) {
     Operations assignments;
     for (const Value value : values) {
-      if (const Resident& resident = resident_of(value); resident.kind == Resident::Kind::kGradient) {
+      if (const Resident& tensor = device_variable_of(value); tensor.kind == Resident::Kind::kGradient) {
         ops_.enter("kept");
-        assignments.push_back(resident.assign(ops_, passes_.value().lowering.plain(value)));
+        assignments.push_back(tensor.assign(ops_, passes_.value().lowering.plain(value)));
       }
     }
     return assignments;
@@ -226,7 +226,7 @@ class SessionProgram final : public Program {
     const auto [found, is_new] = updates_.try_emplace({in_one_run, undivided});
     if (is_new && graph_.phase() == Phase::kApply) {
       if (!in_one_run) {
-        std::ranges::for_each(carried_, [&](Value value) { resident_of(value); });
+        std::ranges::for_each(carried_, [&](Value value) { device_variable_of(value); });
       }
       Lowering lowering = in_one_run ? passes_.value().lowering : new_lowering();
       if (undivided) {
@@ -238,7 +238,7 @@ class SessionProgram final : public Program {
   }
 
   void run_passes(const Operations& more_targets) {
-    if (frozen_ && (!passes_ || passes_->version != residents_.version())) {
+    if (frozen_ && (!passes_ || passes_->version != stored_.version())) {
       lower_passes();
     }
     const Passes& passes = passes_.value();
@@ -271,10 +271,10 @@ class SessionProgram final : public Program {
     for (const auto& [value, feed] : fed_) {
       request.feed(feed.placeholder, feed.value);
     }
-    residents_.flush();
+    stored_.flush();
     Reply reply = runtime_.session.run(request);
     if (!graph_.is_frozen()) {
-      residents_.note_change();
+      stored_.note_change();
     }
     if (keeps_graphs) {
       optimized_ = partition_graphs(reply.metadata);
@@ -287,13 +287,13 @@ class SessionProgram final : public Program {
 
   Runtime& runtime_;
   OpWriter& ops_;
-  Residents& residents_;
+  Residents& stored_;
   Graph graph_;
   std::vector<Value> carried_;  // from one phase to the next
   std::vector<Value> gradients_;
   bool ran_whole_step_ = false;
   bool frozen_;  // its weights are constants, so it is lowered anew when they change
-  std::map<Value, const Resident*> resident_;
+  std::map<Value, const Resident*> device_variables_;
   std::map<Value, Feed> fed_;
   std::map<Value, Tensor> fetched_;
   std::optional<Passes> passes_;

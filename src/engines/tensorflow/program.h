@@ -3,10 +3,9 @@
 #include <memory>
 
 #include "engines/registry.h"
+#include "engines/tensorflow/device_variables.h"
 #include "engines/tensorflow/op_writer.h"
-#include "engines/tensorflow/residents.h"
 #include "engines/tensorflow/session.h"
-#include "engines/tensorflow/session_config.h"
 
 namespace cnnbench::tensorflow {
 
@@ -16,12 +15,12 @@ struct Runtime {
       : config(engine),
         session(session_config(engine, threads)),
         ops(session.graph(), device_name(engine)),
-        residents(session, ops, engine.tensorflow.resource_variables) {}
+        stored(session, ops, engine.tensorflow.resource_variables) {}
 
   EngineConfig config;
   Session session;
   OpWriter ops;
-  Residents residents;
+  Residents stored;
 };
 
 // Adds the graph to the runtime's, which must outlive the program.

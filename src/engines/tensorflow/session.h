@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "base/tensor.h"
+#include "engines/registry.h"
 #include "engines/tensorflow/c_api.h"
 
 namespace cnnbench::tensorflow {
@@ -84,5 +85,11 @@ class Session {
 };
 
 bool has_kernels_for(const char* op);
+
+// As in "/device:GPU:1".
+std::string device_name(const EngineConfig& config);
+
+// A ConfigProto message. Throws a UsageError if TensorFlow cannot read the rewriter's settings.
+std::string session_config(const EngineConfig& config, int intra_op_threads);
 
 }  // namespace cnnbench::tensorflow

@@ -10,7 +10,7 @@
 
 #include "base/error.h"
 #include "base/random.h"
-#include "engines/cpu/tuning/choice_file.h"
+#include "engines/autotuner.h"
 #include "engines/cuda/aligned_cases.h"
 #include "engines/cuda/checks.h"
 #include "engines/cuda/cuda_engine.h"
@@ -135,12 +135,20 @@ TEST(CudaEngine, PassesANanOn) {
 
 TEST(CudaEngine, PassesTheSelfCheckWithRoomToSpare) {
   ThreadPool pool(17);  // enough for the check's further network
-  for (const EngineConfig& config : each_arithmetic()) {
-    const SelfCheck check = run_self_check([&] { return on_stand_in(config, pool); }, pool,
-                                           {.precision = config.precision,
-                                            .optimizer = OptimizerKind::kAdam,
-                                            .tf32 = config.gpu_options.tf32,
-                                            .checks_tipping = true});
+  EngineRecord record = kCudaEngine;
+  record.module.reset();
+  record.make = on_stand_in;
+  record.other_configs_to_check = nullptr;
+  const std::vector graphs = {
+      self_check_step(true).graph,
+      build_step_graph(
+          {.image_side = 4, .features = [](Builder& b, Value images) { return b.flatten(images); }},
+          {.batch_size = 1, .classes = 3, .optimizer = {.kind = OptimizerKind::kAdam}})
+          .graph};
+  for (EngineConfig config : each_arithmetic()) {
+    config.record = &record;
+    config.gpu = 0;
+    const SelfCheck check = check_engine(config, pool, graphs).value();
     EXPECT_LT(check.worst_error, check.tolerance / 3);
   }
 }
@@ -207,7 +215,7 @@ TEST(CudaEngine, MeasuresEachLayerOnceAndKeepsTheFastest) {
               Each(Field(&KernelChoice::kernel, testing::AnyOf("gemm1", "cudnn1", "own0"))));
   const Tuning tuning = first->tune(graph);
   EXPECT_EQ(tuning.measured.size(), first->kernel_choices(graph).size());
-  cpu::add_choices(tuning.file, tuning.measured);
+  add_to_kernel_cache(tuning.file, tuning.measured);
 
   const auto second = on_stand_in(config, pool);
   EXPECT_THAT(second->tune(graph).measured, IsEmpty());
@@ -227,7 +235,7 @@ TEST(CudaEngine, PassesOverAFasterKernelWhoseResultsDiffer) {
   for (int run = 0; run < 2; ++run) {
     const auto engine = make_cuda_engine(make_stand_in({.has_faulty_algorithm = true}), config, pool);
     const Tuning tuning = engine->tune(graph);
-    cpu::add_choices(tuning.file, tuning.measured);
+    add_to_kernel_cache(tuning.file, tuning.measured);
     EXPECT_THAT(tuning.trouble, HasSubstr("passed over cudnn0, which gave other results than cudnn1"));
     EXPECT_THAT(engine->kernel_choices(graph), Each(Field(&KernelChoice::kernel, "cudnn1")));
   }

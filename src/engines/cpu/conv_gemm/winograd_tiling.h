@@ -1,17 +1,73 @@
 #pragma once
 
 #include <algorithm>
+#include <array>
 #include <cstdint>
+#include <optional>
 #include <vector>
 
 #include "base/thread_pool.h"
-#include "engines/cpu/products/winograd_grid.h"
 #include "engines/cpu/simd/gemm.h"
 #include "engines/cpu/simd/winograd.h"
 #include "engines/cpu/tasks.h"
+#include "engines/precision.h"
 #include "graph/ops/convolution.h"
 
 namespace cnnbench::cpu {
+
+// A convolution or its input gradient, as the correlation that Winograd's scheme computes.
+struct WinogradProblem {
+  // With the largest tiles that the window has a scheme for, or with `small_tiles`, the second largest.
+  static std::optional<WinogradProblem> of(const ConvGeometry& geometry, bool small_tiles,
+                                           Precision precision);
+  // The one that takes dy back to dx.
+  WinogradProblem reversed() const;
+
+  simd::WinogradScheme scheme;
+  ConvGeometry geometry;  // kStridedBack has the window of the convolution itself, whose output it reads
+  Precision precision;
+};
+
+// Which pixels each Winograd tile of a batch reads and writes.
+//
+// A side of 14 takes four tiles, which could cover 16. So where it saves tiles, the images are laid out as a
+// mosaic in which neighbours share their padding, and tiles run on from one image into the next.
+class WinogradGrid {
+ public:
+  // Along one axis. The pixel of a cell is the sum of its row's number and its column's.
+  using Line = std::array<int64_t, simd::kMostWinogradPoints>;
+
+  struct Square {
+    const Line& rows;
+    const Line& columns;
+    int64_t side;
+
+    // For images whose pixels lie `pitch` elements apart.
+    simd::CellOffsets offsets(int64_t pitch) const;
+  };
+
+  explicit WinogradGrid(const WinogradProblem& problem);
+
+  static int64_t count_tiles(const WinogradProblem& problem);
+  int64_t tiles() const { return std::ssize(down_) * std::ssize(across_); }
+
+  Square inputs_of(int64_t tile) const {
+    return {down_[tile / across_.size()].inputs, across_[tile % across_.size()].inputs, sizes_.points};
+  }
+  Square outputs_of(int64_t tile) const {
+    return {down_[tile / across_.size()].outputs, across_[tile % across_.size()].outputs, sizes_.outputs};
+  }
+
+ private:
+  struct Span {
+    Line inputs;
+    Line outputs;
+  };
+
+  simd::WinogradSizes sizes_;
+  std::vector<Span> down_;
+  std::vector<Span> across_;
+};
 
 simd::CellOffsets evenly_spaced(int64_t step);
 
@@ -28,7 +84,7 @@ struct Planes {
 };
 
 // A convolution cut into tiles of its output, and those into chunks that fit the cache. A chunk is
-// transformed into a plane for each of a tile's points, each plane is one matrix product, and the results are
+// transformed into a plane for each of a tile's points, each plane is one GEMM, and the results are
 // transformed back.
 //
 // With tiles enough, each thread takes whole chunks, which never leave its core. Otherwise all threads share
@@ -53,27 +109,27 @@ class WinogradTiling {
     int64_t parts;         // if threads work alone; 0 forbids that
   };
 
-  // One of a chunk's products: a plane, with some output channels of the weights that it takes.
+  // One of a chunk's GEMMs: a plane, with some output channels of the weights that it takes.
   struct Panel {
     int64_t plane;
     int64_t weight_plane;
     // The planes that share a weight plane come in order, and from one thread for each row and column.
     bool opens_weights;
-    Range rows;  // of the product
+    Range rows;  // of the GEMM
     int64_t column;
     int64_t columns;
   };
 
-  // What the products sum over. In bf16, their operands are pairs along it.
+  // What the GEMMs sum over. In bf16, their operands are pairs along it.
   enum class Depth : uint8_t { kChannels, kTiles };
 
   WinogradTiling(const WinogradProblem& problem, Depth depth, Limits limits, ThreadPool& pool);
 
   simd::WinogradScheme scheme() const { return scheme_; }
   bool pairs() const { return pairs_; }
-  // The steps that a product takes over that many channels or tiles.
+  // The steps that a GEMM takes over that many channels or tiles.
   int64_t steps(int64_t terms) const { return pairs_ ? divide_up(terms, 2) : terms; }
-  // For the transform that makes that row of a product's depth.
+  // For the transform that makes that row of a GEMM's depth.
   simd::WinogradForm form_of_row(int64_t row) const {
     using enum simd::WinogradForm;
     return !pairs_ ? kFloats : row % 2 == 0 ? kFirstOfPair : kSecondOfPair;
@@ -112,7 +168,7 @@ class WinogradTiling {
   void transform_output_gradients(const Chunk& chunk, Rows dy) const;
   void transform_outputs(const Chunk& chunk, const EpilogueData& epilogue, Rows y) const;
 
-  // Calls body(panel) so as to cover products of `rows` rows. Meanwhile it draws into the cache what the next
+  // Calls body(panel) so as to cover GEMMs of `rows` rows. Meanwhile it draws into the cache what the next
   // transforms will touch of `x` and `y`.
   template <typename Body>
   void for_each_panel(const Chunk& chunk, int64_t rows, Rows x, NextOutputs y, const Body& body) const {

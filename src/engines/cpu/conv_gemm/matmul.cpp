@@ -1,7 +1,7 @@
 #include <algorithm>
 
-#include "engines/cpu/products/algorithms.h"
-#include "engines/cpu/products/panels.h"
+#include "engines/cpu/conv_gemm/algorithms.h"
+#include "engines/cpu/conv_gemm/panels.h"
 #include "engines/cpu/rows.h"
 
 namespace cnnbench::cpu {
@@ -148,8 +148,8 @@ Kernel streamed_matmul(const MatMul& op, MatMul::Sizes sizes, ThreadPool& pool) 
   if (op.transpose_b) {
     return by_rows_of_transposed_b(op, sizes, pool);
   }
-  const ByPanelsOfB product(op, sizes, pool);
-  return {.run = [product](const Operands& o) { product.run(o); }, .scratch_bytes = product.scratch_bytes()};
+  const ByPanelsOfB gemm(op, sizes, pool);
+  return {.run = [gemm](const Operands& o) { gemm.run(o); }, .scratch_bytes = gemm.scratch_bytes()};
 }
 
 }  // namespace cnnbench::cpu

@@ -2,9 +2,9 @@
 #include <array>
 #include <span>
 
-#include "engines/cpu/products/algorithms.h"
-#include "engines/cpu/products/panels.h"
-#include "engines/cpu/products/winograd_tiling.h"
+#include "engines/cpu/conv_gemm/algorithms.h"
+#include "engines/cpu/conv_gemm/panels.h"
+#include "engines/cpu/conv_gemm/winograd_tiling.h"
 #include "engines/cpu/simd/channels.h"
 
 namespace cnnbench::cpu {
@@ -131,7 +131,7 @@ void sum_over_tiles(const WinogradTiling& tiling, const Planes& sum, const Opera
 }
 
 // Adds the parts' sums up, and transforms them back.
-void finish_kernel_gradient(const WinogradTiling& tiling, const Planes& sum, float* sums, float* gradient) {
+void finish_weight_gradient(const WinogradTiling& tiling, const Planes& sum, float* sums, float* gradient) {
   const int64_t outs = tiling.out_channels();
   const CellOffsets tap_cells = evenly_spaced(tiling.in_channels() * outs);
   run_in_parts(tiling.pool(), tiling.in_channels(), [&](Range rows) {
@@ -158,12 +158,12 @@ Kernel winograd_conv_input_gradient(const WinogradProblem& problem, ThreadPool& 
   return convolution_kernel(problem.reversed(), true, pool);
 }
 
-Kernel winograd_conv_kernel_gradient(const WinogradProblem& problem, ThreadPool& pool) {
+Kernel winograd_conv_weight_gradient(const WinogradProblem& problem, ThreadPool& pool) {
   constexpr int64_t kLargestOwnSumBytes = 1 << 20;
   const int64_t side = simd::sizes_of(problem.scheme).weights;
   const Planes sum(side * side, problem.geometry.in_channels, problem.geometry.out_channels);
   const int64_t parts = float_bytes(sum.floats()) <= kLargestOwnSumBytes ? 2 * pool.threads() : 0;
-  // The tiles are the depth of these products, and a short one cannot pay for adding into the sum.
+  // The tiles are the depth of these GEMMs, and a short one cannot pay for adding into the sum.
   const int64_t fewest_tiles = problem.precision == Precision::kBf16 ? 96 : 48;
   const WinogradTiling tiling(problem, WinogradTiling::Depth::kTiles,
                               {.fewest_tiles = fewest_tiles, .parts = parts}, pool);
@@ -171,7 +171,7 @@ Kernel winograd_conv_kernel_gradient(const WinogradProblem& problem, ThreadPool&
               [tiling, sum](const Operands& operands) {
                 float* sums = operands.scratch_as() + tiling.scratch_floats();
                 sum_over_tiles(tiling, sum, operands, sums);
-                finish_kernel_gradient(tiling, sum, sums, operands.out(0));
+                finish_weight_gradient(tiling, sum, sums, operands.out(0));
               },
           .scratch_bytes = float_bytes(tiling.scratch_floats() + tiling.parts() * sum.floats())};
 }

@@ -30,7 +30,7 @@ struct Upcoming {
 };
 
 // On the calling thread. Any of `upcoming` may be empty.
-void multiply_panel(const simd::PanelProduct& product, std::initializer_list<Upcoming> upcoming = {});
+void multiply_panel(const simd::PanelProduct& gemm, std::initializer_list<Upcoming> upcoming = {});
 
 // A row length for buffers that tiles walk down: whole vectors, and an odd number of cache lines, so that
 // successive rows do not fall into the same few cache sets.

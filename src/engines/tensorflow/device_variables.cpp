@@ -1,4 +1,4 @@
-#include "engines/tensorflow/residents.h"
+#include "engines/tensorflow/device_variables.h"
 
 #include <cstring>
 #include <utility>
@@ -18,8 +18,8 @@ TF_Operation* Resident::assign(OpWriter& ops, Output value, const Operations& af
   return ops.add(is_resource ? "AssignVariableOp" : "Assign", {handle, value}, {}, after).operation;
 }
 
-const Resident& Residents::add_entry(const std::string& scope, const Resident& resident) {
-  Entry entry{resident};
+const Resident& Residents::add_entry(const std::string& scope, const Resident& tensor) {
+  Entry entry{tensor};
   ops_.enter(scope);
   const std::string shared_name = std::to_string(entries_.size());
   entry.handle =
@@ -50,15 +50,15 @@ const Resident& Residents::variable(const std::string& name, const Shape& shape)
   return known;
 }
 
-void Residents::write(const Resident& resident, std::span<const std::byte> bytes) {
-  static_cast<const Entry&>(resident).written.emplace(TensorType{resident.shape}, bytes);
-  if (resident.kind == Resident::Kind::kVariable) {
+void Residents::write(const Resident& tensor, std::span<const std::byte> bytes) {
+  static_cast<const Entry&>(tensor).written.emplace(TensorType{tensor.shape}, bytes);
+  if (tensor.kind == Resident::Kind::kVariable) {
     note_change();
   }
 }
 
-void Residents::read(const Resident& resident, std::span<std::byte> bytes) {
-  const auto& entry = static_cast<const Entry&>(resident);
+void Residents::read(const Resident& tensor, std::span<std::byte> bytes) {
+  const auto& entry = static_cast<const Entry&>(tensor);
   if (!entry.written && !entry.loaded) {
     std::memset(bytes.data(), 0, bytes.size());
     return;

@@ -1,13 +1,55 @@
 #include <algorithm>
 #include <array>
+#include <cstdint>
+#include <cstring>
 
-#include "engines/cpu/products/algorithms.h"
-#include "engines/cpu/products/pointwise_pixels.h"
+#include "engines/cpu/conv_gemm/algorithms.h"
 #include "engines/cpu/simd/gemm.h"
 #include "engines/cpu/tasks.h"
+#include "engines/host/kernel.h"
+
+// 1x1 convolutions and their input gradients, as GEMMs.
 
 namespace cnnbench::cpu {
 namespace {
+
+// The input pixel under an output pixel. For those past the last, the number of input pixels.
+int64_t pixel_under(const ConvGeometry& geometry, int64_t output_pixel) {
+  const auto& [rows, columns] = geometry.window;
+  const int64_t pixel =
+      rows.stride == 1 && columns.stride == 1 ? output_pixel : geometry.window.corner(output_pixel);
+  return std::min(pixel, geometry.batch * rows.input * columns.input);
+}
+
+// From the first one's up to that of the one after the last, so with those that the window steps over.
+Range pixels_under(const ConvGeometry& geometry, Range output_pixels) {
+  return {pixel_under(geometry, output_pixels.begin), pixel_under(geometry, output_pixels.end)};
+}
+
+// The pixels that a strided window steps over have no gradient but the addend.
+void fill_skipped_pixels(const ConvGeometry& geometry, const Operands& operands, ThreadPool& pool) {
+  const Window& window = geometry.window;
+  const Rows addend = operands.epilogue.addend;
+  const Rows dx = operands.outputs[0];
+  const int64_t pixel_bytes = dx.from(1).data - dx.data;
+  if (addend.data == dx.data) {
+    return;
+  }
+  pool.run(geometry.batch * window.rows.input, [&](int64_t line, int /*thread*/) {
+    const bool row_is_hit = line % window.rows.input % window.rows.stride == 0;
+    for (int64_t column = 0; column < window.columns.input; ++column) {
+      const int64_t pixel = line * window.columns.input + column;
+      if (row_is_hit && column % window.columns.stride == 0) {
+        continue;
+      }
+      if (addend) {
+        std::memcpy(dx.from(pixel).data, addend.from(pixel).data, pixel_bytes);
+      } else {
+        std::memset(dx.from(pixel).data, 0, pixel_bytes);
+      }
+    }
+  });
+}
 
 using simd::kTileRows;
 
@@ -16,9 +58,9 @@ constexpr int64_t kGroupBytes = 256 << 10;
 constexpr int64_t kFewRows = 256;
 
 // C = A * B, where A and C each have a row for every output pixel of the convolution.
-class PointwiseProduct {
+class PointwiseGemm {
  public:
-  PointwiseProduct(const ConvGeometry& geometry, const Context& context)
+  PointwiseGemm(const ConvGeometry& geometry, const Context& context)
       : geometry_(geometry),
         forward_(context.node.is<Conv>()),
         pairs_(context.precision == Precision::kBf16),
@@ -214,14 +256,21 @@ bool has_bands_of_rows(const ConvGeometry& geometry, int threads) {
 }
 
 Kernel pointwise_conv(const ConvGeometry& geometry, const Context& context) {
-  const PointwiseProduct product(geometry, context);
-  return {.run = [product](const Operands& operands) { product.run(operands); },
-          .pack = [product](const Operands& operands) { product.pack(operands); },
-          .packed_bytes = product.packed_bytes()};
+  const PointwiseGemm gemm(geometry, context);
+  return {.run = [gemm](const Operands& operands) { gemm.run(operands); },
+          .pack = [gemm](const Operands& operands) { gemm.pack(operands); },
+          .packed_bytes = gemm.packed_bytes()};
 }
 
 Kernel pointwise_conv_input_gradient(const ConvGeometry& geometry, const Context& context) {
-  return filling_skipped_pixels(pointwise_conv(geometry, context), geometry, context.pool);
+  Kernel kernel = pointwise_conv(geometry, context);
+  if (geometry.input_shape().rows() != geometry.output_shape().rows()) {
+    kernel.run = [multiply = kernel.run, geometry, &pool = context.pool](const Operands& operands) {
+      fill_skipped_pixels(geometry, operands, pool);
+      multiply(operands);
+    };
+  }
+  return kernel;
 }
 
 }  // namespace cnnbench::cpu

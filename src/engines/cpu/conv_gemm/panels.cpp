@@ -1,4 +1,4 @@
-#include "engines/cpu/products/panels.h"
+#include "engines/cpu/conv_gemm/panels.h"
 
 #include <algorithm>
 
@@ -10,8 +10,8 @@ namespace {
 
 using simd::PanelProduct;
 
-// Runs the tiles `tiles` of a product, which between them fetch `upcoming`.
-void multiply_tiles(const PanelProduct& product, Range tiles, const Upcoming& upcoming) {
+// Runs the tiles `tiles` of a GEMM, which between them fetch `upcoming`.
+void multiply_tiles(const PanelProduct& gemm, Range tiles, const Upcoming& upcoming) {
   if (tiles.size() == 0) {
     return;
   }
@@ -20,9 +20,9 @@ void multiply_tiles(const PanelProduct& product, Range tiles, const Upcoming& up
   // With gaps between the rows, a tile takes one cache line from each.
   const simd::Prefetch first{
       .address = reinterpret_cast<uintptr_t>(share.start),
-      .step_bytes = share.rows > 1 ? float_bytes(share.row_step) : divide_up(share_bytes, product.depth),
+      .step_bytes = share.rows > 1 ? float_bytes(share.row_step) : divide_up(share_bytes, gemm.depth),
       .tile_bytes = share_bytes};
-  simd::multiply_tile_column(product, tiles, first);
+  simd::multiply_tile_column(gemm, tiles, first);
 }
 
 }  // namespace
@@ -34,8 +34,8 @@ Upcoming Upcoming::part(int64_t index, int64_t parts) const {
   return share;
 }
 
-void multiply_panel(const PanelProduct& product, std::initializer_list<Upcoming> upcoming) {
-  const int64_t tiles = simd::RowTiles(product.rows).count;
+void multiply_panel(const PanelProduct& gemm, std::initializer_list<Upcoming> upcoming) {
+  const int64_t tiles = simd::RowTiles(gemm.rows).count;
   // Whatever a hint says, each tile must run exactly once.
   const auto size_of = [](const Upcoming& each) { return std::max<int64_t>(each.rows * each.row_floats, 0); };
   int64_t floats = 0;
@@ -44,7 +44,7 @@ void multiply_panel(const PanelProduct& product, std::initializer_list<Upcoming>
   }
   if (floats == 0) {
     // It names B, since each prefetch of an unmapped address costs a page walk.
-    simd::multiply_tile_column(product, {0, tiles}, {.address = reinterpret_cast<uintptr_t>(product.b)});
+    simd::multiply_tile_column(gemm, {0, tiles}, {.address = reinterpret_cast<uintptr_t>(gemm.b)});
     return;
   }
   // The tiles are dealt out in proportion, so that all come in at one rate.
@@ -53,7 +53,7 @@ void multiply_panel(const PanelProduct& product, std::initializer_list<Upcoming>
   for (const Upcoming& each : upcoming) {
     dealt += size_of(each);
     turn = {turn.end, dealt == floats ? tiles : divide_up(tiles * dealt, floats)};
-    multiply_tiles(product, turn, each);
+    multiply_tiles(gemm, turn, each);
   }
 }
 

@@ -1,9 +1,9 @@
-#include "engines/cpu/products/choice.h"
+#include "engines/cpu/conv_gemm/choice.h"
 
 #include <algorithm>
 #include <array>
 
-#include "engines/cpu/products/algorithms.h"
+#include "engines/cpu/conv_gemm/algorithms.h"
 #include "engines/cpu/simd/gemm.h"
 
 namespace cnnbench::cpu {
@@ -21,7 +21,7 @@ bool has_tiles_enough(const WinogradProblem& problem, int64_t most_channels_per_
 }
 
 // For each pair of an input and an output channel.
-int64_t winograd_products(const WinogradProblem& problem) {
+int64_t winograd_multiplications(const WinogradProblem& problem) {
   const int64_t points = simd::sizes_of(problem.scheme).points;
   return WinogradGrid::count_tiles(problem) * points * points;
 }
@@ -37,12 +37,12 @@ int64_t real_taps(const WindowAxis& axis) {
 
 bool winograd_pays(const WinogradProblem& problem, int64_t most_channels_per_tile) {
   const ConvGeometry& geometry = problem.geometry;
-  const int64_t products = winograd_products(problem);
+  const int64_t multiplications = winograd_multiplications(problem);
   // The transforms cost about as much as this many more channels would.
   constexpr int64_t kTransformChannels = 20;
   const int64_t channels = std::min(geometry.in_channels, geometry.out_channels);
-  const int64_t direct_products = geometry.output_shape().rows() * geometry.window.cells();
-  return products * (channels + kTransformChannels) <= direct_products * channels &&
+  const int64_t direct_multiplications = geometry.output_shape().rows() * geometry.window.cells();
+  return multiplications * (channels + kTransformChannels) <= direct_multiplications * channels &&
          has_tiles_enough(problem, most_channels_per_tile);
 }
 
@@ -55,7 +55,7 @@ std::optional<WinogradProblem> winograd_problem(const ConvGeometry& geometry, Al
 }
 
 // Rounding the transformed operands to bf16 makes a result's error 1.7 times as large with the small tiles,
-// and 5 times with the large ones. So those are only for kernel gradients, whose errors reach no other layer.
+// and 5 times with the large ones. So those are only for weight gradients, whose errors reach no other layer.
 bool suits_bf16(const Node& node, const ConvGeometry& geometry, Algorithm algorithm) {
   const int64_t summed_channels = node.is<Conv>() ? geometry.in_channels : geometry.out_channels;
   return node.is<ConvKernelGradient>() || (algorithm == Algorithm::kWinograd2x2 && summed_channels % 2 == 0);
@@ -105,12 +105,12 @@ double skipped_flops(const Node& node, Algorithm algorithm) {
   }
   const auto [batch, ins, outs, window] = *geometry;
   const auto direct = static_cast<double>(geometry->output_shape().rows() * window.cells());
-  auto products = static_cast<double>(batch * real_taps(window.rows) * real_taps(window.columns));
+  auto multiplications = static_cast<double>(batch * real_taps(window.rows) * real_taps(window.columns));
   if (const auto problem = winograd_problem(*geometry, algorithm, Precision::kFp32)) {
-    products =
-        static_cast<double>(winograd_products(node.is<ConvInputGradient>() ? problem->reversed() : *problem));
+    multiplications = static_cast<double>(
+        winograd_multiplications(node.is<ConvInputGradient>() ? problem->reversed() : *problem));
   }
-  return 2 * (direct - products) * static_cast<double>(ins * outs);
+  return 2 * (direct - multiplications) * static_cast<double>(ins * outs);
 }
 
 std::vector<Algorithm> candidates_for(const Graph& graph, const Node& node, OwnKernels own) {
@@ -119,8 +119,8 @@ std::vector<Algorithm> candidates_for(const Graph& graph, const Node& node, OwnK
     candidates.insert(likely_best ? candidates.begin() : candidates.end(), algorithm);
   };
   const bool fp32 = own.precision == Precision::kFp32;
-  if (const auto* product = std::get_if<MatMul>(&node.op)) {
-    const auto [rows, depth, columns] = product->sizes(graph.types(node.inputs));
+  if (const auto* matmul = std::get_if<MatMul>(&node.op)) {
+    const auto [rows, depth, columns] = matmul->sizes(graph.types(node.inputs));
     if (own.gemm && fp32) {
       offer(Algorithm::kGemm, std::min({rows, depth, columns}) >= kFewestChannels);
     }
@@ -174,11 +174,11 @@ Kernel make_kernel(const ConvInputGradient& op, const Context& context) {
 
 Kernel make_kernel(const ConvKernelGradient& op, const Context& context) {
   if (context.algorithm == Algorithm::kOneDnn) {
-    return onednn_conv_kernel_gradient(op.geometry, context);
+    return onednn_conv_weight_gradient(op.geometry, context);
   }
   const auto problem = winograd_problem(op.geometry, context.algorithm, context.precision);
-  return problem ? winograd_conv_kernel_gradient(*problem, context.pool)
-                 : gathered_conv_kernel_gradient(op.geometry, context);
+  return problem ? winograd_conv_weight_gradient(*problem, context.pool)
+                 : gathered_conv_weight_gradient(op.geometry, context);
 }
 
 Kernel make_kernel(const MatMul& op, const Context& context) {

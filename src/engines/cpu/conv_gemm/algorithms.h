@@ -2,11 +2,11 @@
 
 #include <optional>
 
+#include "engines/cpu/conv_gemm/winograd_tiling.h"
 #include "engines/cpu/kernels.h"
 #include "engines/cpu/norm_passes.h"
-#include "engines/cpu/products/winograd_grid.h"
 
-// The ways to run the ops that are mostly multiply-adds. choice.h says which may run what.
+// The algorithms for convolutions and GEMMs. choice.h says which may run what.
 
 namespace cnnbench::cpu {
 
@@ -27,25 +27,25 @@ inline std::optional<NormPasses> norm_to_sum(const Context& context) {
 // Any geometry and precision, without an epilogue.
 Kernel onednn_conv(const ConvGeometry& geometry, const Context& context);
 Kernel onednn_conv_input_gradient(const ConvGeometry& geometry, const Context& context);
-Kernel onednn_conv_kernel_gradient(const ConvGeometry& geometry, const Context& context);
+Kernel onednn_conv_weight_gradient(const ConvGeometry& geometry, const Context& context);
 
-// 1x1 windows of any stride, as matrix products. The input gradient's epilogue may have only an addend. In
-// bf16 these and the next need simd::multiplies_pairs(), and these even numbers of channels. The context's
-// node decides the direction.
+// 1x1 windows of any stride, as GEMMs. The input gradient's epilogue may have only an addend. In bf16 they
+// need simd::multiplies_pairs() and even numbers of channels.
 Kernel pointwise_conv(const ConvGeometry& geometry, const Context& context);
 Kernel pointwise_conv_input_gradient(const ConvGeometry& geometry, const Context& context);
 // Whether pointwise_conv() is as fast if only one task reads each pixel.
 bool has_bands_of_rows(const ConvGeometry& geometry, int threads);
 
-// Any geometry, as a matrix product over gathered patches, without an epilogue.
-Kernel gathered_conv_kernel_gradient(const ConvGeometry& geometry, const Context& context);
+// Any geometry, as a GEMM over gathered patches, without an epilogue. In bf16 it needs
+// simd::multiplies_pairs().
+Kernel gathered_conv_weight_gradient(const ConvGeometry& geometry, const Context& context);
 bool gathers_dy_once(const ConvGeometry& geometry);
 
-// The kernel gradient takes no epilogue. In bf16 they need simd::multiplies_pairs(), and the first two need
+// The weight gradient takes no epilogue. In bf16 they need simd::multiplies_pairs(), and the first two need
 // F(2x2, 3x3) and an even number of channels to sum over.
 Kernel winograd_conv(const WinogradProblem& problem, ThreadPool& pool);
 Kernel winograd_conv_input_gradient(const WinogradProblem& problem, ThreadPool& pool);
-Kernel winograd_conv_kernel_gradient(const WinogradProblem& problem, ThreadPool& pool);
+Kernel winograd_conv_weight_gradient(const WinogradProblem& problem, ThreadPool& pool);
 
 Kernel onednn_matmul(const MatMul& op, MatMul::Sizes sizes, const Context& context);
 // In fp32. The weights, or their gradient, pass through the cache once, so they may be of any size.

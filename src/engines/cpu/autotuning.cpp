@@ -1,19 +1,23 @@
-#include "engines/cpu/tuning/trial.h"
+#include "engines/cpu/autotuning.h"
 
 #include <algorithm>
-#include <cmath>
+#include <string>
+#include <utility>
 #include <vector>
 
+#include "base/arithmetic.h"
 #include "base/format.h"
 #include "base/text.h"
 
 namespace cnnbench::cpu {
 namespace {
 
-constexpr int kRounds = 6;
-constexpr int kForgivenLosses = 1;
-// The first candidate is usually one that takes an epilogue, which a trial does not credit it with.
-constexpr double kClearlyFaster = 0.94;
+// A node that has several algorithms, with all that bears on their speed.
+struct Layer {
+  Op op;
+  Types inputs;
+  bool frozen;  // its weights are packed once, not in every step
+};
 
 std::string compact(const Shape& shape) {
   std::vector<std::string> sizes;
@@ -23,7 +27,7 @@ std::string compact(const Shape& shape) {
   return join(sizes, "x");
 }
 
-// Enough of it that its weights are paid for as in the whole, and that every thread has work.
+// A trial needs only enough of the batch to amortize the reading of the weights, and to occupy every thread.
 Layer cut_down(Layer layer, int threads) {
   std::visit(
       [&]<typename Kind>(Kind& op) {
@@ -72,9 +76,25 @@ Graph trial_graph(const Layer& layer) {
   return graph;
 }
 
-class Contestant {
+// As in "conv 32x56x56x64 3x3x64x64 stride 1x1 padding 1+1x1+1".
+std::string describe_layer(const Layer& layer) {
+  const auto& [op, inputs, frozen] = layer;
+  std::string text(op_name(op));
+  if (const ConvGeometry* geometry = conv_geometry(op)) {
+    const auto& [rows, columns] = geometry->window;
+    text += formatted(" {} {} stride {}x{} padding {}+{}x{}+{}", compact(geometry->input_shape()),
+                      compact(geometry->kernel_shape()), rows.stride, columns.stride, rows.pad_before,
+                      rows.pad_after, columns.pad_before, columns.pad_after);
+  } else if (const auto* matmul = std::get_if<MatMul>(&op)) {
+    text += formatted(" {}{} {}{}", compact(inputs[0].shape), matmul->transpose_a ? " transposed" : "",
+                      compact(inputs[1].shape), matmul->transpose_b ? " transposed" : "");
+  }
+  return text + (frozen ? " frozen" : "");
+}
+
+class CpuTrial final : public KernelTrial {
  public:
-  Contestant(std::unique_ptr<Engine> engine, const Graph& graph)
+  CpuTrial(std::unique_ptr<Engine> engine, const Graph& graph)
       : engine_(std::move(engine)), program_(engine_->compile(graph)) {
     // Memory that was never written is all one page of zeros, which always sits in the cache.
     std::vector<Value> operands = graph.inputs();
@@ -87,7 +107,7 @@ class Contestant {
     program_->run_gradients({});
   }
 
-  double run() {
+  double run() override {
     std::chrono::duration<double> total{};
     program_->observe([&](const KernelTime& kernel) {
       if (kernel.flops > 0) {  // not the conversions to bf16 and back
@@ -96,66 +116,33 @@ class Contestant {
     });
     program_->run_gradients({});
     program_->observe({});
-    best_seconds_ = std::min(best_seconds_, total.count());
     return total.count();
   }
-
-  double best_seconds() const { return best_seconds_; }
 
  private:
   std::unique_ptr<Engine> engine_;
   std::unique_ptr<Program> program_;
-  double best_seconds_ = INFINITY;
 };
 
 }  // namespace
 
-Layer::Layer(const Graph& graph, const Node& node, bool frozen_weights)
-    : op(node.op), inputs(graph.types(node.inputs)), frozen(frozen_weights) {}
-
-std::string Layer::description() const {
-  std::string text(op_name(op));
-  if (const ConvGeometry* geometry = conv_geometry(op)) {
-    const auto& [rows, columns] = geometry->window;
-    text += formatted(" {} {} stride {}x{} padding {}+{}x{}+{}", compact(geometry->input_shape()),
-                      compact(geometry->kernel_shape()), rows.stride, columns.stride, rows.pad_before,
-                      rows.pad_after, columns.pad_before, columns.pad_after);
-  } else if (const auto* product = std::get_if<MatMul>(&op)) {
-    text += formatted(" {}{} {}{}", compact(inputs[0].shape), product->transpose_a ? " transposed" : "",
-                      compact(inputs[1].shape), product->transpose_b ? " transposed" : "");
-  }
-  return text + (frozen ? " frozen" : "");
-}
-
-Algorithm fastest_for(const Layer& layer, std::span<const Algorithm> candidates, int threads,
-                      const EngineFor& engine_for) {
-  const Graph graph = trial_graph(cut_down(layer, threads));
-  std::vector<Contestant> contestants;
+TunableLayer tunable_layer(const Graph& graph, const Node& node, std::span<const Algorithm> candidates,
+                           int threads, EngineFor engine_for) {
+  const Layer layer{.op = node.op,
+                    .inputs = graph.types(node.inputs),
+                    .frozen = graph.is_frozen() && node.is<Conv, ConvInputGradient, MatMul>() &&
+                              std::ranges::count(graph.variables(), node.inputs[1], &Variable::value) > 0};
+  TunableLayer tunable{.name = describe_layer(layer)};
   for (const Algorithm algorithm : candidates) {
-    contestants.emplace_back(engine_for(algorithm), graph);
+    tunable.kernels.emplace_back(algorithm_name(algorithm));
   }
-  // A choice is kept for good, and a busy machine can slow any one run. So a rival must win nearly every
-  // round.
-  std::vector<int> losses(candidates.size());
-  for (int round = 0; round < kRounds; ++round) {
-    const double to_beat = kClearlyFaster * contestants[0].run();
-    for (size_t rival = 1; rival < contestants.size(); ++rival) {
-      if (losses[rival] <= kForgivenLosses && contestants[rival].run() > to_beat) {
-        ++losses[rival];
-      }
-    }
-    if (std::ranges::count_if(losses, [](int count) { return count <= kForgivenLosses; }) == 1) {
-      break;
-    }
-  }
-  size_t best = 0;
-  for (size_t rival = 1; rival < contestants.size(); ++rival) {
-    if (losses[rival] <= kForgivenLosses &&
-        contestants[rival].best_seconds() < contestants[best].best_seconds()) {
-      best = rival;
-    }
-  }
-  return candidates[best];
+  // With the candidates in the key, a layer is timed again when a kernel comes or goes.
+  tunable.key = tunable.name + " among " + join(tunable.kernels, " ");
+  tunable.make_trial = [layer, threads, engine_for = std::move(engine_for),
+                        algorithms = std::vector(candidates.begin(), candidates.end())](size_t kernel) {
+    return std::make_unique<CpuTrial>(engine_for(algorithms[kernel]), trial_graph(cut_down(layer, threads)));
+  };
+  return tunable;
 }
 
 }  // namespace cnnbench::cpu
