@@ -94,7 +94,11 @@ void describe_and_check(const ConvnetConfig& config, const Engine& engine, Threa
   console.remark(formatted("{}, batch {}, {}, threads: {}; {}", config.model.name, config.batch_size,
                            config.engine.precision == Precision::kBf16 ? "bf16" : "fp32", config.threads,
                            engine.description()));
-  if (const std::optional<SelfCheck> check = check_engine(config.engine, pool)) {
+  std::vector<Graph> graphs;
+  for (const ConvnetPhase phase : config.phases) {
+    graphs.push_back(convnet_graph(config.model, phase, 1, config.data_format));
+  }
+  if (const std::optional<SelfCheck> check = check_engine(config.engine, pool, graphs)) {
     console.remark(formatted("Self-check passed: worst error {:.1e}, of {:.1e} allowed", check->worst_error,
                              check->tolerance));
   }

@@ -88,6 +88,7 @@ EngineFacts Workload::engine_facts() {
 
 void Workload::plan(int64_t first_global_step, const Console& console) {
   const Mode mode = config_.setup.mode;
+  require_abilities(config_.engine, mode != Mode::kEvaluation && mode != Mode::kForwardOnly);
   if (mode != Mode::kEvaluation) {
     training_.emplace(config_, replicas_, config_.step, training_input(config_, first_global_step));
   }
@@ -125,10 +126,16 @@ void Workload::open_inputs() {
 }
 
 std::optional<SelfCheck> Workload::check_engine() {
+  std::vector<Graph> graphs;
+  for (const Stage* stage : stages()) {
+    StepConfig step = stage->step;
+    step.batch_size = 1;
+    graphs.push_back(build_step_graph(config_.model, step).graph);
+  }
   std::vector<std::optional<SelfCheck>> checks(replicas_.size());
   replicas_.each([&](int replica) {
-    checks[replica] = cnnbench::check_engine(replicas_.engine_config(replica), replicas_.pool(replica),
-                                             config_.step.optimizer.kind);
+    checks[replica] =
+        cnnbench::check_engine(replicas_.engine_config(replica), replicas_.pool(replica), graphs);
   });
   return std::ranges::max(checks, {}, [](const auto& check) { return check ? check->worst_error : 0; });
 }

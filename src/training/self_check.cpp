@@ -2,17 +2,18 @@
 
 #include <algorithm>
 #include <cmath>
+#include <functional>
+#include <map>
 #include <memory>
+#include <set>
 #include <string>
 #include <utility>
-#include <vector>
 
 #include "base/arithmetic.h"
 #include "base/error.h"
 #include "base/format.h"
 #include "base/random.h"
 #include "base/relative_error.h"
-#include "engines/registry.h"
 #include "graph/builder.h"
 #include "training/weights.h"
 
@@ -22,12 +23,14 @@ namespace {
 constexpr double kFp32Tolerance = 1e-3;
 constexpr double kBf16Tolerance = 5e-2;
 constexpr double kTenBitTolerance = 1e-2;  // fp16 and TF32
-// Tipping moves a gradient by up to 0.45 in bf16. One that is missing or misplaced is off by 1 or more.
-constexpr double kTippingTolerance = 0.75;
 
-// One ReLU or max pool that rounding tips the other way moves a gradient by a percent. With this seed none is
-// close to tipping; a test holds that, so after any change to the network, search for a seed that passes it.
+// Rounding can flip a ReLU or a max pool: move its input across zero, or change which cell is largest. One
+// flip moves a gradient by a percent. With this seed none is close to flipping in fp32; a test holds that, so
+// after any change to the residual network, search for a seed that passes it.
 constexpr uint64_t kSeed = 1;
+// In bf16 some always flip, and move a gradient by up to 0.45. A missing or misplaced one is off by 1 or
+// more.
+constexpr double kFlippingTolerance = 0.75;
 
 constexpr int32_t kClasses = 11;
 
@@ -50,33 +53,33 @@ Value small_network(Builder& b, Value images) {
   return b.dense_relu(b.spatial_mean(x), {.features = 24});
 }
 
-Value residual_product_of_norm(Builder& b, Value x) {
+Value residual_conv_of_norm(Builder& b, Value x) {
   x = b.batch_norm(x);
   return b.flatten(b.add(x, b.conv(x, {.channels = 16})));
 }
 
 // Pixels enough for kernels to split their work into chunks and partial sums, as they do for a real batch on
-// a few threads. With so many, some ReLU would always be close to tipping, so it has none.
+// a few threads. With so many, some ReLU would always be close to flipping, so it has none.
 Value wide_network(Builder& b, Value x) {
   for (const int64_t kernel : {1, 3, 1}) {
     x = b.conv(x, {.channels = 16, .kernel = kernel});
   }
-  return residual_product_of_norm(b, x);
+  return residual_conv_of_norm(b, x);
 }
 
 // The end of the wide network, for a batch that grows with the threads.
-Value norm_and_product(Builder& b, Value images) {
-  return residual_product_of_norm(b, b.conv(images, {.channels = 16}));
+Value norm_and_conv(Builder& b, Value images) {
+  return residual_conv_of_norm(b, b.conv(images, {.channels = 16}));
 }
 
 // Just large enough for Winograd's method at a stride of 2. The residual network has such a layer too, but
-// its training step is mostly skipped in 16 bits.
+// its gradients are not compared in 16 bits.
 Value strided_network(Builder& b, Value images) {
   const Value x = b.conv(images, {.channels = 32, .kernel = 1});
   return b.flatten(b.conv(x, {.channels = 32, .kernel = 3, .stride = 2, .padding = Padding::kFixed}));
 }
 
-// The layers that the other models add, likewise without anything that could tip.
+// The layers that the other models add, likewise without anything that could flip.
 Value branching_network(Builder& b, Value images) {
   Value x = b.conv_bias(images, {.channels = 20, .kernel = 5});
   x = b.concat({x, b.conv_bias(b.batch_norm(x), {.channels = 12, .kernel = 3}),
@@ -97,54 +100,249 @@ StepGraph step_of(const Model& model, bool forward_only, OptimizerKind optimizer
                                   .optimizer = {.kind = optimizer, .weight_decay = 0.01F}});
 }
 
-// The residual network's training comes second.
-std::vector<StepGraph> steps_to_check(const Engine& engine, OptimizerKind optimizer, int threads) {
-  std::vector steps = {self_check_step(true), self_check_step(false),
-                       step_of({.image_side = 64, .features = wide_network}, false),
-                       step_of({.image_side = 16, .features = strided_network}, false),
-                       step_of({.image_side = 12, .features = branching_network}, false, optimizer)};
+// One graph that both engines run.
+struct CheckCase {
+  Graph graph;                         // its first output is compared, and in training the loss too
+  std::string output_name;             // for the error message
+  std::function<void(Program&)> feed;  // writes the inputs and the variables
+  std::optional<Value> loss;
+  std::optional<Objective> objective;
+  bool can_flip = false;  // it has gradients through ReLUs or max pools
+  bool splits_batch = false;
+};
+
+CheckCase network_case(const StepGraph& step, ThreadPool& pool) {
+  CheckCase check{.graph = step.graph,
+                  .output_name = step.training ? "the logits" : "the forward-only logits",
+                  .feed = [step, &pool](Program& program) { feed_self_check(step, program, pool); }};
+  for (const Node& node : step.graph.nodes()) {
+    check.can_flip |= step.training && node.is<Relu, MaxPool>();
+    if (node.is<SoftmaxCrossEntropy>()) {
+      check.loss = step.training.value().loss;
+      check.objective = {.loss = node.outputs[0], .optimizer = step.config.optimizer};
+    }
+  }
+  return check;
+}
+
+// These reach each of the engines' own kernels, and the passes that fuse them.
+std::vector<CheckCase> network_cases(bool training, OptimizerKind optimizer, ThreadPool& pool) {
+  std::vector steps = {self_check_step(!training),
+                       step_of({.image_side = 64, .features = wide_network}, !training),
+                       step_of({.image_side = 16, .features = strided_network}, !training),
+                       step_of({.image_side = 12, .features = branching_network}, !training, optimizer)};
   // On a CPU, a convolution writes the norm before it only if there are 512 pixels for each thread.
   constexpr int kThreadsThatTheWideNetworkFills = 16;
-  if (threads > kThreadsThatTheWideNetworkFills) {
-    steps.push_back(step_of({.image_side = 32, .features = norm_and_product}, false, OptimizerKind::kMomentum,
-                            divide_up(threads, 2)));
+  if (training && pool.threads() > kThreadsThatTheWideNetworkFills) {
+    steps.push_back(step_of({.image_side = 32, .features = norm_and_conv}, false, OptimizerKind::kMomentum,
+                            divide_up(pool.threads(), 2)));
   }
-  return steps;
+  std::vector<CheckCase> cases;
+  cases.reserve(steps.size());
+  for (const StepGraph& step : steps) {
+    cases.push_back(network_case(step, pool));
+  }
+  cases.front().splits_batch = !training;
+  return cases;
+}
+
+// Floats are exact in 16 bits, so rounding flips no comparison, and far from zero, so they can divide.
+// Integers are valid as indices into any axis of a float operand.
+void feed_op(const Graph& graph, Program& program) {
+  const std::vector<Value>& operands = graph.nodes().front().inputs;
+  int64_t index_bound = 64;
+  for (const auto& [shape, element] : graph.types(operands)) {
+    for (const int64_t size : shape.sizes()) {
+      index_bound = element == ElementType::kFloat32 ? std::min(index_bound, size) : index_bound;
+    }
+  }
+  for (const bool is_signed : {true, false}) {  // a root or a logarithm needs the second
+    Random random(kSeed);
+    for (const Value operand : operands) {
+      HostTensor noise(graph.type(operand));
+      if (noise.type().element == ElementType::kInt32) {
+        std::ranges::generate(noise.values<int32_t>(),
+                              [&] { return static_cast<int32_t>(random.below(index_bound)); });
+      } else {
+        std::ranges::generate(noise.values<float>(), [&] {
+          const float size = static_cast<float>(16 + random.below(112)) / 64;
+          return is_signed && random.below(2) == 0 ? -size : size;
+        });
+      }
+      program.write(operand, noise.bytes());
+    }
+    program.run_step();
+    const HostTensor output = read_tensor(graph, program, graph.outputs().front());
+    if (std::ranges::all_of(output.values<float>(), [](float value) { return std::isfinite(value); })) {
+      return;
+    }
+  }
+}
+
+// The node alone, on noise.
+CheckCase op_case(const Graph& source, const Node& node) {
+  Graph graph;
+  std::vector<Value> operands;
+  for (const Value input : node.inputs) {
+    const bool is_variable = std::ranges::count(source.variables(), input, &Variable::value) > 0;
+    operands.push_back(
+        is_variable ? graph.add_variable({.name = std::to_string(operands.size())}, source.shape(input))
+                    : graph.add_input(source.type(input)));
+  }
+  graph.add_output(graph.add(node.op, operands));
+  return {.graph = graph,
+          .output_name = formatted("the op {}", op_name(node.op)),
+          .feed = [graph](Program& program) { feed_op(graph, program); }};
+}
+
+// Adds the smallest node of each kind of op that `graph` has and no case yet does. So a new op needs no entry
+// in this file.
+void add_op_cases(const Graph& graph, std::vector<CheckCase>& cases) {
+  constexpr int64_t kMostBytes = 16 << 20;  // a larger one would hold up the start, and take unplanned memory
+  std::set<std::string_view> covered;
+  for (const CheckCase& check : cases) {
+    for (const Node& node : check.graph.nodes()) {
+      covered.insert(op_name(node.op));
+    }
+  }
+  std::set<Value> side_outputs;  // such as where a maximum lay, which noise cannot stand in for
+  std::map<std::string_view, std::pair<int64_t, const Node*>> smallest;
+  for (const Node& node : graph.nodes()) {
+    if (node.outputs.empty() || writes_variables(node.op) || node.is<CheckFinite>()) {
+      continue;  // the optimizer's part, not the network's
+    }
+    side_outputs.insert(node.outputs.begin() + 1, node.outputs.end());
+    int64_t bytes = graph.type(node.outputs[0]).bytes();
+    bool suits =
+        !covered.contains(op_name(node.op)) && graph.type(node.outputs[0]).element == ElementType::kFloat32;
+    for (const Value input : node.inputs) {
+      const TensorType& type = graph.type(input);
+      bytes += type.bytes();
+      suits &= !side_outputs.contains(input) &&
+               (type.element == ElementType::kFloat32 || type.element == ElementType::kInt32);
+    }
+    if (suits && bytes <= kMostBytes) {
+      auto& best = smallest.try_emplace(op_name(node.op), bytes, &node).first->second;
+      best = bytes < best.first ? std::pair(bytes, &node) : best;
+    }
+  }
+  for (const auto& [kind, best] : smallest) {
+    cases.push_back(op_case(graph, *best.second));
+  }
+}
+
+bool has_backward_pass(const Graph& graph) { return graph.phase() != Phase::kForward; }
+
+std::vector<CheckCase> cases_for(std::span<const Graph> graphs, const EngineRecord& record,
+                                 ThreadPool& pool) {
+  OptimizerKind optimizer = OptimizerKind::kMomentum;
+  std::set<bool> modes = graphs.empty() ? std::set{false, record.trains} : std::set<bool>();
+  for (const Graph& graph : graphs) {
+    modes.insert(has_backward_pass(graph));
+    for (const Node& node : graph.nodes()) {
+      optimizer = node.is<Update>() ? std::get<Update>(node.op).optimizer.kind : optimizer;
+    }
+  }
+  std::vector<CheckCase> cases;
+  for (const bool training : modes) {
+    std::ranges::move(network_cases(training, optimizer, pool), std::back_inserter(cases));
+  }
+  for (const Graph& graph : graphs) {
+    add_op_cases(graph, cases);
+  }
+  return cases;
 }
 
 struct NamedValues {
   std::string name;
-  std::vector<float> values;
+  HostTensor values;
+  bool is_change = false;
 };
 
-std::vector<float> read_floats(const Graph& graph, Program& program, Value value) {
-  std::vector<float> values(graph.shape(value).elements());
-  program.read(value, std::as_writable_bytes(std::span(values)));
-  return values;
-}
+// What the inputs and the variables hold before the step.
+using StartValues = std::map<Value, HostTensor>;
 
-std::vector<NamedValues> run_step(Engine& engine, const StepGraph& step, ThreadPool& pool) {
-  const Graph& graph = step.graph;
-  const std::unique_ptr<Program> program = engine.compile(graph);
-  feed_self_check(step, *program, pool);
-  std::vector<std::vector<float>> before;
-  for (const Variable& variable : graph.variables()) {
-    before.push_back(read_floats(graph, *program, variable.value));
-  }
-  program->run_step();
-
-  std::vector<NamedValues> results = {{.name = step.training ? "the logits" : "the forward-only logits",
-                                       .values = read_floats(graph, *program, step.logits)}};
-  if (step.training) {
-    results.push_back({.name = "the loss", .values = read_floats(graph, *program, step.training->loss)});
-    for (size_t index = 0; index < before.size(); ++index) {
-      const Variable& variable = graph.variables()[index];
-      std::vector<float> change = read_floats(graph, *program, variable.value);
-      std::ranges::transform(change, before[index], change.begin(), std::minus<>());
-      results.push_back({.name = "the change of " + variable.name, .values = std::move(change)});
+// The output, and in training the loss and the change of each variable.
+std::vector<NamedValues> read_results(const CheckCase& check, const StartValues& start, Program& program) {
+  const Graph& graph = check.graph;
+  std::vector<NamedValues> results;
+  results.push_back({check.output_name, read_tensor(graph, program, graph.outputs().front())});
+  if (check.loss) {
+    results.push_back({"the loss", read_tensor(graph, program, *check.loss)});
+    for (const Variable& variable : graph.variables()) {
+      HostTensor change = read_tensor(graph, program, variable.value);
+      std::ranges::transform(change.values<float>(), start.at(variable.value).values<float>(),
+                             change.values<float>().begin(), std::minus<>());
+      results.push_back({"the change of " + variable.name, std::move(change), true});
     }
   }
   return results;
+}
+
+struct Expectation {
+  StartValues start;
+  std::vector<NamedValues> results;
+};
+
+Expectation run_on_reference(const CheckCase& check, ThreadPool& pool) {
+  const Graph& graph = check.graph;
+  const std::unique_ptr<Engine> engine = make_engine({.record = &kReferenceEngine}, pool);
+  const std::unique_ptr<Program> program = engine->compile(graph);
+  check.feed(*program);
+  std::vector<Value> fed = graph.inputs();
+  std::ranges::transform(graph.variables(), std::back_inserter(fed), &Variable::value);
+  Expectation expected;
+  for (const Value value : fed) {
+    expected.start.emplace(value, read_tensor(graph, *program, value));
+  }
+  program->run_step();
+  expected.results = read_results(check, expected.start, *program);
+  return expected;
+}
+
+// Each case gets a new engine, since the programs of one share their variables by name.
+SelfCheck compare_with(const Expectation& expected, const CheckCase& check, EngineConfig config,
+                       ThreadPool& pool) {
+  config.splits_any_batch = check.splits_batch;
+  const std::unique_ptr<Engine> engine = make_engine(config, pool);
+  const std::unique_ptr<Program> program = engine->compile(
+      {.graph = check.graph,
+       .weights = [&](const Variable& variable) { return expected.start.at(variable.value).bytes(); },
+       .objective = check.objective});
+  for (const Value input : check.graph.inputs()) {
+    program->write(input, expected.start.at(input).bytes());
+  }
+  program->run_step();
+  if (!check.loss) {
+    program->run_step();  // as in a timed step, on the packed weights that the first has left
+  }
+  const std::vector<NamedValues> got = read_results(check, expected.start, *program);
+
+  // A framework decides on TF32 itself.
+  const bool tf32 = config.record->takes<GpuOptions>() ? config.gpu_options.tf32 : config.gpu.has_value();
+  const bool rounds = config.precision != Precision::kFp32 || tf32;
+  SelfCheck result{.tolerance = config.precision == Precision::kBf16 ? kBf16Tolerance
+                                : rounds                             ? kTenBitTolerance
+                                                                     : kFp32Tolerance};
+  for (size_t index = 0; index < got.size(); ++index) {
+    // A comparison this rough is worth the risk of a false alarm only on an unverified engine.
+    const bool rough = rounds && check.can_flip && got[index].is_change;
+    if (rough && config.record->caveat.empty()) {
+      continue;
+    }
+    const double tolerance = rough ? kFlippingTolerance : result.tolerance;
+    const double error =
+        relative_error(got[index].values.values<float>(), expected.results[index].values.values<float>());
+    if (std::isnan(error) || error > tolerance) {
+      throw RunError(formatted(
+          "self-check failed: engine {} differs from the reference engine in {} by {:.2g}, where {:g} is "
+          "allowed, so its timings would mean nothing. The hardware or a library may be faulty; "
+          "--disable_passes can narrow down the cause.",
+          engine->description(), got[index].name, error, tolerance));
+    }
+    result.worst_error = std::max(result.worst_error, rough ? 0 : error);
+  }
+  return result;
 }
 
 }  // namespace
@@ -183,37 +381,32 @@ void feed_self_check(const StepGraph& step, Program& program, ThreadPool& pool) 
   }
 }
 
-SelfCheck run_self_check(const std::function<std::unique_ptr<Engine>()>& new_engine, ThreadPool& pool,
-                         CheckedRun run) {
-  const bool rounds = run.precision != Precision::kFp32 || run.tf32;
-  SelfCheck check{.tolerance = run.precision == Precision::kBf16 ? kBf16Tolerance
-                               : rounds                          ? kTenBitTolerance
-                                                                 : kFp32Tolerance};
-  std::unique_ptr<Engine> unused = new_engine();
-  const std::vector<StepGraph> steps = steps_to_check(*unused, run.optimizer, pool.threads());
-  for (const StepGraph& step : steps) {
-    const bool tips = rounds && &step == &steps[1];  // its ReLUs, whatever the seed
-    if (tips && !run.checks_tipping) {
-      continue;
-    }
-    const double tolerance = tips ? kTippingTolerance : check.tolerance;
-    const std::unique_ptr<Engine> engine = unused ? std::exchange(unused, nullptr) : new_engine();
-    const std::vector<NamedValues> expected =
-        run_step(*make_engine({.record = &kReferenceEngine}, pool), step, pool);
-    const std::vector<NamedValues> got = run_step(*engine, step, pool);
-    for (size_t index = 0; index < expected.size(); ++index) {
-      const double error = relative_error(got[index].values, expected[index].values);
-      if (std::isnan(error) || error > tolerance) {
-        throw RunError(formatted(
-            "self-check failed: engine {} differs from the reference engine in {} by {:.2g}, where {:g} is "
-            "allowed, so its timings would mean nothing. The hardware or a library may be faulty; "
-            "--disable_passes can narrow down the cause.",
-            engine->description(), expected[index].name, error, tolerance));
-      }
-      check.worst_error = std::max(check.worst_error, tips ? 0 : error);
+std::vector<EngineConfig> engines_to_check(const EngineConfig& config) {
+  std::vector<EngineConfig> engines = {config};
+  if (config.record->other_configs_to_check != nullptr) {
+    std::ranges::move(config.record->other_configs_to_check(config), std::back_inserter(engines));
+  }
+  for (EngineConfig& engine : engines) {
+    engine.tuning_folder.clear();
+  }
+  return engines;
+}
+
+std::optional<SelfCheck> check_engine(const EngineConfig& config, ThreadPool& pool,
+                                      std::span<const Graph> graphs) {
+  require_abilities(config, std::ranges::any_of(graphs, has_backward_pass));
+  if (config.record->is_oracle) {
+    return std::nullopt;
+  }
+  std::optional<SelfCheck> worst;
+  for (const CheckCase& check : cases_for(graphs, *config.record, pool)) {
+    const Expectation expected = run_on_reference(check, pool);
+    for (const EngineConfig& engine : engines_to_check(config)) {
+      const SelfCheck result = compare_with(expected, check, engine, pool);
+      worst = !worst || result.worst_error > worst->worst_error ? result : worst;
     }
   }
-  return check;
+  return worst;
 }
 
 }  // namespace cnnbench

@@ -1,11 +1,11 @@
 #pragma once
 
-#include <functional>
-#include <memory>
+#include <optional>
+#include <span>
+#include <vector>
 
 #include "base/thread_pool.h"
-#include "engines/engine.h"
-#include "engines/precision.h"
+#include "engines/registry.h"
 #include "training/step_graph.h"
 
 namespace cnnbench {
@@ -15,23 +15,22 @@ struct SelfCheck {
   double tolerance = 0;
 };
 
-// What the check has in common with the run that it vouches for.
-struct CheckedRun {
-  Precision precision = Precision::kFp32;  // the engine's
-  OptimizerKind optimizer = OptimizerKind::kMomentum;
-  bool tf32 = false;  // its fp32 products may round their operands
-  // Gradients through ReLUs and max pools are checked even if rounding tips some, though only roughly.
-  bool checks_tipping = false;
-};
+// Proves an engine against the reference engine before it is timed. `graphs` are the steps that the run will
+// compile, built for a batch of 1. They decide whether inference, training or both are checked, with which
+// optimizer, and which kinds of ops. Without any, it checks each mode that the engine has.
+//
+// Returns the worst result, or nothing for the reference engine. Throws a RunError that names the first
+// tensor to disagree.
+std::optional<SelfCheck> check_engine(const EngineConfig& config, ThreadPool& pool,
+                                      std::span<const Graph> graphs = {});
 
-// Runs small networks on the engine and on the reference engine, and compares logits, loss and the change of
-// each variable. Throws a RunError that names the first tensor to disagree. Each network gets a new engine,
-// since programs share their variables.
-SelfCheck run_self_check(const std::function<std::unique_ptr<Engine>()>& new_engine, ThreadPool& pool,
-                         CheckedRun run = {});
+// The rest is for tests.
 
-// The residual network, for tests: its step, and its weights and batch written into a program compiled from
-// that.
+// The configs that between them reach every kernel that a run with `config` may use. None autotunes, so the
+// check runs the same way every time.
+std::vector<EngineConfig> engines_to_check(const EngineConfig& config);
+
+// The residual network: its step, and its weights and batch written into a program compiled from that.
 StepGraph self_check_step(bool forward_only);
 void feed_self_check(const StepGraph& step, Program& program, ThreadPool& pool);
 

@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <set>
 
 #include "base/error.h"
 #include "engines/cpu/overlap.h"
@@ -14,33 +15,83 @@
 namespace cnnbench {
 namespace {
 
+using testing::Contains;
+using testing::ElementsAre;
 using testing::HasSubstr;
+using testing::Not;
+using testing::SizeIs;
 using testing::ThrowsMessage;
 
-// The cpu engine, after `spoil` has had the graph.
-class FaultyEngine final : public Engine {
- public:
-  FaultyEngine(ThreadPool& pool, std::function<void(Graph&)> spoil)
-      : inner_(make_engine({}, pool)), spoil_(std::move(spoil)) {}
+using GraphEdit = std::function<void(Graph&)>;
 
-  std::string description() const override { return "faulty"; }
+// The cpu engine, after `edit` has had the graph.
+class EditedEngine final : public Engine {
+ public:
+  static inline GraphEdit edit;  // a record's `make` can capture nothing
+
+  EditedEngine(EngineConfig config, ThreadPool& pool) {
+    config.record = &kCpuEngine;
+    inner_ = make_engine(config, pool);
+  }
+
+  std::string description() const override { return "edited"; }
   std::vector<std::string> passes() const override { return inner_->passes(); }
   int64_t bytes_needed(const Graph& graph) const override { return inner_->bytes_needed(graph); }
   std::unique_ptr<Program> compile(const CompileRequest& request) override {
-    Graph spoiled = request.graph;
-    spoil_(spoiled);
-    return inner_->compile({.graph = spoiled, .weights = request.weights, .objective = request.objective});
+    Graph edited = request.graph;
+    edit(edited);
+    std::unique_ptr<Program> program = request.with_weights(inner_->compile(edited));
+    program->observe([](const KernelTime& kernel) { kernels_run.emplace(kernel.name); });
+    return program;
   }
+
+  static inline std::set<std::string> kernels_run;
 
  private:
   std::unique_ptr<Engine> inner_;
-  std::function<void(Graph&)> spoil_;
 };
+
+void check_edited(GraphEdit edit, std::span<const Graph> graphs = {}, int threads = 2) {
+  EngineRecord record = kCpuEngine;
+  record.make = [](const EngineConfig& config, ThreadPool& pool) -> std::unique_ptr<Engine> {
+    return std::make_unique<EditedEngine>(config, pool);
+  };
+  EditedEngine::edit = std::move(edit);
+  EditedEngine::kernels_run.clear();
+  ThreadPool pool(threads);
+  check_engine({.record = &record}, pool, graphs);
+}
+
+template <typename Kind>
+GraphEdit spoiling(const std::function<void(Kind&)>& spoil) {
+  return [=](Graph& graph) {
+    for (Node& node : graph.mutable_nodes()) {
+      if (auto* op = std::get_if<Kind>(&node.op)) {
+        spoil(*op);
+      }
+    }
+  };
+}
+
+template <typename Kind>
+void expect_caught(const char* blamed, const std::function<void(Kind&)>& spoil,
+                   std::span<const Graph> graphs = {}) {
+  EXPECT_THAT([&] { check_edited(spoiling(spoil), graphs); }, ThrowsMessage<RunError>(HasSubstr(blamed)));
+}
+
+// What a run passes to the check.
+std::vector<Graph> run_of(const StepConfig& step) {
+  StepConfig config = step;
+  config.batch_size = 1;
+  config.classes = 3;
+  const auto features = [](Builder& b, Value images) { return b.flatten(images); };
+  return {build_step_graph({.image_side = 4, .features = features}, config).graph};
+}
 
 TEST(SelfCheck, PassesOnTheCpuEngineWithRoomToSpare) {
   for (const int threads : {1, 2, 16, 33}) {
     ThreadPool pool(threads);
-    const SelfCheck check = run_self_check([&] { return make_engine({}, pool); }, pool);
+    const SelfCheck check = check_engine({}, pool).value();
     EXPECT_GT(check.worst_error, 0);
     EXPECT_LT(check.worst_error, check.tolerance / 10);
   }
@@ -52,24 +103,38 @@ TEST(SelfCheck, PassesInBf16OnFewThreadsAndOnMany) {
   }
   for (const int threads : {2, 33}) {
     ThreadPool pool(threads);
-    const SelfCheck check = run_self_check([&] { return make_engine({.precision = Precision::kBf16}, pool); },
-                                           pool, {.precision = Precision::kBf16});
+    const SelfCheck check = check_engine({.precision = Precision::kBf16}, pool).value();
     EXPECT_GT(check.worst_error, 1e-4);  // or it has computed in fp32
+    EXPECT_LT(check.worst_error, check.tolerance / 2);
   }
 }
 
-template <typename Kind>
-void expect_caught(const char* blamed, const std::function<void(Kind&)>& spoil) {
-  ThreadPool pool(2);
-  const auto spoil_nodes = [&](Graph& graph) {
-    for (Node& node : graph.mutable_nodes()) {
-      if (auto* op = std::get_if<Kind>(&node.op)) {
-        spoil(*op);
-      }
-    }
+TEST(SelfCheck, RunsOnlyTheModesOfTheRunEachWithItsOwnPasses) {
+  const auto kernels_for = [](const std::vector<Graph>& graphs) {
+    check_edited([](Graph& /*graph*/) {}, graphs);
+    return EditedEngine::kernels_run;
   };
-  const auto new_engine = [&] { return std::make_unique<FaultyEngine>(pool, spoil_nodes); };
-  EXPECT_THAT([&] { run_self_check(new_engine, pool); }, ThrowsMessage<RunError>(HasSubstr(blamed)));
+  const auto infers = testing::IsSupersetOf({"take_examples", "conv+scale+shift+relu"});
+  const auto trains = Contains("update");
+  std::vector<Graph> graphs = run_of({.forward_only = true});
+  EXPECT_THAT(kernels_for(graphs), testing::AllOf(infers, Not(trains)));
+  EXPECT_THAT(kernels_for(run_of({})), testing::AllOf(trains, Not(Contains("take_examples"))));
+  graphs.push_back(run_of({}).front());
+  EXPECT_THAT(kernels_for(graphs), testing::AllOf(infers, trains));
+}
+
+TEST(SelfCheck, UsesTheRunsOptimizer) {
+  const std::function spoil_adam = [](AdamRate& op) { op.beta1 = 0.5F; };
+  expect_caught("the change of", spoil_adam, run_of({.optimizer = {.kind = OptimizerKind::kAdam}}));
+  EXPECT_NO_THROW(check_edited(spoiling(spoil_adam), run_of({})));
+}
+
+TEST(SelfCheck, CoversAnOpThatOnlyTheRunsNetworkHas) {
+  Graph graph;
+  graph.add_output(graph.add(Fill{.shape = Shape{2, 3}, .value = 1}, {}));
+  const std::function spoil = [](Fill& op) { op.value = op.shape.rank() == 2 ? 1.01F : op.value; };
+  expect_caught("the op fill", spoil, {&graph, 1});
+  EXPECT_NO_THROW(check_edited(spoiling(spoil), run_of({.forward_only = true})));
 }
 
 TEST(SelfCheck, CatchesASmallFaultInEachPartOfAStep) {
@@ -82,43 +147,70 @@ TEST(SelfCheck, CatchesASmallFaultInEachPartOfAStep) {
   expect_caught<Update>("the change of", [](Update& op) { op.optimizer.momentum = 0.89F; });
 }
 
-// Each as "kernel layer".
-std::vector<std::string> kernels_reached(Precision precision) {
+// In 16 bits, the gradients of a network that has ReLUs are not compared.
+TEST(SelfCheck, ReachesEachOfWinogradsWeightGradientsInANetworkWithoutRelus) {
   ThreadPool pool(2);
   std::vector<std::string> reached;
-  const auto list_kernels = [&](const Graph& graph) {
-    for (const KernelChoice& choice : make_engine({}, pool)->kernel_choices(graph)) {
-      reached.push_back(choice.kernel + " " + choice.layer);
+  check_edited([&](const Graph& graph) {
+    if (std::ranges::none_of(graph.nodes(), [](const Node& node) { return node.is<Relu>(); })) {
+      for (const KernelChoice& choice : make_engine({}, pool)->kernel_choices(graph)) {
+        reached.push_back(choice.kernel + " " + choice.layer);
+      }
     }
-  };
-  run_self_check([&] { return std::make_unique<FaultyEngine>(pool, list_kernels); }, pool,
-                 {.precision = precision});
-  return reached;
-}
-
-TEST(SelfCheck, ReachesEachOfWinogradsKernelGradientsThoughItSkipsWhatCouldTip) {
-  const std::vector<std::string> reached = kernels_reached(Precision::kBf16);
+  });
   for (const char* wanted : {"winograd conv_kernel_gradient .* 3x3x[0-9x]+ stride 1x1",
                              "winograd conv_kernel_gradient .* 3x3x[0-9x]+ stride 2x2",
                              "winograd conv_kernel_gradient .* 5x5x", "winograd_2x2 conv_kernel_gradient"}) {
-    EXPECT_THAT(reached, testing::Contains(testing::ContainsRegex(wanted)));
+    EXPECT_THAT(reached, Contains(testing::ContainsRegex(wanted)));
   }
 }
 
 TEST(SelfCheck, ReachesAConvolutionThatWritesItsNormOnAnyNumberOfThreads) {
   for (const int threads : {2, 16, 17, 64}) {
-    ThreadPool pool(threads);
     bool reached = false;
     const auto find_norm = [&](const Graph& graph) {
-      const auto fixed_rule = [&](const Node& node) { return cpu::candidates_for(graph, node, {}).at(0); };
+      const auto heuristic = [&](const Node& node) { return cpu::candidates_for(graph, node, {}).at(0); };
       for (size_t index = 0; index < graph.nodes().size(); ++index) {
         reached |= graph.nodes()[index].is<BatchNorm>() &&
-                   cpu::overlap_at(graph, index, threads, fixed_rule).written_later;
+                   cpu::overlap_at(graph, index, threads, heuristic).written_later;
       }
     };
-    run_self_check([&] { return std::make_unique<FaultyEngine>(pool, find_norm); }, pool);
+    check_edited(find_norm, run_of({}), threads);
     EXPECT_TRUE(reached) << threads << " threads";
   }
+}
+
+TEST(SelfCheck, AddsTheLibrarysKernelsOnlyWhereAutotuningMayPickThem) {
+  const std::vector<EngineConfig> engines =
+      engines_to_check({.disabled_passes = {"in_place"}, .tuning_folder = "kernels"});
+  ASSERT_THAT(engines, SizeIs(2));
+  EXPECT_THAT(engines[0].disabled_passes, ElementsAre("in_place"));
+  EXPECT_THAT(engines[1].disabled_passes, ElementsAre("gemm", "in_place", "winograd"));
+  EXPECT_THAT(engines[1].disabled_passes, testing::IsSubsetOf(kCpuEngine.passes));
+  EXPECT_TRUE(engines[0].tuning_folder.empty() && engines[1].tuning_folder.empty());
+
+  EXPECT_THAT(engines_to_check({}), SizeIs(1));
+  EXPECT_THAT(engines_to_check({.disabled_passes = {"gemm", "winograd"}, .tuning_folder = "k"}), SizeIs(1));
+}
+
+TEST(SelfCheck, CoversBothLibrariesOfAGpuAndPlainFp32) {
+  const std::vector<EngineConfig> engines =
+      engines_to_check({.record = &kCudaEngine, .precision = Precision::kFp16, .tuning_folder = "k"});
+  ASSERT_THAT(engines, SizeIs(3));
+  EXPECT_THAT(engines[1].disabled_passes, ElementsAre("gemm", "own0"));
+  EXPECT_EQ(engines[1].precision, Precision::kFp16);
+  EXPECT_TRUE(engines[2].precision == Precision::kFp32 && !engines[2].gpu_options.tf32);
+}
+
+TEST(SelfCheck, ReportsTheWorseErrorWithRoomToSpare) {
+  ThreadPool pool(2);
+  const auto error = [&](const EngineConfig& config) {
+    return check_engine(config, pool).value().worst_error;
+  };
+  const SelfCheck both = check_engine({.tuning_folder = "kernels"}, pool).value();
+  EXPECT_EQ(both.worst_error, std::max(error({}), error({.disabled_passes = {"gemm", "winograd"}})));
+  EXPECT_LT(both.worst_error, both.tolerance / 10);
+  EXPECT_FALSE(check_engine({.record = &kReferenceEngine}, pool));
 }
 
 // How far the nearest positive runner-up of any window is below its maximum.
@@ -137,7 +229,7 @@ float closest_contest(const Window& window, const Shape& x, const std::vector<fl
 }
 
 // Otherwise a correct engine that rounds differently, on another machine, could fail.
-TEST(SelfCheck, NoReluOrMaxPoolIsCloseToTipping) {
+TEST(SelfCheck, NoReluOrMaxPoolIsCloseToFlipping) {
   ThreadPool pool(2);
   StepGraph step = self_check_step(false);
   Graph& graph = step.graph;
