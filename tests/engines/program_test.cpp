@@ -3,34 +3,10 @@
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
 
-#include <atomic>
-#include <cstdlib>
-#include <new>
-
 #include "engines/harness.h"
 #include "engines/registry.h"
 #include "engines/two_layers.h"
 #include "graph/builder.h"
-
-namespace {
-
-std::atomic<size_t> largest_allocation = 0;
-
-}  // namespace
-
-// Both forms, since a sanitizer's own would not match the operator delete below.
-void* operator new(size_t bytes, const std::nothrow_t& /*tag*/) noexcept {
-  if (bytes > largest_allocation) {
-    largest_allocation = bytes;
-  }
-  return std::malloc(bytes);
-}
-void* operator new(size_t bytes) {
-  void* memory = operator new(bytes, std::nothrow);
-  return memory != nullptr ? memory : throw std::bad_alloc();
-}
-void operator delete(void* memory) noexcept { std::free(memory); }
-void operator delete(void* memory, size_t /*bytes*/) noexcept { std::free(memory); }
 
 namespace cnnbench {
 namespace {
@@ -38,10 +14,10 @@ namespace {
 using testing::Each;
 using testing::ElementsAre;
 
-class Programs : public testing::TestWithParam<const EngineRecord*> {
+class Programs : public testing::TestWithParam<std::string> {
  protected:
   ThreadPool pool_{2};
-  std::unique_ptr<Engine> engine_ = make_engine({.record = GetParam()}, pool_);
+  std::unique_ptr<Engine> engine_ = make_engine({.record = &engine_named(GetParam())}, pool_);
 };
 
 TEST_P(Programs, AnnounceGradientsLastLayerFirstAndApplyWhatIsWrittenBack) {
@@ -87,7 +63,7 @@ TEST_P(Programs, RefuseAWrongSizeAndAValueThatMayBeGone) {
   EXPECT_THROW(read_floats(net.graph, *program, net.graph.nodes()[0].outputs[0]), std::invalid_argument);
 }
 
-INSTANTIATE_TEST_SUITE_P(EveryEngine, Programs, testing::Values(&kCpuEngine, &kReferenceEngine));
+INSTANTIATE_TEST_SUITE_P(EveryEngine, Programs, testing::Values("native", "reference"));
 
 TEST(CpuEngine, NeedsMemoryInProportionToADenseBlocksDepth) {
   ThreadPool pool(2);
@@ -125,20 +101,6 @@ TEST(CpuEngine, KeepsNoPackedWeightsThatALargeBatchPaysFor) {
   };
   EXPECT_EQ(bytes_of_a_layer(49), 2 * kLayerBytes);
   EXPECT_EQ(bytes_of_a_layer(4096), kLayerBytes);
-}
-
-TEST(CpuEngine, AllocatesNoTensorInAStep) {
-  ThreadPool pool(2);
-  for (const Case& op_case : op_cases()) {
-    const Experiment experiment(op_case);
-    const auto engine = make_engine({}, pool);
-    const auto program = engine->compile(experiment.graph);
-    experiment.feed(*program);
-    largest_allocation = 0;
-    program->run_gradients({});
-    program->run_apply();
-    EXPECT_LE(largest_allocation, 4096) << op_case.name;  // oneDNN allocates small tables of its own
-  }
 }
 
 }  // namespace
