@@ -1,10 +1,13 @@
 // Every engine against the reference engine.
 
 #include <gtest/gtest.h>
+#include <hwy/targets.h>
 
 #include <algorithm>
 #include <array>
+#include <bit>
 #include <cmath>
+#include <set>
 
 #include "base/random.h"
 #include "engines/cpu/simd/gemm.h"
@@ -55,6 +58,20 @@ TEST(CpuEngine, AgreesOnEveryOpCaseAndInstructionSet) {
     const Expectation expectation(op_case);
     for_each_instruction_set([&] { expectation.check({}, pool); });
   }
+}
+
+// The tests that go over instruction sets leave out those that this CPU lacks.
+TEST(CpuEngine, IsTestedOnEveryInstructionSetThatItIsCompiledFor) {
+  std::vector<std::string> missing;
+  for (int64_t targets = HWY_TARGETS & ~hwy::SupportedTargets(); targets != 0; targets &= targets - 1) {
+    missing.emplace_back(hwy::TargetName(targets & -targets));
+  }
+  if (!missing.empty()) {
+    GTEST_SKIP() << "this CPU lacks " << testing::PrintToString(missing);
+  }
+  std::set<std::string> reached;
+  for_each_instruction_set([&] { reached.insert(simd::instruction_set()); });
+  EXPECT_EQ(reached.size(), std::popcount(uint64_t{HWY_TARGETS}));
 }
 
 TEST(CpuEngine, AgreesOnAnyNumberOfThreadsAndRepeatsExactly) {
@@ -139,6 +156,9 @@ TEST(EveryEngine, GivesTheSameWhenTheBatchIsSplit) {
     }
   }
   EXPECT_GT(split, 30);
+  if (!cpu_has_bf16()) {
+    GTEST_SKIP() << "only fp32 was tested, since this CPU has no bf16";
+  }
 }
 
 // Rounding tips a ReLU or a maximum here and there, so this bounds the error of a tensor, not of each
@@ -214,6 +234,9 @@ TEST(CpuEngine, AgreesOnEveryTinyImageThroughOneDnn) {
             << "shape " << shape << ", tensor " << index;
       }
     }
+  }
+  if (!bf16) {
+    GTEST_SKIP() << "only fp32 was tested, since this CPU has no bf16";
   }
 }
 

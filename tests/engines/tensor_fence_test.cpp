@@ -6,8 +6,10 @@
 namespace cnnbench {
 namespace {
 
-#ifdef __SANITIZE_ADDRESS__
 TEST(TensorFence, OpensToAKernelOnlyWhatItOwnsAndTheOutputs) {
+#ifndef __SANITIZE_ADDRESS__
+  GTEST_SKIP() << "the fence acts only under the address sanitizer";
+#else
   constexpr int kFloats = 5;
   constexpr int kNodes = 3;
   Graph graph;
@@ -33,8 +35,8 @@ TEST(TensorFence, OpensToAKernelOnlyWhatItOwnsAndTheOutputs) {
   ThreadPool pool(1);
   HostProgram(HostPlan(graph, kernels, Reuse::kNever), variables, pool).run_gradients({});
   EXPECT_EQ(written.size(), kNodes);
-}
 #endif
+}
 
 }  // namespace
 }  // namespace cnnbench

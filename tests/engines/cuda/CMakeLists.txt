@@ -25,6 +25,8 @@ target_compile_definitions(cuda_test PRIVATE "STAND_IN_MACHINE=\"${machine}\"")
 if(TARGET cnnbench_cuda_descriptors)
   target_sources(cuda_test PRIVATE descriptors_test.cpp)
   target_link_libraries(cuda_test PRIVATE cnnbench_cuda_descriptors)
+else()
+  cnnbench_skip_tests(Descriptors.All "it needs the cuda module, and so a CUDA toolkit with cuDNN")
 endif()
 gtest_discover_tests(cuda_test DISCOVERY_MODE PRE_TEST PROPERTIES TIMEOUT ${CNNBENCH_TEST_SECONDS})
 

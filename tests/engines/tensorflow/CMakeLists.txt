@@ -1,4 +1,5 @@
 if(NOT TARGET cnnbench_tensorflow_module OR NOT EXISTS "${CNNBENCH_LIBTENSORFLOW}")
+  cnnbench_skip_tests(TensorFlowEngine.All "it needs the tensorflow module and libtensorflow")
   return()
 endif()
 
