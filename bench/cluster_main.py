@@ -7,34 +7,23 @@ projection  cnnbench project, against real jobs on slowed links between network 
 
 import argparse
 import contextlib
-import os
 import socket
 import statistics
 import sys
-import tempfile
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 
 import provision
-from commands import TUNED_MALLOC
-from measure import Command, Failure, measure
+from measure import Command, Failure, Outcome
+from ranks import run_ddp_ranks, run_mpi_ranks, run_together, two_cpus
 from slowed_links import check_projection
 
-TIMEOUT_SECONDS = 3600
 Contenders = dict[str, Callable[[], float]]
 
 
-def run_together(commands: list[Command], counted: int) -> list[float]:
-    """The totals that the first `counted` of them print."""
-    with ThreadPoolExecutor(len(commands)) as pool:
-        outcomes = list(pool.map(lambda command: measure(command, TIMEOUT_SECONDS), commands))
-    rates = []
-    for outcome in outcomes[:counted]:
-        if isinstance(outcome, Failure):
-            sys.exit(f"{outcome.last_output}\nA contender {outcome.reason}.")
-        rates.append(outcome.images_per_sec)
-    return rates
+def rate(outcome: Outcome) -> float:
+    if isinstance(outcome, Failure):
+        sys.exit(f"{outcome.last_output}\nA contender {outcome.reason}.")
+    return outcome.images_per_sec
 
 
 def workload_flags(args: argparse.Namespace) -> list[str]:
@@ -49,47 +38,16 @@ def workload_flags(args: argparse.Namespace) -> list[str]:
 
 
 def rank_contenders(args: argparse.Namespace) -> Contenders:
-    cpus = sorted(os.sched_getaffinity(0))[:2]
-    if len(cpus) < 2:
-        sys.exit("This comparison needs two CPUs.")
     flags = [*workload_flags(args), "--num_intra_threads=1"]
-    ours = [args.cnnbench, *flags, "--device=cpu"]
+    alone = [
+        Command(["taskset", "-c", str(cpu), args.cnnbench, *flags, "--device=cpu"], {}) for cpu in two_cpus()
+    ]
     python = args.pytorch_python or str(provision.pytorch_python())
-
-    def ranks() -> float:
-        launcher = [
-            args.cnnbench,
-            "mpirun",
-            "--allow-run-as-root",
-            "--oversubscribe",
-            "--bind-to",
-            "none",
-            "-np",
-            "2",
-        ]
-        words = ["taskset", "-c", f"{cpus[0]},{cpus[1]}", *launcher, *ours, "--variable_update=horovod"]
-        return run_together([Command(words, {})], 1)[0]
-
-    def independent() -> float:
-        return sum(run_together([Command(["taskset", "-c", str(cpu), *ours], {}) for cpu in cpus], 2))
-
-    def ddp() -> float:
-        with tempfile.TemporaryDirectory() as folder:
-            peer = [
-                python,
-                str(Path(__file__).with_name("pytorch_ddp_peer.py")),
-                *flags,
-                "--ranks=2",
-                f"--meeting_file={folder}/meeting",
-            ]
-            variables = {**TUNED_MALLOC, "GLOO_SOCKET_IFNAME": "lo", "CUDA_VISIBLE_DEVICES": ""}
-            commands = [
-                Command(["taskset", "-c", str(cpu), *peer, f"--rank={rank}"], variables)
-                for rank, cpu in enumerate(cpus)
-            ]
-            return min(run_together(commands, 2))
-
-    return {"2 ranks": ranks, "2 independent runs": independent, "PyTorch DDP": ddp}
+    return {
+        "2 ranks": lambda: rate(run_mpi_ranks(args.cnnbench, flags)),
+        "2 independent runs": lambda: sum(map(rate, run_together(alone))),
+        "PyTorch DDP": lambda: rate(run_ddp_ranks(python, flags)),
+    }
 
 
 def server_contenders(args: argparse.Namespace) -> Contenders:
@@ -101,11 +59,10 @@ def server_contenders(args: argparse.Namespace) -> Contenders:
                 stack.enter_context(socket.create_server(("127.0.0.1", 0))).getsockname()[1] for _ in range(2)
             ]
         hosts = [f"--worker_hosts=127.0.0.1:{ports[0]}", f"--ps_hosts=127.0.0.1:{ports[1]}"]
-        return run_together(
-            [Command([*ours, *hosts, f"--job_name={job}"], {}) for job in ("worker", "ps")], 1
-        )[0]
+        tasks = [Command([*ours, *hosts, f"--job_name={job}"], {}) for job in ("worker", "ps")]
+        return rate(run_together(tasks)[0])
 
-    return {"worker and server": served, "local": lambda: run_together([Command(ours, {})], 1)[0]}
+    return {"worker and server": served, "local": lambda: rate(run_together([Command(ours, {})])[0])}
 
 
 def compare(contenders: Contenders, rounds: int) -> None:
@@ -142,7 +99,7 @@ def main() -> None:
     if min(args.rounds, args.num_batches, args.batch_size) < 1:
         parser.error("--rounds, --num_batches and --batch_size must be at least 1")
     try:
-        args.cnnbench = args.cnnbench or str(provision.built_launcher())
+        args.cnnbench = args.cnnbench or str(provision.built_program())
         if args.comparison == "projection":
             check_projection(args.cnnbench, args.num_batches)
         else:

@@ -23,7 +23,7 @@ def flags_of_the_original(contender: Contender, workload: Workload, options: Opt
 
 
 def cnnbench_command(contender: Contender, workload: Workload, options: Options) -> Command:
-    program = options.cnnbench or provision.built_launcher()
+    program = options.cnnbench or provision.built_program()
     flags = flags_of_the_original(contender, workload, options)
     if contender.engine != "native":
         flags.append(f"--engine={contender.engine}")

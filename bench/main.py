@@ -5,26 +5,22 @@ import signal
 import sys
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 from commands import prepare_command
-from measure import Failure, measure
+from measure import Failure, autotune, measure, turns
 from options import Options, parse_options
 from provision import SetupError
 from report import summary, to_json, to_markdown
 from results import Contest, Result
 from workload import Workload
 
-# cnnbench measures kernels for about this long in one run, and leaves the other layers to the next.
-TUNING_SECONDS = 15
-MOST_TUNING_RUNS = 5
-
 
 def run_rounds(results: list[Result], rounds: int, timeout_seconds: int) -> None:
     for index in range(rounds):
-        # Each round starts one further on, so that a drift in the machine's speed favours nobody.
-        first = index % len(results)
-        for result in results[first:] + results[:first]:
+        for turn in turns(len(results), index):
+            result = results[turn]
             outcome = measure(result.command, timeout_seconds)
             if isinstance(outcome, Failure):
                 result.failures.append(outcome)
@@ -36,14 +32,10 @@ def run_rounds(results: list[Result], rounds: int, timeout_seconds: int) -> None
 
 
 def let_cnnbench_choose_kernels(contest: Contest, options: Options) -> None:
-    """It does so in its first runs of a workload. A failure here will show again in the rounds."""
     one_step = replace(contest.workload, num_batches=1, num_warmup_batches=0)
     for result in contest.results:
-        tunes = not result.contender.is_peer and result.contender.engine == "native"
-        for _ in range(MOST_TUNING_RUNS if tunes else 0):
-            outcome = measure(prepare_command(result.contender, one_step, options), options.timeout)
-            if isinstance(outcome, Failure) or outcome.startup_seconds < TUNING_SECONDS:
-                break
+        if not result.contender.is_peer and result.contender.engine == "native":
+            autotune(partial(measure, prepare_command(result.contender, one_step, options), options.timeout))
 
 
 def prepare_contest(workload: Workload, options: Options) -> Contest:

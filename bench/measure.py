@@ -8,8 +8,12 @@ import subprocess
 import tempfile
 import threading
 import time
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+
+# cnnbench autotunes for about this long in one run, and leaves the other layers to the next.
+TUNING_SECONDS = 15
+MOST_TUNING_RUNS = 5
 
 
 @dataclass(frozen=True)
@@ -30,6 +34,9 @@ class Measurement:
 class Failure:
     reason: str
     last_output: str
+
+
+Outcome = Measurement | Failure
 
 
 def environment_for(command: Command) -> dict[str, str]:
@@ -67,7 +74,7 @@ def interpret(lines: list[tuple[float, str]], peak_memory_bytes: int) -> Measure
     )
 
 
-def measure(command: Command, timeout_seconds: float) -> Measurement | Failure:
+def measure(command: Command, timeout_seconds: float) -> Outcome:
     with tempfile.TemporaryFile("w+", errors="replace") as errors:
         launch = time.monotonic()
         try:
@@ -107,3 +114,16 @@ def measure(command: Command, timeout_seconds: float) -> Measurement | Failure:
         errors.seek(0)
         output = errors.read().splitlines() or [line for _, line in lines]
         return Failure(outcome, "\n".join(output[-15:]))
+
+
+def autotune(run_one_step: Callable[[], Outcome]) -> None:
+    """Runs cnnbench until it has chosen all its kernels. A failure here will show again in the rounds."""
+    for _ in range(MOST_TUNING_RUNS):
+        outcome = run_one_step()
+        if isinstance(outcome, Failure) or outcome.startup_seconds < TUNING_SECONDS:
+            return
+
+
+def turns(contenders: int, round_index: int) -> list[int]:
+    """Each round starts one contender further on, so that a drift in the machine's speed favours nobody."""
+    return [(round_index + turn) % contenders for turn in range(contenders)]

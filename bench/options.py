@@ -141,7 +141,7 @@ def make_parser() -> argparse.ArgumentParser:
     add("--json", type=writable_file, metavar="FILE", help="also write every run's figures here")
 
     add = parser.add_argument_group("where things are").add_argument
-    add("--cnnbench", type=executable, metavar="PROGRAM", help="(default: this checkout's launcher)")
+    add("--cnnbench", type=executable, metavar="PROGRAM", help="(default: this checkout's build)")
     add("--data_dir", type=record_folder, metavar="DIR", help="ImageNet TFRecords (default: generate some)")
     add(
         "--pytorch_python",

@@ -45,10 +45,11 @@ def cached_folder(name: str, recipe: str, fill: Callable[[Path], None]) -> Path:
 
 
 @functools.cache
-def built_launcher() -> Path:
-    if subprocess.run([CHECKOUT / "scripts" / "build"], stdout=subprocess.DEVNULL).returncode != 0:
+def built_program() -> Path:
+    build = subprocess.run([CHECKOUT / "scripts" / "build"], stdout=subprocess.PIPE, text=True)
+    if build.returncode != 0:
         raise SetupError("cnnbench did not build. Fix the error above, or name a program with --cnnbench.")
-    return CHECKOUT / "cnnbench"
+    return Path(build.stdout.removesuffix("\n"))
 
 
 def pytorch_python() -> Path:
