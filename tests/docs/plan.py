@@ -35,23 +35,28 @@ NOT_RUN = {
     },
     "logs.md": {"tensorboard": "needs TensorBoard, which reads these files under scripts/test --tensorflow"},
     "networks.md": {"all_reduce_benchmark pairs": CLUSTER},
-    "performance.md": {"bench/run": PEERS},
+    "performance.md": {"bench/": PEERS},
     "suites.md": {
         "--precision=bf16": "needs a CPU with bf16",
         "python tf_cnn_benchmarks.py": PEERS,
-        "taskset -c 0": "needs CPU 0, which a container may lack",
         "each gpu": GPU,
         "each host": CLUSTER,
     },
-    "tensorflow.md": {"mpirun -np 4": "needs the memory for four copies of TensorFlow", "bench/run": PEERS},
+    "tensorflow.md": {"mpirun -np 4": "needs the memory for four copies of TensorFlow"},
 }
 
 # Files that a page shows and its commands read: by page, the file's name and how its block starts.
-SHOWN_FILES = {"models.md": {"net.txt": "image_side"}}
+SHOWN_FILES = {"models.md": {"net.txt": "image_side"}, "catch_a_regression.md": {"check.toml": "trials"}}
 
 # Output that a page shows must come from the program, but for its figures. Lines that start so depend on the
 # machine or on timing.
 VARYING_LINES = ("Engine:", "Verdict:", "The limit is")
+# The same for one page. Indented lines are findings about the machine, or a comparison's remarks.
+VARYING_LINES_OF = {
+    "README.md": ("  ", "warning:"),
+    "benchmark_a_machine.md": ("  ", "warning:"),
+    "catch_a_regression.md": ("  ", "resnet20", "verdict:"),
+}
 
 # Names in the pages that belong to other programs.
 FOREIGN_FLAGS = {

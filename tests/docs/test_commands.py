@@ -14,7 +14,7 @@ from pathlib import Path
 import pytest
 
 from pages import CHECKOUT, PAGES, SHELL_LANGUAGES, Block, blocks
-from plan import NOT_RUN, RUNNABLE, SHOWN_FILES, VARYING_LINES
+from plan import NOT_RUN, RUNNABLE, SHOWN_FILES, VARYING_LINES, VARYING_LINES_OF
 from workspace import PROGRAM, furnish
 
 PATIENCE = 600  # seconds; only a hang takes that long
@@ -92,8 +92,6 @@ def check_outcome(command, status, output):
         assert status == 0, report
     printed = {without_figures(line) for line in output.splitlines()}
     for line in command.shown:
-        if line.startswith(VARYING_LINES):
-            continue
         assert line.strip() in {"", "..."} or without_figures(line) in printed, f"{report}\nbut not: {line}"
 
 
@@ -134,10 +132,11 @@ def run_together(commands, settings, folder, environment):
             check_outcome(command, status, log.read())
 
 
-def try_block(block, not_run, folder, environment):
+def try_block(block, not_run, folder, environment, varying=()):
     settings = ""
     job = []  # the processes of a cluster wait for each other
     for command in block.commands():
+        command.shown = [line for line in command.shown if not line.startswith(VARYING_LINES + varying)]
         if any(part in command.text for part in not_run):
             check_without_running(command.text, folder)
         elif ASSIGNMENT.fullmatch(command.text):
@@ -162,8 +161,9 @@ def test_the_commands_work(page, tmp_path):
     for name, start in SHOWN_FILES.get(page.name, {}).items():
         (shown,) = [block for block in blocks(page) if block.text.startswith(start)]
         (tmp_path / name).write_text(shown.text)
+    varying = VARYING_LINES_OF.get(page.name, ())
     for block in blocks(page):
-        try_block(block, NOT_RUN.get(page.name, {}), tmp_path, environment)
+        try_block(block, NOT_RUN.get(page.name, {}), tmp_path, environment, varying)
 
 
 @pytest.mark.parametrize(
@@ -200,6 +200,7 @@ def test_no_command_hides_in_another_kind_of_block():
 
 def test_every_exception_is_still_needed():
     pages = {page.name: page for page in PAGES}
+    assert len(pages) == len(PAGES), "plan.py knows pages by name, so two folders must not share one"
     for name, reasons in NOT_RUN.items():
         commands = [command.text for block in blocks(pages[name]) for command in block.commands()]
         assert [part for part in reasons if not any(part in command for command in commands)] == [], name

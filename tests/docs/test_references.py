@@ -6,7 +6,7 @@ from functools import cache
 
 import pytest
 
-from pages import CHECKOUT, PAGES, anchors, links, prose
+from pages import CHECKOUT, PAGES, anchors, blocks, links, prose
 from plan import FOREIGN_FLAGS
 from workspace import PROGRAM
 
@@ -69,9 +69,17 @@ def test_the_readme_lists_every_page():
 
 
 def test_the_pages_that_messages_and_comments_name_exist():
-    named = set(re.findall(r"\bdocs/\w+\.md(?:#[\w-]+)?", sources()))
+    named = set(re.findall(r"\bdocs/[\w/]+\.md(?:#[\w-]+)?", sources()))
     assert named
     assert [link for link in named if is_broken(link, CHECKOUT)] == []
+
+
+def test_every_guide_shows_output():
+    guides = [page for page in PAGES if page.parent.name == "guides"]
+    assert guides
+    for guide in guides:
+        shown = {line for block in blocks(guide) for command in block.commands() for line in command.shown}
+        assert shown - {"", "..."}, guide.name
 
 
 def test_every_warning_is_explained():
