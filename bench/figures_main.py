@@ -166,7 +166,8 @@ def rewritten_pages(checkout: Path, record: Record) -> dict[Path, str]:
 
 def make_figures(args: argparse.Namespace, checkout: Path) -> bool:
     args.cnnbench = args.cnnbench or provision.built_program()
-    digest = hashlib.sha256(args.cnnbench.read_bytes()).hexdigest()
+    with args.cnnbench.open("rb") as program:  # in pieces, since a child's peak memory starts from ours
+        digest = hashlib.file_digest(program, "sha256").hexdigest()
     record = Record(describe_cpu(), describe_build(args.cnnbench, checkout), digest, rounds={}, lean_runs={})
     rewritten_pages(checkout, record)  # a page that lacks its markers should fail before the measuring
     rows = [replace(row, rounds=row.rounds + args.extra_rounds) for row in ROWS if row.name in args.rows]
