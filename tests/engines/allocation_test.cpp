@@ -123,30 +123,35 @@ TEST(CpuEngine, AllocatesNoTensorInAStep) {
   }
 }
 
+// Or the compiler would drop an allocation that nothing uses.
+void* used(void* memory) {
+  void* volatile seen = memory;
+  return seen;
+}
+
 TEST(CpuEngine, WouldBeSeenToAllocateInAnyWay) {
   constexpr size_t kBytes = 1 << 20;
-  static void* volatile kept = nullptr;  // or the compiler would drop an allocation that nothing uses
   const auto map = [](auto* function, size_t bytes) {
     return function(nullptr, bytes, PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
   };
   // NOLINTBEGIN(*-no-malloc,*-owning-memory)
   const std::map<std::string, std::function<void()>> plants = {
-      {"new", [] { operator delete(kept = operator new(kBytes)); }},
+      {"new", [] { operator delete(used(operator new(kBytes))); }},
       {"aligned new",
-       [] { operator delete(kept = operator new(kBytes, std::align_val_t{64}), std::align_val_t{64}); }},
-      {"malloc", [] { free(kept = malloc(kBytes)); }},
-      {"calloc", [] { free(kept = calloc(kBytes / 4, 4)); }},
-      {"realloc", [] { free(kept = realloc(kept = malloc(1), kBytes)); }},
+       [] { operator delete(used(operator new(kBytes, std::align_val_t{64})), std::align_val_t{64}); }},
+      {"malloc", [] { free(used(malloc(kBytes))); }},
+      {"calloc", [] { free(used(calloc(kBytes / 4, 4))); }},
+      {"realloc", [] { free(used(realloc(used(malloc(1)), kBytes))); }},
       {"posix_memalign",
        [] {
          void* memory = nullptr;
-         free(kept = posix_memalign(&memory, 64, kBytes) == 0 ? memory : nullptr);
+         free(posix_memalign(&memory, 64, kBytes) == 0 ? used(memory) : nullptr);
        }},
       {"an arena", [] { const Arena arena(kBytes); }},
       {"mmap", [&] { munmap(map(mmap, kBytes), kBytes); }},
       {"mmap64", [&] { munmap(map(mmap64, kBytes), kBytes); }},
       {"mremap", [&] { munmap(mremap(map(mmap, 1), 1, kBytes, MREMAP_MAYMOVE), kBytes); }},
-      {"sbrk", [] { kept = sbrk(kBytes); }}};
+      {"sbrk", [] { used(sbrk(kBytes)); }}};
   // NOLINTEND(*-no-malloc,*-owning-memory)
   const Case op_case = op_cases().front();
   for (const auto& [way, plant] : plants) {
