@@ -1,5 +1,6 @@
 #pragma once
 
+#include <nlohmann/json_fwd.hpp>
 #include <string>
 #include <string_view>
 
@@ -9,5 +10,8 @@ namespace cnnbench {
 
 std::string json_string(std::string_view bytes);  // what is not UTF-8 becomes U+FFFD
 std::string json_number(double value);            // as Python prints it, but null unless it is finite
+
+// The text of a whole file. NaN and infinity become null, and bytes that are not UTF-8 become U+FFFD.
+std::string json_file_text(const nlohmann::ordered_json& json);
 
 }  // namespace cnnbench

@@ -6,6 +6,7 @@
 #include "base/format.h"
 #include "base/text.h"
 #include "report/json_text.h"
+#include "report/text_table.h"
 #include "report/version.h"
 
 namespace cnnbench {
@@ -112,18 +113,13 @@ std::string format_sweep_row(const SumSpeed& speed) {
 }
 
 std::string format_link_survey(const LinkSurvey& survey) {
-  const size_t width = std::ranges::max(survey.members, {}, &std::string::size).size();
-  const auto padded = [&](std::string text) {
-    return text.append(width - std::min(width, text.size()), ' ');
-  };
-  std::string text = formatted("Transport:   {}\n{}  {}  latency (us)  bandwidth (GB/s)\n", survey.transport,
-                               padded("from"), padded("to"));
+  TextTable table{"llrr", {{"from", "to", "latency (us)", "bandwidth (GB/s)"}}};
   for (const LinkSpeed& link : survey.links) {
-    text += formatted("{}  {}  {:>12.1f}  {:>16.4f}\n", padded(survey.members[link.from]),
-                      padded(survey.members[link.to]), link.latency_seconds * 1e6,
-                      link.bytes_per_second / kGigabyte);
+    table.rows.push_back({survey.members[link.from], survey.members[link.to],
+                          formatted("{:.1f}", link.latency_seconds * 1e6),
+                          formatted("{:.4f}", link.bytes_per_second / kGigabyte)});
   }
-  return text + slow_link_verdict(survey);
+  return formatted("Transport:   {}\n{}\n{}", survey.transport, table.text(), slow_link_verdict(survey));
 }
 
 std::string link_json(const ModelSums& sums) {

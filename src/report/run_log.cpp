@@ -6,7 +6,7 @@
 
 #include "base/format.h"
 #include "base/text.h"
-#include "report/titled_lines.h"
+#include "report/text_table.h"
 #include "report/version.h"
 
 namespace cnnbench {
@@ -24,28 +24,8 @@ std::string_view dataset_suffix(InputKind input) {
   return "";
 }
 
-std::string_view major_and_minor(std::string_view version) {
-  return version.substr(0, version.find('.', version.find('.') + 1));
-}
-
 // Python prints every NaN without a sign.
 std::string format_loss(float loss) { return std::isnan(loss) ? "nan" : formatted("{:.3f}", loss); }
-
-void add_learning_lines(const Result& result, TitledLines& lines) {
-  if (result.has_steps()) {
-    lines.add("Training:", formatted("{:.2f} examples a second, without the pauses to evaluate",
-                                     result.images_per_second()));
-  }
-  if (result.reached_target()) {
-    const Evaluation& last = result.evaluations.back();
-    lines.add("Target:",
-              formatted("top-1 accuracy {} reached after {:.1f} s, at global step {} ({:.2f} epochs)",
-                        *result.setup.target_top_1, last.elapsed_seconds, last.global_step,
-                        result.setup.epochs_in(last.global_step)));
-  } else if (result.setup.target_top_1) {
-    lines.add("Target:", formatted("top-1 accuracy {} not reached", *result.setup.target_top_1));
-  }
-}
 
 }  // namespace
 
@@ -127,35 +107,6 @@ std::string format_evaluation_step(int64_t number, double examples_per_second) {
 std::string format_accuracy(const Evaluation& evaluation) {
   return formatted("Accuracy @ 1 = {:.4f} Accuracy @ 5 = {:.4f} [{} examples]", evaluation.top_1(),
                    evaluation.top_5(), evaluation.examples);
-}
-
-// Never says "images/sec", which scripts look for in both streams at once.
-std::string format_summary(const Result& result) {
-  const Timings& timings = result.timings;
-  TitledLines lines;
-  lines.add("Engine:", formatted("{}, {} thread{}", result.engine.description, result.engine.threads,
-                                 result.engine.threads == 1 ? "" : "s"));
-  lines.add("Self-check:", result.self_check
-                               ? formatted("passed (worst relative error {:.1e}, tolerance {:.1e})",
-                                           result.self_check->worst_error, result.self_check->tolerance)
-                               : "skipped (the other engines are checked against this one)");
-  if (result.has_steps()) {
-    lines.add("Compute:",
-              formatted("{:.1f} GFLOP/s (counted as direct convolution)", result.gigaflops_per_second()));
-  }
-  lines.add("Peak memory:", format_bytes(result.peak_memory_bytes));
-  if (result.has_steps()) {
-    lines.add("Input wait:", formatted("{:.3f} s ({:.1f}% of the timed steps)", timings.input_wait_seconds,
-                                       100 * timings.input_wait_seconds / timings.seconds));
-  }
-  if (!result.checkpoints.saved.empty()) {
-    lines.add("Checkpoint:", formatted("{} ({:.2f} s spent saving)", result.checkpoints.saved,
-                                       result.checkpoints.saving_seconds));
-  }
-  if (result.setup.mode == Mode::kTrainingAndEvaluation) {
-    add_learning_lines(result, lines);
-  }
-  return lines.text();
 }
 
 std::string format_total(const Result& result) {

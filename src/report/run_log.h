@@ -12,11 +12,11 @@
 
 namespace cnnbench {
 
-// The text that a run prints, without the last line's end. All but the summary is tf_cnn_benchmarks' to the
+// What a run prints on standard output, without the last line break. It is tf_cnn_benchmarks' text to the
 // character, misspellings included, because people's scripts match it.
 
 std::string format_header(const RunSetup& setup);
-// Some of its values.
+// Values of the header that other files repeat.
 std::string dataset_title(const RunSetup& setup);
 std::string_view mode_title(Mode mode);
 std::string_view python_boolean(bool value);
@@ -34,7 +34,6 @@ std::string format_step_line(const StepColumns& columns, const TimedStep& step, 
 std::string format_evaluation_step(int64_t number, double examples_per_second);
 std::string format_accuracy(const Evaluation& evaluation);
 
-std::string format_summary(const Result& result);
 std::string format_total(const Result& result);
 
 }  // namespace cnnbench

@@ -1,11 +1,15 @@
 #include "report/shell_command.h"
 
 #include <string_view>
+#include <utility>
 #include <vector>
 
+#include "base/error.h"
 #include "base/format.h"
 #include "base/text.h"
+#include "base/text_file.h"
 #include "report/json_text.h"
+#include "report/secrets.h"
 
 namespace cnnbench {
 namespace {
@@ -29,6 +33,8 @@ std::string shell_word(const std::string& word) {
   return escaped + "'";
 }
 
+bool is_one_of(char c, std::string_view characters) { return characters.find(c) != std::string_view::npos; }
+
 }  // namespace
 
 std::string shell_command(std::span<const std::string> words) {
@@ -38,6 +44,51 @@ std::string shell_command(std::span<const std::string> words) {
     quoted.push_back(shell_word(word));
   }
   return join(quoted, " ");
+}
+
+std::string benchmark_command(std::vector<std::string> arguments) {
+  arguments.insert(arguments.begin(), "cnnbench");
+  return shell_command(arguments);
+}
+
+std::vector<std::string> split_command(std::string_view command) {
+  std::vector<std::string> words;
+  bool in_word = false;
+  char quote = 0;
+  for (size_t i = 0; i < command.size(); ++i) {
+    const char c = command[i];
+    const char next = i + 1 < command.size() ? command[i + 1] : '\0';
+    if (c == '\\' && next == '\n' && quote != '\'') {
+      ++i;
+      continue;
+    }
+    if (quote == 0 && is_one_of(c, " \t\r\n")) {
+      in_word = false;
+      continue;
+    }
+    if (!std::exchange(in_word, true)) {
+      words.emplace_back();
+    }
+    if (c == '\\' && next != '\0' && (quote == 0 || (quote == '"' && is_one_of(next, "\"\\$`")))) {
+      words.back() += command[++i];
+    } else if (quote == 0 ? is_one_of(c, "'\"") : c == quote) {
+      quote = quote == 0 ? c : '\0';
+    } else if (quote == 0 && is_one_of(c, "|&;<>`$")) {
+      throw UsageError(
+          formatted("no shell reads '{}', so its {} would do nothing. Put it in quotes if it is text, or "
+                    "else use a script.",
+                    command_without_secrets(command), c));
+    } else {
+      words.back() += c;
+    }
+  }
+  if (quote != 0) {
+    throw UsageError(formatted("a {} is not closed in: {}", quote, command_without_secrets(command)));
+  }
+  for (std::string& word : words) {
+    word = expand_home(word);
+  }
+  return words;
 }
 
 }  // namespace cnnbench

@@ -37,4 +37,8 @@ std::vector<std::pair<std::string, std::string>> library_versions() {
   };
 }
 
+std::string_view major_and_minor(std::string_view version) {
+  return version.substr(0, version.find('.', version.find('.') + 1));
+}
+
 }  // namespace cnnbench

@@ -10,6 +10,8 @@ namespace cnnbench {
 
 std::string_view version();  // "0.1.0"
 
+std::string_view major_and_minor(std::string_view version);  // "1.12" of "1.12.0", as a header prints it
+
 struct Revision {
   std::string_view commit;       // empty if the sources do not tell
   std::optional<bool> modified;  // whether they differed from that commit; only git can tell

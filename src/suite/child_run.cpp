@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <cctype>
 #include <cerrno>
 #include <chrono>
 #include <cstring>
@@ -21,6 +22,7 @@
 #include "base/signals.h"
 #include "base/text.h"
 #include "base/wall_time.h"
+#include "report/shell_command.h"
 #include "results/stored/reader.h"
 #include "run/interruption.h"
 #include "suite/scratch_folder.h"
@@ -253,6 +255,13 @@ void read_outcome(const ChildRun& run, const fs::path& folder, ChildOutcome& out
   }
 }
 
+bool sets_variable(std::string_view word) {
+  const size_t equals = word.find('=');
+  return equals != std::string_view::npos && equals > 0 &&
+         std::ranges::all_of(word.substr(0, equals),
+                             [](unsigned char c) { return std::isalnum(c) != 0 || c == '_'; });
+}
+
 }  // namespace
 
 CommandSecrets secrets_of(const ChildRun& run) {
@@ -297,6 +306,20 @@ ChildOutcome run_child(const ChildRun& run) {
     explain_failure(*end, kills_for_memory() != kills_before, outcome);
   }
   return outcome;
+}
+
+ChildRun parse_child_command(std::string_view command) {
+  const std::vector<std::string> words = split_command(command);
+  ChildRun run;
+  auto word = words.begin();
+  for (; word != words.end() && sets_variable(*word); ++word) {
+    const size_t equals = word->find('=');
+    run.process.environment.emplace_back(word->substr(0, equals), word->substr(equals + 1));
+  }
+  const bool names_us = word != words.end() && *word == "cnnbench";
+  const bool is_ours = names_us || word == words.end() || word->starts_with('-');
+  (is_ours ? run.arguments : run.program).assign(word + (names_us ? 1 : 0), words.end());
+  return run;
 }
 
 }  // namespace cnnbench

@@ -53,6 +53,9 @@ struct ChildOutcome {
   bool finished() const { return end == RunEnd::kFinished; }
 };
 
+// "[NAME=VALUE ...] [PROGRAM ...] [FLAGS]". Without a program, or with "cnnbench", it is this one.
+ChildRun parse_child_command(std::string_view command);
+
 // Of all its words: "env" and its variables, the launcher, the program or "cnnbench", and last the arguments.
 CommandSecrets secrets_of(const ChildRun& run);
 

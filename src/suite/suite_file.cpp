@@ -11,7 +11,7 @@
 #include "base/format.h"
 #include "base/text.h"
 #include "base/text_file.h"
-#include "suite/command_words.h"
+#include "report/shell_command.h"
 #include "suite/thresholds.h"
 #include "suite/typed_table.h"
 

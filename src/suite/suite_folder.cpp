@@ -18,7 +18,7 @@
 #include "base/text.h"
 #include "base/wall_time.h"
 #include "measure/machine.h"
-#include "report/json_values.h"
+#include "report/json_text.h"
 #include "results/export/formats.h"
 #include "results/html/page.h"
 #include "results/stored/modest_json.h"

@@ -10,12 +10,12 @@
 #include "base/files.h"
 #include "cli/command_line.h"
 #include "cli/commands/table.h"
-#include "cli/commands/text_table.h"
 #include "cli/config/model_flags.h"
 #include "cli/configure.h"
 #include "cli/help.h"
 #include "graph/passes/passes.h"
 #include "models/registry.h"
+#include "report/text_table.h"
 #include "run/convnet_timing.h"
 #include "support/temporary_folder.h"
 
@@ -159,7 +159,7 @@ TEST(TextTable, LinesUpWideAndCombinedCharacters) {
   const std::vector<TableRow> rows = {
       {"abcde", "1"}, {"\u8a13\u7df4", "22"}, {"e\u0301\u00e9", "3"}, {"\xFF", "4"}, {"", "5"}};
   EXPECT_THAT(
-      split(format_table(rows, "lr"), '\n'),
+      split(TextTable{"lr", rows}.text(), '\n'),
       ElementsAre("abcde   1", "\u8a13\u7df4   22", "e\u0301\u00e9      3", "\xFF       4", "        5"));
 }
 

@@ -5,6 +5,7 @@
 
 #include "report/result_json.h"
 #include "report/run_log.h"
+#include "report/summary.h"
 
 namespace cnnbench {
 namespace {

@@ -25,7 +25,7 @@ void print_batch_findings(const BatchFindings& findings, const FlagValues& own, 
   if (findings.largest == own.integer("max_batch_size")) {
     console.note(own.argument("max_batch_size") + " ended the search, so a larger batch may fit too.");
   }
-  console.print(format_table(rows, "rrrrr"));
+  console.print(TextTable{"rrrrr", rows}.text());
   console.print(formatted("largest batch: {}", findings.largest));
   console.print(
       formatted("fastest batch: {} ({:.2f} images/sec)", findings.fastest, speed_at(findings.fastest)));

@@ -7,11 +7,11 @@
 #include "base/format.h"
 #include "base/text.h"
 #include "cli/commands/table.h"
-#include "cli/commands/text_table.h"
 #include "cli/doctor/abilities.h"
 #include "cli/doctor/speed.h"
 #include "cli/version_text.h"
 #include "report/json_text.h"
+#include "report/text_table.h"
 #include "report/version.h"
 
 namespace cnnbench {
@@ -30,7 +30,7 @@ std::string checks_as_text(const Checks& checks) {
       rows.push_back({"", "", "", "-> " + check.remedy});
     }
   }
-  return format_table(rows, "llll");
+  return TextTable{"llll", rows}.text();
 }
 
 std::string checks_as_json(const Checks& checks) {

@@ -140,7 +140,7 @@ std::string format_engines(const std::vector<EngineContender>& contenders) {
                 figure(each.results.empty() ? kNoFigure : each.results.back().last_loss(), 3), each.runtime});
     absences += each.absence.empty() ? "" : formatted("\n{} {}", each.name, each.absence);
   }
-  return format_table(rows, "lrrrrrrl") + absences;
+  return TextTable{"lrrrrrrl", rows}.text() + absences;
 }
 
 ExitStatus run_engines(std::span<const std::string> arguments, const Console& console) {

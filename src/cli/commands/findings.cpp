@@ -1,14 +1,14 @@
 #include "cli/commands/findings.h"
 
 #include "base/format.h"
-#include "cli/commands/text_table.h"
+#include "report/text_table.h"
 #include "results/export/escapes.h"
 #include "results/export/wording.h"
 
 namespace cnnbench {
 namespace {
 
-void print_findings(PlainTable table, const std::vector<Remarks>& all_remarks, const Console& console) {
+void print_findings(TextTable table, const std::vector<Remarks>& all_remarks, const Console& console) {
   constexpr size_t kWidestCell = 100;
   for (TableRow& row : table.rows) {
     for (std::string& cell : row) {
@@ -16,7 +16,7 @@ void print_findings(PlainTable table, const std::vector<Remarks>& all_remarks, c
     }
   }
   if (table.rows.size() > 1) {
-    console.print(format_table(table.rows, table.alignments));
+    console.print(table.text());
   }
   for (const Remarks& remarks : all_remarks) {
     console.print("\n" + one_line(remarks.subject) + ":");

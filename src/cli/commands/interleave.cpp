@@ -1,12 +1,11 @@
-#include "suite/interleave.h"
-
 #include <algorithm>
 
 #include "cli/commands/child_flags.h"
 #include "cli/commands/findings.h"
 #include "cli/commands/suites.h"
 #include "cli/flag_parser.h"
-#include "suite/command_words.h"
+#include "report/shell_command.h"
+#include "suite/interleave.h"
 
 namespace cnnbench {
 namespace {

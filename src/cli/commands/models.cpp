@@ -5,11 +5,11 @@
 #include "base/format.h"
 #include "base/text.h"
 #include "cli/commands/table.h"
-#include "cli/commands/text_table.h"
 #include "cli/config/input_flags.h"
 #include "cli/config/model_flags.h"
 #include "models/registry.h"
 #include "models/summary.h"
+#include "report/text_table.h"
 #include "training/step_graph.h"
 
 namespace cnnbench {
@@ -41,7 +41,7 @@ ExitStatus list_models(std::span<const std::string> arguments, const Console& co
     throw UsageError(flags.argument("data_name") +
                      ": its models come in a later version. Leave the flag out to list all others.");
   }
-  console.print(format_table(rows, "llrrrrr"));
+  console.print(TextTable{"llrrrrr", rows}.text());
   return ExitStatus::kSuccess;
 }
 
@@ -77,7 +77,7 @@ ExitStatus list_layers(std::span<const std::string> arguments, const Console& co
                     layer.parameters > 0 ? std::to_string(layer.parameters) : "",
                     layer.flops > 0 ? formatted("{:.3f}", layer.flops / 1e6) : "", layer.variables});
   }
-  console.print(format_table(rows, "rllrrrl"));
+  console.print(TextTable{"rllrrrl", rows}.text());
   console.print(formatted("\n{} for {}: {} parameters; for one image, {} GFLOP forward and {} in training",
                           model.name, model.dataset, count_parameters(step.graph),
                           gigaflops(step_on_one_image(model, /*forward_only=*/true)), gigaflops(step)));

@@ -1,7 +1,7 @@
 #include "base/format.h"
 #include "cli/commands/scaling.h"
 #include "cli/commands/table.h"
-#include "cli/commands/text_table.h"
+#include "report/text_table.h"
 #include "results/analysis/projection.h"
 
 namespace cnnbench {
@@ -47,7 +47,7 @@ ExitStatus run_project(std::span<const std::string> arguments, const Console& co
                               ? formatted("{} parameter server{}", step.servers, step.servers == 1 ? "" : "s")
                               : std::string("a ring"),
                           link.bytes_per_second / kBytesPerGigabit, link.latency_seconds * 1e6));
-  console.print(format_table(rows, "rrrrr"));
+  console.print(TextTable{"rrrrr", rows}.text());
   console.note(
       "it takes every node to be as fast as the measured worker, and no switch to be shared. "
       "docs/scaling.md gives its error against real runs.");

@@ -9,13 +9,13 @@
 #include "base/text.h"
 #include "cli/commands/child_flags.h"
 #include "cli/commands/scaling.h"
-#include "cli/commands/text_table.h"
 #include "cli/config/model_flags.h"
 #include "cli/config/topology.h"
 #include "cli/flag_text.h"
 #include "cluster/join.h"
+#include "report/shell_command.h"
+#include "report/text_table.h"
 #include "results/analysis/estimate.h"
-#include "suite/command_words.h"
 #include "suite/trial_runner.h"
 
 namespace cnnbench {
@@ -214,7 +214,7 @@ std::string format_scaling(const ScalePlan& plan, const std::vector<ScalePoint>&
                     std::isnan(gain) ? "-" : formatted("{:.2f}", gain),
                     std::isnan(gain) ? "-" : formatted("{:.0f}%", 100 * gain / growth)});
   }
-  return format_table(rows, "rrrrrr");
+  return TextTable{"rrrrrr", rows}.text();
 }
 
 ExitStatus run_scale(std::span<const std::string> arguments, const Console& console) {

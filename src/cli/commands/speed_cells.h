@@ -2,7 +2,7 @@
 
 #include <string>
 
-#include "cli/commands/text_table.h"
+#include "report/text_table.h"
 #include "results/stored/stored_result.h"
 
 namespace cnnbench {

@@ -65,7 +65,7 @@ std::string list_built_in_suites() {
     rows.push_back({std::string(suite.name), std::to_string(expand_sweeps(suite.make().cases).size()),
                     std::string(suite.summary)});
   }
-  return format_table(rows, "lrl");
+  return TextTable{"lrl", rows}.text();
 }
 
 std::string list_thresholds(const TrialPlan& plan) {
@@ -90,7 +90,7 @@ std::string list_cases(const SuiteJob& job) {
                     plan.run.time_limit > 0 ? formatted("{:g}", plan.run.time_limit) : "-",
                     list_thresholds(plan), shell_command(plan.run.arguments)});
   }
-  return format_table(rows, "lrrll");
+  return TextTable{"lrrll", rows}.text();
 }
 
 Reuse chosen_reuse(const FlagValues& own) {
@@ -125,7 +125,7 @@ bool print_suite_summary(const SuiteJob& job, const std::vector<StoredResults>& 
     }
     rows.emplace_back(speed_cells(name, trials)).push_back(status);
   }
-  console.print(format_table(rows, "lrrrrl"));
+  console.print(TextTable{"lrrrrl", rows}.text());
   std::ranges::for_each(failures, [&](const std::string& failure) { console.error(failure); });
   console.print(formatted("{} of {} cases passed. The results are in '{}'.", cases.size() - failures.size(),
                           cases.size(), job.folder.string()));

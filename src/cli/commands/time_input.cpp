@@ -9,11 +9,11 @@
 #include "base/format.h"
 #include "base/text.h"
 #include "cli/commands/data_flags.h"
-#include "cli/commands/text_table.h"
 #include "cli/config/input_flags.h"
 #include "cli/config/model_flags.h"
 #include "cli/configure.h"
 #include "input/tools/stage_timer.h"
+#include "report/text_table.h"
 #include "run/benchmark.h"
 
 namespace cnnbench {
@@ -75,7 +75,7 @@ std::string format_rates(const StageRates& rates, std::optional<double> network)
   add("distort", rates.distort, "resized images");
   add("pipeline", rates.pipeline, "the files, with all of the above");
   add("network", network, "synthetic images");
-  return formatted("Threads: {}\n{}\nThe limit is {}", rates.threads, format_table(rows, "lrl"),
+  return formatted("Threads: {}\n{}\nThe limit is {}", rates.threads, TextTable{"lrl", rows}.text(),
                    verdict(rates, network));
 }
 

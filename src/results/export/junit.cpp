@@ -60,7 +60,7 @@ double seconds_taken(const Trials& trials) {
 }
 
 // "Ratio: 0.912" for each column but the first.
-std::vector<std::string> titled_cells(const PlainTable& table, size_t index) {
+std::vector<std::string> titled_cells(const TextTable& table, size_t index) {
   std::vector<std::string> lines;
   for (size_t column = 1; column < table.alignments.size(); ++column) {
     lines.push_back(table.rows.front()[column] + ": " + table.rows[index + 1][column]);
@@ -72,7 +72,7 @@ std::vector<std::string> titled_cells(const PlainTable& table, size_t index) {
 
 std::string results_junit(const StoredResults& results, const Margins& margins) {
   const Survey survey = survey_results(results, margins);
-  const PlainTable table = case_table(survey);
+  const TextTable table = case_table(survey);
   std::vector<JunitTest> tests;
   for (const SurveyedCase& one : survey.cases) {
     JunitTest test{.name = one.runs.name,
@@ -93,7 +93,7 @@ std::string results_junit(const StoredResults& results, const Margins& margins) 
 }
 
 std::string comparison_junit(const Comparison& comparison) {
-  const PlainTable table = comparison_table(comparison);
+  const TextTable table = comparison_table(comparison);
   // A file of skipped tests would pass.
   const bool nothing_compared = std::ranges::all_of(
       comparison.cases, [](const CaseComparison& one) { return std::isnan(one.ratio.value); });

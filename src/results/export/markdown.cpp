@@ -6,7 +6,7 @@
 namespace cnnbench {
 namespace {
 
-std::string markdown_table(const PlainTable& table) {
+std::string markdown_table(const TextTable& table) {
   std::string text;
   for (const std::vector<std::string>& row : table.rows) {
     for (const std::string& cell : row) {

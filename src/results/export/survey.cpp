@@ -195,9 +195,9 @@ Survey survey_results(const StoredResults& results, const Margins& margins) {
   return survey;
 }
 
-PlainTable case_table(const Survey& survey) {
-  PlainTable table{"lrrrrrl",
-                   {{"Case", "Images/sec", "95% interval", "Runs", "Median step", "Peak memory", "Status"}}};
+TextTable case_table(const Survey& survey) {
+  TextTable table{"lrrrrrl",
+                  {{"Case", "Images/sec", "95% interval", "Runs", "Median step", "Peak memory", "Status"}}};
   for (const SurveyedCase& surveyed : survey.cases) {
     const CaseRuns& one = surveyed.runs;
     const Interval speed = typical_speed(one.trials);

@@ -36,7 +36,7 @@ struct Survey {
 // It points into the results.
 Survey survey_results(const StoredResults& results, const Margins& margins);
 
-PlainTable case_table(const Survey& survey);
+TextTable case_table(const Survey& survey);
 std::vector<Remarks> case_remarks(const Survey& survey);
 
 }  // namespace cnnbench

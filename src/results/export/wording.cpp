@@ -68,9 +68,8 @@ std::string runs_text(const Trials& trials) {
   return sound == trials.size() ? std::to_string(sound) : formatted("{} of {}", sound, trials.size());
 }
 
-PlainTable comparison_table(const Comparison& comparison) {
-  PlainTable table{"lrrrrrl",
-                   {{"Case", "Baseline", "Candidate", "Ratio", "95% interval", "Runs", "Verdict"}}};
+TextTable comparison_table(const Comparison& comparison) {
+  TextTable table{"lrrrrrl", {{"Case", "Baseline", "Candidate", "Ratio", "95% interval", "Runs", "Verdict"}}};
   for (const CaseComparison& one : comparison.cases) {
     table.rows.push_back({one.name, speed_text(one.baseline_speed.value),
                           speed_text(one.candidate_speed.value), ratio_text(one.ratio.value),
@@ -82,8 +81,8 @@ PlainTable comparison_table(const Comparison& comparison) {
   return table;
 }
 
-PlainTable fleet_table(const Fleet& fleet) {
-  PlainTable table{"lrrrl", {{"Node", "Images/sec", "Against typical", "Runs", "Standing"}}};
+TextTable fleet_table(const Fleet& fleet) {
+  TextTable table{"lrrrl", {{"Node", "Images/sec", "Against typical", "Runs", "Standing"}}};
   for (const NodeSpeed& node : fleet.nodes) {
     table.rows.push_back({node.name, speed_text(node.images_per_second), percent_text(node.ratio),
                           runs_text(node.trials), std::string(name_of(node.standing))});
@@ -91,8 +90,8 @@ PlainTable fleet_table(const Fleet& fleet) {
   return table;
 }
 
-PlainTable period_table(const History& history) {
-  PlainTable table{"llrrrr", {{"From", "To", "Points", "Images/sec", "Change", "95% interval"}}};
+TextTable period_table(const History& history) {
+  TextTable table{"llrrrr", {{"From", "To", "Points", "Images/sec", "Change", "95% interval"}}};
   for (const Period& period : history.periods) {
     table.rows.push_back({date_text(history.points[period.first].unix_seconds),
                           date_text(history.points[period.end - 1].unix_seconds),

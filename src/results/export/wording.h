@@ -3,6 +3,7 @@
 #include <string>
 #include <vector>
 
+#include "report/text_table.h"
 #include "results/analysis/comparison.h"
 #include "results/analysis/history.h"
 #include "results/analysis/outliers.h"
@@ -10,11 +11,6 @@
 namespace cnnbench {
 
 // The words and tables that the console, Markdown and HTML share. Nothing here is escaped yet.
-
-struct PlainTable {
-  std::string alignments;                      // an 'l' or an 'r' for each column
-  std::vector<std::vector<std::string>> rows;  // the headings first
-};
 
 // A figure that is not known is a dash.
 std::string speed_text(double images_per_second);
@@ -24,9 +20,9 @@ std::string counted(size_t count, std::string_view noun);                       
 std::string range_text(const Interval& interval, std::string (*text)(double));  // "0.875 to 0.911"
 std::string runs_text(const Trials& trials);  // "3", or "2 of 3" if not all are sound
 
-PlainTable comparison_table(const Comparison& comparison);
-PlainTable fleet_table(const Fleet& fleet);
-PlainTable period_table(const History& history);
+TextTable comparison_table(const Comparison& comparison);
+TextTable fleet_table(const Fleet& fleet);
+TextTable period_table(const History& history);
 
 // One for each failure that is not like an earlier one: "trial 2: it diverged".
 std::vector<std::string> failure_lines(const Trials& trials);

@@ -12,7 +12,7 @@ namespace {
 
 std::string scaling_card(const ScalingCurve& curve) {
   Plot plot({.title = "Replicas", .scale = AxisScale::kWhole}, {.title = "Images/sec", .from_zero = true});
-  PlainTable table{"lrr", {{"Replicas", "Images/sec", "Efficiency"}}};
+  TextTable table{"lrr", {{"Replicas", "Images/sec", "Efficiency"}}};
   std::vector<std::string> bars;
   std::vector<PlotPoint> ideal;
   std::vector<PlotPoint> measured;

@@ -42,7 +42,7 @@ std::string_view tone_of(std::string_view verdict) {
   return verdict.starts_with("fast") || verdict == "passed" ? "good" : "plain";
 }
 
-std::string table_html(const PlainTable& table, const std::vector<std::string>& drawings_html) {
+std::string table_html(const TextTable& table, const std::vector<std::string>& drawings_html) {
   std::string html = R"(<div class="table" tabindex="0"><table>)";
   for (size_t i = 0; i < table.rows.size(); ++i) {
     const std::vector<std::string>& row = table.rows[i];

@@ -22,7 +22,7 @@ struct PageSection {
 std::string_view tone_of(std::string_view verdict);  // the class "good", "bad", "unsure" or "plain"
 
 // `drawings_html` has one for each row, and they follow the first column. A verdict in the last is coloured.
-std::string table_html(const PlainTable& table, const std::vector<std::string>& drawings_html = {});
+std::string table_html(const TextTable& table, const std::vector<std::string>& drawings_html = {});
 std::string remarks_html(const std::vector<Remarks>& remarks);
 std::string card_html(std::string_view heading, std::string_view subheading, std::string_view html);
 

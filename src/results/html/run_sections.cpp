@@ -133,7 +133,7 @@ std::string kinds_table(const std::vector<StoredWork>& kinds) {
   for (const StoredWork& work : kinds) {
     seconds += work.seconds;
   }
-  PlainTable table{"lrrr", {{"Kind of op", "Time", "GFLOP/s", "GB/s"}}};
+  TextTable table{"lrrr", {{"Kind of op", "Time", "GFLOP/s", "GB/s"}}};
   std::vector<std::string> bars;
   for (const StoredWork& work : std::span(kinds).first(std::min(kinds.size(), kMostKinds))) {
     table.rows.push_back({work.name, formatted("{:.1f}%", 100 * work.seconds / seconds),

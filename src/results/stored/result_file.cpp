@@ -10,7 +10,8 @@
 #include "base/random.h"
 #include "base/text.h"
 #include "measure/disturbance.h"
-#include "report/json_values.h"
+#include "report/json_text.h"
+#include "report/result_json.h"
 #include "report/secrets.h"
 #include "results/stored/json_field.h"
 #include "results/stored/modest_json.h"
@@ -293,7 +294,10 @@ std::string format_imported_result(const StoredResult& result) {
   json["peak_memory_bytes"] =
       std::isnan(result.peak_memory_bytes) ? Document() : Document(std::llround(result.peak_memory_bytes));
   json["partial"] = !result.sound();
-  json["warnings"] = warnings_json(result.warnings);
+  json["warnings"] = Document::array();
+  for (const Warning& warning : result.warnings) {
+    json["warnings"].push_back({{"code", warning.code}, {"message", warning.message}});
+  }
   json["start_unix_seconds"] = result.unix_seconds;
   if (!std::isnan(result.top_1)) {
     json["accuracy"]["top_1"] = result.top_1;

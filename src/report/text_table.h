@@ -9,6 +9,17 @@
 
 namespace cnnbench {
 
+using TableRow = std::vector<std::string>;
+
+// Every table that the program prints. results/ also renders it as Markdown and HTML.
+struct TextTable {
+  std::string alignments;      // an 'l' or an 'r' for each column
+  std::vector<TableRow> rows;  // the headings first
+
+  // With the columns lined up, two spaces apart, and without a final line break.
+  std::string text() const;
+};
+
 // Lines of a title and a value, with the values aligned as in the header of tf_cnn_benchmarks.
 class TitledLines {
  public:

@@ -1,4 +1,4 @@
-#include "cli/commands/text_table.h"
+#include "report/text_table.h"
 
 #include <algorithm>
 
@@ -17,7 +17,7 @@ size_t columns_in(std::string_view utf8) {
 
 }  // namespace
 
-std::string format_table(const std::vector<TableRow>& rows, std::string_view alignments) {
+std::string TextTable::text() const {
   std::vector<size_t> widths(alignments.size());
   for (const TableRow& row : rows) {
     for (size_t column = 0; column < row.size(); ++column) {
