@@ -44,7 +44,7 @@ enum class RunEnd : uint8_t {
 struct ChildOutcome {
   RunEnd end = RunEnd::kFinished;
   std::string reason;       // why there is no result, in whole sentences
-  StoredResult result;      // only if finished. It may still not be sound(), as after a loss of NaN.
+  StoredResult result;      // only if finished. It may still not be usable(), as after a loss of NaN.
   std::string result_json;  // its result file, which a failed run may leave too; else empty
   std::string log_tail;     // the end of what it printed, on both streams
   double start_unix_seconds = 0;
@@ -62,5 +62,16 @@ CommandSecrets secrets_of(const ChildRun& run);
 // Whatever befalls the child is an outcome. Neither that nor the log holds a secret of the command.
 // Throws a RunError only if the folder cannot be written.
 ChildOutcome run_child(const ChildRun& run);
+
+struct LargestBatch {
+  int64_t size = 0;      // 0 if none fits, or if something other than memory ended the search
+  ChildOutcome outcome;  // of the run at that size, or else of the last one
+};
+
+// The largest size up to `limit` at which `attempt` finishes. Every answer has really run, but a refusal that
+// names the largest batch that fits saves the runs above and below it.
+LargestBatch find_largest_batch(int64_t limit, const std::function<ChildOutcome(int64_t size)>& attempt);
+
+ChildRun with_batch_size(ChildRun run, int64_t size);
 
 }  // namespace cnnbench

@@ -13,9 +13,10 @@
 #include "cluster/launcher.h"
 #include "measure/machine.h"
 #include "results/stored/reader.h"
+#include "run/interruption.h"
 #include "suite/scratch_folder.h"
-#include "suite/trial_json.h"
-#include "suite/trial_runner.h"
+#include "suite/trial.h"
+#include "suite/trial_loop.h"
 
 namespace cnnbench {
 namespace {
@@ -25,15 +26,14 @@ namespace fs = std::filesystem;
 // One name for all, or a unit that fails before it has a configuration would form a case of its own.
 constexpr const char* kEachCaseName = "each";
 
-TrialPlan plan_on_unit(const UnitJob& job, const MachineUnit& unit, int64_t number) {
-  TrialPlan plan{.trial = {.case_name = kEachCaseName, .number = number, .unit = unit.name}, .run = job.run};
-  plan.run.process = unit.confinement;
-  plan.run.process.hidden_variables = launcher_variables();
-  return plan;
-}
-
-fs::path unit_trial_folder(const std::string& unit, int64_t number) {
-  return fs::path(folder_name_for(unit)) / trial_folder_name(number);
+TrialSeries series_on_unit(const UnitJob& job, const MachineUnit& unit) {
+  TrialSeries series{.name = unit.name,
+                     .folder = folder_name_for(unit.name),
+                     .plan = {.trial = {.case_name = kEachCaseName, .unit = unit.name}, .run = job.run},
+                     .trials = job.trials};
+  series.plan.run.process = unit.confinement;
+  series.plan.run.process.hidden_variables = launcher_variables();
+  return series;
 }
 
 std::vector<std::string> rank_names(const std::vector<std::string>& hosts) {
@@ -81,8 +81,9 @@ void receive_trial(Transport& ranks, int from, const fs::path& root, const fs::p
   scratch.move_to(folder);
 }
 
-StoredResults run_rounds(Transport& ranks, const std::vector<std::string>& names, const UnitJob& job,
-                         const Console& console) {
+// All ranks run a trial at the same time, and send its files to rank 0.
+StoredResults run_in_lockstep(Transport& ranks, const std::vector<std::string>& names, const UnitJob& job,
+                              const Console& console) {
   const Interruption interruption;
   StoredResults results;
   for (int64_t number = 1; number <= job.trials; ++number) {
@@ -90,7 +91,8 @@ StoredResults run_rounds(Transport& ranks, const std::vector<std::string>& names
     if (ranks.rank() == 0) {
       console.remark(formatted("[{}/{}] on {} ranks", number, job.trials, ranks.size()));
     }
-    TrialPlan plan = plan_on_unit(job, {.name = names[ranks.rank()]}, number);
+    TrialPlan plan = series_on_unit(job, {.name = names[ranks.rank()]}).plan;
+    plan.trial.number = number;
     plan.run.while_waiting = [&](double /*seconds*/) { ranks.check(); };
     ScratchFolder scratch(ranks.rank() == 0 ? job.folder : fs::path());
     const TrialRecord record = run_trial(plan, scratch.path());
@@ -100,7 +102,7 @@ StoredResults run_rounds(Transport& ranks, const std::vector<std::string>& names
       continue;
     }
     for (int rank = 0; rank < ranks.size(); ++rank) {
-      const fs::path folder = job.folder / unit_trial_folder(names[rank], number);
+      const fs::path folder = job.folder / folder_name_for(names[rank]) / trial_folder_name(number);
       if (rank == 0) {
         scratch.move_to(folder);
       } else {
@@ -162,27 +164,18 @@ std::vector<MachineUnit> cpu_units(const CpuList& cpus) {
 
 StoredResults run_on_each_unit(const std::vector<MachineUnit>& units, const UnitJob& job,
                                const Console& console) {
-  TrialRunner runner(job.folder, job.trials * std::ssize(units), console);
+  std::vector<TrialSeries> all;
   for (const MachineUnit& unit : units) {
-    mark_unfinished(job.folder / folder_name_for(unit.name), unit.name, "", unfinished_reason(job));
+    all.push_back(series_on_unit(job, unit));
+    mark_unfinished(job.folder / all.back().folder, unit.name, "", unfinished_reason(job));
   }
-  StoredResults results;
-  for (int64_t number = 1; number <= job.trials; ++number) {
-    for (size_t turn = 0; turn < units.size(); ++turn) {
-      // There and back, so that drift does not favour the first.
-      const MachineUnit& unit = units[number % 2 == 1 ? turn : units.size() - 1 - turn];
-      results.push_back(runner
-                            .run(plan_on_unit(job, unit, number),
-                                 formatted("{}, trial {}", unit.name, number),
-                                 unit_trial_folder(unit.name, number))
-                            .result);
-      if (number == job.trials) {
-        mark_finished(job.folder / folder_name_for(unit.name));
-      }
-    }
-  }
-  runner.warn_of_disturbed_trials();
-  return results;
+  run_trials(all, job.folder, RoundOrder::kAlternating, console,
+             [&](TrialSeries& unit, const TrialRecord& /*record*/) {
+               if (std::ssize(unit.done) == job.trials) {
+                 mark_finished(job.folder / unit.folder);
+               }
+             });
+  return results_of(all);
 }
 
 void mark_job_unjoined(const fs::path& folder, int ranks) {
@@ -193,7 +186,7 @@ StoredResults run_on_each_rank(Transport& ranks, const UnitJob& job, const Conso
   const std::vector<std::string> hosts = all_gather(ranks, describe_machine().hostname);
   const std::vector<std::string> names = rank_names(hosts);
   if (ranks.rank() != 0) {
-    return run_rounds(ranks, names, job, console);
+    return run_in_lockstep(ranks, names, job, console);
   }
   if (names != hosts) {
     console.warning(
@@ -209,7 +202,7 @@ StoredResults run_on_each_rank(Transport& ranks, const UnitJob& job, const Conso
   mark_finished(job.folder);
   StoredResults results;
   try {
-    results = run_rounds(ranks, names, job, console);
+    results = run_in_lockstep(ranks, names, job, console);
   } catch (const std::exception& error) {
     mark_all(formatted("The job ended early: {}", error.what()));  // which names the rank that was lost
     throw;

@@ -5,6 +5,7 @@
 #include <optional>
 #include <span>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "results/stored/stored_result.h"
@@ -71,5 +72,21 @@ std::vector<SuiteCase> expand_sweeps(const std::vector<SuiteCase>& cases);
 // All if there is no pattern. Throws a UsageError for one that selects nothing, or is too complex.
 std::vector<SuiteCase> filter_cases(const std::vector<SuiteCase>& cases,
                                     std::span<const std::string> patterns);
+
+// The format is in docs/suites.md. A key that is not the suite's own becomes a Setting. These throw a
+// UsageError that names the file and the line.
+Suite read_suite_file(const std::filesystem::path& file);
+Suite parse_suite(std::span<const std::string> lines, const std::filesystem::path& file);
+
+// The suite's own, for suggestions.
+std::vector<std::string> suite_keys();
+
+struct BuiltInSuite {
+  std::string_view name;
+  std::string_view summary;
+  Suite (*make)() = nullptr;
+};
+
+std::span<const BuiltInSuite> built_in_suites();
 
 }  // namespace cnnbench

@@ -1,5 +1,3 @@
-#include "suite/suite_file.h"
-
 #include <algorithm>
 #include <cctype>
 #include <charconv>
@@ -12,14 +10,15 @@
 #include "base/text.h"
 #include "base/text_file.h"
 #include "report/shell_command.h"
+#include "suite/suite.h"
 #include "suite/thresholds.h"
-#include "suite/typed_table.h"
+#include "suite/toml_file.h"
 
 namespace cnnbench {
 namespace {
 
-using Entries = std::vector<const TypedEntry*>;
-using EntryKind = TypedEntry::Kind;
+using Entries = std::vector<const TomlEntry*>;
+using EntryKind = TomlEntry::Kind;
 using Units = std::map<std::string, double>;
 
 const Units kTimeUnits = {{"ms", 1e-3}, {"s", 1},        {"sec", 1},  {"seconds", 1}, {"m", 60},
@@ -36,7 +35,7 @@ std::string folded_text(std::string_view text) {
 }
 
 // One spelling for each key.
-std::string key_of(const TypedEntry& entry) {
+std::string key_of(const TomlEntry& entry) {
   static const std::map<std::string, std::string> kOtherNames = {{"cases", "case"},
                                                                  {"default", "defaults"},
                                                                  {"threshold", "thresholds"},
@@ -51,11 +50,11 @@ std::string key_of(const TypedEntry& entry) {
   return kOtherNames.contains(key) ? kOtherNames.at(key) : key;
 }
 
-[[noreturn]] void refuse_entry(const TypedEntry& entry, std::string_view reason) {
+[[noreturn]] void refuse_entry(const TomlEntry& entry, std::string_view reason) {
   throw UsageError(formatted("{}{}: {}", entry.place, entry.key, reason));
 }
 
-const std::string& only_value(const TypedEntry& entry) {
+const std::string& only_value(const TomlEntry& entry) {
   if (entry.kind != EntryKind::kValue) {
     refuse_entry(entry, "give one value. Only the benchmark's flags can be swept.");
   }
@@ -63,7 +62,7 @@ const std::string& only_value(const TypedEntry& entry) {
 }
 
 // A number, which may have one of these units if it is in quotes.
-double quantity(const TypedEntry& entry, const Units& units, std::string_view example) {
+double quantity(const TomlEntry& entry, const Units& units, std::string_view example) {
   const std::string_view text = trim(only_value(entry));
   double number = 0;
   const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), number);
@@ -75,7 +74,7 @@ double quantity(const TypedEntry& entry, const Units& units, std::string_view ex
   return unit.empty() ? number : number * units.at(unit);
 }
 
-double bound_of(const TypedEntry& entry, MetricUnit unit) {
+double bound_of(const TomlEntry& entry, MetricUnit unit) {
   switch (unit) {
     case MetricUnit::kSeconds:
       return quantity(entry, kTimeUnits, "0.25 or \"250 ms\"");
@@ -92,7 +91,7 @@ double bound_of(const TypedEntry& entry, MetricUnit unit) {
   return quantity(entry, {}, "1250.5");
 }
 
-double tolerance_of(const TypedEntry& entry) {
+double tolerance_of(const TomlEntry& entry) {
   const double percent = quantity(entry, {{"%", 1}}, "5 or \"5%\"");
   if (percent > 0 && percent < 1 && !trim(only_value(entry)).ends_with('%')) {
     refuse_entry(entry, formatted("this is a percentage. Write \"{:g}%\" or \"{:g}%\", whichever you mean.",
@@ -104,7 +103,7 @@ double tolerance_of(const TypedEntry& entry) {
   return percent / 100;
 }
 
-int64_t trials_of(const TypedEntry& entry) {
+int64_t trials_of(const TomlEntry& entry) {
   const double trials = quantity(entry, {}, "3");
   if (trials < 1 || trials > kMostTrials || trials != std::floor(trials)) {
     refuse_entry(entry, formatted("give a whole number from 1 to {}.", kMostTrials));
@@ -113,14 +112,14 @@ int64_t trials_of(const TypedEntry& entry) {
 }
 
 // Names reach terminals and logs.
-std::string name_text(const TypedEntry& entry, std::string_view text) {
+std::string name_text(const TomlEntry& entry, std::string_view text) {
   if (trim(text).empty() || std::ranges::any_of(text, [](unsigned char c) { return std::iscntrl(c) != 0; })) {
     refuse_entry(entry, "give a name on one line, without tabs or control characters.");
   }
   return std::string(trim(text));
 }
 
-std::vector<std::string> words_in(const TypedEntry& entry) {
+std::vector<std::string> words_in(const TomlEntry& entry) {
   try {
     return split_command(join(entry.values, " "));
   } catch (const UsageError& error) {
@@ -129,9 +128,9 @@ std::vector<std::string> words_in(const TypedEntry& entry) {
 }
 
 // Tables with these names only group keys for the reader.
-void collect_entries(const TypedEntry& table, Entries& entries) {
+void collect_entries(const TomlEntry& table, Entries& entries) {
   static const std::set<std::string> kGroups = {"suite", "defaults", "sweep", "thresholds", "flags"};
-  for (const TypedEntry& entry : table.entries) {
+  for (const TomlEntry& entry : table.entries) {
     if (entry.kind == EntryKind::kTable && kGroups.contains(key_of(entry))) {
       collect_entries(entry, entries);
     } else {
@@ -140,9 +139,10 @@ void collect_entries(const TypedEntry& table, Entries& entries) {
   }
 }
 
-bool read_threshold(const TypedEntry& entry, const std::string& key, SuiteCase& target) {
+bool read_threshold(const TomlEntry& entry, const std::string& key, SuiteCase& target) {
   const bool is_minimum = key.starts_with("min_");
-  const Metric* metric = is_minimum || key.starts_with("max_") ? find_metric(key.substr(4)) : nullptr;
+  const ThresholdMetric* metric =
+      is_minimum || key.starts_with("max_") ? find_metric(key.substr(4)) : nullptr;
   if (metric != nullptr) {
     StoredThreshold& threshold = threshold_on(metric->name, target.thresholds);
     (is_minimum ? threshold.minimum : threshold.maximum) = bound_of(entry, metric->unit);
@@ -150,7 +150,7 @@ bool read_threshold(const TypedEntry& entry, const std::string& key, SuiteCase& 
   return metric != nullptr;
 }
 
-void read_entry(const TypedEntry& entry, bool names_cases, SuiteCase& target) {
+void read_entry(const TomlEntry& entry, bool names_cases, SuiteCase& target) {
   const std::string key = key_of(entry);
   if (entry.kind == EntryKind::kTable || entry.kind == EntryKind::kTableList) {
     refuse_entry(entry,
@@ -192,8 +192,8 @@ void read_entry(const TypedEntry& entry, bool names_cases, SuiteCase& target) {
 
 // Reads all but the cases into `target`. `shared` is for the part of the file that every case inherits.
 void read_entries(const Entries& entries, bool shared, SuiteCase& target) {
-  std::map<std::string, const TypedEntry*> seen;
-  for (const TypedEntry* entry : entries) {
+  std::map<std::string, const TomlEntry*> seen;
+  for (const TomlEntry* entry : entries) {
     if (const auto [first, is_new] = seen.emplace(key_of(*entry), entry); !is_new) {
       refuse_entry(*entry,
                    formatted("this repeats {}{}. Give it once.", first->second->place, first->second->key));
@@ -202,7 +202,7 @@ void read_entries(const Entries& entries, bool shared, SuiteCase& target) {
   if (seen.contains("name")) {
     target.name = name_text(*seen.at("name"), only_value(*seen.at("name")));
   }
-  for (const TypedEntry* entry : entries) {
+  for (const TomlEntry* entry : entries) {
     if (key_of(*entry) != "name" && key_of(*entry) != "description") {
       read_entry(*entry, !shared && target.name.empty(), target);
     }
@@ -219,9 +219,9 @@ void check_thresholds(const SuiteCase& one) {
 }
 
 // [[case]], [case.NAME], or a single [case].
-void read_cases(const TypedEntry& entry, const SuiteCase& shared, std::vector<SuiteCase>& cases,
+void read_cases(const TomlEntry& entry, const SuiteCase& shared, std::vector<SuiteCase>& cases,
                 CaseBudget& budget) {
-  const auto add = [&](const TypedEntry& table, std::string name) {
+  const auto add = [&](const TomlEntry& table, std::string name) {
     SuiteCase& one = cases.emplace_back(shared);
     one.name = std::move(name);
     one.place = table.place;
@@ -234,11 +234,11 @@ void read_cases(const TypedEntry& entry, const SuiteCase& shared, std::vector<Su
   if (entry.kind == EntryKind::kValue || entry.kind == EntryKind::kList) {
     refuse_entry(entry, "start each case with a line that says [[case]].");
   }
-  const auto is_table = [](const TypedEntry& each) { return each.kind == EntryKind::kTable; };
+  const auto is_table = [](const TomlEntry& each) { return each.kind == EntryKind::kTable; };
   if (entry.entries.empty() || !std::ranges::all_of(entry.entries, is_table)) {
     return add(entry, "");
   }
-  for (const TypedEntry& table : entry.entries) {
+  for (const TomlEntry& table : entry.entries) {
     add(table, entry.kind == EntryKind::kTableList ? "" : name_text(table, table.key));
   }
 }
@@ -246,17 +246,17 @@ void read_cases(const TypedEntry& entry, const SuiteCase& shared, std::vector<Su
 }  // namespace
 
 Suite parse_suite(std::span<const std::string> lines, const std::filesystem::path& file) {
-  const TypedEntry root = parse_typed_table(lines, file.string());
+  const TomlEntry root = parse_toml(lines, file.string());
   Entries all;
   collect_entries(root, all);
   const auto cases =
-      std::ranges::stable_partition(all, [](const TypedEntry* entry) { return key_of(*entry) != "case"; });
+      std::ranges::stable_partition(all, [](const TomlEntry* entry) { return key_of(*entry) != "case"; });
   SuiteCase shared{.name = file.stem().string(), .place = root.place};
   read_entries({all.begin(), cases.begin()}, /*shared=*/true, shared);
 
   Suite suite{.name = shared.name};
   CaseBudget budget;
-  for (const TypedEntry* entry : cases) {
+  for (const TomlEntry* entry : cases) {
     read_cases(*entry, shared, suite.cases, budget);
   }
   if (cases.empty()) {
@@ -283,7 +283,7 @@ Suite read_suite_file(const std::filesystem::path& file) {
 std::vector<std::string> suite_keys() {
   std::vector<std::string> keys = {"name",     "description", "trials", "time_limit", "baseline", "tolerance",
                                    "launcher", "find",        "flags",  "batch",      "threads",  "replicas"};
-  for (const Metric& metric : threshold_metrics()) {
+  for (const ThresholdMetric& metric : threshold_metrics()) {
     keys.push_back(formatted("min_{}", metric.name));
     keys.push_back(formatted("max_{}", metric.name));
   }

@@ -6,7 +6,6 @@
 #include <algorithm>
 #include <cctype>
 #include <cerrno>
-#include <nlohmann/json.hpp>
 #include <optional>
 #include <set>
 #include <utility>
@@ -20,51 +19,26 @@
 #include "measure/machine.h"
 #include "report/json_text.h"
 #include "results/export/formats.h"
-#include "results/html/page.h"
-#include "results/stored/modest_json.h"
 #include "results/stored/reader.h"
 #include "suite/scratch_folder.h"
-#include "suite/trial_runner.h"
+#include "suite/trial_loop.h"
 
 namespace cnnbench {
 namespace {
 
 namespace fs = std::filesystem;
-using Manifest = nlohmann::ordered_json;
 
-// Rises only if a file or a key has to change its meaning.
-constexpr int kLayoutVersion = 1;
 constexpr const char* kCasesFolder = "cases";
 constexpr const char* kFingerprintFile = ".fingerprint";
-
-struct ReportFile {
-  const char* name;
-  std::string (*format)(const StoredResults&, const Margins&);
-};
-
-constexpr ReportFile kReportFiles[] = {
-    {"results.csv", results_csv},
-    {"results.md", results_markdown},
-    {"junit.xml", results_junit},
-    {"report.html", [](const StoredResults& results, const Margins& margins) {
-       return results_html(results, margins, {});
-     }}};
+constexpr const char* kReportFiles[] = {"results.csv", "results.md", "junit.xml", "report.html"};
 
 // Empty if it is missing or damaged.
-Manifest read_manifest(const fs::path& folder) {
+std::optional<SuiteManifest> read_manifest(const fs::path& folder) {
   try {
-    Manifest json = parse_modest_json(read_stored_text(folder / kSuiteManifestFile).value_or(""));
-    return json.is_object() && json.contains("layout_version") ? json : Manifest::object();
+    return parse_suite_manifest(read_stored_text(folder / kSuiteManifestFile).value_or(""));
   } catch (const RunError&) {
-    return Manifest::object();
+    return std::nullopt;
   }
-}
-
-bool is_unfinished(Manifest manifest) { return manifest["finished"] == false; }
-
-// As a manifest holds it, which can only be in UTF-8.
-Manifest as_stored(const std::string& text) {
-  return Manifest::parse(Manifest(text).dump(-1, ' ', false, Manifest::error_handler_t::replace));
 }
 
 // Sorted, and not disturbed by moving them.
@@ -109,26 +83,25 @@ std::optional<StoredResult> read_trial(const fs::path& folder, bool keep_diverge
 
 }  // namespace
 
-SuiteFolder::SuiteFolder(fs::path path, std::string suite, std::vector<ExpectedCase> cases, Reuse reuse)
+SuiteFolder::SuiteFolder(fs::path path, SuiteManifest manifest, ResumeMode resume)
     : path_(std::move(path)),
-      attic_(path_ / kSetAsideFolder / compact_time()),
-      suite_(std::move(suite)),
-      cases_(std::move(cases)),
-      reuse_(reuse),
+      set_aside_folder_(path_ / kSetAsideFolder / compact_time()),
+      manifest_(std::move(manifest)),
+      resume_(resume),
       lock_(nullptr, std::fclose) {
   create_folder(path_, "output_dir");
   lock();
   check_manifest();
   ScratchFolder::remove_leftovers(path_);
   std::set<fs::path> wanted;
-  for (const ExpectedCase& one : cases_) {
+  for (const ExpectedCase& one : manifest_.cases) {
     wanted.insert(path_ / one.folder);
   }
-  for (const ReportFile& report : kReportFiles) {
-    set_aside(path_ / report.name);  // or they would pass for those of this run, should it not end
+  for (const char* report : kReportFiles) {
+    set_aside(path_ / report);  // or they would pass for those of this run, should it not end
   }
   for (const fs::path& one : entries_in(path_ / kCasesFolder)) {
-    if (reuse_ == Reuse::kNothing || !wanted.contains(one)) {
+    if (resume_ == ResumeMode::kNever || !wanted.contains(one)) {
       const std::map<int64_t, fs::path> trials = trial_folders_in(one);
       for (const auto& [number, trial] : trials) {
         set_aside(trial);
@@ -156,13 +129,13 @@ void SuiteFolder::lock() {
 }
 
 void SuiteFolder::check_manifest() const {
-  Manifest manifest = read_manifest(path_);
-  if (reuse_ == Reuse::kNothing && !manifest.empty()) {
+  const std::optional<SuiteManifest> old = read_manifest(path_);
+  if (resume_ == ResumeMode::kNever && old) {
     return;
   }
-  if (manifest.empty()) {
+  if (!old) {
     std::vector<const char*> ours = {kSuiteManifestFile, kCasesFolder};
-    std::ranges::transform(kReportFiles, std::back_inserter(ours), &ReportFile::name);
+    ours.insert(ours.end(), std::begin(kReportFiles), std::end(kReportFiles));
     for (const char* name : ours) {
       if (std::error_code ignored; fs::exists(path_ / name, ignored)) {
         throw UsageError(
@@ -170,13 +143,13 @@ void SuiteFolder::check_manifest() const {
                       path_.string(), kSuiteManifestFile, name));
       }
     }
-  } else if (manifest["layout_version"] != kLayoutVersion) {
+  } else if (old->layout_version != kSuiteLayoutVersion) {
     throw UsageError(formatted(
         "a later version of cnnbench wrote '{}'. Give another --output_dir, or --restart.", path_.string()));
-  } else if (manifest["name"] != as_stored(suite_)) {
+  } else if (json_string(old->name) != json_string(manifest_.name)) {  // a stored name is valid UTF-8
     throw UsageError(formatted("'{}' holds the suite {}. Give another --output_dir, or --restart.",
-                               path_.string(), manifest["name"].dump()));
-  } else if (reuse_ == Reuse::kIfUnfinished && !is_unfinished(manifest)) {
+                               path_.string(), json_string(old->name)));
+  } else if (resume_ == ResumeMode::kIfUnfinished && old->finished) {
     // Going on would pass old figures off as today's.
     throw UsageError(
         formatted("'{}' holds a finished run of this suite. Give --restart to measure again, --resume to run "
@@ -185,23 +158,14 @@ void SuiteFolder::check_manifest() const {
   }
 }
 
-void SuiteFolder::write_manifest(bool finished) const {
-  Manifest json;
-  json["layout_version"] = kLayoutVersion;
-  json["name"] = suite_;
-  json["finished"] = finished;
-  for (const ExpectedCase& one : cases_) {
-    Manifest& entry = json["cases"].emplace_back();
-    entry["name"] = one.name;
-    entry["folder"] = one.folder.string();
-    entry["trials"] = one.trials;
-  }
-  write_file(path_ / kSuiteManifestFile, json_file_text(json));
+void SuiteFolder::write_manifest(bool finished) {
+  manifest_.finished = finished;
+  write_file(path_ / kSuiteManifestFile, format_suite_manifest(manifest_));
 }
 
 void SuiteFolder::set_aside(const fs::path& entry) {
   if (std::error_code ignored; fs::exists(entry, ignored)) {
-    move_path(entry, attic_ / entry.lexically_relative(path_));
+    move_path(entry, set_aside_folder_ / entry.lexically_relative(path_));
   }
 }
 
@@ -218,9 +182,9 @@ std::map<int64_t, StoredResult> SuiteFolder::take_over(const std::string& case_n
       result = read_trial(trial, keep_diverged);
     }
     // A scheduler's signal may reach a run just before it reaches its suite.
-    const bool is_final = result && reuse_ == Reuse::kIfUnfinished &&
-                          std::ranges::count(result->warnings, "interrupted", &Warning::code) == 0;
-    if (is_final || (result && result->sound())) {
+    const bool is_final =
+        result && resume_ == ResumeMode::kIfUnfinished && !result->has_warning("interrupted");
+    if (is_final || (result && result->usable())) {
       kept.emplace(number, std::move(*result));
     } else {
       set_aside(trial);
@@ -235,21 +199,23 @@ void SuiteFolder::stamp(const fs::path& trial_folder, const std::string& fingerp
 }
 
 void SuiteFolder::finish(const StoredResults& results) {
-  for (const ReportFile& report : kReportFiles) {
-    write_file(path_ / report.name, report.format(results, {}));
+  const ResultSummary summary = summarize_results(results);
+  for (const char* report : kReportFiles) {
+    write_file(path_ / report, export_as(*export_format_of(report), summary));
   }
   write_manifest(/*finished=*/true);
 }
 
-fs::path default_suite_folder(const fs::path& parent, const std::string& suite, Reuse reuse) {
+fs::path default_suite_folder(const fs::path& parent, const std::string& suite, ResumeMode resume) {
   // With the host, since the nodes of a cluster share their working directory.
   const std::string start = plain_file_name(suite) + "." + plain_file_name(describe_machine().hostname) + ".";
   fs::path last;
   for (const fs::path& entry : entries_in(parent)) {
     last = entry.filename().string().starts_with(start) ? entry : last;
   }
-  if (!last.empty() && (reuse == Reuse::kMeasurements ||
-                        (reuse == Reuse::kIfUnfinished && is_unfinished(read_manifest(last))))) {
+  if (!last.empty() &&
+      (resume == ResumeMode::kAlways ||
+       (resume == ResumeMode::kIfUnfinished && !read_manifest(last).value_or(SuiteManifest()).finished))) {
     return last;
   }
   const std::string time = compact_time();

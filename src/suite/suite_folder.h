@@ -8,16 +8,16 @@
 #include <string>
 #include <vector>
 
+#include "results/stored/result_file.h"
 #include "results/stored/stored_result.h"
-#include "results/stored/suite_manifest.h"
 
 namespace cnnbench {
 
 // What to do with the results that a folder holds already.
-enum class Reuse : uint8_t {
+enum class ResumeMode : uint8_t {
   kIfUnfinished,  // go on with a run that was interrupted, and refuse a finished one
-  kMeasurements,  // keep every trial that measured a speed
-  kNothing
+  kAlways,        // keep every trial that measured a speed
+  kNever
 };
 
 // A suite's output folder, whose layout is in docs/suites.md. It is locked while this lives, and never loses
@@ -25,8 +25,8 @@ enum class Reuse : uint8_t {
 // they are. Every failure is a RunError, or a UsageError if it is the wrong folder.
 class SuiteFolder {
  public:
-  // `cases` are those of the whole suite, whatever a filter selects.
-  SuiteFolder(std::filesystem::path path, std::string suite, std::vector<ExpectedCase> cases, Reuse reuse);
+  // The manifest lists the cases of the whole suite, whatever a filter selects.
+  SuiteFolder(std::filesystem::path path, SuiteManifest manifest, ResumeMode resume);
 
   static std::filesystem::path case_folder(const std::string& case_name);  // below the root
 
@@ -42,26 +42,25 @@ class SuiteFolder {
   void finish(const StoredResults& results);
 
   int64_t trials_set_aside() const { return trials_set_aside_; }
-  const std::filesystem::path& attic() const { return attic_; }  // where those are
+  const std::filesystem::path& set_aside_folder() const { return set_aside_folder_; }  // where those are
 
  private:
   void lock();
   void check_manifest() const;
-  void write_manifest(bool finished) const;
+  void write_manifest(bool finished);
   void set_aside(const std::filesystem::path& entry);
 
   std::filesystem::path path_;
-  std::filesystem::path attic_;
-  std::string suite_;
-  std::vector<ExpectedCase> cases_;
-  Reuse reuse_;
+  std::filesystem::path set_aside_folder_;
+  SuiteManifest manifest_;
+  ResumeMode resume_;
   std::unique_ptr<std::FILE, int (*)(std::FILE*)> lock_;
   int64_t trials_set_aside_ = 0;
 };
 
-// For want of --output_dir: this host's last folder for the suite, if `reuse` goes on with that, or a new
+// For want of --output_dir: this host's last folder for the suite, if `resume` goes on with that, or a new
 // one.
 std::filesystem::path default_suite_folder(const std::filesystem::path& parent, const std::string& suite,
-                                           Reuse reuse);
+                                           ResumeMode resume);
 
 }  // namespace cnnbench

@@ -5,11 +5,18 @@
 #include <vector>
 
 #include "report/console.h"
-#include "suite/case_identity.h"
 #include "suite/suite_folder.h"
-#include "suite/trial.h"
+#include "suite/trial_loop.h"
 
 namespace cnnbench {
+
+// What a case's work depends on beyond its words.
+struct CaseInputs {
+  std::vector<std::string> facts;  // such as the digest of its network, and its GPUs
+  // Files and folders that it reads, but for those that a case of the same suite writes.
+  std::vector<std::filesystem::path> paths;
+  std::vector<std::filesystem::path> checkpoint_folders;  // of which only the checkpoints count
+};
 
 struct PlannedCase {
   TrialPlan plan;  // of each of its trials
@@ -22,11 +29,11 @@ struct SuiteJob {
   std::vector<PlannedCase> cases;           // to be run
   std::vector<std::string> all_case_names;  // with those that a filter left out
   std::filesystem::path folder;
-  Reuse reuse = Reuse::kIfUnfinished;
+  ResumeMode resume = ResumeMode::kIfUnfinished;
 };
 
-// Runs the first trial of every case, then the second, so that a slow spell of the machine does not fall on
-// one case. Returns each case's trials. Throws a RunError if a signal interrupts it.
-std::vector<StoredResults> run_suite(const SuiteJob& job, const Console& console);
+// Runs the trials that the folder lacks, and writes its reports. Returns a series for each of the job's
+// cases. Throws a RunError if a signal interrupts it.
+std::vector<TrialSeries> run_suite(const SuiteJob& job, const Console& console);
 
 }  // namespace cnnbench

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <filesystem>
 #include <span>
 #include <string>
 #include <string_view>
@@ -13,7 +14,7 @@ namespace cnnbench {
 enum class MetricUnit : uint8_t { kPlain, kSeconds, kBytes, kFraction };
 
 // A figure of a result that a threshold can bound.
-struct Metric {
+struct ThresholdMetric {
   std::string_view name;
   MetricUnit unit = MetricUnit::kPlain;
   double (*read)(const StoredResult&) = nullptr;
@@ -22,8 +23,8 @@ struct Metric {
 inline constexpr std::string_view kSpeedMetric = "images_per_sec";
 inline constexpr std::string_view kLargestBatchMetric = "max_batch_size";
 
-std::span<const Metric> threshold_metrics();
-const Metric* find_metric(std::string_view name);  // null if there is none
+std::span<const ThresholdMetric> threshold_metrics();
+const ThresholdMetric* find_metric(std::string_view name);  // null if there is none
 
 // The one for that metric, which is added without bounds if it is missing.
 StoredThreshold& threshold_on(std::string_view metric, std::vector<StoredThreshold>& thresholds);
@@ -36,5 +37,24 @@ bool diverged_or_died(const StoredResult& result);
 // Returns a sentence for each that is missed.
 std::vector<std::string> judge_thresholds(const StoredResult& result,
                                           std::vector<StoredThreshold>& thresholds);
+
+struct BaselineMatch {
+  Trials runs;           // sound and undisturbed ones that the trial is held against
+  std::string mismatch;  // a sentence on why there are none, which fails the trial
+};
+
+// Earlier results, from which a trial's threshold comes.
+struct Baseline {
+  std::filesystem::path path;
+  const StoredResults* results = nullptr;
+  double tolerance = 0;   // a fraction
+  bool any_case = false;  // if the results are of one case, that is the one, if it has the network and mode
+
+  // The case with the trial's name, or else the one nearest to its configuration that does not contradict it.
+  BaselineMatch match(const StoredResult& trial, std::string_view metric) const;
+
+  // Raises the minimum of `metric` to what `runs`, which are some, typically reach, less the tolerance.
+  void tighten(const Trials& runs, std::string_view metric, std::vector<StoredThreshold>& thresholds) const;
+};
 
 }  // namespace cnnbench

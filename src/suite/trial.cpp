@@ -1,19 +1,32 @@
 #include "suite/trial.h"
 
 #include <algorithm>
+#include <array>
 #include <cmath>
+#include <ctime>
+#include <nlohmann/json.hpp>
+#include <span>
 #include <utility>
 
 #include "base/clock.h"
+#include "base/cpu_layout.h"
+#include "base/error.h"
 #include "base/files.h"
 #include "base/format.h"
+#include "base/resources.h"
 #include "base/text.h"
+#include "measure/machine.h"
+#include "report/json_text.h"
+#include "report/result_json.h"
+#include "report/shell_command.h"
+#include "report/version.h"
 #include "results/analysis/cases.h"
+#include "results/stored/json_document.h"
 #include "results/stored/reader.h"
+#include "results/stored/result_file.h"
 #include "run/interruption.h"
-#include "suite/largest_batch.h"
+#include "suite/child_run.h"
 #include "suite/thresholds.h"
-#include "suite/trial_json.h"
 
 namespace cnnbench {
 namespace {
@@ -31,18 +44,18 @@ std::string status_after(RunEnd end) {
   }
 }
 
-void search_batches(const TrialPlan& plan, TrialRecord& record) {
+void search_batches(TrialPlan& plan, TrialRecord& record) {
   const Stopwatch clock;
   LargestBatch largest = find_largest_batch(
       plan.largest_batch_up_to, [&](int64_t size) { return run_child(with_batch_size(plan.run, size)); });
   record.outcome = std::move(largest.outcome);
   record.outcome.wall_seconds = clock.seconds();
-  record.largest_batch = largest.size;
+  plan.trial.largest_batch = largest.size;
   write_file(plan.run.folder / kLogFileName, record.outcome.log_tail);  // a later run has replaced it
 }
 
 // Returns what is amiss, if anything is.
-std::vector<std::string> judge_sound_run(TrialPlan& plan, TrialRecord& record) {
+std::vector<std::string> judge_usable_run(TrialPlan& plan, TrialRecord& record) {
   StoredResult& result = record.outcome.result;
   result.trial = plan.trial;
   const std::string_view metric = plan.largest_batch_up_to > 0 ? kLargestBatchMetric : kSpeedMetric;
@@ -70,14 +83,158 @@ void judge_trial(TrialPlan& plan, TrialRecord& record) {
   StoredTrial& trial = plan.trial;
   const ChildOutcome& outcome = record.outcome;
   trial.wall_seconds = outcome.wall_seconds;
-  if (outcome.finished() && outcome.result.sound()) {
-    trial.reason = join(judge_sound_run(plan, record), " ");
+  if (outcome.finished() && outcome.result.usable()) {
+    trial.reason = join(judge_usable_run(plan, record), " ");
     trial.status = trial.reason.empty() ? "passed" : "missed_threshold";
     return;
   }
   trial.thresholds.clear();
   trial.reason = outcome.finished() ? outcome.result.fault + "." : outcome.reason;
   trial.status = diverged_or_died(outcome.result) ? "not_finite" : status_after(outcome.end);
+}
+
+// It writes what is not finite as null.
+using Json = nlohmann::ordered_json;
+
+// Empty unless the run left a result.
+JsonDocument run_json(const ChildOutcome& outcome) {
+  try {
+    const JsonDocument run(outcome.result_json);
+    return run["schema_version"].exists() ? run : JsonDocument();
+  } catch (const RunError&) {
+    return {};
+  }
+}
+
+void scrub_texts(Json& json, const CommandSecrets& secrets) {
+  if (json.is_string()) {
+    json = secrets.scrubbed(json.get<std::string>());
+  } else if (json.is_structured()) {
+    for (Json& part : json) {
+      scrub_texts(part, secrets);
+    }
+  }
+}
+
+// The child wrote to a folder that is about to be renamed, so with that flag its command could not be
+// repeated.
+void restate_command(const ChildRun& run, Json& json) {
+  const CommandSecrets secrets = secrets_of(run);
+  if (!run.program.empty()) {  // another program may record anything
+    scrub_texts(json, secrets);
+  }
+  std::vector<std::string> words;
+  for (const Json& word : JsonField(&json)["config"]["arguments"].value()) {
+    if (word.is_string() && !word.get<std::string>().starts_with("--json=")) {
+      words.push_back(secrets.scrubbed(word));
+    }
+  }
+  json["config"]["arguments"] = words;
+  const std::span all(secrets.shown_words());
+  const std::span start = all.first(all.size() - run.arguments.size());
+  const std::string command = run.program.empty() && !words.empty()
+                                  ? shell_command(start) + " " + shell_command(words)
+                                  : shell_command(all);
+  json["command"] = run.process.cpus.empty()
+                        ? command
+                        : formatted("taskset -c {} {}", format_cpus(run.process.cpus), command);
+  if (!run.program.empty() || start.size() > 1) {
+    json["trial"]["started_by"] = shell_command(start);
+  }
+  if (!JsonField(&json)["config"]["flags"]["json"].value().is_null()) {
+    json["config"]["flags"]["json"] = nullptr;
+  }
+}
+
+// Local time, as in "2018-11-09-17-04-05-123456".
+std::string execution_id(double unix_time) {
+  const auto whole = static_cast<std::time_t>(unix_time);
+  std::tm fields{};
+  std::array<char, 32> text{};
+  std::strftime(text.data(), text.size(), "%Y-%m-%d-%H-%M-%S", localtime_r(&whole, &fields));
+  return formatted("{}-{:06}", text.data(), static_cast<int>(1e6 * (unix_time - static_cast<double>(whole))));
+}
+
+void add_named_value(Json& list, std::string_view name, double value) {
+  Json& entry = list.emplace_back();
+  entry["name"] = name;
+  entry["value"] = value;
+}
+
+Json perfzero_extras(const TrialRecord& record) {
+  Json extras = Json::array();
+  const StoredResult& result = record.outcome.result;
+  if (record.result.trial.largest_batch > 0) {
+    add_named_value(extras, "max_batch_size", static_cast<double>(record.result.trial.largest_batch));
+    return extras;
+  }
+  for (const auto& [name, value] : {std::pair("examples_per_sec", result.images_per_second),
+                                    {"last_average_loss", result.last_loss()},
+                                    {"top_1_accuracy", result.top_1},
+                                    {"top_5_accuracy", result.top_5}}) {
+    if (std::isfinite(value)) {
+      add_named_value(extras, name, value);
+    }
+  }
+  return extras;
+}
+
+Json perfzero_result(const TrialRecord& record) {
+  const StoredResult& result = record.result;
+  const double step_seconds = static_cast<double>(result.global_batch_size) / result.images_per_second;
+  Json json;
+  json["name"] = result.trial.case_name;
+  json["wall_time"] = record.outcome.finished() && std::isfinite(step_seconds) ? step_seconds : -1;
+  json["succeeded"] = record.passed();
+  json["extras"] = perfzero_extras(record);
+  Json& metrics = json["metrics"] = Json::array();
+  for (const StoredThreshold& threshold : result.trial.thresholds) {
+    add_named_value(metrics, threshold.metric, threshold.value);
+    for (const auto& [key, bound] :
+         {std::pair("min_value", threshold.minimum), {"max_value", threshold.maximum}}) {
+      if (std::isfinite(bound)) {
+        metrics.back()[key] = bound;
+      }
+    }
+  }
+  json["trial_id"] = result.trial.number;
+  return json;
+}
+
+Json perfzero_benchmark_info(const TrialPlan& plan, const TrialRecord& record, JsonField run) {
+  Json json;
+  json["harness_name"] = "perfzero";
+  json["harness_info"]["branch"] = "";
+  json["harness_info"]["url"] = "";
+  json["harness_info"]["hash"] = run["software"]["revision"].text();
+  json["has_exception"] = !record.outcome.finished();
+  if (const Json& label = run["label"].value(); label.is_string()) {
+    json["execution_label"] = label;
+  }
+  const CommandSecrets secrets = secrets_of(plan.run);
+  for (const std::string& argument : std::span(secrets.shown_words()).last(plan.run.arguments.size())) {
+    const size_t equals = argument.find('=');
+    json["flags"][argument.substr(2, equals - 2)] =
+        equals == std::string::npos ? Json(true) : Json(argument.substr(equals + 1));
+  }
+  json["site_package_info"] = Json::object();
+  return json;
+}
+
+Json perfzero_system_info(JsonField run) {
+  const MachineFacts machine = describe_machine();
+  Json json;
+  if (const std::vector<JsonField> gpus = run["gpu"]["devices"].items(); !gpus.empty()) {
+    json["accelerator_driver_version"] = run["gpu"]["driver_version"].value();
+    json["accelerator_model"] = gpus.front()["name"].value();
+    json["accelerator_count"] = gpus.size();
+  }
+  json["cpu_model"] = cpu_name();
+  json["physical_cpu_count"] = machine.physical_cores;
+  json["logical_cpu_count"] = machine.logical_cpus;
+  json["cpu_socket_count"] = machine.sockets;
+  json["hostname"] = machine.hostname;
+  return json;
 }
 
 }  // namespace
@@ -118,7 +275,42 @@ std::string describe_trial(const StoredResult& result) {
   if (status == "passed") {
     return speed;
   }
-  return formatted("{}{}: {}", result.sound() ? speed + ", " : "", status, result.trial.reason);
+  return formatted("{}{}: {}", result.usable() ? speed + ", " : "", status, result.trial.reason);
+}
+
+std::string format_trial_json(const TrialPlan& judged, const TrialRecord& record) {
+  Json json = run_json(record.outcome).value();
+  if (json.is_null()) {
+    json["schema_version"] = kResultSchemaVersion;
+    json["images_per_sec"] = nullptr;
+    json["start_unix_seconds"] = record.outcome.start_unix_seconds;
+    json["config"]["arguments"] = judged.run.arguments;
+    json["machine"]["hostname"] =
+        record.outcome.result.host.empty() ? host_name() : record.outcome.result.host;
+  }
+  restate_command(judged.run, json);
+  write_trial(judged.trial, json["trial"]);
+  return json_file_text(json);
+}
+
+std::string format_perfzero_summary(const TrialPlan& plan, const TrialRecord& record) {
+  const JsonDocument run = run_json(record.outcome);
+  Json json;
+  json["execution_id"] = execution_id(record.outcome.start_unix_seconds);
+  json["execution_timestamp"] = record.outcome.start_unix_seconds;
+  json["benchmark_result"] = perfzero_result(record);
+  json["benchmark_info"] = perfzero_benchmark_info(plan, record, run);
+  json["setup_info"] = Json::object();
+  json["ml_framework_info"]["name"] = "cnnbench";
+  json["ml_framework_info"]["version"] = version();
+  json["ml_framework_info"]["build_version"] = json["benchmark_info"]["harness_info"]["hash"];
+  json["system_info"] = perfzero_system_info(run);
+  if (run["process"].exists()) {
+    json["process_info"]["max_rss"] = run["process"]["max_rss_bytes"].value();
+    json["process_info"]["max_vms"] = run["process"]["max_vms_bytes"].value();
+    json["process_info"]["max_cpu_percent"] = run["process"]["max_cpu_percent"].value();
+  }
+  return json_file_text(json);
 }
 
 }  // namespace cnnbench

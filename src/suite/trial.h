@@ -7,8 +7,8 @@
 #include <string>
 #include <vector>
 
-#include "suite/baseline.h"
 #include "suite/child_run.h"
+#include "suite/thresholds.h"
 
 namespace cnnbench {
 
@@ -22,8 +22,7 @@ struct TrialPlan {
 // A trial that has come to an end, good or bad.
 struct TrialRecord {
   ChildOutcome outcome;
-  StoredResult result;  // as its file reads back, with the trial's status and thresholds
-  int64_t largest_batch = 0;
+  StoredResult result;                // as its file reads back, with the trial's status and thresholds
   std::vector<std::string> warnings;  // for the console
 
   bool passed() const { return result.trial.status == "passed"; }
@@ -42,5 +41,11 @@ std::string describe_status(std::string status);  // "out of memory"
 
 // "14.20 images/sec", with what is wrong if anything is
 std::string describe_trial(const StoredResult& result);
+
+// The run's result file, or the least that stands in for one, with the key "trial".
+std::string format_trial_json(const TrialPlan& judged, const TrialRecord& record);
+
+// What PerfZero writes to perfzero_summary.json.
+std::string format_perfzero_summary(const TrialPlan& plan, const TrialRecord& record);
 
 }  // namespace cnnbench

@@ -7,10 +7,10 @@
 
 #include "base/random.h"
 #include "results/analysis/comparison.h"
+#include "results/analysis/estimate.h"
 #include "results/analysis/history.h"
 #include "results/analysis/outliers.h"
 #include "results/analysis/scaling.h"
-#include "results/analysis/student.h"
 #include "results/stored_runs.h"
 
 namespace cnnbench {
@@ -101,11 +101,11 @@ StoredResults on_hosts(StoredResults runs) {
   return runs;
 }
 
-std::vector<std::string> nodes_that_are(Standing standing, const StoredResults& runs) {
+std::vector<std::string> nodes_that_are(NodeStatus status, const StoredResults& runs) {
   std::vector<std::string> names;
   for (const Fleet& fleet : find_outliers(runs, {})) {
     for (const NodeSpeed& node : fleet.nodes) {
-      if (node.standing == standing) {
+      if (node.status == status) {
         names.push_back(node.name);
       }
     }
@@ -153,7 +153,7 @@ TEST(Simulation, FindsTheBadNodeAndTheDayOfAChangeAndRarelyInventsThem) {
       fleet.push_back(machine.run(i % 20 == 7 ? 85 : 100));
       fleet.back().host = "node" + std::to_string(i % 20);
     }
-    const std::vector<std::string> slow = nodes_that_are(Standing::kSlow, fleet);
+    const std::vector<std::string> slow = nodes_that_are(NodeStatus::kSlow, fleet);
     const auto right = std::ranges::count(slow, "node7");
     found_nodes += static_cast<int>(right);
     invented_nodes += std::ssize(slow) > right ? 1 : 0;
@@ -192,10 +192,10 @@ TEST(Simulation, EvenFleetsRarelyFail) {
         mostly_slow.push_back(machine.run(i % nodes < nodes / 4 ? 100 : 80));
         even.back().host = mostly_slow.back().host = "node" + std::to_string(i % nodes);
       }
-      const Standing worst = worst_standing(find_outliers(even, {}));
-      failed += worst >= Standing::kSlow ? 1 : 0;
-      unsure += worst == Standing::kCannotTell ? 1 : 0;
-      exposed += worst_standing(find_outliers(mostly_slow, {})) >= Standing::kCannotTell ? 1 : 0;
+      const NodeStatus worst = worst_status(find_outliers(even, {}));
+      failed += worst >= NodeStatus::kSlow ? 1 : 0;
+      unsure += worst == NodeStatus::kCannotTell ? 1 : 0;
+      exposed += worst_status(find_outliers(mostly_slow, {})) >= NodeStatus::kCannotTell ? 1 : 0;
     }
     std::printf("of %d fleets of %d nodes, %d trials: failed %d, cannot tell %d; slow majority found %d\n",
                 kRounds, nodes, trials, failed, unsure, exposed);
@@ -293,22 +293,22 @@ TEST(Cases, OfOneNameButUnlikeWorkStayApart) {
 }
 
 TEST(Outliers, AreNamedInSmallAndLargeFleets) {
-  EXPECT_THAT(nodes_that_are(Standing::kSlow, on_hosts(stored_runs({100, 70}))), ElementsAre("node1"));
-  EXPECT_THAT(nodes_that_are(Standing::kSlow, on_hosts(stored_runs({100, 70, 101}))), ElementsAre("node1"));
-  EXPECT_THAT(nodes_that_are(Standing::kSlow, on_hosts(stored_runs({100, 75, 101, 99}))),
+  EXPECT_THAT(nodes_that_are(NodeStatus::kSlow, on_hosts(stored_runs({100, 70}))), ElementsAre("node1"));
+  EXPECT_THAT(nodes_that_are(NodeStatus::kSlow, on_hosts(stored_runs({100, 70, 101}))), ElementsAre("node1"));
+  EXPECT_THAT(nodes_that_are(NodeStatus::kSlow, on_hosts(stored_runs({100, 75, 101, 99}))),
               ElementsAre("node1"));
-  EXPECT_THAT(nodes_that_are(Standing::kSlow, on_hosts(stored_runs({100, 60, 101, 99, 80, 100, 102, 98}))),
+  EXPECT_THAT(nodes_that_are(NodeStatus::kSlow, on_hosts(stored_runs({100, 60, 101, 99, 80, 100, 102, 98}))),
               ElementsAre("node1", "node4"));
-  EXPECT_EQ(nodes_that_are(Standing::kNormal, on_hosts(stored_runs({100, 100, 100, 97, 100}))).size(), 5);
-  EXPECT_THAT(nodes_that_are(Standing::kCannotTell, on_hosts(stored_runs({100}))), ElementsAre("node0"));
-  EXPECT_THAT(nodes_that_are(Standing::kNormal, on_hosts(stored_runs({100, 90, 60}))),
+  EXPECT_EQ(nodes_that_are(NodeStatus::kNormal, on_hosts(stored_runs({100, 100, 100, 97, 100}))).size(), 5);
+  EXPECT_THAT(nodes_that_are(NodeStatus::kCannotTell, on_hosts(stored_runs({100}))), ElementsAre("node0"));
+  EXPECT_THAT(nodes_that_are(NodeStatus::kNormal, on_hosts(stored_runs({100, 90, 60}))),
               ElementsAre("node1", "node0"));
   StoredResults gpus = stored_runs({100, 101, 500});
   for (int i = 0; i < 3; ++i) {
     gpus[i].trial.unit = "gpu " + std::to_string(i);
   }
   gpus[2].fault = "it crashed";
-  EXPECT_THAT(nodes_that_are(Standing::kFailed, gpus), ElementsAre("gpu 2"));
+  EXPECT_THAT(nodes_that_are(NodeStatus::kFailed, gpus), ElementsAre("gpu 2"));
 }
 
 TEST(Histories, FindEachLastingChangeAndWhatChangedWithIt) {

@@ -8,15 +8,15 @@
 #include "base/text.h"
 #include "results/export/escapes.h"
 #include "results/export/formats.h"
-#include "results/export/wording.h"
-#include "results/html/page.h"
-#include "results/html/plot.h"
+#include "results/export/html/plot.h"
+#include "results/export/tables.h"
 #include "results/stored_runs.h"
 #include "support/temporary_folder.h"
 
 namespace cnnbench {
 namespace {
 
+using enum ExportFormat;
 using testing::AllOf;
 using testing::HasSubstr;
 using testing::Not;
@@ -62,12 +62,13 @@ TEST(Exports, KeepUsersTextAsTextInEveryFormat) {
   const Comparison comparison = compare_results(runs, runs, {});
   const PageTitle title{kHostileText, {kHostileText, kHostileText}};
   for (const std::string& markup :
-       {results_html(runs, {}, title), comparison_html(comparison, title), results_junit(runs),
-        comparison_junit(comparison), results_markdown(runs), comparison_markdown(comparison)}) {
+       {export_as(kHtml, summarize_results(runs), title), export_as(kHtml, comparison, title),
+        export_as(kJunit, summarize_results(runs)), export_as(kJunit, comparison),
+        export_as(kMarkdown, summarize_results(runs)), export_as(kMarkdown, comparison)}) {
     EXPECT_THAT(markup, AllOf(HasSubstr("=1+1 &lt;script"), Not(HasSubstr("<script")), Not(HasSubstr("\x1b")),
                               Not(HasSubstr("\xFF"))));
   }
-  for (const std::string& csv : {results_csv(runs), comparison_csv(comparison)}) {
+  for (const std::string& csv : {export_as(kCsv, summarize_results(runs)), export_as(kCsv, comparison)}) {
     EXPECT_THAT(csv, HasSubstr("\n\"'=1+1 <script>alert(\"\"x\"\")"));
     EXPECT_THAT(csv, Not(testing::AnyOf(HasSubstr(",="), HasSubstr("\"="), HasSubstr("\n="))));
   }
@@ -83,15 +84,17 @@ TEST(Exports, ShowFailedTrialsAndMissedThresholds) {
   runs[2].trial = {.case_name = "broken", .number = 2, .status = "not_finite"};
   runs[2].fault = "it diverged";
   for (const std::string& text :
-       {results_csv(runs), results_markdown(runs), results_junit(runs), results_html(runs, {}, {})}) {
+       {export_as(kCsv, summarize_results(runs)), export_as(kMarkdown, summarize_results(runs)),
+        export_as(kJunit, summarize_results(runs)), export_as(kHtml, summarize_results(runs))}) {
     EXPECT_THAT(text, AllOf(HasSubstr("images_per_sec is 8, and must be at least 10"),
                             HasSubstr("it diverged"), Not(HasSubstr("777"))));
   }
-  EXPECT_THAT(results_junit(runs), HasSubstr(R"(tests="3" failures="2")"));
-  EXPECT_THAT(results_markdown(runs), HasSubstr("| good | 100.0 | - | 1 | - | - | passed |\n"));
+  EXPECT_THAT(export_as(kJunit, summarize_results(runs)), HasSubstr(R"(tests="3" failures="2")"));
+  EXPECT_THAT(export_as(kMarkdown, summarize_results(runs)),
+              HasSubstr("| good | 100.0 | - | 1 | - | - | passed |\n"));
   const StoredResults base = stored_runs({100, 101, 99});
   const StoredResults slow = stored_runs({80, 81, 79});
-  EXPECT_THAT(comparison_junit(compare_results(base, slow, {})),
+  EXPECT_THAT(export_as(kJunit, compare_results(base, slow, {})),
               HasSubstr(R"(<failure type="slower" message="slower (-20.0%)"));
 }
 
@@ -102,7 +105,7 @@ TEST(Reports, StaySmallWithAThousandResults) {
     runs.back().step_seconds.assign(1000, 0.3);
     runs.back().losses.assign(1000, 7);
   }
-  const std::string html = results_html(runs, {}, {});
+  const std::string html = export_as(kHtml, summarize_results(runs));
   EXPECT_THAT(html, AllOf(HasSubstr("model99"), HasSubstr("Another 60 are not drawn")));
   EXPECT_LT(html.size(), 4 << 20);
 }
@@ -122,7 +125,7 @@ TEST(Reports, DrawFiguresOfAnySize) {
     StoredResults runs = {stored_run(100)};
     runs[0].step_seconds = {0, kTiny};
     runs[0].losses = losses;
-    const std::string html = results_html(runs, {}, {});
+    const std::string html = export_as(kHtml, summarize_results(runs));
     EXPECT_THAT(html,
                 AllOf(HasSubstr("<polyline"), Not(testing::ContainsRegex("[ ,\"M-](nan|inf)[ ,\"Hv]"))));
     EXPECT_LT(html.size(), 50'000);
@@ -153,7 +156,8 @@ TEST(Reports, AreDrawnByABrowser) {
     GTEST_SKIP() << "neither chromium nor google-chrome is on the PATH";
   }
   const TemporaryFolder folder;
-  folder.write("report.html", results_html(results_for_every_section(kHostileText), {}, {}));
+  folder.write("report.html",
+               export_as(kHtml, summarize_results(results_for_every_section(kHostileText)), {}));
   // The report allows no script, so a page around it does the measuring.
   const std::filesystem::path probe = folder.write("probe.html", R"html(<!DOCTYPE html>
 <iframe src="report.html" width="1200" height="800" onload="

@@ -92,10 +92,10 @@ TEST(Logs, ReadAlikeHoweverTheyWereKept) {
         with_replaced(kOriginalLog, "64 per", "64.0 per"),
         with_replaced(kOriginalLog, "629.52", "629.522018-11-09 I"),
         with_replaced(kOriginalLog, "training", "BenchmarkMode.TRAIN"),
-        spoken_by(kOriginalLog, {"[1,0]<stdout>:"}), spoken_by(kOriginalLog, {"[0] "}),
-        spoken_by(kOriginalLog, {" 0: "}), spoken_by(kOriginalLog, {"job_1  | "}),
-        spoken_by(kOriginalLog, {"2019-01-02T03:04:05.6Z "}),
-        spoken_by(kOriginalLog, {"INFO:tensorflow:"})}) {
+        written_by(kOriginalLog, {"[1,0]<stdout>:"}), written_by(kOriginalLog, {"[0] "}),
+        written_by(kOriginalLog, {" 0: "}), written_by(kOriginalLog, {"job_1  | "}),
+        written_by(kOriginalLog, {"2019-01-02T03:04:05.6Z "}),
+        written_by(kOriginalLog, {"INFO:tensorflow:"})}) {
     const StoredResults runs = import_log(log);
     ASSERT_EQ(runs.size(), 1) << log;
     EXPECT_EQ(runs[0].images_per_second, 629.52) << log;
@@ -141,12 +141,12 @@ TEST(Logs, HoldSeveralRunsOrRanks) {
   EXPECT_THAT(speeds_in(crashed + kOriginalLog), ElementsAre(0, 629.52));
   EXPECT_EQ(import_log(crashed + kOriginalLog).at(1).configuration,
             import_log(kOriginalLog).at(0).configuration);
-  for (const std::string& job : {spoken_by(kHorovodLog, {"[1,0]<stdout>:", "[1,1]<stdout>:"}),
-                                 spoken_by(kHorovodLog, {"", ""}), kHorovodLog + kHorovodLog}) {
+  for (const std::string& job : {written_by(kHorovodLog, {"[1,0]<stdout>:", "[1,1]<stdout>:"}),
+                                 written_by(kHorovodLog, {"", ""}), kHorovodLog + kHorovodLog}) {
     EXPECT_THAT(speeds_in(job), ElementsAre(629.52)) << job;
     EXPECT_THAT(speeds_in(job + with_replaced(job, "629.52", "629.00")), ElementsAre(629.52, 629)) << job;
   }
-  const StoredResults hosts = import_log(spoken_by(kOriginalLog, {"node1: ", "node2: "}));
+  const StoredResults hosts = import_log(written_by(kOriginalLog, {"node1: ", "node2: "}));
   ASSERT_EQ(hosts.size(), 2);
   EXPECT_EQ(hosts[1].host, "node2");
 }
@@ -155,7 +155,7 @@ TEST(Logs, CutOffOrDivergedGiveNoSpeed) {
   const size_t total_end = kOriginalLog.find("629.52") + 6;
   for (size_t length = 0; length <= kOriginalLog.size(); ++length) {
     for (const StoredResult& run : import_log(kOriginalLog.substr(0, length))) {
-      EXPECT_EQ(run.sound(), length >= total_end) << length;
+      EXPECT_EQ(run.usable(), length >= total_end) << length;
     }
   }
   EXPECT_THAT(speeds_in(with_replaced(kOriginalLog, "7.690", "nan")), ElementsAre(0));
@@ -173,7 +173,7 @@ TEST(Logs, CutOffOrDivergedGiveNoSpeed) {
 TEST(Logs, ShowEveryProcessThatDied) {
   EXPECT_THAT(speeds_in(kHeaderOnly + kOriginalLog), ElementsAre(0, 629.52));
   EXPECT_THAT(speeds_in(kOriginalLog + kHeaderOnly), ElementsAre(629.52, 0));
-  const std::string job = spoken_by(kHorovodLog, {"", ""});
+  const std::string job = written_by(kHorovodLog, {"", ""});
   EXPECT_THAT(speeds_in(job.substr(0, job.find("Running")) + job), ElementsAre(0, 629.52));
 }
 
@@ -182,7 +182,7 @@ TEST(Logs, GiveNoTotalToTheWrongNetwork) {
   const std::string both = kHeaderOnly + other + kStepsOnly + with_total(kStepsOnly, 300);
   EXPECT_THAT(speeds_in(both), ElementsAre(0, 0));
   EXPECT_THAT(import_log(both).at(0).fault, HasSubstr("mixed"));
-  EXPECT_THAT(speeds_in(kHeaderOnly + other + spoken_by(kStepsOnly, {"", ""})), ElementsAre(0, 0));
+  EXPECT_THAT(speeds_in(kHeaderOnly + other + written_by(kStepsOnly, {"", ""})), ElementsAre(0, 0));
   EXPECT_THAT(speeds_in(kOriginalLog + "total images/sec: 629.52\n+ echo 'total images/sec: 629.52'\n"),
               ElementsAre(629.52));
   EXPECT_THAT(
@@ -193,7 +193,7 @@ TEST(Logs, GiveNoTotalToTheWrongNetwork) {
 
 TEST(Logs, TakeEachRunsOwnTimeAndDevice) {
   const auto time_of = [](const std::string& prefix) {
-    return import_log(spoken_by(kOriginalLog, {prefix})).at(0).unix_seconds;
+    return import_log(written_by(kOriginalLog, {prefix})).at(0).unix_seconds;
   };
   EXPECT_EQ(time_of("[1600000000] "), 1600000000);
   EXPECT_EQ(time_of("1600000000123 "), 1600000000);
@@ -246,7 +246,7 @@ TEST(EchoedCommands, GiveThePrecisionHoweverTheyWereWritten) {
       {"vim tf_cnn_benchmarks.py", ""}};
   for (const auto& [command, precision] : commands) {
     for (const char* prefix : {"", "> ", "2020-01-02T03:04:05Z job-1 | "}) {
-      const std::string log = spoken_by(command + "\n" + kOriginalLog, {prefix});
+      const std::string log = written_by(command + "\n" + kOriginalLog, {prefix});
       EXPECT_THAT(fact_of_each(log, "precision"), ElementsAre(precision)) << prefix << command;
     }
   }
@@ -261,12 +261,12 @@ TEST(EchoedCommands, AreForOneRunOfEachProcess) {
   EXPECT_THAT(
       fact_of_each("$ for i in 1 2; do " + command + "; done\n" + kOriginalLog + kOriginalLog, "precision"),
       ElementsAre("fp16", "fp16"));
-  EXPECT_THAT(fact_of_each(command + "\n" + spoken_by(kOriginalLog, {"a: ", "b: "}), "precision"),
+  EXPECT_THAT(fact_of_each(command + "\n" + written_by(kOriginalLog, {"a: ", "b: "}), "precision"),
               ElementsAre("fp16", "fp16"));
   const std::string own =
       "a | + python tf_cnn_benchmarks.py --model=resnet50 \\\nb | + python tf_cnn_benchmarks.py \\\na | "
       "--use_fp16\nb | --model=resnet50\n";
-  EXPECT_THAT(fact_of_each(own + spoken_by(kOriginalLog, {"a | ", "b | "}), "precision"),
+  EXPECT_THAT(fact_of_each(own + written_by(kOriginalLog, {"a | ", "b | "}), "precision"),
               ElementsAre("fp16", "fp32"));
 }
 
@@ -283,7 +283,7 @@ TEST(EchoedCommands, StandInForAMissingHeader) {
   EXPECT_THAT(fact_of_each(thread, "model"), ElementsAre("alexnet", "vgg16", "inception3", ""));
   EXPECT_THAT(fact_of_each(thread, "batch_size"), ElementsAre("512", "", "", ""));
   EXPECT_THAT(fact_of_each(thread, "mode"), ElementsAre("training", "forward_only", "", ""));
-  const std::string ranks = spoken_by(with_total(kStepsOnly, 1890), {"", "", ""});
+  const std::string ranks = written_by(with_total(kStepsOnly, 1890), {"", "", ""});
   EXPECT_THAT(
       fact_of_each(
           "mpirun -np 3 python tf_cnn_benchmarks.py --model vgg16 --variable_update horovod\n" + ranks,
@@ -412,9 +412,9 @@ TEST(LogPrefixes, MayVaryInLengthOrBeLost) {
       shuffled_together({kOriginalLog, with_replaced(kOriginalLog, "resnet50", "vgg16")}, aged, random));
   ASSERT_THAT(speeds_of(runs), ElementsAre(629.52, 629.52));
   EXPECT_NE(runs[0].host, runs[1].host);
-  EXPECT_THAT(speeds_in(with_replaced(spoken_by(kHorovodLog, {"[0] ", "[1] "}), "[1] 10\t", "10\t")),
+  EXPECT_THAT(speeds_in(with_replaced(written_by(kHorovodLog, {"[0] ", "[1] "}), "[1] 10\t", "10\t")),
               ElementsAre(629.52));
-  std::string squeezed = spoken_by(with_replaced(kOriginalLog, "\t", "#011"), {"> "});
+  std::string squeezed = written_by(with_replaced(kOriginalLog, "\t", "#011"), {"> "});
   for (int i = 0; i < 4; ++i) {
     squeezed = with_replaced(squeezed, "  ", " ");
   }
@@ -444,7 +444,7 @@ TEST(LoggedWorkers, AreOneRunWithTheChiefsTotal) {
     return formatted("+ python tf_cnn_benchmarks.py --use_fp16 --task_index={}\n", task) +
            log.substr(0, log.find("Running"));
   };
-  EXPECT_THAT(fact_of_each(started(0) + started(1) + spoken_by(kStepsOnly, {"", ""}), "precision"),
+  EXPECT_THAT(fact_of_each(started(0) + started(1) + written_by(kStepsOnly, {"", ""}), "precision"),
               ElementsAre("fp16"));
   const auto cut = [](const std::string& log) { return log.substr(0, log.find("20\t")); };
   EXPECT_THAT(speeds_in(cut(worker_log(0, 1)) + worker_log(1, 1250)), ElementsAre(1250));
@@ -452,7 +452,7 @@ TEST(LoggedWorkers, AreOneRunWithTheChiefsTotal) {
 }
 
 TEST(LoggedWorkers, OfRepeatedTrialsStayApart) {
-  const std::string job = spoken_by(kHorovodLog, {"", ""});
+  const std::string job = written_by(kHorovodLog, {"", ""});
   EXPECT_THAT(speeds_in_files({{"a.log", job}, {"b.log", with_total(job, 629.53)}}),
               ElementsAre(629.52, 629.53));
   EXPECT_THAT(speeds_in_files({{"a.log", worker_log(0, 1250)}, {"b.log", worker_log(0, 1250.01)}}),

@@ -5,7 +5,7 @@
 
 #include "base/files.h"
 #include "base/text.h"
-#include "results/stored/log_import.h"
+#include "results/stored/console_log.h"
 #include "results/stored/reader.h"
 #include "support/temporary_folder.h"
 
@@ -36,7 +36,7 @@ inline const std::string kOriginalLog =
 inline const std::string kHorovodLog = with_replaced(kOriginalLog, "'/gpu:", "'horovod/gpu:");
 
 // Each line once for each prefix, as from processes that run in step.
-inline std::string spoken_by(const std::string& log, const std::vector<std::string>& prefixes) {
+inline std::string written_by(const std::string& log, const std::vector<std::string>& prefixes) {
   std::string mixed;
   for (const std::string& line : split(log, '\n')) {
     for (const std::string& prefix : prefixes) {
@@ -60,7 +60,7 @@ inline StoredResults import_log(std::string_view text) {
 inline std::vector<double> speeds_of(const StoredResults& runs) {
   std::vector<double> speeds;
   for (const StoredResult& run : runs) {
-    speeds.push_back(run.sound() ? run.images_per_second : 0);
+    speeds.push_back(run.usable() ? run.images_per_second : 0);
   }
   return speeds;
 }

@@ -3,7 +3,6 @@
 #include <string>
 #include <vector>
 
-#include "results/stored/run_facts.h"
 #include "results/stored/stored_result.h"
 
 namespace cnnbench {

@@ -8,16 +8,16 @@
 #include "formats/damage.h"
 #include "report/result_json.h"
 #include "results/export/formats.h"
-#include "results/html/page.h"
 #include "results/stored/reader.h"
 #include "results/stored/result_file.h"
-#include "results/stored/run_facts.h"
+#include "results/stored/stored_result.h"
 #include "results/stored_logs.h"
 #include "support/temporary_folder.h"
 
 namespace cnnbench {
 namespace {
 
+using enum ExportFormat;
 using testing::ElementsAre;
 using testing::HasSubstr;
 using testing::IsSupersetOf;
@@ -112,7 +112,7 @@ TEST(StoredFolders, OfAnUnfinishedSuiteShowTheCasesThatNeverRan) {
   const Reading reading = read_results(folder.path());
   ASSERT_EQ(reading.results.size(), 2);
   EXPECT_EQ(reading.results[1].trial.case_name, "hung");
-  EXPECT_FALSE(reading.results[1].sound());
+  EXPECT_FALSE(reading.results[1].usable());
   EXPECT_THAT(reading.notes, ElementsAre(HasSubstr("did not finish")));
 }
 
@@ -121,7 +121,7 @@ TEST(StoredFiles, DamagedAtRandomAreRefusedOrReported) {
   const std::string json = with_replaced(sample_file("version_0.1.0.json"), "  ", "");
   const std::string log =
       "$ mpirun -np 2 python tf_cnn_benchmarks.py --model resnet50 \\\n> --x='a b' 2>&1\n" +
-      spoken_by(kHorovodLog, {"[1,0] ", "[1,1] "}) + kOriginalLog;
+      written_by(kHorovodLog, {"[1,0] ", "[1,1] "}) + kOriginalLog;
   StoredResults all;
   for (int round = 0; round < 1000; ++round) {
     is_refused(
@@ -135,11 +135,11 @@ TEST(StoredFiles, DamagedAtRandomAreRefusedOrReported) {
   for (StoredResult& run : all) {
     find_fault(run, false);
     run.unix_seconds = 0;
-    EXPECT_TRUE(!run.sound() || run.images_per_second > 0);
+    EXPECT_TRUE(!run.usable() || run.images_per_second > 0);
   }
   ASSERT_GT(all.size(), 1500);
-  EXPECT_EQ(std::ranges::count(results_csv(all), '\n'), all.size() + 1);
-  EXPECT_THAT(results_html(all, {}, {}),
+  EXPECT_EQ(std::ranges::count(export_as(kCsv, summarize_results(all)), '\n'), all.size() + 1);
+  EXPECT_THAT(export_as(kHtml, summarize_results(all)),
               testing::Not(testing::AnyOf(HasSubstr("\"nan"), HasSubstr("\"-nan"))));
 }
 

@@ -9,14 +9,14 @@
 #include "base/format.h"
 #include "base/random.h"
 #include "results/export/formats.h"
-#include "results/export/survey.h"
-#include "results/html/page.h"
+#include "results/export/summary.h"
 #include "results/stored/result_file.h"
 #include "results/stored_runs.h"
 
 namespace cnnbench {
 namespace {
 
+using enum ExportFormat;
 using testing::AllOf;
 using testing::ElementsAre;
 using testing::HasSubstr;
@@ -86,24 +86,26 @@ std::vector<std::string> names_of_cases(const StoredResults& runs) {
 
 // `node` is named by `outliers`, and by `report` in every format.
 void expect_fleet_fails(const StoredResults& runs, const std::string& node, const std::string& reason) {
-  EXPECT_GE(worst_standing(find_outliers(runs, {})), Standing::kSlow);
-  EXPECT_TRUE(survey_results(runs, {}).fleet_fails);
-  EXPECT_THAT(results_junit(runs), testing::ContainsRegex("<failure [^>]*" + node + ": [^>]*" + reason));
-  for (const std::string& text : {results_markdown(runs), results_html(runs, {}, {})}) {
+  EXPECT_GE(worst_status(find_outliers(runs, {})), NodeStatus::kSlow);
+  EXPECT_TRUE(summarize_results(runs, {}).fleet_fails);
+  EXPECT_THAT(export_as(kJunit, summarize_results(runs)),
+              testing::ContainsRegex("<failure [^>]*" + node + ": [^>]*" + reason));
+  for (const std::string& text :
+       {export_as(kMarkdown, summarize_results(runs)), export_as(kHtml, summarize_results(runs))}) {
     EXPECT_THAT(text, AllOf(HasSubstr(node + ": "), HasSubstr(reason)));
   }
-  EXPECT_THAT(results_csv(runs),
+  EXPECT_THAT(export_as(kCsv, summarize_results(runs)),
               testing::ContainsRegex(",(failed|slow_node),[^\n]*," + node.substr(0, 2) + ",[^\n]*" + reason));
 }
 
 void expect_report_passes(const StoredResults& runs) {
-  const Survey survey = survey_results(runs, {});
-  EXPECT_FALSE(survey.fleet_fails);
-  EXPECT_THAT(survey.cases, testing::Each(testing::Field(&SurveyedCase::status, "passed")));
+  const ResultSummary summary = summarize_results(runs, {});
+  EXPECT_FALSE(summary.fleet_fails);
+  EXPECT_THAT(summary.cases, testing::Each(testing::Field(&CaseSummary::status, "passed")));
 }
 
 void expect_fleet_passes(const StoredResults& runs) {
-  EXPECT_LE(worst_standing(find_outliers(runs, {})), Standing::kFast);
+  EXPECT_LE(worst_status(find_outliers(runs, {})), NodeStatus::kFast);
   expect_report_passes(runs);
 }
 
@@ -128,7 +130,7 @@ TEST(SameWork, IsNoOtherModelOrMode) {
   for (const StoredResults& other : {fleet_at({100}, 4, "vgg16"), inference}) {
     EXPECT_THAT(verdict_between(base, other), StartsWith("cannot tell"));
     EXPECT_THAT(verdict_between(edited(base, name), edited(other, name)), StartsWith("cannot tell"));
-    EXPECT_THAT(comparison_junit(compare_results(base, other, {})), HasSubstr("<failure"));
+    EXPECT_THAT(export_as(kJunit, compare_results(base, other, {})), HasSubstr("<failure"));
   }
 }
 
@@ -283,7 +285,7 @@ TEST(Fleets, FailWithADeadNodeOrAMissingCase) {
   expect_fleet_fails(fleet_at({100, 100}) + fleet_at({9}, 4, "vgg16"), "n1", "it has no run of");
   expect_fleet_fails(edited_on("n1", edited(even, with_network("aa")), with_network("bb")), "n1",
                      "it has no run of");
-  EXPECT_TRUE(survey_results(edited_on("n1", even, crash), {}).fleet_fails);
+  EXPECT_TRUE(summarize_results(edited_on("n1", even, crash), {}).fleet_fails);
 }
 
 TEST(Fleets, FailWithLessHardware) {
@@ -342,7 +344,7 @@ TEST(FailedNights, AreNeverSteady) {
     std::for_each(runs.begin() + first, runs.begin() + end, crash);
     const std::vector<History> histories = trace_histories(runs, {});
     EXPECT_EQ(histories.size(), 1);
-    EXPECT_THAT(results_html(runs, {}, {}), HasSubstr(history_verdict(histories.at(0))));
+    EXPECT_THAT(export_as(kHtml, summarize_results(runs)), HasSubstr(history_verdict(histories.at(0))));
     return history_verdict(histories.at(0));
   };
   EXPECT_EQ(heading(0, 0), "steady over 8 points");

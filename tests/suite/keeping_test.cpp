@@ -70,7 +70,7 @@ TEST_F(Suites, StopIfTheNetworkChangesUnderThem) {
   EXPECT_THAT(run.errors, HasSubstr("trial 2 is not the same work"));
   const StoredResults results = all_stored();
   ASSERT_EQ(results.size(), 2);
-  EXPECT_TRUE(results[0].sound());
+  EXPECT_TRUE(results[0].usable());
   EXPECT_EQ(results[1].fault, "its suite did not finish");
   EXPECT_EQ(shell("find out/.earlier -name result.json | wc -l").output, "1\n");
 }

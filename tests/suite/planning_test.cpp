@@ -6,12 +6,10 @@
 #include "base/random.h"
 #include "cli/command_line.h"
 #include "report/shell_command.h"
-#include "suite/built_in.h"
 #include "suite/child_run.h"
-#include "suite/largest_batch.h"
-#include "suite/suite_file.h"
+#include "suite/suite.h"
 #include "suite/thresholds.h"
-#include "suite/trial_runner.h"
+#include "suite/trial_loop.h"
 #include "support/temporary_folder.h"
 
 namespace cnnbench {

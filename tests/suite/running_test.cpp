@@ -228,8 +228,8 @@ class Units : public Suites {
     std::vector<std::string> outliers;
     const std::vector<Fleet> fleets = find_outliers(results, {});
     for (const NodeSpeed& node : fleets.at(0).nodes) {
-      if (node.standing != Standing::kNormal) {
-        outliers.push_back(formatted("{} {}", node.name, name_of(node.standing)));
+      if (node.status != NodeStatus::kNormal) {
+        outliers.push_back(formatted("{} {}", node.name, name_of(node.status)));
       }
     }
     return outliers;
@@ -306,7 +306,7 @@ TEST_F(Units, LeaveEvidenceOfALostRank) {
     }
   }
   const StoredResults results = read_results(folder_.path()).results;
-  EXPECT_EQ(sound_trials(as_trials(results)).size(), 6);
+  EXPECT_EQ(usable_trials(as_trials(results)).size(), 6);
   EXPECT_THAT(outliers_in(results), testing::Contains(testing::EndsWith("(rank 2) failed")));
   EXPECT_THAT(results.back().fault, HasSubstr("lost its power"));
 }

@@ -1,7 +1,6 @@
-#include "cli/commands/convnet.h"
-
 #include <utility>
 
+#include "cli/commands/commands.h"
 #include "cli/commands/table.h"
 #include "cli/configure.h"
 #include "run/convnet_timing.h"

@@ -1,11 +1,10 @@
-#include "cli/commands/doctor.h"
-
 #include <algorithm>
 #include <array>
 
 #include "base/files.h"
 #include "base/format.h"
 #include "base/text.h"
+#include "cli/commands/commands.h"
 #include "cli/commands/table.h"
 #include "cli/doctor/abilities.h"
 #include "cli/doctor/speed.h"

@@ -4,8 +4,7 @@
 
 #include "base/format.h"
 #include "cli/commands/child_flags.h"
-#include "cli/commands/findings.h"
-#include "cli/commands/suites.h"
+#include "cli/commands/commands.h"
 #include "cli/commands/table.h"
 #include "cli/config/transport_flags.h"
 #include "cluster/launcher.h"
@@ -96,8 +95,7 @@ ExitStatus run_each(std::span<const std::string> arguments, const Console& conso
   const std::string kind = unit_kinds()[chosen_subject("each", {.words = flags.words})];
   confine_flags(kind, flags.child);
   require_repeatable(flags.child);
-  std::ranges::for_each(check_child_flags(flags.child).notes,
-                        [&](const std::string& note) { console.note(note); });
+  print_notes(check_child_flags(flags.child).notes, console);
   UnitJob job{.run = flags.child_run(), .trials = flags.trials_or(5)};
   if (kind == "host") {
     return run_on_launched_hosts(flags, job, console);

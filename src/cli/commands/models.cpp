@@ -1,9 +1,8 @@
-#include "cli/commands/models.h"
-
 #include <algorithm>
 
 #include "base/format.h"
 #include "base/text.h"
+#include "cli/commands/commands.h"
 #include "cli/commands/table.h"
 #include "cli/config/input_flags.h"
 #include "cli/config/model_flags.h"

@@ -1,5 +1,3 @@
-#include "cli/commands/mpirun.h"
-
 #include <fcntl.h>
 #include <poll.h>
 #include <sys/prctl.h>
@@ -28,6 +26,9 @@
 #include "base/kernel_files.h"
 #include "base/signals.h"
 #include "base/text.h"
+#include "cli/commands/commands.h"
+#include "cli/commands/table.h"
+#include "cli/config/all_reduce_flags.h"
 #include "cluster/join.h"
 #include "run/stand_in.h"
 
@@ -227,13 +228,34 @@ ExitStatus run_mpirun(std::span<const std::string> arguments, const Console& con
   throw RunError("a second signal ended the ranks before they could save or report.");
 }
 
+// In the order of LinkTest.
+std::vector<std::string> link_tests() { return {"model", "sweep", "pairs"}; }
+
+ExitStatus time_links(std::span<const std::string> arguments, const Console& console) {
+  ParsedFlags parsed = parse_flags(arguments, 1);
+  const auto test =
+      static_cast<LinkTest>(parsed.words.empty() ? 0 : chosen_subject("all_reduce_benchmark", parsed));
+  const bool dry_run = parsed.values.boolean("dry_run");
+  const AllReduceConfig config =
+      configure_all_reduce(test, std::move(parsed), [&](const std::string& note) { console.note(note); });
+  return success_if(dry_run || run_all_reduce_benchmark(config, console));
+}
+
 }  // namespace
 
-Command mpirun_command() {
-  return {.name = "mpirun",
-          .usage = "[ARGUMENTS]",
-          .summary = "Run the mpirun that belongs to cnnbench's MPI, or without arguments print its path.",
-          .run = run_mpirun};
+std::vector<Command> link_commands() {
+  return {{.name = "all_reduce_benchmark",
+           .usage = "[model|sweep|pairs] [FLAGS]",
+           .summary =
+               "Time communication alone: the sum of a model's gradients, sums of growing sizes, or the link "
+               "between each pair of processes.",
+           .run = time_links,
+           .flags = kAllReduceFlags,
+           .subjects = link_tests},
+          {.name = "mpirun",
+           .usage = "[ARGUMENTS]",
+           .summary = "Run the mpirun that belongs to cnnbench's MPI, or without arguments print its path.",
+           .run = run_mpirun}};
 }
 
 }  // namespace cnnbench

@@ -8,7 +8,8 @@
 #include "base/resources.h"
 #include "base/text.h"
 #include "cli/commands/child_flags.h"
-#include "cli/commands/scaling.h"
+#include "cli/commands/commands.h"
+#include "cli/commands/table.h"
 #include "cli/config/model_flags.h"
 #include "cli/config/topology.h"
 #include "cli/flag_text.h"
@@ -16,12 +17,22 @@
 #include "report/shell_command.h"
 #include "report/text_table.h"
 #include "results/analysis/estimate.h"
-#include "suite/trial_runner.h"
+#include "results/analysis/scaling.h"
+#include "suite/trial_loop.h"
 
 namespace cnnbench {
 namespace {
 
 constexpr std::string_view kCountMark = "{n}";
+
+// Those of --counts, rising and each once.
+std::vector<int64_t> chosen_counts(const FlagValues& flags) {
+  std::set<int64_t> counts;
+  for (const std::string& count : flags.list("counts")) {
+    counts.insert(parse_integer(count).value());
+  }
+  return {counts.begin(), counts.end()};
+}
 
 struct ScalePoint {
   int64_t count = 0;
@@ -172,46 +183,46 @@ class ScalePlan {
   std::vector<CpuList> shares_;
 };
 
-using ScaleTrials = std::map<ScalePoint, StoredResults>;
+using ScaleSpeeds = std::map<ScalePoint, Interval>;
 
-// Trials take turns, so that a drift of the machine's speed is not taken for a loss in scaling.
-bool run_scale_trials(const ScalePlan& plan, const ParentFlags& flags, ScaleTrials& trials,
-                      const Console& console) {
+// Measures the speed at each of the map's points. Returns whether every trial passed.
+bool measure_points(const ScalePlan& plan, const ParentFlags& flags, ScaleSpeeds& speeds,
+                    const Console& console) {
   const TrialsFolder folder(flags.own);
-  const int64_t rounds = flags.trials_or(3);
-  TrialRunner runner(folder.path(), rounds * std::ssize(trials), console);
-  bool all_passed = true;
-  for (int64_t number = 1; number <= rounds; ++number) {
-    for (auto& [point, results] : trials) {
-      const std::string name = formatted("{}-{}-batch-{}", plan.unit(), point.count, point.batch_size);
-      const TrialRecord record = runner.run({.trial = {.number = number}, .run = plan.run_at(point)}, name,
-                                            std::filesystem::path(name) / trial_folder_name(number));
-      if (record.passed() &&
-          record.result.replicas != point.count * plan.flags_at({.count = 1}).integer("num_gpus")) {
-        throw RunError(formatted("a run that should have had {} {} had {} replicas in all. Check --launcher.",
-                                 point.count, plan.unit(), record.result.replicas));
-      }
-      all_passed &= record.passed();
-      results.push_back(record.result);
-    }
+  std::vector<ScalePoint> points;
+  std::vector<TrialSeries> all;
+  for (const auto& [point, speed] : speeds) {
+    const std::string name = formatted("{}-{}-batch-{}", plan.unit(), point.count, point.batch_size);
+    points.push_back(point);
+    all.push_back(
+        {.name = name, .folder = name, .plan = {.run = plan.run_at(point)}, .trials = flags.trials_or(3)});
   }
-  runner.warn_of_disturbed_trials();
+  bool all_passed = true;
+  run_trials(all, folder.path(), RoundOrder::kFixed, console,
+             [&](TrialSeries& series, const TrialRecord& record) {
+               const ScalePoint& point = points[&series - all.data()];
+               if (record.passed() &&
+                   record.result.replicas != point.count * plan.flags_at({.count = 1}).integer("num_gpus")) {
+                 throw RunError(
+                     formatted("a run that should have had {} {} had {} replicas in all. Check --launcher.",
+                               point.count, plan.unit(), record.result.replicas));
+               }
+               all_passed &= record.passed();
+               speeds[point] = series.speed();
+             });
   return all_passed;
 }
 
 std::string format_scaling(const ScalePlan& plan, const std::vector<ScalePoint>& points,
-                           const ScaleTrials& trials) {
+                           const ScaleSpeeds& speeds) {
   std::vector<TableRow> rows = {
       {std::string(plan.unit()), "batch of each", "images/sec", "95% interval", "speed-up", "efficiency"}};
-  const auto speed_at = [&](const ScalePoint& point) { return typical_speed(as_trials(trials.at(point))); };
   for (const ScalePoint& point : points) {
-    const Interval speed = speed_at(point);
-    const double gain = speed.value / speed_at(points.front()).value;
+    const Interval speed = speeds.at(point);
+    const double gain = speed.value / speeds.at(points.front()).value;
     const double growth = static_cast<double>(point.count) / static_cast<double>(points.front().count);
-    rows.push_back({std::to_string(point.count), std::to_string(point.batch_size),
-                    std::isnan(speed.value) ? "-" : formatted("{:.2f}", speed.value),
-                    std::isnan(speed.low) ? "-" : formatted("{:.2f} to {:.2f}", speed.low, speed.high),
-                    std::isnan(gain) ? "-" : formatted("{:.2f}", gain),
+    rows.push_back({std::to_string(point.count), std::to_string(point.batch_size), figure_cell(speed.value),
+                    interval_cell(speed), figure_cell(gain),
                     std::isnan(gain) ? "-" : formatted("{:.0f}%", 100 * gain / growth)});
   }
   return TextTable{"rrrrrr", rows}.text();
@@ -221,46 +232,89 @@ ExitStatus run_scale(std::span<const std::string> arguments, const Console& cons
   const ParentFlags flags = parse_parent_flags("scale", arguments, 0, console);
   const ScalePlan plan(flags);
   std::vector<std::pair<std::string, std::vector<ScalePoint>>> studies;
-  ScaleTrials trials;
+  ScaleSpeeds speeds;
   for (const std::string kind : {"weak", "strong"}) {
     if (flags.own.is("scaling", kind) || flags.own.is("scaling", "both")) {
       for (const ScalePoint& point :
            studies.emplace_back(kind, plan.points(kind == "strong", console)).second) {
-        trials.try_emplace(point);
+        speeds.try_emplace(point);
       }
     }
   }
-  check_child_flags(plan.flags_at(trials.begin()->first));
-  const bool all_passed = run_scale_trials(plan, flags, trials, console);
+  check_child_flags(plan.flags_at(speeds.begin()->first));
+  const bool all_passed = measure_points(plan, flags, speeds, console);
   for (const auto& [kind, points] : studies) {
     const std::string threads =
         formatted(", on {} thread{} each", plan.threads(), plan.threads() == 1 ? "" : "s");
     console.print(formatted("{} scaling{}\n{}", kind, plan.threads() > 0 ? threads : "",
-                            format_scaling(plan, points, trials)));
+                            format_scaling(plan, points, speeds)));
   }
-  return all_passed ? ExitStatus::kSuccess : ExitStatus::kFailedRun;
+  return success_if(all_passed);
+}
+
+constexpr double kBytesPerGigabit = 1e9 / 8;
+
+NodeLink chosen_link(const FlagValues& flags) {
+  if (!flags.has("links") && !flags.has("link_gbits")) {
+    throw UsageError("project needs the network's speed. Give --links, or --link_gbits.");
+  }
+  NodeLink link = flags.has("links") ? read_slowest_link(flags.text("links")) : NodeLink();
+  if (flags.has("link_gbits")) {
+    link.bytes_per_second = flags.real("link_gbits") * kBytesPerGigabit;
+  }
+  if (flags.given("link_latency_us") || !flags.has("links")) {
+    link.latency_seconds = flags.real("link_latency_us") / 1e6;
+  }
+  return link;
+}
+
+ExitStatus run_project(std::span<const std::string> arguments, const Console& console) {
+  const ParsedFlags parsed = parse_command_flags("project", arguments, 1);
+  if (parsed.words.empty()) {
+    throw UsageError("after 'project', give the result file of a run with two or more replicas.");
+  }
+  const NodeLink link = chosen_link(parsed.values);
+  const NodeStep step = read_node_step(parsed.words.front());
+  std::vector<int64_t> counts = chosen_counts(parsed.values);
+  if (counts.empty()) {
+    counts = {1, 2, 4, 8, 16, 32, 64, 128, 256};
+  }
+  std::vector<TableRow> rows = {{"nodes", "step ms", "not hidden ms", "projected images/sec", "efficiency"}};
+  for (const int64_t nodes : counts) {
+    const double seconds = projected_step_seconds(step, link, nodes);
+    rows.push_back({std::to_string(nodes), formatted("{:.1f}", 1e3 * seconds),
+                    formatted("{:.1f}", 1e3 * (seconds - step.own_seconds)),
+                    formatted("{:.2f}", step.images * static_cast<double>(nodes) / seconds),
+                    formatted("{:.0f}%", 100 * step.own_seconds / seconds)});
+  }
+  console.print(formatted("A projection, not a measurement: {}, on links of {:.3g} Gbit/s and {:.0f} us.",
+                          step.servers > 0
+                              ? formatted("{} parameter server{}", step.servers, step.servers == 1 ? "" : "s")
+                              : std::string("a ring"),
+                          link.bytes_per_second / kBytesPerGigabit, link.latency_seconds * 1e6));
+  console.print(TextTable{"rrrrr", rows}.text());
+  console.note(
+      "it takes every node to be as fast as the measured worker, and no switch to be shared. "
+      "docs/scaling.md says what else it leaves out.");
+  return ExitStatus::kSuccess;
 }
 
 }  // namespace
 
-std::vector<int64_t> chosen_counts(const FlagValues& flags) {
-  std::set<int64_t> counts;
-  for (const std::string& count : flags.list("counts")) {
-    counts.insert(parse_integer(count).value());
-  }
-  return {counts.begin(), counts.end()};
-}
-
-Command scale_command() {
-  return {.name = "scale",
-          .usage = "[FLAGS]",
-          .summary =
-              "Run 1, 2, ... replicas or ranks, and show speed-up and efficiency. It takes the benchmark's "
-              "flags too.",
-          .run = run_scale,
-          .flags =
-              "model batch_size variable_update device counts scaling launcher trials time_limit "
-              "keep_diverged output_dir"};
+std::vector<Command> scaling_commands() {
+  return {{.name = "scale",
+           .usage = "[FLAGS]",
+           .summary =
+               "Run 1, 2, ... replicas or ranks, and show speed-up and efficiency. It takes the benchmark's "
+               "flags too.",
+           .run = run_scale,
+           .flags = "model batch_size variable_update device counts scaling launcher trials time_limit "
+                    "keep_diverged output_dir"},
+          {.name = "project",
+           .usage = "RESULT (--links=FILE | --link_gbits=N) [FLAGS]",
+           .summary = "Estimate a run's speed on many nodes, from its step, its buckets and a link's speed.",
+           .run = run_project,
+           .flags = "links link_gbits link_latency_us counts"}};
 }
 
 }  // namespace cnnbench

@@ -1,22 +1,233 @@
 #include <algorithm>
 #include <cmath>
+#include <filesystem>
+#include <map>
 #include <set>
 
 #include "base/format.h"
 #include "base/suggestion.h"
 #include "base/text.h"
-#include "cli/commands/speed_cells.h"
-#include "cli/commands/suite_cases.h"
-#include "cli/commands/suites.h"
+#include "cli/commands/child_flags.h"
+#include "cli/commands/commands.h"
 #include "cli/flag_parser.h"
 #include "cli/flag_text.h"
 #include "cli/path_flags.h"
+#include "cluster/launcher.h"
+#include "engines/gpu.h"
 #include "report/shell_command.h"
-#include "suite/built_in.h"
-#include "suite/suite_file.h"
+#include "results/stored/reader.h"
+#include "suite/suite.h"
+#include "suite/suite_run.h"
 
 namespace cnnbench {
 namespace {
+
+// The results that plans point into, by the path that they were read from.
+using BaselineStore = std::map<std::filesystem::path, StoredResults>;
+
+void apply_command_line(const ParentFlags& flags, SuiteCase& one) {
+  for (Setting& setting : settings_from_words(flags.child.arguments(), "")) {
+    const Flag* flag = find_flag(setting.flag);
+    if (setting.values.empty()) {  // --name or --noname
+      setting = {.flag = flag != nullptr ? setting.flag : setting.flag.substr(2),
+                 .values = {flag != nullptr ? "true" : "false"}};
+    }
+    // The name still shows what runs. Going last, the setting also wins over another spelling of its flag.
+    if (const auto old = std::ranges::find(one.settings, setting.flag, &Setting::flag);
+        old != one.settings.end()) {
+      old->values = setting.values;
+      old->place.clear();
+    }
+    one.settings.push_back(std::move(setting));
+  }
+  one.trials = flags.trials_or(one.trials);
+  one.time_limit = flags.own.real_if_set("time_limit").value_or(one.time_limit);
+  if (flags.own.given("baseline")) {
+    one.baseline = flags.own.text("baseline");
+  }
+  if (flags.own.given("tolerance") || !one.tolerance) {
+    one.tolerance = chosen_margins(flags.own).tolerance;
+  }
+}
+
+void refuse_unknown_key(const Setting& setting) {
+  const std::string& key = setting.flag;
+  if (find_flag(key) != nullptr ||
+      (setting.values.empty() && key.starts_with("no") && find_flag(key.substr(2)) != nullptr)) {
+    return;
+  }
+  std::vector<std::string> known = suite_keys();
+  for (const Flag* flag : all_flags()) {
+    known.emplace_back(flag->name);
+  }
+  throw UsageError(formatted("'{}' is neither a key of a suite nor a flag. {}--help lists the flags.", key,
+                             did_you_mean(key, known)));
+}
+
+// What a shell, or the person who typed it, would take for granted.
+Setting completed(Setting setting, const FlagValues& own) {
+  const Flag* flag = find_flag(setting.flag);
+  for (std::string& value : setting.values) {
+    if (const size_t mark = value.find(kRootDataMark); mark != std::string::npos) {
+      value.replace(mark, kRootDataMark.size(), own.text("root_data_dir"));
+    }
+    const bool is_name =
+        flag->known_values != nullptr && std::ranges::count(flag->known_values(), lower_case(value)) > 0;
+    value = is_name ? lower_case(value) : value;
+  }
+  return setting;
+}
+
+FlagValues flags_of_case(const SuiteCase& one, const FlagValues& own) {
+  std::vector<std::string> words;
+  for (const Setting& setting : one.settings) {
+    try {
+      refuse_unknown_key(setting);
+      // No unset variable makes a value empty in a file, where data_dir = ["", "/data"] sweeps both inputs.
+      if (setting.values == std::vector{std::string()} && find_flag(setting.flag)->path != PathUse::kNone) {
+        std::erase_if(words, [&](const std::string& word) { return word.starts_with(setting.argument()); });
+        continue;
+      }
+      words.push_back(completed(setting, own).argument());
+      parse_flags(std::span(words).last(1));
+    } catch (const UsageError& error) {
+      throw UsageError(setting.place + error.what());
+    }
+  }
+  const FlagValues flags = parse_flags(words).values;
+  return one.finds_largest_batch && !sets_run_length(flags) ? as_memory_probe(flags) : flags;
+}
+
+// That of the setting that the message names first, or else the case's.
+std::string place_at_fault(const SuiteCase& one, std::string_view message) {
+  std::string place = one.place;
+  size_t earliest = message.size();
+  for (const Setting& setting : one.settings) {
+    if (const size_t mention = message.find("--" + setting.flag); mention < earliest) {
+      earliest = mention;
+      place = setting.place;
+    }
+  }
+  return place;
+}
+
+// In one spelling for each path.
+std::filesystem::path path_in(const FlagValues& flags, const Flag& flag) {
+  std::error_code ignored;
+  return (std::filesystem::absolute(flags.text(flag.name), ignored) / "").lexically_normal().parent_path();
+}
+
+bool holds_checkpoints(const Flag& flag) { return flag.name == "train_dir" || flag.name == "pretrain_dir"; }
+
+std::set<std::filesystem::path> paths_written_by(const std::vector<FlagValues>& cases) {
+  std::set<std::filesystem::path> paths;
+  for (const FlagValues& flags : cases) {
+    for (const Flag* flag : all_flags()) {
+      if ((flag->path == PathUse::kOutput || (flag->name == "train_dir" && saves_checkpoints(flags))) &&
+          flags.has(flag->name)) {
+        paths.insert(path_in(flags, *flag));
+      }
+    }
+  }
+  return paths;
+}
+
+// What the suite writes itself is left out: it is not yet there when a fingerprint is first taken. A model
+// file counts by its network, so that its comments may change, and no hash of a token is stored.
+CaseInputs inputs_of(const FlagValues& flags, const std::set<std::filesystem::path>& written) {
+  CaseInputs inputs;
+  for (const Flag* flag : all_flags()) {
+    const bool is_input =
+        (flag->path == PathUse::kInput && flag->name != "model" && !flag->name.ends_with("token_file")) ||
+        holds_checkpoints(*flag);
+    if (is_input && flags.changed(flag->name) && !written.contains(path_in(flags, *flag))) {
+      (holds_checkpoints(*flag) ? inputs.checkpoint_folders : inputs.paths).push_back(path_in(flags, *flag));
+    }
+  }
+  if (!flags.is("device", "cpu")) {
+    for (const gpu::Card& card : gpu::inventory().cards) {
+      inputs.facts.push_back(formatted("{} {} {}", card.name, card.bus_id, card.memory_bytes));
+    }
+  }
+  return inputs;
+}
+
+const StoredResults& read_baseline(const SuiteCase& one, const FlagValues& own, BaselineStore& baselines,
+                                   const Console& console) {
+  if (!baselines.contains(one.baseline)) {
+    try {
+      Reading reading = read_results(one.baseline, {.keep_diverged = own.boolean("keep_diverged")});
+      print_notes(reading.notes, console);
+      if (std::ranges::none_of(reading.results, &StoredResult::usable)) {
+        throw RunError(formatted("'{}' holds no run whose speed can be used: {}. Give another.",
+                                 one.baseline.string(), reading.results.front().fault));
+      }
+      baselines[one.baseline] = std::move(reading.results);
+    } catch (const RunError& error) {
+      throw RunError(formatted("{}the baseline: {}", own.given("baseline") ? "" : one.place, error.what()));
+    }
+  }
+  return baselines[one.baseline];
+}
+
+// Applies the command line to the suite, and checks every case that it selects. Leaves the job's folder and
+// resume unset. Throws a UsageError that gives the line of the suite's file.
+SuiteJob plan_suite(Suite suite, const ParentFlags& flags, BaselineStore& baselines, const Console& console) {
+  std::ranges::for_each(suite.cases, [&](SuiteCase& one) { apply_command_line(flags, one); });
+  const std::vector<SuiteCase> all = expand_sweeps(suite.cases);
+  SuiteJob job{.name = suite.name, .all_case_names = std::vector<std::string>(all.size())};
+  std::ranges::transform(all, job.all_case_names.begin(), &SuiteCase::name);
+
+  std::set<std::string> notes;
+  const std::vector<SuiteCase> selected = filter_cases(all, flags.own.list("filter"));
+  std::vector<FlagValues> all_values;
+  all_values.reserve(selected.size());
+  for (const SuiteCase& one : selected) {
+    all_values.push_back(flags_of_case(one, flags.own));
+  }
+  const std::set<std::filesystem::path> written = paths_written_by(all_values);
+  for (size_t index = 0; index < selected.size(); ++index) {
+    const SuiteCase& one = selected[index];
+    const FlagValues& values = all_values[index];
+    CaseInputs inputs = inputs_of(values, written);
+    try {
+      if (values.is("variable_update", "horovod") && current_launch().ranks > 1) {
+        throw UsageError(
+            "--variable_update=horovod cannot join the ranks that started the suite. Start the suite alone, "
+            "and give the case launcher = \"mpirun ...\".");
+      }
+      if (one.trials > 1 || one.finds_largest_batch) {
+        require_repeatable(values);
+      }
+      CheckedChild child = check_child_flags(values);
+      std::ranges::move(child.notes, std::inserter(notes, notes.end()));
+      inputs.facts.push_back(std::move(child.network));
+    } catch (const UsageError& error) {
+      throw UsageError(
+          formatted("{}in the case '{}': {}", place_at_fault(one, error.what()), one.name, error.what()));
+    }
+    TrialPlan plan{.trial = {.suite = suite.name, .case_name = one.name, .thresholds = one.thresholds},
+                   .run = {.arguments = values.arguments(),
+                           .launcher = one.launcher,
+                           .time_limit = one.time_limit,
+                           .keep_diverged = flags.own.boolean("keep_diverged"),
+                           .saves_work = saves_work(values)},
+                   .largest_batch_up_to = one.finds_largest_batch ? flags.own.integer("max_batch_size") : 0};
+    if (one.launcher.empty()) {
+      // Each launched host may run a suite of its own.
+      plan.run.process.hidden_variables = launcher_variables();
+    }
+    if (!one.baseline.empty()) {
+      plan.baseline = {.path = one.baseline,
+                       .results = &read_baseline(one, flags.own, baselines, console),
+                       .tolerance = *one.tolerance,
+                       .any_case = all.size() == 1};
+    }
+    job.cases.push_back({.plan = std::move(plan), .trials = one.trials, .inputs = std::move(inputs)});
+  }
+  std::ranges::for_each(notes, [&](const std::string& note) { console.note(note); });
+  return job;
+}
 
 std::vector<std::string> built_in_suite_names() {
   std::vector<std::string> names;
@@ -93,37 +304,35 @@ std::string list_cases(const SuiteJob& job) {
   return TextTable{"lrrll", rows}.text();
 }
 
-Reuse chosen_reuse(const FlagValues& own) {
+ResumeMode chosen_resume(const FlagValues& own) {
   if (own.boolean("restart") && own.boolean("resume")) {
     throw UsageError("--restart cannot be combined with --resume. Give one of them.");
   }
   if (own.boolean("restart")) {
-    return Reuse::kNothing;
+    return ResumeMode::kNever;
   }
-  return own.boolean("resume") ? Reuse::kMeasurements : Reuse::kIfUnfinished;
+  return own.boolean("resume") ? ResumeMode::kAlways : ResumeMode::kIfUnfinished;
 }
 
 // Returns whether every trial passed.
-bool print_suite_summary(const SuiteJob& job, const std::vector<StoredResults>& cases,
-                         const Console& console) {
+bool print_suite_summary(const SuiteJob& job, const std::vector<TrialSeries>& cases, const Console& console) {
   std::vector<TableRow> rows = {speed_heading("case")};
   rows.front().emplace_back("status");
   std::vector<std::string> failures;
-  for (size_t index = 0; index < cases.size(); ++index) {
-    const StoredResults& trials = cases[index];
-    const std::string& name = job.cases[index].plan.trial.case_name;
+  for (const TrialSeries& one : cases) {
+    const StoredResults trials = one.results();
     const auto failed = [](const StoredResult& result) { return !result.failure().empty(); };
     const auto first = std::ranges::find_if(trials, failed);
     std::string status = "passed";
     if (first != trials.end()) {
       status = formatted("{} in {} of {}", describe_status(first->trial.status),
                          std::ranges::count_if(trials, failed), trials.size());
-      failures.push_back(formatted("{}, trial {}: {} See '{}'.", name, first->trial.number,
+      failures.push_back(formatted("{}, trial {}: {} See '{}'.", one.name, first->trial.number,
                                    first->trial.reason, (first->file.parent_path() / kLogFileName).string()));
-    } else if (job.cases[index].plan.largest_batch_up_to > 0) {
+    } else if (one.plan.largest_batch_up_to > 0) {
       status += formatted(", largest batch {}", trials.front().batch_size);
     }
-    rows.emplace_back(speed_cells(name, trials)).push_back(status);
+    rows.emplace_back(speed_cells(one.name, trials)).push_back(status);
   }
   console.print(TextTable{"lrrrrl", rows}.text());
   std::ranges::for_each(failures, [&](const std::string& failure) { console.error(failure); });
@@ -136,8 +345,8 @@ ExitStatus run_suite_command(std::span<const std::string> arguments, const Conso
   const ParentFlags flags = parse_parent_flags("suite", arguments, 1, console);
   const bool only_lists = flags.own.boolean("list_cases") || flags.own.boolean("dry_run");
   if (flags.words.empty()) {
-    if (!arguments.empty() &&
-        !only_lists) {  // such as an unset shell variable, which must not pass as a success
+    // A script whose variable for the suite's name is unset must not pass.
+    if (!arguments.empty() && !only_lists) {
       throw UsageError("after 'suite', give a suite's file or one of: " + join(built_in_suite_names(), ", ") +
                        ".");
     }
@@ -147,33 +356,32 @@ ExitStatus run_suite_command(std::span<const std::string> arguments, const Conso
   BaselineStore baselines;
   SuiteJob job = plan_suite(chosen_suite(flags.words.front()), flags, baselines, console);
   spare_suite_files(job, suite_file_named(flags.words.front()));
-  job.reuse = chosen_reuse(flags.own);
+  job.resume = chosen_resume(flags.own);
   job.folder = flags.own.text("output_dir");
   if (only_lists) {
     console.print(list_cases(job));
     return ExitStatus::kSuccess;
   }
   if (job.folder.empty()) {
-    job.folder = default_suite_folder(kDefaultResultsFolder, job.name, job.reuse);
+    job.folder = default_suite_folder(kDefaultResultsFolder, job.name, job.resume);
   }
-  return print_suite_summary(job, run_suite(job, console), console) ? ExitStatus::kSuccess
-                                                                    : ExitStatus::kFailedRun;
+  return success_if(print_suite_summary(job, run_suite(job, console), console));
 }
 
 }  // namespace
 
 Command suite_command() {
-  return {.name = "suite",
-          .usage = "[quick|standard|perfzero|FILE] [FLAGS]",
-          .summary =
-              "Run a suite's cases, each trial in a fresh process, and check their thresholds. The "
-              "benchmark's flags "
-              "apply to every case. An interrupted suite resumes. Alone, it lists the built-in suites.",
-          .run = run_suite_command,
-          .flags =
-              "filter list_cases dry_run trials time_limit output_dir resume restart baseline tolerance "
-              "keep_diverged root_data_dir max_batch_size device",
-          .subjects = built_in_suite_names};
+  return {
+      .name = "suite",
+      .usage = "[quick|standard|perfzero|FILE] [FLAGS]",
+      .summary =
+          "Run a suite's cases, each trial in a fresh process, and check their thresholds. The benchmark's "
+          "flags apply to every case. An interrupted suite resumes. Alone, it lists the built-in suites.",
+      .run = run_suite_command,
+      .flags =
+          "filter list_cases dry_run trials time_limit output_dir resume restart baseline tolerance "
+          "keep_diverged root_data_dir max_batch_size device",
+      .subjects = built_in_suite_names};
 }
 
 }  // namespace cnnbench

@@ -6,16 +6,8 @@
 #include "base/format.h"
 #include "base/suggestion.h"
 #include "base/text.h"
+#include "cli/commands/commands.h"
 #include "cli/commands/completion.h"
-#include "cli/commands/convnet.h"
-#include "cli/commands/data.h"
-#include "cli/commands/doctor.h"
-#include "cli/commands/engines.h"
-#include "cli/commands/links.h"
-#include "cli/commands/models.h"
-#include "cli/commands/results.h"
-#include "cli/commands/scaling.h"
-#include "cli/commands/suites.h"
 #include "cli/help.h"
 #include "cli/path_flags.h"
 
@@ -38,11 +30,13 @@ bool asks_for_help(const std::string& word) {
 
 std::span<const Command> commands() {
   static const std::vector<Command> kCommands = [] {
-    std::vector<Command> all = {models_command(), layers_command(), convnet_command()};
-    for (const auto family :
-         {suite_commands, result_commands, scaling_commands, link_commands, engine_commands}) {
+    std::vector<Command> all = {models_command(), layers_command(),     convnet_command(),
+                                suite_command(),  best_batch_command(), interleave_command(),
+                                each_command()};
+    for (const auto family : {result_commands, scaling_commands, link_commands}) {
       std::ranges::copy(family(), std::back_inserter(all));
     }
+    all.push_back(engines_command());
     std::ranges::copy(data_commands(), std::back_inserter(all));
     all.push_back(doctor_command());
     all.push_back(completion_command());

@@ -55,34 +55,48 @@ std::string short_name(const StoredResult& result) {
   return result.replicas > 1 ? formatted("{} x {}", name, result.replicas) : name;
 }
 
-// Lengthens the names of cases that share one, by the fewest facts that tell them apart.
-void tell_apart(const std::vector<CaseRuns*>& namesakes) {
-  std::vector<std::string> facts = {"engine", "precision", "dataset", "input"};
-  std::set<std::string> others;
-  for (const CaseRuns* one : namesakes) {
-    for (const auto& entry : representative(one->trials).configuration) {
-      others.insert(entry.first);
+// Takes one run of each group. Returns a suffix for each name, of the fewest `facts` that tell the groups
+// apart.
+std::vector<std::string> distinguishing_suffixes(const Trials& groups,
+                                                 const std::vector<std::string>& facts) {
+  const auto describe = [](const StoredResult& run, const std::string& fact) -> std::string {
+    if (fact == "processor") {
+      return " on " + (run.processor().empty() ? "unknown hardware" : run.processor());
     }
-  }
-  facts.insert(facts.end(), others.rbegin(), others.rend());
-  facts.emplace_back("network_digest");
-  std::vector<std::string> keys(namesakes.size());
+    const std::string value = run.fact(fact);
+    const bool needs_no_name = fact == "engine" || fact == "precision" || fact == "dataset";
+    return value.empty() ? "" : ", " + (needs_no_name ? value : value == "given" ? fact : fact + "=" + value);
+  };
+  std::vector<std::string> suffixes(groups.size());
   size_t distinct = 1;
   for (const std::string& fact : facts) {
-    std::vector<std::string> longer = keys;
-    for (size_t i = 0; i < namesakes.size(); ++i) {
-      if (const std::string value = representative(namesakes[i]->trials).fact(fact); !value.empty()) {
-        const bool speaks_for_itself = fact == "engine" || fact == "precision" || fact == "dataset";
-        longer[i] += ", " + (speaks_for_itself ? value : value == "given" ? fact : fact + "=" + value);
-      }
+    std::vector<std::string> longer = suffixes;
+    for (size_t i = 0; i < groups.size(); ++i) {
+      longer[i] += describe(*groups[i], fact);
     }
     if (const size_t count = std::set(longer.begin(), longer.end()).size(); count > distinct) {
       distinct = count;
-      keys = std::move(longer);
+      suffixes = std::move(longer);
     }
   }
+  return suffixes;
+}
+
+// Lengthens the names of cases that share one.
+void tell_apart(const std::vector<CaseRuns*>& namesakes) {
+  Trials runs;
+  std::set<std::string> others;
+  for (const CaseRuns* one : namesakes) {
+    for (const auto& entry : runs.emplace_back(&representative(one->trials))->configuration) {
+      others.insert(entry.first);
+    }
+  }
+  std::vector<std::string> facts = {"engine", "precision", "dataset", "input"};
+  facts.insert(facts.end(), others.rbegin(), others.rend());
+  facts.emplace_back("network_digest");
+  const std::vector<std::string> suffixes = distinguishing_suffixes(runs, facts);
   for (size_t i = 0; i < namesakes.size(); ++i) {
-    namesakes[i]->name += keys[i];
+    namesakes[i]->name += suffixes[i];
   }
 }
 
@@ -95,7 +109,7 @@ std::vector<CaseRuns> split_by_speed(const Trials& trials) {
   });
   const double wide_gap = is_bare_paste ? 1.1 : 1.5;
   constexpr double kNarrowGap = 1.2;  // counts only between two groups that are each much tighter
-  Trials logs = sound_trials(trials);
+  Trials logs = usable_trials(trials);
   if (logs.size() < 2 || !std::ranges::all_of(logs, [](const StoredResult* run) {
         return run->imported && run->fact("precision").empty();
       })) {
@@ -135,7 +149,7 @@ std::vector<CaseRuns> split_by_speed(const Trials& trials) {
   }
   for (const StoredResult* run : trials) {
     const auto group =
-        run->sound() ? std::ranges::lower_bound(fastest, run->images_per_second) : fastest.begin();
+        run->usable() ? std::ranges::lower_bound(fastest, run->images_per_second) : fastest.begin();
     groups[group - fastest.begin()].trials.push_back(run);
   }
   return groups;
@@ -166,13 +180,6 @@ std::string list_values(const std::set<std::string>& values) {
   return join(shown, " or ");
 }
 
-// A trial that crashed knows next to nothing, which is no difference.
-Trials informed(const Trials& trials) {
-  Trials known = trials;
-  std::erase_if(known, [](const StoredResult* trial) { return !trial->sound() && trial->software.empty(); });
-  return known;
-}
-
 }  // namespace
 
 std::string key_of(const StoredResult& result, std::initializer_list<const char*> facts) {
@@ -199,7 +206,7 @@ std::string platform_key(const StoredResult& result) {
   return result.processor() + "\n" + key_of(result, {"usable_cpus", "cpu_quota", "threads"});
 }
 
-bool is_blank_failure(const StoredResult& result) { return result.configuration.empty() && !result.sound(); }
+bool is_blank_failure(const StoredResult& result) { return result.configuration.empty() && !result.usable(); }
 
 std::filesystem::path suite_folder_of(const StoredResult& result) {
   const std::filesystem::path cases = result.file.parent_path().parent_path().parent_path();
@@ -234,7 +241,7 @@ std::string other_work(const StoredResult& before, const StoredResult& after) {
 
 const StoredResult& representative(const Trials& trials) {
   return *std::ranges::max(trials, {}, [](const StoredResult* run) {
-    return std::tuple(run->sound(), !run->configuration.empty(), run->procedure.contains("network_digest"));
+    return std::tuple(run->usable(), !run->configuration.empty(), run->procedure.contains("network_digest"));
   });
 }
 
@@ -257,14 +264,14 @@ std::vector<CaseRuns> split_by(const Trials& trials,
   if (trials.empty()) {
     return {};
   }
-  const auto crashed = [](const StoredResult& run) { return !run.sound() && run.processor().empty(); };
+  const auto crashed = [](const StoredResult& run) { return !run.usable() && run.processor().empty(); };
   const auto place = [](const StoredResult& run) {
     return run.node() + "\n" + run.file.parent_path().parent_path().string();
   };
   const StoredResult& any = representative(trials);
   std::map<std::string, const StoredResult*> beside;
-  if (!std::ranges::all_of(trials, &StoredResult::sound)) {
-    for (const StoredResult* run : sound_trials(trials)) {
+  if (!all_usable(trials)) {
+    for (const StoredResult* run : usable_trials(trials)) {
       beside.try_emplace(place(*run), run);
     }
   }
@@ -304,24 +311,11 @@ std::vector<CaseRuns> group_by_work(const Trials& trials) {
 
 std::vector<CaseRuns> split_by_platform(const Trials& trials) {
   const std::vector<CaseRuns> platforms = split_by(trials, platform_key);
-  std::vector<std::string> names(platforms.size());
-  // Names each by the fewest facts that tell them apart.
-  size_t distinct = 1;
-  for (const std::string_view fact : {"processor", "usable_cpus", "threads", "cpu_quota"}) {
-    std::vector<std::string> longer = names;
-    for (size_t i = 0; i < platforms.size(); ++i) {
-      const StoredResult& run = representative(platforms[i].trials);
-      if (fact == "processor") {
-        longer[i] += " on " + (run.processor().empty() ? "unknown hardware" : run.processor());
-      } else if (const std::string value = run.fact(std::string(fact)); !value.empty()) {
-        longer[i] += formatted(", {}={}", fact, value);
-      }
-    }
-    if (const size_t count = std::set(longer.begin(), longer.end()).size(); count > distinct) {
-      distinct = count;
-      names = std::move(longer);
-    }
-  }
+  Trials runs(platforms.size());
+  std::ranges::transform(platforms, runs.begin(),
+                         [](const CaseRuns& one) { return &representative(one.trials); });
+  const std::vector<std::string> names =
+      distinguishing_suffixes(runs, {"processor", "usable_cpus", "threads", "cpu_quota"});
   std::vector<CaseRuns> parts;
   for (size_t i = 0; i < platforms.size(); ++i) {
     for (CaseRuns& part : split_by_speed(platforms[i].trials)) {
@@ -356,8 +350,10 @@ std::vector<CaseRuns> group_into_variants(const Trials& trials) {
 }
 
 std::vector<Difference> differences_between(const Trials& before, const Trials& after) {
-  const Trials first = informed(before);
-  const Trials second = informed(after);
+  // A trial that crashed records next to nothing, which is no difference.
+  const auto has_facts = [](const StoredResult& run) { return run.usable() || !run.software.empty(); };
+  const Trials first = trials_where(before, has_facts);
+  const Trials second = trials_where(after, has_facts);
   std::vector<Difference> differences;
   if (first.empty() || second.empty()) {
     return differences;

@@ -64,11 +64,11 @@ void withhold_pass(CaseComparison& result, std::string remark) {
 }
 
 // The logarithms of the speeds that trimming would leave out for being far too low, less the median.
-std::vector<double> shortfalls_of(const Trials& sound) {
-  if (sound.size() <= 5) {
+std::vector<double> shortfalls_of(const Trials& usable) {
+  if (usable.size() <= 5) {
     return {};
   }
-  std::vector<double> speeds = log_speeds(sound);
+  std::vector<double> speeds = log_speeds(usable);
   const double middle = median_of(speeds);
   const double limit = -std::max(0.1, 5 * robust_deviation(speeds, middle));
   std::ranges::for_each(speeds, [&](double& speed) { speed -= middle; });
@@ -77,35 +77,35 @@ std::vector<double> shortfalls_of(const Trials& sound) {
 }
 
 void remark_on_side(const Trials& trials, std::string_view side, std::vector<std::string>& remarks) {
-  const Trials sound = sound_trials(trials);
-  if (const auto bad = std::ranges::find_if_not(trials, &StoredResult::sound); bad != trials.end()) {
+  const Trials usable = usable_trials(trials);
+  if (const auto bad = std::ranges::find_if_not(trials, &StoredResult::usable); bad != trials.end()) {
     const std::string how_many = trials.size() == 1 ? formatted("The {}", side)
                                                     : formatted("Of the {}'s {} runs, {}", side,
-                                                                trials.size(), trials.size() - sound.size());
+                                                                trials.size(), trials.size() - usable.size());
     remarks.push_back(formatted("{} cannot be used ({}: {}).", how_many, (*bad)->source, (*bad)->fault));
   }
-  if (const size_t copies = sound.size() - distinct_runs(sound).size(); copies > 0) {
+  if (const size_t copies = usable.size() - distinct_runs(usable).size(); copies > 0) {
     remarks.push_back(formatted("Of the {}'s results, {} only repeat another.", side, copies));
   }
   std::map<std::string, size_t> warned;
-  for (const StoredResult* trial : sound) {
+  for (const StoredResult* trial : usable) {
     for (const Warning& warning : trial->warnings) {
       ++warned[warning.code];
     }
   }
   for (const auto& [code, count] : warned) {
     remarks.push_back(
-        formatted("The {} has the warning {} in {} of {} runs.", side, code, count, sound.size()));
+        formatted("The {} has the warning {} in {} of {} runs.", side, code, count, usable.size()));
   }
   if (const auto noisy = std::ranges::count_if(
-          sound, [](const StoredResult* run) { return run->explanation.limit == "noise"; });
+          usable, [](const StoredResult* run) { return run->explanation.limit == "noise"; });
       noisy > 0) {
     remarks.push_back(
-        formatted("The {} was held back by a noisy machine in {} of {} runs.", side, noisy, sound.size()));
+        formatted("The {} was held back by a noisy machine in {} of {} runs.", side, noisy, usable.size()));
   }
-  if (const std::vector<double> far = shortfalls_of(sound); !far.empty()) {
+  if (const std::vector<double> far = shortfalls_of(usable); !far.empty()) {
     remarks.push_back(formatted("Of the {}'s {} runs, {} fell far behind the rest, by up to {:.0f}%.", side,
-                                sound.size(), far.size(), -100 * std::expm1(std::ranges::min(far))));
+                                usable.size(), far.size(), -100 * std::expm1(std::ranges::min(far))));
   }
 }
 
@@ -293,7 +293,7 @@ class CaseMatcher {
   // Joins the free cases whose key is theirs alone on both sides.
   void match(const std::function<std::string(const StoredResult&)>& key) {
     const auto takes_part = [&](const std::vector<CaseRuns>& side, const StoredResult& run) {
-      return side.size() == 1 || run.sound() || !run.configuration.empty() || !run.trial.case_name.empty();
+      return side.size() == 1 || run.usable() || !run.configuration.empty() || !run.trial.case_name.empty();
     };
     std::map<std::string, std::pair<std::vector<size_t>, std::vector<const CaseRuns*>>> by_key;
     for (size_t i = 0; i < baseline_.size(); ++i) {
@@ -406,8 +406,8 @@ std::string handicap_of(const Trials& baseline, const StoredResult& candidate) {
 const CaseRuns& platform_to_compare(const std::vector<CaseRuns>& platforms, const StoredResult& candidate) {
   return *std::ranges::max_element(platforms, {}, [&](const CaseRuns& one) {
     const StoredResult& run = representative(one.trials);
-    return std::tuple(run.sound(), platform_key(run) == platform_key(candidate),
-                      run.processor() == candidate.processor(), run.sound() ? run.images_per_second : 0);
+    return std::tuple(run.usable(), platform_key(run) == platform_key(candidate),
+                      run.processor() == candidate.processor(), run.usable() ? run.images_per_second : 0);
   });
 }
 
@@ -419,8 +419,8 @@ CaseComparison compare_trials(const Trials& baseline, const Trials& candidate, c
                         .differences = differences_between(baseline, candidate)};
   remark_on_side(baseline, "baseline", result.remarks);
   remark_on_side(candidate, "candidate", result.remarks);
-  const Trials before = distinct_runs(sound_trials(baseline));
-  const Trials after = distinct_runs(sound_trials(candidate));
+  const Trials before = distinct_runs(usable_trials(baseline));
+  const Trials after = distinct_runs(usable_trials(candidate));
   if (baseline.empty()) {
     result.change = Change::kNew;
   } else if (candidate.empty()) {
@@ -429,7 +429,7 @@ CaseComparison compare_trials(const Trials& baseline, const Trials& candidate, c
     judge_speeds(before, after, margins, result);
   }
   // A crash now and then is a regression too, however fast the other runs are.
-  if (!std::ranges::all_of(candidate, &StoredResult::sound)) {
+  if (!all_usable(candidate)) {
     result.change = Change::kFailed;
   }
   return result;

@@ -31,6 +31,10 @@ struct Interval {
   double high = kNoFigure;
 };
 
+// Student's t distribution, for any positive degrees of freedom.
+double student_tails(double t, double freedom);         // the chance of a value further from 0 than t
+double student_critical(double tails, double freedom);  // its inverse
+
 // The logarithm of a speed or of a ratio, with its uncertainty.
 struct Estimate {
   double centre = kNoFigure;

@@ -3,13 +3,14 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
+#include <functional>
 #include <limits>
 #include <map>
 #include <numbers>
 #include <set>
 #include <span>
 
-#include "results/stored/run_facts.h"
+#include "results/stored/stored_result.h"
 
 namespace cnnbench {
 namespace {
@@ -41,15 +42,15 @@ std::vector<double> without_spikes(const std::vector<double>& speeds, double noi
   return calm;
 }
 
-// Where each piece starts, and the end, in the split with the least squared error plus `penalty` a piece.
-std::vector<size_t> cheapest_seams(const std::vector<double>& speeds, double penalty) {
+// Where each segment starts, and the end, in the split with the least squared error plus `penalty` a segment.
+std::vector<size_t> cheapest_cuts(const std::vector<double>& speeds, double penalty) {
   const size_t size = speeds.size();
   std::vector<double> cost(size + 1, std::numeric_limits<double>::infinity());
   std::vector<size_t> start(size + 1);
   cost[0] = 0;
   std::vector<double> sums(size + 1);
   std::vector<double> squares(size + 1);
-  std::vector<size_t> firsts;  // where the last piece may start
+  std::vector<size_t> firsts;  // where the last segment may start
   for (size_t end = 1; end <= size; ++end) {
     const double offset = speeds[end - 1] - speeds.front();
     sums[end] = sums[end - 1] + offset;
@@ -73,116 +74,116 @@ std::vector<size_t> cheapest_seams(const std::vector<double>& speeds, double pen
       firsts.erase(firsts.begin() + kKept, firsts.end() - kKept);
     }
   }
-  std::vector<size_t> seams = {size};
-  while (seams.back() > 0) {
-    seams.push_back(start[seams.back()]);
+  std::vector<size_t> cuts = {size};
+  while (cuts.back() > 0) {
+    cuts.push_back(start[cuts.back()]);
   }
-  std::ranges::reverse(seams);
-  return seams;
+  std::ranges::reverse(cuts);
+  return cuts;
 }
 
 class Series {
  public:
   explicit Series(const std::vector<double>& speeds)
       : noise_(noise_of_series(speeds)), speeds_(without_spikes(speeds, noise_)) {
-    seams_ = cheapest_seams(speeds_, 3 * noise_ * noise_ * std::log(static_cast<double>(speeds.size())));
+    cuts_ = cheapest_cuts(speeds_, 3 * noise_ * noise_ * std::log(static_cast<double>(speeds.size())));
   }
 
-  // Joins neighbouring pieces, the closest first, until each step is both real and beyond the tolerance.
-  void drop_weak_seams(const Margins& margins) {
+  // Joins neighbouring segments, the closest first, until each step is both real and beyond the tolerance.
+  void drop_weak_cuts(const Margins& margins) {
     for (;;) {
       const Estimate scatter = pooled_scatter();
       constexpr double kStands = std::numeric_limits<double>::infinity();
-      std::vector<double> strengths(seams_.size(), kStands);
-      for (size_t piece = 1; piece < pieces(); ++piece) {
-        const Estimate step = step_into(piece, scatter);
-        // The seam was chosen as the best of all places, and either end of a short piece was.
+      std::vector<double> strengths(cuts_.size(), kStands);
+      for (size_t segment = 1; segment < segments(); ++segment) {
+        const Estimate step = step_into(segment, scatter);
+        // The cut was chosen as the best of all places, and either end of a short segment was.
         const double chances = 2 * static_cast<double>(speeds_.size());
         if (margins.tolerates(std::exp(step.centre)) || !(step.p_value() * chances < kFalseAlarmRate)) {
-          strengths[piece] = step.centre * step.centre / step.variance;
+          strengths[segment] = step.centre * step.centre / step.variance;
         }
       }
-      // Seams that are not neighbours hardly affect each other, so one pass drops many.
+      // Cuts that are not neighbours hardly affect each other, so one pass drops many.
       std::vector<size_t> kept = {0};
-      for (size_t piece = 1; piece <= pieces(); ++piece) {
-        const bool weakest = strengths[piece] < kStands && kept.back() == seams_[piece - 1] &&
-                             strengths[piece] <= std::min(strengths[piece - 1], strengths[piece + 1]);
+      for (size_t segment = 1; segment <= segments(); ++segment) {
+        const bool weakest = strengths[segment] < kStands && kept.back() == cuts_[segment - 1] &&
+                             strengths[segment] <= std::min(strengths[segment - 1], strengths[segment + 1]);
         if (!weakest) {
-          kept.push_back(seams_[piece]);
+          kept.push_back(cuts_[segment]);
         }
       }
-      if (kept.size() == seams_.size()) {
+      if (kept.size() == cuts_.size()) {
         return;
       }
-      seams_ = std::move(kept);
+      cuts_ = std::move(kept);
     }
   }
 
-  // Calming the spikes can shift a seam by a point or two, and so blame the wrong run.
-  void settle_seams(const std::vector<double>& raw) {
-    for (size_t piece = 1; piece < pieces(); ++piece) {
-      const double before = level_of(piece - 1);
-      const double after = level_of(piece);
+  // Calming the spikes can shift a cut by a point or two, and so blame the wrong run.
+  void settle_cuts(const std::vector<double>& raw) {
+    for (size_t segment = 1; segment < segments(); ++segment) {
+      const double before = level_of(segment - 1);
+      const double after = level_of(segment);
       double misfit = 0;
       double least = std::numeric_limits<double>::infinity();
-      for (size_t seam = seams_[piece - 1] + 1; seam < seams_[piece + 1]; ++seam) {
-        misfit += std::abs(raw[seam - 1] - before) - std::abs(raw[seam - 1] - after);
+      for (size_t cut = cuts_[segment - 1] + 1; cut < cuts_[segment + 1]; ++cut) {
+        misfit += std::abs(raw[cut - 1] - before) - std::abs(raw[cut - 1] - after);
         if (misfit < least) {
           least = misfit;
-          seams_[piece] = seam;
+          cuts_[segment] = cut;
         }
       }
     }
-    for (size_t piece = 0; piece < pieces(); ++piece) {
-      const double level = median_of({points_of(piece).begin(), points_of(piece).end()});
-      for (size_t i = seams_[piece]; i < seams_[piece + 1]; ++i) {
+    for (size_t segment = 0; segment < segments(); ++segment) {
+      const double level = median_of({points_of(segment).begin(), points_of(segment).end()});
+      for (size_t i = cuts_[segment]; i < cuts_[segment + 1]; ++i) {
         speeds_[i] = std::clamp(raw[i], level - 3 * noise_, level + 3 * noise_);
       }
     }
   }
 
-  size_t pieces() const { return seams_.size() - 1; }
-  size_t first_of(size_t piece) const { return seams_[piece]; }
+  size_t segments() const { return cuts_.size() - 1; }
+  size_t first_of(size_t segment) const { return cuts_[segment]; }
   double noise() const { return noise_; }
 
-  // The variance of a point about its piece's level.
+  // The variance of a point about its segment's level.
   Estimate pooled_scatter() const {
     double squares = 0;
-    for (size_t piece = 0; piece < pieces(); ++piece) {
-      const double level = level_of(piece);
-      for (const double speed : points_of(piece)) {
+    for (size_t segment = 0; segment < segments(); ++segment) {
+      const double level = level_of(segment);
+      for (const double speed : points_of(segment)) {
         squares += (speed - level) * (speed - level);
       }
     }
-    const auto freedom = static_cast<double>(speeds_.size() - pieces());
+    const auto freedom = static_cast<double>(speeds_.size() - segments());
     return {.variance = std::max(squares / freedom, 1e-8), .freedom = freedom};
   }
 
-  Estimate step_into(size_t piece, const Estimate& scatter) const {
+  Estimate step_into(size_t segment, const Estimate& scatter) const {
     const auto share = [&](size_t one) {
       return kSharedVariance + 1 / static_cast<double>(points_of(one).size());
     };
-    return {.centre = level_of(piece) - level_of(piece - 1),
-            .variance = scatter.variance * (share(piece) + share(piece - 1)),
+    return {.centre = level_of(segment) - level_of(segment - 1),
+            .variance = scatter.variance * (share(segment) + share(segment - 1)),
             .freedom = scatter.freedom};
   }
 
-  double level_of(size_t piece) const {
+  double level_of(size_t segment) const {
     double sum = 0;
-    for (const double speed : points_of(piece)) {
+    for (const double speed : points_of(segment)) {
       sum += speed;
     }
-    return sum / static_cast<double>(points_of(piece).size());
+    return sum / static_cast<double>(points_of(segment).size());
   }
 
  private:
-  std::span<const double> points_of(size_t piece) const {
-    return std::span(speeds_).subspan(seams_[piece], seams_[piece + 1] - seams_[piece]);
+  std::span<const double> points_of(size_t segment) const {
+    return std::span(speeds_).subspan(cuts_[segment], cuts_[segment + 1] - cuts_[segment]);
   }
 
   double noise_;
   std::vector<double> speeds_;
-  std::vector<size_t> seams_;
+  std::vector<size_t> cuts_;
 };
 
 void find_periods(History& history, const Margins& margins) {
@@ -198,16 +199,16 @@ void find_periods(History& history, const Margins& margins) {
         {.end = speeds.size(), .images_per_second = std::exp(median_of({speeds.begin(), end}))});
   } else {
     Series series(speeds);
-    series.drop_weak_seams(margins);
-    series.settle_seams(speeds);
+    series.drop_weak_cuts(margins);
+    series.settle_cuts(speeds);
     const Estimate scatter = series.pooled_scatter();
     noise = std::max(series.noise(), std::sqrt(scatter.variance));
-    for (size_t piece = 0; piece < series.pieces(); ++piece) {
-      Period period{.first = series.first_of(piece),
-                    .end = series.first_of(piece + 1),
-                    .images_per_second = std::exp(series.level_of(piece))};
-      if (piece > 0) {
-        period.ratio = series.step_into(piece, scatter).interval();
+    for (size_t segment = 0; segment < series.segments(); ++segment) {
+      Period period{.first = series.first_of(segment),
+                    .end = series.first_of(segment + 1),
+                    .images_per_second = std::exp(series.level_of(segment))};
+      if (segment > 0) {
+        period.ratio = series.step_into(segment, scatter).interval();
         period.differences =
             differences_between(history.points[period.first - 1].trials, history.points[period.first].trials);
       }
@@ -233,22 +234,21 @@ void note_failures(const Trials& trials, History& history) {
   std::ranges::stable_sort(in_order, {}, &StoredResult::unix_seconds);
   for (const CaseRuns& together : group_by(in_order, occasion_of)) {
     ++history.occasions;
-    if (std::ranges::all_of(together.trials, &StoredResult::sound)) {
+    if (all_usable(together.trials)) {
       history.failing_since = kNoFigure;
     } else {
       ++history.failed_points;
       history.failing_since = std::fmin(history.failing_since, together.trials.front()->unix_seconds);
     }
   }
-  history.failed = std::move(in_order);
-  std::erase_if(history.failed, [](const StoredResult* run) { return run->sound(); });
+  history.failed = trials_where(in_order, std::not_fn(&StoredResult::usable));
 }
 
 History trace_history(const CaseRuns& runs, const Margins& margins) {
   History history{.case_name = runs.name};
   note_failures(runs.trials, history);
   const auto point_key = [](const StoredResult& run) { return occasion_of(run) + "\n" + platform_key(run); };
-  for (CaseRuns& together : group_by(distinct_runs(sound_trials(runs.trials)), point_key)) {
+  for (CaseRuns& together : group_by(distinct_runs(usable_trials(runs.trials)), point_key)) {
     if (Trials quiet = undisturbed_trials(together.trials); !quiet.empty()) {
       together.trials = std::move(quiet);
     }
@@ -306,12 +306,12 @@ bool could_precede(const StoredResult& log, const StoredResult& run) {
   return agrees("dataset") && agrees("input") && agrees("precision");
 }
 
-void hand_over(CaseRuns& from, CaseRuns& heir) {
-  heir.trials.insert(heir.trials.end(), from.trials.begin(), from.trials.end());
+void hand_over(CaseRuns& from, CaseRuns& successor) {
+  successor.trials.insert(successor.trials.end(), from.trials.begin(), from.trials.end());
   from.trials.clear();
 }
 
-void join_logs_to_their_heirs(std::vector<CaseRuns>& cases) {
+void join_logs_to_later_runs(std::vector<CaseRuns>& cases) {
   std::map<std::string, std::vector<std::pair<const StoredResult*, CaseRuns*>>> by_workload;
   for (CaseRuns& one : cases) {
     if (const StoredResult& run = representative(one.trials); !run.imported) {
@@ -320,10 +320,10 @@ void join_logs_to_their_heirs(std::vector<CaseRuns>& cases) {
   }
   for (CaseRuns& old : cases) {
     if (const StoredResult& log = representative(old.trials); log.imported) {
-      const auto& heirs = by_workload[workload_key(log)];
-      const auto follows = [&](const auto& heir) { return could_precede(log, *heir.first); };
-      if (std::ranges::count_if(heirs, follows) == 1) {
-        hand_over(old, *std::ranges::find_if(heirs, follows)->second);
+      const auto& successors = by_workload[workload_key(log)];
+      const auto follows = [&](const auto& successor) { return could_precede(log, *successor.first); };
+      if (std::ranges::count_if(successors, follows) == 1) {
+        hand_over(old, *std::ranges::find_if(successors, follows)->second);
       }
     }
   }
@@ -334,7 +334,7 @@ void join_logs_to_their_heirs(std::vector<CaseRuns>& cases) {
 // name, or else the only one in its folder, or else the only one there is.
 void join_nameless_failures(std::vector<CaseRuns>& cases) {
   const auto is_nameless = [](const StoredResult& run) {
-    return !run.sound() && run.trial.case_name.empty() && run.fact("model").empty();
+    return !run.usable() && run.trial.case_name.empty() && run.fact("model").empty();
   };
   const auto clues = [](const StoredResult& run) {
     const std::string name = run.file.filename().string();
@@ -343,7 +343,7 @@ void join_nameless_failures(std::vector<CaseRuns>& cases) {
   };
   std::map<std::string, std::set<CaseRuns*>> owners;
   for (CaseRuns& one : cases) {
-    for (const StoredResult* run : sound_trials(one.trials)) {
+    for (const StoredResult* run : usable_trials(one.trials)) {
       for (const std::string& clue : clues(*run)) {
         owners[clue].insert(&one);
       }
@@ -367,7 +367,7 @@ void join_nameless_failures(std::vector<CaseRuns>& cases) {
 
 std::vector<History> trace_histories(const StoredResults& results, const Margins& margins) {
   std::vector<CaseRuns> cases = group_by_work(as_trials(results));
-  join_logs_to_their_heirs(cases);
+  join_logs_to_later_runs(cases);
   join_nameless_failures(cases);
   std::vector<History> histories;
   for (const CaseRuns& runs : cases) {

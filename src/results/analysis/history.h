@@ -21,7 +21,7 @@ struct Period {
   size_t first = 0;
   size_t end = 0;
   double images_per_second = kNoFigure;
-  // Against the period before. The differences are those between the two points at the seam.
+  // Against the period before. The differences are those between the two points at the cut.
   Interval ratio;
   std::vector<Difference> differences;
 };

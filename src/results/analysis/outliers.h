@@ -11,9 +11,9 @@
 namespace cnnbench {
 
 // From the best to the worst.
-enum class Standing : uint8_t { kNormal, kFast, kCannotTell, kSlow, kFailed };
+enum class NodeStatus : uint8_t { kNormal, kFast, kCannotTell, kSlow, kFailed };
 
-std::string_view name_of(Standing standing);
+std::string_view name_of(NodeStatus status);
 
 // A host, or a GPU or NUMA node of one.
 struct NodeSpeed {
@@ -21,7 +21,7 @@ struct NodeSpeed {
   Trials trials;  // none, if it lacks the case
   double images_per_second = kNoFigure;
   double ratio = kNoFigure;  // to the typical node
-  Standing standing = Standing::kNormal;
+  NodeStatus status = NodeStatus::kNormal;
   std::string remark;                   // why it stands so, where its speed does not say
   std::vector<Difference> differences;  // from a typical node, if it stands out
 };
@@ -34,13 +34,12 @@ struct Fleet {
 };
 
 // Tells nodes apart by StoredTrial::unit and the host's name, or else by folder or file.
-std::vector<Fleet> find_outliers(const StoredResults& results, const Margins& margins);
+// `only_like_machines` is for results that need not be of one fleet. Machines with unlike processors or GPUs
+// are then not compared, and where the machines mostly ran unlike sets of cases, none lacks a case.
+std::vector<Fleet> find_outliers(const StoredResults& results, const Margins& margins,
+                                 bool only_like_machines = false);
 
-// The same for results that need not be of one fleet. Machines with unlike processors or GPUs are not set
-// against each other, and where the machines mostly ran unlike sets of cases, none lacks a case.
-std::vector<Fleet> find_outliers_among_like_machines(const StoredResults& results, const Margins& margins);
-
-Standing worst_standing(const Fleet& fleet);
-Standing worst_standing(const std::vector<Fleet>& fleets);
+NodeStatus worst_status(const Fleet& fleet);
+NodeStatus worst_status(const std::vector<Fleet>& fleets);
 
 }  // namespace cnnbench

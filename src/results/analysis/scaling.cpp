@@ -2,11 +2,16 @@
 
 #include <algorithm>
 #include <array>
+#include <cmath>
 #include <iterator>
 #include <map>
 
+#include "base/error.h"
 #include "base/format.h"
+#include "base/text.h"
 #include "results/analysis/cases.h"
+#include "results/stored/json_document.h"
+#include "results/stored/reader.h"
 
 namespace cnnbench {
 namespace {
@@ -66,11 +71,30 @@ void add_curve(const Trials& trials, bool strong, std::vector<ScalingCurve>& cur
   curves.push_back(std::move(curve));
 }
 
+JsonDocument read_document(const std::filesystem::path& file) {
+  try {
+    const std::string text = read_stored_text(file).value_or("");
+    // Callers say which file they want instead of a log.
+    return trim(text).starts_with('{') ? JsonDocument(text) : JsonDocument();
+  } catch (const RunError& error) {
+    throw RunError(formatted("cannot read '{}': {}", file.string(), error.what()));
+  }
+}
+
+double bucket_seconds(double bytes, const NodeStep& step, const NodeLink& link, double nodes) {
+  // To the servers and back, through the nodes' links or the servers', whichever are fewer.
+  if (step.servers > 0) {
+    const double sharing = std::max(nodes / static_cast<double>(step.servers), 1.0);
+    return 2 * (link.latency_seconds + bytes * sharing / link.bytes_per_second);
+  }
+  return 2 * (nodes - 1) * (link.latency_seconds + bytes / nodes / link.bytes_per_second);
+}
+
 }  // namespace
 
 std::vector<ScalingCurve> find_scaling(const StoredResults& results) {
-  Trials runs = sound_trials(as_trials(results));
-  std::erase_if(runs, [](const StoredResult* run) { return run->replicas < 1; });
+  const Trials runs = trials_where(as_trials(results),
+                                   [](const StoredResult& run) { return run.usable() && run.replicas > 0; });
   std::vector<ScalingCurve> curves;
   for (const bool strong : {false, true}) {
     const auto family_key = [&](const StoredResult& run) {
@@ -81,11 +105,10 @@ std::vector<ScalingCurve> find_scaling(const StoredResults& results) {
       std::ranges::move(split_by_network(alike.trials), std::back_inserter(families));
     }
     for (const CaseRuns& family : families) {
-      Trials alone;
-      Trials joined;
-      for (const StoredResult* run : family.trials) {
-        (run->replicas == 1 ? alone : joined).push_back(run);
-      }
+      const Trials alone =
+          trials_where(family.trials, [](const StoredResult& run) { return run.replicas == 1; });
+      const Trials joined =
+          trials_where(family.trials, [](const StoredResult& run) { return run.replicas > 1; });
       for (CaseRuns& way : group_by(joined, [](const StoredResult& run) { return scaling_key(run, true); })) {
         way.trials.insert(way.trials.end(), alone.begin(), alone.end());
         add_curve(way.trials, strong, curves);
@@ -93,6 +116,58 @@ std::vector<ScalingCurve> find_scaling(const StoredResults& results) {
     }
   }
   return curves;
+}
+
+NodeStep read_node_step(const std::filesystem::path& result_file) {
+  const JsonDocument result = read_document(result_file);
+  const JsonField cluster = result["cluster"];
+  NodeStep step{.images = result["config"]["global_batch_size"].number() / cluster["workers"].number(),
+                .servers = cluster["servers"].count()};
+  for (const JsonField replica : cluster["replicas"].items()) {
+    step.own_seconds = std::max(step.own_seconds,
+                                replica["compute_seconds"].number() + replica["input_wait_seconds"].number());
+  }
+  for (const JsonField bucket : cluster["buckets"].items()) {
+    step.buckets.push_back(
+        {.bytes = bucket["bytes"].count(), .ready_seconds = std::fmax(bucket["ready_seconds"].number(), 0)});
+  }
+  if (step.buckets.empty() || !(step.own_seconds > 0) || !(step.images > 0) || std::isinf(step.images)) {
+    throw RunError(formatted(
+        "'{}' has no timeline of gradient buckets. Give the --json file of a training run with two or "
+        "more replicas; on GPUs, with --local_parameter_device=cpu.",
+        result_file.string()));
+  }
+  if (const StoredResult whole = read_results(result_file, {.keep_diverged = true}).results.front();
+      !whole.usable()) {
+    throw RunError(formatted("'{}' is no run to project from: {}", result_file.string(), whole.fault));
+  }
+  return step;
+}
+
+NodeLink read_slowest_link(const std::filesystem::path& pairs_file) {
+  const JsonDocument document = read_document(pairs_file);
+  NodeLink slowest{.latency_seconds = kNoFigure, .bytes_per_second = kNoFigure};
+  for (const JsonField link : document["links"].items()) {
+    slowest = {.latency_seconds = std::fmax(slowest.latency_seconds, link["latency_seconds"].number()),
+               .bytes_per_second = std::fmin(slowest.bytes_per_second, link["bytes_per_sec"].number())};
+  }
+  if (!(slowest.latency_seconds >= 0 && slowest.bytes_per_second > 0)) {
+    throw RunError(
+        formatted("'{}' has no measured link. Give the --json file of cnnbench all_reduce_benchmark pairs.",
+                  pairs_file.string()));
+  }
+  return slowest;
+}
+
+double projected_step_seconds(const NodeStep& step, const NodeLink& link, int64_t nodes) {
+  const auto count = static_cast<double>(nodes);
+  double link_is_free = 0;
+  for (const BucketFacts& bucket : step.buckets) {
+    link_is_free = std::max(link_is_free, bucket.ready_seconds) +
+                   bucket_seconds(static_cast<double>(bucket.bytes), step, link, count);
+  }
+  const double barrier = 2 * std::ceil(std::log2(count)) * link.latency_seconds;
+  return step.own_seconds + (link_is_free - step.buckets.back().ready_seconds) + barrier;
 }
 
 }  // namespace cnnbench

@@ -1,23 +1,27 @@
 #pragma once
 
+#include <cstdint>
+#include <filesystem>
+#include <optional>
 #include <string>
+#include <vector>
 
-#include "results/analysis/comparison.h"
-#include "results/stored/stored_result.h"
+#include "results/export/summary.h"
 
 namespace cnnbench {
 
-// Whole files. Users' text stays text in each: never a formula, markup or a broken row.
+// Whole files. Users' text stays text in each: never a formula, markup or a broken row. A page of HTML loads
+// nothing and runs no script. CSV has a row for each run of a summary; all else has one for each case.
+enum class ExportFormat : uint8_t { kHtml, kCsv, kMarkdown, kJunit };
 
-// The margins are those by which nodes are judged.
-std::string results_csv(const StoredResults& results, const Margins& margins = {});  // a row for each run
-std::string results_markdown(const StoredResults& results,
-                             const Margins& margins = {});                             // a row for each case
-std::string results_junit(const StoredResults& results, const Margins& margins = {});  // a test for each case
+std::optional<ExportFormat> export_format_of(const std::filesystem::path& file);  // by its ending
 
-// A row or a test for each case.
-std::string comparison_csv(const Comparison& comparison);
-std::string comparison_markdown(const Comparison& comparison);
-std::string comparison_junit(const Comparison& comparison);
+struct PageTitle {
+  std::string heading;               // empty: one that fits the page
+  std::vector<std::string> sources;  // the paths that were read
+};
+
+std::string export_as(ExportFormat format, const ResultSummary& summary, const PageTitle& title = {});
+std::string export_as(ExportFormat format, const Comparison& comparison, const PageTitle& title = {});
 
 }  // namespace cnnbench

@@ -1,5 +1,3 @@
-#include "results/stored/echoed_command.h"
-
 #include <algorithm>
 #include <cctype>
 #include <cstdlib>
@@ -8,7 +6,8 @@
 
 #include "base/text.h"
 #include "report/secrets.h"
-#include "results/stored/log_speakers.h"
+#include "results/stored/console_log.h"
+#include "results/stored/log_lines.h"
 
 namespace cnnbench {
 namespace {

@@ -7,7 +7,7 @@
 #include <limits>
 
 #include "base/text.h"
-#include "results/stored/run_facts.h"
+#include "results/stored/stored_result.h"
 
 namespace cnnbench {
 namespace {

@@ -1,5 +1,3 @@
-#include "results/stored/logged_run.h"
-
 #include <algorithm>
 #include <cmath>
 #include <cstdlib>
@@ -7,7 +5,8 @@
 #include "base/format.h"
 #include "base/text.h"
 #include "models/registry.h"
-#include "results/stored/run_facts.h"
+#include "results/stored/console_log.h"
+#include "results/stored/stored_result.h"
 
 namespace cnnbench {
 namespace {
@@ -278,8 +277,7 @@ void adopt_steps(const LoggedRun& run, int64_t workers, StoredResult& result) {
 
 void adopt_warnings(const LoggedRun& run, StoredResult& result) {
   result.warnings = run.warnings;
-  if (run.saw_non_finite_loss &&
-      std::ranges::count(result.warnings, "non_finite_loss", &Warning::code) == 0) {
+  if (run.saw_non_finite_loss && !result.has_warning("non_finite_loss")) {
     result.warnings.push_back({.code = "non_finite_loss", .message = "the loss is not finite at some step."});
   }
   // Ties count as hits, so only a dead network gets every random label right.

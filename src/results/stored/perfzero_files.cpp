@@ -7,10 +7,10 @@
 #include "base/error.h"
 #include "base/format.h"
 #include "base/text.h"
-#include "results/stored/json_field.h"
-#include "results/stored/logged_run.h"
-#include "results/stored/modest_json.h"
-#include "results/stored/run_facts.h"
+#include "report/version.h"
+#include "results/stored/console_log.h"
+#include "results/stored/json_document.h"
+#include "results/stored/stored_result.h"
 
 namespace cnnbench {
 namespace {
@@ -20,7 +20,7 @@ bool is_object_with(std::string_view text, std::string_view key) {
 }
 
 // Python writes NaN and Infinity bare, which JSON does not allow. They become strings, as protobuf has them.
-nlohmann::ordered_json parse_python_json(std::string_view text) {
+JsonDocument parse_python_json(std::string_view text) {
   std::string strict;
   bool quoted = false;
   while (!text.empty()) {
@@ -33,12 +33,7 @@ nlohmann::ordered_json parse_python_json(std::string_view text) {
     strict.append(quote).append(text.substr(0, length)).append(quote);
     text.remove_prefix(std::min(length, text.size()));
   }
-  return parse_modest_json(strict);
-}
-
-// "1.12" of "1.12.0", as a log has it.
-std::string short_version(const std::string& version) {
-  return version.substr(0, version.find('.', version.find('.') + 1));
+  return JsonDocument(strict);
 }
 
 // The suite "perfzero" names its cases without the packages above their module, which depend on the checkout.
@@ -63,7 +58,7 @@ void adopt_perfzero_platform(JsonField root, StoredResult& result) {
   if (root["ml_framework_info"]["name"].text() == "cnnbench") {
     set_fact(result.software, "cnnbench", version);
   } else {
-    set_fact(result.software, "TensorFlow", short_version(version));
+    set_fact(result.software, "TensorFlow", std::string(major_and_minor(version)));
     set_fact(result.software, "framework_version", version);
   }
 }
@@ -95,8 +90,7 @@ void adopt_bounds(JsonField metric, StoredTrial& trial) {
 }
 
 void add_summary(std::string_view text, RunRecord::Origin origin, LoggerReading& reading) {
-  const nlohmann::ordered_json document = parse_python_json(text);
-  const JsonField root(&document);
+  const JsonDocument root = parse_python_json(text);
   const JsonField outcome = root["benchmark_result"];
   const JsonField info = root["benchmark_info"];
   if (!outcome.is_object()) {
@@ -131,7 +125,7 @@ void add_summary(std::string_view text, RunRecord::Origin origin, LoggerReading&
   }
   const bool missed =
       outcome["succeeded"].is(false) || !std::ranges::all_of(result.trial.thresholds, &StoredThreshold::met);
-  result.trial.status = !result.sound() ? "failed" : missed ? "missed_threshold" : "passed";
+  result.trial.status = !result.usable() ? "failed" : missed ? "missed_threshold" : "passed";
   result.trial.reason = result.fault;
   result.label = info["execution_label"].text();
   result.unix_seconds = root["execution_timestamp"].number();
@@ -167,7 +161,8 @@ LoggedRun logged_parameters(JsonField root) {
   }
   const std::string version = root["tensorflow_version"]["version"].text();
   const bool ours = version.starts_with("cnnbench ");
-  set_fact(run.header, ours ? "cnnbench" : "TensorFlow", ours ? version.substr(9) : short_version(version));
+  set_fact(run.header, ours ? "cnnbench" : "TensorFlow",
+           ours ? version.substr(9) : std::string(major_and_minor(version)));
   return run;
 }
 
@@ -185,8 +180,7 @@ LoggedMetrics adopt_metrics(std::string_view text, const std::string& start, Log
     if (trim(line).empty() || (&line == &lines.back() && !trim(line).ends_with('}'))) {
       continue;  // a run that is killed leaves half a line
     }
-    const nlohmann::ordered_json document = parse_python_json(line);
-    const JsonField metric(&document);
+    const JsonDocument metric = parse_python_json(line);
     const std::string name = metric["name"].text();
     const std::string time = metric["timestamp"].text();
     const double value = metric["value"].number();
@@ -285,8 +279,7 @@ bool is_metric_log(std::string_view text) {
 
 LoggerReading read_benchmark_log(std::string_view run_text, std::string_view metrics_text,
                                  int64_t kept_runs) {
-  const nlohmann::ordered_json document = parse_python_json(run_text);
-  const JsonField root(&document);
+  const JsonDocument root = parse_python_json(run_text);
   LoggedRun run = logged_parameters(root);
   const LoggedMetrics metrics = adopt_metrics(metrics_text, root["run_date"].text(), run);
   LoggerReading reading;

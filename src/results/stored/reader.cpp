@@ -14,11 +14,10 @@
 #include "base/error.h"
 #include "base/format.h"
 #include "base/text.h"
-#include "results/stored/log_import.h"
+#include "results/stored/console_log.h"
 #include "results/stored/perfzero_files.h"
 #include "results/stored/result_file.h"
-#include "results/stored/run_facts.h"
-#include "results/stored/suite_manifest.h"
+#include "results/stored/stored_result.h"
 
 namespace cnnbench {
 namespace {
@@ -262,13 +261,13 @@ class ResultReader {
     std::ranges::sort(
         entries, [](const fs::path& a, const fs::path& b) { return strverscmp(a.c_str(), b.c_str()) < 0; });
     std::erase_if(entries, [](const fs::path& entry) {
-      return entry.filename().string().starts_with('.') || entry.filename() == "suite.json";
+      return entry.filename().string().starts_with('.') || entry.filename() == kSuiteManifestFile;
     });
     if (folder.filename().string().starts_with("trial-")) {
       read_trial(folder, entries);
     }
     read_perfzero_output(folder, entries);
-    const bool is_suite = fs::is_regular_file(folder / "suite.json", error);
+    const bool is_suite = fs::is_regular_file(folder / kSuiteManifestFile, error);
     const size_t first_record = records_.size();
     std::map<std::string, NumberedSeries> all_series;
     for (const fs::path& entry : entries) {
@@ -345,22 +344,22 @@ class ResultReader {
 
   // A node that hung or died leaves no trial, and must not pass for that.
   void add_missing_trials(const fs::path& suite) {
-    std::optional<std::vector<ExpectedCase>> planned;
+    std::optional<SuiteManifest> manifest;
     try {
-      planned = cases_of_unfinished_suite(read_stored_text(suite / "suite.json").value_or(""));
+      manifest = parse_suite_manifest(read_stored_text(suite / kSuiteManifestFile).value_or(""));
     } catch (const RunError& error) {
-      return add_unreadable(suite / "suite.json", error.what());
+      return add_unreadable(suite / kSuiteManifestFile, error.what());
     }
-    if (!planned) {
+    if (!manifest || manifest->finished) {
       return;
     }
-    found_ += planned->size();
+    found_ += manifest->cases.size();
     ++known_;
-    if (!is_new(suite / "suite.json")) {
+    if (!is_new(suite / kSuiteManifestFile)) {
       return;
     }
     reading_.notes.push_back(formatted("the suite in '{}' did not finish.", suite.string()));
-    for (const ExpectedCase& one : *planned) {
+    for (const ExpectedCase& one : manifest->cases) {
       if (const int64_t count = trials_by_case_[(suite / one.folder).string()]; count < one.trials) {
         add_record({.result = {.fault = "its suite did not finish",
                                .trial = {.case_name = one.name, .number = count + 1}},
@@ -407,8 +406,7 @@ class ResultReader {
   Reading reading_;
   size_t found_ = 0;               // records, with those of files that were reached before
   std::set<std::string> visited_;  // folders below the present path, which links may lead back to
-  size_t known_ =
-      0;  // grows with each file that a run left, even one without a speed, such as a server's log
+  size_t known_ = 0;  // files that a run left, even those without a speed, such as a server's log
   std::set<std::string> files_;
   std::map<std::string, int64_t> trials_by_case_;  // by the folder above a record's own
   std::vector<std::string> strays_;

@@ -4,6 +4,7 @@
 #include <cmath>
 #include <map>
 #include <nlohmann/json.hpp>
+#include <variant>
 
 #include "base/error.h"
 #include "base/format.h"
@@ -13,14 +14,115 @@
 #include "report/json_text.h"
 #include "report/result_json.h"
 #include "report/secrets.h"
-#include "results/stored/json_field.h"
-#include "results/stored/modest_json.h"
-#include "results/stored/run_facts.h"
+#include "report/version.h"
+#include "results/stored/json_document.h"
+#include "results/stored/stored_result.h"
 
 namespace cnnbench {
 namespace {
 
-using Document = nlohmann::ordered_json;
+using Json = nlohmann::ordered_json;
+
+// Ties a key to the member that holds its value. One list of these serves both reading and writing, and gives
+// the order of the keys.
+struct Field {
+  const char* key;
+  std::variant<std::string*, double*, int64_t*, bool*, std::vector<double>*, Facts*> member;
+  bool is_written = true;
+};
+
+using Fields = std::vector<Field>;
+
+Fields fields_of(Warning& warning) { return {{"code", &warning.code}, {"message", &warning.message}}; }
+
+Fields fields_of(StoredThreshold& bounds) {
+  return {{"metric", &bounds.metric},
+          {"value", &bounds.value},
+          {"min", &bounds.minimum},
+          {"max", &bounds.maximum},
+          {"met", &bounds.met}};
+}
+
+Fields fields_of(StoredTrial& trial) {
+  return {{"suite", &trial.suite},
+          {"case", &trial.case_name},
+          {"number", &trial.number},
+          {"status", &trial.status},
+          {"reason", &trial.reason},
+          {"wall_seconds", &trial.wall_seconds},
+          {"unit", &trial.unit, !trial.unit.empty()},
+          {"pairing", &trial.pairing, !trial.pairing.empty()},
+          {"max_batch_size", &trial.largest_batch, trial.largest_batch > 0}};
+}
+
+Fields fields_of(StoredFinding& finding) {
+  return {{"evidence", &finding.evidence}, {"advice", &finding.advice}};
+}
+
+Fields fields_of(ExpectedCase& one) {
+  return {{"name", &one.name}, {"folder", &one.folder}, {"trials", &one.trials}};
+}
+
+Fields fields_of(SuiteManifest& manifest) {
+  return {{"layout_version", &manifest.layout_version},
+          {"name", &manifest.name},
+          {"finished", &manifest.finished}};
+}
+
+// Under "imported": what a log tells and the other keys of a result file cannot hold.
+Fields imported_fields(StoredResult& result, bool& whole_job) {
+  return {{"host", &result.host},
+          {"whole_job", &whole_job, whole_job},
+          {"fault", &result.fault},
+          {"configuration", &result.configuration},
+          {"procedure", &result.procedure},
+          {"hardware", &result.hardware},
+          {"software", &result.software},
+          {"steps", &result.step_numbers},
+          {"mean_step_seconds", &result.step_seconds},
+          {"loss", &result.losses}};
+}
+
+void read_value(JsonField field, std::string& value) { value = field.text(); }
+void read_value(JsonField field, double& value) { value = field.number(); }
+void read_value(JsonField field, int64_t& value) { value = field.exists() ? field.count() : value; }
+void read_value(JsonField field, bool& value) { value = field.is(true); }
+void read_value(JsonField field, std::vector<double>& value) { value = field.numbers(); }
+void read_value(JsonField field, Facts& value) { value.merge(field.facts()); }
+
+void read_fields(JsonField object, const Fields& fields) {
+  for (const Field& field : fields) {
+    std::visit([&](auto* member) { read_value(object[field.key], *member); }, field.member);
+  }
+}
+
+void write_fields(const Fields& fields, Json& object) {
+  for (const Field& field : fields) {
+    if (field.is_written) {
+      std::visit([&](const auto* member) { object[field.key] = *member; }, field.member);
+    }
+  }
+}
+
+template <typename Item>
+void read_list(JsonField list, std::vector<Item>& items) {
+  for (const JsonField item : list.items()) {
+    read_fields(item, fields_of(items.emplace_back()));
+  }
+}
+
+template <typename Item>
+Json list_json(std::vector<Item>& items) {
+  Json list = Json::array();
+  for (Item& item : items) {
+    write_fields(fields_of(item), list.emplace_back());
+  }
+  return list;
+}
+
+// The keys of "config" that are facts of the same name.
+constexpr const char* kConfigFacts[] = {"model",       "dataset",   "input",     "mode",
+                                        "data_format", "precision", "optimizer", "variable_update"};
 
 void copy_facts(JsonField from, std::initializer_list<const char*> keys, Facts& facts,
                 const std::string& prefix = "") {
@@ -49,10 +151,9 @@ void read_configuration(JsonField root, StoredResult& result) {
     return;
   }
   adopt_arguments(std::move(arguments), result);
-  copy_facts(
-      config,
-      {"model", "dataset", "input", "mode", "data_format", "precision", "optimizer", "variable_update"},
-      result.configuration);
+  for (const char* key : kConfigFacts) {
+    set_fact(result.configuration, key, config[key].text());
+  }
   copy_facts(config, {"num_batches", "num_warmup_batches", "seed"}, result.procedure);
   // Older results lack it, so it cannot be part of the configuration, which must match as a whole.
   copy_facts(config, {"network_digest"}, result.procedure);
@@ -112,7 +213,7 @@ void read_platform(JsonField root, StoredResult& result) {
   set_fact(result.software, "cnnbench", root["cnnbench_version"].text());
   if (const std::string framework = root["engine"]["framework"].text(); !framework.empty()) {
     const std::string version = root["engine"]["framework_version"].text();
-    result.software[framework] = version.substr(0, version.find('.', version.find('.') + 1));  // as in a log
+    result.software[framework] = major_and_minor(version);  // as in a log
     copy_facts(root["engine"], {"framework_version"}, result.software);
   }
   copy_facts(root["software"], {"revision", "modified", "compiler"}, result.software);
@@ -128,25 +229,6 @@ void read_platform(JsonField root, StoredResult& result) {
   for (const auto& [name, value] : root["environment"].facts()) {
     result.software["$" + name] = value;
   }
-}
-
-StoredTrial read_trial(JsonField field) {
-  StoredTrial trial{.suite = field["suite"].text(),
-                    .case_name = field["case"].text(),
-                    .number = field["number"].count(),
-                    .pairing = field["pairing"].text(),
-                    .unit = field["unit"].text(),
-                    .status = field["status"].text(),
-                    .reason = field["reason"].text(),
-                    .wall_seconds = field["wall_seconds"].number()};
-  for (const JsonField threshold : field["thresholds"].items()) {
-    trial.thresholds.push_back({.metric = threshold["metric"].text(),
-                                .value = threshold["value"].number(),
-                                .minimum = threshold["min"].number(),
-                                .maximum = threshold["max"].number(),
-                                .met = threshold["met"].is(true)});
-  }
-  return trial;
 }
 
 std::vector<StoredWork> read_work(JsonField rows) {
@@ -168,10 +250,7 @@ StoredExplanation read_explanation(JsonField verdict, JsonField profile) {
                                 .peak_bytes_per_second = profile["peaks"]["bytes_per_sec"].number(),
                                 .layers = read_work(profile["layers"]),
                                 .kinds = read_work(profile["ops"])};
-  for (const JsonField finding : verdict["findings"].items()) {
-    explanation.findings.push_back(
-        {.evidence = finding["evidence"].text(), .advice = finding["advice"].text()});
-  }
+  read_list(verdict["findings"], explanation.findings);
   return explanation;
 }
 
@@ -188,9 +267,7 @@ void read_figures(JsonField root, StoredResult& result) {
   result.checksum_repeats =
       root["burn_in"]["covers"].text() == "step" && result.fact("input") == "synthetic" &&
       !root["cluster"]["synchronous"].is(false) && root["checkpoints"]["loaded"].text().empty();
-  for (const JsonField warning : root["warnings"].items()) {
-    result.warnings.push_back({.code = warning["code"].text(), .message = warning["message"].text()});
-  }
+  read_list(root["warnings"], result.warnings);
 }
 
 // Results of the first release have these figures, but never the warning.
@@ -220,17 +297,11 @@ void read_disturbances(JsonField root, StoredResult& result) {
 
 void read_imported(JsonField imported, StoredResult& result) {
   result.imported = true;
-  // Version 0.1.0 wrote a result for each worker's log.
-  result.may_be_one_worker = !imported["whole_job"].is(true);
-  result.host = imported["host"].text();
-  result.fault = imported["fault"].text();
-  result.configuration.merge(imported["configuration"].facts());
-  result.procedure.merge(imported["procedure"].facts());
-  result.hardware = imported["hardware"].facts();
-  result.software = imported["software"].facts();
-  result.step_numbers = imported["steps"].numbers();
-  result.step_seconds = imported["mean_step_seconds"].numbers();
-  result.losses = imported["loss"].numbers();
+  result.hardware.clear();
+  result.software.clear();
+  bool whole_job = false;
+  read_fields(imported, imported_fields(result, whole_job));
+  result.may_be_one_worker = !whole_job;  // version 0.1.0 wrote a result for each worker's log
 }
 
 // What only a result file can say against its run.
@@ -249,8 +320,7 @@ std::string recorded_fault(JsonField root, const StoredTrial& trial) {
 }  // namespace
 
 std::optional<StoredResult> parse_result_file(std::string_view text, bool keep_diverged) {
-  const Document document = parse_modest_json(text);
-  const JsonField root(&document);
+  const JsonDocument root(text);
   const bool has_figures = root["images_per_sec"].exists() || root["steps"].exists();
   if (root["schema_version"].number() > kResultSchemaVersion &&
       (has_figures || root["cnnbench_version"].exists())) {
@@ -264,8 +334,10 @@ std::optional<StoredResult> parse_result_file(std::string_view text, bool keep_d
     throw RunError("its schema_version is no version. Copy it again, or repeat the run.");
   }
   StoredResult result{.label = root["label"].text(),
-                      .trial = read_trial(root["trial"]),
+
                       .explanation = read_explanation(root["verdict"], root["profile"])};
+  read_fields(root["trial"], fields_of(result.trial));
+  read_list(root["trial"]["thresholds"], result.trial.thresholds);
   read_configuration(root, result);
   read_platform(root, result);
   read_figures(root, result);
@@ -277,36 +349,32 @@ std::optional<StoredResult> parse_result_file(std::string_view text, bool keep_d
                            [](double seconds) { return seconds >= 0 && seconds < 1e9; })) {
     throw RunError("some of its steps.seconds are no times. Copy it again, or repeat the run.");
   }
-  if (result.sound()) {
+  if (result.usable()) {
     result.fault = recorded_fault(root, result.trial);
   }
   find_fault(result, keep_diverged);
-  if (result.sound() && result.trial.status == "not_finite" && !keep_diverged) {
+  if (result.usable() && result.trial.status == "not_finite" && !keep_diverged) {
     result.fault = "it diverged";
   }
   return result;
 }
 
-std::string format_imported_result(const StoredResult& result) {
-  Document json;
+std::string format_imported_result(StoredResult result) {
+  Json json;
   json["schema_version"] = kResultSchemaVersion;
   json["images_per_sec"] = result.images_per_second;
   json["peak_memory_bytes"] =
-      std::isnan(result.peak_memory_bytes) ? Document() : Document(std::llround(result.peak_memory_bytes));
-  json["partial"] = !result.sound();
-  json["warnings"] = Document::array();
-  for (const Warning& warning : result.warnings) {
-    json["warnings"].push_back({{"code", warning.code}, {"message", warning.message}});
-  }
+      std::isnan(result.peak_memory_bytes) ? Json() : Json(std::llround(result.peak_memory_bytes));
+  json["partial"] = !result.usable();
+  json["warnings"] = list_json(result.warnings);
   json["start_unix_seconds"] = result.unix_seconds;
   if (!std::isnan(result.top_1)) {
     json["accuracy"]["top_1"] = result.top_1;
     json["accuracy"]["top_5"] = result.top_5;
   }
-  Document& config = json["config"];
+  Json& config = json["config"];
   config["arguments"] = result.arguments;
-  for (const char* key :
-       {"model", "dataset", "input", "mode", "data_format", "precision", "optimizer", "variable_update"}) {
+  for (const char* key : kConfigFacts) {
     if (result.configuration.contains(key)) {
       config[key] = result.fact(key);
     }
@@ -318,38 +386,44 @@ std::string format_imported_result(const StoredResult& result) {
     config["batches_per_step"] = result.global_batch_size / result.batch_size / result.replicas;
     config["global_batch_size"] = result.global_batch_size;
   }
-  json["steps"]["seconds"] = Document::array();
-  json["steps"]["loss"] = Document::array();
+  json["steps"]["seconds"] = Json::array();
+  json["steps"]["loss"] = Json::array();
   if (!result.label.empty()) {
     json["label"] = result.label;
   }
-  if (const StoredTrial& trial = result.trial; !trial.case_name.empty()) {  // a benchmark of PerfZero
-    json["trial"] = {{"case", trial.case_name},
-                     {"number", trial.number},
-                     {"status", trial.status},
-                     {"reason", trial.reason}};
-    for (const StoredThreshold& bounds : trial.thresholds) {
-      json["trial"]["thresholds"].push_back({{"metric", bounds.metric},
-                                             {"value", bounds.value},
-                                             {"min", bounds.minimum},
-                                             {"max", bounds.maximum},
-                                             {"met", bounds.met}});
+  if (!result.trial.case_name.empty()) {  // a benchmark of PerfZero, which names no suite and no wall time
+    write_trial(result.trial, json["trial"]);
+    for (const char* key : {"suite", "wall_seconds", result.trial.thresholds.empty() ? "thresholds" : ""}) {
+      json["trial"].erase(key);
     }
   }
-  Document& imported = json["imported"];
-  imported["source"] = result.source;
-  imported["host"] = result.host;
-  if (result.configuration.contains("workers")) {
-    imported["whole_job"] = true;
+  json["imported"]["source"] = result.source;
+  bool whole_job = result.configuration.contains("workers");
+  write_fields(imported_fields(result, whole_job), json["imported"]);
+  return json_file_text(json);
+}
+
+void write_trial(StoredTrial trial, Json& json) {
+  write_fields(fields_of(trial), json);
+  json["thresholds"] = list_json(trial.thresholds);
+}
+
+std::optional<SuiteManifest> parse_suite_manifest(std::string_view text) {
+  const JsonDocument root(text);
+  if (!root["layout_version"].exists()) {
+    return std::nullopt;
   }
-  imported["fault"] = result.fault;
-  imported["configuration"] = result.configuration;
-  imported["procedure"] = result.procedure;
-  imported["hardware"] = result.hardware;
-  imported["software"] = result.software;
-  imported["steps"] = result.step_numbers;
-  imported["mean_step_seconds"] = result.step_seconds;
-  imported["loss"] = result.losses;
+  SuiteManifest manifest;
+  read_fields(root, fields_of(manifest));
+  read_list(root["cases"], manifest.cases);
+  manifest.finished = !root["finished"].is(false);  // a manifest that does not say is never resumed
+  return manifest;
+}
+
+std::string format_suite_manifest(SuiteManifest manifest) {
+  Json json;
+  write_fields(fields_of(manifest), json);
+  json["cases"] = list_json(manifest.cases);
   return json_file_text(json);
 }
 

@@ -1,8 +1,8 @@
-#include "results/stored/run_facts.h"
-
 #include <algorithm>
 #include <cmath>
 #include <ctime>
+
+#include "results/stored/stored_result.h"
 
 namespace cnnbench {
 namespace {
@@ -27,24 +27,20 @@ bool is_among(std::string_view names, const std::string& name) {
          (name.starts_with("no") && names.find(" " + name.substr(2) + " ") != std::string_view::npos);
 }
 
-bool has_warning(const StoredResult& result, std::string_view code) {
-  return std::ranges::count(result.warnings, code, &Warning::code) > 0;
-}
-
 std::string fault_of(const StoredResult& result, bool keep_diverged) {
-  if (has_warning(result, "interrupted")) {
+  if (result.has_warning("interrupted")) {
     return "it was interrupted, so its result is partial";
   }
-  if (has_warning(result, "checksum_changed")) {
+  if (result.has_warning("checksum_changed")) {
     return "a repeated step changed its checksum";
   }
   if (!keep_diverged) {
-    if (has_warning(result, "non_finite_loss") || has_warning(result, "non_finite_logits") ||
+    if (result.has_warning("non_finite_loss") || result.has_warning("non_finite_logits") ||
         std::ranges::any_of(result.losses, [](double loss) { return !std::isfinite(loss); })) {
       return "it diverged; --keep_diverged takes its speed anyway";
     }
     // The trivial model has one hidden unit, which is often dead from the start, and only times the input.
-    if (has_warning(result, "constant_logits") && result.fact("model") != "trivial") {
+    if (result.has_warning("constant_logits") && result.fact("model") != "trivial") {
       return "its network was dead; --keep_diverged takes its speed anyway";
     }
   }
@@ -111,7 +107,7 @@ std::string device_kind(std::string_view device) {
 }
 
 void find_fault(StoredResult& result, bool keep_diverged) {
-  if (result.sound()) {
+  if (result.usable()) {
     result.fault = fault_of(result, keep_diverged);
   }
 }

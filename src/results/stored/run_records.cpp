@@ -50,7 +50,7 @@ void fill_gaps(StoredResult& kept, StoredResult& other) {
     kept.dated_by_file = false;
   }
   for (const Warning& warning : other.warnings) {
-    if (std::ranges::count(kept.warnings, warning.code, &Warning::code) == 0) {
+    if (!kept.has_warning(warning.code)) {
       kept.warnings.push_back(warning);
     }
   }
@@ -90,7 +90,7 @@ struct WorkerRecord {
 
 struct LoggedJob {
   std::vector<const WorkerRecord*> members;
-  const WorkerRecord* witness = nullptr;  // the first member that has a speed, if any has
+  const WorkerRecord* reference = nullptr;  // the first member that has a speed, if any has
   std::set<std::string> names;
   int64_t workers = 0;
   int64_t processes = 0;
@@ -100,7 +100,7 @@ struct LoggedJob {
 
 // `tolerance` bounds how far the totals of records differ that nothing else shows to be of one job.
 bool could_join(const LoggedJob& job, const WorkerRecord& worker, double tolerance) {
-  const auto& [theirs, their_origin, their_share] = *job.witness->record;
+  const auto& [theirs, their_origin, their_share] = *job.reference->record;
   const auto& [ours, our_origin, our_share] = *worker.record;
   const bool one_file = theirs.file == ours.file;
   if ((job.workers > 0 && job.processes + our_share.processes > job.workers) ||
@@ -112,14 +112,14 @@ bool could_join(const LoggedJob& job, const WorkerRecord& worker, double toleran
   }
   // Each worker times the job by its own clock. Asynchronous ones do not even time the same steps.
   const double gap = speed_gap(theirs, ours);
-  if (worker.numbered && job.witness->numbered) {
+  if (worker.numbered && job.reference->numbered) {
     return !(gap > (our_share.asynchronous ? 0.25 : 0.1));
   }
-  if (one_file && our_share.speaker >= 0) {
+  if (one_file && our_share.writer >= 0) {
     const bool overlap = our_share.first_line < their_share.last_line;
     return overlap || !(gap > 0.01);
   }
-  return gap <= tolerance && worker.trial == job.witness->trial && !started_apart(theirs, ours, 120);
+  return gap <= tolerance && worker.trial == job.reference->trial && !started_apart(theirs, ours, 120);
 }
 
 // Sorts records that have the same JobShare::job into repetitions of that job.
@@ -157,22 +157,22 @@ class JobSorter {
   void add(const WorkerRecord& worker) {
     const StoredResult& ours = worker.record->result;
     const auto distance = [&](size_t number) {
-      const WorkerRecord& witness = *jobs_[number].witness;
-      const StoredResult& theirs = witness.record->result;
+      const WorkerRecord& reference = *jobs_[number].reference;
+      const StoredResult& theirs = reference.record->result;
       const bool ended_before =
-          theirs.file == ours.file && witness.record->share.last_line < worker.record->share.first_line;
+          theirs.file == ours.file && reference.record->share.last_line < worker.record->share.first_line;
       const double gap = speed_gap(theirs, ours);
-      return std::tuple(theirs.file != ours.file, ended_before, witness.trial != worker.trial,
+      return std::tuple(theirs.file != ours.file, ended_before, reference.trial != worker.trial,
                         theirs.file.parent_path() != ours.file.parent_path(),
-                        std::isnan(gap) ? static_cast<double>(theirs.sound() != ours.sound()) : gap);
+                        std::isnan(gap) ? static_cast<double>(theirs.usable() != ours.usable()) : gap);
     };
     std::set<size_t> fitting = jobs_to_try(worker);
     std::erase_if(fitting, [&](size_t number) { return !could_join(jobs_[number], worker, tolerance_); });
     const size_t number = fitting.empty() ? jobs_.size() : std::ranges::min(fitting, {}, distance);
     LoggedJob& job = fitting.empty() ? jobs_.emplace_back() : jobs_[number];
     job.members.push_back(&worker);
-    if (job.witness == nullptr || (!job.witness->record->result.sound() && ours.sound())) {
-      job.witness = &worker;
+    if (job.reference == nullptr || (!job.reference->record->result.usable() && ours.usable())) {
+      job.reference = &worker;
     }
     job.names.insert(worker.names.begin(), worker.names.end());
     job.workers = std::max(job.workers, worker.record->share.workers);
@@ -208,11 +208,11 @@ std::vector<WorkerRecord> name_workers(const RunRecords& records, const std::vec
       worker.names.push_back(formatted("task {}", task));
     }
     if (const std::string rank = rank_in_path(index); worker.names.empty() && paths_tell && !rank.empty()) {
-      worker.names.push_back(formatted("file {} {}", rank, record.share.speaker));
+      worker.names.push_back(formatted("file {} {}", rank, record.share.writer));
     }
     worker.numbered = !worker.names.empty();
-    if (!worker.numbered && record.share.speaker >= 0) {
-      worker.names.push_back(formatted("speaker {} {}", record.share.speaker, record.result.file.string()));
+    if (!worker.numbered && record.share.writer >= 0) {
+      worker.names.push_back(formatted("speaker {} {}", record.share.writer, record.result.file.string()));
     }
   }
   return workers;
@@ -222,14 +222,14 @@ std::vector<WorkerRecord> name_workers(const RunRecords& records, const std::vec
 void merge_job(const LoggedJob& job, RunRecords& records, std::vector<bool>& gone) {
   const WorkerRecord* chief = std::ranges::min(job.members, {}, [](const WorkerRecord* member) {
     const JobShare& share = member->record->share;
-    return std::tuple(!member->record->result.sound(), share.workers == 0,
+    return std::tuple(!member->record->result.usable(), share.workers == 0,
                       share.tasks.empty() ? 0 : *share.tasks.begin());
   });
   RunRecord merged = *chief->record;
   for (const WorkerRecord* member : job.members) {
     StoredResult& result = records[member->index].result;
     // The others go on without an asynchronous worker, and their total is then that of a smaller job.
-    if (merged.share.asynchronous && merged.result.sound() && !result.sound()) {
+    if (merged.share.asynchronous && merged.result.usable() && !result.usable()) {
       merged.result.fault = "one of its workers did not finish";
     }
     if (member->record->share.workers != merged.share.workers) {
@@ -272,7 +272,7 @@ std::string matching_key(const StoredResult& run, RecordMatch match, RecordOrigi
   const std::string folder = run.file.parent_path().string();
   if (match == RecordMatch::kFolderAlone) {
     // A run that failed or also evaluated has no one speed that all of its files give.
-    const bool applies = !run.sound() || run.fact("mode") == "training_and_evaluation";
+    const bool applies = !run.usable() || run.fact("mode") == "training_and_evaluation";
     return !applies ? ""
                     : folder + "/" + (lesser == RecordOrigin::kConsoleLog ? run.file.stem().string() : "");
   }
@@ -297,7 +297,7 @@ void absorb_record(RunRecord& kept, RunRecord& lesser) {
   result.label = lesser.result.label;
   result.host = lesser.result.host;
   result.peak_memory_bytes = lesser.result.peak_memory_bytes;
-  result.fault = lesser.result.sound() ? result.fault : lesser.result.fault;
+  result.fault = lesser.result.usable() ? result.fault : lesser.result.fault;
   if (kept.origin == RecordOrigin::kBenchmarkLog) {
     result.file = lesser.result.file;
     result.source = lesser.result.source;
@@ -347,7 +347,7 @@ void merge_workers(RunRecords& records) {
     // Totals within 1% may also be one rank's in several trials, unless they add up to whole jobs.
     JobSorter sorter(workers, 0.01);
     if (!std::ranges::all_of(sorter.jobs(), [](const LoggedJob& one) {
-          return one.is_full() || !one.witness->record->result.sound();
+          return one.is_full() || !one.reference->record->result.usable();
         })) {
       sorter = JobSorter(workers, 0.001);
     }

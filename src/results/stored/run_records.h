@@ -17,8 +17,8 @@ struct JobShare {
   std::set<int64_t> tasks;
   bool asynchronous = false;
   // Within its log:
-  int64_t speaker = -1;  // -1 if no prefix tells processes apart
-  int64_t launch = 0;    // the number of the mpirun line that started it, or 0
+  int64_t writer = -1;  // -1 if no prefix tells processes apart
+  int64_t launch = 0;   // the number of the mpirun line that started it, or 0
   int64_t first_line = 0;
   int64_t last_line = 0;
 };

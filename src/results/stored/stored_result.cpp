@@ -42,12 +42,14 @@ std::string StoredResult::processor() const { return fact("gpu").empty() ? fact(
 
 std::string StoredResult::node() const { return std::string(trim(host + " " + trial.unit)); }
 
-bool StoredResult::disturbed() const {
-  return !held_by_quota && std::ranges::count(warnings, "disturbed", &Warning::code) > 0;
+bool StoredResult::has_warning(std::string_view code) const {
+  return std::ranges::count(warnings, code, &Warning::code) > 0;
 }
 
+bool StoredResult::disturbed() const { return !held_by_quota && has_warning("disturbed"); }
+
 std::string StoredResult::failure() const {
-  if (!sound()) {
+  if (!usable()) {
     return fault;
   }
   std::vector<std::string> misses;
@@ -79,16 +81,18 @@ Trials as_trials(const StoredResults& results) {
   return trials;
 }
 
-Trials sound_trials(const Trials& trials) {
-  Trials sound = trials;
-  std::erase_if(sound, [](const StoredResult* trial) { return !trial->sound(); });
-  return sound;
+Trials trials_where(const Trials& trials, const std::function<bool(const StoredResult&)>& holds) {
+  Trials kept = trials;
+  std::erase_if(kept, [&](const StoredResult* trial) { return !holds(*trial); });
+  return kept;
 }
 
+bool all_usable(const Trials& trials) { return std::ranges::all_of(trials, &StoredResult::usable); }
+
+Trials usable_trials(const Trials& trials) { return trials_where(trials, &StoredResult::usable); }
+
 Trials undisturbed_trials(const Trials& trials) {
-  Trials quiet = trials;
-  std::erase_if(quiet, [](const StoredResult* trial) { return trial->disturbed(); });
-  return quiet;
+  return trials_where(trials, std::not_fn(&StoredResult::disturbed));
 }
 
 }  // namespace cnnbench

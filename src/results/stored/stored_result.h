@@ -2,9 +2,11 @@
 
 #include <cstdint>
 #include <filesystem>
+#include <functional>
 #include <limits>
 #include <map>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "measure/warning.h"
@@ -38,6 +40,7 @@ struct StoredTrial {
   std::string status;
   std::string reason;
   double wall_seconds = kNoFigure;
+  int64_t largest_batch = 0;  // if the trial was a search for that
   std::vector<StoredThreshold> thresholds;
 };
 
@@ -109,7 +112,8 @@ struct StoredResult {
   double figure(const std::string& name) const;     // a fact as a number, or kNoFigure
   std::string processor() const;                    // the GPU if it ran on one, else the CPU
   std::string node() const;                         // its host and unit; empty if it names neither
-  bool sound() const { return fault.empty(); }
+  bool usable() const { return fault.empty(); }
+  bool has_warning(std::string_view code) const;
   bool disturbed() const;  // something slowed it down that its platform does not show
   // Why it counts as a failure: its fault, or the thresholds that it missed. Empty if it passed.
   std::string failure() const;
@@ -124,7 +128,34 @@ using StoredResults = std::vector<StoredResult>;
 using Trials = std::vector<const StoredResult*>;
 
 Trials as_trials(const StoredResults& results);
-Trials sound_trials(const Trials& trials);
+Trials trials_where(const Trials& trials, const std::function<bool(const StoredResult&)>& holds);
+bool all_usable(const Trials& trials);
+Trials usable_trials(const Trials& trials);
 Trials undisturbed_trials(const Trials& trials);
+
+// What result files and logs have in common, so that both yield the same facts.
+
+// An empty value is unknown, and makes no fact.
+void set_fact(Facts& facts, const char* name, const std::string& value);
+
+// Keeps the command line, and makes a fact of each flag that no other fact covers.
+void adopt_arguments(std::vector<std::string> arguments, StoredResult& result);
+
+// Sizes that are not positive are unknown.
+void adopt_batch(int64_t batch_size, int64_t global_batch_size, int64_t batches_per_step,
+                 StoredResult& result);
+
+// "gpu" or "cpu", from a name such as "/job:worker/replica:0/task:1/gpu:0".
+std::string device_kind(std::string_view device);
+
+// Gives the result a fault if it has none yet, and its warnings or figures call for one.
+void find_fault(StoredResult& result, bool keep_diverged);
+
+// What the names of one series share, such as "cn007" and "cn012".
+std::string without_digits(std::string name);
+
+// The first date in the text, as in "2018-11-09 17:04:05", "2018-11-09" or "20181109", taken as UTC. Else
+// kNoFigure.
+double unix_seconds_in(std::string_view text);
 
 }  // namespace cnnbench

@@ -1,9 +1,0 @@
-#pragma once
-
-#include "cli/command.h"
-
-namespace cnnbench {
-
-Command doctor_command();
-
-}  // namespace cnnbench

@@ -1,9 +1,0 @@
-#pragma once
-
-#include "cli/command.h"
-
-namespace cnnbench {
-
-Command mpirun_command();
-
-}  // namespace cnnbench

@@ -1,0 +1,374 @@
+#include <unistd.h>
+
+#include <algorithm>
+#include <cmath>
+#include <functional>
+#include <optional>
+#include <string>
+
+#include "base/format.h"
+#include "base/suggestion.h"
+#include "base/text.h"
+#include "base/wall_time.h"
+#include "cli/commands/child_flags.h"
+#include "cli/commands/commands.h"
+#include "cli/config/engine_flags.h"
+#include "cli/flag_parser.h"
+#include "engines/registry.h"
+#include "report/shell_command.h"
+#include "results/analysis/estimate.h"
+#include "run/interruption.h"
+#include "suite/trial_loop.h"
+
+namespace cnnbench {
+namespace {
+
+// A side's own flags win over the shared ones.
+ChildRun side_of(const std::string& command, const ParentFlags& flags, const Console& console) {
+  const ChildRun typed = parse_child_command(command);
+  ChildRun run = flags.child_run();
+  run.program = typed.program;
+  run.process = typed.process;
+  run.arguments.insert(run.arguments.end(), typed.arguments.begin(), typed.arguments.end());
+  if (run.program.empty()) {
+    const FlagValues values = parse_flags(run.arguments).values;
+    require_repeatable(values);
+    run.saves_work = saves_work(values);
+    print_notes(check_child_flags(values).notes, console);
+  }
+  for (const std::string& word : run.program) {
+    const std::string start = word.substr(0, word.find('='));
+    if (start.starts_with("--")) {
+      std::erase_if(run.arguments,
+                    [&](const std::string& shared) { return shared.substr(0, shared.find('=')) == start; });
+    }
+  }
+  return run;
+}
+
+ExitStatus run_interleave(std::span<const std::string> arguments, const Console& console) {
+  const ParentFlags flags = parse_parent_flags("interleave", arguments, arguments.size(), console);
+  if (flags.words.size() != 2) {
+    throw UsageError(
+        "give the shared flags, then --, then two commands, each in quotes, as in: cnnbench interleave "
+        "--model=resnet50 -- '--precision=fp32' '--precision=bf16'");
+  }
+  const std::string pairing = formatted("{} {}", utc_timestamp(), getpid());
+  std::vector<TrialSeries> sides;
+  for (const char* name : {"baseline", "candidate"}) {
+    sides.push_back(
+        {.name = name,
+         .folder = name,
+         .plan = {.trial = {.pairing = pairing}, .run = side_of(flags.words[sides.size()], flags, console)},
+         .trials = flags.trials_or(kDefaultTrials)});
+  }
+  const TrialsFolder folder(flags.own);
+  run_trials(sides, folder.path(), RoundOrder::kAlternating, console,
+             [](TrialSeries& side, const TrialRecord& record) {
+               if (!record.passed()) {
+                 const std::string message = formatted("the {} failed, so there is nothing to compare: {}",
+                                                       side.name, record.result.trial.reason);
+                 if (record.outcome.end == RunEnd::kRefused) {
+                   throw UsageError(message);
+                 }
+                 throw RunError(message);
+               }
+             });
+  return print_comparison(compare_results(sides[0].results(), sides[1].results(), chosen_margins(flags.own)),
+                          console);
+}
+
+int64_t find_batch_that_fits(const ChildRun& probe, int64_t limit, const Console& console) {
+  const Interruption interruption;
+  const LargestBatch largest = find_largest_batch(limit, [&](int64_t size) {
+    console.remark(formatted("Does a batch of {} fit?", size));
+    ChildOutcome outcome = run_child(with_batch_size(probe, size));
+    console.remark("    ", outcome.finished() ? "Yes." : "No: " + outcome.reason);
+    return outcome;
+  });
+  if (largest.outcome.end == RunEnd::kRefused) {
+    throw UsageError(largest.outcome.reason);
+  }
+  if (largest.size == 0 || Interruption::requested()) {
+    throw RunError("the search for the largest batch failed: " + largest.outcome.reason);
+  }
+  return largest.size;
+}
+
+// The indices of the series that have a speed, the fastest first.
+std::vector<size_t> ranked_by_speed(const std::vector<TrialSeries>& all) {
+  std::vector<size_t> ranked;
+  for (size_t index = 0; index < all.size(); ++index) {
+    if (!std::isnan(all[index].speed().value)) {
+      ranked.push_back(index);
+    }
+  }
+  std::ranges::stable_sort(ranked, std::greater(), [&](size_t index) { return all[index].speed().value; });
+  return ranked;
+}
+
+// Every size gets one trial, and the three fastest get the rest.
+std::vector<TrialSeries> time_batch_sizes(const std::vector<int64_t>& sizes, const ParentFlags& flags,
+                                          const std::filesystem::path& folder, const Console& console) {
+  constexpr size_t kFinalists = 3;
+  const int64_t trials = flags.trials_or(3);
+  ChildRun run = flags.child_run();
+  run.keep_diverged = true;  // one learning rate serves all sizes, and may be far too high for the smallest
+  std::vector<TrialSeries> all;
+  all.reserve(sizes.size());
+  for (const int64_t size : sizes) {
+    // The first sizes stand in for the finalists, so that the loop expects the right number of trials.
+    all.push_back({.name = formatted("batch {}", size),
+                   .folder = formatted("batch-{}", size),
+                   .plan = {.run = with_batch_size(run, size)},
+                   .trials = all.size() < kFinalists ? trials : 1});
+  }
+  run_trials(all, folder, RoundOrder::kFixed, console,
+             [&](TrialSeries& series, const TrialRecord& /*record*/) {
+               if (&series == &all.back() && series.done.size() == 1) {
+                 const std::vector<size_t> ranked = ranked_by_speed(all);
+                 std::ranges::for_each(all, [](TrialSeries& one) { one.trials = 1; });
+                 for (size_t rank = 0; rank < std::min(ranked.size(), kFinalists); ++rank) {
+                   all[ranked[rank]].trials = trials;
+                 }
+               }
+             });
+  return all;
+}
+
+// Fails if a size gave no speed for any reason but a lack of memory, which comes and goes.
+ExitStatus print_batch_sizes(const std::vector<int64_t>& sizes, const std::vector<TrialSeries>& all,
+                             const FlagValues& own, const Console& console) {
+  const std::vector<size_t> ranked = ranked_by_speed(all);
+  if (ranked.empty()) {
+    throw RunError("no batch size gave a speed: " + all.front().done.at(1).trial.reason);
+  }
+  const double best = all[ranked.front()].speed().value;
+  int64_t sufficient = sizes[ranked.front()];
+  bool passed = true;
+  TextTable table{"rrrrr", {speed_heading("batch_size")}};
+  for (size_t index = 0; index < sizes.size(); ++index) {
+    const StoredResults trials = all[index].results();
+    table.rows.push_back(speed_cells(std::to_string(sizes[index]), trials));
+    if (all[index].speed().value >= (1 - chosen_margins(own).tolerance) * best) {
+      sufficient = std::min(sufficient, sizes[index]);
+    }
+    if (const auto failed = std::ranges::find_if_not(trials, &StoredResult::usable); failed != trials.end()) {
+      console.warning(formatted("a trial at batch {} gave no speed: {}", sizes[index], failed->trial.reason));
+      passed = passed && failed->trial.status == "out_of_memory";
+    }
+  }
+  if (sizes.back() == own.integer("max_batch_size")) {
+    console.note(own.argument("max_batch_size") + " ended the search, so a larger batch may fit too.");
+  }
+  console.print(table.text());
+  console.print(formatted("largest batch: {}", sizes.back()));
+  console.print(formatted("fastest batch: {} ({:.2f} images/sec)", sizes[ranked.front()], best));
+  console.print(formatted("smallest batch within {}% of that: {}", own.text("tolerance"), sufficient));
+  return success_if(passed);
+}
+
+ExitStatus run_best_batch(std::span<const std::string> arguments, const Console& console) {
+  ParentFlags flags = parse_parent_flags("best_batch", arguments, 0, console);
+  for (const char* name : {"batch_size", "eval", "load_batch", "train_dir"}) {
+    if (flags.child.changed(name)) {
+      throw UsageError(
+          formatted("best_batch makes short runs at batch sizes of its own, so it does not take --{}. Leave "
+                    "it out; --max_batch_size bounds the search.",
+                    name));
+    }
+  }
+  if (!sets_run_length(flags.child)) {
+    flags.child.set(*find_flag("run_seconds"), "2");
+  }
+  if (!flags.child.has("num_warmup_batches")) {
+    flags.child.set(*find_flag("num_warmup_batches"), "2");
+  }
+  print_notes(check_child_flags(flags.child).notes, console);
+  const TrialsFolder folder(flags.own);
+  ChildRun probe = flags.child_run();
+  probe.arguments = as_memory_probe(flags.child).arguments();
+  const int64_t largest = find_batch_that_fits(probe, flags.own.integer("max_batch_size"), console);
+  std::vector<int64_t> sizes;
+  for (int64_t size = 1; size < largest; size *= 2) {
+    sizes.push_back(size);
+  }
+  sizes.push_back(largest);
+  return print_batch_sizes(sizes, time_batch_sizes(sizes, flags, folder.path(), console), flags.own, console);
+}
+
+struct EngineContender {
+  std::string name;
+  std::string runtime;  // its framework and that one's version
+  ChildRun run;
+  std::string absence;  // why it has no speed
+};
+
+std::vector<std::string> chosen_engines(const FlagValues& flags) {
+  const std::vector<std::string> known = engine_choices();
+  std::vector<std::string> names;
+  for (const std::string& name : flags.given("engines") ? flags.list("engines") : known) {
+    if (std::ranges::count(known, name) == 0) {
+      throw UsageError(formatted("--engines: there is no engine '{}'. {}Choose from {}.", name,
+                                 did_you_mean(name, known), join(known, ", ")));
+    }
+    // The reference engine would take hours over a real model.
+    if (std::ranges::count(names, name) == 0 && (flags.given("engines") || !engine_named(name).is_oracle)) {
+      names.push_back(name);
+    }
+  }
+  if (names.empty()) {
+    throw UsageError("--engines= names no engine. Give some, or leave the flag out for all.");
+  }
+  return names;
+}
+
+// With these, one engine would overwrite another's files, or start from where it ended.
+void refuse_single_engine_flags(const FlagValues& flags) {
+  if (flags.given("engine")) {
+    throw UsageError(
+        "the command engines does not take --engine. List several in --engines, or leave it out.");
+  }
+  for (const char* name : {"save_weights", "save_batch", "trace_file", "train_dir", "benchmark_log_dir",
+                           "job_name", "graph_file", "partitioned_graph_file_prefix"}) {
+    if (flags.has(name) && !(flags.boolean("eval") && name == std::string_view("train_dir"))) {
+      throw UsageError(
+          formatted("the engines cannot share {}. Leave it out, or run each alone with --engine.",
+                    flags.argument(name)));
+    }
+  }
+}
+
+// One that the user did not ask for by name may be missing.
+EngineContender enter_engine(const std::string& name, const ParentFlags& parent, const Console& console) {
+  FlagValues flags = parent.child;
+  const bool required = flags.given("engines");
+  flags.unset("engines");
+  flags.set(*find_flag("engine"), name);
+  if (engine_named(name).passes.empty()) {
+    flags.unset("disable_passes");
+  }
+  for (const std::string& note : check_child_flags(flags).notes) {
+    console.note(name + ": " + note);
+  }
+  EngineContender contender{.name = name, .runtime = "cnnbench", .run = parent.child_run()};
+  contender.run.arguments = flags.arguments();
+  contender.run.keep_diverged = true;  // as in a single run, that is a warning, or with --strict a failure
+  const EngineRecord& entry = engine_named(name);
+  if (!entry.framework) {
+    return contender;
+  }
+  const EngineConfig config{.record = &entry, .library = framework_library(flags, *entry.framework)};
+  contender.runtime = entry.framework->title;
+  try {
+    contender.runtime += " " + engine_libraries(config).front().version;
+  } catch (const RunError& error) {
+    if (required || !config.library.empty()) {
+      throw;
+    }
+    contender.absence = formatted("is not available: {}", error.what());
+  }
+  return contender;
+}
+
+std::string format_engines(const std::vector<EngineContender>& contenders,
+                           const std::vector<TrialSeries>& all) {
+  TextTable table{"lrrrrrrl", {speed_heading("engine")}};
+  table.rows[0].insert(table.rows[0].end(), {"against " + all[0].name, "last loss", "runs on"});
+  std::string absences;
+  for (size_t index = 0; index < all.size(); ++index) {
+    const EngineContender& each = contenders[index];
+    StoredResults results = all[index].results();
+    std::erase_if(results, std::not_fn(&StoredResult::usable));
+    TableRow& row = table.rows.emplace_back(speed_cells(each.name, results));
+    row.insert(row.end(),
+               {figure_cell(all[index].speed().value / all[0].speed().value),
+                figure_cell(results.empty() ? kNoFigure : results.back().last_loss(), 3), each.runtime});
+    absences += each.absence.empty() ? "" : formatted("\n{} {}", each.name, each.absence);
+  }
+  return table.text() + absences;
+}
+
+ExitStatus run_engines(std::span<const std::string> arguments, const Console& console) {
+  const ParentFlags flags = parse_parent_flags("engines", arguments, 0, console);
+  refuse_single_engine_flags(flags.child);
+  std::vector<EngineContender> contenders;
+  std::vector<TrialSeries> all;
+  for (const std::string& name : chosen_engines(flags.child)) {
+    const EngineContender& each = contenders.emplace_back(enter_engine(name, flags, console));
+    all.push_back({.name = name,
+                   .folder = name,
+                   .plan = {.run = each.run},
+                   .trials = each.absence.empty() ? flags.trials_or(1) : 0});
+  }
+  const TrialsFolder folder(flags.own);
+  bool passed = true;
+  run_trials(all, folder.path(), RoundOrder::kRotating, console,
+             [&](TrialSeries& engine, const TrialRecord& record) {
+               if (record.outcome.end == RunEnd::kRefused) {
+                 throw UsageError(engine.name + ": " + record.result.trial.reason);
+               }
+               if (!record.passed()) {
+                 contenders[&engine - all.data()].absence = "failed: " + record.result.trial.reason;
+                 engine.trials = 0;
+                 passed = false;
+               }
+             });
+  console.print(format_engines(contenders, all));
+  return success_if(passed);
+}
+
+}  // namespace
+
+std::string figure_cell(double value, int decimals) {
+  return std::isnan(value) ? "-" : formatted("{:.{}f}", value, decimals);
+}
+
+std::string interval_cell(const Interval& speed) {
+  return std::isnan(speed.low) ? "-" : formatted("{:.2f} to {:.2f}", speed.low, speed.high);
+}
+
+TableRow speed_heading(const std::string& name) {
+  return {name, "trials", "images/sec", "95% interval", "peak memory"};
+}
+
+TableRow speed_cells(const std::string& name, const StoredResults& trials) {
+  const Interval speed = typical_speed(as_trials(trials));
+  double memory = kNoFigure;
+  for (const StoredResult& trial : trials) {
+    memory = std::fmax(memory, trial.peak_memory_bytes);
+  }
+  return {name, std::to_string(trials.size()), figure_cell(speed.value), interval_cell(speed),
+          std::isnan(memory) ? "-" : format_bytes(static_cast<int64_t>(memory))};
+}
+
+Command interleave_command() {
+  return {.name = "interleave",
+          .usage = "[FLAGS] -- 'BASELINE' 'CANDIDATE'",
+          .summary =
+              "Run two commands in turn, many times, and compare them. Each is flags for this program, or a "
+              "whole command line. The benchmark's flags before -- go to both. Exits with 0 if the candidate "
+              "is the same or faster, 1 if it is slower, 3 if the runs cannot tell.",
+          .run = run_interleave,
+          .flags = "model batch_size trials time_limit tolerance run_noise keep_diverged output_dir"};
+}
+
+Command best_batch_command() {
+  return {.name = "best_batch",
+          .usage = "[FLAGS]",
+          .summary = "Find the largest batch that fits, and the fastest. It takes the benchmark's flags too.",
+          .run = run_best_batch,
+          .flags = "model forward_only device max_batch_size trials time_limit tolerance output_dir"};
+}
+
+Command engines_command() {
+  return {.name = "engines",
+          .usage = "[FLAGS]",
+          .summary =
+              "Run a model on each available engine in turn, and print them side by side. It takes the "
+              "benchmark's flags too.",
+          .run = run_engines,
+          .flags = "model batch_size engines libtensorflow trials time_limit output_dir"};
+}
+
+}  // namespace cnnbench

@@ -1,0 +1,57 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "results/export/formats.h"
+
+namespace cnnbench {
+
+// A section that the results cannot fill is left out.
+std::string results_html(const ResultSummary& summary, const PageTitle& title);
+std::string comparison_html(const Comparison& comparison, const PageTitle& title);
+
+// The rest are pieces of a page. Parameters named `html` go in as they are, and all other text is escaped.
+
+// So that a report of thousands of results stays small and quick to open.
+inline constexpr size_t kMostCards = 40;
+
+struct PageSection {
+  std::string title;
+  std::string lead;  // how to read it
+  std::string html;  // empty: the section is left out
+};
+
+std::string_view tone_of(std::string_view verdict);  // the class "good", "bad", "unsure" or "plain"
+
+// `drawings_html` has one for each row, and they follow the first column. A verdict in the last is coloured.
+std::string table_html(const TextTable& table, const std::vector<std::string>& drawings_html = {});
+std::string remarks_html(const std::vector<Remarks>& remarks);
+std::string card_html(std::string_view heading, std::string_view subheading, std::string_view html);
+
+// Pairs of a style and its meaning.
+std::string legend_html(const std::vector<std::pair<std::string, std::string>>& entries);
+
+// The first few cards in view and the rest folded. `total` also counts those that were not drawn.
+std::string cards_html(const std::vector<std::string>& html, size_t total);
+
+// A bar from 0, where `full` fills the cell, with a whisker for the interval.
+std::string speed_bar(const Interval& speed, double full, std::string_view tone);
+
+// A bar from 1 on a logarithmic scale that reaches `widest` on either side, over the band of the tolerance.
+std::string ratio_bar(const Interval& ratio, double widest, double tolerance, std::string_view tone);
+
+// A case, and in a comparison the runs that it is held against.
+struct ShownCase {
+  std::string name;
+  Trials trials;
+  Trials baseline;
+};
+
+// What happened inside the runs.
+PageSection steps_section(const std::vector<ShownCase>& cases);
+PageSection limits_section(std::vector<ShownCase> cases);
+PageSection setup_section(const std::vector<ShownCase>& cases);
+
+}  // namespace cnnbench
