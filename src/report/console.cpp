@@ -29,7 +29,7 @@ void Console::print(std::string_view text) const {
 }
 
 void Console::remark(const char* prefix, std::string_view text) const {
-  write_line(errors_, prefix, text);  // a failure has nowhere to be told
+  write_line(errors_, prefix, text);  // a failure of standard error cannot be reported
 }
 
 }  // namespace cnnbench

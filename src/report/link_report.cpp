@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "base/format.h"
+#include "base/mapped.h"
 #include "base/text.h"
 #include "report/json_text.h"
 #include "report/text_table.h"
@@ -17,18 +18,14 @@ constexpr double kGigabyte = 1e9;
 using JsonFields = std::vector<std::pair<std::string, std::string>>;
 
 std::string joined_fields(const JsonFields& fields, std::string_view separator) {
-  std::vector<std::string> items;
-  for (const auto& [key, value] : fields) {
-    items.push_back(json_string(key) + ": " + value);
-  }
-  return join(items, separator);
+  return join(
+      mapped(fields, [](const auto& field) { return json_string(field.first) + ": " + field.second; }),
+      separator);
 }
 
 template <typename Items, typename Format>
 std::string json_rows(const Items& items, Format format) {
-  std::vector<std::string> rows(items.size());
-  std::ranges::transform(items, rows.begin(), format);
-  return "[\n    " + join(rows, ",\n    ") + "\n  ]";
+  return "[\n    " + join(mapped(items, format), ",\n    ") + "\n  ]";
 }
 
 std::string link_document(std::string_view test, const JsonFields& fields) {

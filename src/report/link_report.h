@@ -11,10 +11,10 @@ namespace cnnbench {
 
 // What the all-reduce benchmark prints and writes. No text ends with a line break.
 
-// One reduction. The bandwidths are those of nccl-tests, in bytes a second.
+// One all-reduce. The bandwidths are those of nccl-tests, in bytes a second.
 struct SumSpeed {
   int64_t elements = 0;
-  int64_t bytes = 0;  // of each replica, as they travel
+  int64_t bytes = 0;  // of each replica, in the type that is sent
   int replicas = 1;
   double seconds = 0;
 

@@ -10,6 +10,7 @@
 #include <ranges>
 #include <utility>
 
+#include "base/mapped.h"
 #include "base/text.h"
 
 namespace cnnbench {
@@ -398,11 +399,8 @@ std::string command_without_secrets(std::string_view line) {
 
 CommandSecrets::CommandSecrets(std::span<const std::string> words) {
   SecretFinder finder;
-  std::vector<Excerpt> excerpts;
-  excerpts.reserve(words.size());
-  for (const std::string& word : words) {
-    excerpts.push_back(finder.add_text(word));
-  }
+  const std::vector<Excerpt> excerpts =
+      mapped(words, [&](const std::string& word) { return finder.add_text(word); });
   finder.search_words(excerpts);
   for (const Excerpt& word : excerpts) {
     shown_.push_back(finder.without(word, Secrecy::kPossible));

@@ -6,6 +6,7 @@
 
 #include "base/error.h"
 #include "base/format.h"
+#include "base/mapped.h"
 #include "base/text.h"
 #include "base/text_file.h"
 #include "report/json_text.h"
@@ -37,14 +38,7 @@ bool is_one_of(char c, std::string_view characters) { return characters.find(c) 
 
 }  // namespace
 
-std::string shell_command(std::span<const std::string> words) {
-  std::vector<std::string> quoted;
-  quoted.reserve(words.size());
-  for (const std::string& word : words) {
-    quoted.push_back(shell_word(word));
-  }
-  return join(quoted, " ");
-}
+std::string shell_command(std::span<const std::string> words) { return join(mapped(words, shell_word), " "); }
 
 std::string benchmark_command(std::vector<std::string> arguments) {
   arguments.insert(arguments.begin(), "cnnbench");

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "base/format.h"
+#include "base/mapped.h"
 #include "base/text.h"
 #include "measure/step_times.h"
 #include "measure/verdict.h"
@@ -15,16 +16,11 @@ namespace {
 
 std::string worker_speeds(const ClusterFacts& cluster) {
   constexpr size_t kMostListed = 8;
-  const std::vector<double>& rates = cluster.worker_images_per_second;
-  if (rates.size() > kMostListed) {
-    return formatted("{:.2f} to {:.2f}", std::ranges::min(rates), std::ranges::max(rates));
+  const std::vector<double>& speeds = cluster.worker_images_per_second;
+  if (speeds.size() > kMostListed) {
+    return formatted("{:.2f} to {:.2f}", std::ranges::min(speeds), std::ranges::max(speeds));
   }
-  std::vector<std::string> words;
-  words.reserve(rates.size());
-  for (const double rate : rates) {
-    words.push_back(formatted("{:.2f}", rate));
-  }
-  return join(words, ", ");
+  return join(mapped(speeds, [](double speed) { return formatted("{:.2f}", speed); }), ", ");
 }
 
 std::string describe_learning_rate(const ClusterFacts& cluster) {

@@ -200,7 +200,7 @@ std::optional<ChildEnd> run_to_end(const ChildRun& run, const fs::path& result_f
 }
 
 // The last error that it printed, or else its last warning, or else its last line.
-std::string last_words(const std::string& log) {
+std::string last_message(const std::string& log) {
   constexpr size_t kLongest = 600;
   const std::vector<std::string> lines = split(log, '\n');
   for (const std::string_view start : {"error: ", "FATAL Flags parsing error: ", "warning: ", ""}) {
@@ -222,7 +222,7 @@ bool tells_of_memory(std::string_view words) {
 }
 
 void explain_failure(const ChildEnd& end, bool memory_ran_out, ChildOutcome& outcome) {
-  const std::string words = last_words(outcome.log_tail);
+  const std::string words = last_message(outcome.log_tail);
   const int signal = end.exit_status > 128 && end.exit_status < 128 + NSIG
                          ? end.exit_status - 128
                          : end.signal;  // a shell's or a launcher's report
@@ -245,9 +245,7 @@ void explain_failure(const ChildEnd& end, bool memory_ran_out, ChildOutcome& out
 void read_outcome(const ChildRun& run, const fs::path& folder, ChildOutcome& outcome) {
   const bool from_log = outcome.result_json.empty() && !run.program.empty();
   try {
-    outcome.result = read_results(folder / (from_log ? kLogFileName : kResultFileName),
-                                  {.keep_diverged = run.keep_diverged})
-                         .results.back();
+    outcome.result = read_result(folder / (from_log ? kLogFileName : kResultFileName), run.keep_diverged);
   } catch (const RunError& error) {
     outcome.end = RunEnd::kFailed;
     outcome.reason = outcome.result_json.empty()
@@ -264,7 +262,7 @@ bool sets_variable(std::string_view word) {
                              [](unsigned char c) { return std::isalnum(c) != 0 || c == '_'; });
 }
 
-// 0 if it names none. The words are require_memory()'s.
+// The batch size in the refusal of require_memory(), or 0 if it names none.
 int64_t size_named_in(const std::string& refusal) {
   constexpr std::string_view kLead = "that fits is --batch_size=";
   const size_t place = refusal.find(kLead);

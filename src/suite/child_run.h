@@ -22,7 +22,7 @@ struct ChildRun {
   ChildOptions process;        // its CPUs and environment; its output goes to the log
   double time_limit = 0;       // in seconds; 0: none
   bool keep_diverged = false;  // as in ReadOptions
-  bool saves_work = false;     // when it is stopped, so it gets the time for that
+  bool saves_work = false;     // it saves weights or a checkpoint when stopped, and is given time for that
   // Exists, and gets kResultFileName and kLogFileName. Empty: a temporary one.
   std::filesystem::path folder;
   std::function<void(double seconds)> while_waiting;  // called a few times a second, if set

@@ -7,6 +7,7 @@
 #include "base/files.h"
 #include "base/format.h"
 #include "base/log_file.h"
+#include "base/mapped.h"
 #include "base/text.h"
 #include "base/wall_time.h"
 #include "cluster/collectives.h"
@@ -108,8 +109,7 @@ StoredResults run_in_lockstep(Transport& ranks, const std::vector<std::string>& 
       } else {
         receive_trial(ranks, rank, job.folder, folder);
       }
-      results.push_back(
-          read_results(folder / kResultFileName, {.keep_diverged = job.run.keep_diverged}).results.front());
+      results.push_back(read_result(folder / kResultFileName, job.run.keep_diverged));
       console.remark(formatted("    {}: {}", names[rank], describe_trial(results.back())));
     }
   }
@@ -131,11 +131,9 @@ std::vector<MachineUnit> gpu_units(int count, const char* visible) {
 }
 
 std::vector<MachineUnit> numa_units(const std::vector<NumaNode>& nodes) {
-  std::vector<MachineUnit> units(nodes.size());
-  std::ranges::transform(nodes, units.begin(), [](const NumaNode& node) {
+  return mapped(nodes, [](const NumaNode& node) {
     return MachineUnit{.name = formatted("numa node {}", node.number), .confinement = {.cpus = node.cpus()}};
   });
-  return units;
 }
 
 std::vector<NumaNode> comparable_nodes(std::vector<NumaNode> allowed_nodes,
@@ -155,11 +153,9 @@ std::vector<NumaNode> comparable_nodes(std::vector<NumaNode> allowed_nodes,
 }
 
 std::vector<MachineUnit> cpu_units(const CpuList& cpus) {
-  std::vector<MachineUnit> units(cpus.size());
-  std::ranges::transform(cpus, units.begin(), [](int cpu) {
+  return mapped(cpus, [](int cpu) {
     return MachineUnit{.name = formatted("cpu {}", cpu), .confinement = {.cpus = {cpu}}};
   });
-  return units;
 }
 
 StoredResults run_on_each_unit(const std::vector<MachineUnit>& units, const UnitJob& job,

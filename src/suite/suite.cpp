@@ -17,6 +17,7 @@
 
 #include "base/error.h"
 #include "base/format.h"
+#include "base/mapped.h"
 #include "base/resources.h"
 #include "base/suggestion.h"
 #include "base/text.h"
@@ -218,8 +219,7 @@ std::vector<SuiteCase> expand_sweeps(const std::vector<SuiteCase>& cases) {
 
 std::vector<SuiteCase> filter_cases(const std::vector<SuiteCase>& cases,
                                     std::span<const std::string> patterns) {
-  std::vector<std::string> names(cases.size());
-  std::ranges::transform(cases, names.begin(), &SuiteCase::name);
+  const std::vector<std::string> names = mapped(cases, &SuiteCase::name);
   std::vector<bool> wanted(cases.size(), patterns.empty());
   for (const std::string& pattern : patterns) {
     const std::vector<size_t> chosen = selected_by(pattern, names);

@@ -1,5 +1,3 @@
-#include "suite/suite_folder.h"
-
 #include <sys/file.h>
 #include <unistd.h>
 
@@ -21,6 +19,7 @@
 #include "results/export/formats.h"
 #include "results/stored/reader.h"
 #include "suite/scratch_folder.h"
+#include "suite/suite_run.h"
 #include "suite/trial_loop.h"
 
 namespace cnnbench {
@@ -73,8 +72,7 @@ std::string plain_file_name(std::string text) {
 
 std::optional<StoredResult> read_trial(const fs::path& folder, bool keep_diverged) {
   try {
-    StoredResult result =
-        read_results(folder / kResultFileName, {.keep_diverged = keep_diverged}).results.front();
+    StoredResult result = read_result(folder / kResultFileName, keep_diverged);
     return result.trial.status.empty() ? std::nullopt : std::optional(std::move(result));
   } catch (const RunError&) {
     return std::nullopt;  // a damaged trial is run again

@@ -40,7 +40,7 @@ bool could_be_one_case(const StoredResult& earlier, const StoredResult& trial) {
          });
 }
 
-// The sound runs of the work that fits the trial best. May be none.
+// The usable runs of the work that fits the trial best. May be none.
 Trials nearest_work(const Baseline& baseline, const StoredResult& trial) {
   const auto has_its_name = [&](const StoredResult& run) {
     return run.trial.case_name == trial.trial.case_name;
@@ -126,8 +126,8 @@ BaselineMatch Baseline::match(const StoredResult& trial, std::string_view metric
   if (metric != kSpeedMetric) {
     return {.runs = runs};
   }
-  if (const std::string handicap = handicap_of(runs, trial); !handicap.empty()) {
-    return refusal(handicap + ", which could hide a slowdown", "Measure it again");
+  if (const std::string bias = baseline_bias(runs, trial); !bias.empty()) {
+    return refusal(bias + ", which could hide a slowdown", "Measure it again");
   }
   return {.runs = undisturbed_trials(runs)};
 }

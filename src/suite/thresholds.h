@@ -39,7 +39,7 @@ std::vector<std::string> judge_thresholds(const StoredResult& result,
                                           std::vector<StoredThreshold>& thresholds);
 
 struct BaselineMatch {
-  Trials runs;           // sound and undisturbed ones that the trial is held against
+  Trials runs;           // usable and undisturbed ones that the trial is held against
   std::string mismatch;  // a sentence on why there are none, which fails the trial
 };
 

@@ -31,17 +31,11 @@
 namespace cnnbench {
 namespace {
 
-std::string status_after(RunEnd end) {
-  switch (end) {
-    case RunEnd::kCrashed:
-      return "crashed";
-    case RunEnd::kOutOfMemory:
-      return "out_of_memory";
-    case RunEnd::kTimedOut:
-      return "timed_out";
-    default:
-      return "failed";
-  }
+const char* status_after(RunEnd end) {
+  return end == RunEnd::kCrashed       ? "crashed"
+         : end == RunEnd::kOutOfMemory ? "out_of_memory"
+         : end == RunEnd::kTimedOut    ? "timed_out"
+                                       : "failed";
 }
 
 void search_batches(TrialPlan& plan, TrialRecord& record) {
@@ -259,8 +253,7 @@ TrialRecord run_trial(TrialPlan plan, const std::filesystem::path& folder) {
     return record;
   }
   write_file(folder / kResultFileName, format_trial_json(plan, record));
-  record.result =
-      read_results(folder / kResultFileName, {.keep_diverged = plan.run.keep_diverged}).results.front();
+  record.result = read_result(folder / kResultFileName, plan.run.keep_diverged);
   return record;
 }
 

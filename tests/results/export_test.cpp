@@ -6,7 +6,6 @@
 
 #include "base/child_process.h"
 #include "base/text.h"
-#include "results/export/escapes.h"
 #include "results/export/formats.h"
 #include "results/export/html/plot.h"
 #include "results/export/tables.h"

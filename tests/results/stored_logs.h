@@ -1,9 +1,12 @@
 #pragma once
 
+#include <gmock/gmock.h>
+
 #include <string>
 #include <vector>
 
 #include "base/files.h"
+#include "base/format.h"
 #include "base/text.h"
 #include "results/stored/console_log.h"
 #include "results/stored/reader.h"
@@ -56,7 +59,7 @@ inline StoredResults import_log(std::string_view text) {
   return results;
 }
 
-// A speed for each sound run, and 0 for each other.
+// A speed for each usable run, and 0 for each other.
 inline std::vector<double> speeds_of(const StoredResults& runs) {
   std::vector<double> speeds;
   for (const StoredResult& run : runs) {
@@ -68,6 +71,40 @@ inline std::vector<double> speeds_of(const StoredResults& runs) {
 inline std::vector<double> speeds_in(const std::string& contents, const std::string& name = "run.log") {
   const TemporaryFolder folder;
   return speeds_of(read_results(folder.write(name, contents)).results);
+}
+
+inline const std::string kHeaderOnly = kOriginalLog.substr(0, kOriginalLog.find("Running"));
+inline const std::string kStepsOnly = kOriginalLog.substr(kOriginalLog.find("Step\t"));
+
+inline std::string with_total(const std::string& log, double total) {
+  return with_replaced(log, "629.52", formatted("{:.2f}", total));
+}
+
+// Of a job with two workers of two GPUs each.
+inline std::string worker_log(int task, double total, bool synchronous = true) {
+  std::string log = with_replaced(with_total(kOriginalLog, total), "128 global", "256 global");
+  log = with_replaced(log, "'/gpu:", formatted("'/job:worker/replica:0/task:{}/gpu:", task));
+  return with_replaced(log, "AllReduce:   None", synchronous ? "Sync:        True" : "Sync:        False");
+}
+
+inline std::vector<std::string> fact_of_each(const std::string& log, const std::string& name) {
+  std::vector<std::string> values;
+  for (const StoredResult& run : import_log(log)) {
+    values.push_back(run.fact(name));
+  }
+  return values;
+}
+
+inline std::vector<double> speeds_in_files(const std::vector<std::pair<std::string, std::string>>& files) {
+  const TemporaryFolder folder;
+  std::vector<std::filesystem::path> paths;
+  paths.reserve(files.size());
+  for (const auto& [name, contents] : files) {
+    paths.push_back(folder.write(name, contents));
+  }
+  std::vector<double> speeds = speeds_of(read_results(folder.path()).results);
+  EXPECT_THAT(speeds_of(read_results(paths).results), testing::UnorderedElementsAreArray(speeds));
+  return speeds;
 }
 
 }  // namespace cnnbench

@@ -7,7 +7,7 @@
 
 namespace cnnbench {
 
-// A sound run, unlike any other that this has made.
+// A usable run, unlike any other that this has made.
 inline StoredResult stored_run(double speed, const std::string& model = "resnet50", int64_t batch = 32,
                                int64_t replicas = 1) {
   static int count = 0;

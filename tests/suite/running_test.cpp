@@ -11,6 +11,7 @@
 #include "results/stored/reader.h"
 #include "suite/each_unit.h"
 #include "suite/suites.h"
+#include "suite/trial_loop.h"
 
 namespace cnnbench {
 namespace {
@@ -235,6 +236,21 @@ class Units : public Suites {
     return outliers;
   }
 };
+
+TEST_F(Units, RotateTheirOrderAndSkipWhatIsDoneOrDropped) {
+  std::vector<TrialSeries> all;
+  for (const std::string speed : {"1", "2", "3"}) {
+    all.push_back(
+        {.name = speed, .folder = speed, .plan = {.run = job_at("echo " + speed).run}, .trials = 4});
+  }
+  all[0].done[2] = {};
+  run_trials(all, folder_.path(), RoundOrder::kRotating, Console(),
+             [&](TrialSeries& series, const TrialRecord& record) {
+               series.trials = series.name == "2" && record.result.trial.number == 3 ? 0 : series.trials;
+             });
+  EXPECT_EQ(calls(), "1 2 3 2 3 3 1 2 1 3\n");
+  EXPECT_EQ(read_result(folder_.path() / "3/trial-4/result.json", false).trial.number, 4);
+}
 
 TEST_F(Units, NameTheSlowGpuAndTheBrokenOne) {
   const UnitJob job = job_at("case $CUDA_VISIBLE_DEVICES in 5) echo 70;; 6) exit 1;; *) echo 100;; esac");

@@ -6,7 +6,7 @@
 #include "base/format.h"
 #include "cli/program.h"
 #include "results/stored/reader.h"
-#include "suite/suite_folder.h"
+#include "suite/suite_run.h"
 
 namespace cnnbench {
 

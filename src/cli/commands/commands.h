@@ -9,7 +9,6 @@
 #include "report/text_table.h"
 #include "results/analysis/comparison.h"
 #include "results/analysis/outliers.h"
-#include "suite/trial_loop.h"
 
 namespace cnnbench {
 

@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include "base/format.h"
+#include "base/mapped.h"
 #include "base/text.h"
 #include "cli/commands/commands.h"
 #include "cli/commands/table.h"
@@ -65,9 +66,8 @@ ExitStatus list_layers(std::span<const std::string> arguments, const Console& co
   const StepGraph step = step_on_one_image(model, /*forward_only=*/false);
   std::vector<TableRow> rows = {{"#", "layer", "from", "output", "parameters", "mflop", "variables"}};
   for (const LayerSummary& layer : summarize_layers(step.graph, step.images, step.logits)) {
-    std::vector<std::string> sources(layer.sources.size());
-    std::ranges::transform(layer.sources, sources.begin(),
-                           [](size_t source) { return std::to_string(source); });
+    const std::vector<std::string> sources =
+        mapped(layer.sources, [](size_t i) { return std::to_string(i); });
     std::vector<std::string> sizes;
     for (int axis = 1; axis < layer.output.rank(); ++axis) {
       sizes.push_back(std::to_string(layer.output[axis]));

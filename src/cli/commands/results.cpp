@@ -12,7 +12,6 @@
 #include "cli/commands/commands.h"
 #include "cli/commands/table.h"
 #include "report/text_table.h"
-#include "results/export/escapes.h"
 #include "results/export/formats.h"
 #include "results/export/tables.h"
 #include "results/stored/reader.h"

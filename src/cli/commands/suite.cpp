@@ -5,6 +5,7 @@
 #include <set>
 
 #include "base/format.h"
+#include "base/mapped.h"
 #include "base/suggestion.h"
 #include "base/text.h"
 #include "cli/commands/child_flags.h"
@@ -175,16 +176,11 @@ const StoredResults& read_baseline(const SuiteCase& one, const FlagValues& own, 
 SuiteJob plan_suite(Suite suite, const ParentFlags& flags, BaselineStore& baselines, const Console& console) {
   std::ranges::for_each(suite.cases, [&](SuiteCase& one) { apply_command_line(flags, one); });
   const std::vector<SuiteCase> all = expand_sweeps(suite.cases);
-  SuiteJob job{.name = suite.name, .all_case_names = std::vector<std::string>(all.size())};
-  std::ranges::transform(all, job.all_case_names.begin(), &SuiteCase::name);
-
+  SuiteJob job{.name = suite.name, .all_case_names = mapped(all, &SuiteCase::name)};
   std::set<std::string> notes;
   const std::vector<SuiteCase> selected = filter_cases(all, flags.own.list("filter"));
-  std::vector<FlagValues> all_values;
-  all_values.reserve(selected.size());
-  for (const SuiteCase& one : selected) {
-    all_values.push_back(flags_of_case(one, flags.own));
-  }
+  const std::vector<FlagValues> all_values =
+      mapped(selected, [&](const SuiteCase& one) { return flags_of_case(one, flags.own); });
   const std::set<std::filesystem::path> written = paths_written_by(all_values);
   for (size_t index = 0; index < selected.size(); ++index) {
     const SuiteCase& one = selected[index];
@@ -230,11 +226,7 @@ SuiteJob plan_suite(Suite suite, const ParentFlags& flags, BaselineStore& baseli
 }
 
 std::vector<std::string> built_in_suite_names() {
-  std::vector<std::string> names;
-  for (const BuiltInSuite& suite : built_in_suites()) {
-    names.emplace_back(suite.name);
-  }
-  return names;
+  return mapped(built_in_suites(), [](const BuiltInSuite& suite) { return std::string(suite.name); });
 }
 
 // Empty for a built-in suite, which wins over a file of its name.

@@ -8,6 +8,7 @@
 #include <tuple>
 
 #include "base/format.h"
+#include "base/mapped.h"
 #include "base/text.h"
 
 namespace cnnbench {
@@ -83,10 +84,10 @@ std::vector<std::string> distinguishing_suffixes(const Trials& groups,
 }
 
 // Lengthens the names of cases that share one.
-void tell_apart(const std::vector<CaseRuns*>& namesakes) {
+void tell_apart(const std::vector<CaseRuns*>& same_named) {
   Trials runs;
   std::set<std::string> others;
-  for (const CaseRuns* one : namesakes) {
+  for (const CaseRuns* one : same_named) {
     for (const auto& entry : runs.emplace_back(&representative(one->trials))->configuration) {
       others.insert(entry.first);
     }
@@ -95,8 +96,8 @@ void tell_apart(const std::vector<CaseRuns*>& namesakes) {
   facts.insert(facts.end(), others.rbegin(), others.rend());
   facts.emplace_back("network_digest");
   const std::vector<std::string> suffixes = distinguishing_suffixes(runs, facts);
-  for (size_t i = 0; i < namesakes.size(); ++i) {
-    namesakes[i]->name += suffixes[i];
+  for (size_t i = 0; i < same_named.size(); ++i) {
+    same_named[i]->name += suffixes[i];
   }
 }
 
@@ -311,9 +312,7 @@ std::vector<CaseRuns> group_by_work(const Trials& trials) {
 
 std::vector<CaseRuns> split_by_platform(const Trials& trials) {
   const std::vector<CaseRuns> platforms = split_by(trials, platform_key);
-  Trials runs(platforms.size());
-  std::ranges::transform(platforms, runs.begin(),
-                         [](const CaseRuns& one) { return &representative(one.trials); });
+  const Trials runs = mapped(platforms, [](const CaseRuns& one) { return &representative(one.trials); });
   const std::vector<std::string> names =
       distinguishing_suffixes(runs, {"processor", "usable_cpus", "threads", "cpu_quota"});
   std::vector<CaseRuns> parts;

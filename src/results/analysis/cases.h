@@ -37,17 +37,17 @@ std::vector<CaseRuns> split_by_network(const Trials& trials);
 // By work, and then by platform.
 std::vector<CaseRuns> group_into_cases(const Trials& trials);
 
-// The same, but runs with unlike labels are apart too.
+// Like group_into_cases(), but it also separates runs whose labels differ.
 std::vector<CaseRuns> group_into_variants(const Trials& trials);
 
 // Why the speed of one run says nothing about the other's: "another model (vgg16, not resnet50)". Empty if
 // both ran one network in one mode, as far as they tell.
 std::string other_work(const StoredResult& before, const StoredResult& after);
 
-// What split_by_platform() goes by, apart from speeds.
+// Equal for runs that split_by_platform() keeps together, unless their speeds part them.
 std::string platform_key(const StoredResult& result);
 
-// It does not say what it ran, as with a damaged file.
+// Whether it failed without recording what it ran, as a damaged file does.
 bool is_blank_failure(const StoredResult& result);
 
 // The output folder of the suite that it is a trial of. Empty for any other run.
@@ -68,7 +68,8 @@ const StoredResult& representative(const Trials& trials);
 std::vector<CaseRuns> group_by(const Trials& trials,
                                const std::function<std::string(const StoredResult&)>& key);
 
-// The same for a key that a crashed trial cannot give. Such a trial goes with those that ran beside it.
+// Like group_by(), for a key that a crashed trial cannot give. Such a trial goes with those that ran beside
+// it.
 std::vector<CaseRuns> split_by(const Trials& trials,
                                const std::function<std::string(const StoredResult&)>& key);
 

@@ -57,7 +57,7 @@ Change change_shown_by(const Interval& ratio, const Margins& margins) {
   return margins.tolerates(ratio.value) ? Change::kSame : Change::kNotSlower;
 }
 
-// Withdraws a verdict that would pass.
+// Turns a verdict that would pass into "cannot tell".
 void withhold_pass(CaseComparison& result, std::string remark) {
   result.change = std::max(result.change, Change::kCannotTell);
   result.remarks.push_back(std::move(remark));
@@ -195,7 +195,7 @@ void judge_speeds(Trials baseline, const Trials& candidate, const Margins& margi
   const Trials quiet_before = undisturbed_trials(baseline);
   const Trials quiet_after = undisturbed_trials(candidate);
   const size_t disturbed = baseline.size() - quiet_before.size();
-  // Pairs share what disturbs them, unless it keeps to the baseline's turns.
+  // Pairing cancels a disturbance out, unless that hit mostly the baseline's trials.
   const bool one_sided = 4 * disturbed > baseline.size() + 4 * (candidate.size() - quiet_after.size());
   const std::vector<double> pairs =
       one_sided ? std::vector<double>() : paired_log_ratios(baseline, candidate);
@@ -226,9 +226,8 @@ void judge_speeds(Trials baseline, const Trials& candidate, const Margins& margi
   }
   judge_each_node(baseline, candidate, margins, result);
   count_trimmed_runs(baseline, candidate, margins, result);
-  if (const std::string handicap = handicap_of(baseline, run); !result.paired && !handicap.empty()) {
-    withhold_pass(result,
-                  formatted("The baseline {}, which could hide a slowdown. Measure it again.", handicap));
+  if (const std::string bias = baseline_bias(baseline, run); !result.paired && !bias.empty()) {
+    withhold_pass(result, formatted("The baseline {}, which could hide a slowdown. Measure it again.", bias));
   }
 }
 
@@ -265,7 +264,8 @@ class CaseMatcher {
     match([](const StoredResult& run) { return run.trial.case_name + "\n" + configuration_key(run); });
     match([](const StoredResult& run) { return configuration_key(run) + run.fact("network_digest"); });
     match(configuration_key);
-    // Ever looser, for an upgrade that changed a flag throughout, and for logs, which say less.
+    // The keys get looser from here, for an upgrade that changed a flag throughout, and for logs, which say
+    // less.
     match([](const StoredResult& run) {
       return workload_key(run) + key_of(run, {"dataset", "input", "precision", "engine"});
     });
@@ -377,7 +377,7 @@ Change Comparison::overall() const {
                        : std::ranges::max_element(cases, {}, &CaseComparison::change)->change;
 }
 
-std::string handicap_of(const Trials& baseline, const StoredResult& candidate) {
+std::string baseline_bias(const Trials& baseline, const StoredResult& candidate) {
   if (std::ranges::all_of(baseline, &StoredResult::disturbed)) {
     return "was disturbed in every run";
   }

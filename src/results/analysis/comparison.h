@@ -38,9 +38,9 @@ struct Comparison {
   Change overall() const;  // the worst
 };
 
-// Why a candidate that keeps up with these sound runs may still have slowed down, as a clause about the
+// Why a candidate that keeps up with these usable runs may still have slowed down, as a clause about the
 // baseline: "was disturbed in every run". Empty if they are a fair standard.
-std::string handicap_of(const Trials& baseline, const StoredResult& candidate);
+std::string baseline_bias(const Trials& baseline, const StoredResult& candidate);
 
 // Of a baseline's platforms, the one that `candidate` ran on, or else the fastest, which lets no slowdown
 // pass.

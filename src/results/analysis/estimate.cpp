@@ -8,6 +8,8 @@
 #include <span>
 #include <tuple>
 
+#include "base/mapped.h"
+
 namespace cnnbench {
 namespace {
 
@@ -29,7 +31,7 @@ double regularized_beta(double x, double a, double b) {
   return sum * std::exp(a * std::log(x) + b * std::log1p(-x) - log_beta) / a;
 }
 
-// So many that the t distribution is the normal one. More would only make its series longer.
+// With this many degrees of freedom, the t distribution is as good as normal. More only slow its series down.
 constexpr double kKnownVarianceFreedom = 1000;
 
 double mean_of(std::span<const double> values) {
@@ -46,20 +48,19 @@ double squared_deviations(std::span<const double> values) {
 }
 
 // Of the logarithm of a run's speed, as far as its own steps show it. Neighbouring steps are alike, so it
-// goes by the means of a few long stretches.
+// goes by the means of a few long blocks of steps.
 double variance_within(const StoredResult& run) {
   const std::span<const double> steps = run.step_seconds;
-  const size_t stretches = std::min<size_t>(5, steps.size());
-  if (stretches < 2 || !run.step_numbers.empty() || !(mean_of(steps) > 0)) {
+  const size_t blocks = std::min<size_t>(5, steps.size());
+  if (blocks < 2 || !run.step_numbers.empty() || !(mean_of(steps) > 0)) {
     return 0;
   }
   std::vector<double> means;
-  for (size_t i = 0; i < stretches; ++i) {
-    const size_t first = i * steps.size() / stretches;
-    means.push_back(mean_of(steps.subspan(first, (i + 1) * steps.size() / stretches - first)) /
-                    mean_of(steps));
+  for (size_t i = 0; i < blocks; ++i) {
+    const size_t first = i * steps.size() / blocks;
+    means.push_back(mean_of(steps.subspan(first, (i + 1) * steps.size() / blocks - first)) / mean_of(steps));
   }
-  return squared_deviations(means) / static_cast<double>(stretches * (stretches - 1));
+  return squared_deviations(means) / static_cast<double>(blocks * (blocks - 1));
 }
 
 // Orders runs so that copies of one are equivalent.
@@ -113,11 +114,7 @@ double robust_deviation(std::vector<double> values, double centre) {
 }
 
 std::vector<double> log_speeds(const Trials& trials) {
-  std::vector<double> logarithms;
-  for (const StoredResult* trial : trials) {
-    logarithms.push_back(std::log(trial->images_per_second));
-  }
-  return logarithms;
+  return mapped(trials, [](const StoredResult* trial) { return std::log(trial->images_per_second); });
 }
 
 // Yuen's method: the variance comes from the sample with its trimmed values pulled in to the nearest kept.
@@ -135,7 +132,7 @@ Estimate estimate_of(std::vector<double> logarithms) {
           .freedom = count - 1};
 }
 
-// Welch and Satterthwaite.
+// The degrees of freedom follow the Welch-Satterthwaite equation.
 Estimate difference_of(const Estimate& after, const Estimate& before) {
   const double variance = after.variance + before.variance;
   const double doubt =

@@ -16,7 +16,7 @@ inline constexpr double kSharedVariance = 0.05;
 // How often a verdict may call equal things different.
 inline constexpr double kFalseAlarmRate = 0.05;
 
-// Both are fractions.
+// As fractions: 0.05 is 5%.
 struct Margins {
   double tolerance = 0.05;  // the change in speed that does not matter
   double run_noise = 0.05;  // the deviation between equal runs, assumed where there is only one
@@ -39,9 +39,9 @@ double student_critical(double tails, double freedom);  // its inverse
 struct Estimate {
   double centre = kNoFigure;
   double variance = 0;  // of the centre
-  double freedom = 0;   // degrees of it, in that variance
+  double freedom = 0;   // the degrees of freedom of that variance
 
-  Interval interval() const;  // no longer logarithms
+  Interval interval() const;  // of the speed or ratio itself, not of its logarithm
   double p_value() const;     // two-sided, against a centre of 0
 };
 
@@ -55,16 +55,16 @@ std::vector<double> log_speeds(const Trials& trials);
 // A trimmed mean of two or more independent values, so that one wild run in five does not count.
 Estimate estimate_of(std::vector<double> logarithms);
 
-// Of independent estimates.
+// The two must be independent.
 Estimate difference_of(const Estimate& after, const Estimate& before);
 
-// Of one or more sound runs. Each run is one observation, however many steps it has.
+// Of one or more usable runs. Each run is one observation, however many steps it has.
 Estimate estimate_speed(const Trials& trials, double run_noise);
 
-// In images a second, of those that are sound. One run has no interval, and none has no value.
+// In images a second, of those that are usable. One run has no interval, and none has no value.
 Interval typical_speed(const Trials& trials);
 
-// Of sound runs, those that are no copy of an earlier one, which would say nothing new.
+// Drops each run that is a copy of an earlier one, since it would narrow the interval falsely.
 Trials distinct_runs(const Trials& trials);
 
 }  // namespace cnnbench

@@ -7,9 +7,11 @@
 #include <limits>
 #include <map>
 #include <numbers>
+#include <numeric>
 #include <set>
 #include <span>
 
+#include "base/mapped.h"
 #include "results/stored/stored_result.h"
 
 namespace cnnbench {
@@ -17,10 +19,10 @@ namespace {
 
 constexpr size_t kFewestPointsForAChange = 4;
 
-// Among many points, two bad days in a row are to be expected.
+// In a long history, two bad points in a row happen by chance, so a period needs three.
 size_t shortest_period(size_t points) { return points < 10 ? 2 : 3; }
 
-// From the steps between neighbours, which a change of level hardly touches.
+// Estimated from the differences between neighbouring points, which a change of level hardly affects.
 double noise_of_series(const std::vector<double>& speeds) {
   std::vector<double> steps;
   for (size_t i = 1; i < speeds.size(); ++i) {
@@ -97,7 +99,7 @@ class Series {
       std::vector<double> strengths(cuts_.size(), kStands);
       for (size_t segment = 1; segment < segments(); ++segment) {
         const Estimate step = step_into(segment, scatter);
-        // The cut was chosen as the best of all places, and either end of a short segment was.
+        // A Bonferroni correction: the cut is the best of all places, and a short segment has two ends.
         const double chances = 2 * static_cast<double>(speeds_.size());
         if (margins.tolerates(std::exp(step.centre)) || !(step.p_value() * chances < kFalseAlarmRate)) {
           strengths[segment] = step.centre * step.centre / step.variance;
@@ -119,7 +121,7 @@ class Series {
     }
   }
 
-  // Calming the spikes can shift a cut by a point or two, and so blame the wrong run.
+  // Clamping the spikes can shift a cut by a point or two, and so blame the wrong run.
   void settle_cuts(const std::vector<double>& raw) {
     for (size_t segment = 1; segment < segments(); ++segment) {
       const double before = level_of(segment - 1);
@@ -169,11 +171,8 @@ class Series {
   }
 
   double level_of(size_t segment) const {
-    double sum = 0;
-    for (const double speed : points_of(segment)) {
-      sum += speed;
-    }
-    return sum / static_cast<double>(points_of(segment).size());
+    const std::span<const double> points = points_of(segment);
+    return std::accumulate(points.begin(), points.end(), 0.0) / static_cast<double>(points.size());
   }
 
  private:
@@ -187,11 +186,8 @@ class Series {
 };
 
 void find_periods(History& history, const Margins& margins) {
-  std::vector<double> speeds;
-  speeds.reserve(history.points.size());
-  for (const HistoryPoint& point : history.points) {
-    speeds.push_back(std::log(point.images_per_second));
-  }
+  const std::vector<double> speeds =
+      mapped(history.points, [](const HistoryPoint& point) { return std::log(point.images_per_second); });
   double noise = margins.run_noise;
   if (speeds.size() < kFewestPointsForAChange) {
     const auto end = speeds.end() - (speeds.size() > 1 ? 1 : 0);
@@ -221,7 +217,7 @@ void find_periods(History& history, const Margins& margins) {
   }
 }
 
-// The trials of one run of a suite share it.
+// A key that is equal for all trials of one run of a suite.
 std::string occasion_of(const StoredResult& run) {
   const std::filesystem::path folder = run.file.parent_path();
   return run.trial.number > 0 && folder.filename().string().starts_with("trial-")

@@ -21,14 +21,14 @@ struct Period {
   size_t first = 0;
   size_t end = 0;
   double images_per_second = kNoFigure;
-  // Against the period before. The differences are those between the two points at the cut.
+  // Against the period before. The differences are those between the two points where the speed changed.
   Interval ratio;
   std::vector<Difference> differences;
 };
 
 struct History {
   std::string case_name;
-  std::vector<HistoryPoint> points;  // the sound ones, from the oldest
+  std::vector<HistoryPoint> points;  // the usable ones, from the oldest
   std::vector<Period> periods;
   Trials failed;                     // from the oldest
   size_t failed_points = 0;          // runs, or runs of a suite, with a failure

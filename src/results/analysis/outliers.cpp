@@ -8,6 +8,7 @@
 #include <set>
 
 #include "base/format.h"
+#include "base/mapped.h"
 #include "results/analysis/comparison.h"
 
 namespace cnnbench {
@@ -76,7 +77,8 @@ void add_missing_among(const CasesByNode& nodes, std::vector<Fleet>& fleets) {
     }
   }
   for (const auto& [index, ran] : runners) {
-    // What one node, or a tenth of them, ran besides is an experiment.
+    // A case that only one node, or under a tenth of them, ran is an experiment that the others need not
+    // have.
     const bool by_most = 2 * ran.size() > nodes.size();
     if (2 * ran.size() < nodes.size() && (ran.size() < 2 || 10 * ran.size() < nodes.size())) {
       continue;
@@ -105,7 +107,7 @@ void check_hardware(Fleet& fleet) {
   const auto of_machine = [](const char* fact) {
     return [fact](const StoredResult& run) { return run.figure(fact); };
   };
-  // The NUMA nodes of a sound machine may differ in size.
+  // The NUMA nodes of a healthy machine may differ in size.
   const auto of_process = [](const char* fact) {
     return [fact](const StoredResult& run) {
       return run.trial.unit.starts_with("numa") ? kNoFigure : run.figure(fact);
@@ -134,29 +136,29 @@ void check_hardware(Fleet& fleet) {
 
 // Fails the nodes whose burn-in gave another checksum than the same arithmetic gave elsewhere.
 void check_checksums(Fleet& fleet) {
-  struct Ballot {
+  struct ChecksumVote {
     std::map<std::string, std::set<NodeSpeed*>> by_checksum;
     size_t votes = 0;
     bool must_agree = true;
   };
-  std::map<std::string, Ballot> ballots;
+  std::map<std::string, ChecksumVote> votes;
   for (NodeSpeed& node : fleet.nodes) {
     for (const StoredResult* run : usable_trials(node.trials)) {
       if (!run->checksum.empty()) {
-        Ballot& ballot = ballots[arithmetic_key(*run)];
-        ballot.votes += ballot.by_checksum[run->checksum].insert(&node).second ? 1 : 0;
-        ballot.must_agree = ballot.must_agree && run->checksum_repeats;
+        ChecksumVote& vote = votes[arithmetic_key(*run)];
+        vote.votes += vote.by_checksum[run->checksum].insert(&node).second ? 1 : 0;
+        vote.must_agree = vote.must_agree && run->checksum_repeats;
       }
     }
   }
-  for (const auto& entry : ballots) {
-    const Ballot& ballot = entry.second;
+  for (const auto& entry : votes) {
+    const ChecksumVote& vote = entry.second;
     const auto& [usual, agreeing] =
-        *std::ranges::max_element(ballot.by_checksum, {}, [](const auto& one) { return one.second.size(); });
+        *std::ranges::max_element(vote.by_checksum, {}, [](const auto& one) { return one.second.size(); });
     // A majority shows that the step repeats, even on an engine that does not promise it.
-    const bool has_majority = 2 * agreeing.size() > ballot.votes;
-    for (const auto& [checksum, nodes] : ballot.by_checksum) {
-      if (has_majority ? checksum == usual : !ballot.must_agree) {
+    const bool has_majority = 2 * agreeing.size() > vote.votes;
+    for (const auto& [checksum, nodes] : vote.by_checksum) {
+      if (has_majority ? checksum == usual : !vote.must_agree) {
         continue;
       }
       for (NodeSpeed* node : nodes) {
@@ -196,7 +198,7 @@ void add_missing_nodes(std::vector<Fleet>& fleets, bool only_if_planned) {
   }
 }
 
-// `one_host` is said of all cases together, so that a node has one name in all of them.
+// `one_host`: whether all results, of every case, come from one host. A node then has one name in all cases.
 std::vector<CaseRuns> group_by_node(const Trials& trials, bool one_host) {
   const auto host = [](const StoredResult& run) { return run.host; };
   const Trials usable = usable_trials(trials);
@@ -263,7 +265,7 @@ double own_variance(const NodeSpeed& node) {
   return runs.size() > 1 ? estimate_of(log_speeds(runs)).variance : 0;
 }
 
-// With no majority to go by, the faster is the standard.
+// Of two nodes neither is typical, so the faster one is the standard.
 void judge_two(NodeSpeed& slower, const NodeSpeed& faster, const Margins& margins) {
   const Change change =
       compare_trials(usable_trials(faster.trials), usable_trials(slower.trials), margins).change;
@@ -276,21 +278,14 @@ void judge_two(NodeSpeed& slower, const NodeSpeed& faster, const Margins& margin
 
 // Sets suspects aside first, so that several bad nodes do not hide each other.
 void judge_many(const std::vector<NodeSpeed*>& nodes, const Margins& margins) {
-  std::vector<double> speeds;
-  speeds.reserve(nodes.size());
-  for (const NodeSpeed* node : nodes) {
-    speeds.push_back(std::log(node->images_per_second));
-  }
-  // Faults slow a node down, so of two in the middle the faster is the likelier to be sound.
+  const std::vector<double> speeds =
+      mapped(nodes, [](const NodeSpeed* node) { return std::log(node->images_per_second); });
+  // Faults slow a node down, so of two in the middle the faster is the likelier to be healthy.
   const double middle = speeds[speeds.size() / 2];
-  std::vector<double> distances;
-  distances.reserve(speeds.size());
-  for (const double speed : speeds) {
-    distances.push_back(std::abs(speed - middle));
-  }
+  std::vector<double> distances = mapped(speeds, [&](double speed) { return std::abs(speed - middle); });
   std::ranges::sort(distances);
   const double reach = 4.5 * distances[(distances.size() - 1) / 2];  // three standard deviations
-  // The spread of a few nodes excuses nothing, and that of many not everything.
+  // With few nodes, their spread is too uncertain to excuse a slow one. With many, it excuses at most 20%.
   const double most_behind = nodes.size() < 8 ? 0 : 0.2;
   const auto is_suspect = [&](double speed) {
     return (speed - middle > reach || middle - speed > std::min(reach, most_behind)) &&
@@ -341,7 +336,7 @@ std::vector<NodeSpeed*> find_leaders(const std::vector<NodeSpeed*>& alike, doubl
   if (leads_by(fast, fast.size() > 1 && 10 * fast.size() >= alike.size() ? 1 : 2)) {
     return fast;
   }
-  // Where the slow ones differ among themselves, their spread keeps the sound ones from status out.
+  // Where the slow ones differ among themselves, their spread hides the healthy ones.
   std::vector<NodeSpeed*> fifth(alike.end() - std::ssize(alike) / 5, alike.end());
   if (leads_by(fifth, 2) && std::log(lead_of(fifth)) > 3 * std::sqrt(noise.variance)) {
     return fifth;

@@ -22,7 +22,7 @@ struct NodeSpeed {
   double images_per_second = kNoFigure;
   double ratio = kNoFigure;  // to the typical node
   NodeStatus status = NodeStatus::kNormal;
-  std::string remark;                   // why it stands so, where its speed does not say
+  std::string remark;                   // the reason for its status, unless that is its speed
   std::vector<Difference> differences;  // from a typical node, if it stands out
 };
 

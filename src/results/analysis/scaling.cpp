@@ -137,8 +137,7 @@ NodeStep read_node_step(const std::filesystem::path& result_file) {
         "more replicas; on GPUs, with --local_parameter_device=cpu.",
         result_file.string()));
   }
-  if (const StoredResult whole = read_results(result_file, {.keep_diverged = true}).results.front();
-      !whole.usable()) {
+  if (const StoredResult whole = read_result(result_file, /*keep_diverged=*/true); !whole.usable()) {
     throw RunError(formatted("'{}' is no run to project from: {}", result_file.string(), whole.fault));
   }
   return step;

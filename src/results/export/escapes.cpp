@@ -1,5 +1,3 @@
-#include "results/export/escapes.h"
-
 #include <algorithm>
 #include <bit>
 #include <cctype>
@@ -7,6 +5,7 @@
 #include <vector>
 
 #include "base/text.h"
+#include "results/export/tables.h"
 
 namespace cnnbench {
 namespace {
@@ -100,27 +99,12 @@ std::string markdown_text(std::string_view text) {
 }
 
 std::string markup_text(std::string_view text) {
+  constexpr std::string_view kSpecial = "&<>\"'";
+  constexpr std::string_view kEntities[] = {"&amp;", "&lt;", "&gt;", "&quot;", "&#39;"};
   std::string escaped;
-  for (const char c : one_line(text)) {
-    switch (c) {
-      case '&':
-        escaped += "&amp;";
-        break;
-      case '<':
-        escaped += "&lt;";
-        break;
-      case '>':
-        escaped += "&gt;";
-        break;
-      case '"':
-        escaped += "&quot;";
-        break;
-      case '\'':
-        escaped += "&#39;";
-        break;
-      default:
-        escaped += c;
-    }
+  for (const char& c : one_line(text)) {
+    const size_t special = kSpecial.find(c);
+    escaped += special == std::string_view::npos ? std::string_view(&c, 1) : kEntities[special];
   }
   return escaped;
 }

@@ -6,10 +6,11 @@
 #include <numeric>
 
 #include "base/format.h"
+#include "base/mapped.h"
 #include "base/text.h"
-#include "results/export/escapes.h"
 #include "results/export/html/page.h"
 #include "results/export/summary.h"
+#include "results/export/tables.h"
 
 namespace cnnbench {
 namespace {
@@ -163,12 +164,7 @@ std::string results_csv(const ResultSummary& summary) {
       table.text("unit", run->trial.unit);
       table.text("time_utc", run->dated_by_file ? "" : date_text(run->unix_seconds));
       table.text("limit", run->explanation.limit);
-      std::vector<std::string> codes;
-      codes.reserve(run->warnings.size());
-      for (const Warning& warning : run->warnings) {
-        codes.push_back(warning.code);
-      }
-      table.text("warnings", join(codes, " "));
+      table.text("warnings", join(mapped(run->warnings, &Warning::code), " "));
       table.text("failure", run->failure().empty() ? finding.text : run->failure());
       table.text("source", run->source);
       table.end_row();

@@ -12,9 +12,9 @@ namespace {
 
 using RunsByNode = std::map<std::string, Trials>;
 
-// The nodes that were measured together with another. Build machines that each ran on a night of their own
-// are a history, and a suite that was resumed on another host is one run.
-std::set<std::string> nodes_with_company(const StoredResults& results) {
+// The nodes that ran within hours of another node. That leaves out build machines that each ran on a night of
+// their own, which form a history, and a suite that was resumed on another host.
+std::set<std::string> nodes_measured_together(const StoredResults& results) {
   constexpr double kLongestPause = 12 * 3600;
   Trials runs = trials_where(as_trials(results), [](const StoredResult& run) { return !run.node().empty(); });
   std::ranges::stable_sort(runs, {}, &StoredResult::unix_seconds);
@@ -31,20 +31,19 @@ std::set<std::string> nodes_with_company(const StoredResults& results) {
 }
 
 // Whether these are machines that should all perform alike.
-bool is_one_fleet(const Fleet& fleet, const RunsByNode& runs, const std::set<std::string>& with_company) {
+bool is_one_fleet(const Fleet& fleet, const RunsByNode& runs, const std::set<std::string>& peers) {
   std::set<std::string> together;  // two folders of one host are one machine
   std::set<std::string> sizes;
   for (const NodeSpeed& node : fleet.nodes) {
     const StoredResult& run = representative(node.trials.empty() ? runs.at(node.name) : node.trials);
-    if (with_company.contains(run.node()) || (run.node().empty() && !run.usable())) {
+    if (peers.contains(run.node()) || (run.node().empty() && !run.usable())) {
       together.insert(run.node().empty() ? node.name : run.node());
     }
     sizes.insert(run.trial.unit.empty() ? run.fact("logical_cpus") : "");
   }
   // No two of one size: somebody is choosing among a cloud's machines.
   const bool all_differ = sizes.size() == fleet.nodes.size() && !sizes.contains("");
-  return !with_company.empty() && together.size() > 1 && 2 * together.size() >= fleet.nodes.size() &&
-         !all_differ;
+  return !peers.empty() && together.size() > 1 && 2 * together.size() >= fleet.nodes.size() && !all_differ;
 }
 
 // Logs that name neither a host nor a time may be of nodes, or of anything else.
@@ -84,22 +83,21 @@ void record_findings(const Fleet& fleet, bool is_certain, const RunsByNode& runs
   }
 }
 
-void summarize_fleets(const StoredResults& results, const Margins& margins, ResultSummary& summary) {
-  std::vector<Fleet> fleets = find_outliers(results, margins, /*only_like_machines=*/true);
+void add_fleets(ResultSummary& summary) {
+  std::vector<Fleet> fleets = find_outliers(summary.results, summary.margins, /*only_like_machines=*/true);
   RunsByNode runs;
   for (const Fleet& fleet : fleets) {
     for (const NodeSpeed& node : fleet.nodes) {
       runs[node.name].insert(runs[node.name].end(), node.trials.begin(), node.trials.end());
     }
   }
-  const std::set<std::string> with_company = nodes_with_company(results);
-  const bool all_have_speeds = std::ranges::all_of(results, &StoredResult::usable);
+  const std::set<std::string> peers = nodes_measured_together(summary.results);
+  const bool none_failed = std::ranges::all_of(summary.results, &StoredResult::usable);
   for (Fleet& fleet : fleets) {
-    if (const bool is_certain = is_one_fleet(fleet, runs, with_company);
-        is_certain || may_be_a_fleet(fleet)) {
+    if (const bool is_certain = is_one_fleet(fleet, runs, peers); is_certain || may_be_a_fleet(fleet)) {
       record_findings(fleet, is_certain, runs, summary);
       // A dead node's damaged file is a case of its own.
-      summary.fleet_fails |= is_certain && (!all_have_speeds || worst_status(fleet) >= NodeStatus::kSlow);
+      summary.fleet_fails |= is_certain && (!none_failed || worst_status(fleet) >= NodeStatus::kSlow);
       summary.fleets.push_back(std::move(fleet));
     }
   }
@@ -107,8 +105,8 @@ void summarize_fleets(const StoredResults& results, const Margins& margins, Resu
                            [](const Fleet& fleet) { return worst_status(fleet); });
 }
 
-void summarize_histories(const StoredResults& results, const Margins& margins, ResultSummary& summary) {
-  summary.histories = trace_histories(results, margins);
+void add_histories(ResultSummary& summary) {
+  summary.histories = trace_histories(summary.results, summary.margins);
   std::erase_if(summary.histories, [&](const History& history) {
     if (history.points.empty() || history.occasions < 4) {
       return true;
@@ -165,8 +163,8 @@ CaseSummary summarize_case(CaseRuns runs, const ResultSummary& summary,
 
 ResultSummary summarize_results(const StoredResults& results, const Margins& margins) {
   ResultSummary summary{.results = results, .margins = margins};
-  summarize_fleets(results, margins, summary);
-  summarize_histories(results, margins, summary);
+  add_fleets(summary);
+  add_histories(summary);
   std::vector<std::string> verdicts(summary.fleets.size());
   std::map<const StoredResult*, const std::string*> bad_fleets;
   for (size_t i = 0; i < summary.fleets.size() && worst_status(summary.fleets[i]) >= NodeStatus::kSlow; ++i) {

@@ -8,6 +8,7 @@
 #include <set>
 
 #include "base/format.h"
+#include "base/mapped.h"
 #include "base/text.h"
 
 namespace cnnbench {
@@ -204,9 +205,7 @@ std::vector<Remarks> history_remarks(const History& history) {
   if (!history.failed.empty()) {
     std::vector<std::string> lines;
     for (const CaseRuns& alike : group_by(history.failed, &StoredResult::failure)) {
-      std::vector<std::string> sources(alike.trials.size());
-      std::ranges::transform(alike.trials, sources.begin(), &StoredResult::source);
-      lines.push_back(some_of(sources) + ": " + alike.name);
+      lines.push_back(some_of(mapped(alike.trials, &StoredResult::source)) + ": " + alike.name);
     }
     all.push_back({"Failed runs", std::move(lines)});
   }
@@ -275,11 +274,9 @@ std::string outlier_verdict(const std::vector<Fleet>& fleets) {
       }
     }
   }
-  std::vector<std::string> parts;
-  parts.reserve(named.size());
-  for (const auto& [status, names] : named) {
-    parts.push_back(formatted("{}: {}", name_of(status), some_of(names)));
-  }
+  std::vector<std::string> parts = mapped(named, [](const auto& group) {
+    return formatted("{}: {}", name_of(group.first), some_of(group.second));
+  });
   if (parts.empty()) {
     parts.push_back("no outlier among " + counted(nodes.size(), "node"));
   }

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "report/text_table.h"
@@ -10,7 +11,20 @@
 
 namespace cnnbench {
 
-// The words and tables that the console, Markdown and HTML share. Nothing here is escaped yet.
+// Escapes for users' text.
+
+// Valid UTF-8 on one line: what would steer a terminal or reverse the text becomes a space or U+FFFD.
+std::string one_line(std::string_view text);
+
+// At most `most` characters, of which one is an ellipsis in the middle if some are left out.
+std::string shortened(std::string_view text, size_t most);
+
+// Each of these starts from one_line().
+std::string csv_text(std::string_view text);  // quoted as needed, and never a formula
+std::string markdown_text(std::string_view text);
+std::string markup_text(std::string_view text);  // for HTML and XML, between tags or in quoted attributes
+
+// The cells, tables and verdicts that the console, Markdown and HTML share. None of these is escaped yet.
 
 // A figure that is not known is a dash.
 std::string speed_text(double images_per_second);
@@ -18,7 +32,7 @@ std::string percent_text(double ratio);                                         
 std::string date_text(double unix_seconds);                                     // "2018-11-09 17:04", in UTC
 std::string counted(size_t count, std::string_view noun);                       // "1 run", "2 runs"
 std::string range_text(const Interval& interval, std::string (*text)(double));  // "0.875 to 0.911"
-std::string runs_text(const Trials& trials);  // "3", or "2 of 3" if not all are sound
+std::string runs_text(const Trials& trials);  // "3", or "2 of 3" if not all are usable
 
 TextTable comparison_table(const Comparison& comparison);
 TextTable fleet_table(const Fleet& fleet);

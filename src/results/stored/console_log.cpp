@@ -38,21 +38,21 @@ bool awaits_total(const LoggedRun& run) {
 
 // Sorts the lines of a log into runs. Lines of several processes may alternate, with or without a prefix that
 // says who speaks.
-class LogSorter {
+class RunSplitter {
  public:
-  explicit LogSorter(const LogWriters& writers) : writers_(writers), streams_(writers.count()) {}
+  explicit RunSplitter(const LogWriters& writers) : writers_(writers), streams_(writers.count()) {}
 
   void add(std::string_view text, const LogLine& line) {
     ++line_number_;
     const std::optional<size_t> writer =
-        line.is_landmark() && !line.quoted ? writers_.of_landmark(line.prefix) : writers_.of_other_line(text);
+        line.is_anchor() && !line.quoted ? writers_.of_anchor(line.prefix) : writers_.of_other_line(text);
     Stream& stream = streams_[writer.value_or(last_writer_)];
     if (line.kind == LogLine::Kind::kNoise || line.quoted) {
       (writer ? stream.finder : common_finder_).add_line(text, writers_.most_fields());
-    } else if (line.is_landmark()) {
+    } else if (line.is_anchor()) {
       last_writer_ = *writer;
       collect_commands(stream);
-      add_landmark(line, stream);
+      add_anchor(line, stream);
     } else {
       add_message(line, stream);
     }
@@ -91,7 +91,7 @@ class LogSorter {
     CommandFinder finder;
     Launch launch;            // the last that had this writer's prefix
     int64_t used_launch = 0;  // each is for one run of each writer
-    std::string gpu;          // these two came before the next header
+    std::string gpu;          // the GPU and the time were printed before the next header
     double time = kNoFigure;
   };
 
@@ -162,7 +162,7 @@ class LogSorter {
     run.headers = 1;
   }
 
-  void add_landmark(const LogLine& line, Stream& stream) {
+  void add_anchor(const LogLine& line, Stream& stream) {
     if (line.kind == LogLine::Kind::kHeader) {
       add_header(line, stream);
     } else if (line.kind == LogLine::Kind::kStep) {
@@ -227,7 +227,8 @@ class LogSorter {
     }
   }
 
-  // More lines have come than this run's processes account for, so those of the run before had not died.
+  // This run has more lines than its processes can have printed, so the processes of the run before it were
+  // still alive. Joins the two runs, and returns whether there was such a run.
   static bool revive_unfinished(Stream& stream) {
     if (stream.unfinished.empty()) {
       return false;
@@ -373,21 +374,21 @@ class LogSorter {
 
 RunRecords read_console_log(std::string_view text) {
   const std::string plain = plain_log_text(text);
-  std::vector<Landmark> landmarks;
+  std::vector<AnchorLine> anchors;
   bool quotes_speed = false;
   bool quotes_header = false;
   for_each_log_line(plain, [&](std::string_view, const LogLine& line) {
     if (line.quoted) {
       quotes_speed |= line.kind == LogLine::Kind::kStep || line.kind == LogLine::Kind::kTotal;
       quotes_header |= line.name == "Batch size" && line.text.find(" global") != std::string_view::npos;
-    } else if (line.is_landmark()) {
-      landmarks.push_back({line.prefix, line.position()});
+    } else if (line.is_anchor()) {
+      anchors.push_back({line.prefix, line.position()});
     }
   });
   RunRecords records;
-  if (!landmarks.empty() && !quotes_header) {
-    const LogWriters writers(landmarks);
-    LogSorter sorter(writers);
+  if (!anchors.empty() && !quotes_header) {
+    const LogWriters writers(anchors);
+    RunSplitter sorter(writers);
     for_each_log_line(plain, [&](std::string_view line, const LogLine& read) { sorter.add(line, read); });
     records = sorter.records();
   }

@@ -6,6 +6,7 @@
 
 #include "base/error.h"
 #include "base/format.h"
+#include "base/mapped.h"
 #include "formats/bytes.h"
 #include "formats/json_nesting.h"
 
@@ -79,13 +80,7 @@ std::vector<JsonField> JsonField::items() const {
   return all;
 }
 
-std::vector<double> JsonField::numbers() const {
-  std::vector<double> all;
-  for (const JsonField item : items()) {
-    all.push_back(item.number());
-  }
-  return all;
-}
+std::vector<double> JsonField::numbers() const { return mapped(items(), &JsonField::number); }
 
 Facts JsonField::facts() const {
   Facts all;

@@ -286,7 +286,7 @@ LogLine read_log_line(std::string_view line, bool whole, bool squeezed) {
 double unix_seconds_of_line(std::string_view line, const LogLine& read) {
   // TensorFlow starts its own lines with the time, which a launcher's prefix may precede. A date without a
   // time of day, or further on, may be anything's.
-  const std::string_view start = read.is_landmark() ? read.prefix : line.substr(0, 64);
+  const std::string_view start = read.is_anchor() ? read.prefix : line.substr(0, 64);
   if (const double time = unix_seconds_in(start); std::fmod(time, 86400) > 0) {
     return time - zone_seconds_in(start);
   }

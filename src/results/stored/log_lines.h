@@ -38,7 +38,7 @@ struct LogLine {
   bool quoted = false;  // it is a string within other text, such as JSON
 
   // Every run prints these lines on standard output, in the order of their position().
-  bool is_landmark() const { return kind == Kind::kHeader || kind == Kind::kStep || kind == Kind::kTotal; }
+  bool is_anchor() const { return kind == Kind::kHeader || kind == Kind::kStep || kind == Kind::kTotal; }
   double position() const;
 };
 
@@ -55,7 +55,7 @@ LogLine read_log_line(std::string_view line, bool whole, bool squeezed);
 double unix_seconds_of_line(std::string_view line, const LogLine& read);
 
 // A header, step or total line. See LogLine.
-struct Landmark {
+struct AnchorLine {
   std::string_view prefix;
   double position = 0;
 };
@@ -68,10 +68,10 @@ size_t count_prefix_fields(std::string_view text);
 // rank or a host leaves every run whole, while sorting them by a time or a counter cuts runs into pieces.
 class LogWriters {
  public:
-  explicit LogWriters(std::span<const Landmark> landmarks);
+  explicit LogWriters(std::span<const AnchorLine> anchors);
 
   size_t count() const { return hosts_.size(); }  // at least 1
-  size_t of_landmark(std::string_view prefix) const;
+  size_t of_anchor(std::string_view prefix) const;
   // For a line whose prefix has no known end. Empty if none of the writers wrote it.
   std::optional<size_t> of_other_line(std::string_view line) const;
   const std::string& host(size_t writer) const { return hosts_[writer]; }  // empty if the prefix names none
@@ -80,7 +80,7 @@ class LogWriters {
  private:
   std::vector<size_t> places_;  // of the fields that tell writers apart
   bool from_end_ = false;       // places count backwards, as they must after an age such as "1m 5s"
-  std::set<size_t> lengths_;    // of the landmarks' prefixes, in fields
+  std::set<size_t> lengths_;    // of the anchors' prefixes, in fields
   std::unordered_map<std::string, size_t> numbers_;
   std::vector<std::string> hosts_;
 };

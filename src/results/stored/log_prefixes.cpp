@@ -82,8 +82,8 @@ bool could_be_host(std::string_view word) {
   return !is_level && (word.size() != 3 || kCalendar.find(word) == std::string_view::npos);
 }
 
-// What comes of sorting the landmarks by one field.
-class TrialSort {
+// What comes of sorting the anchors by one field.
+class FieldTest {
  public:
   void add(std::string_view value, double position) {
     const auto [entry, is_new] = piles_.try_emplace(value);
@@ -105,9 +105,9 @@ class TrialSort {
   }
 
   // Every run is cut at least once already, so more lines cannot save this field.
-  bool is_hopeless(const TrialSort& unsorted) const { return pieces_ >= 2 * unsorted.pieces_; }
+  bool is_hopeless(const FieldTest& unsorted) const { return pieces_ >= 2 * unsorted.pieces_; }
 
-  bool tells_writers_apart(const TrialSort& unsorted) const {
+  bool tells_writers_apart(const FieldTest& unsorted) const {
     if (piles_.size() < 2 || is_hopeless(unsorted)) {
       return false;
     }
@@ -131,17 +131,17 @@ class TrialSort {
   bool only_hosts_ = true;
 };
 
-std::vector<size_t> writer_places(std::span<const Landmark> landmarks, size_t places, bool from_end) {
-  TrialSort unsorted;
-  for (const Landmark& landmark : landmarks) {
-    unsorted.add("", landmark.position);
+std::vector<size_t> writer_places(std::span<const AnchorLine> anchors, size_t places, bool from_end) {
+  FieldTest unsorted;
+  for (const AnchorLine& anchor : anchors) {
+    unsorted.add("", anchor.position);
   }
-  std::vector<TrialSort> sorts(places);
-  for (const Landmark& landmark : landmarks) {
-    const PrefixFields fields = fields_of(landmark.prefix);
+  std::vector<FieldTest> sorts(places);
+  for (const AnchorLine& anchor : anchors) {
+    const PrefixFields fields = fields_of(anchor.prefix);
     for (size_t place = 0; place < places; ++place) {
       if (!sorts[place].is_hopeless(unsorted)) {
-        sorts[place].add(field_at(fields, place, from_end).text, landmark.position);
+        sorts[place].add(field_at(fields, place, from_end).text, anchor.position);
       }
     }
   }
@@ -169,17 +169,17 @@ std::string host_among(const PrefixFields& fields, std::span<const size_t> place
 
 size_t count_prefix_fields(std::string_view text) { return fields_of(text).size(); }
 
-LogWriters::LogWriters(std::span<const Landmark> landmarks) {
-  for (const Landmark& landmark : landmarks) {
-    lengths_.insert(count_prefix_fields(landmark.prefix));
+LogWriters::LogWriters(std::span<const AnchorLine> anchors) {
+  for (const AnchorLine& anchor : anchors) {
+    lengths_.insert(count_prefix_fields(anchor.prefix));
   }
-  places_ = writer_places(landmarks, most_fields(), /*from_end=*/false);
+  places_ = writer_places(anchors, most_fields(), /*from_end=*/false);
   if (places_.empty() && lengths_.size() > 1) {
     from_end_ = true;
-    places_ = writer_places(landmarks, most_fields(), from_end_);
+    places_ = writer_places(anchors, most_fields(), from_end_);
   }
-  for (const Landmark& landmark : landmarks) {
-    const PrefixFields fields = fields_of(landmark.prefix);
+  for (const AnchorLine& anchor : anchors) {
+    const PrefixFields fields = fields_of(anchor.prefix);
     if (numbers_.try_emplace(writer_key(fields, places_, from_end_), hosts_.size()).second) {
       hosts_.push_back(host_among(fields, places_, from_end_));
     }
@@ -187,7 +187,7 @@ LogWriters::LogWriters(std::span<const Landmark> landmarks) {
   hosts_.resize(std::max<size_t>(1, hosts_.size()));
 }
 
-size_t LogWriters::of_landmark(std::string_view prefix) const {
+size_t LogWriters::of_anchor(std::string_view prefix) const {
   return count() == 1 ? 0 : numbers_.at(writer_key(fields_of(prefix), places_, from_end_));
 }
 

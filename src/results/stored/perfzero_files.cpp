@@ -1,15 +1,15 @@
-#include "results/stored/perfzero_files.h"
-
 #include <algorithm>
 #include <cmath>
 #include <map>
 
 #include "base/error.h"
 #include "base/format.h"
+#include "base/mapped.h"
 #include "base/text.h"
 #include "report/version.h"
 #include "results/stored/console_log.h"
 #include "results/stored/json_document.h"
+#include "results/stored/run_records.h"
 #include "results/stored/stored_result.h"
 
 namespace cnnbench {
@@ -65,10 +65,8 @@ void adopt_perfzero_platform(JsonField root, StoredResult& result) {
 
 // In cnnbench's own summaries the flags are those of the run, and not those of the harness.
 StoredResult described_by_flags(JsonField flags) {
-  std::vector<std::string> words;
-  for (const auto& [name, value] : flags.facts()) {
-    words.push_back("--" + name + "=" + value);
-  }
+  const std::vector<std::string> words =
+      mapped(flags.facts(), [](const auto& flag) { return "--" + flag.first + "=" + flag.second; });
   const auto command =
       std::make_shared<const EchoedCommand>(command_from_words(words, EchoedCommand::Program::kOurs));
   return interpret_logged_run(
@@ -89,7 +87,7 @@ void adopt_bounds(JsonField metric, StoredTrial& trial) {
   }
 }
 
-void add_summary(std::string_view text, RunRecord::Origin origin, LoggerReading& reading) {
+void add_summary(std::string_view text, RunRecord::Origin origin, FileContents& reading) {
   const JsonDocument root = parse_python_json(text);
   const JsonField outcome = root["benchmark_result"];
   const JsonField info = root["benchmark_info"];
@@ -232,16 +230,16 @@ bool is_perfzero_summary(std::string_view text) {
          text.find("completed with summary") == std::string_view::npos;
 }
 
-LoggerReading read_perfzero_summary(std::string_view text) {
-  LoggerReading reading;
+FileContents read_perfzero_summary(std::string_view text) {
+  FileContents reading;
   add_summary(text, RunRecord::Origin::kPerfZeroSummary, reading);
   return reading;
 }
 
-LoggerReading read_perfzero_log(std::string_view text) {
+FileContents read_perfzero_log(std::string_view text) {
   constexpr std::string_view kStart = "Starting benchmark execution: ";
   constexpr std::string_view kSummary = " completed with summary:";
-  LoggerReading reading;
+  FileContents reading;
   // One part for each benchmark, and one before the first, whose start may have been cut off.
   for (size_t end = 0; !text.empty(); text.remove_prefix(end)) {
     end = std::min(text.find(kStart, 1), text.size());
@@ -277,12 +275,11 @@ bool is_metric_log(std::string_view text) {
          is_object_with(text, "_examples_per_sec\"");
 }
 
-LoggerReading read_benchmark_log(std::string_view run_text, std::string_view metrics_text,
-                                 int64_t kept_runs) {
+FileContents read_benchmark_log(std::string_view run_text, std::string_view metrics_text, int64_t kept_runs) {
   const JsonDocument root = parse_python_json(run_text);
   LoggedRun run = logged_parameters(root);
   const LoggedMetrics metrics = adopt_metrics(metrics_text, root["run_date"].text(), run);
-  LoggerReading reading;
+  FileContents reading;
   if (metrics.earlier_runs > kept_runs) {
     reading.remarks.push_back(
         formatted("only its last run is read, since that replaced the parameters of the {} before it. Give "

@@ -15,8 +15,8 @@
 #include "base/format.h"
 #include "base/text.h"
 #include "results/stored/console_log.h"
-#include "results/stored/perfzero_files.h"
 #include "results/stored/result_file.h"
+#include "results/stored/run_records.h"
 #include "results/stored/stored_result.h"
 
 namespace cnnbench {
@@ -56,7 +56,7 @@ fs::path partner_of(const fs::path& file, std::string_view own_word, std::string
   return at == std::string::npos ? "" : file.parent_path() / name.replace(at, own_word.size(), other_word);
 }
 
-LoggerReading read_logger_pair(const fs::path& run_file, std::string_view run_text) {
+FileContents read_logger_pair(const fs::path& run_file, std::string_view run_text) {
   const fs::path metrics = partner_of(run_file, "benchmark_run", "metric");
   std::error_code ignored;
   int64_t kept_runs = 0;
@@ -72,9 +72,9 @@ LoggerReading read_logger_pair(const fs::path& run_file, std::string_view run_te
   }
 }
 
-LoggerReading read_console_output(std::string_view text) {
+FileContents read_console_output(std::string_view text) {
   RunRecords records = read_console_log(text);
-  LoggerReading reading;
+  FileContents reading;
   try {
     reading = read_perfzero_log(text);
   } catch (const RunError&) {
@@ -92,8 +92,8 @@ LoggerReading read_console_output(std::string_view text) {
 
 // Nothing if the file is something else. `expected`: it must be a result, if it is JSON at all. For a
 // metric.log, `file` becomes the benchmark_run.log beside it.
-LoggerReading read_stored_file(fs::path& file, const std::string& text, const ReadOptions& options,
-                               bool expected) {
+FileContents read_stored_file(fs::path& file, const std::string& text, const ReadOptions& options,
+                              bool expected) {
   const std::string_view body = trim(text);
   if (is_named_json(file) && body.empty()) {
     throw RunError("it is empty or not text. Copy it again, or repeat the run.");
@@ -114,7 +114,7 @@ LoggerReading read_stored_file(fs::path& file, const std::string& text, const Re
     file = run_file;
     return read_logger_pair(file, read_stored_text(file).value_or(""));
   }
-  LoggerReading reading;
+  FileContents reading;
   if (is_result || (is_named_json(file) && expected && body.find("images/sec") == std::string_view::npos)) {
     if (std::optional<StoredResult> result = parse_result_file(body, options.keep_diverged)) {
       reading.records.push_back({.result = std::move(*result), .origin = RunRecord::Origin::kResultFile});
@@ -192,12 +192,13 @@ class ResultReader {
         reading_.results.push_back(std::move(result));
       }
     }
-    if (!strays_.empty()) {
-      const size_t count = strays_.size();
-      strays_.resize(std::min<size_t>(count, 3));
+    if (!other_files_.empty()) {
+      const size_t count = other_files_.size();
+      other_files_.resize(std::min<size_t>(count, 3));
       reading_.notes.push_back(formatted("passed over {} with no result or log: '{}'{}.",
                                          count == 1 ? "a file" : formatted("{} files", count),
-                                         join(strays_, "', '"), count > strays_.size() ? " and more" : ""));
+                                         join(other_files_, "', '"),
+                                         count > other_files_.size() ? " and more" : ""));
     }
     return std::move(reading_);
   }
@@ -217,7 +218,7 @@ class ResultReader {
 
   // False if it is a file of some other kind.
   bool add_file(fs::path file, const std::string& text, bool expected) {
-    LoggerReading reading = read_stored_file(file, text, options_, expected);
+    FileContents reading = read_stored_file(file, text, options_, expected);
     const bool is_known = !reading.records.empty() || !reading.remarks.empty() || reading.only_serves;
     known_ += is_known ? 1 : 0;
     found_ += reading.records.size();
@@ -390,7 +391,7 @@ class ResultReader {
         return;
       }
       if (!text || !add_file(file, *text, expected)) {
-        strays_.push_back(file.string());
+        other_files_.push_back(file.string());
       }
     } catch (const RunError& error) {
       if (text || seems_to_be_a_run(file)) {
@@ -409,7 +410,7 @@ class ResultReader {
   size_t known_ = 0;  // files that a run left, even those without a speed, such as a server's log
   std::set<std::string> files_;
   std::map<std::string, int64_t> trials_by_case_;  // by the folder above a record's own
-  std::vector<std::string> strays_;
+  std::vector<std::string> other_files_;
 };
 
 }  // namespace
@@ -465,6 +466,10 @@ Reading read_results(std::span<const fs::path> paths, const ReadOptions& options
 
 Reading read_results(const fs::path& path, const ReadOptions& options) {
   return read_results(std::span(&path, 1), options);
+}
+
+StoredResult read_result(const fs::path& file, bool keep_diverged) {
+  return read_results(file, {.keep_diverged = keep_diverged}).results.back();
 }
 
 }  // namespace cnnbench

@@ -35,4 +35,7 @@ std::optional<std::string> read_stored_text(const std::filesystem::path& file, b
 Reading read_results(std::span<const std::filesystem::path> paths, const ReadOptions& options = {});
 Reading read_results(const std::filesystem::path& path, const ReadOptions& options = {});
 
+// The last run in a file.
+StoredResult read_result(const std::filesystem::path& file, bool keep_diverged);
+
 }  // namespace cnnbench

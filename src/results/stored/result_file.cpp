@@ -8,6 +8,7 @@
 
 #include "base/error.h"
 #include "base/format.h"
+#include "base/mapped.h"
 #include "base/random.h"
 #include "base/text.h"
 #include "measure/disturbance.h"
@@ -142,10 +143,7 @@ std::string rough_size(JsonField bytes) {
 
 void read_configuration(JsonField root, StoredResult& result) {
   const JsonField config = root["config"];
-  std::vector<std::string> arguments;
-  for (const JsonField word : config["arguments"].items()) {
-    arguments.push_back(word.text());
-  }
+  std::vector<std::string> arguments = mapped(config["arguments"].items(), &JsonField::text);
   if (!config["model"].exists()) {
     result.arguments = std::move(arguments);  // half a configuration would make a case of its own
     return;
@@ -179,11 +177,8 @@ std::string summary_of_kernels(JsonField choices) {
     layers.push_back(choice["layer"].text() + "\t" + choice["kernel"].text());
   }
   std::ranges::sort(layers);
-  std::vector<std::string> parts;
-  parts.reserve(counts.size());
-  for (const auto& [kernel, count] : counts) {
-    parts.push_back(formatted("{} {}", count, kernel));
-  }
+  const std::vector<std::string> parts =
+      mapped(counts, [](const auto& kernel) { return formatted("{} {}", kernel.second, kernel.first); });
   return parts.empty()
              ? ""
              : formatted("{} ({:08x})", join(parts, ", "), Random(0).fork(join(layers, "\n")).bits() >> 32);
@@ -207,7 +202,7 @@ void read_platform(JsonField root, StoredResult& result) {
   }
 
   result.software = root["software"]["libraries"].facts();
-  // Results of 0.1.0 may hold secrets there, which no report is to spread.
+  // Version 0.1.0 could store secrets in started_by, which no report may repeat.
   set_fact(result.software, "started_by", command_without_secrets(root["trial"]["started_by"].text()));
   set_fact(result.software, "layer_kernels", summary_of_kernels(root["engine"]["kernels"]));
   set_fact(result.software, "cnnbench", root["cnnbench_version"].text());
@@ -270,7 +265,7 @@ void read_figures(JsonField root, StoredResult& result) {
   read_list(root["warnings"], result.warnings);
 }
 
-// Results of the first release have these figures, but never the warning.
+// Version 0.1.0 stored the figures of a disturbance but no warning, so the warning is derived here.
 void read_disturbances(JsonField root, StoredResult& result) {
   const JsonField figures = root["disturbances"];
   const auto share = [&](const char* key) { return std::fmin(std::fmax(figures[key].number(), 0.0), 1.0); };
@@ -279,7 +274,7 @@ void read_disturbances(JsonField root, StoredResult& result) {
   run.timings.seconds = root["timed_seconds"].number();
   Usage& usage = run.usage.emplace();
   usage.seconds = run.timings.seconds;
-  // These three are in units of the CPU time that the run wanted.
+  // The lost, stolen and own seconds are given as shares of the CPU time that the run wanted.
   usage.lost_seconds = share("lost_to_others");
   usage.stolen_seconds = share("stolen");
   usage.own_seconds = std::max(0.0, 1 - *usage.lost_seconds - *usage.stolen_seconds);
@@ -304,7 +299,7 @@ void read_imported(JsonField imported, StoredResult& result) {
   result.may_be_one_worker = !whole_job;  // version 0.1.0 wrote a result for each worker's log
 }
 
-// What only a result file can say against its run.
+// The faults that a result file records and a log cannot.
 std::string recorded_fault(JsonField root, const StoredTrial& trial) {
   if (!trial.status.empty() && trial.status != "passed" && trial.status != "missed_threshold" &&
       trial.status != "not_finite") {

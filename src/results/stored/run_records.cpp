@@ -36,7 +36,7 @@ bool started_apart(const StoredResult& one, const StoredResult& other, double se
          std::abs(one.unix_seconds - other.unix_seconds) > seconds;
 }
 
-// Adds to `kept` what it does not say.
+// Copies into `kept` the facts that only `other` has.
 void fill_gaps(StoredResult& kept, StoredResult& other) {
   for (const auto kind : {&StoredResult::configuration, &StoredResult::procedure, &StoredResult::hardware,
                           &StoredResult::software}) {
@@ -218,7 +218,7 @@ std::vector<WorkerRecord> name_workers(const RunRecords& records, const std::vec
   return workers;
 }
 
-// Into the place of its first member.
+// The merged record takes the place of the job's first member.
 void merge_job(const LoggedJob& job, RunRecords& records, std::vector<bool>& gone) {
   const WorkerRecord* chief = std::ranges::min(job.members, {}, [](const WorkerRecord* member) {
     const JobShare& share = member->record->share;

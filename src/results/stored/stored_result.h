@@ -84,7 +84,7 @@ struct StoredResult {
   Facts hardware;
   Facts software;
   std::vector<std::string> arguments;
-  int64_t batch_size = 0;  // of one replica. These three are 0 if unknown.
+  int64_t batch_size = 0;  // of one replica. It and the next two are 0 if unknown.
   int64_t global_batch_size = 0;
   int64_t replicas = 0;             // on all workers
   double memory_bytes = kNoFigure;  // of the machine
@@ -93,9 +93,9 @@ struct StoredResult {
   bool checksum_repeats = false;  // nothing in the run is left to chance, so a like run must get the same
 
   double images_per_second = kNoFigure;
-  std::string fault;  // why that speed must not be used; empty for a sound run
+  std::string fault;  // why that speed must not be used; empty for a usable run
   std::vector<Warning> warnings;
-  bool held_by_quota = false;  // all that disturbed it is a quota that is no whole number of CPUs
+  bool held_by_quota = false;  // its only disturbance was a quota of a fractional number of CPUs
   double gigaflops_per_second = kNoFigure;
   double peak_memory_bytes = kNoFigure;
   double top_1 = kNoFigure;

@@ -6,12 +6,13 @@
 #include <tuple>
 
 #include "base/format.h"
+#include "base/mapped.h"
 #include "base/text.h"
 #include "report/version.h"
 #include "results/analysis/scaling.h"
-#include "results/export/escapes.h"
 #include "results/export/html/plot.h"
 #include "results/export/html/style_sheet.h"
+#include "results/export/tables.h"
 
 namespace cnnbench {
 namespace {
@@ -52,12 +53,9 @@ std::string fleet_card(const Fleet& fleet, const Margins& margins) {
   for (const NodeSpeed& node : shown.nodes) {
     widest = std::fmax(widest, std::fmax(node.ratio, 1 / node.ratio));
   }
-  std::vector<std::string> bars;
-  bars.reserve(shown.nodes.size());
-  for (const NodeSpeed& node : shown.nodes) {
-    bars.push_back(
-        ratio_bar({.value = node.ratio}, widest, margins.tolerance, tone_of(name_of(node.status))));
-  }
+  const std::vector<std::string> bars = mapped(shown.nodes, [&](const NodeSpeed& node) {
+    return ratio_bar({.value = node.ratio}, widest, margins.tolerance, tone_of(name_of(node.status)));
+  });
   return card_html(fleet.case_name,
                    (shown.nodes.size() < fleet.nodes.size() ? "the ends of " : "") + fleet_summary(fleet),
                    table_html(fleet_table(shown), bars) + remarks_html(fleet_remarks(shown)));
@@ -106,15 +104,6 @@ std::string history_card(const History& history) {
                        remarks_html(history_remarks(history)));
 }
 
-template <typename Item, typename Draw>
-std::string first_cards(const std::vector<Item>& items, const Draw& draw) {
-  std::vector<std::string> cards(std::min(items.size(), kMostCards));
-  for (size_t i = 0; i < cards.size(); ++i) {
-    cards[i] = draw(items[i]);
-  }
-  return cards_html(cards, items.size());
-}
-
 PageSection speed_section(const ResultSummary& summary) {
   const std::vector<CaseSummary>& cases = summary.cases;
   std::vector<Interval> speeds;
@@ -155,11 +144,9 @@ PageSection comparison_section(const Comparison& comparison) {
     const double reach = 1.3 * std::fmax(one.ratio.value, 1 / one.ratio.value);
     widest = std::fmax(widest, std::fmin(reach, std::fmax(one.ratio.high, 1 / one.ratio.low)));
   }
-  std::vector<std::string> bars;
-  bars.reserve(comparison.cases.size());
-  for (const CaseComparison& one : comparison.cases) {
-    bars.push_back(ratio_bar(one.ratio, widest, tolerance, tone_of(name_of(one.change))));
-  }
+  const std::vector<std::string> bars = mapped(comparison.cases, [&](const CaseComparison& one) {
+    return ratio_bar(one.ratio, widest, tolerance, tone_of(name_of(one.change)));
+  });
   return {"Comparison",
           "Images/sec, and the candidate's over the baseline's. A bar to the left is slower, its whisker is "
           "the 95% interval, and the shaded band is the tolerance.",
@@ -167,22 +154,22 @@ PageSection comparison_section(const Comparison& comparison) {
               remarks_html(comparison_remarks(comparison)) + "</article>"};
 }
 
-PageSection scaling_section(const StoredResults& results) {
+PageSection scaling_section(const std::vector<ScalingCurve>& curves) {
   return {"Scaling",
           "Weak scaling keeps the batch of a replica, and strong scaling the global batch. The dashed line "
           "is perfect scaling from the fewest replicas.",
-          first_cards(find_scaling(results), scaling_card)};
+          cards_html(curves.size(), [&](size_t i) { return scaling_card(curves[i]); })};
 }
 
 PageSection outlier_section(const std::vector<Fleet>& fleets, const Margins& margins) {
   return {"Nodes", "Each node against the typical one, from the slowest. The shaded band is the tolerance.",
-          first_cards(fleets, [&](const Fleet& fleet) { return fleet_card(fleet, margins); })};
+          cards_html(fleets.size(), [&](size_t i) { return fleet_card(fleets[i], margins); })};
 }
 
 PageSection history_section(const std::vector<History>& histories) {
   return {"History",
           "Each dot is a run, or one suite's trials. The line steps where the speed changed and stayed so.",
-          first_cards(histories, history_card)};
+          cards_html(histories.size(), [&](size_t i) { return history_card(histories[i]); })};
 }
 
 std::string headline_html(std::string_view tone, std::string_view subject, std::string_view text) {
@@ -222,12 +209,8 @@ std::string shared_hardware(const Trials& trials) {
 std::string results_html(const ResultSummary& summary, const PageTitle& title) {
   const auto& [results, cases, fleets, histories] =
       std::tie(summary.results, summary.cases, summary.fleets, summary.histories);
-  std::vector<ShownCase> shown;
-  shown.reserve(cases.size());
-  for (const CaseSummary& one : cases) {
-    shown.push_back({.name = one.runs.name, .trials = one.runs.trials});
-  }
-
+  const std::vector<ShownCase> shown =
+      mapped(cases, [](const CaseSummary& one) { return ShownCase{one.runs.name, one.runs.trials}; });
   std::string headlines;
   if (const auto failed = std::ranges::count_if(cases, &CaseSummary::failed); failed > 0) {
     headlines += headline_html("bad", "Cases", formatted("{} of {} did not pass", failed, cases.size()));
@@ -249,7 +232,8 @@ std::string results_html(const ResultSummary& summary, const PageTitle& title) {
                 shared_hardware(as_trials(results)), shortened(join(title.sources, ", "), 120)),
       headlines,
       {speed_section(summary), outlier_section(fleets, summary.margins), history_section(histories),
-       scaling_section(results), limits_section(shown), steps_section(shown), setup_section(shown)});
+       scaling_section(find_scaling(results)), limits_section(shown), steps_section(shown),
+       setup_section(shown)});
 }
 
 std::string comparison_html(const Comparison& comparison, const PageTitle& title) {
@@ -261,11 +245,9 @@ std::string comparison_html(const Comparison& comparison, const PageTitle& title
     all.insert(all.end(), one.candidate.begin(), one.candidate.end());
   }
   std::ranges::stable_sort(worst_first, std::greater(), &CaseComparison::change);
-  std::vector<ShownCase> shown;
-  shown.reserve(worst_first.size());
-  for (const CaseComparison* one : worst_first) {
-    shown.push_back({.name = one->name, .trials = one->candidate, .baseline = one->baseline});
-  }
+  const std::vector<ShownCase> shown = mapped(worst_first, [](const CaseComparison* one) {
+    return ShownCase{one->name, one->candidate, one->baseline};
+  });
   const std::string verdict = comparison_verdict(comparison);
   return whole_page(
       title.heading.empty() ? "Benchmark comparison" : title.heading,

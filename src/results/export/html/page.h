@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -13,9 +14,6 @@ std::string results_html(const ResultSummary& summary, const PageTitle& title);
 std::string comparison_html(const Comparison& comparison, const PageTitle& title);
 
 // The rest are pieces of a page. Parameters named `html` go in as they are, and all other text is escaped.
-
-// So that a report of thousands of results stays small and quick to open.
-inline constexpr size_t kMostCards = 40;
 
 struct PageSection {
   std::string title;
@@ -33,8 +31,8 @@ std::string card_html(std::string_view heading, std::string_view subheading, std
 // Pairs of a style and its meaning.
 std::string legend_html(const std::vector<std::pair<std::string, std::string>>& entries);
 
-// The first few cards in view and the rest folded. `total` also counts those that were not drawn.
-std::string cards_html(const std::vector<std::string>& html, size_t total);
+// The first few cards are in view, the next are folded, and of very many the rest are not drawn.
+std::string cards_html(size_t count, const std::function<std::string(size_t)>& draw);
 
 // A bar from 0, where `full` fills the cell, with a whisker for the interval.
 std::string speed_bar(const Interval& speed, double full, std::string_view tone);

@@ -2,8 +2,8 @@
 #include <cmath>
 
 #include "base/format.h"
-#include "results/export/escapes.h"
 #include "results/export/html/page.h"
+#include "results/export/tables.h"
 
 namespace cnnbench {
 namespace {
@@ -23,8 +23,16 @@ std::string bar_with_whisker(double from, double to, double low, double high, st
   return svg;
 }
 
-std::string folded(std::string_view summary, std::string_view html) {
-  return formatted("<details><summary>{}</summary>{}</details>\n", markup_text(summary), html);
+// Draws `count` pieces, and folds away those after the first `most_in_view`.
+std::string folded_after(size_t most_in_view, size_t count, const std::function<std::string(size_t)>& draw) {
+  std::string in_view;
+  std::string rest;
+  for (size_t i = 0; i < count; ++i) {
+    (i < most_in_view ? in_view : rest) += draw(i);
+  }
+  return rest.empty() ? in_view
+                      : formatted("{}<details><summary>{} more</summary>{}</details>\n", in_view,
+                                  count - most_in_view, rest);
 }
 
 }  // namespace
@@ -64,19 +72,14 @@ std::string table_html(const TextTable& table, const std::vector<std::string>& d
 }
 
 std::string remarks_html(const std::vector<Remarks>& remarks) {
-  constexpr size_t kMostInView = 6;
-  std::string in_view;
-  std::string rest;
-  for (size_t i = 0; i < remarks.size(); ++i) {
-    std::string& html = i < kMostInView ? in_view : rest;
-    html += R"(<div class="remarks"><b>)" + markup_text(shortened(remarks[i].subject, 2 * kLongestName)) +
-            "</b><ul>";
+  return folded_after(6, remarks.size(), [&](size_t i) {
+    std::string html = R"(<div class="remarks"><b>)" +
+                       markup_text(shortened(remarks[i].subject, 2 * kLongestName)) + "</b><ul>";
     for (const std::string& line : remarks[i].lines) {
       html += "<li>" + markup_text(shortened(line, 10 * kLongestName)) + "</li>";
     }
-    html += "</ul></div>\n";
-  }
-  return in_view + (rest.empty() ? "" : folded(formatted("{} more", remarks.size() - kMostInView), rest));
+    return html + "</ul></div>\n";
+  });
 }
 
 std::string card_html(std::string_view heading, std::string_view subheading, std::string_view html) {
@@ -92,22 +95,15 @@ std::string legend_html(const std::vector<std::pair<std::string, std::string>>& 
   return html + "</p>\n";
 }
 
-std::string cards_html(const std::vector<std::string>& html, size_t total) {
-  constexpr size_t kMostInView = 4;
-  std::string in_view;
-  std::string rest;
-  for (size_t i = 0; i < html.size(); ++i) {
-    (i < kMostInView ? in_view : rest) += html[i];
-  }
-  if (!rest.empty()) {
-    in_view += folded(formatted("{} more", html.size() - kMostInView), rest);
-  }
-  if (total > html.size()) {
-    in_view += formatted(
+std::string cards_html(size_t count, const std::function<std::string(size_t)>& draw) {
+  constexpr size_t kMostCards = 40;  // so that a report of thousands of results stays quick to open
+  std::string html = folded_after(4, std::min(count, kMostCards), draw);
+  if (count > kMostCards) {
+    html += formatted(
         R"(<p class="lead">Another {} are not drawn. To see one, make a report of its results alone.</p>)",
-        total - html.size());
+        count - kMostCards);
   }
-  return in_view;
+  return html;
 }
 
 std::string speed_bar(const Interval& speed, double full, std::string_view tone) {

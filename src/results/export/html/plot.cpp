@@ -6,7 +6,7 @@
 #include <numbers>
 
 #include "base/format.h"
-#include "results/export/escapes.h"
+#include "results/export/tables.h"
 
 namespace cnnbench {
 namespace {
@@ -169,11 +169,11 @@ std::vector<PlotPoint> thinned(const std::vector<PlotPoint>& points, size_t most
     return points;
   }
   std::vector<PlotPoint> kept;
-  const size_t stretches = most / 2;
+  const size_t blocks = most / 2;
   const auto start = [&](size_t i) {
-    return points.begin() + static_cast<ptrdiff_t>(i * points.size() / stretches);
+    return points.begin() + static_cast<ptrdiff_t>(i * points.size() / blocks);
   };
-  for (size_t i = 0; i < stretches; ++i) {
+  for (size_t i = 0; i < blocks; ++i) {
     const auto [lowest, highest] = std::ranges::minmax_element(start(i), start(i + 1), {}, &PlotPoint::y);
     kept.push_back(*std::min(lowest, highest));
     kept.push_back(*std::max(lowest, highest));

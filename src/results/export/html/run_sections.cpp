@@ -2,11 +2,12 @@
 #include <cmath>
 
 #include "base/format.h"
+#include "base/mapped.h"
 #include "base/text.h"
 #include "report/shell_command.h"
-#include "results/export/escapes.h"
 #include "results/export/html/page.h"
 #include "results/export/html/plot.h"
+#include "results/export/tables.h"
 
 namespace cnnbench {
 namespace {
@@ -14,16 +15,10 @@ namespace {
 constexpr size_t kMostRunsDrawn = 10;
 
 // `draw` gives the card of a case that `has` something to show.
-std::string card_for_each(const std::vector<ShownCase>& cases, bool (*has)(const StoredResult*),
+std::string card_for_each(std::vector<ShownCase> cases, bool (*has)(const StoredResult*),
                           std::string (*draw)(const ShownCase&)) {
-  std::vector<std::string> cards;
-  size_t total = 0;
-  for (const ShownCase& one : cases) {
-    if (std::ranges::any_of(one.trials, has) && ++total <= kMostCards) {
-      cards.push_back(draw(one));
-    }
-  }
-  return cards_html(cards, total);
+  std::erase_if(cases, [&](const ShownCase& one) { return std::ranges::none_of(one.trials, has); });
+  return cards_html(cases.size(), [&](size_t i) { return draw(cases[i]); });
 }
 
 bool has_steps(const StoredResult* run) { return !run->step_seconds.empty(); }
@@ -165,12 +160,10 @@ std::string limits_card(const ShownCase& one) {
     const bool has_peaks = why.peak_flops_per_second > 0 && why.peak_bytes_per_second > 0;
     html += R"(<div class="pair">)" + (has_peaks ? roofline(why) : "") + kinds_table(why.kinds) + "</div>";
   }
-  std::vector<std::string> tally;
-  tally.reserve(verdicts.size());
-  for (const CaseRuns& alike : verdicts) {
-    tally.push_back(alike.name + " in " + counted(alike.trials.size(), "run"));
-  }
-  return card_html(one.name, explained.size() > 1 ? join(tally, ", ") : "", html);
+  const auto tally = [](const CaseRuns& alike) {
+    return alike.name + " in " + counted(alike.trials.size(), "run");
+  };
+  return card_html(one.name, explained.size() > 1 ? join(mapped(verdicts, tally), ", ") : "", html);
 }
 
 std::string setup_card(const ShownCase& one) {
