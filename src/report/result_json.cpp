@@ -304,9 +304,10 @@ Json cluster_json(const ClusterFacts& cluster) {
 
 Json gpu_device_json(const GpuRecord& device) {
   const auto range = [](const GpuReading& reading) {
-    return reading.samples == 0
-               ? Json()
-               : object({{"mean", reading.mean()}, {"min", reading.least}, {"max", reading.most}});
+    if (reading.samples == 0) {
+      return Json();
+    }
+    return object({{"mean", reading.mean()}, {"min", reading.least}, {"max", reading.most}});
   };
   return object({{"index", device.index},
                  {"name", device.name},
@@ -412,9 +413,10 @@ std::string format_result_json(const Result& result) {
   if (result.gpu) {
     json["gpu"] = gpu_json(*result.gpu);
   }
-  const std::optional<SelfCheck>& check = result.self_check;
-  json["self_check"] =
-      check ? object({{"worst_error", check->worst_error}, {"tolerance", check->tolerance}}) : Json();
+  json["self_check"] = nullptr;
+  if (const std::optional<SelfCheck>& check = result.self_check) {
+    json["self_check"] = object({{"worst_error", check->worst_error}, {"tolerance", check->tolerance}});
+  }
   if (result.profile) {
     json["profile"] = profile_json(*result.profile);
   }
