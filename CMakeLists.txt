@@ -6,9 +6,6 @@ option(CNNBENCH_WERROR "Treat compiler warnings as errors" OFF)
 option(CMAKE_UNITY_BUILD "Compile each folder as one unit, which is far quicker from cold" ON)
 set(CNNBENCH_MODULES "mpi;grpc;tensorflow;cuda" CACHE STRING "The modules to build, if their libraries are found")
 
-if(NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
-  set(CMAKE_BUILD_TYPE Release CACHE STRING "Build type" FORCE)
-endif()
 set(CMAKE_CXX_STANDARD 20)
 set(CMAKE_CXX_STANDARD_REQUIRED ON)
 set(CMAKE_CXX_EXTENSIONS OFF)
@@ -22,8 +19,15 @@ set(CMAKE_CXX_VISIBILITY_PRESET hidden)
 set(CMAKE_INSTALL_DEFAULT_COMPONENT_NAME core)
 include(GNUInstallDirs)
 include(cmake/dependencies.cmake)
+include(cmake/optimization.cmake)
 include(cmake/sanitizers.cmake)
 include(cmake/targets.cmake)
+
+# Before all other rules, so that nothing is installed if it fails.
+install(CODE "if($<NOT:$<OR:$<CONFIG:Debug>,$<BOOL:${CNNBENCH_SANITIZE}>>>)
+  execute_process(COMMAND [[${CMAKE_COMMAND}]] [[-DBUILD=${CMAKE_BINARY_DIR}]]
+    -P [[${PROJECT_SOURCE_DIR}/cmake/check_optimization.cmake]] COMMAND_ERROR_IS_FATAL ANY)
+  endif()" ALL_COMPONENTS)
 
 # Each folder may use only those before it.
 set(CNNBENCH_FOLDERS base graph models formats input engines cluster training measure report results run suite api cli)

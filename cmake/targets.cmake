@@ -43,6 +43,35 @@ function(cnnbench_own_sources result)
   set(${result} ${sources} PARENT_SCOPE)
 endfunction()
 
+# Gives the ID that base/module.h describes to all that links `library`. It is a file of its own, so that an edit to a
+# source compiles only that one line more.
+function(cnnbench_add_build_id library)
+  set(root ${PROJECT_SOURCE_DIR})
+  file(GLOB_RECURSE files CONFIGURE_DEPENDS RELATIVE ${root}
+    ${root}/src/*.cpp ${root}/src/*.cu ${root}/src/*.h ${root}/src/CMakeLists.txt ${root}/cmake/*.cmake)
+  list(FILTER files EXCLUDE REGEX "/[.]") # editors' lock files, and macOS's "._" files in a tarball
+  list(APPEND files CMakeLists.txt)
+  set(output ${CMAKE_CURRENT_BINARY_DIR}/build_id.cpp)
+  file(CONFIGURE OUTPUT ${output}.list CONTENT "@files@" @ONLY)
+  list(TRANSFORM files PREPEND ${root}/)
+
+  # Only the options that change the layout of types or the runtime: the others hold paths that differ among builds.
+  string(TOUPPER "${CMAKE_BUILD_TYPE}" type)
+  string(REGEX MATCHALL " -(D_GLIBCXX|D_LIBCPP|stdlib|fsanitize=|fabi-|fpack-|fshort-|mabi|m32|mx32)[^ ]*" options
+    " ${CMAKE_CXX_FLAGS} ${CMAKE_CXX_FLAGS_${type}}")
+  string(REGEX MATCH "^[0-9]+" major "${CMAKE_CXX_COMPILER_VERSION}")
+  string(JOIN "" abi "${CMAKE_SYSTEM_PROCESSOR} ${CMAKE_CXX_COMPILER_ID} ${major}" ${options})
+
+  add_custom_command(OUTPUT ${output}.stamp BYPRODUCTS ${output} DEPENDS ${output}.list ${files}
+    COMMAND ${CMAKE_COMMAND} -DSOURCES=${root} -DLIST=${output}.list -DABI=${abi} -DOUTPUT=${output}
+            -P ${root}/cmake/build_id.cmake
+    VERBATIM)
+  target_sources(${library} PRIVATE ${output}.stamp ${output})
+  set_source_files_properties(${output} PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+  # No code of a module refers to it.
+  target_link_options(${library} INTERFACE LINKER:--undefined=cnnbench_build_id)
+endfunction()
+
 # cnnbench_module(NAME SOURCES ... USES ...) declares cnnbench_NAME_module, which the program loads on demand.
 function(cnnbench_module name)
   cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "SOURCES;USES")
@@ -82,4 +111,11 @@ function(cnnbench_test name)
   target_compile_options(${name}_test PRIVATE -O0)
   cnnbench_set_options(${name}_test)
   gtest_discover_tests(${name}_test DISCOVERY_MODE PRE_TEST PROPERTIES TIMEOUT ${CNNBENCH_TEST_SECONDS})
+endfunction()
+
+# cnnbench_skip_tests(NAME REASON) stands in for tests that cannot be built here. ctest lists it as skipped.
+function(cnnbench_skip_tests name reason)
+  message(STATUS "The tests ${name} will be skipped: ${reason}")
+  add_test(NAME ${name} COMMAND ${CMAKE_COMMAND} -E echo "Skipped: ${reason}")
+  set_tests_properties(${name} PROPERTIES SKIP_REGULAR_EXPRESSION "Skipped: ")
 endfunction()

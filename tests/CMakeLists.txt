@@ -7,6 +7,13 @@ if(CNNBENCH_SANITIZE)
   set(CNNBENCH_TEST_SECONDS 3600)
 endif()
 
+if(CNNBENCH_SANITIZE OR CMAKE_BUILD_TYPE STREQUAL "Debug")
+  cnnbench_skip_tests(Build.OptimizesEveryUnitOfTheProduct "this build is for debugging")
+else()
+  add_test(NAME Build.OptimizesEveryUnitOfTheProduct
+    COMMAND ${CMAKE_COMMAND} -DBUILD=${CMAKE_BINARY_DIR} -P ${PROJECT_SOURCE_DIR}/cmake/check_optimization.cmake)
+endif()
+
 set(folders ${CNNBENCH_FOLDERS})
 if(CNNBENCH_SANITIZE STREQUAL "thread")
   list(REMOVE_ITEM folders graph models formats report results suite api) # they start no thread

@@ -6,7 +6,6 @@
 #include <memory>
 
 #include "base/error.h"
-#include "base/format.h"
 #include "base/sanitizers.h"
 #include "base/text.h"
 

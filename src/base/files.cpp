@@ -1,24 +1,76 @@
 #include "base/files.h"
 
 #include <fcntl.h>
+#include <pwd.h>
+#include <sys/file.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <cerrno>
+#include <cstdlib>
 #include <fstream>
 #include <random>
 #include <sstream>
+#include <string_view>
+#include <tuple>
 #include <utility>
 
 #include "base/error.h"
-#include "base/format.h"
-#include "base/paths.h"
 #include "base/text.h"
 
 namespace cnnbench {
-namespace {
 
 namespace fs = std::filesystem;
+
+// fs::weakly_canonical() does not follow a link whose target is missing.
+fs::path follow_links(const fs::path& path) {
+  constexpr int kMostLinks = 40;
+  std::error_code error;
+  fs::path target = fs::absolute(path, error);
+  for (int links = 0; fs::is_symlink(target, error); ++links) {
+    if (links == kMostLinks) {
+      return {};
+    }
+    target = target.parent_path() / fs::read_symlink(target, error);
+  }
+  return target;
+}
+
+bool same_file(const fs::path& first, const fs::path& second) {
+  std::error_code error;
+  if (first.empty() || second.empty() || fs::is_other(first, error)) {
+    return false;
+  }
+  if (fs::equivalent(first, second, error)) {
+    return true;
+  }
+  // The appended name makes "run" and "run/" alike.
+  const auto resolved = [&](const fs::path& path) {
+    const fs::path target = fs::weakly_canonical(follow_links(path), error);
+    return target.empty() ? target : target / "x";
+  };
+  return !resolved(first).empty() && resolved(first) == resolved(second);
+}
+
+std::optional<int> console_stream_behind(const fs::path& path) {
+  struct stat file{};
+  struct stat stream{};
+  for (const int descriptor : {STDOUT_FILENO, STDERR_FILENO}) {
+    if (stat(path.c_str(), &file) == 0 && fstat(descriptor, &stream) == 0 && file.st_dev == stream.st_dev &&
+        file.st_ino == stream.st_ino) {
+      return descriptor;
+    }
+  }
+  return std::nullopt;
+}
+
+bool would_replace_contents(const fs::path& path) {
+  std::error_code error;
+  return fs::is_regular_file(path, error) && fs::file_size(path, error) > 0 && !console_stream_behind(path);
+}
+
+namespace {
 
 [[noreturn]] void fail(const fs::path& path, int code) {
   const char* remedy = "Choose another path.";
@@ -153,6 +205,132 @@ std::optional<std::string> read_file_if_present(const fs::path& path) {
   std::ostringstream contents;
   contents << file.rdbuf();
   return contents.str();
+}
+
+namespace {
+
+[[noreturn]] void fail_to_log(const std::filesystem::path& path, int code) {
+  throw RunError(formatted("cannot write '{}': {}. {}", path.string(), describe_errno(code),
+                           code == ENOSPC || code == EDQUOT ? "Free some space, or choose another folder."
+                                                            : "Choose another folder."));
+}
+
+}  // namespace
+
+// Without O_NONBLOCK, opening a pipe waits for a reader. Regular files ignore the flag.
+LogFile::LogFile(std::filesystem::path path)
+    : path_(std::move(path)),
+      descriptor_(open(path_.c_str(), O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC | O_NONBLOCK, 0666)) {
+  if (descriptor_ < 0) {
+    fail_to_log(path_, errno);
+  }
+}
+
+LogFile::~LogFile() { close(descriptor_); }
+
+void LogFile::append(std::string_view entry) {
+  for (size_t done = 0; done < entry.size();) {
+    const ssize_t written = write(descriptor_, entry.data() + done, entry.size() - done);
+    const int code = errno;
+    if (written >= 0) {
+      done += written;
+    } else if (code != EINTR) {
+      if (done > 0) {
+        std::ignore = ftruncate(descriptor_, lseek(descriptor_, 0, SEEK_CUR) - static_cast<off_t>(done));
+      }
+      fail_to_log(path_, code);
+    }
+  }
+}
+
+FileLock::FileLock(const fs::path& path) {
+  std::error_code ignored;
+  descriptor_ =
+      open(path.c_str(), O_CLOEXEC | (fs::is_directory(path, ignored) ? O_RDONLY : O_RDWR | O_CREAT), 0666);
+  if (descriptor_ < 0) {
+    open_error_ = errno;
+    return;
+  }
+  held_ = flock(descriptor_, LOCK_EX | LOCK_NB) == 0;
+  busy_ = !held_ && errno == EWOULDBLOCK;
+}
+
+FileLock::~FileLock() { close(descriptor_); }
+
+namespace {
+
+std::string read_bytes(const fs::path& file, size_t most_bytes) {
+  std::ifstream stream(file, std::ios::binary);
+  std::string bytes(most_bytes + 1, '\0');
+  if (!stream || stream.read(bytes.data(), std::ssize(bytes)).bad()) {
+    throw UsageError(describe_errno(errno) + ". Check the path, which starts from the working directory.");
+  }
+  bytes.resize(stream.gcount());
+  if (bytes.size() > most_bytes) {
+    throw UsageError("it is larger than " + format_bytes(most_bytes) + ". Give a text file.");
+  }
+  return bytes;
+}
+
+// What PowerShell's > writes. `bytes` starts with the byte-order mark.
+std::string utf8_from_utf16(std::string_view bytes) {
+  const size_t high = bytes.starts_with('\xFF') ? 1 : 0;
+  std::u16string units;
+  for (size_t i = 0; i + 1 < bytes.size(); i += 2) {
+    units += static_cast<char16_t>(static_cast<uint8_t>(bytes[i + high]) << 8 |
+                                   static_cast<uint8_t>(bytes[i + 1 - high]));
+  }
+  try {
+    return fs::path(units).string();  // the standard library's only converter that is not deprecated
+  } catch (const fs::filesystem_error&) {
+    throw UsageError("it is not valid UTF-16. Save it as UTF-8.");
+  }
+}
+
+std::string read_text(const fs::path& file, size_t most_bytes) {
+  std::string text = read_bytes(file, most_bytes);
+  if (text.starts_with("\xFF\xFE") || text.starts_with("\xFE\xFF")) {
+    text = utf8_from_utf16(text);
+  }
+  if (text.find('\0') != std::string::npos) {
+    throw UsageError("it is not UTF-8 text. Give a text file.");
+  }
+  constexpr std::string_view kByteOrderMark = "\xEF\xBB\xBF";
+  if (text.starts_with(kByteOrderMark)) {
+    text.erase(0, kByteOrderMark.size());
+  }
+  return text;
+}
+
+// Empty if it is unknown. An empty `user` is this process's.
+std::string home_folder(const std::string& user) {
+  if (const char* home = std::getenv("HOME"); user.empty() && home != nullptr && *home != '\0') {
+    return home;
+  }
+  const passwd* entry = user.empty() ? getpwuid(getuid()) : getpwnam(user.c_str());
+  return entry != nullptr ? entry->pw_dir : "";
+}
+
+}  // namespace
+
+std::vector<std::string> read_typed_lines(const fs::path& file, size_t most_bytes) {
+  const std::string text = read_text(file, most_bytes);
+  std::vector<std::string> lines;
+  for (size_t start = 0; start < text.size();) {
+    const size_t end = std::min(text.find_first_of("\r\n", start), text.size());
+    lines.push_back(text.substr(start, end - start));
+    start = end + (text.compare(end, 2, "\r\n") == 0 ? 2 : 1);
+  }
+  return lines;
+}
+
+fs::path expand_home(const std::string& file) {
+  if (!file.starts_with('~')) {
+    return file;
+  }
+  const size_t slash = std::min(file.find('/'), file.size());
+  const std::string home = home_folder(file.substr(1, slash - 1));
+  return home.empty() ? file : home + file.substr(slash);
 }
 
 }  // namespace cnnbench

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <charconv>
 
-#include "base/affinity.h"
+#include "base/cpu_layout.h"
 #include "base/files.h"
 #include "base/text.h"
 

@@ -1,16 +1,20 @@
 #include "base/module.h"
 
-#include <dlfcn.h>
+#include <unistd.h>
 
+#include <cerrno>
 #include <cstdlib>
+#include <fstream>
 #include <map>
 #include <mutex>
 
 #include "base/child_process.h"
 #include "base/error.h"
 #include "base/files.h"
-#include "base/format.h"
 #include "base/text.h"
+
+// "CNNBENCH_BUILD_ID=SOURCES-ABI". cmake/build_id.cmake writes its definition.
+extern "C" const char cnnbench_build_id[];  // NOLINT(readability-identifier-naming)
 
 namespace cnnbench {
 namespace {
@@ -36,6 +40,45 @@ fs::path among_modules(const fs::path& file) {
     }
   }
   return {};
+}
+
+// Reads the file as data, because loading it would run its constructors. Empty if it has no ID.
+std::string build_id_of(const fs::path& module) {
+  // The label is no literal here, or a module's copy of this function would hold one without an ID after it.
+  const std::string_view own = cnnbench_build_id;
+  const std::string_view label = own.substr(0, own.size() - build_id().size());
+  // In overlapping blocks: a CUDA module has tens of megabytes, which must not count in a run's peak memory.
+  std::ifstream file(module, std::ios::binary);
+  std::string block(size_t{1} << 16, '\0');
+  while (file.read(block.data(), std::ssize(block)).gcount() > 0) {
+    const std::string_view bytes(block.data(), file.gcount());
+    if (const size_t start = bytes.find(label);
+        start != std::string_view::npos && start + own.size() <= bytes.size()) {
+      return std::string(bytes.substr(start + label.size(), build_id().size()));
+    }
+    file.seekg(-std::ssize(own), std::ios::cur);  // does nothing after the end of the file
+  }
+  return "";
+}
+
+void require_same_build(const ModuleName& name, const fs::path& path) {
+  if (access(path.c_str(), R_OK) != 0) {
+    throw RunError(formatted("cannot load {}: '{}': {}. Make that file readable.", name.what, path.string(),
+                             describe_errno(errno)));
+  }
+  const std::string id = build_id_of(path);
+  if (id == build_id()) {
+    return;
+  }
+  throw RunError(
+      formatted("cannot load {}: '{}' {}, and this program's build ID is {}. {}", name.what, path.string(),
+                id.empty() ? "has no build ID, so it is damaged or from an older cnnbench"
+                           : "is from another build of cnnbench: its build ID is " + id,
+                build_id(),
+                sets_up_modules()
+                    ? "The sources have changed since the program was built. Run the command again."
+                    : "Build or install the program and the module together, from the same sources and with "
+                      "the same compiler."));
 }
 
 fs::path require_built_module(const ModuleName& name) {
@@ -74,6 +117,7 @@ const void* load_once(const ModuleName& name, fs::path (*find)(const ModuleName&
     return found->second;
   }
   const fs::path path = find(name);
+  require_same_build(name, path);
   set_prefix_variables(name.file);
   // Global, because MPI libraries load plug-ins that look for their symbols there.
   void* library = dlopen(path.c_str(), RTLD_NOW | RTLD_GLOBAL);
@@ -85,6 +129,11 @@ const void* load_once(const ModuleName& name, fs::path (*find)(const ModuleName&
 }
 
 }  // namespace
+
+std::string_view build_id() {
+  const std::string_view labelled = cnnbench_build_id;
+  return labelled.substr(labelled.find('=') + 1);
+}
 
 const void* load_module(const ModuleName& name) {
   return load_once(name, sets_up_modules() ? set_up_module : require_built_module);
@@ -100,11 +149,8 @@ fs::path built_module(std::string_view file) {
   if (!sets_up_modules()) {
     return among_modules(name);
   }
-  // One that was built from earlier sources may not fit this program. A missing file has the earliest time.
   const fs::path published = program_folder() / name;
-  std::error_code ignored;
-  return fs::last_write_time(published, ignored) >= fs::last_write_time(own_program(), ignored) ? published
-                                                                                                : fs::path();
+  return build_id_of(published) == build_id() ? published : fs::path();
 }
 
 const void* load_built_module(const ModuleName& name) { return load_once(name, require_built_module); }
@@ -118,8 +164,7 @@ std::string module_remedy(std::string_view file) {
   }
   return formatted(
       "Build it with {} in CMake's CNNBENCH_MODULES and its libraries in CMAKE_PREFIX_PATH, or run "
-      "./cnnbench "
-      "from a checkout, which installs them.",
+      "./cnnbench from a checkout, which installs them.",
       file);
 }
 

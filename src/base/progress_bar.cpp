@@ -8,7 +8,7 @@
 #include <string_view>
 #include <utility>
 
-#include "base/format.h"
+#include "base/text.h"
 
 namespace cnnbench {
 namespace {

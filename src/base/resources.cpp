@@ -15,7 +15,6 @@
 
 #include "base/cpu_layout.h"
 #include "base/files.h"
-#include "base/format.h"
 #include "base/kernel_files.h"
 #include "base/text.h"
 

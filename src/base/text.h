@@ -1,12 +1,21 @@
 #pragma once
 
 #include <cstdint>
+#include <format>
 #include <span>
 #include <string>
 #include <string_view>
 #include <vector>
 
 namespace cnnbench {
+
+std::string format_arguments(std::string_view pattern, std::format_args arguments);
+
+// std::format, with its machinery compiled once: calling that directly adds seconds to each file's build.
+template <typename... Arguments>
+std::string formatted(std::format_string<Arguments...> pattern, Arguments&&... arguments) {
+  return format_arguments(pattern.get(), std::make_format_args(arguments...));
+}
 
 // "1.72 GiB", "512 bytes"
 std::string format_bytes(int64_t bytes);
@@ -24,5 +33,10 @@ std::string lower_case(std::string_view text);
 
 // What the C library says of an errno value.
 std::string describe_errno(int code);
+
+// "Did you mean <prefix><candidate>? " for the candidate that `word` is most likely a slip for, or the
+// start or a part of. Empty if none comes close.
+std::string did_you_mean(std::string_view word, std::span<const std::string> candidates,
+                         std::string_view prefix = "");
 
 }  // namespace cnnbench

@@ -9,9 +9,9 @@
 #include <utility>
 
 #include "base/clock.h"
-#include "base/denormals.h"
 #include "base/error.h"
-#include "base/format.h"
+#include "base/floats.h"
+#include "base/text.h"
 
 namespace cnnbench {
 namespace {

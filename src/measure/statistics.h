@@ -1,28 +1,10 @@
 #pragma once
 
 #include <cstdint>
-#include <vector>
+
+#include "base/statistics.h"
 
 namespace cnnbench {
-
-// The median of a growing sample, and the spread about it. Adding costs about sqrt(n) moves and a query
-// log(n)^2 comparisons, so that printing a line after each of millions of steps does not slow the run down.
-class RunningMedian {
- public:
-  void add(double value);
-
-  // Both need at least one value. An even count takes the mean of the middle two.
-  double median() const;
-  double median_absolute_deviation() const;
-
- private:
-  int64_t size() const;
-  double value_at(int64_t rank) const;
-
-  // Both sorted. New values go into the short one, which is merged into the long one now and then.
-  std::vector<double> settled_;
-  std::vector<double> recent_;
-};
 
 // By Welford's method: a sum of squares would cancel when the values are nearly equal.
 class RunningMean {

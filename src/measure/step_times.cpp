@@ -23,12 +23,6 @@ std::vector<double> consecutive_means(std::span<const double> seconds, size_t gr
 
 }  // namespace
 
-double quantile_of_sorted(std::span<const double> sorted, double share) {
-  const double rank = share * static_cast<double>(sorted.size() - 1);
-  const auto below = static_cast<size_t>(rank);
-  return std::lerp(sorted[below], sorted[std::min(below + 1, sorted.size() - 1)], rank - std::floor(rank));
-}
-
 std::optional<double> relative_half_width(std::span<const double> step_seconds) {
   constexpr double kStudentQuantile = 2.2622;  // for that confidence, with 9 degrees of freedom
   static_assert(kIntervalGroups == 10);

@@ -5,12 +5,11 @@
 #include <span>
 #include <vector>
 
+#include "base/statistics.h"
+
 // What follows from the times of a run's steps, in seconds and in their order.
 
 namespace cnnbench {
-
-// Interpolated between the two nearest, as NumPy does. `sorted` is not empty, and `share` is in [0, 1].
-double quantile_of_sorted(std::span<const double> sorted, double share);
 
 inline constexpr int64_t kIntervalGroups = 10;
 inline constexpr double kIntervalConfidence = 0.95;

@@ -1,2 +1,2 @@
 cnnbench_test(base USES cnnbench_base)
-add_dependencies(base_test pool_module)
+add_dependencies(base_test pool_module foreign_module unmarked_module)

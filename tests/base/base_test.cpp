@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <atomic>
+#include <cerrno>
 #include <chrono>
 #include <cmath>
 #include <functional>
@@ -16,6 +17,7 @@
 #include "base/files.h"
 #include "base/module.h"
 #include "base/random.h"
+#include "base/statistics.h"
 #include "base/text.h"
 #include "base/thread_pool.h"
 #include "support/temporary_folder.h"
@@ -73,6 +75,41 @@ TEST(ThreadPool, LosesNoWakeUpBetweenTheProgramAndAModule) {
       }
     });
   }
+}
+
+TEST(Module, FromAnotherBuildIsRefusedBeforeItsCodeRuns) {
+  EXPECT_THAT(
+      [] { load_module({.file = "foreign_module", .what = "the toy"}); },
+      ThrowsMessage<RunError>(testing::AllOf(
+          HasSubstr("foreign_module.so' is from another build"), HasSubstr("0123456789abcdef-01234567"),
+          HasSubstr(std::string(build_id())), HasSubstr("from the same sources"))));
+  EXPECT_THAT([] { load_module({.file = "unmarked_module", .what = "the toy"}); },
+              ThrowsMessage<RunError>(HasSubstr("unmarked_module.so' has no build ID")));
+}
+
+TEST(Statistics, MedianAndQuantilesOfUnsortedValues) {
+  EXPECT_EQ(median({7}), 7);
+  EXPECT_EQ(median({9, 1, 4}), 4);
+  EXPECT_EQ(median({9, 1, 4, 2}), 3);
+  EXPECT_EQ(quantile({9, 1, 5}, 0), 1);
+  EXPECT_EQ(quantile({9, 1, 5}, 0.75), 7);
+  EXPECT_EQ(quantile({9, 1, 5}, 1), 9);
+}
+
+TEST(FileLock, HasOneHolderAtATime) {
+  const TemporaryFolder folder;
+  for (const std::filesystem::path& path : {folder.path(), folder.path() / "new"}) {
+    {
+      const FileLock first(path);
+      const FileLock second(path);
+      EXPECT_TRUE(first.held() && !first.busy());
+      EXPECT_TRUE(second.busy() && !second.held());
+    }
+    EXPECT_TRUE(FileLock(path).held());
+  }
+  const FileLock nowhere(folder.path() / "missing/lock");
+  EXPECT_EQ(nowhere.open_error(), ENOENT);
+  EXPECT_FALSE(nowhere.held() || nowhere.busy());
 }
 
 #if defined(__x86_64__)

@@ -4,9 +4,8 @@
 
 #include <thread>
 
-#include "base/affinity.h"
 #include "base/child_process.h"
-#include "base/format.h"
+#include "base/text.h"
 #include "support/temporary_folder.h"
 
 namespace cnnbench {

@@ -8,7 +8,7 @@
 
 #include "base/arena.h"
 #include "base/error.h"
-#include "base/format.h"
+#include "base/text.h"
 #include "support/temporary_folder.h"
 
 namespace cnnbench {

@@ -5,7 +5,6 @@ target_include_directories(cnnbench_shared PRIVATE ${PROJECT_SOURCE_DIR}/include
 target_compile_features(cnnbench_shared INTERFACE cxx_std_17)
 file(RELATIVE_PATH program ${CMAKE_INSTALL_FULL_LIBDIR} ${CMAKE_INSTALL_FULL_BINDIR}/cnnbench)
 target_compile_definitions(cnnbench_shared PRIVATE CNNBENCH_PROGRAM_FROM_LIBRARY="${program}")
-target_compile_options(cnnbench_shared PRIVATE -O0)
 target_link_options(cnnbench_shared PRIVATE "LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map")
 cnnbench_set_options(cnnbench_shared)
 set_target_properties(cnnbench_shared PROPERTIES OUTPUT_NAME cnnbench EXPORT_NAME cnnbench SOVERSION 1)

@@ -18,7 +18,5 @@ if(NOT gRPC_FOUND OR NOT OPENSSL_FOUND)
 endif()
 
 cnnbench_module(grpc SOURCES grpc_carrier.cpp job_certificate.cpp USES cnnbench_cluster gRPC::grpc++ OpenSSL::Crypto)
-# The work is done inside gRPC and memcpy, and its headers take long to optimize.
-target_compile_options(cnnbench_grpc_module PRIVATE -O0)
 # Without it, as in a debug build, Abseil's headers call a function that its released library lacks.
 target_compile_definitions(cnnbench_grpc_module PRIVATE NDEBUG)

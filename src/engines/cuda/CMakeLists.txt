@@ -3,9 +3,7 @@ file(GLOB plain_sources CONFIGURE_DEPENDS *.cpp lowering/*.cpp)
 add_library(cnnbench_cuda STATIC EXCLUDE_FROM_ALL ${plain_sources})
 target_link_libraries(cnnbench_cuda PUBLIC cnnbench_engines)
 cnnbench_set_options(cnnbench_cuda)
-# It runs before the first step, or a few times in each.
-target_compile_options(cnnbench_cuda PRIVATE -O0)
-set_target_properties(cnnbench_cuda PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
+set_target_properties(cnnbench_cuda PROPERTIES UNITY_BUILD_BATCH_SIZE 0)
 
 if(NOT "cuda" IN_LIST CNNBENCH_MODULES)
   return()
@@ -27,7 +25,7 @@ set(CNNBENCH_CUDA_ARCHITECTURES all-major CACHE STRING "What nvcc compiles for, 
 # One file needs nvcc, and it includes none of our libraries, so CMake's CUDA language would add only its checks.
 file(GLOB kernel_headers CONFIGURE_DEPENDS kernels/*.h)
 add_custom_command(OUTPUT entries.o
-  COMMAND ${CUDAToolkit_NVCC_EXECUTABLE} -std=c++20 -O2 -arch=${CNNBENCH_CUDA_ARCHITECTURES}
+  COMMAND ${CUDAToolkit_NVCC_EXECUTABLE} -std=c++20 -O3 -arch=${CNNBENCH_CUDA_ARCHITECTURES}
     -ccbin ${CMAKE_CXX_COMPILER} -allow-unsupported-compiler -Xcompiler=-fPIC,-fvisibility=hidden
     "$<$<BOOL:${CNNBENCH_WERROR}>:--Werror=all-warnings>"
     -I${PROJECT_SOURCE_DIR}/src -c ${CMAKE_CURRENT_SOURCE_DIR}/nvidia/entries.cu -o entries.o
@@ -39,11 +37,8 @@ add_library(cnnbench_cuda_descriptors STATIC nvidia/descriptors.cpp nvidia/statu
 target_include_directories(cnnbench_cuda_descriptors SYSTEM PUBLIC ${CNNBENCH_cudnn_HEADERS} ${CNNBENCH_nccl_HEADERS})
 target_link_libraries(cnnbench_cuda_descriptors PUBLIC cnnbench_cuda CUDA::cudart CUDA::cublasLt ${CNNBENCH_cudnn_LIBRARY})
 cnnbench_set_options(cnnbench_cuda_descriptors)
+set_target_properties(cnnbench_cuda_descriptors PROPERTIES UNITY_BUILD_BATCH_SIZE 0)
 
 cnnbench_module(cuda
   SOURCES nvidia/communicator.cpp nvidia/libraries.cpp nvidia/module.cpp ${CMAKE_CURRENT_BINARY_DIR}/entries.o
   USES cnnbench_cuda_descriptors ${CNNBENCH_nccl_LIBRARY})
-foreach(target cnnbench_cuda_descriptors cnnbench_cuda_module)
-  target_compile_options(${target} PRIVATE -O0)
-  set_target_properties(${target} PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
-endforeach()

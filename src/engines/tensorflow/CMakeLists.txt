@@ -7,8 +7,6 @@ find_library(CNNBENCH_LIBTENSORFLOW tensorflow DOC "The libtensorflow that --eng
 
 file(GLOB sources CONFIGURE_DEPENDS *.cpp)
 cnnbench_module(tensorflow SOURCES ${sources} USES cnnbench_graph cnnbench_formats ${CMAKE_DL_LIBS})
-# The time is all spent in TensorFlow.
-target_compile_options(cnnbench_tensorflow_module PRIVATE -O0)
 target_link_options(cnnbench_tensorflow_module PRIVATE "LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map")
 target_compile_definitions(cnnbench_tensorflow_module PRIVATE
   CNNBENCH_LIBTENSORFLOW="$<$<BOOL:${CNNBENCH_LIBTENSORFLOW}>:${CNNBENCH_LIBTENSORFLOW}>")

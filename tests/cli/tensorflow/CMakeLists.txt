@@ -1,4 +1,5 @@
 if(NOT TARGET cnnbench_tensorflow_module OR NOT EXISTS "${CNNBENCH_LIBTENSORFLOW}")
+  cnnbench_skip_tests(TensorFlowRuns.All "they need the tensorflow module, and a file in CNNBENCH_LIBTENSORFLOW")
   return()
 endif()
 

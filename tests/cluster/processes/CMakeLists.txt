@@ -1,4 +1,5 @@
 if(NOT TARGET cnnbench_grpc_module OR NOT TARGET cnnbench_mpi_module)
+  cnnbench_skip_tests(Processes.All "they need the modules grpc and mpi")
   return()
 endif()
 
