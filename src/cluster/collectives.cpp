@@ -4,7 +4,7 @@
 #include <cstdint>
 
 #include "base/error.h"
-#include "base/format.h"
+#include "base/text.h"
 
 namespace cnnbench {
 namespace {
@@ -23,6 +23,11 @@ void require_text_size(const Transport& transport, int writer, uint64_t size) {
 }
 
 }  // namespace
+
+void refuse_message(const Transport& transport, int from) {
+  throw RunError(formatted("{} sent {} a malformed message. Run the same build of cnnbench everywhere.",
+                           transport.name(from), transport.name(transport.rank())));
+}
 
 void send_text(Transport& transport, int to, std::string_view text) {
   uint64_t size = text.size();

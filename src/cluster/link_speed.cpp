@@ -1,7 +1,6 @@
 #include "cluster/link_speed.h"
 
 #include <algorithm>
-#include <array>
 #include <cstdint>
 #include <filesystem>
 #include <functional>
@@ -9,6 +8,7 @@
 #include "base/clock.h"
 #include "base/files.h"
 #include "base/resources.h"
+#include "base/statistics.h"
 #include "cluster/collectives.h"
 
 namespace cnnbench {
@@ -19,11 +19,6 @@ constexpr uint64_t kLargestProbeBytes = 16 << 20;
 constexpr double kLatencySeconds = 0.02;
 constexpr double kLeastProbeSeconds = 0.08;  // long beside a time slice, and beside a rate limit's burst
 constexpr int kMostMembersInTurn = 16;
-
-double upper_median(std::vector<double> values) {
-  std::ranges::nth_element(values, values.begin() + std::ssize(values) / 2);
-  return values[values.size() / 2];
-}
 
 // Cloned machines may have one name, and containers reach each other through a network of their own.
 std::string network_identity() {
@@ -44,7 +39,7 @@ class LinkProbe {
 
   // Measures them at once, so no member may be in two. Figures that a link has already can only get better.
   void measure(const std::vector<LinkSpeed*>& links) {
-    std::array<double, 2> figures{};
+    Figures figures;
     for (const LinkSpeed* link : links) {
       if (link->from == group_.rank()) {
         figures = time_sending(link->to);
@@ -52,17 +47,20 @@ class LinkProbe {
         answer(link->from);
       }
     }
-    const std::vector<std::string> all =
-        all_gather(group_, {reinterpret_cast<char*>(figures.data()), sizeof figures});
+    const std::vector<Figures> all = all_gather(group_, figures);
     for (LinkSpeed* link : links) {
-      all[link->from].copy(reinterpret_cast<char*>(figures.data()), sizeof figures);
-      link->latency_seconds =
-          link->bytes_per_second > 0 ? std::min(link->latency_seconds, figures[0]) : figures[0];
-      link->bytes_per_second = std::max(link->bytes_per_second, figures[1]);
+      const auto [latency, bandwidth] = all[link->from];
+      link->latency_seconds = link->bytes_per_second > 0 ? std::min(link->latency_seconds, latency) : latency;
+      link->bytes_per_second = std::max(link->bytes_per_second, bandwidth);
     }
   }
 
  private:
+  struct Figures {
+    double latency_seconds = 0;
+    double bytes_per_second = 0;
+  };
+
   static constexpr uint64_t kNoMore = UINT64_MAX;
 
   void announce(int to, uint64_t bytes) {
@@ -93,14 +91,13 @@ class LinkProbe {
     }
   }
 
-  // The latency and the bandwidth.
-  std::array<double, 2> time_sending(int to) {
+  Figures time_sending(int to) {
     round_trip(to, 0);
     std::vector<double> trips;
     for (const Stopwatch time; trips.size() < 3 || (trips.size() < 15 && time.seconds() < kLatencySeconds);) {
       trips.push_back(round_trip(to, 0));
     }
-    const double trip = upper_median(trips);
+    const double trip = median(trips);
     // Growing opens the windows, and uses up the burst that a rate limit allows.
     const double wanted = std::max(kLeastProbeSeconds, 8 * trip);
     uint64_t bytes = kFirstProbeBytes;

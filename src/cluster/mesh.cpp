@@ -1,8 +1,12 @@
 #include "cluster/mesh.h"
 
+#include <unistd.h>
+
 #include <algorithm>
 #include <chrono>
 #include <condition_variable>
+#include <cstdio>
+#include <cstdlib>
 #include <list>
 #include <mutex>
 #include <optional>
@@ -12,10 +16,21 @@
 
 #include "base/clock.h"
 #include "base/error.h"
-#include "base/format.h"
-#include "cluster/peer_watch.h"
+#include "base/text.h"
+#include "cluster/heartbeat.h"
 
 namespace cnnbench {
+
+void skip_exit_handlers() {
+  // The last to be registered runs first.
+  on_exit(
+      [](int status, void*) {
+        std::fflush(nullptr);
+        _exit(status);
+      },
+      nullptr);
+}
+
 namespace {
 
 using MeshLock = std::unique_lock<std::mutex>;
@@ -25,58 +40,58 @@ constexpr std::chrono::milliseconds kMeshTick(25);
 // It outlives the mesh if a carrier's thread is stuck in its library.
 struct MeshState final : CarrierEvents {
   MeshState(std::vector<std::string> names, int own_rank, Deadlines deadlines)
-      : watch(std::move(names), own_rank, deadlines), rank(own_rank) {}
+      : detector(std::move(names), own_rank, deadlines), rank(own_rank) {}
 
   void ready(CarrierFacts given) override {
     const MeshLock lock(mutex);
     facts = std::move(given);
-    watch.ready(facts.names);
+    detector.ready(facts.names);
     for_callers.notify_all();
   }
   void arrived(int peer) override {
     const MeshLock lock(mutex);
-    watch.arrived(peer);
+    detector.arrived(peer);
     for_callers.notify_all();
   }
   void absent(int peer, std::string reason) override {
     const MeshLock lock(mutex);
-    watch.absent(peer, std::move(reason));
+    detector.absent(peer, std::move(reason));
   }
-  void heard(int peer, std::string_view notice) override {
+  void heard(int peer, std::string_view heartbeat) override {
     const MeshLock lock(mutex);
-    watch.heard(peer, notice);
+    detector.heard(peer, heartbeat);
     for_watcher.notify_one();
   }
   void bytes_came(int peer) override {
     const MeshLock lock(mutex);
-    watch.bytes_came(peer);
+    detector.bytes_came(peer);
   }
   void finished(uint64_t transfer) override {
     MeshLock lock(mutex);
-    watch.finish(transfer);
+    detector.finish(transfer);
     lock.unlock();
     for_callers.notify_all();
   }
   void lost(int peer) override {
     const MeshLock lock(mutex);
-    watch.lost(peer);
+    detector.lost(peer);
   }
   void wrong_size(const Transfer& receive) override {
     const MeshLock lock(mutex);
-    watch.fail(
+    detector.fail(
         formatted("{} sent a message of another size than the {} bytes that {} expected. Give both the "
                   "same flags and the same version of cnnbench.",
-                  watch.name(receive.peer), receive.bytes.size(), watch.name(rank)));
+                  detector.name(receive.peer), receive.bytes.size(), detector.name(rank)));
   }
   void broke(std::string reason) override {
     const MeshLock lock(mutex);
-    watch.fail(watch.name(rank) + " " + reason);
+    detector.fail(detector.name(rank) + " " + reason);
   }
 
   std::mutex mutex;
   std::condition_variable for_callers;
   std::condition_variable for_watcher;
-  PeerWatch watch;
+  FailureDetector detector;
   int rank;
   CarrierFacts facts;
   bool joined = false;
@@ -109,16 +124,16 @@ class MeshSurvivors final : public Survivors {
     }
     Transfer transfer{kind, peer, Channel::kControl, state_.handover_bytes.emplace_back(std::move(bytes))};
     MeshLock lock(state_.mutex);
-    transfer.id = state_.watch.begin(transfer);
+    transfer.id = state_.detector.begin(transfer);
     lock.unlock();
     carrier_.start(transfer);
     lock.lock();
     Stopwatch quiet;
-    for (uint64_t moves = state_.watch.moves(); state_.watch.is_pending(transfer.id);) {
-      if (std::exchange(moves, state_.watch.moves()) != state_.watch.moves()) {
+    for (uint64_t moves = state_.detector.moves(); state_.detector.is_pending(transfer.id);) {
+      if (std::exchange(moves, state_.detector.moves()) != state_.detector.moves()) {
         quiet = {};
       }
-      if (state_.watch.is_lost(peer) || quiet.seconds() > silence_seconds_) {
+      if (state_.detector.is_lost(peer) || quiet.seconds() > silence_seconds_) {
         return std::nullopt;
       }
       state_.for_callers.wait_for(lock, kMeshTick);
@@ -147,12 +162,12 @@ class Mesh final : public Transport {
   void wait_for_members() {
     MeshLock lock(state_->mutex);
     const auto settled = [&] {
-      return state_->left || (state_->watch.has_formed() && !state_->watch.is_ending());
+      return state_->left || (state_->detector.has_formed() && !state_->detector.is_ending());
     };
     for (std::chrono::seconds pause(5); !state_->for_callers.wait_for(lock, pause, settled);
          pause = std::chrono::seconds(60)) {
-      if (options_.on_wait && !state_->watch.is_ending()) {
-        const std::string missing = state_->watch.who_is_missing();
+      if (options_.on_wait && !state_->detector.is_ending()) {
+        const std::string missing = state_->detector.who_is_missing();
         lock.unlock();
         options_.on_wait(formatted("waiting for {}, for up to {:g} s in all (--startup_timeout_secs).",
                                    missing, options_.deadlines.start));
@@ -165,7 +180,7 @@ class Mesh final : public Transport {
 
   int rank() const override { return state_->rank; }
   int size() const override { return size_; }
-  std::string name(int rank) const override { return state_->watch.name(rank); }
+  std::string name(int rank) const override { return state_->detector.name(rank); }
   std::string description() const override { return state_->facts.description; }
   std::string native_all_reduce_name() const override { return state_->facts.all_reduce_name; }
 
@@ -190,9 +205,9 @@ class Mesh final : public Transport {
 
   void fail(const std::string& reason) override {
     MeshLock lock(state_->mutex);
-    if (!state_->watch.is_ending()) {
+    if (!state_->detector.is_ending()) {
       state_->failed_here = true;
-      state_->watch.fail(name(rank()) + " failed: " + reason);
+      state_->detector.fail(name(rank()) + " failed: " + reason);
     }
     wait_until_left(lock);
   }
@@ -209,12 +224,12 @@ class Mesh final : public Transport {
 
   void stand_by() override {
     const MeshLock lock(state_->mutex);
-    state_->watch.stand_by();
+    state_->detector.stand_by();
   }
 
   void close() override {
     MeshLock lock(state_->mutex);
-    state_->watch.close();
+    state_->detector.close();
     wait_until_left(lock);
     throw_if_failed();
   }
@@ -241,8 +256,8 @@ class Mesh final : public Transport {
   }
 
   void throw_if_failed() const {
-    if (state_->left && !state_->watch.failure().empty()) {
-      throw RunError(state_->watch.failure());
+    if (state_->left && !state_->detector.failure().empty()) {
+      throw RunError(state_->detector.failure());
     }
   }
 
@@ -253,19 +268,21 @@ class Mesh final : public Transport {
 
   void complete(std::vector<Transfer> transfers) {
     MeshLock lock(state_->mutex);
-    if (!state_->watch.failure().empty()) {  // the state that survivors hand over must not move on
+    if (!state_->detector.failure().empty()) {  // the state that survivors hand over must not move on
       wait_until_left(lock);
       throw_if_failed();
     }
     for (Transfer& transfer : transfers) {
-      transfer.id = state_->watch.begin(transfer);
+      transfer.id = state_->detector.begin(transfer);
     }
     lock.unlock();
     for (const Transfer& transfer : transfers) {
       carrier_->start(transfer);
     }
     lock.lock();
-    const auto is_pending = [&](const Transfer& transfer) { return state_->watch.is_pending(transfer.id); };
+    const auto is_pending = [&](const Transfer& transfer) {
+      return state_->detector.is_pending(transfer.id);
+    };
     state_->for_callers.wait(lock,
                              [&] { return state_->left || std::ranges::none_of(transfers, is_pending); });
     throw_if_failed();
@@ -292,19 +309,19 @@ class Mesh final : public Transport {
     constexpr double kLongestTick = 0.5;
     MeshLock lock(state_->mutex);
     for (Stopwatch tick;; state_->for_watcher.wait_for(lock, kMeshTick)) {
-      auto notices = state_->watch.advance(std::min(std::exchange(tick, {}).seconds(), kLongestTick));
-      const bool may_leave = state_->watch.may_leave();
+      auto heartbeats = state_->detector.advance(std::min(std::exchange(tick, {}).seconds(), kLongestTick));
+      const bool may_leave = state_->detector.may_leave();
       lock.unlock();
-      for (auto& [peer, notice] : notices) {
-        carrier_->notify(peer, std::move(notice));
+      for (auto& [peer, heartbeat] : heartbeats) {
+        carrier_->notify(peer, std::move(heartbeat));
       }
       lock.lock();
       if (may_leave) {
         break;
       }
     }
-    const std::string failure = state_->watch.failure();
-    state_->survivors = state_->watch.survivors();
+    const std::string failure = state_->detector.failure();
+    state_->survivors = state_->detector.survivors();
     lock.unlock();
     if (!failure.empty()) {
       hand_over();

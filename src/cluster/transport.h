@@ -3,6 +3,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <functional>
+#include <memory>
 #include <optional>
 #include <span>
 #include <stdexcept>
@@ -44,11 +45,11 @@ class Transport {
   // Both at once, so that a ring cannot deadlock.
   virtual void exchange(int to, std::span<const std::byte> sent, int from, std::span<std::byte> received,
                         Channel channel) = 0;
-  // The name of the library's own sum over the whole group. Empty if it has none.
+  // The name of the library's own all-reduce over the whole group. Empty if it has none.
   virtual std::string native_all_reduce_name() const { return ""; }
-  // That sum, on kGradients. Only if it has a name.
+  // That all-reduce, on kGradients. Only if it has a name.
   virtual void native_all_reduce(std::span<float> /*values*/) {
-    throw std::logic_error("this transport has no sum of its own");
+    throw std::logic_error("this transport has no all-reduce of its own");
   }
 
   // Throws if the group has failed.
@@ -67,5 +68,11 @@ class Transport {
   // Leaves in good order, once every member does. Destroying a transport without that is a failure.
   virtual void close() = 0;
 };
+
+// For threads of this process, one for each name. There is no deadline, and close() does not wait.
+std::vector<std::unique_ptr<Transport>> make_local_group(const std::vector<std::string>& names);
+
+// These ranks of `whole`, which must outlive it, numbered from 0. Closing it does nothing.
+std::unique_ptr<Transport> make_subgroup(Transport& whole, std::vector<int> ranks);
 
 }  // namespace cnnbench

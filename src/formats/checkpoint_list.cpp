@@ -3,9 +3,9 @@
 #include <algorithm>
 #include <charconv>
 
-#include "base/format.h"
-#include "formats/bytes.h"
-#include "formats/text_proto.h"
+#include "base/text.h"
+#include "formats/input_file.h"
+#include "formats/protobuf.h"
 
 namespace cnnbench {
 namespace {

@@ -1,7 +1,7 @@
 #include "formats/example.h"
 
-#include "base/format.h"
-#include "formats/bytes.h"
+#include "base/text.h"
+#include "formats/input_file.h"
 #include "formats/protobuf.h"
 
 // An Example's field 1 holds map entries, each in a field 1 again. An entry has the name in field 1 and the

@@ -5,7 +5,7 @@
 #include <string_view>
 #include <vector>
 
-#include "formats/wire_writer.h"
+#include "formats/protobuf.h"
 
 namespace cnnbench {
 

@@ -5,10 +5,9 @@
 #include <cstdint>
 #include <optional>
 
-#include "base/format.h"
-#include "formats/bytes.h"
+#include "base/text.h"
+#include "formats/input_file.h"
 #include "formats/protobuf.h"
-#include "formats/text_proto.h"
 
 namespace cnnbench {
 namespace {

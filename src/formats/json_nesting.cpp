@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <vector>
 
-#include "base/format.h"
-#include "formats/bytes.h"
+#include "base/text.h"
+#include "formats/input_file.h"
 
 namespace cnnbench {
 

@@ -7,9 +7,8 @@
 #include "base/arithmetic.h"
 #include "base/error.h"
 #include "base/files.h"
-#include "base/format.h"
 #include "base/text.h"
-#include "formats/bytes.h"
+#include "formats/input_file.h"
 #include "formats/json_nesting.h"
 
 // A file is a 64-bit length, a JSON header of that length, and the tensors' bytes. The header maps each

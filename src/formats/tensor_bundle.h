@@ -8,16 +8,28 @@
 #include <memory>
 #include <span>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "base/shape.h"
 #include "base/tensor.h"
 #include "formats/input_file.h"
 
+namespace cnnbench {
+
+// LevelDB's table file without compression, which is what the index of a TensorFlow checkpoint is.
+using SortedTable = std::map<std::string, std::string>;
+
+// Bounds the file, and what its keys and values come to once unpacked.
+inline constexpr int64_t kMaxTableBytes = int64_t{64} << 20;
+
+// Verifies every block's checksum. Damage is a FormatError.
+SortedTable parse_sorted_table(std::string_view bytes);
+
+std::string serialize_sorted_table(const SortedTable& table);
+
 // TensorFlow's checkpoint format, "V2". PREFIX.index lists the tensors, and PREFIX.data-00000-of-00001, or
 // several such shards, holds their bytes.
-
-namespace cnnbench {
 
 // The numbers are TensorFlow's.
 enum class BundleType : uint8_t {

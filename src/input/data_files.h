@@ -9,7 +9,7 @@
 #include <vector>
 
 #include "formats/record.h"
-#include "input/pipeline_options.h"
+#include "input/dataset.h"
 
 namespace cnnbench {
 
@@ -63,5 +63,15 @@ void require_fit(const DataFiles& data, const Dataset& dataset);
 
 // CIFAR-10 if the files are plainly that, else ImageNet. Null if `data_dir` is no folder. Quick at any size.
 const Dataset* recognise_dataset(const std::filesystem::path& data_dir);
+
+struct ExampleCount {
+  int64_t examples = 0;
+  bool estimated = false;
+};
+
+// Counts small splits, and estimates large ones from a few of their files. Shards that are laid out like a
+// whole split of `standard_size` examples get exactly that. The same files always give the same answer, so
+// that workers agree. Damage ends a file early here; reading it reports the damage.
+ExampleCount count_examples(const DataFiles& data, int64_t standard_size);
 
 }  // namespace cnnbench

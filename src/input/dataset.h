@@ -2,7 +2,9 @@
 
 #include <cstdint>
 #include <span>
+#include <string>
 #include <string_view>
+#include <vector>
 
 namespace cnnbench {
 
@@ -21,5 +23,42 @@ const Dataset* find_dataset(std::string_view name);
 // A guess for when the files cannot be looked at: the data set whose name is a word in the last part of the
 // path, or else the whole of an earlier part.
 const Dataset* find_dataset_named_in(std::string_view data_dir);
+
+enum class Split : uint8_t { kTraining, kValidation };
+
+// kRoundRobin gives the images of a batch the other four in turn.
+enum class ResizeMethod : uint8_t { kNearest, kBilinear, kBicubic, kArea, kRoundRobin };
+enum class ColourSpace : uint8_t { kYiq, kHsv };
+enum class Preprocessor : uint8_t { kDefault, kMlPerf, kOfficialModels };
+
+// How images become a network's input. CIFAR-10 heeds only `distortions`.
+struct Recipe {
+  Preprocessor preprocessor = Preprocessor::kDefault;
+  ResizeMethod resize = ResizeMethod::kBilinear;
+  bool distortions = false;
+  ColourSpace colour_space = ColourSpace::kYiq;  // of the distortions
+};
+
+enum class Caching : uint8_t { kNone, kAllRecords, kFirstRecord };
+
+// Which of the workers that share a data set this one is.
+struct WorkerShare {
+  int64_t index = 0;
+  int64_t count = 1;
+};
+
+struct PipelineOptions {
+  const Dataset* dataset = &datasets().front();
+  Recipe recipe;
+  Caching caching = Caching::kNone;
+  int threads = 0;       // 0: one for each usable CPU
+  int cycle_length = 0;  // shards read in rotation; 0: ten
+  int64_t batches_per_group = 1;
+  // Whether the validation split comes in passes (see Batch). Otherwise it wraps around, as training does.
+  bool pad_passes = true;
+  WorkerShare share;  // workers read disjoint parts, which make up the whole
+  // If not empty, a class gets the label that its name has here: see DataFiles::classes and with_classes().
+  std::vector<std::string> class_names;
+};
 
 }  // namespace cnnbench

@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <functional>
 #include <memory>
+#include <string_view>
 
 namespace cnnbench {
 
@@ -42,5 +43,18 @@ struct Image {
 
   const uint8_t* row(int64_t y) const { return storage.get() + y * row_bytes + margin_bytes; }
 };
+
+// Any kind of PNG becomes 8-bit RGB, as stored: transparency, gamma and colour profiles are ignored, and
+// 16-bit samples keep their high byte. Throws a FormatError if it is broken, wherever the region lies.
+Image decode_png(std::string_view bytes, const ChooseRegion& choose_region);
+
+inline constexpr int64_t kSignatureBytes = 4;
+
+// Whether a file that starts with these bytes is of a format that decode_image knows.
+bool has_image_signature(std::string_view start_of_file);
+
+// A JPEG or a PNG, told apart by its bytes. Throws a FormatError on another format, on an image over the
+// limits, and on a broken one.
+Image decode_image(std::string_view bytes, const ChooseRegion& choose_region = whole_image);
 
 }  // namespace cnnbench

@@ -1,14 +1,158 @@
 #include "input/preprocess.h"
 
 #include <algorithm>
+#include <cmath>
+#include <new>
 #include <vector>
 
 #include "base/error.h"
-#include "base/format.h"
-#include "input/distort.h"
-#include "input/resize.h"
+#include "base/text.h"
+#include "formats/cifar.h"
+#include "formats/example.h"
+#include "formats/input_file.h"
+#include "input/image.h"
+#include "input/image_ops.h"
 
 namespace cnnbench {
+namespace {
+
+constexpr std::string_view kTfdsImageFeature = "image";
+constexpr std::string_view kTfdsLabelFeature = "label";
+
+template <typename Value>
+Value only_value(std::string_view feature, const std::vector<Value>& values) {
+  if (values.empty()) {
+    throw FormatError(formatted("feature '{}' is missing", feature));
+  }
+  if (values.size() > 1) {
+    throw FormatError(formatted("feature '{}' has {} values instead of one", feature, values.size()));
+  }
+  return values.front();
+}
+
+std::vector<float> parse_edges(const Example& example, std::string_view feature) {
+  std::vector<float> edges = example.floats(feature);
+  for (float& edge : edges) {
+    if (std::isnan(edge)) {
+      throw FormatError(formatted("feature '{}' holds a NaN", feature));
+    }
+    edge = std::clamp(edge, 0.0F, 1.0F);
+  }
+  return edges;
+}
+
+std::vector<Box> parse_boxes(const Example& example) {
+  const std::vector<float> left = parse_edges(example, "image/object/bbox/xmin");
+  const std::vector<float> top = parse_edges(example, "image/object/bbox/ymin");
+  const std::vector<float> right = parse_edges(example, "image/object/bbox/xmax");
+  const std::vector<float> bottom = parse_edges(example, "image/object/bbox/ymax");
+  if (top.size() != left.size() || right.size() != left.size() || bottom.size() != left.size()) {
+    throw FormatError(
+        formatted("the lists in 'image/object/bbox' differ in length: {} xmin, {} ymin, {} xmax and {} ymax",
+                  left.size(), top.size(), right.size(), bottom.size()));
+  }
+  std::vector<Box> boxes(left.size());
+  for (size_t i = 0; i < boxes.size(); ++i) {
+    boxes[i] = {.left = left[i], .top = top[i], .right = right[i], .bottom = bottom[i]};
+  }
+  return boxes;
+}
+
+int32_t checked_label(int64_t label, int64_t classes) {
+  if (label < 0 || label >= classes) {
+    throw FormatError(formatted("its label is {}, but the classes are 0 to {}", label, classes - 1));
+  }
+  return static_cast<int32_t>(label);
+}
+
+LabelledImage parse_tfds_example(const Example& example, int64_t classes) {
+  const int64_t label = only_value(kTfdsLabelFeature, example.integers(kTfdsLabelFeature));
+  if (label < 0 || label >= classes - 1) {
+    throw FormatError(
+        formatted("its label is {}, but in TensorFlow Datasets' numbering the classes are 0 to {}", label,
+                  classes - 2));
+  }
+  return {.encoded = only_value(kTfdsImageFeature, example.strings(kTfdsImageFeature)),
+          .label = static_cast<int32_t>(label + 1)};
+}
+
+LabelledImage parse_record(const Record& record, const DataFiles& data, int64_t classes) {
+  if (data.layout != Layout::kShards) {
+    return {.encoded = record.bytes,
+            .label = checked_label(record.label, classes),
+            .cifar_planes = data.layout == Layout::kCifarBatches};
+  }
+  if (data.new_labels.empty()) {
+    return parse_labelled_image(record.bytes, classes);
+  }
+  LabelledImage image = parse_labelled_image(record.bytes, std::ssize(data.new_labels));
+  image.label = checked_label(data.new_labels[image.label], classes);
+  return image;
+}
+
+Image interleave_planes(std::string_view planes) {
+  constexpr int64_t kPixels = kCifarSide * kCifarSide;
+  Image image{.size = {.width = kCifarSide, .height = kCifarSide},
+              .row_bytes = 3 * kCifarSide,
+              .storage = std::make_unique_for_overwrite<uint8_t[]>(kCifarImageBytes)};
+  uint8_t* next = image.storage.get();
+  for (int64_t pixel = 0; pixel < kPixels; ++pixel) {
+    for (int64_t channel = 0; channel < 3; ++channel) {
+      *next++ = planes[channel * kPixels + pixel];
+    }
+  }
+  return image;
+}
+
+std::string_view remedy_for(Layout layout) {
+  if (layout == Layout::kShards) {
+    // Its checksums were right, so the record was written this way, and another copy would not help.
+    return "Write the shard again with this example corrected, or move it out of the folder.";
+  }
+  return layout == Layout::kCifarBatches ? "Download or convert this file again."
+                                         : "Replace or convert the file, or move it out of the folder.";
+}
+
+}  // namespace
+
+Image LabelledImage::decode(const ChooseRegion& choose_region) const {
+  return cifar_planes ? interleave_planes(encoded) : decode_image(encoded, choose_region);
+}
+
+LabelledImage parse_labelled_image(std::string_view record, int64_t classes) {
+  const Example example(record);
+  const std::vector<std::string_view> images = example.strings(kImageFeature);
+  if (images.empty() && !example.strings(kTfdsImageFeature).empty()) {
+    return parse_tfds_example(example, classes);
+  }
+  return {.encoded = only_value(kImageFeature, images),
+          .label = checked_label(only_value(kLabelFeature, example.integers(kLabelFeature)), classes),
+          .boxes = parse_boxes(example)};
+}
+
+bool has_class_label(std::string_view record) {
+  const Example example(record);
+  if (!example.integers(kLabelFeature).empty()) {
+    return true;
+  }
+  const std::vector<int64_t> labels = example.integers(kTfdsLabelFeature);
+  return !labels.empty() && labels.front() >= 0;
+}
+
+void use_record(Record& record, const DataFiles& data, int64_t classes,
+                const std::function<void(const LabelledImage&)>& use) {
+  try {
+    read_if_deferred(record);
+    use(parse_record(record, data, classes));
+  } catch (const FormatError& fault) {
+    throw record.place.error(fault.what(), remedy_for(data.layout));
+  } catch (const std::bad_alloc&) {
+    throw record.place.error(
+        "there is not enough memory to decode its image",
+        "Lower --datasets_num_private_threads or --batch_size, or store a smaller image.");
+  }
+}
+
 namespace {
 
 constexpr Normalization kToUnitRange = {.scale = 1 / 127.5F, .offsets = {-1, -1, -1}};

@@ -1,13 +1,47 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <span>
+#include <string_view>
+#include <vector>
 
 #include "base/random.h"
-#include "input/labelled_image.h"
-#include "input/pipeline_options.h"
+#include "formats/record.h"
+#include "input/data_files.h"
+#include "input/dataset.h"
+#include "input/image.h"
+#include "input/image_ops.h"
 
 namespace cnnbench {
+
+inline constexpr std::string_view kImageFeature = "image/encoded";
+inline constexpr std::string_view kLabelFeature = "image/class/label";
+inline constexpr std::string_view kClassNameFeature = "image/class/text";
+
+struct LabelledImage {
+  std::string_view encoded;  // borrowed from the record
+  int32_t label = 0;
+  std::vector<Box> boxes;     // clipped to the image
+  bool cifar_planes = false;  // `encoded` holds CIFAR-10's bare pixels, not an image file
+
+  // Throws a FormatError. CIFAR-10's pixels always come whole.
+  Image decode(const ChooseRegion& choose_region = whole_image) const;
+};
+
+// From a tf.train.Example with the features of tf_cnn_benchmarks, or with those of TensorFlow Datasets, whose
+// labels count from 0 and so gain 1. Throws a FormatError unless it has one image and one label in [0,
+// classes).
+LabelledImage parse_labelled_image(std::string_view record, int64_t classes);
+
+// Whether a tf.train.Example has a label: TensorFlow Datasets' test splits have -1. Throws a FormatError if
+// it is malformed.
+bool has_class_label(std::string_view record);
+
+// Calls `use` with the contents of a record of any layout, reading a deferred one first. A FormatError, from
+// here or from `use`, becomes a RunError that names the record and the remedy.
+void use_record(Record& record, const DataFiles& data, int64_t classes,
+                const std::function<void(const LabelledImage&)>& use);
 
 // Turns images into a network's input. There is a function for each stage, so that each can be timed, and
 // any number of threads may call them. All three take the same `random` in turn. `position` is the image's

@@ -1,10 +1,12 @@
 #pragma once
 
+#include <cstddef>
 #include <cstdint>
 #include <optional>
 #include <string>
 #include <vector>
 
+#include "engines/engine.h"
 #include "engines/peaks.h"
 
 namespace cnnbench {
@@ -44,6 +46,31 @@ struct Profile {
   ProfileRow total;  // if the engine reports no kernels: the step's time and operations, and no calls
   std::vector<ProfileRow> ops;     // the slowest first
   std::vector<ProfileRow> layers;  // in the network's order
+};
+
+// Keeps each kernel's best time over several steps, since a neighbour can only ever add to it.
+class KernelTally {
+ public:
+  void add(const KernelTime& kernel);
+  void end_step(double seconds);
+
+  // `flops` is the step's, for an engine that does not count them by kernel.
+  Profile profile(Peaks peaks, double flops) const;
+
+ private:
+  struct Entry {
+    std::string op;
+    std::string layer;
+    double flops = 0;
+    double executed_flops = 0;
+    int64_t bytes = 0;
+    double seconds = 0;
+  };
+
+  std::vector<Entry> best_;
+  std::vector<Entry> current_;
+  int64_t steps_ = 0;
+  double best_step_seconds_ = 0;
 };
 
 }  // namespace cnnbench

@@ -7,13 +7,81 @@
 #include <numeric>
 #include <utility>
 
-#include "base/format.h"
+#include "base/statistics.h"
 #include "base/text.h"
 #include "engines/registry.h"
-#include "measure/disturbance.h"
-#include "measure/step_times.h"
 
 namespace cnnbench {
+namespace {
+
+// Input threads beside a full set of the network's are throttled all the time, and yet the run gets every CPU
+// that it counts as usable. So only the shortfall from those CPUs is a loss.
+double seconds_lost_to_quota(const Usage& usage) {
+  const double throttled = usage.throttled_seconds.value_or(0);
+  if (!usage.cpu_quota) {
+    return throttled;
+  }
+  return std::clamp(std::ceil(*usage.cpu_quota) * usage.seconds - usage.own_seconds, 0.0, throttled);
+}
+
+}  // namespace
+
+std::vector<Interference> interferences_in(const Usage& usage) {
+  using enum Interference::Cause;
+  const double competitors = usage.lost_seconds.value_or(0);
+  // The hypervisor steals from whoever is running.
+  const double hypervisor =
+      usage.stolen_seconds.value_or(0) * (1 - usage.share_of_wanted(usage.others_seconds.value_or(0)));
+  const double quota = seconds_lost_to_quota(usage);
+  const double wanted = usage.own_seconds + competitors + hypervisor + quota;
+
+  std::vector<Interference> found;
+  const auto add_loss = [&](Interference::Cause cause, double seconds, const char* culprit) {
+    if (seconds > 0) {
+      found.push_back(
+          {cause, seconds / wanted,
+           formatted("{} {:.0f}% of the CPU time that this run wanted.", culprit, 100 * seconds / wanted)});
+    }
+  };
+  add_loss(kCompetitors, competitors, "Competing processes took");
+  add_loss(kHypervisor, hypervisor, "The hypervisor stole");
+  add_loss(kQuota, quota, "The cgroup's quota held back");
+
+  if (usage.thermal_throttle_events.value_or(0) > 0) {
+    found.push_back(
+        {kHeat, 0, formatted("The CPUs were throttled for heat {} times.", *usage.thermal_throttle_events)});
+  }
+  constexpr int64_t kLeastFaults = 100;  // a few come from loading code
+  if (usage.swapped_pages.value_or(0) > 0 && usage.major_faults >= kLeastFaults) {
+    found.push_back({kSwapping, 0,
+                     formatted("The machine swapped {} pages, and this run waited for {}.",
+                               *usage.swapped_pages, usage.major_faults)});
+  }
+  return found;
+}
+
+std::optional<std::string> disturbance_of(const Usage& usage) {
+  constexpr double kLeastMentionedShare = 0.01;
+  // A laptop at its turbo limit is throttled now and then, at no cost that shows.
+  const bool stays_hot = static_cast<double>(usage.thermal_throttle_events.value_or(0)) >= usage.seconds;
+  double lost = 0;
+  bool strained = false;
+  std::vector<std::string> sentences;
+  for (const Interference& one : interferences_in(usage)) {
+    lost += one.share;
+    strained |=
+        one.cause == Interference::Cause::kSwapping || (one.cause == Interference::Cause::kHeat && stays_hot);
+    if (one.share == 0 || one.share >= kLeastMentionedShare) {
+      sentences.push_back(one.evidence);
+    }
+  }
+  return lost >= kDisturbingShare || strained ? std::optional(join(sentences, " ")) : std::nullopt;
+}
+
+std::optional<std::string> disturbance_of(const Result& result) {
+  return result.usage && result.is_long_enough_to_judge() ? disturbance_of(*result.usage) : std::nullopt;
+}
+
 namespace {
 
 constexpr double kLeastNamedShare = 0.1;
@@ -62,7 +130,7 @@ void find_slow_input(const Result& result, Findings& findings) {
        input_advice(result, crowding > waiting)});
 }
 
-void find_slow_exchange(const ClusterFacts& cluster, Findings& findings) {
+void find_exposed_communication(const ClusterFacts& cluster, Findings& findings) {
   const double exposed = cluster.exposed_communication_seconds() / cluster.slowest().step_seconds;
   if (!cluster.exchanges || !cluster.learning_rate) {
     findings.push_back(
@@ -100,8 +168,7 @@ void find_straggler(const ClusterFacts& cluster, int64_t steps, Findings& findin
         figures.push_back(std::invoke(figure, replica));
       }
     }
-    std::ranges::sort(figures);
-    return quantile_of_sorted(figures, 0.5);
+    return median(std::move(figures));
   };
   const double usual = median_of_others(&ReplicaFacts::own_seconds);
   const double lag = slowest.own_seconds() - usual;
@@ -160,25 +227,24 @@ void find_overhead(const Result& result, Findings& findings) {
 }
 
 void find_uneven_steps(const Timings& timings, Findings& findings) {
-  std::vector<double> sorted = timings.step_seconds;
-  std::ranges::sort(sorted);
-  const double usual = quantile_of_sorted(sorted, 0.5);
-  const double share = 1 - usual * static_cast<double>(sorted.size()) / seconds_in_steps(timings);
-  if (sorted.size() >= 10 && share >= kLeastNamedShare) {
+  const std::vector<double>& steps = timings.step_seconds;
+  const double usual = median(steps);
+  const double share = 1 - usual * static_cast<double>(steps.size()) / seconds_in_steps(timings);
+  if (steps.size() >= 10 && share >= kLeastNamedShare) {
     findings.push_back({Limit::kNoise, share,
                         formatted("Slow steps cost {} of the time, for no cause that shows here: the median "
                                   "took {:.1f} ms, and the slowest {:.1f} ms.",
-                                  in_percent(share), 1e3 * usual, 1e3 * sorted.back()),
+                                  in_percent(share), 1e3 * usual, 1e3 * std::ranges::max(steps)),
                         "Repeat the run, with more --num_warmup_batches if it was the first steps."});
   }
 }
 
-Findings find_hindrances(const Result& result) {
+Findings find_bottlenecks(const Result& result) {
   Findings findings;
   find_slow_input(result, findings);
   find_overhead(result, findings);
   if (result.cluster && !result.cluster->replicas.empty() && result.cluster->slowest().step_seconds > 0) {
-    find_slow_exchange(*result.cluster, findings);
+    find_exposed_communication(*result.cluster, findings);
     find_straggler(*result.cluster, std::ssize(result.timings.step_seconds), findings);
   }
   const Findings noise = find_noise(result);
@@ -267,7 +333,7 @@ std::string_view limit_name(Limit limit) {
 Verdict verdict_on(const Result& result) {
   Verdict verdict;
   if (result.is_long_enough_to_judge()) {
-    verdict = {.limit = Limit::kEngine, .findings = find_hindrances(result)};
+    verdict = {.limit = Limit::kEngine, .findings = find_bottlenecks(result)};
   }
   if (result.profile && result.profile->total.roof_share()) {
     verdict.findings.push_back(find_roof(result));

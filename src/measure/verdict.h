@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -8,6 +9,26 @@
 #include "measure/result.h"
 
 namespace cnnbench {
+
+// A measurement that loses this share of the CPU time that it wanted is disturbed.
+constexpr double kDisturbingShare = 0.1;
+
+// Something outside the run that slowed it down.
+struct Interference {
+  enum class Cause : uint8_t { kCompetitors, kHypervisor, kQuota, kHeat, kSwapping };
+
+  Cause cause = Cause::kCompetitors;
+  double share = 0;      // of the CPU time that the run wanted; 0 where the kernel counts only events
+  std::string evidence;  // a sentence
+};
+
+// All that occurred, however small. Their shares add up to less than 1.
+std::vector<Interference> interferences_in(const Usage& usage);
+
+// Sentences on why figures from that time cannot be trusted, unless they can.
+std::optional<std::string> disturbance_of(const Usage& usage);
+// The same for the timed steps of this process, if they were long enough to tell.
+std::optional<std::string> disturbance_of(const Result& result);
 
 enum class Limit : uint8_t {
   kCompute,

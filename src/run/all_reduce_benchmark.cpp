@@ -1,16 +1,27 @@
 #include "run/all_reduce_benchmark.h"
 
 #include <algorithm>
+#include <cmath>
+#include <cstdint>
+#include <memory>
+#include <numbers>
 #include <numeric>
+#include <span>
+#include <string>
 #include <thread>
+#include <vector>
 
+#include "base/clock.h"
 #include "base/error.h"
 #include "base/files.h"
-#include "base/format.h"
+#include "base/random.h"
 #include "base/resources.h"
+#include "base/statistics.h"
 #include "base/text.h"
-#include "base/wall_time.h"
+#include "cluster/all_reduce.h"
+#include "cluster/collectives.h"
 #include "cluster/link_speed.h"
+#include "engines/device_link.h"
 #include "report/json_text.h"
 #include "report/link_report.h"
 #include "report/version.h"
@@ -18,12 +29,169 @@
 #include "run/job.h"
 #include "run/record_files.h"
 #include "run/replicas.h"
-#include "run/sum_rig.h"
 #include "training/step_graph.h"
 #include "training/updates/team.h"
 
 namespace cnnbench {
 namespace {
+
+// One replica's standard-normal tensors, for timing their all-reduce. Every replica of the team makes the
+// same calls.
+class AllReduceRig {
+ public:
+  // With a `link`, the all-reduces go through that, a block for each bucket. It must outlive the rig.
+  AllReduceRig(Team team, DeviceLink* link, const SumOptions& options, const std::vector<int64_t>& elements);
+
+  std::string method() const;
+  int64_t buckets() const { return std::ssize(all_reduce_->buckets()); }
+  SumSpeed speed(double seconds_per_reduction) const;
+
+  // Starts from the first values again, and returns the seconds until every replica has finished so many
+  // all-reduces, each of the results of the one before. `ends`, if given, gets the time at which each ended
+  // here.
+  double time_all_reduces(int64_t count, std::vector<double>* ends = nullptr);
+  // Throws a RunError unless the last results are right. If repeated all-reduces have made them overflow or
+  // lose precision, it runs one more from the start and checks that.
+  void verify();
+
+ private:
+  void restore();
+  void wait_for_team() const;
+
+  Team team_;
+  DeviceLink* link_;
+  TransferType type_;
+  std::unique_ptr<GradientSum> all_reduce_;
+  // The values repeat a table, which each replica enters at another place. That makes the right sums cheap.
+  std::vector<float> table_;
+  std::vector<float> values_;
+  std::vector<std::span<float>> tensors_;
+  std::vector<std::span<float>> blocks_;
+  int64_t rounds_done_ = 0;
+};
+
+constexpr size_t kValueTableSize = 65521;  // a prime, so that no misplaced block lands on its own values
+
+size_t table_offset(int replica) { return static_cast<size_t>(replica) * 7919 % kValueTableSize; }
+
+// By Box and Muller's method.
+std::vector<float> standard_normal_table() {
+  Random random(0);
+  std::vector<float> table(kValueTableSize);
+  for (float& value : table) {
+    const float radius = std::sqrt(-2 * std::log(1 - random.uniform()));
+    value = radius * std::cos(random.uniform(0, 2 * std::numbers::pi_v<float>));
+  }
+  return table;
+}
+
+double rounding_of(TransferType type) {
+  return type == TransferType::kFp32 ? 0x1p-24 : type == TransferType::kFp16 ? 0x1p-11 : 0x1p-8;
+}
+
+AllReduceRig::AllReduceRig(Team team, DeviceLink* link, const SumOptions& options,
+                           const std::vector<int64_t>& elements)
+    : team_(team),
+      link_(link),
+      type_(options.wire),
+      all_reduce_(make_gradient_sum(team, options, elements)),
+      table_(standard_normal_table()),
+      values_(std::reduce(elements.begin(), elements.end())) {
+  float* next = values_.data();
+  for (const int64_t count : elements) {
+    next += tensors_.emplace_back(next, count).size();
+  }
+  next = values_.data();
+  for (const Bucket& bucket : all_reduce_->buckets()) {
+    next += blocks_.emplace_back(next, bucket.elements).size();
+  }
+}
+
+std::string AllReduceRig::method() const {
+  return link_ == nullptr ? all_reduce_->description() : link_->description();
+}
+
+SumSpeed AllReduceRig::speed(double seconds_per_reduction) const {
+  return {.elements = std::ssize(values_),
+          .bytes = std::ssize(values_) * element_bytes(type_),
+          .replicas = team_size(team_),
+          .seconds = seconds_per_reduction};
+}
+
+void AllReduceRig::restore() {
+  size_t entry = table_offset(team_rank(team_));
+  for (size_t done = 0; done < values_.size(); entry = 0) {
+    const size_t count = std::min(kValueTableSize - entry, values_.size() - done);
+    std::copy_n(&table_[entry], count, &values_[done]);
+    done += count;
+  }
+  if (link_ != nullptr) {
+    const std::vector<std::span<const float>> blocks(blocks_.begin(), blocks_.end());
+    link_->write_blocks(blocks, type_ != TransferType::kFp32);
+  }
+}
+
+void AllReduceRig::wait_for_team() const {
+  team_.replicas->check();  // which a barrier of one does not
+  barrier(*team_.replicas);
+  if (team_.processes != nullptr) {
+    if (team_.replicas->rank() == 0) {
+      barrier(*team_.processes);
+    }
+    barrier(*team_.replicas);
+  }
+}
+
+double AllReduceRig::time_all_reduces(int64_t count, std::vector<double>* ends) {
+  restore();
+  wait_for_team();
+  const Stopwatch time;
+  for (rounds_done_ = 0; rounds_done_ < count; ++rounds_done_) {
+    if (link_ != nullptr) {
+      link_->sum_blocks();
+    } else {
+      for (size_t bucket = 0; bucket < blocks_.size(); ++bucket) {
+        all_reduce_->sum(bucket, tensors_);
+      }
+    }
+    if (ends != nullptr) {
+      ends->push_back(time.seconds());
+    }
+  }
+  wait_for_team();
+  return time.seconds();
+}
+
+void AllReduceRig::verify() {
+  const int replicas = team_size(team_);
+  // After the first sum all replicas are equal, so each further one multiplies by their number.
+  if (rounds_done_ > 1 && (type_ != TransferType::kFp32 || std::pow(replicas, rounds_done_) > 1e30)) {
+    time_all_reduces(1);
+  }
+  const double growth = std::pow(replicas, rounds_done_ - 1);
+  const double allowance = static_cast<double>(rounds_done_ * replicas) * rounding_of(type_);
+  for (size_t block = 0; link_ != nullptr && block < blocks_.size(); ++block) {
+    link_->read_block(block, blocks_[block]);
+  }
+  std::vector<double> sums(std::min(kValueTableSize, values_.size()));
+  std::vector<double> magnitudes(sums.size(), 0x1p-14);  // below which fp16 loses digits
+  for (int replica = 0; replica < replicas; ++replica) {
+    for (size_t i = 0; i < sums.size(); ++i) {
+      const float value = table_[(table_offset(replica) + i) % kValueTableSize];
+      sums[i] += value;
+      magnitudes[i] += std::abs(value);
+    }
+  }
+  for (size_t i = 0; i < values_.size(); ++i) {
+    const size_t entry = i % kValueTableSize;
+    if (!(std::abs(values_[i] - growth * sums[entry]) <= growth * allowance * magnitudes[entry])) {
+      throw RunError(formatted(
+          "the all-reduce is wrong: element {} of replica {} is {:g} and not {:g}, by {}. Check the "
+          "memory and the network, or try another --all_reduce_spec.",
+          i, team_rank(team_), values_[i], growth * sums[entry], method()));
+    }
+  }
+}
 
 // In the order that their gradients get ready.
 std::vector<int64_t> trainable_sizes(const Model& model) {
@@ -60,7 +228,7 @@ class LinkBenchmark {
 
   void time_model(const std::vector<int64_t>& sizes) {
     say("Building all-reduce ops");
-    SumRig rig(team_, link_.get(), config_.sum, sizes);
+    AllReduceRig rig(team_, link_.get(), config_.sum, sizes);
     say("Done building all-reduce ops");
     ModelSums sums{.model = run_.model.name,
                    .method = rig.method(),
@@ -92,23 +260,23 @@ class LinkBenchmark {
 
   void sweep() {
     constexpr double kSecondsPerTrial = 0.05;
-    constexpr double kMostSumsPerTrial = 1000;
+    constexpr double kMostRoundsPerTrial = 1000;
     SumSweep sweep;
     const int64_t element = element_bytes(config_.sum.wire);
     for (int64_t bytes = config_.least_bytes; bytes <= config_.most_bytes; bytes *= 2) {
-      SumRig rig(team_, link_.get(), config_.sum, {bytes / element});
+      AllReduceRig rig(team_, link_.get(), config_.sum, {bytes / element});
       if (sweep.sizes.empty()) {
         sweep.method = rig.method();
         say(format_sweep_heading(sweep.method));
       }
-      rig.time_sums(1);
-      auto count =
-          static_cast<int64_t>(std::clamp(kSecondsPerTrial / rig.time_sums(1), 2.0, kMostSumsPerTrial));
+      rig.time_all_reduces(1);
+      auto count = static_cast<int64_t>(
+          std::clamp(kSecondsPerTrial / rig.time_all_reduces(1), 2.0, kMostRoundsPerTrial));
       team_broadcast(team_, std::as_writable_bytes(std::span(&count, 1)));
-      double trials[] = {rig.time_sums(count), rig.time_sums(count), rig.time_sums(count)};
-      std::ranges::sort(trials);
+      const double seconds =
+          median({rig.time_all_reduces(count), rig.time_all_reduces(count), rig.time_all_reduces(count)});
       verify_everywhere(rig);
-      say(format_sweep_row(sweep.sizes.emplace_back(rig.speed(trials[1] / static_cast<double>(count)))));
+      say(format_sweep_row(sweep.sizes.emplace_back(rig.speed(seconds / static_cast<double>(count)))));
     }
     save(link_json(sweep));
   }
@@ -138,20 +306,20 @@ class LinkBenchmark {
     }
   }
 
-  // No figure is shown before every replica has found its sums right.
-  void verify_everywhere(SumRig& rig) const {
+  // No figure is shown before every replica has verified its results.
+  void verify_everywhere(AllReduceRig& rig) const {
     rig.verify();
     team_any(team_, false);
   }
 
-  double time_step(SumRig& rig, int64_t step) const {
+  double time_step(AllReduceRig& rig, int64_t step) const {
     const TraceConfig& trace = run_.watch.trace;
     if (!writes_ || trace.file.empty() || step != std::max<int64_t>(-2, -run_.setup.warmup_steps)) {
-      return rig.time_sums(config_.iters_per_step);
+      return rig.time_all_reduces(config_.iters_per_step);
     }
     const double start = unix_seconds();
     std::vector<double> ends;
-    const double seconds = rig.time_sums(config_.iters_per_step, &ends);
+    const double seconds = rig.time_all_reduces(config_.iters_per_step, &ends);
     std::vector<TraceSpan> spans = {{.name = "step", .category = "step", .seconds = seconds}};
     for (size_t i = 0; i < ends.size(); ++i) {
       const double begin = i == 0 ? 0 : ends[i - 1];
@@ -172,7 +340,8 @@ class LinkBenchmark {
   std::unique_ptr<DeviceLink> link_;
 };
 
-void require_room_for_sums(const AllReduceConfig& config, const Job& job, const std::vector<int64_t>& sizes) {
+void require_room_for_tensors(const AllReduceConfig& config, const Job& job,
+                              const std::vector<int64_t>& sizes) {
   const bool sweeps = config.test == LinkTest::kSweep;
   const int64_t elements =
       sweeps ? config.most_bytes / element_bytes(config.sum.wire) : std::reduce(sizes.begin(), sizes.end());
@@ -198,7 +367,7 @@ bool run_link_tests(const AllReduceConfig& config, const Job& job, const Console
   }
   const std::vector<int64_t> sizes =
       config.test == LinkTest::kModel ? trainable_sizes(run.model) : std::vector<int64_t>();
-  require_room_for_sums(config, job, sizes);
+  require_room_for_tensors(config, job, sizes);
 
   Replicas replicas(run, job);
   if (replicas.crowding() && job.is_chief() && config.test != LinkTest::kPairs) {

@@ -2,7 +2,7 @@
 
 #include <cstdint>
 
-#include "cluster/gradient_sum.h"
+#include "cluster/all_reduce.h"
 #include "report/console.h"
 #include "run/run_config.h"
 

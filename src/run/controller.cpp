@@ -10,17 +10,8 @@
 #include "run/record_files.h"
 
 namespace cnnbench {
-namespace {
 
-// The first character of a message to the controller.
-constexpr char kOutputLines = 'o';
-constexpr char kErrorLines = 'e';
-constexpr char kStopQuestion = '?';
-constexpr char kResultText = 'r';
-constexpr char kRunSucceeded = '0';
-constexpr char kRunFailed = '1';
-
-}  // namespace
+using RelayMessage = std::pair<RelayKind, std::string>;
 
 LogRelay::LogRelay(const JobConfig& config, const Job& job, const Console& own_console)
     : own_console_(own_console),
@@ -29,12 +20,12 @@ LogRelay::LogRelay(const JobConfig& config, const Job& job, const Console& own_c
     return;
   }
   const auto write_output = [](void* relay, const char* bytes, size_t count) {
-    static_cast<LogRelay*>(relay)->pass_on(kOutputLines, {bytes, count});
+    static_cast<LogRelay*>(relay)->pass_on(RelayKind::kOutputLines, {bytes, count});
     return static_cast<ssize_t>(count);
   };
   const auto write_errors = [](void* relay, const char* bytes, size_t count) {
     std::fwrite(bytes, 1, count, stderr);
-    static_cast<LogRelay*>(relay)->pass_on(kErrorLines, {bytes, count});
+    static_cast<LogRelay*>(relay)->pass_on(RelayKind::kErrorLines, {bytes, count});
     return static_cast<ssize_t>(count);
   };
   output_.reset(fopencookie(this, "w", {.write = write_output}));
@@ -45,14 +36,14 @@ LogRelay::LogRelay(const JobConfig& config, const Job& job, const Console& own_c
   relayed_.emplace(output_.get(), errors_.get());
 }
 
-void LogRelay::send(char kind, std::string_view text) {
+void LogRelay::send(RelayKind kind, std::string_view text) {
   if (to_controller_ != nullptr) {
     const std::scoped_lock lock(mutex_);
-    send_text(*to_controller_, to_controller_->size() - 1, kind + std::string(text));
+    send_value(*to_controller_, to_controller_->size() - 1, RelayMessage(kind, text));
   }
 }
 
-void LogRelay::pass_on(char kind, std::string_view text) {
+void LogRelay::pass_on(RelayKind kind, std::string_view text) {
   try {
     send(kind, text);
   } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch)
@@ -61,16 +52,16 @@ void LogRelay::pass_on(char kind, std::string_view text) {
 }
 
 bool LogRelay::controller_wants_stop() {
-  send(kStopQuestion, "");
-  return to_controller_ != nullptr && !receive_text(*to_controller_, to_controller_->size() - 1).empty();
+  send(RelayKind::kStopQuestion, "");
+  return to_controller_ != nullptr && receive_value<bool>(*to_controller_, to_controller_->size() - 1);
 }
 
 void LogRelay::end(std::string_view result_json, bool succeeded) {
   constexpr size_t kPieceBytes = 1 << 20;
   for (size_t start = 0; start < result_json.size(); start += kPieceBytes) {
-    send(kResultText, result_json.substr(start, kPieceBytes));
+    send(RelayKind::kResultText, result_json.substr(start, kPieceBytes));
   }
-  send(succeeded ? kRunSucceeded : kRunFailed, "");
+  send(succeeded ? RelayKind::kRunSucceeded : RelayKind::kRunFailed, "");
 }
 
 bool run_controller(const Job& job, const std::filesystem::path& result_file, const Console& console) {
@@ -89,23 +80,21 @@ bool run_controller(const Job& job, const std::filesystem::path& result_file, co
     return std::exchange(pending, {});
   };
   for (;;) {
-    const std::string message = receive_text(*job.everyone(), Job::kChief);
-    const char kind = message.empty() ? kRunFailed : message.front();
-    const std::string_view text = std::string_view(message).substr(message.empty() ? 0 : 1);
-    if (kind == kOutputLines || kind == kErrorLines) {
+    const auto [kind, text] = receive_value<RelayMessage>(*job.everyone(), Job::kChief);
+    if (kind == RelayKind::kOutputLines || kind == RelayKind::kErrorLines) {
       if (const std::optional<std::string> lines =
-              whole_lines(kind == kOutputLines ? output : errors, text)) {
-        kind == kOutputLines ? console.print(*lines) : console.remark(*lines);
+              whole_lines(kind == RelayKind::kOutputLines ? output : errors, text)) {
+        kind == RelayKind::kOutputLines ? console.print(*lines) : console.remark(*lines);
       }
-    } else if (kind == kStopQuestion) {
-      send_text(*job.everyone(), Job::kChief, Interruption::requested() ? "stop" : "");
-    } else if (kind == kResultText) {
+    } else if (kind == RelayKind::kStopQuestion) {
+      send_value(*job.everyone(), Job::kChief, Interruption::requested());
+    } else if (kind == RelayKind::kResultText) {
       result += text;
     } else {
       if (!result_file.empty() && !result.empty()) {
         write_result_file(result_file, result, console);
       }
-      return kind == kRunSucceeded;
+      return kind == RelayKind::kRunSucceeded;
     }
   }
 }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstdint>
 #include <cstdio>
 #include <filesystem>
 #include <memory>
@@ -12,6 +13,16 @@
 
 namespace cnnbench {
 
+// Of a message from the chief to the controller.
+enum class RelayKind : uint8_t {
+  kOutputLines,
+  kErrorLines,
+  kStopQuestion,
+  kResultText,
+  kRunSucceeded,
+  kRunFailed
+};
+
 // The workers of a job with one log print no steps or totals themselves. If it has a controller, the chief
 // passes its own on, and the controller prints them.
 class LogRelay {
@@ -22,15 +33,15 @@ class LogRelay {
 
   const Console& console() const { return relayed_ ? *relayed_ : own_console_; }
 
-  // It also shows the controller that the run goes on.
+  // Asking also tells the controller that the run is making progress.
   bool controller_wants_stop();
   void end(std::string_view result_json, bool succeeded);
 
  private:
   using Stream = std::unique_ptr<std::FILE, int (*)(std::FILE*)>;
 
-  void send(char kind, std::string_view text);
-  void pass_on(char kind, std::string_view text);
+  void send(RelayKind kind, std::string_view text);
+  void pass_on(RelayKind kind, std::string_view text);
 
   const Console& own_console_;
   Transport* to_controller_;  // null unless this is the chief of a job that has one

@@ -7,26 +7,12 @@
 #include <vector>
 
 #include "base/cpu_layout.h"
-#include "base/format.h"
 #include "base/kernel_files.h"
 #include "base/text.h"
 
 namespace cnnbench {
-namespace {
 
-// The lines of a description. Each further line names a pool.
-enum DescriptionLine : uint8_t { kHostLine, kAllowedCpusLine, kUsableCpusLine, kFirstPoolLine };
-
-}  // namespace
-
-HostShare::HostShare(std::filesystem::path root)
-    : root_(std::move(root)),
-      allowed_cpus_(static_cast<int>(allowed_cpus().size())),
-      cpus_wanted_(usable_cpus(root_)) {
-  // Separate machines may have one name, and the clones of a running virtual machine one boot id.
-  description_ =
-      formatted("{} {}\n{}\n{}", host_name(), kernel_text(root_ / "proc/sys/kernel/random/boot_id"),
-                format_cpus(allowed_cpus()), cpus_wanted_);
+HostShare::HostShare(std::filesystem::path root) : root_(std::move(root)), cpus_wanted_(usable_cpus(root_)) {
   std::set<std::string> pools;
   for (const MemoryBudget& limit : memory_limits(root_)) {
     pools.insert(limit.pool);
@@ -35,25 +21,25 @@ HostShare::HostShare(std::filesystem::path root)
     pools.insert(quota.pool);
   }
   pools.erase("");
-  for (const std::string& pool : pools) {
-    description_ += "\n" + pool;
-  }
+  // Separate machines may have one name, and the clones of a running virtual machine one boot id.
+  description_ = {.host = host_name() + " " + kernel_text(root_ / "proc/sys/kernel/random/boot_id"),
+                  .allowed_cpus = allowed_cpus(),
+                  .usable_cpus = cpus_wanted_,
+                  .pools = {pools.begin(), pools.end()}};
 }
 
-void HostShare::add_worker(std::string_view description, bool is_earlier) {
-  const std::vector<std::string> own = split(description_, '\n');
-  const std::vector<std::string> other = split(description, '\n');
-  if (other.size() < kFirstPoolLine || other[kHostLine] != own[kHostLine]) {
+void HostShare::add_worker(const Description& other, bool is_earlier) {
+  if (other.host != description_.host) {
     return;
   }
   ++processes_;
-  if (other[kAllowedCpusLine] == own[kAllowedCpusLine]) {
+  if (other.allowed_cpus == description_.allowed_cpus) {
     ++cpu_sharers_;
     place_among_sharers_ += is_earlier ? 1 : 0;
-    cpus_wanted_ += static_cast<int>(leading_number(other[kUsableCpusLine]).value_or(allowed_cpus_));
+    cpus_wanted_ += other.usable_cpus;
   }
-  for (size_t line = kFirstPoolLine; line < other.size(); ++line) {
-    ++other_users_[other[line]];
+  for (const std::string& pool : other.pools) {
+    ++other_users_[pool];
   }
 }
 
@@ -69,7 +55,8 @@ bool HostShare::has_own_cpu_quota() const {
 
 int HostShare::cpus() const {
   // Where quotas already keep the sharers within the CPUs, even shares would only cut the largest quota.
-  double cpus = cpus_wanted_ <= allowed_cpus_ ? allowed_cpus_ : allowed_cpus_ / cpu_sharers_;
+  const auto allowed = static_cast<int>(description_.allowed_cpus.size());
+  double cpus = cpus_wanted_ <= allowed ? allowed : allowed / cpu_sharers_;
   for (const CpuQuota& quota : cpu_quotas(root_)) {
     cpus = std::min(cpus, std::ceil(quota.cores) / users_of(quota.pool));
   }

@@ -3,8 +3,10 @@
 #include <filesystem>
 #include <map>
 #include <string>
-#include <string_view>
+#include <tuple>
+#include <vector>
 
+#include "base/cpu_layout.h"
 #include "base/resources.h"
 
 namespace cnnbench {
@@ -13,13 +15,24 @@ namespace cnnbench {
 // it binds: containers with one host name share the machine's memory, but each has its own cgroup's.
 class HostShare {
  public:
+  struct Description {
+    std::string host;
+    CpuList allowed_cpus;
+    int usable_cpus = 0;
+    std::vector<std::string> pools;  // see base/resources.h
+
+    static auto fields(auto& self) {
+      return std::tie(self.host, self.allowed_cpus, self.usable_cpus, self.pools);
+    }
+  };
+
   // `root` stands for "/", so that tests can lay out /proc and /sys themselves.
   explicit HostShare(std::filesystem::path root = "/");
 
   // What the other processes pass to add_worker().
-  const std::string& description() const { return description_; }
+  const Description& description() const { return description_; }
   // Passes over a worker on another machine. `is_earlier`: its rank is lower than this process's.
-  void add_worker(std::string_view description, bool is_earlier);
+  void add_worker(const Description& other, bool is_earlier);
 
   // This process and the workers beside it.
   int processes() const { return processes_; }
@@ -36,8 +49,7 @@ class HostShare {
   int users_of(const std::string& pool) const;
 
   std::filesystem::path root_;
-  std::string description_;
-  int allowed_cpus_;
+  Description description_;
   int cpus_wanted_;  // by all the sharers together
   int processes_ = 1;
   int cpu_sharers_ = 1;

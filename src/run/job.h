@@ -3,25 +3,27 @@
 #include <memory>
 #include <optional>
 #include <string>
-#include <string_view>
 #include <vector>
 
-#include "cluster/transport.h"
+#include "cluster/collectives.h"
+#include "report/console.h"
 #include "run/host_share.h"
+#include "run/interruption.h"
 #include "run/job_config.h"
-#include "run/stand_in.h"
-#include "run/watchdog.h"
 #include "training/updates/updater.h"
 
 namespace cnnbench {
+
+class Watchdog;
 
 // This process's link to the others of its run. It also serves a process that is alone.
 class Job {
  public:
   static constexpr int kChief = 0;  // its rank
 
-  // Returns once all processes have turned up. Throws a RunError if their terms differ.
+  // Returns once all processes have turned up. Throws a RunError if their sources or terms differ.
   Job(const JobConfig& config, const Console& console);
+  ~Job();
 
   bool is_chief() const { return config_.is_chief(); }
   std::string own_name() const;  // empty when alone
@@ -35,7 +37,11 @@ class Job {
 
   // Every worker calls these, in the same order.
   bool any(bool mine) const;
-  std::vector<std::string> gather(std::string_view text) const;  // by worker
+  // By worker. cluster/collectives.h says which types can travel.
+  template <typename T = std::string>
+  std::vector<T> gather(const T& value) const {
+    return workers() == nullptr ? std::vector<T>{value} : all_gather(*workers(), value);
+  }
   template <typename Plain>
   Plain from_chief(Plain value) const {
     copy_from_chief(std::as_writable_bytes(std::span(&value, 1)));
@@ -52,7 +58,7 @@ class Job {
   void close();  // returns when every process has come to its end, and leaves this one alone
 
  private:
-  void meet();
+  void handshake();
 
   const JobConfig& config_;
   std::unique_ptr<Watchdog> watchdog_;

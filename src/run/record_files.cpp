@@ -1,16 +1,12 @@
 #include "run/record_files.h"
 
-#include <fcntl.h>
-#include <sys/file.h>
 #include <unistd.h>
 
 #include <algorithm>
-#include <cerrno>
 
 #include "base/error.h"
 #include "base/files.h"
-#include "base/format.h"
-#include "base/paths.h"
+#include "base/text.h"
 
 namespace cnnbench {
 
@@ -65,28 +61,20 @@ void OutputLocks::take(const std::filesystem::path& output, std::string_view fla
   // The output itself cannot be locked: it may not exist yet, and a rename will replace it.
   std::filesystem::path file = follow_links(output);
   file.replace_filename("." + file.filename().string() + ".lock");
-  const int descriptor = open(file.c_str(), O_WRONLY | O_CREAT | O_CLOEXEC, 0666);
-  if (descriptor < 0) {
-    return;  // the check of the output gives the reason
-  }
-  if (flock(descriptor, LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK) {
-    close(descriptor);
-    release();
+  // If the file cannot be opened, the check of the output itself gives the reason later.
+  if (locks_.emplace_back(file).lock.busy()) {
     throw RunError(
         formatted("another rank writes '{}' too, so one would destroy the other's work. Connect the "
                   "ranks with --variable_update=horovod, give each its own --{}, or test each host "
                   "with 'cnnbench each host'.",
                   output.string(), flag));
   }
-  locks_.push_back({.file = file, .descriptor = descriptor});
 }
 
-void OutputLocks::release() {
-  for (const Lock& lock : locks_) {
-    unlink(lock.file.c_str());
-    close(lock.descriptor);
+OutputLocks::Lock::~Lock() {
+  if (lock.open_error() == 0 && !lock.busy()) {
+    unlink(file.c_str());
   }
-  locks_.clear();
 }
 
 }  // namespace cnnbench

@@ -1,10 +1,11 @@
 #pragma once
 
 #include <filesystem>
+#include <list>
 #include <span>
 #include <string_view>
-#include <vector>
 
+#include "base/files.h"
 #include "report/console.h"
 #include "report/trace.h"
 #include "run/run_config.h"
@@ -27,20 +28,20 @@ class OutputLocks {
  public:
   // Takes none in any other run. Throws a RunError if another rank has one of the outputs.
   explicit OutputLocks(const RunConfig& config);
-  ~OutputLocks() { release(); }
-  OutputLocks(const OutputLocks&) = delete;
-  OutputLocks& operator=(const OutputLocks&) = delete;
 
  private:
+  // Its file goes with it, unless another rank holds that.
   struct Lock {
+    explicit Lock(const std::filesystem::path& path) : file(path), lock(path) {}
+    ~Lock();
+
     std::filesystem::path file;
-    int descriptor = -1;
+    FileLock lock;
   };
 
   void take(const std::filesystem::path& output, std::string_view flag);
-  void release();
 
-  std::vector<Lock> locks_;
+  std::list<Lock> locks_;
 };
 
 }  // namespace cnnbench

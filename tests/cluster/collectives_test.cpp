@@ -3,7 +3,9 @@
 #include <gmock/gmock.h>
 
 #include <atomic>
+#include <map>
 
+#include "base/error.h"
 #include "cluster/groups.h"
 
 namespace cnnbench {
@@ -32,6 +34,43 @@ TEST(Collectives, ReachEveryMemberOfAGroupOrSubgroup) {
       barrier(*part);
       EXPECT_EQ(arrived, size);
     });
+  }
+}
+
+struct Nested {
+  std::string text;
+  std::map<std::string, std::vector<double>> lists;
+  std::pair<int, bool> pair;
+
+  static auto fields(auto& self) { return std::tie(self.text, self.lists, self.pair); }
+  bool operator==(const Nested&) const = default;
+};
+
+TEST(Collectives, CarryNestedValuesExactly) {
+  const auto group = local_group_of(2);
+  const std::vector<Nested> values = {{},
+                                      {std::string("a\0\n", 3), {{"", {}}, {"b", {0.1, 1e300}}}, {-1, true}}};
+  on_threads(2, [&](int rank) {
+    EXPECT_EQ(all_gather(*group[rank], values[rank]), values);
+    if (rank == 1) {
+      send_value(*group[1], 0, values);
+    } else {
+      EXPECT_EQ(receive_value<std::vector<Nested>>(*group[0], 1), values);
+    }
+  });
+}
+
+TEST(Collectives, RefuseAValueThatIsCutShortOrTooLong) {
+  const auto group = local_group_of(2);
+  const std::string whole = pack_value(Nested{"text", {{"b", {1, 2}}}});
+  std::vector<std::string> damaged = {whole + "x", std::string(8, '\xFF') + whole.substr(8)};
+  for (size_t size = 0; size < whole.size(); ++size) {
+    damaged.push_back(whole.substr(0, size));
+  }
+  for (const std::string& bytes : damaged) {
+    EXPECT_THAT(
+        [&] { unpack_value<Nested>(bytes, *group[0], 1); },
+        testing::ThrowsMessage<RunError>(testing::StartsWith("member 1 sent member 0 a malformed message")));
   }
 }
 

@@ -2,11 +2,10 @@
 
 #include "base/random.h"
 #include "base/text.h"
-#include "cluster/address.h"
-#include "cluster/greeting.h"
 #include "cluster/groups.h"
+#include "cluster/heartbeat.h"
+#include "cluster/join.h"
 #include "cluster/link_speed.h"
-#include "cluster/peer_watch.h"
 
 namespace cnnbench {
 namespace {
@@ -21,17 +20,17 @@ TEST(Address, IsAHostAndAPort) {
   }
 }
 
-TEST(Greeting, WelcomesOnlyAMemberOfThisJob) {
+TEST(Handshake, WelcomesOnlyAMemberOfThisJob) {
   const std::vector<Member> members = {{"worker 0", "a:1"}, {"worker 1", "b:1"}, {"ps 0", "c:1"}};
-  const auto fault = [&](const std::string& text) { return check_greeting(text, members, 1).fault; };
-  const std::string good = new_greeting(members, 2, 1);
-  EXPECT_NE(new_greeting(members, 2, 1), good);
+  const auto fault = [&](const std::string& text) { return check_handshake(text, members, 1).fault; };
+  const std::string good = new_handshake(members, 2, 1);
+  EXPECT_NE(new_handshake(members, 2, 1), good);
   EXPECT_EQ(fault(good), "");
   EXPECT_THAT(fault("9" + good), testing::HasSubstr("versions"));
-  EXPECT_EQ(check_greeting("9" + good + " 7", members, 1).caller, 2);
-  EXPECT_THAT(check_greeting(new_greeting({members[0], members[1]}, 2, 1), members, 1).explanation,
+  EXPECT_EQ(check_handshake("9" + good + " 7", members, 1).caller, 2);
+  EXPECT_THAT(check_handshake(new_handshake({members[0], members[1]}, 2, 1), members, 1).explanation,
               testing::HasSubstr("ps 0 at c:1"));
-  EXPECT_THAT(fault(new_greeting(members, 2, 0)), testing::HasSubstr("leads to worker 1"));
+  EXPECT_THAT(fault(new_handshake(members, 2, 0)), testing::HasSubstr("leads to worker 1"));
 
   const std::vector<std::string> odd_words = {"0", "1", "2", "3", "4", "-1", "", "x", "4294967298", "1 1"};
   Random random(1);
@@ -40,28 +39,29 @@ TEST(Greeting, WelcomesOnlyAMemberOfThisJob) {
     for (int change = 0; change < 2; ++change) {
       words[random.below(std::ssize(words))] = odd_words[random.below(std::ssize(odd_words))];
     }
-    const GreetingCheck check = check_greeting(join(words, " "), members, 1);
+    const HandshakeCheck check = check_handshake(join(words, " "), members, 1);
     ASSERT_TRUE(!check.caller || check.caller == 0 || check.caller == 2);
     ASSERT_TRUE(!check.fault.empty() || (words[2] == "2" && check.caller == 2));
   }
 }
 
-TEST(Notice, DamagedBytesAreRefusedOrHarmless) {
-  const std::string good = encode_notice({.standing = Standing::kFailed, .failure = std::string(9000, 'x')});
-  ASSERT_TRUE(decode_notice(good));
+TEST(Heartbeat, DamagedBytesAreRefusedOrHarmless) {
+  const std::string good =
+      encode_heartbeat({.state = MemberState::kFailed, .failure = std::string(9000, 'x')});
+  ASSERT_TRUE(decode_heartbeat(good));
   Random random(2);
   for (int trial = 0; trial < 2000; ++trial) {
     std::string bytes = good.substr(0, 1 + random.below(60));
     bytes[random.below(std::ssize(bytes))] = static_cast<char>(random.below(32));
-    if (const std::optional<Notice> notice = decode_notice(bytes)) {
-      ASSERT_LE(notice->standing, Standing::kFailed);
-      ASSERT_EQ(notice->standing == Standing::kFailed, !notice->failure.empty());
-      ASSERT_EQ(notice->failure.find('\x1B'), std::string::npos);
+    if (const std::optional<Heartbeat> heartbeat = decode_heartbeat(bytes)) {
+      ASSERT_LE(heartbeat->state, MemberState::kFailed);
+      ASSERT_EQ(heartbeat->state == MemberState::kFailed, !heartbeat->failure.empty());
+      ASSERT_EQ(heartbeat->failure.find('\x1B'), std::string::npos);
     }
   }
 }
 
-// A group on a made-up clock, with notices that arrive at once.
+// A group on a made-up clock, with heartbeats that arrive at once.
 class SimulatedGroup {
  public:
   explicit SimulatedGroup(const std::vector<Deadlines>& deadlines) {
@@ -79,31 +79,31 @@ class SimulatedGroup {
     for (int tick = 0; tick < 4 * seconds; ++tick) {
       for (int rank = 0; rank < std::ssize(members); ++rank) {
         if (rank != frozen) {
-          for (const auto& [peer, notice] : members[rank].advance(0.25)) {
-            members[peer].heard(rank, notice);
+          for (const auto& [peer, heartbeat] : members[rank].advance(0.25)) {
+            members[peer].heard(rank, heartbeat);
           }
         }
       }
     }
   }
 
-  std::vector<PeerWatch> members;
+  std::vector<FailureDetector> members;
 };
 
-TEST(PeerWatch, ALargeGroupLearnsOfAFrozenMemberThatFewWatch) {
+TEST(FailureDetector, ALargeGroupLearnsOfAFrozenMemberThatFewWatch) {
   SimulatedGroup group(std::vector<Deadlines>(100, {.silence = 2}));
   group.run(4, 50);
-  EXPECT_THAT(group.members[1].failure(), testing::StartsWith("<50> has given no sign of life"));
+  EXPECT_THAT(group.members[1].failure(), testing::StartsWith("<50> has sent no heartbeat"));
   EXPECT_TRUE(group.members[1].may_leave());
 }
 
-TEST(PeerWatch, AMemberKeepsThePaceOfAStricterPeer) {
+TEST(FailureDetector, AMemberKeepsThePaceOfAStricterPeer) {
   SimulatedGroup group({{.silence = 0.6}, {.silence = 600}});
   group.run(10);
   EXPECT_EQ(group.members[0].failure(), "");
 }
 
-TEST(PeerWatch, OneMayWaitForAsLongAsTheOthersGetOn) {
+TEST(FailureDetector, OneMayWaitForAsLongAsTheOthersGetOn) {
   SimulatedGroup group(std::vector<Deadlines>(3, {.message = 3}));
   group.members[2].close();
   for (int step = 0; step < 10; ++step) {
@@ -116,7 +116,7 @@ TEST(PeerWatch, OneMayWaitForAsLongAsTheOthersGetOn) {
   EXPECT_THAT(group.members[2].failure(), testing::HasSubstr("waited for <1>, alive but busy"));
 }
 
-TEST(PeerWatch, OneThatStandsByWaitsForTheLivingWithoutADeadline) {
+TEST(FailureDetector, OneThatStandsByWaitsForTheLivingWithoutADeadline) {
   for (const bool freezes : {false, true}) {
     SimulatedGroup group(std::vector<Deadlines>(2, {.silence = 2, .message = 1}));
     group.members[1].stand_by();
@@ -128,7 +128,7 @@ TEST(PeerWatch, OneThatStandsByWaitsForTheLivingWithoutADeadline) {
     }
     group.run(4, freezes ? 0 : -1);
     EXPECT_TRUE(group.members[1].may_leave());
-    EXPECT_EQ(group.members[1].failure().starts_with("<0> has given no sign of life"), freezes);
+    EXPECT_EQ(group.members[1].failure().starts_with("<0> has sent no heartbeat"), freezes);
     EXPECT_EQ(group.members[1].failure().empty(), !freezes);
   }
 }

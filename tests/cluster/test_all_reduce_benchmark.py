@@ -131,7 +131,7 @@ def test_a_pulled_cable_ends_every_host(cnnbench):
         network.unplug(1)
         ends = [ended(worker) for worker in workers]
     assert [end.returncode for end in ends] == [1, 1, 1]
-    assert all("worker 1 (10.77.0.2:2222) has given no sign of life" in ends[host].stderr for host in (0, 2))
+    assert all("worker 1 (10.77.0.2:2222) has sent no heartbeat" in ends[host].stderr for host in (0, 2))
 
 
 def test_workers_name_their_difference(cnnbench):

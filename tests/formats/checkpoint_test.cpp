@@ -7,10 +7,9 @@
 
 #include "formats/checkpoint_list.h"
 #include "formats/damage.h"
-#include "formats/sorted_table.h"
+#include "formats/protobuf.h"
+#include "formats/record.h"
 #include "formats/tensor_bundle.h"
-#include "formats/tfrecord.h"
-#include "formats/wire_writer.h"
 #include "support/temporary_folder.h"
 
 namespace cnnbench {

@@ -3,8 +3,8 @@
 #include <gtest/gtest.h>
 
 #include "base/random.h"
-#include "formats/bytes.h"
-#include "formats/wire_writer.h"
+#include "formats/input_file.h"
+#include "formats/protobuf.h"
 
 namespace cnnbench {
 namespace {

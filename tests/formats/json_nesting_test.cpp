@@ -4,7 +4,7 @@
 
 #include <string>
 
-#include "formats/bytes.h"
+#include "formats/input_file.h"
 
 namespace cnnbench {
 namespace {

@@ -7,7 +7,6 @@
 
 #include "formats/cifar.h"
 #include "formats/damage.h"
-#include "formats/pickled_array.h"
 #include "formats/record_bytes.h"
 #include "support/temporary_folder.h"
 

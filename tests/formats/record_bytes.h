@@ -5,7 +5,7 @@
 #include <string_view>
 #include <vector>
 
-#include "formats/tfrecord.h"
+#include "formats/record.h"
 
 // Builds TFRecords and tf.train.Examples. Records may be concatenated into a file, and features into an
 // Example.

@@ -9,8 +9,8 @@
 #include "formats/damage.h"
 #include "formats/example.h"
 #include "formats/protobuf.h"
+#include "formats/record.h"
 #include "formats/record_bytes.h"
-#include "formats/tfrecord.h"
 #include "support/temporary_folder.h"
 
 namespace cnnbench {

@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "base/files.h"
-#include "base/format.h"
+#include "base/text.h"
 #include "formats/damage.h"
 #include "formats/record_bytes.h"
 #include "support/temporary_folder.h"

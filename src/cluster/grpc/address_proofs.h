@@ -17,11 +17,11 @@
 #include "base/text.h"
 #include "cluster/grpc/endpoints.h"
 #include "cluster/grpc/lane.h"
-#include "cluster/notice.h"
+#include "cluster/heartbeat.h"
 
 namespace cnnbench {
 
-inline constexpr const char* kGreetingKey = "cnnbench-greeting";
+inline constexpr const char* kHandshakeKey = "cnnbench-greeting";  // as released
 inline constexpr const char* kCallBackMethod = "/cnnbench.Peer/CallBack";
 inline constexpr const char* kConfirmedKey = "cnnbench-confirmed";
 inline constexpr auto kDisowned = grpc::StatusCode::UNIMPLEMENTED;
@@ -37,8 +37,8 @@ inline std::string last_cause(const grpc::Status& status) {
   return without_control_characters(trim(split(status.error_message(), ':').back()));
 }
 
-// Finds out whether a greeting comes from the process at a member's address: it calls that address back, and
-// asks whether the greeting is that process's own. The address always comes from this member's own list.
+// Finds out whether a handshake comes from the process at a member's address: it calls that address back, and
+// asks whether the handshake is that process's own. The address always comes from this member's own list.
 //
 // No caller's stream is kept meanwhile. The caller asks again, so strangers can occupy only a bounded list of
 // short texts. All calls, and all completions, are made under the carrier's lock.
@@ -51,20 +51,20 @@ class AddressProofs {
   AddressProofs(size_t members, OnTrouble on_trouble)
       : proven_(members), on_trouble_(std::move(on_trouble)) {}
 
-  // A greeting that is new gets a call back from call_back().
-  Verdict judge(int member, const std::string& greeting) {
-    if (is_same_secret(proven_[member], greeting)) {
+  // A handshake that is new gets a call back from call_back().
+  Verdict judge(int member, const std::string& handshake) {
+    if (is_same_secret(proven_[member], handshake)) {
       return Verdict::kProven;
     }
     for (const std::shared_ptr<Claim>& claim : claims_) {
-      if (is_same_secret(claim->greeting, greeting)) {
+      if (is_same_secret(claim->handshake, handshake)) {
         return claim->denied && claim->unanswered == 0 ? Verdict::kDenied : Verdict::kOpen;
       }
     }
     if (claims_.size() >= proven_.size() + kSpareClaims) {
       forget(claims_.front());
     }
-    claims_.push_back(std::make_shared<Claim>(Claim{.member = member, .greeting = greeting}));
+    claims_.push_back(std::make_shared<Claim>(Claim{.member = member, .handshake = handshake}));
     return Verdict::kOpen;
   }
 
@@ -107,7 +107,7 @@ class AddressProofs {
 
   struct Claim {
     int member = 0;
-    std::string greeting;
+    std::string handshake;
     std::vector<std::weak_ptr<Lane>> calls;
     int unanswered = 0;
     bool denied = false;
@@ -128,7 +128,7 @@ class AddressProofs {
     claim->calls.push_back(lane);
     ++claim->unanswered;
     lane->call_context.set_deadline(std::chrono::system_clock::now() + kLongestCallBack);
-    lane->call_context.AddMetadata(kGreetingKey, claim->greeting);
+    lane->call_context.AddMetadata(kHandshakeKey, claim->handshake);
     lane->call = grpc::GenericStub(channel).PrepareCall(&lane->call_context, kCallBackMethod, &queue);
     lane->call->StartCall(when_done([this, claim, lane](bool) {
       lane->call->Finish(&lane->status, when_done([this, claim, lane](bool) { hear(claim, *lane); }));
@@ -142,7 +142,7 @@ class AddressProofs {
     }
     const grpc::Status& status = lane.status;
     if (status.ok() && lane.call_context.GetServerTrailingMetadata().contains(kConfirmedKey)) {
-      proven_[claim->member] = claim->greeting;
+      proven_[claim->member] = claim->handshake;
       forget(claim);
       return;
     }
@@ -156,7 +156,7 @@ class AddressProofs {
     }
   }
 
-  std::vector<std::string> proven_;            // by rank: the greeting that its address has confirmed
+  std::vector<std::string> proven_;            // by rank: the handshake that its address has confirmed
   std::deque<std::shared_ptr<Claim>> claims_;  // the oldest first
   OnTrouble on_trouble_;
 };

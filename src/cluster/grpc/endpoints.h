@@ -16,12 +16,10 @@
 #include <vector>
 
 #include "base/error.h"
-#include "base/format.h"
 #include "base/text.h"
-#include "cluster/address.h"
-#include "cluster/greeting.h"
 #include "cluster/grpc/job_certificate.h"
 #include "cluster/grpc/lane.h"
+#include "cluster/join.h"
 
 namespace cnnbench {
 

@@ -9,12 +9,12 @@
 
 #include "base/clock.h"
 #include "base/module.h"
-#include "cluster/carrier.h"
-#include "cluster/greeting.h"
 #include "cluster/grpc/address_proofs.h"
 #include "cluster/grpc/endpoints.h"
 #include "cluster/grpc/lane.h"
-#include "cluster/notice.h"
+#include "cluster/heartbeat.h"
+#include "cluster/join.h"
+#include "cluster/mesh.h"
 
 #ifdef __SANITIZE_THREAD__
 // Abseil's headers then expect this from a library that was built with the sanitizer too. Otherwise it is
@@ -33,7 +33,7 @@ constexpr const char* kAttemptKey = "cnnbench-attempt";
 constexpr const char* kWelcomeKey = "cnnbench-welcome";
 constexpr auto kRefused = grpc::StatusCode::FAILED_PRECONDITION;
 constexpr auto kAskAgain = grpc::StatusCode::ABORTED;
-constexpr int kNoticeLane = kLanesPerPeer - 1;
+constexpr int kHeartbeatLane = kLanesPerPeer - 1;
 
 // In seconds.
 constexpr double kLongestAttempt = 20;
@@ -61,7 +61,7 @@ struct Link {
   std::string attempt;  // of a peer that calls: the same for the lanes that it opens together
 
   // For a peer that this member calls.
-  std::string greeting;
+  std::string handshake;
   size_t calls = 0;
   size_t address = 0;  // which of those of its name to try
   Stopwatch since_call;
@@ -78,9 +78,9 @@ struct Link {
 };
 
 // One thread listens, calls the peers and in the end takes everything down. Another runs the completions.
-class Switchboard {
+class Connections {
  public:
-  Switchboard(std::vector<Member> members, int rank, std::string token, std::shared_ptr<CarrierEvents> events)
+  Connections(std::vector<Member> members, int rank, std::string token, std::shared_ptr<CarrierEvents> events)
       : members_(std::move(members)),
         rank_(rank),
         token_(std::move(token)),
@@ -124,7 +124,7 @@ class Switchboard {
   bool stop(double seconds) {
     Lock lock(mutex_);
     const auto has_said_all = [](const Link& link) {
-      return !link.connected || !link.lanes[kNoticeLane]->is_writing();
+      return !link.connected || !link.lanes[kHeartbeatLane]->is_writing();
     };
     for (const Stopwatch waited; waited.seconds() < 0.1 && !std::ranges::all_of(links_, has_said_all);) {
       changed_.wait_for(lock, 1ms);
@@ -208,7 +208,7 @@ class Switchboard {
       link.connected = true;
       events_->arrived(peer);
       for (int index = 0; index < kLanesPerPeer; ++index) {
-        link.lanes[index]->open(*events_, peer, index == kNoticeLane);
+        link.lanes[index]->open(*events_, peer, index == kHeartbeatLane);
       }
     }
   }
@@ -226,10 +226,10 @@ class Switchboard {
 
   void answer(const std::shared_ptr<Lane>& lane) {
     const std::string& method = lane->answer_context.method();
-    const std::string greeting = metadata_of(*lane, kGreetingKey);
-    const auto is_own = [&](const Link& link) { return is_same_secret(link.greeting, greeting); };
+    const std::string handshake = metadata_of(*lane, kHandshakeKey);
+    const auto is_own = [&](const Link& link) { return is_same_secret(link.handshake, handshake); };
     if (method == kLaneMethod) {
-      vet_caller(lane, greeting);
+      vet_caller(lane, handshake);
     } else if (method == kCallBackMethod && std::ranges::any_of(links_, is_own)) {
       lane->answer_context.AddTrailingMetadata(kConfirmedKey, "1");
       finish_call(lane, grpc::StatusCode::OK);
@@ -240,8 +240,8 @@ class Switchboard {
 
   // Whoever is turned away here leaves the job as it was. Until a caller has proven its address, the answer
   // has no text, and does not depend on whether its lists and version are right.
-  void vet_caller(const std::shared_ptr<Lane>& lane, const std::string& greeting) {
-    const GreetingCheck check = check_greeting(greeting, members_, rank_);
+  void vet_caller(const std::shared_ptr<Lane>& lane, const std::string& handshake) {
+    const HandshakeCheck check = check_handshake(handshake, members_, rank_);
     if (!check.caller || links_[*check.caller].connected) {
       finish_call(lane, kRefused);
       return;
@@ -249,7 +249,7 @@ class Switchboard {
     const int peer = *check.caller;
     // A caller that does not number its lanes is too old to answer a call back.
     const bool can_prove = !metadata_of(*lane, kLaneKey).empty();
-    switch (can_prove ? proofs_.judge(peer, greeting) : AddressProofs::Verdict::kDenied) {
+    switch (can_prove ? proofs_.judge(peer, handshake) : AddressProofs::Verdict::kDenied) {
       case AddressProofs::Verdict::kOpen:
         finish_call(lane, kAskAgain);
         break;
@@ -331,7 +331,7 @@ class Switchboard {
       return;
     }
     if (link.calls++ == 0) {
-      link.greeting = new_greeting(members_, rank_, peer);
+      link.handshake = new_handshake(members_, rank_, peer);
     }
     grpc::GenericStub stub(
         open_channel(resolution.numeric[link.address % resolution.numeric.size()], credentials_));
@@ -353,7 +353,7 @@ class Switchboard {
       ok && lane->call_context.GetServerInitialMetadata().contains(kWelcomeKey) ? welcomed(peer, *lane)
                                                                                 : ask_why_not();
     };
-    lane->call_context.AddMetadata(kGreetingKey, links_[peer].greeting);
+    lane->call_context.AddMetadata(kHandshakeKey, links_[peer].handshake);
     lane->call_context.AddMetadata(kLaneKey, std::to_string(index));
     lane->call_context.AddMetadata(kAttemptKey, std::to_string(links_[peer].calls));
     lane->call = stub.PrepareCall(&lane->call_context, kLaneMethod, &queue());
@@ -426,21 +426,21 @@ class Switchboard {
 
 class GrpcCarrier final : public Carrier {
  public:
-  explicit GrpcCarrier(const std::shared_ptr<Switchboard>& board)
-      : board_(board), thread_([board] { board->run(); }) {}
+  explicit GrpcCarrier(const std::shared_ptr<Connections>& connections)
+      : connections_(connections), thread_([connections] { connections->run(); }) {}
 
   void start(const Transfer& transfer) override {
-    board_->with_lane(transfer.peer, static_cast<int>(transfer.channel),
-                      [&](Lane& lane) { lane.start(transfer); });
+    connections_->with_lane(transfer.peer, static_cast<int>(transfer.channel),
+                            [&](Lane& lane) { lane.start(transfer); });
   }
 
-  void notify(int peer, std::string notice) override {
-    board_->with_lane(peer, kNoticeLane, [&](Lane& lane) { lane.notify(std::move(notice)); });
+  void notify(int peer, std::string heartbeat) override {
+    connections_->with_lane(peer, kHeartbeatLane, [&](Lane& lane) { lane.notify(std::move(heartbeat)); });
   }
 
   // A server does not shut down while a write to a frozen peer is stuck, and nobody needs it to.
   void stop(bool /*in_good_order*/, double seconds) override {
-    if (board_->stop(std::min(seconds, 1.0))) {
+    if (connections_->stop(std::min(seconds, 1.0))) {
       thread_.join();
     } else {
       thread_.detach();
@@ -449,7 +449,7 @@ class GrpcCarrier final : public Carrier {
   }
 
  private:
-  std::shared_ptr<Switchboard> board_;
+  std::shared_ptr<Connections> connections_;
   std::thread thread_;
 };
 
@@ -458,7 +458,7 @@ std::unique_ptr<Carrier> make_grpc_carrier(const std::vector<Member>& members, i
   setenv("GRPC_VERBOSITY", "NONE", 0);  // or strangers could fill the log with failed handshakes
   grpc_init();                          // never undone: shutting the library down can take seconds
   return std::make_unique<GrpcCarrier>(
-      std::make_shared<Switchboard>(members, rank, token, std::move(events)));
+      std::make_shared<Connections>(members, rank, token, std::move(events)));
 }
 
 }  // namespace

@@ -10,7 +10,7 @@
 #include <string_view>
 
 #include "base/error.h"
-#include "base/format.h"
+#include "base/text.h"
 
 namespace cnnbench {
 namespace {

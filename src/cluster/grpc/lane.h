@@ -13,7 +13,7 @@
 #include <utility>
 #include <vector>
 
-#include "cluster/carrier.h"
+#include "cluster/mesh.h"
 
 namespace cnnbench {
 
@@ -21,7 +21,7 @@ namespace cnnbench {
 using Completion = std::function<void(bool ok)>;
 inline void* when_done(Completion completion) { return new Completion(std::move(completion)); }
 
-// One two-way stream between two members, for a channel or for notices. HTTP/2 limits the unread bytes of
+// One two-way stream between two members, for a channel or for heartbeats. HTTP/2 limits the unread bytes of
 // each stream apart, so a lane never waits for another, and nobody can make us buffer without bound.
 //
 // A transfer travels as chunks, each of which starts with the size of the whole. All calls, and all
@@ -40,10 +40,10 @@ class Lane : public std::enable_shared_from_this<Lane> {
   grpc::Status status;  // of a call that was turned down
   bool welcomed = false;
 
-  void open(CarrierEvents& events, int peer, bool for_notices) {
+  void open(CarrierEvents& events, int peer, bool for_heartbeats) {
     events_ = &events;
     peer_ = peer;
-    for_notices_ = for_notices;
+    for_heartbeats_ = for_heartbeats;
     read_next();
   }
 
@@ -60,8 +60,8 @@ class Lane : public std::enable_shared_from_this<Lane> {
     }
   }
 
-  void notify(std::string notice) {
-    notices_.push_back(std::move(notice));
+  void notify(std::string heartbeat) {
+    heartbeats_.push_back(std::move(heartbeat));
     write_next();
   }
 
@@ -83,7 +83,7 @@ class Lane : public std::enable_shared_from_this<Lane> {
   }
 
   void write_next() {
-    if (writing_ || broken_ || (notices_.empty() && !sending_)) {
+    if (writing_ || broken_ || (heartbeats_.empty() && !sending_)) {
       return;
     }
     std::vector<grpc::Slice> slices;
@@ -94,8 +94,8 @@ class Lane : public std::enable_shared_from_this<Lane> {
       slices.emplace_back(sending_->next_chunk().data(), sending_->next_chunk().size());
       count_chunk(sending_);
     } else {
-      slices.emplace_back(notices_.front());
-      notices_.pop_front();
+      slices.emplace_back(heartbeats_.front());
+      heartbeats_.pop_front();
     }
     writing_ = true;
     const grpc::ByteBuffer message(slices.data(), slices.size());
@@ -142,9 +142,9 @@ class Lane : public std::enable_shared_from_this<Lane> {
     if (!has_message_) {
       return;
     }
-    if (for_notices_) {
-      std::string notice(std::min(message_.Length(), kLargestNotice), '\0');
-      events_->heard(peer_, copy_message({}, std::as_writable_bytes(std::span(notice))) ? notice : "");
+    if (for_heartbeats_) {
+      std::string heartbeat(std::min(message_.Length(), kLargestHeartbeat), '\0');
+      events_->heard(peer_, copy_message({}, std::as_writable_bytes(std::span(heartbeat))) ? heartbeat : "");
     } else if (receiving_) {
       uint64_t total = 0;
       if (!copy_message(std::as_writable_bytes(std::span(&total, 1)), receiving_->next_chunk()) ||
@@ -164,10 +164,10 @@ class Lane : public std::enable_shared_from_this<Lane> {
 
   CarrierEvents* events_ = nullptr;
   int peer_ = 0;
-  bool for_notices_ = false;
+  bool for_heartbeats_ = false;
   bool broken_ = false;
 
-  std::deque<std::string> notices_;
+  std::deque<std::string> heartbeats_;
   std::optional<Progress> sending_;
   bool writing_ = false;
 

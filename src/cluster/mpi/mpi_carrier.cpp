@@ -16,16 +16,16 @@
 
 #include "base/clock.h"
 #include "base/error.h"
-#include "base/format.h"
 #include "base/module.h"
-#include "cluster/carrier.h"
+#include "base/text.h"
 #include "cluster/launcher.h"
+#include "cluster/mesh.h"
 #include "cluster/mpi/survey.h"
 
 namespace cnnbench {
 namespace {
 
-constexpr int kNoticeTag = 100;  // a channel's number is its tag
+constexpr int kHeartbeatTag = 100;  // a channel's number is its tag
 
 // A transfer goes in pieces, the last of them short or empty. Counts then fit an int, a wrong size shows, and
 // we see whether it gets on.
@@ -48,22 +48,22 @@ struct Piece {
   int bytes = 0;
 };
 
-struct Flight {
+struct ActiveTransfer {
   Transfer transfer;
   size_t posted = 0;  // pieces
   std::deque<Piece> pieces;
 };
 
-struct Letter {
+struct OutgoingHeartbeat {
   int peer = 0;
-  std::string notice;
+  std::string heartbeat;
   MPI_Request request = MPI_REQUEST_NULL;
 };
 
 // Its thread alone calls MPI, from MPI_Init on, so any level of thread support will do.
-class MpiPump {
+class MpiProgress {
  public:
-  MpiPump(int rank, int size, std::shared_ptr<CarrierEvents> events)
+  MpiProgress(int rank, int size, std::shared_ptr<CarrierEvents> events)
       : rank_(rank), size_(size), events_(std::move(events)) {}
 
   void run() {
@@ -84,10 +84,10 @@ class MpiPump {
   }
 
   void start(const Transfer& transfer) {
-    hand_over([&] { new_flights_.push_back({transfer}); });
+    hand_over([&] { new_transfers_.push_back({transfer}); });
   }
-  void notify(int peer, std::string notice) {
-    hand_over([&] { new_letters_.push_back({peer, std::move(notice)}); });
+  void notify(int peer, std::string heartbeat) {
+    hand_over([&] { new_outbox_.push_back({peer, std::move(heartbeat)}); });
   }
 
   // True if the thread has ended.
@@ -134,39 +134,39 @@ class MpiPump {
     for (int peer = 0; peer < size_; ++peer) {
       events_->arrived(peer);
     }
-    await_notice();
+    await_heartbeat();
   }
 
   // True if MPI is to be finalized.
   bool pump() {
     for (Stopwatch quiet;;) {
       Lock lock(mutex_);
-      if (const double seconds = quiet.seconds(); flights_.empty() || seconds > kSpinTime) {
-        const double sleep = flights_.empty() && letters_.empty()
+      if (const double seconds = quiet.seconds(); transfers_.empty() || seconds > kSpinTime) {
+        const double sleep = transfers_.empty() && outbox_.empty()
                                  ? kSleepWithoutTransfers
                                  : std::clamp(seconds * kSleepPerQuietSecond, kShortestSleep, kLongestSleep);
         changed_.wait_for(lock, std::chrono::duration<double>(sleep), [&] { return has_news_; });
       }
       has_news_ = false;
       const Order order = order_;
-      flights_.splice(flights_.end(), new_flights_);
-      std::list<Letter> letters = std::exchange(new_letters_, {});
+      transfers_.splice(transfers_.end(), new_transfers_);
+      std::list<OutgoingHeartbeat> outbox = std::exchange(new_outbox_, {});
       lock.unlock();
 
-      pass_notices(letters);
+      pass_heartbeats(outbox);
       if (order != Order::kGoOn) {
         return order == Order::kFinalize;
       }
       bool moved = false;
-      std::erase_if(flights_, [&](Flight& flight) { return fly(flight, moved); });
+      std::erase_if(transfers_, [&](ActiveTransfer& active) { return advance(active, moved); });
       if (moved) {
         quiet = {};
       }
     }
   }
 
-  void await_notice() {
-    require_mpi(MPI_Irecv(inbox_, sizeof inbox_, MPI_BYTE, MPI_ANY_SOURCE, kNoticeTag, MPI_COMM_WORLD,
+  void await_heartbeat() {
+    require_mpi(MPI_Irecv(inbox_, sizeof inbox_, MPI_BYTE, MPI_ANY_SOURCE, kHeartbeatTag, MPI_COMM_WORLD,
                           &inbox_request_));
   }
 
@@ -176,24 +176,24 @@ class MpiPump {
     return count;
   }
 
-  void pass_notices(std::list<Letter>& fresh) {
-    for (Letter& letter : fresh) {
-      if (MPI_Isend(letter.notice.data(), static_cast<int>(letter.notice.size()), MPI_BYTE, letter.peer,
-                    kNoticeTag, MPI_COMM_WORLD, &letter.request) != MPI_SUCCESS) {
-        events_->lost(letter.peer);
+  void pass_heartbeats(std::list<OutgoingHeartbeat>& fresh) {
+    for (OutgoingHeartbeat& outgoing : fresh) {
+      if (MPI_Isend(outgoing.heartbeat.data(), static_cast<int>(outgoing.heartbeat.size()), MPI_BYTE,
+                    outgoing.peer, kHeartbeatTag, MPI_COMM_WORLD, &outgoing.request) != MPI_SUCCESS) {
+        events_->lost(outgoing.peer);
       }
     }
-    letters_.splice(letters_.end(), fresh);
-    std::erase_if(letters_, [](Letter& letter) {
+    outbox_.splice(outbox_.end(), fresh);
+    std::erase_if(outbox_, [](OutgoingHeartbeat& outgoing) {
       int done = 0;
-      return MPI_Test(&letter.request, &done, MPI_STATUS_IGNORE) != MPI_SUCCESS || done != 0;
+      return MPI_Test(&outgoing.request, &done, MPI_STATUS_IGNORE) != MPI_SUCCESS || done != 0;
     });
     for (int came = 1; came != 0;) {
       MPI_Status status;
       require_mpi(MPI_Test(&inbox_request_, &came, &status));
       if (came != 0) {
         events_->heard(status.MPI_SOURCE, {inbox_, static_cast<size_t>(bytes_in(status))});
-        await_notice();
+        await_heartbeat();
       }
     }
   }
@@ -230,44 +230,44 @@ class MpiPump {
   }
 
   // True when nothing more can be done for it.
-  bool fly(Flight& flight, bool& moved) {
-    const Transfer& transfer = flight.transfer;
+  bool advance(ActiveTransfer& active, bool& moved) {
+    const Transfer& transfer = active.transfer;
     const bool receives = transfer.kind == Transfer::Kind::kReceive;
     while (true) {
-      for (size_t begin = 0; flight.pieces.size() < kPiecesInFlight &&
-                             (begin = flight.posted * kPieceBytes) <= transfer.bytes.size();
-           ++flight.posted) {
-        flight.pieces.push_back(
+      for (size_t begin = 0; active.pieces.size() < kPiecesInFlight &&
+                             (begin = active.posted * kPieceBytes) <= transfer.bytes.size();
+           ++active.posted) {
+        active.pieces.push_back(
             {.bytes = static_cast<int>(std::min(kPieceBytes, transfer.bytes.size() - begin))});
-        if (const int code = post(transfer, flight.posted, flight.pieces.back()); code != MPI_SUCCESS) {
+        if (const int code = post(transfer, active.posted, active.pieces.back()); code != MPI_SUCCESS) {
           report_fault(transfer, code);
           return true;
         }
         moved = true;
       }
-      if (flight.pieces.empty()) {
+      if (active.pieces.empty()) {
         events_->finished(transfer.id);
         return true;
       }
       int done = 0;
       MPI_Status status;
-      const int code = MPI_Test(&flight.pieces.front().request, &done, &status);
-      if (code != MPI_SUCCESS || (done != 0 && receives && bytes_in(status) != flight.pieces.front().bytes)) {
+      const int code = MPI_Test(&active.pieces.front().request, &done, &status);
+      if (code != MPI_SUCCESS || (done != 0 && receives && bytes_in(status) != active.pieces.front().bytes)) {
         report_fault(transfer, code);
         return true;
       }
       if (done == 0) {
         return false;
       }
-      flight.pieces.pop_front();
+      active.pieces.pop_front();
       events_->bytes_came(receives ? transfer.peer : rank_);
       moved = true;
     }
   }
 
   void finalize() {
-    for (Letter& letter : letters_) {
-      MPI_Wait(&letter.request, MPI_STATUS_IGNORE);
+    for (OutgoingHeartbeat& outgoing : outbox_) {
+      MPI_Wait(&outgoing.request, MPI_STATUS_IGNORE);
     }
     MPI_Cancel(&inbox_request_);
     MPI_Wait(&inbox_request_, MPI_STATUS_IGNORE);
@@ -280,26 +280,27 @@ class MpiPump {
 
   std::mutex mutex_;
   std::condition_variable changed_;
-  std::list<Flight> new_flights_;
-  std::list<Letter> new_letters_;
+  std::list<ActiveTransfer> new_transfers_;
+  std::list<OutgoingHeartbeat> new_outbox_;
   Order order_ = Order::kGoOn;
   bool has_news_ = false;
   bool ended_ = false;
 
   // The thread's own.
-  std::list<Flight> flights_;
-  std::list<Letter> letters_;
+  std::list<ActiveTransfer> transfers_;
+  std::list<OutgoingHeartbeat> outbox_;
   std::vector<std::byte> addends_ = std::vector<std::byte>(kPiecesInFlight * kPieceBytes);
-  char inbox_[kLargestNotice] = {};
+  char inbox_[kLargestHeartbeat] = {};
   MPI_Request inbox_request_ = MPI_REQUEST_NULL;
 };
 
 class MpiCarrier final : public Carrier {
  public:
-  explicit MpiCarrier(const std::shared_ptr<MpiPump>& pump) : pump_(pump), thread_([pump] { pump->run(); }) {}
+  explicit MpiCarrier(const std::shared_ptr<MpiProgress>& pump)
+      : pump_(pump), thread_([pump] { pump->run(); }) {}
 
   void start(const Transfer& transfer) override { pump_->start(transfer); }
-  void notify(int peer, std::string notice) override { pump_->notify(peer, std::move(notice)); }
+  void notify(int peer, std::string heartbeat) override { pump_->notify(peer, std::move(heartbeat)); }
 
   // MPI_Finalize waits for every rank, so after a failure we leave without it. The launcher then ends the
   // rest.
@@ -312,7 +313,7 @@ class MpiCarrier final : public Carrier {
   }
 
  private:
-  std::shared_ptr<MpiPump> pump_;
+  std::shared_ptr<MpiProgress> pump_;
   std::thread thread_;
 };
 
@@ -320,7 +321,7 @@ std::unique_ptr<Carrier> make_mpi_carrier(const std::vector<Member>& members, in
                                           const std::string& /*token*/,
                                           std::shared_ptr<CarrierEvents> events) {
   return std::make_unique<MpiCarrier>(
-      std::make_shared<MpiPump>(rank, static_cast<int>(members.size()), std::move(events)));
+      std::make_shared<MpiProgress>(rank, static_cast<int>(members.size()), std::move(events)));
 }
 
 #ifdef OPEN_MPI

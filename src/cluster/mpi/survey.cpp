@@ -10,7 +10,6 @@
 #include <vector>
 
 #include "base/error.h"
-#include "base/format.h"
 #include "base/random.h"
 #include "base/text.h"
 

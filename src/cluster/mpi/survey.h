@@ -4,7 +4,7 @@
 
 #include <string>
 
-#include "cluster/carrier.h"
+#include "cluster/mesh.h"
 
 namespace cnnbench {
 

@@ -1,7 +1,7 @@
 #include <algorithm>
 #include <string>
 
-#include "base/format.h"
+#include "base/text.h"
 #include "input/layouts/layouts.h"
 #include "input/layouts/listing.h"
 

@@ -7,17 +7,15 @@
 #include <system_error>
 #include <utility>
 
-#include "base/format.h"
+#include "base/files.h"
 #include "base/text.h"
-#include "base/text_file.h"
-#include "formats/bytes.h"
 #include "formats/example.h"
-#include "formats/tfrecord.h"
-#include "input/labelled_image.h"
+#include "formats/input_file.h"
+#include "formats/record.h"
 #include "input/layouts/layouts.h"
 #include "input/layouts/listing.h"
-#include "input/layouts/other_formats.h"
 #include "input/layouts/splits.h"
+#include "input/preprocess.h"
 
 namespace cnnbench {
 namespace {

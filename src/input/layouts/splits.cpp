@@ -8,7 +8,6 @@
 #include <utility>
 
 #include "base/error.h"
-#include "base/format.h"
 #include "base/text.h"
 #include "input/layouts/layouts.h"
 #include "input/layouts/listing.h"

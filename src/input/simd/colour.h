@@ -3,7 +3,7 @@
 #include <array>
 #include <span>
 
-#include "input/resize.h"
+#include "input/image_ops.h"
 
 // All of these work in place on interleaved red, green and blue values.
 

@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "input/image.h"
-#include "input/resize.h"
+#include "input/image_ops.h"
 
 namespace cnnbench {
 

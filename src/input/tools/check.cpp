@@ -4,9 +4,9 @@
 #include <system_error>
 #include <utility>
 
-#include "base/format.h"
 #include "base/progress_bar.h"
-#include "input/labelled_image.h"
+#include "base/text.h"
+#include "input/preprocess.h"
 
 namespace cnnbench {
 namespace {

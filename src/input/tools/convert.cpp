@@ -1,23 +1,109 @@
 #include "input/tools/convert.h"
 
+#include <sys/stat.h>
+#include <unistd.h>
+
 #include <algorithm>
+#include <cerrno>
 #include <span>
 #include <string>
+#include <system_error>
 #include <utility>
 
+#include "base/error.h"
 #include "base/files.h"
-#include "base/format.h"
 #include "base/progress_bar.h"
+#include "base/resources.h"
+#include "base/text.h"
 #include "formats/example.h"
-#include "formats/tfrecord.h"
-#include "input/labelled_image.h"
+#include "formats/record.h"
 #include "input/layouts/layouts.h"
 #include "input/layouts/listing.h"
 #include "input/layouts/splits.h"
-#include "input/shuffle.h"
-#include "input/tools/staging.h"
+#include "input/preprocess.h"
+#include "input/record_stream.h"
 
 namespace cnnbench {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr const char* kLockFile = ".lock";  // holds the name of its owner's host
+
+// Returns an errno value, or 0. Unlike rename(), link() fails if the new name is taken.
+int move_without_replacing(const fs::path& from, const fs::path& to) {
+  if (link(from.c_str(), to.c_str()) == 0) {
+    return 0;
+  }
+  if (struct stat taken{}; lstat(to.c_str(), &taken) == 0) {
+    return EEXIST;
+  }
+  return rename(from.c_str(), to.c_str()) == 0 ? 0 : errno;  // the file system has no hard links
+}
+
+}  // namespace
+
+Staging::Staging(fs::path target) : target_(std::move(target)), path_(target_ / ".unfinished") {
+  std::error_code error;
+  if (fs::create_directories(path_, error); error) {
+    fail(error.value());
+  }
+  const FileLock& lock = lock_.emplace(path_ / kLockFile);
+  if (lock.open_error() != 0) {
+    fail(lock.open_error());
+  }
+  // A file without links has just been removed by its owner, and locking it excludes nobody.
+  if (struct stat file{}; lock.busy() || (fstat(lock.descriptor(), &file) == 0 && file.st_nlink == 0)) {
+    throw RunError(formatted("another conversion is writing to '{}'. Choose another folder for the shards.",
+                             target_.string()));
+  }
+  const std::string host = host_name();
+  // Some network file systems have no locks, or ones that other hosts do not see.
+  if (const std::string owner = read_file_if_present(path_ / kLockFile).value_or("");
+      !owner.empty() && (!lock.held() || owner != host)) {
+    throw RunError(
+        formatted("a conversion on the host '{}' has begun to write to '{}'. If it has stopped, remove '{}'.",
+                  owner, target_.string(), path_.string()));
+  }
+  if (pwrite(lock.descriptor(), host.data(), host.size(), 0) < 0) {
+    fail(errno);
+  }
+  for (const FolderEntry& entry : list_folder(path_)) {
+    if (is_shard_name(entry.name) || entry.name == kLabelsFile) {
+      unlink((path_ / entry.name).c_str());
+    }
+  }
+}
+
+Staging::~Staging() {
+  for (const std::string& name : names_) {
+    unlink((path_ / name).c_str());
+  }
+  unlink((path_ / kLockFile).c_str());
+  lock_.reset();  // NFS keeps an open file in its folder
+  rmdir(path_.c_str());
+}
+
+fs::path Staging::add(const std::string& name) { return path_ / names_.emplace_back(name); }
+
+void Staging::publish() const {
+  for (size_t done = 0; done < names_.size(); ++done) {
+    if (const int code = move_without_replacing(path_ / names_[done], target_ / names_[done]); code != 0) {
+      for (const std::string& name : std::span(names_).first(done)) {
+        unlink((target_ / name).c_str());
+      }
+      throw RunError(
+          formatted("cannot move '{}' into '{}': {}. Convert again, into a folder that nothing else changes.",
+                    (path_ / names_[done]).string(), target_.string(), describe_errno(code)));
+    }
+  }
+}
+
+void Staging::fail(int code) const {
+  throw RunError(formatted("cannot write to '{}': {}. Choose another folder for the shards.",
+                           target_.string(), describe_errno(code)));
+}
+
 namespace {
 
 namespace fs = std::filesystem;

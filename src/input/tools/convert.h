@@ -3,13 +3,39 @@
 #include <cstdint>
 #include <filesystem>
 #include <functional>
+#include <optional>
 #include <string>
 #include <vector>
 
+#include "base/files.h"
 #include "base/thread_pool.h"
-#include "input/pipeline_options.h"
+#include "input/dataset.h"
 
 namespace cnnbench {
+
+// A hidden folder in the target, where files wait until all are whole. One process at a time can have it.
+// Every failure is a RunError.
+class Staging {
+ public:
+  // Makes the target if need be, and clears away what a killed conversion on this host has left.
+  explicit Staging(std::filesystem::path target);
+  ~Staging();  // discards what was not published
+  Staging(const Staging&) = delete;
+  Staging& operator=(const Staging&) = delete;
+
+  // Where to write the file that is to have this name in the target.
+  std::filesystem::path add(const std::string& name);
+  // Puts all those files into the target, or none. It replaces nothing there.
+  void publish() const;
+
+ private:
+  [[noreturn]] void fail(int code) const;
+
+  std::filesystem::path target_;
+  std::filesystem::path path_;
+  std::optional<FileLock> lock_;
+  std::vector<std::string> names_;
+};
 
 struct ConvertConfig {
   std::filesystem::path source;  // class folders

@@ -15,8 +15,8 @@
 
 #include "base/error.h"
 #include "base/random.h"
+#include "cluster/all_reduce.h"
 #include "cluster/collectives.h"
-#include "cluster/gradient_sum.h"
 #include "cluster/join.h"
 #include "cluster/launcher.h"
 

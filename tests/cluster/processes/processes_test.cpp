@@ -9,9 +9,9 @@
 
 #include "base/child_process.h"
 #include "base/files.h"
-#include "base/format.h"
 #include "base/random.h"
 #include "base/sanitizers.h"
+#include "base/text.h"
 #include "cluster/join.h"
 #include "support/temporary_folder.h"
 
@@ -150,7 +150,7 @@ TEST_P(Job, EndsWhenAMemberNeverComes) {
 }
 
 TEST_P(Job, EndsWhenAMemberDies) {
-  if (on_mpi()) {  // mpirun ends the rest before they notice
+  if (on_mpi()) {  // mpirun ends the rest before they heartbeat
     EXPECT_THAT(outcomes("die", kLong).front(), ContainsRegex("(rank 1|BAD TERMINATION).*status [1-9]"));
   } else {
     expect_failure("die", kLong, "told: rank 1 \\([^)]*\\) is gone");
@@ -159,7 +159,7 @@ TEST_P(Job, EndsWhenAMemberDies) {
 
 TEST_P(Job, EndsWhenAMemberFreezes) {
   expect_failure("freeze", {300, 2, 300},
-                 "told: rank 1 \\([^)]*\\) has given no sign of life for 2 s.*--peer_timeout_secs");
+                 "told: rank 1 \\([^)]*\\) has sent no heartbeat for 2 s.*--peer_timeout_secs");
 }
 
 TEST_P(Job, PassesAFailureOn) {

@@ -1,4 +1,4 @@
-#include "measure/cluster_facts.h"
+#include "measure/facts.h"
 
 #include <algorithm>
 

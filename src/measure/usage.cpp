@@ -1,4 +1,4 @@
-#include "measure/usage_meter.h"
+#include "measure/usage.h"
 
 #include <sys/resource.h>
 #include <unistd.h>
@@ -8,7 +8,7 @@
 #include <string>
 #include <vector>
 
-#include "base/affinity.h"
+#include "base/cpu_layout.h"
 #include "base/kernel_files.h"
 #include "base/resources.h"
 #include "base/text.h"

@@ -1,11 +1,11 @@
-#include "measure/kernel_tally.h"
+#include "measure/profile.h"
 
 #include <algorithm>
 #include <functional>
 #include <map>
 #include <utility>
 
-#include "base/format.h"
+#include "base/text.h"
 
 namespace cnnbench {
 namespace {

@@ -3,12 +3,10 @@
 #include <bit>
 #include <cmath>
 
-#include "base/bfloat16.h"
 #include "base/error.h"
+#include "base/floats.h"
 #include "base/random.h"
-#include "cluster/all_reduce_spec.h"
-#include "cluster/bucket_plan.h"
-#include "cluster/gradient_sum.h"
+#include "cluster/all_reduce.h"
 #include "cluster/groups.h"
 
 namespace cnnbench {
@@ -137,7 +135,7 @@ std::vector<std::vector<int64_t>> block_sizes(const std::vector<int64_t>& elemen
   std::vector<std::vector<int64_t>> sizes;
   for (const PlannedBucket& bucket : plan_buckets(elements, {SpecRange()}, options)) {
     sizes.emplace_back();
-    for (const SumBlock& block : bucket.blocks) {
+    for (const ReduceBlock& block : bucket.blocks) {
       sizes.back().push_back(block.elements);
     }
   }

@@ -1,4 +1,4 @@
-#include "input/png.h"
+#include "input/image.h"
 
 #include <png.h>
 
@@ -6,15 +6,16 @@
 #include <csetjmp>
 #include <new>
 
-#include "base/format.h"
-#include "formats/bytes.h"
+#include "base/text.h"
+#include "formats/input_file.h"
+#include "input/jpeg/jpeg.h"
 
 namespace cnnbench {
 namespace {
 
-class Decoder {
+class PngDecoder {
  public:
-  explicit Decoder(std::string_view bytes)
+  explicit PngDecoder(std::string_view bytes)
       : rest_(bytes),
         png_(png_create_read_struct(PNG_LIBPNG_VER_STRING, this, jump_out, ignore_warning)),
         info_(png_create_info_struct(png_)) {
@@ -23,9 +24,9 @@ class Decoder {
       throw std::bad_alloc();
     }
   }
-  ~Decoder() { png_destroy_read_struct(&png_, &info_, nullptr); }
-  Decoder(const Decoder&) = delete;
-  Decoder& operator=(const Decoder&) = delete;
+  ~PngDecoder() { png_destroy_read_struct(&png_, &info_, nullptr); }
+  PngDecoder(const PngDecoder&) = delete;
+  PngDecoder& operator=(const PngDecoder&) = delete;
 
   ImageSize read_header() {
     call_libpng([&] {
@@ -60,7 +61,7 @@ class Decoder {
 
  private:
   [[noreturn]] static void jump_out(png_structp png, const char* message) {
-    std::array<char, 128>& kept = static_cast<Decoder*>(png_get_error_ptr(png))->message_;
+    std::array<char, 128>& kept = static_cast<PngDecoder*>(png_get_error_ptr(png))->message_;
     std::string_view(message).copy(kept.data(), kept.size() - 1);
     png_longjmp(png, 1);
   }
@@ -68,7 +69,7 @@ class Decoder {
   static void ignore_warning(png_structp /*png*/, const char* /*message*/) {}
 
   static void supply_bytes(png_structp png, png_bytep bytes, size_t count) {
-    std::string_view& rest = static_cast<Decoder*>(png_get_io_ptr(png))->rest_;
+    std::string_view& rest = static_cast<PngDecoder*>(png_get_io_ptr(png))->rest_;
     if (count > rest.size()) {
       png_error(png, "it ends early");
     }
@@ -93,9 +94,55 @@ class Decoder {
 }  // namespace
 
 Image decode_png(std::string_view bytes, const ChooseRegion& choose_region) {
-  Decoder decoder(bytes);
+  PngDecoder decoder(bytes);
   const ImageSize size = decoder.read_header();
   return decoder.decode(size, choose_region(size));
+}
+
+namespace {
+
+constexpr std::string_view kJpegSignature = "\xFF\xD8";
+constexpr std::string_view kPngSignature = "\x89PNG";
+
+[[noreturn]] void refuse_other_format(std::string_view bytes) {
+  struct Signature {
+    size_t offset;
+    std::string_view bytes;
+    std::string_view format;
+  };
+  constexpr std::array<Signature, 6> kSignatures = {{{0, "GIF8", "GIF"},
+                                                     {0, "BM", "BMP"},
+                                                     {0, "II*", "TIFF"},
+                                                     {0, {"MM\0*", 4}, "TIFF"},
+                                                     {8, "WEBP", "WebP"},
+                                                     {4, "ftyp", "HEIF or AVIF"}}};
+  for (const Signature& signature : kSignatures) {
+    if (bytes.size() > signature.offset && bytes.substr(signature.offset).starts_with(signature.bytes)) {
+      throw FormatError(formatted("the image is a {}, and only JPEG and PNG are read", signature.format));
+    }
+  }
+  throw FormatError(formatted("the image's {} bytes are neither a JPEG nor a PNG", bytes.size()));
+}
+
+}  // namespace
+
+bool has_image_signature(std::string_view start_of_file) {
+  return start_of_file.starts_with(kJpegSignature) || start_of_file.starts_with(kPngSignature);
+}
+
+Image decode_image(std::string_view bytes, const ChooseRegion& choose_region) {
+  if (!has_image_signature(bytes)) {
+    refuse_other_format(bytes);
+  }
+  const ChooseRegion within_limit = [&](ImageSize size) {
+    if (size.area() > kMaxImagePixels) {
+      throw FormatError(formatted("the image's {}x{} pixels are over the limit of {} million", size.width,
+                                  size.height, kMaxImagePixels / 1'000'000));
+    }
+    return choose_region(size);
+  };
+  return bytes.starts_with(kJpegSignature) ? decode_jpeg(bytes, within_limit)
+                                           : decode_png(bytes, within_limit);
 }
 
 }  // namespace cnnbench

@@ -1,0 +1,259 @@
+#include "input/record_stream.h"
+
+#include <deque>
+#include <numeric>
+#include <utility>
+#include <vector>
+
+#include "base/error.h"
+#include "base/text.h"
+
+namespace cnnbench {
+namespace {
+
+class StridedRecords : public RecordReader {
+ public:
+  StridedRecords(std::unique_ptr<RecordReader> all, int64_t first, int64_t stride)
+      : all_(std::move(all)), to_skip_(first), stride_(stride) {}
+
+  std::optional<Record> next() override {
+    for (int64_t skipped = std::exchange(to_skip_, stride_ - 1); skipped > 0; --skipped) {
+      if (!all_->next()) {
+        return std::nullopt;
+      }
+    }
+    return all_->next();
+  }
+
+ private:
+  std::unique_ptr<RecordReader> all_;
+  int64_t to_skip_;
+  int64_t stride_;
+};
+
+class InterleavedFiles : public RecordStream {
+ public:
+  InterleavedFiles(std::shared_ptr<const DataFiles> data, int cycle_length,
+                   const std::optional<Random>& shuffling, WorkerShare share)
+      : data_(std::move(data)),
+        order_(data_->files.size()),
+        cycle_length_(cycle_length),
+        shuffling_(shuffling),
+        share_(share) {
+    std::iota(order_.begin(), order_.end(), 0);
+    start_epoch();
+  }
+
+  std::optional<Record> next() override {
+    while (unopened_ < order_.size() || !rotation_.empty()) {
+      std::unique_ptr<RecordReader> reader = take_turn();
+      if (std::optional<Record> record = reader->next()) {
+        rotation_.push_back(std::move(reader));
+        epoch_is_empty_ = false;
+        return record;
+      }
+    }
+    if (epoch_is_empty_ && share_.count > 1) {
+      throw RunError(
+          formatted("the {} in '{}' hold too few records for {} workers. Add data, or start fewer.",
+                    name_of(data_->layout), data_->folder.string(), share_.count));
+    }
+    if (epoch_is_empty_) {
+      throw RunError(
+          formatted("the {} in '{}' hold no records: all {} are empty. Copy or convert them again.",
+                    name_of(data_->layout), data_->folder.string(), order_.size()));
+    }
+    start_epoch();
+    return std::nullopt;
+  }
+
+ private:
+  void start_epoch() {
+    if (shuffling_) {
+      shuffle(order_, *shuffling_);
+    }
+    unopened_ = 0;
+    epoch_is_empty_ = true;
+  }
+
+  std::unique_ptr<RecordReader> take_turn() {
+    if (std::ssize(rotation_) < cycle_length_ && unopened_ < order_.size()) {
+      const size_t file = order_[unopened_++];
+      // The start moves from file to file, so that short files do not all fall to the first workers.
+      const int64_t first = (share_.index + static_cast<int64_t>(file)) % share_.count;
+      return std::make_unique<StridedRecords>(data_->open(data_->files[file]), first, share_.count);
+    }
+    std::unique_ptr<RecordReader> reader = std::move(rotation_.front());
+    rotation_.pop_front();
+    return reader;
+  }
+
+  std::shared_ptr<const DataFiles> data_;
+  std::vector<size_t> order_;
+  int cycle_length_;
+  std::optional<Random> shuffling_;
+  WorkerShare share_;
+  size_t unopened_ = 0;  // the place in order_ of the first file that this epoch has not opened
+  std::deque<std::unique_ptr<RecordReader>> rotation_;
+  bool epoch_is_empty_ = true;
+};
+
+}  // namespace
+
+std::unique_ptr<RecordStream> interleave_files(std::shared_ptr<const DataFiles> data, int cycle_length,
+                                               const std::optional<Random>& shuffling, WorkerShare share) {
+  return std::make_unique<InterleavedFiles>(std::move(data), cycle_length, shuffling, share);
+}
+
+namespace {
+
+// Records read for each one that leaves, until the buffer is full.
+constexpr int kReadsWhileGrowing = 4;
+
+class ShuffleBuffer : public RecordStream {
+ public:
+  ShuffleBuffer(std::unique_ptr<RecordStream> source, const ShuffleOptions& options, const Random& random)
+      : source_(std::move(source)), options_(options), random_(random) {}
+
+  std::optional<Record> next() override {
+    refill();
+    std::vector<Record>& records = current_.records;
+    if (records.empty()) {
+      current_ = std::exchange(upcoming_, {});
+      return std::nullopt;
+    }
+    std::swap(records[random_.below(std::ssize(records))], records.back());
+    Record record = std::move(records.back());
+    records.pop_back();
+    if (options_.reuses_memory) {
+      vacant_.push_back(record);
+      std::swap(record, vacant_.back());  // so that it is the copy that leaves
+    }
+    bytes_ -= std::ssize(record.bytes);
+    // The next epoch moves in only as this one moves out, so a small data set is not held twice.
+    if (current_.all_read && !upcoming_.all_read && !holds(options_.full)) {
+      read_into(upcoming_);
+    }
+    return record;
+  }
+
+ private:
+  struct Epoch {
+    std::vector<Record> records;
+    bool all_read = false;
+  };
+
+  bool holds(const BufferSize& size) const {
+    return std::ssize(current_.records) + std::ssize(upcoming_.records) >= size.records ||
+           bytes_ >= size.bytes;
+  }
+
+  void refill() {
+    for (int reads = 0; !current_.all_read && !holds(options_.full) &&
+                        (reads < kReadsWhileGrowing || !holds(options_.start));
+         ++reads) {
+      read_into(current_);
+    }
+  }
+
+  void read_into(Epoch& epoch) {
+    if (std::optional<Record> record = source_->next()) {
+      bytes_ += std::ssize(record->bytes);
+      if (!vacant_.empty()) {
+        vacant_.back() = *record;  // a copy, into the memory that is there
+        record = std::move(vacant_.back());
+        vacant_.pop_back();
+      }
+      epoch.records.push_back(std::move(*record));
+    } else {
+      epoch.all_read = true;
+    }
+  }
+
+  std::unique_ptr<RecordStream> source_;
+  ShuffleOptions options_;
+  Random random_;
+  Epoch current_;
+  Epoch upcoming_;
+  std::vector<Record> vacant_;
+  int64_t bytes_ = 0;  // of both epochs
+};
+
+}  // namespace
+
+std::unique_ptr<RecordStream> shuffle_records(std::unique_ptr<RecordStream> source,
+                                              const ShuffleOptions& options, const Random& random) {
+  return std::make_unique<ShuffleBuffer>(std::move(source), options, random);
+}
+
+namespace {
+
+class RecordCache : public RecordStream {
+ public:
+  RecordCache(std::unique_ptr<RecordStream> source, const std::optional<Random>& shuffling)
+      : source_(std::move(source)), shuffling_(shuffling) {}
+
+  std::optional<Record> next() override {
+    if (source_) {
+      read_one();
+    }
+    if (position_ < records_.size()) {
+      return records_[position_++];
+    }
+    position_ = 0;
+    if (shuffling_) {
+      shuffle(records_, *shuffling_);
+    }
+    return std::nullopt;
+  }
+
+ private:
+  void read_one() {
+    if (std::optional<Record> record = source_->next()) {
+      read_if_deferred(*record);
+      records_.push_back(std::move(*record));
+    } else {
+      source_.reset();
+    }
+  }
+
+  std::unique_ptr<RecordStream> source_;  // null once all of it has been read
+  std::optional<Random> shuffling_;
+  std::vector<Record> records_;
+  size_t position_ = 0;
+};
+
+class RepeatedRecord : public RecordStream {
+ public:
+  RepeatedRecord(std::unique_ptr<RecordStream> source, int64_t epoch_size)
+      : source_(std::move(source)), epoch_size_(epoch_size) {}
+
+  std::optional<Record> next() override {
+    if (source_) {
+      record_ = source_->next().value();
+      read_if_deferred(record_);
+      source_.reset();
+    }
+    position_ = (position_ + 1) % (epoch_size_ + 1);
+    return position_ == 0 ? std::nullopt : std::optional(record_);
+  }
+
+ private:
+  std::unique_ptr<RecordStream> source_;  // null once the record has been read
+  int64_t epoch_size_;
+  Record record_;
+  int64_t position_ = 0;
+};
+
+}  // namespace
+
+std::unique_ptr<RecordStream> cache_records(std::unique_ptr<RecordStream> source,
+                                            const std::optional<Random>& shuffling) {
+  return std::make_unique<RecordCache>(std::move(source), shuffling);
+}
+
+std::unique_ptr<RecordStream> repeat_first_record(std::unique_ptr<RecordStream> source, int64_t epoch_size) {
+  return std::make_unique<RepeatedRecord>(std::move(source), epoch_size);
+}
+
+}  // namespace cnnbench
