@@ -16,7 +16,10 @@ endif()
 
 set(folders ${CNNBENCH_FOLDERS})
 if(CNNBENCH_SANITIZE STREQUAL "thread")
-  list(REMOVE_ITEM folders graph models formats report results suite api) # they start no thread
+  foreach(folder IN ITEMS graph models formats report results suite api)
+    list(REMOVE_ITEM folders ${folder})
+    cnnbench_skip_tests(${folder}_test.All "they start no thread, so the thread sanitizer has nothing to find")
+  endforeach()
 endif()
 foreach(folder IN LISTS folders)
   add_subdirectory(${folder})

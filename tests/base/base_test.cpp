@@ -112,14 +112,15 @@ TEST(FileLock, HasOneHolderAtATime) {
   EXPECT_FALSE(nowhere.held() || nowhere.busy());
 }
 
-#if defined(__x86_64__)
 TEST(ThreadPool, FlushesDenormalsOnlyInsideTasks) {
+#ifndef __x86_64__
+  GTEST_SKIP() << "denormals are flushed only on x86";
+#endif
   const volatile float small = 1e-30F;
   ThreadPool(2).run(
       100, [&](int64_t /*task*/, int /*thread*/) { EXPECT_EQ(std::fpclassify(small * 1e-10F), FP_ZERO); });
   EXPECT_EQ(std::fpclassify(small * 1e-10F), FP_SUBNORMAL);
 }
-#endif
 
 TEST(Random, IsSplitMix64) { EXPECT_EQ(Random(0).bits(), 0xE220A8397B1DCDAF); }
 

@@ -101,10 +101,11 @@ TEST_F(Doctor, SaysWhatIsMissingAndWritesNothing) {
 }
 
 TEST_F(Doctor, OutlivesDamagedModules) {
-  // The loader refuses the first, and dies of the second.
+  // The first has no build ID. The second has the right one, and the loader dies of it.
   const Finished run = examine(
       "echo text >a/b/modules/grpc.so && head -c 4096 \"$(ldd a/b/cnnbench | grep -o "
       "'/.*/libm[.]so[.0-9]*')\" >a/b/modules/mpi.so "
+      "&& grep -ao 'CNNBENCH_BUILD_ID=[0-9a-f-]*' a/b/cnnbench >>a/b/modules/mpi.so "
       "&& export CNNBENCH_CACHE=/dev/null/cache");
   EXPECT_EQ(run.status, 1);
   EXPECT_EQ(statuses_["grpc"], "broken");

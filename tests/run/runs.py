@@ -50,6 +50,7 @@ class Runs:
         return self.spawn(command, cpus, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True)
 
     def start_workers(self, flags, cpus=CPUS):
+        """In the flags, {worker} stands for each one's index."""
         with (
             socket.create_server(("127.0.0.1", 0)) as first,
             socket.create_server(("127.0.0.1", 0)) as second,
@@ -59,7 +60,12 @@ class Runs:
             f"{flags} --variable_update=collective_all_reduce --all_reduce_spec=collective --job_name=worker"
         )
         return [
-            self.start(job, f"--worker_hosts={hosts}", f"--task_index={index}", cpus=cpus)
+            self.start(
+                job.replace("{worker}", str(index)),
+                f"--worker_hosts={hosts}",
+                f"--task_index={index}",
+                cpus=cpus,
+            )
             for index in range(2)
         ]
 

@@ -4,8 +4,9 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-import tensorflow.compat.v1 as tf
 from safetensors.numpy import load_file, save_file
+
+tf = pytest.importorskip("tensorflow", reason="run these with scripts/test --tensorflow").compat.v1
 
 RATE = 0.01
 TRAINING = f"--load_batch=batch --init_learning_rate={RATE} --weight_decay=0 --train_dir=train"

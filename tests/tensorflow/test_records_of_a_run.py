@@ -5,7 +5,10 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-import tensorflow as tf
+
+# ruff: noqa: E402
+tf = pytest.importorskip("tensorflow", reason="run these with scripts/test --tensorflow")
+
 from google.protobuf import text_format
 from safetensors.numpy import load_file
 from tensorboard.backend.event_processing import event_accumulator, plugin_event_accumulator
