@@ -1,7 +1,9 @@
 #pragma once
 
+#include <charconv>
 #include <cstdint>
 #include <format>
+#include <optional>
 #include <span>
 #include <string>
 #include <string_view>
@@ -30,6 +32,14 @@ std::string_view trim(std::string_view text);
 
 // Changes only ASCII letters.
 std::string lower_case(std::string_view text);
+
+// Empty unless all of the text is an integer that fits the type. It may have no space and no plus sign.
+template <typename Integer>
+std::optional<Integer> integer_from(std::string_view text, int base = 10) {
+  Integer number = 0;
+  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), number, base);
+  return error == std::errc() && end == text.data() + text.size() ? std::optional(number) : std::nullopt;
+}
 
 // What the C library says of an errno value.
 std::string describe_errno(int code);

@@ -1,7 +1,6 @@
 #include "cluster/all_reduce.h"
 
 #include <algorithm>
-#include <charconv>
 #include <numeric>
 #include <ranges>
 #include <string_view>
@@ -27,10 +26,7 @@ int64_t spec_count(std::string_view text) {
     base = prefix == "0x" ? 16 : 8;
     begin += 2;
   }
-  int64_t count = 0;
-  const char* end = digits.data() + digits.size();
-  const auto read = std::from_chars(digits.data() + begin, end, count, base);
-  return read.ec == std::errc() && read.ptr == end ? std::max<int64_t>(count, 0) : 0;
+  return std::max<int64_t>(integer_from<int64_t>(digits.substr(begin), base).value_or(0), 0);
 }
 
 int64_t spec_limit(std::string_view text) {

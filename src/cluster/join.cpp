@@ -7,7 +7,6 @@
 #include <algorithm>
 #include <cctype>
 #include <cerrno>
-#include <charconv>
 #include <cstdlib>
 #include <filesystem>
 #include <memory>
@@ -50,14 +49,12 @@ std::optional<Address> parse_address(std::string_view text) {
   if (bracketed) {
     address.host = address.host.substr(1, address.host.size() - 2);
   }
-  const char* end = text.data() + text.size();
-  const auto read = std::from_chars(text.data() + colon + 1, end, address.port);
-  const auto may_be_in_host = [](unsigned char outgoing) {
-    return std::isalnum(outgoing) != 0 ||
-           std::string_view(".-_:%").find(static_cast<char>(outgoing)) != std::string_view::npos;
+  address.port = integer_from<int>(text.substr(colon + 1)).value_or(0);
+  const auto may_be_in_host = [](unsigned char letter) {
+    return std::isalnum(letter) != 0 ||
+           std::string_view(".-_:%").find(static_cast<char>(letter)) != std::string_view::npos;
   };
-  if (read.ec != std::errc() || read.ptr != end || address.port < 1 || address.port > 65535 ||
-      address.host.empty() || bracketed != address.is_ipv6() ||
+  if (address.port < 1 || address.port > 65535 || address.host.empty() || bracketed != address.is_ipv6() ||
       !std::ranges::all_of(address.host, may_be_in_host)) {
     return std::nullopt;
   }
@@ -190,10 +187,11 @@ uint64_t roster_digest(const std::vector<Member>& members) {
 std::vector<uint64_t> numbers_in(std::string_view text) {
   std::vector<uint64_t> numbers;
   for (const std::string& word : split(text, ' ')) {
-    const auto read = std::from_chars(word.data(), word.data() + word.size(), numbers.emplace_back());
-    if (read.ec != std::errc() || read.ptr != word.data() + word.size()) {
+    const std::optional<uint64_t> number = integer_from<uint64_t>(word);
+    if (!number) {
       return {};
     }
+    numbers.push_back(*number);
   }
   return numbers;
 }

@@ -1,12 +1,12 @@
 #include "cluster/launcher.h"
 
 #include <algorithm>
-#include <charconv>
 #include <cstdlib>
 #include <optional>
 #include <string>
 
 #include "base/error.h"
+#include "base/kernel_files.h"
 #include "base/text.h"
 
 namespace cnnbench {
@@ -58,11 +58,8 @@ std::string_view variable_text(const char* name) {
 }
 
 std::optional<int> leading_count(std::string_view text) {
-  int64_t count = 0;
-  if (std::from_chars(text.data(), text.data() + text.size(), count).ec != std::errc() || count < 0) {
-    return std::nullopt;
-  }
-  return std::min<int64_t>(count, kMostRanks);
+  const std::optional<int64_t> count = leading_number(text);
+  return count ? std::optional<int>(std::min<int64_t>(*count, kMostRanks)) : std::nullopt;
 }
 
 std::optional<int> count_in(const char* name) { return leading_count(variable_text(name)); }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <bit>
 #include <cstddef>
 #include <cstdint>
@@ -48,6 +49,7 @@ class InputFile {
   // Fills all of `bytes`.
   void read(int64_t offset, std::span<std::byte> bytes) const;
   std::string read_string(int64_t offset, int64_t count) const;
+  std::string read_start(int64_t count) const { return read_string(0, std::min(count, size_)); }  // or all
 
  private:
   std::filesystem::path path_;

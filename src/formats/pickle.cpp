@@ -6,6 +6,7 @@
 #include <charconv>
 #include <cstdint>
 #include <map>
+#include <optional>
 #include <span>
 #include <string>
 #include <string_view>
@@ -36,13 +37,11 @@ std::string_view take(std::string_view& rest, size_t count) {
 uint32_t take_byte(std::string_view& rest) { return static_cast<uint8_t>(take(rest, 1).front()); }
 
 uint32_t take_hexadecimal(std::string_view& rest, size_t digits) {
-  const std::string_view text = take(rest, digits);
-  uint32_t number = 0;
-  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), number, 16);
-  if (error != std::errc() || end != text.data() + text.size()) {
+  const std::optional<uint32_t> number = integer_from<uint32_t>(take(rest, digits), 16);
+  if (!number) {
     refuse_string();
   }
-  return number;
+  return *number;
 }
 
 // take_character(rest) consumes at least one byte, so the writing never overtakes the reading.

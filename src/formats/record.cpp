@@ -70,13 +70,13 @@ std::string frame_record(std::string_view data) {
 
 bool starts_like_tfrecord(const std::filesystem::path& path) {
   const InputFile file(path);
-  return is_sound_header(file.read_string(0, std::min(file.size(), kHeaderBytes)));
+  return is_sound_header(file.read_start(kHeaderBytes));
 }
 
 TfRecordReader::TfRecordReader(const std::filesystem::path& path)
     : file_(path), place_{.file = path.string(), .number = 1, .offset = 0} {
   // A sound record's length may start with the same bytes as a compressed file.
-  const std::string start = file_.read_string(0, std::min(file_.size(), kHeaderBytes));
+  const std::string start = file_.read_start(kHeaderBytes);
   if (!is_sound_header(start) && looks_compressed(start)) {
     inflater_.emplace(file_);
   }

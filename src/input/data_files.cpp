@@ -62,8 +62,7 @@ bool look_for_records(const fs::path& root, Split split, std::optional<DataFiles
   }
   throw RunError(formatted(
       "'{0}' holds no {1} split: no labelled TFRecord shards named {1}-*-of-*, no {2} of CIFAR-10, and no "
-      "images in "
-      "{1}/CLASS/. Set --data_dir to the folder that holds one of these.",
+      "images in {1}/CLASS/. Set --data_dir to the folder that holds one of these.",
       data_dir.string(), name_of(split), split == Split::kTraining ? "data_batch_1" : "test_batch"));
 }
 

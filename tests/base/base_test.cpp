@@ -96,6 +96,14 @@ TEST(Statistics, MedianAndQuantilesOfUnsortedValues) {
   EXPECT_EQ(quantile({9, 1, 5}, 1), 9);
 }
 
+TEST(Text, AnIntegerIsTheWholeTextAndFitsItsType) {
+  EXPECT_EQ(integer_from<int>("-12"), -12);
+  EXPECT_EQ(integer_from<uint8_t>("ff", 16), 255);
+  for (const char* text : {"", " 1", "+1", "1x", "-1", "256"}) {
+    EXPECT_EQ(integer_from<uint8_t>(text), std::nullopt) << text;
+  }
+}
+
 TEST(FileLock, HasOneHolderAtATime) {
   const TemporaryFolder folder;
   for (const std::filesystem::path& path : {folder.path(), folder.path() / "new"}) {

@@ -1,4 +1,4 @@
-"""What a run measures must reach its verdict. tests/measure/verdict_test.cpp has the rules, on made-up figures.
+"""What a run measures must reach its verdict. tests/measure/verdict_test.cpp tests the rules themselves.
 
 No assertion needs a fast or a quiet machine. Each follows from the result's own figures, or from a ratio of
 work on one CPU, which other load leaves as it is. --run_seconds makes a run long enough to be judged.

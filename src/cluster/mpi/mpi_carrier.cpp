@@ -28,7 +28,7 @@ namespace {
 constexpr int kHeartbeatTag = 100;  // a channel's number is its tag
 
 // A transfer goes in pieces, the last of them short or empty. Counts then fit an int, a wrong size shows, and
-// we see whether it gets on.
+// we can see it make progress.
 constexpr size_t kPieceBytes = 1 << 20;
 constexpr size_t kPiecesInFlight = 4;
 
@@ -124,8 +124,8 @@ class MpiProgress {
     if (rank != rank_ || size != size_) {
       throw RunError(formatted(
           "is one of {0} by the word of {1}, but {2}, which cnnbench was built with, makes it rank {3} of "
-          "{4}. "
-          "The two do not belong together. Start the ranks with 'cnnbench mpirun' or srun --mpi=pmix, or set "
+          "{4}. The two do not belong together. Start the ranks with 'cnnbench mpirun' or srun --mpi=pmix, "
+          "or set "
           "CNNBENCH_MPI to the folder of the launcher's MPI, with its mpicc and headers.",
           size_, current_launch().launcher.empty() ? "its environment" : current_launch().launcher,
           mpi_library_name(), rank, size));
@@ -335,7 +335,8 @@ constexpr bool kIsOpenMpi = false;
 
 // When a peer's socket closes, Open MPI calls this function of PMIx and then _exit(), whatever the error
 // handler is. The loader finds this definition before PMIx's own. It keeps the calling thread for good, so
-// that the others can save the training and leave. NOLINTNEXTLINE(readability-identifier-naming)
+// that the others can save the training and leave.
+// NOLINTNEXTLINE(readability-identifier-naming)
 CNNBENCH_MODULE_ENTRY int PMIx_Abort(int status, const char* message, void* processes, size_t count) {
   cnnbench::CarrierEvents* events = cnnbench::events_on_abort;
   if (events == nullptr) {

@@ -99,7 +99,7 @@ std::vector<std::string> classes_in_list(const fs::path& list, const std::vector
 std::string class_in_annotation(const fs::path& annotation) {
   constexpr std::string_view kName = "<name>";
   const InputFile file(annotation);
-  const std::string text = file.read_string(0, std::min(file.size(), kLargestLabelFileBytes));
+  const std::string text = file.read_start(kLargestLabelFileBytes);
   const size_t start = text.find(kName, text.find("<object>"));
   const size_t end = text.find("</name>", start);
   const std::string_view name =

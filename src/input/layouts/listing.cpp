@@ -5,7 +5,6 @@
 #include <algorithm>
 #include <array>
 #include <cerrno>
-#include <charconv>
 #include <memory>
 #include <string>
 #include <system_error>
@@ -128,7 +127,7 @@ bool is_image(const fs::path& file) {
     return false;
   }
   const InputFile other(file);
-  return has_image_signature(other.read_string(0, std::min(other.size(), kSignatureBytes)));
+  return has_image_signature(other.read_start(kSignatureBytes));
 }
 
 std::optional<fs::path> find_file_below(const fs::path& folder,
@@ -138,10 +137,7 @@ std::optional<fs::path> find_file_below(const fs::path& folder,
 }
 
 std::optional<int64_t> whole_number(std::string_view name) {
-  int64_t number = 0;
-  const auto [end, error] = std::from_chars(name.data(), name.data() + name.size(), number);
-  const bool whole = error == std::errc() && end == name.data() + name.size() && !name.starts_with('-');
-  return whole ? std::optional(number) : std::nullopt;
+  return name.starts_with('-') ? std::nullopt : integer_from<int64_t>(name);
 }
 
 std::string some_of(std::span<const std::string> names) {
@@ -151,8 +147,6 @@ std::string some_of(std::span<const std::string> names) {
 }
 
 namespace {
-
-namespace fs = std::filesystem;
 
 struct FormatSuffix {
   std::string_view suffix;

@@ -106,8 +106,6 @@ void Staging::fail(int code) const {
 
 namespace {
 
-namespace fs = std::filesystem;
-
 constexpr int64_t kImagesPerShard = 1250;
 constexpr int64_t kImagesPerThread = 8;  // converted between two writes
 
