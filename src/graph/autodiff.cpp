@@ -4,7 +4,7 @@
 #include <utility>
 
 #include "base/format.h"
-#include "graph/graph_error.h"
+#include "graph/ops/rules.h"
 
 namespace cnnbench {
 namespace {

@@ -4,7 +4,7 @@
 #include <utility>
 
 #include "base/format.h"
-#include "graph/graph_error.h"
+#include "graph/ops/rules.h"
 
 namespace cnnbench {
 
@@ -97,6 +97,21 @@ void Graph::verify() const {
   }
   if (!std::ranges::all_of(outputs_, is_defined)) {
     throw GraphError("an output of the graph is never computed");
+  }
+}
+
+Uses::Uses(const Graph& graph) : producers_(graph.value_count()), readers_(graph.value_count()) {
+  const std::vector<Node>& nodes = graph.nodes();
+  for (size_t index = 0; index < nodes.size(); ++index) {
+    for (const Value value : nodes[index].reads()) {
+      readers_[value.id].push_back(index);
+    }
+    for (const Value value : nodes[index].outputs) {
+      producers_[value.id] = index;
+    }
+  }
+  for (const Value value : graph.outputs()) {
+    readers_[value.id].push_back(nodes.size());
   }
 }
 

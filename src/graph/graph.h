@@ -1,14 +1,60 @@
 #pragma once
 
+#include <cstddef>
 #include <cstdint>
 #include <optional>
 #include <span>
 #include <string>
+#include <variant>
 #include <vector>
 
-#include "graph/node.h"
+#include "graph/op.h"
+#include "graph/value.h"
 
 namespace cnnbench {
+
+enum class Phase : uint8_t { kForward, kBackward, kApply };
+
+// Work that passes have fused onto a node's first output y, which becomes relu(y * scale + shift + addend).
+// Scale and shift are per channel.
+struct Epilogue {
+  std::optional<Value> scale;
+  std::optional<Value> shift;
+  std::optional<Value> addend;
+  std::optional<Relu> relu;
+
+  bool empty() const { return !scale && !shift && !addend && !relu; }
+};
+
+struct Node {
+  Op op;
+  std::vector<Value> inputs;
+  std::vector<Value> outputs;
+  Phase phase = Phase::kForward;
+  Epilogue epilogue;
+
+  const Traits& traits() const { return op_traits(op); }
+  template <typename... Kinds>
+  bool is() const {
+    return (std::holds_alternative<Kinds>(op) || ...);
+  }
+
+  // Whether the value is a convolution's weights, or their gradient, and so no activation whatever its rank.
+  bool is_weights(Value value) const {
+    return (traits().reads_weights && value == inputs[1]) || (traits().fp32_output && value == outputs[0]);
+  }
+
+  // The inputs, then the epilogue's values.
+  std::vector<Value> reads() const {
+    std::vector<Value> values = inputs;
+    for (const std::optional<Value>& value : {epilogue.scale, epilogue.shift, epilogue.addend}) {
+      if (value) {
+        values.push_back(*value);
+      }
+    }
+    return values;
+  }
+};
 
 // A constant, or with a deviation, a normal distribution about it that is cut at two deviations.
 struct Initializer {
@@ -96,6 +142,24 @@ class Graph {
   std::vector<Value> outputs_;
   std::vector<Variable> variables_;
   Phase phase_ = Phase::kForward;
+};
+
+// Who defines and who reads each value, as positions in the graph's node list when this was made.
+class Uses {
+ public:
+  explicit Uses(const Graph& graph);
+
+  // Empty for inputs and variables.
+  std::optional<size_t> producer(Value value) const { return producers_[value.id]; }
+  // In order, once for each time that it is read. An output of the graph has a reader past the last node.
+  const std::vector<size_t>& readers(Value value) const { return readers_[value.id]; }
+
+  // For a pass that has moved a value's definition.
+  void set_producer(Value value, size_t node) { producers_[value.id] = node; }
+
+ private:
+  std::vector<std::optional<size_t>> producers_;
+  std::vector<std::vector<size_t>> readers_;
 };
 
 }  // namespace cnnbench

@@ -5,7 +5,7 @@
 #include <numeric>
 
 #include "base/arithmetic.h"
-#include "graph/passes/uses.h"
+#include "graph/graph.h"
 
 namespace cnnbench {
 namespace {
@@ -38,8 +38,9 @@ class Lifetimes {
         found = find_spent_block(index, output, needs, taken);
       }
       const int64_t bytes = graph_.stored_bytes(whole);
-      const size_t first =
-          graph_.nodes()[index].is<PutExamples>() ? 0 : index;  // it outlasts the turns of its loop
+      const size_t first = graph_.nodes()[index].is<PutExamples>()
+                               ? 0
+                               : index;  // every iteration of the loop writes a part of it
       const size_t block = found                     ? *found
                            : reuse_ == Reuse::kNever ? add_lasting(bytes)
                                                      : add({.bytes = bytes, .first = first});

@@ -28,14 +28,14 @@ struct Placement {
 // Lays blocks out so that no two that are in use at once overlap.
 Placement place_blocks(std::span<const Block> blocks);
 
-// A kernel's leave to write an output over a value of the same size that it reads.
+// A kernel's permission to write an output over a value of the same size that it reads.
 struct Overwrite {
   Value output;
   Value input;
 };
 
-// The nodes whose memory a kernel works on besides its own: how many places away they are, or 0. They and any
-// between them run as one.
+// A kernel may do part of a neighbouring node's work. These are the distances to such nodes, or 0. The
+// planner treats the two, and the nodes between them, as running at the same time.
 struct Partners {
   size_t earlier = 0;
   size_t later = 0;

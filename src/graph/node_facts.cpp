@@ -2,11 +2,57 @@
 
 #include <array>
 #include <ranges>
+#include <string_view>
 
 #include "base/format.h"
 #include "base/text.h"
+#include "graph/graph.h"
 
 namespace cnnbench {
+namespace {
+
+// "conv3/conv2d/kernel" and "conv3/biases" are one layer.
+std::string layer_of_variable(const std::string& name) {
+  constexpr std::string_view kInnerScope = "/conv2d";
+  std::string scope = name.substr(0, name.rfind('/'));
+  if (!scope.ends_with(kInnerScope)) {
+    return scope;
+  }
+  const std::string outer = scope.substr(0, scope.size() - kInnerScope.size());
+  return outer.substr(outer.rfind('/') + 1).starts_with("conv") ? outer : scope;
+}
+
+// By value: the layers of the variables, and of their gradients.
+std::vector<std::string> layers_of_values(const Graph& graph) {
+  std::vector<std::string> layers(graph.value_count());
+  for (const Variable& variable : graph.variables()) {
+    if (variable.role != Variable::Role::kSlot) {
+      layers[variable.value.id] = layer_of_variable(variable.name);
+    }
+  }
+  for (size_t index = graph.nodes().size(); index-- > 0;) {
+    if (const Node& node = graph.nodes()[index]; node.traits().consumes_gradient) {
+      layers[node.inputs[1].id] = layers[node.inputs[0].id];
+    }
+  }
+  return layers;
+}
+
+std::string own_layer(const Node& node, const std::vector<std::string>& layers) {
+  if (node.traits().outside_layers) {
+    return "loss";
+  }
+  for (const std::vector<Value>* values : {&node.inputs, &node.outputs}) {
+    for (const Value value : *values) {
+      if (!layers[value.id].empty()) {
+        return layers[value.id];
+      }
+    }
+  }
+  return "";
+}
+
+}  // namespace
 
 std::string fused_name(const Node& node) {
   const Epilogue& epilogue = node.epilogue;
@@ -61,6 +107,31 @@ std::vector<Value> gradients_of_updates(const Graph& graph) {
     }
   }
   return gradients;
+}
+
+std::vector<std::string> layer_names(const Graph& graph) {
+  const std::vector<Node>& nodes = graph.nodes();
+  const std::vector<std::string> layers = layers_of_values(graph);
+  const Uses uses(graph);
+  std::vector<std::string> names;
+  for (const Node& node : nodes) {
+    std::string name = own_layer(node, layers);
+    if (name.empty() && node.phase == Phase::kForward && !node.inputs.empty()) {
+      const std::optional<size_t> producer = uses.producer(node.inputs[0]);
+      name = producer ? names[*producer] : "input";
+    }
+    names.push_back(name);
+  }
+  // Gradients flow the other way, so there it is the reader that belongs to the earlier layer.
+  for (size_t index = nodes.size(); index-- > 0;) {
+    if (names[index].empty()) {
+      const std::vector<Value>& outputs = nodes[index].outputs;
+      const bool read = !outputs.empty() && !uses.readers(outputs[0]).empty();
+      const size_t reader = read ? uses.readers(outputs[0]).front() : nodes.size();
+      names[index] = reader < nodes.size() ? names[reader] : "loss";
+    }
+  }
+  return names;
 }
 
 }  // namespace cnnbench

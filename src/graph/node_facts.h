@@ -6,7 +6,7 @@
 
 #include "graph/graph.h"
 
-// What engines say of the nodes that they run.
+// How profiles and traces describe the nodes that ran.
 
 namespace cnnbench {
 
@@ -17,5 +17,10 @@ int64_t bytes_touched(const Graph& graph, const Node& node);
 const char* phase_name(Phase phase);
 
 std::vector<Value> gradients_of_updates(const Graph& graph);
+
+// For each node, before or after any pass, the layer that its time counts to. A layer is the scope of some
+// variables, as in "conv3" or "conv3/batchnorm3"; it has the forward, backward and update nodes that work on
+// them, and the ops without variables that follow it. The rest are "input" and "loss".
+std::vector<std::string> layer_names(const Graph& graph);
 
 }  // namespace cnnbench

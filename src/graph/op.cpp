@@ -22,9 +22,8 @@ double op_flops(const Op& op, const Types& inputs) {
       op);
 }
 
-bool writes_variables(const Op& op) {
-  return std::visit([]<typename Kind>(const Kind& /*kind*/) { return requires { Kind::kWritesVariables; }; },
-                    op);
+const Traits& op_traits(const Op& op) {
+  return *std::visit([]<typename Kind>(const Kind& /*kind*/) { return &Kind::kTraits; }, op);
 }
 
 }  // namespace cnnbench

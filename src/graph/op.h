@@ -3,17 +3,13 @@
 #include <string_view>
 #include <variant>
 
-#include "graph/ops/batch_norm.h"
-#include "graph/ops/channels.h"
 #include "graph/ops/convolution.h"
-#include "graph/ops/dense.h"
-#include "graph/ops/depthwise.h"
-#include "graph/ops/dropout.h"
 #include "graph/ops/elementwise.h"
-#include "graph/ops/examples.h"
-#include "graph/ops/loss.h"
+#include "graph/ops/layout.h"
+#include "graph/ops/matmul.h"
+#include "graph/ops/norms.h"
 #include "graph/ops/pooling.h"
-#include "graph/ops/update.h"
+#include "graph/ops/training.h"
 
 namespace cnnbench {
 
@@ -30,6 +26,7 @@ using Op =
 std::string_view op_name(const Op& op);
 Types infer_outputs(const Op& op, const Types& inputs);
 double op_flops(const Op& op, const Types& inputs);
-bool writes_variables(const Op& op);
+const Traits& op_traits(const Op& op);
+inline bool writes_variables(const Op& op) { return op_traits(op).writes_variables; }
 
 }  // namespace cnnbench

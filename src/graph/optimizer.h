@@ -8,7 +8,7 @@
 
 namespace cnnbench {
 
-// For a gradient g and a rate r. The capitals are slots, in their order.
+// For a gradient g and a learning rate r. The capitals are slots, in their order.
 enum class OptimizerKind : uint8_t {
   kSgd,       // w -= r*g
   kMomentum,  // A = momentum*A + g; w -= r*(g + momentum*A), which is Nesterov's form

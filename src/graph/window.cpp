@@ -1,7 +1,7 @@
 #include "graph/window.h"
 
 #include "base/format.h"
-#include "graph/graph_error.h"
+#include "graph/ops/rules.h"
 
 namespace cnnbench {
 

@@ -9,7 +9,7 @@
 
 #include "base/format.h"
 #include "engines/tensorflow/rules.h"
-#include "graph/graph_error.h"
+#include "graph/ops/rules.h"
 
 namespace cnnbench::tensorflow {
 namespace {

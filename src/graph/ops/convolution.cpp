@@ -9,25 +9,36 @@ double ConvGeometry::flops() const {
          static_cast<double>(window.cells() * in_channels);
 }
 
-Types Conv::infer(const Types& inputs) const {
-  expect_types(inputs, {{geometry.input_shape()}, {geometry.kernel_shape()}});
-  return {{geometry.output_shape()}};
+double DepthwiseGeometry::flops() const {
+  return 2.0 * static_cast<double>(output_shape().elements()) * static_cast<double>(window.cells());
 }
 
-void Conv::gradient(Backward& backward) const {
-  // The kernel's comes first: it is the last reader of x, whose memory dx can then have.
-  backward.derive(1, ConvKernelGradient{geometry}, {backward.input(0), backward.dy()});
-  backward.derive(0, ConvInputGradient{geometry}, {backward.dy(), backward.input(1)});
+template <typename Geometry, ConvResult kResult>
+Types ConvOp<Geometry, kResult>::infer(const Types& inputs) const {
+  const TensorType x{geometry.input_shape()};
+  const TensorType weights{geometry.kernel_shape()};
+  const TensorType y{geometry.output_shape()};
+  expect_types(inputs, {kResult == ConvResult::kInputGradient ? y : x,
+                        kResult == ConvResult::kWeightGradient ? y : weights});
+  return {kResult == ConvResult::kOutput ? y : kResult == ConvResult::kInputGradient ? x : weights};
 }
 
-Types ConvInputGradient::infer(const Types& inputs) const {
-  expect_types(inputs, {{geometry.output_shape()}, {geometry.kernel_shape()}});
-  return {{geometry.input_shape()}};
+template <typename Geometry, ConvResult kResult>
+void ConvOp<Geometry, kResult>::gradient(Backward& backward) const
+  requires(kResult == ConvResult::kOutput)
+{
+  // The weight gradient comes first: it is the last reader of x, whose memory dx can then have.
+  backward.derive(1, ConvOp<Geometry, ConvResult::kWeightGradient>{geometry},
+                  {backward.input(0), backward.dy()});
+  backward.derive(0, ConvOp<Geometry, ConvResult::kInputGradient>{geometry},
+                  {backward.dy(), backward.input(1)});
 }
 
-Types ConvKernelGradient::infer(const Types& inputs) const {
-  expect_types(inputs, {{geometry.input_shape()}, {geometry.output_shape()}});
-  return {{geometry.kernel_shape()}};
-}
+template struct ConvOp<ConvGeometry, ConvResult::kOutput>;
+template struct ConvOp<ConvGeometry, ConvResult::kInputGradient>;
+template struct ConvOp<ConvGeometry, ConvResult::kWeightGradient>;
+template struct ConvOp<DepthwiseGeometry, ConvResult::kOutput>;
+template struct ConvOp<DepthwiseGeometry, ConvResult::kInputGradient>;
+template struct ConvOp<DepthwiseGeometry, ConvResult::kWeightGradient>;
 
 }  // namespace cnnbench

@@ -1,15 +1,18 @@
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <string_view>
+#include <type_traits>
 
 #include "graph/ops/rules.h"
 #include "graph/window.h"
 
 namespace cnnbench {
 
-// What a convolution and its two gradients have in common. Images are NHWC and kernels HWIO.
+// What a convolution and its two gradients have in common. Activations are NHWC and weights HWIO.
 struct ConvGeometry {
+  static constexpr std::array kNames = {"conv", "conv_input_gradient", "conv_kernel_gradient"};
   int64_t batch = 1;
   int64_t in_channels = 1;
   int64_t out_channels = 1;
@@ -19,36 +22,51 @@ struct ConvGeometry {
   Shape output_shape() const { return window.output_shape(batch, out_channels); }
   Shape kernel_shape() const { return {window.rows.size, window.columns.size, in_channels, out_channels}; }
 
-  // Of direct convolution, padding included, whichever algorithm runs.
   double flops() const;
 };
 
-// (x, kernel) -> y
-struct Conv {
-  static constexpr std::string_view kName = "conv";
-  ConvGeometry geometry;
+// A depthwise convolution filters each channel on its own.
+struct DepthwiseGeometry {
+  static constexpr std::array kNames = {"depthwise_conv", "depthwise_input_gradient",
+                                        "depthwise_kernel_gradient"};
+  int64_t batch = 1;
+  int64_t channels = 1;
+  Window window;
 
-  Types infer(const Types& inputs) const;
-  double flops(const Types& /*inputs*/) const { return geometry.flops(); }
-  void gradient(Backward& backward) const;
+  Shape input_shape() const { return window.input_shape(batch, channels); }
+  Shape output_shape() const { return window.output_shape(batch, channels); }
+  Shape kernel_shape() const { return {window.rows.size, window.columns.size, channels, 1}; }
+
+  double flops() const;
 };
 
-// (dy, kernel) -> dx
-struct ConvInputGradient {
-  static constexpr std::string_view kName = "conv_input_gradient";
-  ConvGeometry geometry;
-
-  Types infer(const Types& inputs) const;
-  double flops(const Types& /*inputs*/) const { return geometry.flops(); }
+enum class ConvResult : uint8_t {
+  kOutput,          // (x, weights) -> y
+  kInputGradient,   // (dy, weights) -> dx
+  kWeightGradient,  // (x, dy) -> dweights
 };
 
-// (x, dy) -> dkernel
-struct ConvKernelGradient {
-  static constexpr std::string_view kName = "conv_kernel_gradient";
-  ConvGeometry geometry;
+template <typename Geometry, ConvResult kResult>
+struct ConvOp {
+  static constexpr std::string_view kName = Geometry::kNames[static_cast<size_t>(kResult)];
+  static constexpr Traits kTraits{.per_example = kResult == ConvResult::kOutput,
+                                  .takes_views = std::is_same_v<Geometry, DepthwiseGeometry>,
+                                  .reads_weights = kResult != ConvResult::kWeightGradient,
+                                  .fp32_output = kResult == ConvResult::kWeightGradient};
+  Geometry geometry;
 
   Types infer(const Types& inputs) const;
+  // Of direct convolution, padding included, whichever algorithm runs.
   double flops(const Types& /*inputs*/) const { return geometry.flops(); }
+  void gradient(Backward& backward) const
+    requires(kResult == ConvResult::kOutput);
 };
+
+using Conv = ConvOp<ConvGeometry, ConvResult::kOutput>;
+using ConvInputGradient = ConvOp<ConvGeometry, ConvResult::kInputGradient>;
+using ConvKernelGradient = ConvOp<ConvGeometry, ConvResult::kWeightGradient>;
+using DepthwiseConv = ConvOp<DepthwiseGeometry, ConvResult::kOutput>;
+using DepthwiseInputGradient = ConvOp<DepthwiseGeometry, ConvResult::kInputGradient>;
+using DepthwiseKernelGradient = ConvOp<DepthwiseGeometry, ConvResult::kWeightGradient>;
 
 }  // namespace cnnbench

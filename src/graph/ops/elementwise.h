@@ -10,6 +10,7 @@ namespace cnnbench {
 // () -> a tensor with `value` everywhere
 struct Fill {
   static constexpr std::string_view kName = "fill";
+  static constexpr Traits kTraits{};
   Shape shape;
   float value = 0;
 
@@ -19,6 +20,7 @@ struct Fill {
 // (x) -> x. Passes add it where a tensor has to change its Storage.
 struct Copy {
   static constexpr std::string_view kName = "copy";
+  static constexpr Traits kTraits{.takes_views = true};
 
   static Types infer(const Types& inputs);
 };
@@ -26,6 +28,7 @@ struct Copy {
 // (a, b) -> a + b, without broadcasting
 struct Add {
   static constexpr std::string_view kName = "add";
+  static constexpr Traits kTraits{.per_example = true, .takes_views = true};
 
   static Types infer(const Types& inputs);
   static void gradient(Backward& backward);
@@ -34,6 +37,7 @@ struct Add {
 // (x, bias[C]) -> x + bias
 struct BiasAdd {
   static constexpr std::string_view kName = "bias_add";
+  static constexpr Traits kTraits{.per_example = true, .takes_views = true};
 
   static Types infer(const Types& inputs);
   static void gradient(Backward& backward);
@@ -42,6 +46,7 @@ struct BiasAdd {
 // (x) -> the sum of each channel, [C]
 struct SumRows {
   static constexpr std::string_view kName = "sum_rows";
+  static constexpr Traits kTraits{.takes_views = true};
 
   static Types infer(const Types& inputs);
 };
@@ -49,6 +54,7 @@ struct SumRows {
 // (x) -> x clamped to [0, cap]. A NaN stays one, so that a network that has diverged cannot look healthy.
 struct Relu {
   static constexpr std::string_view kName = "relu";
+  static constexpr Traits kTraits{.per_example = true, .takes_views = true};
   float cap = std::numeric_limits<float>::infinity();
 
   static Types infer(const Types& inputs) { return Copy::infer(inputs); }
@@ -58,6 +64,7 @@ struct Relu {
 // (dy, y) -> dy where 0 < y < cap, else 0
 struct ReluGradient {
   static constexpr std::string_view kName = "relu_gradient";
+  static constexpr Traits kTraits{.takes_views = true};
   Relu relu;
 
   static Types infer(const Types& inputs) { return Add::infer(inputs); }

@@ -2,7 +2,7 @@
 
 #include "base/format.h"
 #include "graph/autodiff.h"
-#include "graph/graph_error.h"
+#include "graph/ops/rules.h"
 
 namespace cnnbench {
 

@@ -11,6 +11,7 @@ namespace cnnbench {
 // maximum in one byte, so the gradient needs neither x nor y kept. A NaN wins.
 struct MaxPool {
   static constexpr std::string_view kName = "max_pool";
+  static constexpr Traits kTraits{.per_example = true, .takes_views = true};
   Window window;
 
   Types infer(const Types& inputs) const;
@@ -20,6 +21,7 @@ struct MaxPool {
 // (dy, winners) -> dx
 struct MaxPoolGradient {
   static constexpr std::string_view kName = "max_pool_gradient";
+  static constexpr Traits kTraits{.takes_views = true};
   Window window;
 
   Types infer(const Types& inputs) const;
@@ -28,6 +30,7 @@ struct MaxPoolGradient {
 // (x) -> the mean of the real cells under each window, or 0 if there are none
 struct AveragePool {
   static constexpr std::string_view kName = "average_pool";
+  static constexpr Traits kTraits{.per_example = true, .takes_views = true};
   Window window;
 
   Types infer(const Types& inputs) const;
@@ -37,6 +40,7 @@ struct AveragePool {
 // (dy) -> dx
 struct AveragePoolGradient {
   static constexpr std::string_view kName = "average_pool_gradient";
+  static constexpr Traits kTraits{.takes_views = true};
   Window window;
 
   Types infer(const Types& inputs) const;
@@ -45,6 +49,7 @@ struct AveragePoolGradient {
 // (x[N, H, W, C]) -> y[N, C]
 struct SpatialMean {
   static constexpr std::string_view kName = "spatial_mean";
+  static constexpr Traits kTraits{};
 
   static Types infer(const Types& inputs);
   static void gradient(Backward& backward);
@@ -53,6 +58,7 @@ struct SpatialMean {
 // (dy) -> dx
 struct SpatialMeanGradient {
   static constexpr std::string_view kName = "spatial_mean_gradient";
+  static constexpr Traits kTraits{};
   Shape images;
 
   Types infer(const Types& inputs) const;

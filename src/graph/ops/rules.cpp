@@ -4,7 +4,6 @@
 
 #include "base/format.h"
 #include "base/text.h"
-#include "graph/graph_error.h"
 
 namespace cnnbench {
 namespace {
@@ -29,6 +28,14 @@ void expect_count(const Types& inputs, size_t count) {
   if (inputs.size() != count) {
     throw GraphError(formatted("needs {} inputs, got {}", count, describe(inputs)));
   }
+}
+
+void expect_floats(const Types& inputs) {
+  Types floats;
+  for (const TensorType& input : inputs) {
+    floats.push_back({input.shape});
+  }
+  expect_types(inputs, floats);
 }
 
 const Shape& expect_rank(const Types& inputs, size_t index, int rank) {

@@ -3,29 +3,28 @@
 #include <optional>
 #include <utility>
 
+#include "graph/graph.h"
 #include "graph/passes/passes.h"
-#include "graph/passes/uses.h"
 
 namespace cnnbench {
 namespace {
 
-// How many nodes at the start of the graph treat each example on its own, and make images or a norm's gamma.
+// How many nodes at the start of the graph treat each example on its own, and make activations or a norm's
+// gamma.
 size_t count_splittable(const Graph& graph, const Uses& uses) {
   const auto splittable = [&](const Node& node) {
     const bool reads_other_input = std::ranges::any_of(node.inputs, [&](Value value) {
       return value != graph.inputs()[0] && std::ranges::count(graph.inputs(), value) > 0;
     });
-    const bool reads_images = !node.inputs.empty() && graph.shape(node.inputs[0]).rank() == 4 &&
-                              (node.inputs[0] == graph.inputs()[0] || uses.producer(node.inputs[0]));
-    return node.is<Fill>() || (reads_images && !reads_other_input &&
-                               node.is<Add, AveragePool, BiasAdd, Concat, Conv, DepthwiseConv,
-                                       LocalResponseNorm, MaxPool, Normalize, Relu>());
+    const bool reads_activations = !node.inputs.empty() && graph.shape(node.inputs[0]).rank() == 4 &&
+                                   (node.inputs[0] == graph.inputs()[0] || uses.producer(node.inputs[0]));
+    return node.is<Fill>() || (reads_activations && !reads_other_input && node.traits().per_example);
   };
   return std::ranges::find_if_not(graph.nodes(), splittable) - graph.nodes().begin();
 }
 
-// The last node of the loop: one after which only its own output is needed, and at which the images that the
-// loop keeps out of memory most outweigh the weights that it reads again, and that output.
+// The last node of the loop. Later nodes may need only its output. Of such nodes, it is the one that saves
+// the most memory traffic: activations stay in the cache, but each iteration reads the weights again.
 std::optional<size_t> best_end(const Graph& graph, const Uses& uses, size_t splittable, int64_t parts,
                                const WeightGrowth& growth) {
   std::optional<size_t> best;
@@ -34,7 +33,7 @@ std::optional<size_t> best_end(const Graph& graph, const Uses& uses, size_t spli
   size_t last_reader = 0;  // of any value from before the current node
   for (size_t index = 0; index < splittable; ++index) {
     const Node& node = graph.nodes()[index];
-    if (node.is<Conv, DepthwiseConv>()) {
+    if (node.traits().reads_weights) {
       const double weight_bytes =
           static_cast<double>(graph.type(node.inputs[1]).bytes()) * (growth ? growth(node) : 1);
       saving += 2 * graph.type(node.outputs[0]).bytes() - (parts - 1) * static_cast<int64_t>(weight_bytes);

@@ -8,7 +8,7 @@
 #include "base/format.h"
 #include "base/suggestion.h"
 #include "graph/builder.h"
-#include "graph/graph_error.h"
+#include "graph/ops/rules.h"
 
 namespace cnnbench {
 namespace {

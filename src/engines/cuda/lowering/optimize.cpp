@@ -3,8 +3,8 @@
 #include <algorithm>
 
 #include "engines/cuda/pass_names.h"
+#include "graph/graph.h"
 #include "graph/passes/passes.h"
-#include "graph/passes/uses.h"
 
 namespace cnnbench::cuda {
 namespace {
@@ -21,13 +21,9 @@ bool takes_epilogue(const Node& node) {
 }
 
 // The libraries get dense tensors only.
-bool takes_gaps(const Graph& graph, const Node& node, Value value) {
-  const bool is_kernel = (node.is<DepthwiseConv, DepthwiseInputGradient>() && value == node.inputs[1]) ||
-                         (node.is<DepthwiseKernelGradient>() && value == node.outputs[0]);
-  return graph.shape(value).rank() == 4 && !is_kernel &&
-         node.is<Add, AveragePool, AveragePoolGradient, BatchNorm, BatchNormGradient, BiasAdd, Concat, Copy,
-                 DepthwiseConv, DepthwiseInputGradient, DepthwiseKernelGradient, Dropout, MaxPool,
-                 MaxPoolGradient, Normalize, Relu, ReluGradient, SliceChannels, SumRows>();
+bool takes_view(const Graph& graph, const Node& node, Value value) {
+  return (node.traits().takes_views || node.is<Dropout>()) && graph.shape(value).rank() == 4 &&
+         !node.is_weights(value);
 }
 
 // Whether the host sees the value, or a kernel reaches it through a plain pointer to floats.
@@ -35,12 +31,12 @@ bool needs_fp32(const Graph& graph, const Uses& uses, Value value) {
   const std::vector<Node>& nodes = graph.nodes();
   const std::optional<size_t> producer = uses.producer(value);
   if (!producer || graph.shape(value).rank() < 2 || graph.type(value).element != ElementType::kFloat32 ||
-      nodes[*producer].is<ConvKernelGradient, DepthwiseKernelGradient>()) {
+      nodes[*producer].traits().fp32_output) {
     return true;
   }
   return std::ranges::any_of(uses.readers(value), [&](size_t reader) {
-    return reader == nodes.size() || nodes[reader].is<Accumulate, CheckFinite, L2Penalty, Update>() ||
-           (nodes[reader].is<DepthwiseConv, DepthwiseInputGradient>() && nodes[reader].inputs[1] == value);
+    return reader == nodes.size() || nodes[reader].traits().fp32_inputs ||
+           (nodes[reader].traits().takes_views && nodes[reader].is_weights(value));
   });
 }
 
@@ -76,7 +72,7 @@ Graph optimize(Graph graph, const Target& target) {
     fuse_relu_gradient(graph);
   }
   if (target.runs(kShareChannels)) {
-    share_channels(graph, [&](const Node& node, Value value) { return takes_gaps(graph, node, value); });
+    share_channels(graph, [&](const Node& node, Value value) { return takes_view(graph, node, value); });
   }
   choose_types(graph, target.precision != Precision::kFp32);
   graph.verify();

@@ -9,7 +9,7 @@
 #include <vector>
 
 #include "engines/cuda/lowering/schedule.h"
-#include "graph/passes/uses.h"
+#include "graph/graph.h"
 #include "graph/window.h"
 
 namespace cnnbench::cuda {

@@ -1,4 +1,4 @@
-#include "graph/ops/dense.h"
+#include "graph/ops/matmul.h"
 
 #include "graph/autodiff.h"
 
@@ -35,21 +35,6 @@ void MatMul::gradient(Backward& backward) const {
   } else {
     backward.derive(0, MatMul{.transpose_b = !transpose_b}, {dy, b});
   }
-}
-
-Types Flatten::infer(const Types& inputs) {
-  const Shape& x = expect_rank(inputs, 0, 4);
-  expect_types(inputs, {{x}});
-  return {{Shape{x[0], x[1] * x[2] * x[3]}}};
-}
-
-void Flatten::gradient(Backward& backward) const {
-  backward.derive(0, Unflatten{.format = format, .images = backward.input_shape(0)}, {backward.dy()});
-}
-
-Types Unflatten::infer(const Types& inputs) const {
-  expect_types(inputs, Flatten::infer({{images}}));
-  return {{images}};
 }
 
 }  // namespace cnnbench

@@ -1,8 +1,8 @@
-#include "graph/ops/channels.h"
+#include "graph/ops/layout.h"
 
 #include "base/format.h"
 #include "graph/autodiff.h"
-#include "graph/graph_error.h"
+#include "graph/ops/rules.h"
 
 namespace cnnbench {
 
@@ -37,19 +37,31 @@ Types SliceChannels::infer(const Types& inputs) const {
   return {{x.with_channels(channels.size())}};
 }
 
-Types LocalResponseNorm::infer(const Types& inputs) {
-  expect_types(inputs, {{expect_channels(inputs, 0)}});
-  return inputs;
+Types Flatten::infer(const Types& inputs) {
+  const Shape& x = expect_rank(inputs, 0, 4);
+  expect_types(inputs, {{x}});
+  return {{Shape{x[0], x[1] * x[2] * x[3]}}};
 }
 
-void LocalResponseNorm::gradient(Backward& backward) const {
-  backward.derive(0, LocalResponseNormGradient{*this}, {backward.dy(), backward.input(0)});
+void Flatten::gradient(Backward& backward) const {
+  backward.derive(0, Unflatten{.format = format, .images = backward.input_shape(0)}, {backward.dy()});
 }
 
-Types LocalResponseNormGradient::infer(const Types& inputs) {
-  const TensorType x{expect_channels(inputs, 0)};
-  expect_types(inputs, {x, x});
-  return {x};
+Types Unflatten::infer(const Types& inputs) const {
+  expect_types(inputs, Flatten::infer({{images}}));
+  return {{images}};
+}
+
+Types TakeExamples::infer(const Types& inputs) const {
+  const Shape& x = expect_rank(inputs, 0, 4);
+  expect_types(inputs, {{Shape{x[0] / parts * parts, x[1], x[2], x[3]}}});
+  return {{Shape{x[0] / parts, x[1], x[2], x[3]}}};
+}
+
+Types PutExamples::infer(const Types& inputs) const {
+  const Shape& x = expect_rank(inputs, 0, 4);
+  expect_types(inputs, {{x}});
+  return {{Shape{x[0] * parts, x[1], x[2], x[3]}}};
 }
 
 }  // namespace cnnbench

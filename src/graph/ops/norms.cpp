@@ -1,4 +1,4 @@
-#include "graph/ops/batch_norm.h"
+#include "graph/ops/norms.h"
 
 #include <algorithm>
 
@@ -60,6 +60,21 @@ double UpdateMovingStatistics::variance_factor() const {
 Types UpdateMovingStatistics::infer(const Types& inputs) {
   expect_types(inputs, Types(4, TensorType{expect_rank(inputs, 0, 1)}));
   return {};
+}
+
+Types LocalResponseNorm::infer(const Types& inputs) {
+  expect_types(inputs, {{expect_channels(inputs, 0)}});
+  return inputs;
+}
+
+void LocalResponseNorm::gradient(Backward& backward) const {
+  backward.derive(0, LocalResponseNormGradient{*this}, {backward.dy(), backward.input(0)});
+}
+
+Types LocalResponseNormGradient::infer(const Types& inputs) {
+  const TensorType x{expect_channels(inputs, 0)};
+  expect_types(inputs, {x, x});
+  return {x};
 }
 
 }  // namespace cnnbench

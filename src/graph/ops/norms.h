@@ -12,6 +12,7 @@ namespace cnnbench {
 // variance
 struct BatchNorm {
   static constexpr std::string_view kName = "batch_norm";
+  static constexpr Traits kTraits{.takes_views = true};
   float epsilon = 0;
 
   static Types infer(const Types& inputs);
@@ -21,6 +22,7 @@ struct BatchNorm {
 // (x, gamma, beta, mean, variance) -> gamma * (x - mean) / sqrt(variance + epsilon) + beta
 struct Normalize {
   static constexpr std::string_view kName = "normalize";
+  static constexpr Traits kTraits{.per_example = true, .takes_views = true};
   float epsilon = 0;
 
   static Types infer(const Types& inputs);
@@ -29,6 +31,7 @@ struct Normalize {
 // (gamma, beta, mean, variance) -> (scale, shift), such that Normalize is x * scale + shift
 struct NormalizeFactors {
   static constexpr std::string_view kName = "normalize_factors";
+  static constexpr Traits kTraits{};
   float epsilon = 0;
 
   static Types infer(const Types& inputs);
@@ -44,6 +47,7 @@ struct BatchNormGradient {
   };
 
   static constexpr std::string_view kName = "batch_norm_gradient";
+  static constexpr Traits kTraits{.takes_views = true};
   float epsilon = 0;
   ReluMask mask = ReluMask::kNone;
   Relu relu;
@@ -54,12 +58,32 @@ struct BatchNormGradient {
 // (moving_mean, moving_variance, mean, variance) -> (): moves the first two towards the last two
 struct UpdateMovingStatistics {
   static constexpr std::string_view kName = "update_moving_statistics";
-  static constexpr bool kWritesVariables = true;
+  static constexpr Traits kTraits{.writes_variables = true};
   float decay = 0;
   int64_t samples = 1;  // of each channel, in the batch
 
   // Bessel's factor: the moving variance is an unbiased one.
   double variance_factor() const;
+  static Types infer(const Types& inputs);
+};
+
+// (x) -> x / (1 + alpha * the sum of x^2 over the channels within `radius`)^0.75
+struct LocalResponseNorm {
+  static constexpr std::string_view kName = "local_response_norm";
+  static constexpr Traits kTraits{.per_example = true};
+  int64_t radius = 0;
+  float alpha = 0;
+
+  static Types infer(const Types& inputs);
+  void gradient(Backward& backward) const;
+};
+
+// (dy, x) -> dx
+struct LocalResponseNormGradient {
+  static constexpr std::string_view kName = "local_response_norm_gradient";
+  static constexpr Traits kTraits{};
+  LocalResponseNorm norm;
+
   static Types infer(const Types& inputs);
 };
 

@@ -1,0 +1,111 @@
+#include <algorithm>
+#include <map>
+#include <ranges>
+#include <utility>
+
+#include "graph/graph.h"
+#include "graph/passes/passes.h"
+
+namespace cnnbench {
+namespace {
+
+class Bf16Conversion {
+ public:
+  explicit Bf16Conversion(Graph& graph) : graph_(graph) {}
+
+  void add(Node node, bool bf16) {
+    const Traits& traits = node.traits();
+    for (size_t index = 0; index < node.inputs.size(); ++index) {
+      node.inputs[index] =
+          stored_as(node.inputs[index], bf16 && !(traits.reads_weights && index == 1), node.phase);
+    }
+    if (node.epilogue.addend) {
+      node.epilogue.addend = stored_as(*node.epilogue.addend, bf16, node.phase);
+    }
+
+    std::vector<Node> copies;
+    for (Value& output : node.outputs) {
+      if (!bf16 || !is_activation(output) || traits.fp32_output) {
+        continue;
+      }
+      if (std::ranges::count(graph_.outputs(), output) > 0) {
+        // The node writes a twin, and a copy of that keeps the Value that the caller knows.
+        Node& copy = copies.emplace_back(graph_.make_node(Copy{}, {output}, node.phase));
+        std::swap(copy.inputs, copy.outputs);
+        output = twins_[output] = copy.inputs[0];
+      }
+      graph_.mutable_storage(output).bf16 = true;
+    }
+    graph_.mutable_nodes().push_back(std::move(node));
+    std::ranges::move(copies, std::back_inserter(graph_.mutable_nodes()));
+  }
+
+ private:
+  bool is_activation(Value value) const {
+    return graph_.shape(value).rank() == 4 && graph_.type(value).element == ElementType::kFloat32;
+  }
+
+  Value stored_as(Value value, bool bf16, Phase phase) {
+    if (!is_activation(value) || graph_.storage(value).bf16 == bf16) {
+      return value;
+    }
+    if (!twins_.contains(value)) {
+      const Value twin =
+          graph_.mutable_nodes().emplace_back(graph_.make_node(Copy{}, {value}, phase)).outputs[0];
+      graph_.mutable_storage(twin).bf16 = bf16;
+      twins_[value] = twin;
+    }
+    return twins_[value];
+  }
+
+  Graph& graph_;
+  std::map<Value, Value> twins_;  // the same tensor in the other precision
+};
+
+}  // namespace
+
+void store_images_in_bf16(Graph& graph, const std::function<bool(const Node&)>& takes_bf16) {
+  Bf16Conversion conversion(graph);
+  for (const Node& node : std::exchange(graph.mutable_nodes(), {})) {
+    conversion.add(node, takes_bf16(node));
+  }
+}
+
+void share_channels(Graph& graph, const std::function<bool(const Node&, Value)>& takes_view) {
+  const std::vector<Node>& nodes = graph.nodes();
+  const Uses uses(graph);
+  const auto place = [&](Value part, Value whole, int64_t first_channel) {
+    const auto allows = [&](size_t node) { return node < nodes.size() && takes_view(nodes[node], part); };
+    const std::optional<size_t> producer = uses.producer(part);
+    const Storage outer = graph.storage(whole);
+    Storage& storage = graph.mutable_storage(part);
+    if (producer && allows(*producer) && std::ranges::all_of(uses.readers(part), allows) && !storage.whole) {
+      storage.whole = outer.whole.value_or(whole);
+      storage.first_channel = outer.first_channel + first_channel;
+    }
+  };
+
+  // Last first, so that in a chain of concatenations, as in DenseNet, each finds the place of the next.
+  for (const Node& node : std::views::reverse(nodes)) {
+    if (node.is<Concat>()) {
+      int64_t first_channel = 0;
+      for (const Value input : node.inputs) {
+        place(input, node.outputs[0], first_channel);
+        first_channel += graph.shape(input).channels();
+      }
+    }
+  }
+  for (const Node& node : nodes) {
+    const auto* slice = std::get_if<SliceChannels>(&node.op);
+    if (slice != nullptr && uses.producer(node.inputs[0])) {
+      place(node.outputs[0], node.inputs[0], slice->channels.begin);
+    }
+    const auto* flatten = std::get_if<Flatten>(&node.op);
+    if (flatten != nullptr && flatten->format == DataFormat::kNhwc && !graph.storage(node.inputs[0]).whole &&
+        std::ranges::count(graph.variables(), node.inputs[0], &Variable::value) == 0) {
+      graph.mutable_storage(node.outputs[0]) = {.whole = node.inputs[0], .reshaped = true};
+    }
+  }
+}
+
+}  // namespace cnnbench
