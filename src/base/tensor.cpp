@@ -1,22 +1,27 @@
 #include "base/tensor.h"
 
+#include <array>
 #include <utility>
 
 namespace cnnbench {
+namespace {
 
-int64_t element_bytes(ElementType element) { return element == ElementType::kUint8 ? 1 : 4; }
+struct ElementFacts {
+  const char* name;
+  int64_t bytes;
+};
 
-std::string TensorType::to_string() const {
-  switch (element) {
-    case ElementType::kInt32:
-      return "int32" + shape.to_string();
-    case ElementType::kUint8:
-      return "uint8" + shape.to_string();
-    case ElementType::kFloat32:
-      break;
-  }
-  return "float32" + shape.to_string();
+const ElementFacts& facts_of(ElementType element) {
+  static constexpr std::array<ElementFacts, 5> kFacts = {
+      {{"float32", 4}, {"int32", 4}, {"uint8", 1}, {"bfloat16", 2}, {"float16", 2}}};
+  return kFacts.at(static_cast<size_t>(element));
 }
+
+}  // namespace
+
+int64_t element_bytes(ElementType element) { return facts_of(element).bytes; }
+
+std::string TensorType::to_string() const { return facts_of(element).name + shape.to_string(); }
 
 HostTensor::HostTensor(TensorType type) : type_(std::move(type)), bytes_(type_.bytes()) {}
 

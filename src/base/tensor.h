@@ -10,7 +10,8 @@
 
 namespace cnnbench {
 
-enum class ElementType : uint8_t { kFloat32, kInt32, kUint8 };
+// The 16-bit types occur only inside engines, as the Storage of a float32 value.
+enum class ElementType : uint8_t { kFloat32, kInt32, kUint8, kBfloat16, kFloat16 };
 
 int64_t element_bytes(ElementType element);
 

@@ -1,7 +1,8 @@
 #include "formats/safetensors.h"
 
-#include <algorithm>
 #include <nlohmann/json.hpp>
+
+#include <algorithm>
 #include <utility>
 
 #include "base/arithmetic.h"
@@ -30,6 +31,10 @@ std::string dtype_of(ElementType element) {
       return "I32";
     case ElementType::kUint8:
       return "U8";
+    case ElementType::kBfloat16:
+      return "BF16";
+    case ElementType::kFloat16:
+      return "F16";
     case ElementType::kFloat32:
       break;
   }

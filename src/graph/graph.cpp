@@ -12,8 +12,8 @@ Value Graph::add_value(TensorType type) {
   if (std::ranges::any_of(type.shape.sizes(), [](int64_t size) { return size < 1; })) {
     throw GraphError(formatted("a tensor needs sizes from 1 up, got {}", type.to_string()));
   }
+  storage_.push_back({.element = type.element});
   types_.push_back(std::move(type));
-  storage_.emplace_back();
   return {value_count() - 1};
 }
 

@@ -81,7 +81,7 @@ struct Variable {
 
 // How a value lies in memory, which only passes change. Shape rules never see it.
 struct Storage {
-  bool bf16 = false;  // a float32 tensor is held rounded to bf16
+  ElementType element = ElementType::kFloat32;  // a float32 value may be held rounded to a 16-bit type
   // If set, the value is a view: it has no memory of its own, but is some channels of this one.
   std::optional<Value> whole;
   int64_t first_channel = 0;
@@ -117,7 +117,10 @@ class Graph {
   Types types(std::span<const Value> values) const;
 
   const Storage& storage(Value value) const { return storage_.at(value.id); }
-  int64_t stored_bytes(Value value) const { return type(value).bytes() / (storage(value).bf16 ? 2 : 1); }
+  int64_t stored_bytes(Value value) const {
+    return shape(value).elements() * element_bytes(storage(value).element);
+  }
+  bool is_16_bit(Value value) const { return element_bytes(storage(value).element) == 2; }
 
   // Whether it only infers, so that what follows from the weights can be kept from step to step.
   bool is_frozen() const;

@@ -95,7 +95,7 @@ class CudaTrial final : public KernelTrial {
   template <typename Kernel>
   int64_t launch(Kernel kernel, Value value) {
     kernel.tensor = {.data = schedule_.addresses[value.id],
-                     .type = plan_.graph.storage(value).bf16 ? precision_ : Precision::kFp32};
+                     .type = plan_.graph.is_16_bit(value) ? precision_ : Precision::kFp32};
     kernel.elements = plan_.graph.shape(value).elements();
     kernel.share = divide_up(kernel.elements, kMostBlocks);
     const int64_t blocks = divide_up(kernel.elements, kernel.share);

@@ -61,8 +61,9 @@ Operands bind_values(const Graph& graph, const Node& node, const std::vector<std
     }
     const Storage& storage = graph.storage(*value);
     const Shape& whole = graph.shape(storage.reshaped ? *value : storage.whole.value_or(*value));
-    return Rows{
-        .data = addresses[value->id], .pitch = whole.rank() == 0 ? 1 : whole.channels(), .bf16 = storage.bf16}
+    return Rows{.data = addresses[value->id],
+                .pitch = whole.rank() == 0 ? 1 : whole.channels(),
+                .bf16 = storage.element == ElementType::kBfloat16}
         .from(0, storage.first_channel);
   };
   Operands operands{.epilogue = {.scale = rows_of(node.epilogue.scale).as<float>(),

@@ -34,7 +34,7 @@ class Bf16Conversion {
         std::swap(copy.inputs, copy.outputs);
         output = twins_[output] = copy.inputs[0];
       }
-      graph_.mutable_storage(output).bf16 = true;
+      graph_.mutable_storage(output).element = ElementType::kBfloat16;
     }
     graph_.mutable_nodes().push_back(std::move(node));
     std::ranges::move(copies, std::back_inserter(graph_.mutable_nodes()));
@@ -46,13 +46,13 @@ class Bf16Conversion {
   }
 
   Value stored_as(Value value, bool bf16, Phase phase) {
-    if (!is_activation(value) || graph_.storage(value).bf16 == bf16) {
+    if (!is_activation(value) || graph_.is_16_bit(value) == bf16) {
       return value;
     }
     if (!twins_.contains(value)) {
       const Value twin =
           graph_.mutable_nodes().emplace_back(graph_.make_node(Copy{}, {value}, phase)).outputs[0];
-      graph_.mutable_storage(twin).bf16 = bf16;
+      graph_.mutable_storage(twin).element = bf16 ? ElementType::kBfloat16 : ElementType::kFloat32;
       twins_[value] = twin;
     }
     return twins_[value];

@@ -51,7 +51,7 @@ std::optional<NormProblem::Fused> common_fusion(const Node& norm, const Node& gr
 
 bool has_dense_short_images(const Graph& graph, const Node& node) {
   const auto suits = [&](Value value) {
-    return graph.shape(value).rank() == 1 || (graph.storage(value).bf16 && !graph.storage(value).whole);
+    return graph.shape(value).rank() == 1 || (graph.is_16_bit(value) && !graph.storage(value).whole);
   };
   return std::ranges::all_of(node.reads(), suits) && std::ranges::all_of(node.outputs, suits);
 }

@@ -41,7 +41,7 @@ bool needs_fp32(const Graph& graph, const Uses& uses, Value value) {
 }
 
 // No node converts: our kernels read any type, and the operands of a library are staged if need be.
-void choose_types(Graph& graph, bool sixteen_bits) {
+void choose_types(Graph& graph, ElementType element) {
   const Uses uses(graph);
   for (Value value; ++value.id < graph.value_count();) {
     Storage& storage = graph.mutable_storage(value);
@@ -49,11 +49,11 @@ void choose_types(Graph& graph, bool sixteen_bits) {
     if (storage.reshaped && fp32) {
       storage = {};
     }
-    storage.bf16 = sixteen_bits && !fp32;
+    storage.element = fp32 ? graph.type(value).element : element;
   }
   for (Value value; ++value.id < graph.value_count();) {
     if (Storage& storage = graph.mutable_storage(value); storage.whole) {
-      storage.bf16 = graph.storage(*storage.whole).bf16;
+      storage.element = graph.storage(*storage.whole).element;
     }
   }
 }
@@ -74,7 +74,7 @@ Graph optimize(Graph graph, const Target& target) {
   if (target.runs(kShareChannels)) {
     share_channels(graph, [&](const Node& node, Value value) { return takes_view(graph, node, value); });
   }
-  choose_types(graph, target.precision != Precision::kFp32);
+  choose_types(graph, element_of(target.precision));
   graph.verify();
   return graph;
 }

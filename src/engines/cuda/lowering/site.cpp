@@ -30,7 +30,7 @@ Rows Site::rows(Value value) const {
   const Shape& whole = graph().shape(storage.reshaped ? value : storage.whole.value_or(value));
   return from_channel({.data = lowering_.schedule.addresses[value.id],
                        .pitch = whole.rank() == 0 ? 1 : whole.channels(),
-                       .type = storage.bf16 ? target().precision : Precision::kFp32},
+                       .type = precision_of(storage.element)},
                       storage.first_channel);
 }
 

@@ -7,6 +7,7 @@
 #include <string>
 #include <vector>
 
+#include "base/tensor.h"
 #include "engines/cuda/device.h"
 
 namespace cnnbench::cuda {
@@ -22,5 +23,18 @@ struct Target {
 
   bool runs(const char* pass) const { return !disabled_passes.contains(pass); }
 };
+
+inline ElementType element_of(Precision precision) {
+  return precision == Precision::kBf16   ? ElementType::kBfloat16
+         : precision == Precision::kFp16 ? ElementType::kFloat16
+                                         : ElementType::kFloat32;
+}
+
+// Integer tensors count as fp32. Kernels use only their address.
+inline Precision precision_of(ElementType element) {
+  return element == ElementType::kBfloat16  ? Precision::kBf16
+         : element == ElementType::kFloat16 ? Precision::kFp16
+                                            : Precision::kFp32;
+}
 
 }  // namespace cnnbench::cuda
