@@ -34,7 +34,7 @@ void Backward::give(size_t index, Value gradient) {
 }
 
 void Backward::derive(size_t index, Op op, std::vector<Value> operands) {
-  if (flows_[input(index).id].wanted) {
+  if (wants(index)) {
     give(index, graph_.add(std::move(op), std::move(operands)));
   }
 }

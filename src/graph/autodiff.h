@@ -17,7 +17,7 @@ std::vector<Value> differentiate(Graph& graph, Value target, Value seed, std::sp
 // What the gradient rule of one node sees.
 class Backward {
  public:
-  // Of each value that the forward pass has.
+  // What is known of one value of the forward pass.
   struct Flow {
     bool wanted = false;  // it depends on a source
     std::optional<Value> gradient;
@@ -32,6 +32,7 @@ class Backward {
   Value output(size_t index) const { return node_.outputs.at(index); }
   Value dy() const { return dy_; }  // the gradient of output(0)
 
+  bool wants(size_t index) const { return flows_[input(index).id].wanted; }
   // Contributes to the gradient of an input. derive() first computes it with `op`, unless nothing needs it.
   void give(size_t index, Value gradient);
   void derive(size_t index, Op op, std::vector<Value> operands);

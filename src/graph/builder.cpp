@@ -148,6 +148,16 @@ Value Builder::dense_linear(Value x, const DenseOptions& options) {
   return add_bias(multiply(x, options, 1), "biases", options.initial_bias);
 }
 
+Value Builder::embedding(Value indices, const EmbeddingOptions& options) {
+  const Scope scope = layer_scope("embedding", options.name);
+  const auto deviation = static_cast<float>(glorot_deviation(options.rows, options.features));
+  const Value table = variable({.name = std::string(options.name.empty() ? "embeddings" : options.name),
+                                .decays = true,
+                                .initializer = {.deviation = deviation}},
+                               {options.rows, options.features});
+  return graph_.add(Gather{}, {table, indices});
+}
+
 Value Builder::max_pool(Value x, const PoolOptions& options) {
   return graph_.add(MaxPool{make_window(shape(x), options.kernel, options.stride, options.padding)}, {x});
 }

@@ -5,6 +5,7 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <utility>
 #include <vector>
 
 #include "graph/data_format.h"
@@ -39,6 +40,12 @@ struct DenseOptions {
   std::optional<double> initial_deviation;  // empty: by the fan-in
   float initial_bias = 0;
   std::string_view name;  // of its weights
+};
+
+struct EmbeddingOptions {
+  int64_t rows = 0;
+  int64_t features = 0;
+  std::string_view name;  // of its table
 };
 
 struct PoolOptions {
@@ -101,6 +108,12 @@ class Builder {
   Value dense_relu(Value x, const DenseOptions& options);
   Value dense_linear(Value x, const DenseOptions& options);
 
+  Value embedding(Value indices, const EmbeddingOptions& options);  // from int32[...] to [..., features]
+
+  // For any other op, and the variables that it needs. Those are named inside the current scope.
+  Value apply(Op op, std::vector<Value> inputs) { return graph_.add(std::move(op), std::move(inputs)); }
+  Value variable(Variable description, Shape shape);
+
   Value relu(Value x) { return graph_.add(Relu{}, {x}); }
   Value relu6(Value x) { return graph_.add(Relu{.cap = 6}, {x}); }
   Value add(Value a, Value b) { return graph_.add(Add{}, {a, b}); }
@@ -117,7 +130,6 @@ class Builder {
   Value flatten(Value x) { return graph_.add(Flatten{mode_.data_format}, {x}); }
 
  private:
-  Value variable(Variable description, Shape shape);
   Value convolve(Value x, const ConvOptions& options);
   Value multiply(Value x, const DenseOptions& options, double variance_gain);
   Scope layer_scope(const std::string& kind, std::string_view name);

@@ -15,15 +15,22 @@ namespace cnnbench {
 
 enum class Phase : uint8_t { kForward, kBackward, kApply };
 
-// Work that passes have fused onto a node's first output y, which becomes relu(y * scale + shift + addend).
-// Scale and shift are per channel.
+using Activation = std::variant<Relu, Unary>;
+
+// Work that passes have fused onto a node's first output y, which becomes activation(y * scale + shift +
+// addend). Scale and shift are per channel.
 struct Epilogue {
   std::optional<Value> scale;
   std::optional<Value> shift;
   std::optional<Value> addend;
-  std::optional<Relu> relu;
+  std::optional<Activation> activation;
 
-  bool empty() const { return !scale && !shift && !addend && !relu; }
+  bool empty() const { return !scale && !shift && !addend && !activation; }
+  // The activation, if it is a ReLU. A kernel that knows no other is given no other.
+  std::optional<Relu> relu() const {
+    const Relu* found = activation ? std::get_if<Relu>(&*activation) : nullptr;
+    return found != nullptr ? std::optional(*found) : std::nullopt;
+  }
 };
 
 struct Node {
@@ -163,6 +170,34 @@ class Uses {
  private:
   std::vector<std::optional<size_t>> producers_;
   std::vector<std::vector<size_t>> readers_;
+};
+
+// A value with its graph, for writing rules as formulas. Each operation appends a node, and broadcasts. C++
+// evaluates operands in any order, so give two operands that both add nodes a statement each.
+class Expr {
+ public:
+  Expr(Graph& graph, Value value) : graph_(&graph), value_(value) {}
+
+  Value value() const { return value_; }
+  Shape shape() const { return graph_->shape(value_); }
+
+  // op(*this, others...)
+  template <typename... Others>
+  Expr then(const Op& op, const Others&... others) const {
+    return {*graph_, graph_->add(op, {value_, operand(others)...})};
+  }
+  // The right operand is an Expr or a float.
+  Expr operator+(const auto& b) const { return then(Binary{Arithmetic::kAdd}, b); }
+  Expr operator-(const auto& b) const { return then(Binary{Arithmetic::kSubtract}, b); }
+  Expr operator*(const auto& b) const { return then(Binary{Arithmetic::kMultiply}, b); }
+  Expr operator/(const auto& b) const { return then(Binary{Arithmetic::kDivide}, b); }
+
+ private:
+  static Value operand(const Expr& other) { return other.value_; }
+  Value operand(float constant) const { return graph_->add(Fill{.value = constant}, {}); }
+
+  Graph* graph_;
+  Value value_;
 };
 
 }  // namespace cnnbench

@@ -57,7 +57,8 @@ std::string own_layer(const Node& node, const std::vector<std::string>& layers) 
 std::string fused_name(const Node& node) {
   const Epilogue& epilogue = node.epilogue;
   return std::string(op_name(node.op)) + (epilogue.scale ? "+scale" : "") + (epilogue.shift ? "+shift" : "") +
-         (epilogue.addend ? "+add" : "") + (epilogue.relu ? "+relu" : "");
+         (epilogue.addend ? "+add" : "") +
+         (epilogue.activation ? "+" + std::string(std::visit(op_name, *epilogue.activation)) : "");
 }
 
 std::string main_shapes(const Graph& graph, const Node& node) {

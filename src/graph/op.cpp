@@ -3,7 +3,15 @@
 namespace cnnbench {
 
 std::string_view op_name(const Op& op) {
-  return std::visit([]<typename Kind>(const Kind& /*kind*/) { return Kind::kName; }, op);
+  return std::visit(
+      []<typename Kind>(const Kind& kind) -> std::string_view {
+        if constexpr (requires { kind.name(); }) {
+          return kind.name();
+        } else {
+          return Kind::kName;
+        }
+      },
+      op);
 }
 
 Types infer_outputs(const Op& op, const Types& inputs) {

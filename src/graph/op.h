@@ -5,6 +5,7 @@
 
 #include "graph/ops/convolution.h"
 #include "graph/ops/elementwise.h"
+#include "graph/ops/generic.h"
 #include "graph/ops/layout.h"
 #include "graph/ops/matmul.h"
 #include "graph/ops/norms.h"
@@ -15,13 +16,14 @@ namespace cnnbench {
 
 // A closed list, so an engine that lacks an op fails to compile.
 using Op =
-    std::variant<Accumulate, AdamRate, Add, AveragePool, AveragePoolGradient, BatchNorm, BatchNormGradient,
-                 BiasAdd, CheckFinite, Concat, Conv, ConvInputGradient, ConvKernelGradient, Copy,
-                 DepthwiseConv, DepthwiseInputGradient, DepthwiseKernelGradient, Dropout, Fill, Flatten,
-                 L2Penalty, LocalResponseNorm, LocalResponseNormGradient, MatMul, MaxPool, MaxPoolGradient,
-                 Normalize, NormalizeFactors, PutExamples, Relu, ReluGradient, SliceChannels,
+    std::variant<Accumulate, AdamRate, Add, AveragePool, AveragePoolGradient, BatchMatMul, BatchNorm,
+                 BatchNormGradient, BiasAdd, Binary, Broadcast, CheckFinite, Concat, Constant, Conv,
+                 ConvInputGradient, ConvKernelGradient, Copy, DepthwiseConv, DepthwiseInputGradient,
+                 DepthwiseKernelGradient, Dropout, Fill, Flatten, Gather, GatherGradient, L2Penalty,
+                 LocalResponseNorm, LocalResponseNormGradient, MatMul, MaxPool, MaxPoolGradient, Normalize,
+                 NormalizeFactors, PutExamples, Reduce, Relu, ReluGradient, Reshape, SliceChannels,
                  SoftmaxCrossEntropy, SoftmaxCrossEntropyGradient, SpatialMean, SpatialMeanGradient, SumRows,
-                 TakeExamples, Unflatten, Update, UpdateMovingStatistics>;
+                 TakeExamples, Transpose, Unary, UnaryGradient, Unflatten, Update, UpdateMovingStatistics>;
 
 std::string_view op_name(const Op& op);
 Types infer_outputs(const Op& op, const Types& inputs);

@@ -1,6 +1,9 @@
 #include "engines/cases.h"
 
+#include <algorithm>
 #include <array>
+#include <cmath>
+#include <iterator>
 
 #include "base/random.h"
 #include "graph/builder.h"
@@ -144,10 +147,83 @@ Value residual(Builder& b, Value x) {
   return b.relu(b.add(x, b.conv_norm(inner, {.channels = 19}, {})));
 }
 
+// For a divisor or a root.
+Expr positive_input(Graph& graph, const Shape& shape) {
+  const Expr x(graph, input(graph, shape));
+  return x * x + 0.5F;
+}
+
+Case gather(const std::string& name, const Shape& table, const Shape& indices) {
+  return {.name = name, .build = [=](Graph& graph) {
+            const Value rows = input(graph, table);
+            return graph.add(Gather{}, {rows, graph.add_input({indices, ElementType::kInt32})});
+          }};
+}
+
+// Generic ops on 16-bit activations, beside fp32 statistics, with an input that is read twice.
+Value squeeze_and_excite(Builder& b, Value x) {
+  x = b.conv(x, {.channels = 19});
+  const Value mean = b.apply(Reduce{.kind = Reduce::Kind::kMean, .axes = {1, 2}}, {x});
+  const Value gate = b.apply(Unary{Sigmoid{}}, {b.conv_bias(mean, {.channels = 19})});
+  const Value y = b.apply(Transpose{{0, 2, 1, 3}}, {b.apply(Binary{Arithmetic::kMultiply}, {gate, x})});
+  return b.conv(b.apply(Reshape{b.shape(x)}, {y}), {.channels = 5});
+}
+
+std::vector<Case> generic_cases() {
+  using enum Reduce::Kind;
+  std::vector<Case> cases = {
+      simple("broadcast_add", Binary{Arithmetic::kAdd}, {{3, 1, 19}, {5, 1}}),
+      simple("subtract", Binary{Arithmetic::kSubtract}, {{2, 3, 5, 37}, {2, 3, 5, 1}}),
+      simple("subtract_scalars", Binary{Arithmetic::kSubtract}, {{}, {}}),
+      simple("multiply", Binary{Arithmetic::kMultiply}, {{2, 1, 1, 19}, {2, 3, 4, 19}}),
+      simple("multiply_same_shapes", Binary{Arithmetic::kMultiply}, {{7, 21}, {7, 21}}),
+      {.name = "multiply_many_tasks",
+       .build = simple("", Binary{Arithmetic::kMultiply}, {{5, 23, 22, 37}, {37}}).build,
+       .large = true},
+      {.name = "divide",
+       .build =
+           [](Graph& graph) {
+             const Expr a(graph, input(graph, {4, 1, 19}));
+             return (a / positive_input(graph, {3, 19})).value();
+           }},
+      simple("broadcast", Broadcast{{2, 3, 4, 19}}, {{3, 1, 19}}),
+      simple("reshape", Reshape{{6, 5, 1, 3}}, {{2, 45}}),
+      simple("transpose", Transpose{{2, 0, 3, 1}}, {{2, 19, 3, 5}}),
+      simple("reduce_sum_of_outer_axes", Reduce{kSum, {0, 2}}, {{3, 4, 5, 19}}),
+      simple("reduce_sum_of_one_term", Reduce{kSum, {1}}, {{19, 1}}),
+      simple("reduce_mean_of_inner_axes", Reduce{kMean, {3, 1}}, {{3, 4, 5, 19}}),
+      simple("reduce_mean_square", Reduce{kMeanSquare, {1}}, {{6, 37}}),
+      {.name = "reduce_in_parts",
+       .build = simple("", Reduce{kMeanSquare, {0, 1}}, {{70, 51}}).build,
+       .large = true},
+      {.name = "constant",
+       .build =
+           [](Graph& graph) {
+             const Expr x(graph, input(graph, {4, 2, 3}));
+             return (x * Expr(graph, graph.add(Constant::of({2, 3}, {1, -2, 3, 0.5F, 5, -6}), {}))).value();
+           }},
+      gather("gather", {9, 19}, {40}),
+      gather("gather_blocks", {7, 2, 3}, {5, 8}),
+      simple("batch_matmul", BatchMatMul{}, {{2, 3, 5, 7}, {2, 3, 7, 19}}),
+      simple("batch_matmul_transposed_a", BatchMatMul{{.transpose_a = true}}, {{3, 7, 5}, {3, 7, 1}}),
+      simple("batch_matmul_transposed_b", BatchMatMul{{.transpose_b = true}}, {{3, 5, 19}, {3, 4, 19}}),
+      layers("squeeze_and_excite", {2, 4, 3, 5}, true, squeeze_and_excite),
+  };
+  for (Unary op; op.function.index < UnaryFunction::kCount; ++op.function.index) {
+    cases.push_back({.name = std::string(op.name()), .build = [op](Graph& graph) {
+                       const Shape shape{2, 3, 2, 21};
+                       const bool needs_positive = std::isnan(op.mapping({{shape}}).formula(-1.0, -1.0));
+                       return graph.add(
+                           op, {needs_positive ? positive_input(graph, shape).value() : input(graph, shape)});
+                     }});
+  }
+  return cases;
+}
+
 }  // namespace
 
 std::vector<Case> op_cases() {
-  return {
+  std::vector<Case> cases = {
       simple("add", Add{}, {{3, 5, 19}, {3, 5, 19}}),
       simple("add_scalars", Add{}, {{}, {}}),
       simple("bias_add", BiasAdd{}, {{70, 3, 37}, {37}}),
@@ -257,6 +333,8 @@ std::vector<Case> op_cases() {
       update("momentum",
              {.kind = OptimizerKind::kMomentum, .momentum = 0.6F, .weight_decay = 0.1F, .clip = 0.2F}),
   };
+  std::ranges::move(generic_cases(), std::back_inserter(cases));
+  return cases;
 }
 
 Case random_convolution(uint64_t seed, int64_t most_channels) {

@@ -117,9 +117,10 @@ TEST(OpCases, CoverEveryOpAndEveryGradientRule) {
   for (const Case& op_case : op_cases()) {
     const Experiment experiment(op_case);
     for (const Node& node : experiment.graph.nodes()) {
-      met.insert(op_name(node.op));
+      const std::string_view kind = std::visit([](const auto& op) { return op.kName; }, node.op);
+      met.insert(kind);
       if (op_case.differentiable && !op_case.large && node.phase == Phase::kForward) {
-        differentiated.insert(op_name(node.op));
+        differentiated.insert(kind);
       }
     }
   }
@@ -142,6 +143,21 @@ TEST_F(Reference, MaxPoolIgnoresPadding) {
 TEST_F(Reference, FlattenFollowsTheDataFormat) {
   EXPECT_THAT(evaluate(Flatten{DataFormat::kNchw}, {{{1, 1, 2, 3}, {1, 2, 3, 4, 5, 6}}}),
               ElementsAre(1, 4, 2, 5, 3, 6));
+}
+
+// The engines share these ops' index arithmetic, so their agreement does not check it.
+TEST_F(Reference, GenericOpsFollowNumPy) {
+  const std::pair<Shape, Floats> x = {{2, 3}, {1, 2, 3, 4, 5, 6}};
+  EXPECT_THAT(evaluate(Binary{Arithmetic::kSubtract}, {{{2, 1}, {10, 20}}, {{3}, {1, 2, 3}}}),
+              ElementsAre(9, 8, 7, 19, 18, 17));
+  EXPECT_THAT(evaluate(Binary{Arithmetic::kDivide}, {x, {{}, {2}}}), ElementsAre(0.5, 1, 1.5, 2, 2.5, 3));
+  EXPECT_THAT(evaluate(Broadcast{{2, 2}}, {{{2, 1}, {1, 2}}}), ElementsAre(1, 1, 2, 2));
+  EXPECT_THAT(evaluate(Transpose{{2, 0, 1}}, {{{1, 2, 3}, x.second}}), ElementsAre(1, 4, 2, 5, 3, 6));
+  EXPECT_THAT(evaluate(Reduce{.axes = {1}}, {x}), ElementsAre(6, 15));
+  EXPECT_THAT(evaluate(Reduce{.kind = Reduce::Kind::kMeanSquare, .axes = {0}}, {x}),
+              ElementsAre(8.5, 14.5, 22.5));
+  EXPECT_THAT(evaluate(BatchMatMul{}, {{{2, 1, 3}, x.second}, {{2, 3, 1}, {1, 10, 100, 100, 10, 1}}}),
+              ElementsAre(321, 456));
 }
 
 TEST_F(Reference, BatchNormUsesTheBiasedVarianceAndMovesTowardsTheUnbiased) {

@@ -23,7 +23,7 @@ std::vector<std::string> listing(const Graph& graph) {
   for (const Node& node : graph.nodes()) {
     if (!node.is<UpdateMovingStatistics, NormalizeFactors, Fill>()) {
       lines.push_back(std::string(op_name(node.op)) + (node.epilogue.scale ? "+scale" : "") +
-                      (node.epilogue.addend ? "+add" : "") + (node.epilogue.relu ? "+relu" : ""));
+                      (node.epilogue.addend ? "+add" : "") + (node.epilogue.relu() ? "+relu" : ""));
     }
   }
   return lines;

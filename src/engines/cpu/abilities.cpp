@@ -6,8 +6,11 @@ namespace cnnbench::cpu {
 
 bool supports_epilogue(const Node& node, Algorithm algorithm) {
   const Epilogue& epilogue = node.epilogue;
+  if (epilogue.activation && !epilogue.relu()) {
+    return false;
+  }
   const bool per_channel = epilogue.scale || epilogue.shift;
-  const bool only_addend = !per_channel && !epilogue.relu;
+  const bool only_addend = !per_channel && !epilogue.activation;
   if (node.is<Conv, ConvInputGradient>()) {
     return algorithm != Algorithm::kOneDnn && (only_addend || node.is<Conv>());
   }
@@ -20,7 +23,8 @@ bool takes_bf16(const Node& node) {
   if (const auto* gradient = std::get_if<ConvKernelGradient>(&node.op)) {
     return !window_exceeds_image(gradient->geometry.window);
   }
-  return node.traits().takes_views || node.is<Conv, ConvInputGradient, PutExamples>();
+  return node.traits().takes_views || node.traits().mixes_precisions ||
+         node.is<Conv, ConvInputGradient, PutExamples>();
 }
 
 bool takes_view(const Graph& graph, const Node& node, Value value, Algorithm algorithm) {

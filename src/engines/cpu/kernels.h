@@ -58,6 +58,19 @@ Kernel make_kernel(const ReluGradient& op, const Context& context);
 Kernel make_kernel(const SumRows& op, const Context& context);
 Kernel make_kernel(const TakeExamples& op, const Context& context);
 
+// generic.cpp
+Kernel make_kernel(const Mapping& work, const Context& context);
+Kernel make_kernel(const Contraction& work, const Context& context);
+Kernel make_kernel(const MappingOp auto& op, const Context& context) {
+  return make_kernel(op.mapping(context.graph.types(context.node.inputs)), context);
+}
+Kernel make_kernel(const ContractionOp auto& op, const Context& context) {
+  return make_kernel(op.contraction(context.graph.types(context.node.inputs)), context);
+}
+Kernel make_kernel(const Constant& op, const Context& context);
+Kernel make_kernel(const Gather& op, const Context& context);
+Kernel make_kernel(const GatherGradient& op, const Context& context);
+
 // loss.cpp
 Kernel make_kernel(const SoftmaxCrossEntropy& op, const Context& context);
 Kernel make_kernel(const SoftmaxCrossEntropyGradient& op, const Context& context);

@@ -79,8 +79,8 @@ CudaProgram::CudaProgram(Plan plan, const Target& target, Device& device, Transf
   prime_libraries();
   device.clear(arena_.get(), plan_.bytes(), Stream::kCompute);
   device.finish(Stream::kCompute);
-  for (const PieceTable& table : schedule_.tables) {
-    transfers.upload(table.address, std::as_bytes(std::span(table.pieces)));
+  for (const Upload& upload : schedule_.uploads) {
+    transfers.upload(upload.address, upload.bytes);
   }
   device.finish(Stream::kTransfer);
 

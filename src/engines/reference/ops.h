@@ -35,6 +35,9 @@ void for_each_tap(const Window& window, int64_t output_pixel, const Visit& visit
 }
 
 inline double activate(const Relu& relu, double x) { return std::clamp<double>(x, 0, relu.cap); }
+inline double activate(const Unary& op, double x) {
+  return Formula{.kind = Formula::Kind::kFunction, .function = op.function}(x, x);
+}
 inline bool passes_gradient(const Relu& relu, double y) { return y > 0 && y < relu.cap; }
 
 // batch_norm.cpp
@@ -76,6 +79,15 @@ void run(const Relu& op, const Call& call);
 void run(const ReluGradient& op, const Call& call);
 void run(const SumRows& op, const Call& call);
 void run(const TakeExamples& op, const Call& call);
+
+// generic.cpp
+void run(const Mapping& work, const Call& call);
+void run(const Contraction& work, const Call& call);
+void run(const MappingOp auto& op, const Call& call) { run(op.mapping(call.input_types), call); }
+void run(const ContractionOp auto& op, const Call& call) { run(op.contraction(call.input_types), call); }
+void run(const Constant& op, const Call& call);
+void run(const Gather& op, const Call& call);
+void run(const GatherGradient& op, const Call& call);
 
 // loss.cpp
 void run(const L2Penalty& op, const Call& call);

@@ -8,7 +8,7 @@
 namespace cnnbench::reference {
 namespace {
 
-void apply_epilogue(const Call& call) {
+void apply_epilogue(const Call& call, const std::optional<Activation>& activation) {
   const EpilogueData& epilogue = call.epilogue;
   const Shape& shape = call.output_shapes[0];
   const int64_t channels = shape.rank() == 0 ? 1 : shape.channels();
@@ -17,7 +17,8 @@ void apply_epilogue(const Call& call) {
     y *= epilogue.scale != nullptr ? epilogue.scale[i % channels] : 1;
     y += epilogue.shift != nullptr ? epilogue.shift[i % channels] : 0;
     y += epilogue.addend ? epilogue.addend.as<float>()[i] : 0;
-    call.out(0)[i] = static_cast<float>(epilogue.relu ? activate(*epilogue.relu, y) : y);
+    call.out(0)[i] = static_cast<float>(
+        activation ? std::visit([&](const auto& op) { return activate(op, y); }, *activation) : y);
   }
 }
 
@@ -41,7 +42,7 @@ class ReferenceEngine final : public HostEngine {
       static_cast<Operands&>(call) = operands;
       std::visit([&](const auto& op) { run(op, call); }, node.op);
       if (!node.epilogue.empty()) {
-        apply_epilogue(call);
+        apply_epilogue(call, node.epilogue.activation);
       }
     }};
   }

@@ -43,6 +43,19 @@ void lower(const Unflatten& op, const Node& node, Lowering& to);
 void lower(const SpatialMean& op, const Node& node, Lowering& to);
 void lower(const SpatialMeanGradient& op, const Node& node, Lowering& to);
 
+// generic_rules.cpp
+void lower(const Unary& op, const Node& node, Lowering& to);
+void lower(const UnaryGradient& op, const Node& node, Lowering& to);
+void lower(const Binary& op, const Node& node, Lowering& to);
+void lower(const Broadcast& op, const Node& node, Lowering& to);
+void lower(const Reshape& op, const Node& node, Lowering& to);
+void lower(const Transpose& op, const Node& node, Lowering& to);
+void lower(const Reduce& op, const Node& node, Lowering& to);
+void lower(const BatchMatMul& op, const Node& node, Lowering& to);
+void lower(const Constant& op, const Node& node, Lowering& to);
+void lower(const Gather& op, const Node& node, Lowering& to);
+void lower(const GatherGradient& op, const Node& node, Lowering& to);
+
 // dropout_rule.cpp
 void lower(const Dropout& op, const Node& node, Lowering& to);
 

@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <string_view>
 
+#include "graph/ops/formulas.h"
 #include "graph/ops/rules.h"
 
 namespace cnnbench {
@@ -23,6 +24,18 @@ struct MatMul {
 
   Types infer(const Types& inputs) const;
   double flops(const Types& inputs) const;
+  void gradient(Backward& backward) const;
+};
+
+// (a[B..., rows, depth], b[B..., depth, columns]) -> a MatMul for each index of the leading axes
+struct BatchMatMul {
+  static constexpr std::string_view kName = "batch_matmul";
+  static constexpr Traits kTraits{.mixes_precisions = true, .fp32_output = true};
+  MatMul each;
+
+  Types infer(const Types& inputs) const;
+  double flops(const Types& inputs) const;
+  Contraction contraction(const Types& inputs) const;
   void gradient(Backward& backward) const;
 };
 

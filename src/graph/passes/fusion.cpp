@@ -18,7 +18,7 @@ struct Tail {
 
 // The two in turn, if one epilogue can express that.
 std::optional<Epilogue> chain(const Epilogue& first, const Epilogue& second) {
-  const bool out_of_order = first.relu || (second.addend && first.addend) ||
+  const bool out_of_order = first.activation || (second.addend && first.addend) ||
                             (second.shift && (first.shift || first.addend)) ||
                             (second.scale && !first.empty());
   if (out_of_order) {
@@ -27,7 +27,7 @@ std::optional<Epilogue> chain(const Epilogue& first, const Epilogue& second) {
   return Epilogue{.scale = first.scale ? first.scale : second.scale,
                   .shift = first.shift ? first.shift : second.shift,
                   .addend = first.addend ? first.addend : second.addend,
-                  .relu = second.relu};
+                  .activation = second.activation};
 }
 
 // Fuses each node of type Kind into the producer of the input that to_tail(node, uses) names.
@@ -84,7 +84,7 @@ void fuse_tails(Graph& graph, const EpilogueSupport& supports, const ToTail& to_
   nodes = std::move(kept);
 }
 
-// Whether the node is a batch norm whose output follows from its input alone, perhaps through a ReLU.
+// Whether the node is a batch norm whose output follows from its input alone, perhaps through an activation.
 bool is_plain_norm(const Node& node) {
   return node.is<BatchNorm>() && !node.epilogue.scale && !node.epilogue.shift && !node.epilogue.addend;
 }
@@ -97,7 +97,7 @@ bool is_relu_of_norm(const Graph& graph, const Uses& uses, Value activation, con
   }
   const Node& norm = graph.nodes()[*producer];
   const Value mean = gradient.inputs[4];
-  return is_plain_norm(norm) && norm.epilogue.relu && norm.outputs[1] == mean;
+  return is_plain_norm(norm) && norm.epilogue.relu() && norm.outputs[1] == mean;
 }
 
 }  // namespace
@@ -130,7 +130,10 @@ void fuse_add(Graph& graph, const EpilogueSupport& supports) {
 
 void fuse_relu(Graph& graph, const EpilogueSupport& supports) {
   fuse_tails<Relu>(graph, supports, [](const Node& node, const Uses& /*uses*/) {
-    return Tail{.input = node.inputs[0], .epilogue = {.relu = std::get<Relu>(node.op)}};
+    return Tail{.input = node.inputs[0], .epilogue = {.activation = std::get<Relu>(node.op)}};
+  });
+  fuse_tails<Unary>(graph, supports, [](const Node& node, const Uses& /*uses*/) {
+    return Tail{.input = node.inputs[0], .epilogue = {.activation = std::get<Unary>(node.op)}};
   });
 }
 

@@ -16,8 +16,8 @@ void remove_dead_nodes(Graph& graph);
 // How many times as large a convolution's weights are in the form in which an engine reads them.
 using WeightGrowth = std::function<double(const Node&)>;
 
-// In a graph that only infers, takes the first layers, whose images are large and weights small, through the
-// batch a part at a time. A part's largest image has about `part_bytes`, so that it can stay in a cache.
+// In a graph that only infers, takes the first layers, whose activations are large and weights small, through
+// the batch a part at a time. A part's largest tensor has about `part_bytes`, so that it can stay in a cache.
 void split_batch(Graph& graph, int64_t part_bytes, const WeightGrowth& growth = {});
 
 // Says whether an engine can run the node with the epilogue that it has been given.
@@ -39,8 +39,13 @@ void recompute_norms(Graph& graph);
 
 // The passes below set Storage, and come last, in this order.
 
-// Holds in bf16 the images that the nodes which `takes_bf16` read and write, and converts them for the
-// others. Weights and their gradients, and the graph's inputs and outputs, stay in fp32.
+// An op that mixes precisions gets a 16-bit output only if this holds, so that statistics and whatever is
+// computed from them alone stay in fp32.
+bool has_16_bit_input_of_output_size(const Graph& graph, const Node& node);
+
+// Holds in bf16 the activations (the tensors of rank 4) that the nodes which `takes_bf16` read and write, and
+// converts them for the others. Weights and their gradients, and the graph's inputs and outputs, stay in
+// fp32.
 void store_images_in_bf16(Graph& graph, const std::function<bool(const Node&)>& takes_bf16);
 
 // Makes the inputs of a Concat, and the output of a SliceChannels or an NHWC Flatten, views of the whole,

@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "graph/graph.h"
+#include "graph/node_facts.h"
 #include "graph/passes/passes.h"
 
 namespace cnnbench {
@@ -11,11 +12,16 @@ namespace {
 
 class Bf16Conversion {
  public:
-  explicit Bf16Conversion(Graph& graph) : graph_(graph) {}
+  explicit Bf16Conversion(Graph& graph) : graph_(graph), read_in_fp32_(gradients_of_updates(graph)) {
+    read_in_fp32_.insert(read_in_fp32_.end(), graph.outputs().begin(), graph.outputs().end());
+  }
 
   void add(Node node, bool bf16) {
     const Traits& traits = node.traits();
-    for (size_t index = 0; index < node.inputs.size(); ++index) {
+    if (bf16 && traits.mixes_precisions) {
+      bf16 = has_16_bit_input_of_output_size(graph_, node);
+    }
+    for (size_t index = 0; index < node.inputs.size() && !traits.mixes_precisions; ++index) {
       node.inputs[index] =
           stored_as(node.inputs[index], bf16 && !(traits.reads_weights && index == 1), node.phase);
     }
@@ -28,7 +34,7 @@ class Bf16Conversion {
       if (!bf16 || !is_activation(output) || traits.fp32_output) {
         continue;
       }
-      if (std::ranges::count(graph_.outputs(), output) > 0) {
+      if (std::ranges::count(read_in_fp32_, output) > 0) {
         // The node writes a twin, and a copy of that keeps the Value that the caller knows.
         Node& copy = copies.emplace_back(graph_.make_node(Copy{}, {output}, node.phase));
         std::swap(copy.inputs, copy.outputs);
@@ -59,10 +65,17 @@ class Bf16Conversion {
   }
 
   Graph& graph_;
-  std::map<Value, Value> twins_;  // the same tensor in the other precision
+  std::vector<Value> read_in_fp32_;  // by the caller
+  std::map<Value, Value> twins_;     // the same tensor in the other precision
 };
 
 }  // namespace
+
+bool has_16_bit_input_of_output_size(const Graph& graph, const Node& node) {
+  return std::ranges::any_of(node.inputs, [&](Value input) {
+    return graph.is_16_bit(input) && graph.shape(input).elements() == graph.shape(node.outputs[0]).elements();
+  });
+}
 
 void store_images_in_bf16(Graph& graph, const std::function<bool(const Node&)>& takes_bf16) {
   Bf16Conversion conversion(graph);

@@ -2,6 +2,7 @@
 
 #include "engines/cuda/kernels/batch_norm.h"
 #include "engines/cuda/kernels/elementwise.h"
+#include "engines/cuda/kernels/generic.h"
 #include "engines/cuda/kernels/layouts.h"
 #include "engines/cuda/kernels/loss.h"
 #include "engines/cuda/kernels/noise.h"
@@ -12,12 +13,12 @@ namespace cnnbench::cuda {
 
 template <template <typename...> typename List>
 using AllKernels =
-    List<AddGradients, Affine, CorrectAdamRate, CropImages, CrossEntropy, Drop, FillNoise, FillRows,
-         Fingerprint, FinishSums, JoinTensors, MaskByRelu, MoveStatistics, NormInputGradient, PadImages,
-         RecoverVariance, ResponseNorm, SlideWindow<Blend::kMaximum>, SlideWindow<Blend::kMean>,
-         SlideWindow<Blend::kWeighted>, SlideWindowBack<Blend::kMaximum>, SlideWindowBack<Blend::kMean>,
-         SlideWindowBack<Blend::kWeighted>, SumMoments, SumNormGradients, SumSquares, SumTapProducts,
-         Transpose, UpdateWeights>;
+    List<AddGradients, Affine, ContractElements, CorrectAdamRate, CropImages, CrossEntropy, Drop, FillNoise,
+         FillRows, Fingerprint, FinishSums, GatherRows, JoinTensors, MapElements, MaskByRelu, MoveStatistics,
+         NormInputGradient, PadImages, RecoverVariance, ResponseNorm, ScatterRows,
+         SlideWindow<Blend::kMaximum>, SlideWindow<Blend::kMean>, SlideWindow<Blend::kWeighted>,
+         SlideWindowBack<Blend::kMaximum>, SlideWindowBack<Blend::kMean>, SlideWindowBack<Blend::kWeighted>,
+         SumMoments, SumNormGradients, SumSquares, SumTapProducts, TransposeTiles, UpdateWeights>;
 
 enum class Packing : uint8_t { kSingle, kWideFp32, kWideBf16, kWideFp16 };
 

@@ -99,7 +99,7 @@ struct CropImages : SweepKernel {
 // Between matrices [plain taps, columns] and [padded columns, padded taps], where a tap is a pixel's channel:
 // HWIO and cuDNN's OHWI, or an image and its channels one after another. Goes through shared memory a tile at
 // a time, so that both sides are read and written along their rows.
-struct Transpose : KernelDefaults {
+struct TransposeTiles : KernelDefaults {
   static constexpr int kTile = 32;
   static constexpr int kPhases = 2;
   static constexpr int kSharedFloats = kTile * (kTile + 1);  // the odd pitch avoids bank conflicts

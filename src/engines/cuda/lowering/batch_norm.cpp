@@ -34,16 +34,17 @@ std::optional<size_t> gradient_node_of(const Site& site) {
 std::optional<NormProblem::Fused> common_fusion(const Node& norm, const Node& gradient) {
   const Epilogue& epilogue = norm.epilogue;
   const ReluMask mask = std::get<BatchNormGradient>(gradient.op).mask;
-  if (!gradient.epilogue.empty() || (epilogue.relu && std::isfinite(epilogue.relu->cap))) {
+  if (!gradient.epilogue.empty() || std::isfinite(epilogue.relu().value_or(Relu{}).cap)) {
     return std::nullopt;
   }
   if (epilogue.empty() && mask == ReluMask::kNone) {
     return NormProblem::Fused::kNothing;
   }
-  if (epilogue.relu && !epilogue.addend && mask == ReluMask::kRecomputed) {
+  if (epilogue.relu() && !epilogue.addend && mask == ReluMask::kRecomputed) {
     return NormProblem::Fused::kRelu;
   }
-  if (epilogue.relu && epilogue.addend && mask == ReluMask::kGiven && gradient.inputs[6] == norm.outputs[0]) {
+  if (epilogue.relu() && epilogue.addend && mask == ReluMask::kGiven &&
+      gradient.inputs[6] == norm.outputs[0]) {
     return NormProblem::Fused::kAddAndRelu;
   }
   return std::nullopt;

@@ -69,7 +69,7 @@ class CudnnConv {
   }
 
   Launch transposing_kernel(Rows plain, std::byte* packed, bool back) const {
-    Transpose kernel;
+    TransposeTiles kernel;
     kernel.embedding = layout_.kernel;
     kernel.columns = layout_.output.plain.channels;
     kernel.padded_columns = layout_.output.padded.channels;

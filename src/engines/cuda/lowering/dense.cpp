@@ -17,7 +17,7 @@ void reshape(DataFormat format, const Shape& images, bool flattens, Site& site) 
   }
   flat.pitch = images[1] * images[2];
   const Extent pixels{.channels = to_int(flat.pitch)};
-  Transpose kernel;
+  TransposeTiles kernel;
   kernel.embedding = {.plain = pixels, .padded = pixels};
   kernel.columns = kernel.padded_columns = to_int(images.channels());
   kernel.plain = image_rows;

@@ -71,9 +71,9 @@ void launch_with_epilogue(Affine kernel, Site& site) {
   } else if (epilogue.addend) {
     kernel.addend = site.addend();
   }
-  if (epilogue.relu) {
+  if (const std::optional<Relu> relu = epilogue.relu()) {
     kernel.floor = 0;
-    kernel.cap = epilogue.relu->cap;
+    kernel.cap = relu->cap;
   }
   kernel.y = site.out();
   const std::initializer_list<Rows> tensors = {kernel.x, kernel.addend, kernel.y};

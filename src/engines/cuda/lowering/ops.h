@@ -37,6 +37,19 @@ void lower(const ReluGradient& op, Site& site);
 void lower(const SliceChannels& op, Site& site);
 void lower(const SumRows& op, Site& site);
 
+// generic.cpp
+void lower(const Mapping& work, Site& site);
+void lower(const Contraction& work, Site& site);
+void lower(const MappingOp auto& op, Site& site) {
+  lower(op.mapping(site.graph().types(site.node().inputs)), site);
+}
+void lower(const ContractionOp auto& op, Site& site) {
+  lower(op.contraction(site.graph().types(site.node().inputs)), site);
+}
+void lower(const Constant& op, Site& site);
+void lower(const Gather& op, Site& site);
+void lower(const GatherGradient& op, Site& site);
+
 // training.cpp
 void lower(const Accumulate& op, Site& site);
 void lower(const AdamRate& op, Site& site);

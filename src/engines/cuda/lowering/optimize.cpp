@@ -11,13 +11,13 @@ namespace {
 
 bool takes_epilogue(const Node& node) {
   const Epilogue& epilogue = node.epilogue;
-  if (epilogue.scale || epilogue.shift) {
+  if (epilogue.scale || epilogue.shift || (epilogue.activation && !epilogue.relu())) {
     return false;
   }
   const bool adds = node.is<AveragePoolGradient, BatchNormGradient, Conv, ConvInputGradient,
                             DepthwiseInputGradient, MaxPoolGradient, SpatialMeanGradient>();
   return node.is<BatchNorm, BiasAdd, Normalize>() || (node.is<Add>() && !epilogue.addend) ||
-         (adds && !epilogue.relu);
+         (adds && !epilogue.activation);
 }
 
 // The libraries get dense tensors only.
@@ -50,6 +50,11 @@ void choose_types(Graph& graph, ElementType element) {
       storage = {};
     }
     storage.element = fp32 ? graph.type(value).element : element;
+  }
+  for (const Node& node : graph.nodes()) {
+    if (node.traits().mixes_precisions && !has_16_bit_input_of_output_size(graph, node)) {
+      graph.mutable_storage(node.outputs[0]).element = ElementType::kFloat32;
+    }
   }
   for (Value value; ++value.id < graph.value_count();) {
     if (Storage& storage = graph.mutable_storage(value); storage.whole) {

@@ -77,9 +77,9 @@ void call_matmul(RowProduct product, const Algorithm& algorithm, Site& site) {
   }
 }
 
-Launch transposing(Transpose kernel, int64_t matrices) {
-  kernel.tap_tiles = to_int(divide_up(kernel.transposed.pitch, Transpose::kTile));
-  kernel.column_tiles = to_int(divide_up(kernel.padded_columns, Transpose::kTile));
+Launch transposing(TransposeTiles kernel, int64_t matrices) {
+  kernel.tap_tiles = to_int(divide_up(kernel.transposed.pitch, TransposeTiles::kTile));
+  kernel.column_tiles = to_int(divide_up(kernel.padded_columns, TransposeTiles::kTile));
   return {.kernel = kernel, .blocks = to_int(matrices * kernel.tap_tiles * kernel.column_tiles)};
 }
 

@@ -25,6 +25,6 @@ MatmulProblem matmul_problem(RowProduct product, const Site& site);
 void call_matmul(RowProduct product, const Algorithm& algorithm, Site& site);
 
 // Fills in the tiles.
-Launch transposing(Transpose kernel, int64_t matrices);
+Launch transposing(TransposeTiles kernel, int64_t matrices);
 
 }  // namespace cnnbench::cuda

@@ -37,14 +37,14 @@ struct Plan {
 Plan make_plan(Graph graph, const Target& target);
 
 // Must be on the device before any call runs.
-struct PieceTable {
+struct Upload {
   std::byte* address = nullptr;
-  std::vector<Piece> pieces;
+  std::vector<std::byte> bytes;
 };
 
 struct Schedule {
   std::vector<std::byte*> addresses;  // by value; a view has that of its whole
-  std::vector<PieceTable> tables;
+  std::vector<Upload> uploads;
   std::vector<Call> packing;             // copies of weights for the libraries; due whenever those change
   std::vector<std::vector<Call>> calls;  // by node
 };

@@ -44,10 +44,10 @@ std::byte* Site::lasting(int64_t bytes) {
   return lowering_.lasting + std::exchange(used, used + round_up(bytes, kTensorAlignment));
 }
 
-const Piece* Site::table(std::vector<Piece> pieces) {
-  std::byte* address = lasting(std::ssize(pieces) * int64_t{sizeof(Piece)});
-  lowering_.schedule.tables.push_back({.address = address, .pieces = std::move(pieces)});
-  return reinterpret_cast<const Piece*>(address);
+std::byte* Site::constant(std::span<const std::byte> bytes) {
+  std::byte* address = lasting(std::ssize(bytes));
+  lowering_.schedule.uploads.push_back({.address = address, .bytes = {bytes.begin(), bytes.end()}});
+  return address;
 }
 
 std::byte* Site::copy_of(Value value, const std::string& layout, int64_t bytes,

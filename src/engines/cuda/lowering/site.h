@@ -4,6 +4,7 @@
 #include <initializer_list>
 #include <map>
 #include <set>
+#include <span>
 #include <string>
 #include <utility>
 #include <vector>
@@ -69,7 +70,7 @@ class Site {
   std::byte* scratch(int64_t bytes);
   float* scratch_floats(int64_t count) { return reinterpret_cast<float*>(scratch(4 * count)); }
   std::byte* lasting(int64_t bytes);
-  const Piece* table(std::vector<Piece> pieces);
+  std::byte* constant(std::span<const std::byte> bytes);  // a lasting copy on the device
   // Room for a copy of `value`, which `fill` makes the call to write. A variable's copy is made only when
   // that has changed, and is shared by all nodes that name the same layout.
   std::byte* copy_of(Value value, const std::string& layout, int64_t bytes,

@@ -4,9 +4,9 @@ namespace cnnbench::cuda {
 namespace {
 
 template <typename Kernel>
-void launch_over_pieces(Kernel kernel, std::vector<Piece> pieces, Site& site) {
+void launch_over_pieces(Kernel kernel, const std::vector<Piece>& pieces, Site& site) {
   const int64_t blocks = std::ssize(pieces);
-  kernel.pieces = site.table(std::move(pieces));
+  kernel.pieces = reinterpret_cast<const Piece*>(site.constant(std::as_bytes(std::span(pieces))));
   site.add(Launch{.kernel = kernel, .blocks = blocks});
 }
 
@@ -30,7 +30,7 @@ void sum_squares_of_inputs(float weight, float factor, Site& site) {
   kernel.weight = weight;
   kernel.partial_sums = site.scratch_floats(parts);
   if (parts > 0) {
-    launch_over_pieces(kernel, std::move(pieces), site);
+    launch_over_pieces(kernel, pieces, site);
   }
   finish_scalar(kernel.partial_sums, parts, factor, site);
 }
@@ -112,7 +112,7 @@ void lower(const Update& op, Site& site) {
   kernel.square_decay = optimizer.square_decay;
   kernel.epsilon = optimizer.epsilon;
   kernel.clip = optimizer.clip.value_or(INFINITY);
-  launch_over_pieces(kernel, std::move(pieces), site);
+  launch_over_pieces(kernel, pieces, site);
 }
 
 void lower(const Accumulate& /*op*/, Site& site) {
@@ -121,7 +121,7 @@ void lower(const Accumulate& /*op*/, Site& site) {
              site.input_shape(0).elements());
   AddGradients kernel;
   kernel.keep = site.in_floats(2);
-  launch_over_pieces(kernel, std::move(pieces), site);
+  launch_over_pieces(kernel, pieces, site);
 }
 
 void lower(const AdamRate& op, Site& site) {

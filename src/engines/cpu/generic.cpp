@@ -1,0 +1,95 @@
+#include <algorithm>
+#include <cmath>
+
+#include "engines/cpu/kernels.h"
+#include "engines/cpu/rows.h"
+#include "engines/cpu/simd/generic.h"
+
+namespace cnnbench::cpu {
+
+Kernel make_kernel(const Mapping& work, const Context& context) {
+  Kernel kernel{.run = [work, &pool = context.pool](const Operands& o) {
+    if (work.formula.kind == Formula::Kind::kCopy && o.inputs[0].data == o.outputs[0].data) {
+      return;  // a Reshape in place
+    }
+    pool.run_ranges(work.outputs, round_up(rows_per_task(work.outputs, 1, pool), 64), [&](Range outputs) {
+      simd::map_elements(work, o.inputs.front(), o.inputs.back(), outputs, o.outputs[0]);
+    });
+  }};
+  const Node& node = context.node;
+  for (size_t input = 0; input < node.inputs.size(); ++input) {
+    if (work.reads_in_order(input)) {
+      kernel.overwrites.push_back({.output = node.outputs[0], .input = node.inputs[input]});
+    }
+  }
+  return kernel;
+}
+
+// A long sum is cut into parts, which bounds its rounding error and gives the threads work when there are few
+// outputs. The cut does not depend on the number of threads, so neither does the result.
+Kernel make_kernel(const Contraction& work, const Context& context) {
+  constexpr int64_t kTermsPerPart = 1024;
+  const int64_t parts = divide_up(work.terms, kTermsPerPart);
+  const int64_t band = round_up(rows_per_task(work.outputs, work.terms / parts, context.pool), 16);
+  const int64_t bands = divide_up(work.outputs, band);
+  return {.run =
+              [=, &pool = context.pool](const Operands& o) {
+                float* sums = parts == 1 ? o.out(0) : o.scratch_as();
+                pool.run(parts * bands, [&](int64_t task, int /*thread*/) {
+                  const int64_t part = task / bands;
+                  const int64_t first = task % bands * band;
+                  simd::contract_elements(work, o.inputs.front(), o.inputs.back(),
+                                          {first, std::min(first + band, work.outputs)},
+                                          even_part(work.terms, parts, part), sums + part * work.outputs);
+                });
+                pool.run_ranges(parts == 1 ? 0 : work.outputs, rows_per_task(parts), [&](Range outputs) {
+                  for (int64_t output = outputs.begin; output < outputs.end; ++output) {
+                    double total = 0;
+                    for (int64_t part = 0; part < parts; ++part) {
+                      total += sums[part * work.outputs + output];
+                    }
+                    o.out(0)[output] = static_cast<float>(total);
+                  }
+                });
+              },
+          .scratch_bytes = parts == 1 ? 0 : float_bytes(parts * work.outputs)};
+}
+
+Kernel make_kernel(const Constant& op, const Context& context) {
+  return {.run = [op, &pool = context.pool](const Operands& o) {
+    run_copy(pool, Rows::of(op.values->data(), 1), {op.shape.elements(), 1}, Rows::of(o.out(0), 1));
+  }};
+}
+
+Kernel make_kernel(const Gather& /*op*/, const Context& context) {
+  const int64_t rows = context.input_shape(0)[0];
+  return {.run = [rows, width = context.input_shape(0).elements() / rows,
+                  count = context.input_shape(1).elements(), &pool = context.pool](const Operands& o) {
+    pool.run_ranges(count, rows_per_task(count, width, pool), [&](Range indices) {
+      for (int64_t i = indices.begin; i < indices.end; ++i) {
+        if (const int64_t row = o.in<int32_t>(1)[i]; row >= 0 && row < rows) {
+          std::copy_n(o.in(0) + row * width, width, o.out(0) + i * width);
+        } else {
+          std::fill_n(o.out(0) + i * width, width, NAN);
+        }
+      }
+    });
+  }};
+}
+
+// Each task owns some rows of the table and scans all the indices, so each row is summed in a fixed order.
+Kernel make_kernel(const GatherGradient& op, const Context& context) {
+  return {.run = [rows = op.table[0], width = op.table.elements() / op.table[0],
+                  count = context.input_shape(1).elements(), &pool = context.pool](const Operands& o) {
+    run_in_parts(pool, rows, [&](Range own) {
+      std::fill_n(o.out(0) + own.begin * width, own.size() * width, 0);
+      for (int64_t i = 0; i < count; ++i) {
+        if (const int64_t row = o.in<int32_t>(1)[i]; row >= own.begin && row < own.end) {
+          simd::add_into(o.out(0) + row * width, o.in(0) + i * width, width);
+        }
+      }
+    });
+  }};
+}
+
+}  // namespace cnnbench::cpu

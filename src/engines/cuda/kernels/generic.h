@@ -1,0 +1,93 @@
+#pragma once
+
+#include "engines/cuda/kernels/threads.h"
+#include "graph/ops/formulas.h"
+
+// The kernels of the generic ops. They take dense tensors of any types, and move one element at a time.
+
+namespace cnnbench::cuda {
+
+// A thread for each output.
+struct MapElements : KernelDefaults {
+  Mapping work;
+  Rows a;
+  Rows b;
+  Rows y;
+
+  template <typename Pack>
+  CNNBENCH_DEVICE void run(const Thread& thread) const {
+    if (const int64_t i = thread.number(); i < work.outputs) {
+      y.set(0, i, work.formula(a.get(0, work.a.offset(i)), b.get(0, work.b.offset(i))));
+    }
+  }
+};
+
+// A thread for each output and part. Part p takes the terms p, p + parts, and so on.
+struct ContractElements : KernelDefaults {
+  Contraction work;
+  int64_t parts = 1;
+  Rows a;
+  Rows b;
+  float* sums = nullptr;  // [parts, outputs]
+
+  template <typename Pack>
+  CNNBENCH_DEVICE void run(const Thread& thread) const {
+    if (thread.number() >= parts * work.outputs) {
+      return;
+    }
+    const int64_t a_first = work.a.kept.offset(thread.number() % work.outputs);
+    const int64_t b_first = work.b.kept.offset(thread.number() % work.outputs);
+    float sum = 0;
+    for (int64_t j = thread.number() / work.outputs; j < work.terms; j += parts) {
+      const float term = a.get(0, a_first + work.a.summed.offset(j));
+      sum += work.multiplies ? term * b.get(0, b_first + work.b.summed.offset(j)) : term;
+    }
+    sums[thread.number()] = sum * work.factor;
+  }
+};
+
+struct TableLookup : KernelDefaults {
+  int64_t rows = 0;
+  int64_t width = 0;
+  int64_t count = 0;
+  const int32_t* indices = nullptr;
+  Rows table;     // [rows, width]
+  Rows gathered;  // [count, width]
+};
+
+// A thread for each element of `gathered`.
+struct GatherRows : TableLookup {
+  template <typename Pack>
+  CNNBENCH_DEVICE void run(const Thread& thread) const {
+    if (const int64_t i = thread.number(); i < count * width) {
+      const int64_t row = indices[i / width];
+      gathered.set(0, i, row >= 0 && row < rows ? table.get(0, row * width + i % width) : NAN);
+    }
+  }
+};
+
+// Gather's gradient. A thread owns one column of every `owners`-th row and scans all the indices. That needs
+// no atomics, so the sums have a fixed order.
+struct ScatterRows : TableLookup {
+  int64_t owners = 1;
+
+  template <typename Pack>
+  CNNBENCH_DEVICE void run(const Thread& thread) const {
+    const int64_t column = thread.number() % width;
+    const int64_t owner = thread.number() / width;
+    if (owner >= owners) {
+      return;
+    }
+    for (int64_t row = owner; row < rows; row += owners) {
+      table.set(0, row * width + column, 0);
+    }
+    for (int64_t i = 0; i < count; ++i) {
+      if (const int64_t row = indices[i]; row >= 0 && row < rows && row % owners == owner) {
+        table.set(0, row * width + column,
+                  table.get(0, row * width + column) + gathered.get(0, i * width + column));
+      }
+    }
+  }
+};
+
+}  // namespace cnnbench::cuda
