@@ -172,6 +172,10 @@ class Engine {
   // The passes that this engine runs, in order, without those that were turned off.
   virtual std::vector<std::string> passes() const = 0;
 
+  // Whether it has a kernel for the node. An engine starts on a graph with expand_unsupported(), which
+  // expands the other nodes or refuses the graph. By default it runs every primitive op, and no composite.
+  virtual bool supports(const Node& node) const { return !has_expansion(node.op); }
+
   // Autotuning: finds the fastest kernels for the graph's layers, where they are not known. That may change
   // bytes_needed(). It stores nothing: the caller knows whether the machine was quiet enough for that.
   virtual Tuning tune(const Graph& /*graph*/) { return {}; }

@@ -5,6 +5,7 @@
 
 #include "base/format.h"
 #include "graph/ops/rules.h"
+#include "graph/passes/passes.h"
 
 namespace cnnbench {
 namespace {
@@ -41,6 +42,7 @@ void Backward::derive(size_t index, Op op, std::vector<Value> operands) {
 
 std::vector<Value> differentiate(Graph& graph, Value target, Value seed, std::span<const Value> sources) {
   expect_types({graph.type(seed)}, {graph.type(target)});
+  expand_composites(graph, [](const Node& node) { return has_gradient_rule(node.op); });
   std::vector<Backward::Flow> flows(graph.value_count());
   for (const Value source : sources) {
     flows[source.id].wanted = true;

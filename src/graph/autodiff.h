@@ -11,7 +11,8 @@ namespace cnnbench {
 
 // Begins the backward phase and appends ordinary ops that compute, for each source, the gradient of
 // sum(target * seed). `seed` has the target's type; for a loss, it is the loss scale. Throws a GraphError if
-// the target does not depend on a source, or does so through an op that has no gradient rule.
+// the target does not depend on a source, or does so through an op that has no gradient rule. A composite
+// without a rule of its own is first expanded in place.
 std::vector<Value> differentiate(Graph& graph, Value target, Value seed, std::span<const Value> sources);
 
 // What the gradient rule of one node sees.

@@ -47,6 +47,25 @@ Value Graph::add(Op op, std::vector<Value> inputs) {
   return add_node(std::move(op), std::move(inputs)).at(0);
 }
 
+Value Graph::add_expansion(const Op& op, std::span<const Value> inputs) {
+  std::vector<Expr> operands;
+  for (const Value input : inputs) {
+    operands.emplace_back(*this, input);
+  }
+  return std::visit(
+      [&]<typename Kind>(const Kind& kind) -> Value {
+        if constexpr (Composite<Kind>) {
+          expect_count(types(inputs), Kind::kInputs);
+          const Value output = kind.expand(operands).value();
+          if (!nodes_.empty() && nodes_.back().outputs == std::vector{output}) {
+            return output;
+          }
+        }
+        throw GraphError(formatted("{} has no expansion whose last node makes its output", op_name(op)));
+      },
+      op);
+}
+
 void Graph::begin_phase(Phase phase) {
   if (phase < phase_) {
     throw GraphError("a phase cannot begin again once a later one has");

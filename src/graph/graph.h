@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <memory>
 #include <optional>
 #include <span>
 #include <string>
@@ -39,6 +40,7 @@ struct Node {
   std::vector<Value> outputs;
   Phase phase = Phase::kForward;
   Epilogue epilogue;
+  std::shared_ptr<const Node> composite;  // the node that this is a part of, if that has been expanded
 
   const Traits& traits() const { return op_traits(op); }
   template <typename... Kinds>
@@ -106,6 +108,8 @@ class Graph {
   std::vector<Value> add_node(Op op, std::vector<Value> inputs);
   // The same, returning the first output.
   Value add(Op op, std::vector<Value> inputs);
+  // Appends the nodes that a composite op expands into, and returns its output.
+  Value add_expansion(const Op& op, std::span<const Value> inputs);
   // Keeps a value readable once the step has run.
   void add_output(Value value) { outputs_.push_back(value); }
   // Phases follow one another, and none comes back.

@@ -116,7 +116,7 @@ std::vector<std::string> layer_names(const Graph& graph) {
   const Uses uses(graph);
   std::vector<std::string> names;
   for (const Node& node : nodes) {
-    std::string name = own_layer(node, layers);
+    std::string name = own_layer(node.composite ? *node.composite : node, layers);
     if (name.empty() && node.phase == Phase::kForward && !node.inputs.empty()) {
       const std::optional<size_t> producer = uses.producer(node.inputs[0]);
       name = producer ? names[*producer] : "input";

@@ -1,5 +1,8 @@
 #include "graph/op.h"
 
+#include "graph/autodiff.h"
+#include "graph/graph.h"
+
 namespace cnnbench {
 
 std::string_view op_name(const Op& op) {
@@ -15,7 +18,20 @@ std::string_view op_name(const Op& op) {
 }
 
 Types infer_outputs(const Op& op, const Types& inputs) {
-  return std::visit([&](const auto& kind) { return kind.infer(inputs); }, op);
+  return std::visit(
+      [&](const auto& kind) -> Types {
+        if constexpr (requires { kind.infer(inputs); }) {
+          return kind.infer(inputs);
+        } else {
+          Graph scratch;
+          for (const TensorType& input : inputs) {
+            scratch.add_input(input);
+          }
+          const Value output = scratch.add_expansion(op, scratch.inputs());
+          return {scratch.type(output)};
+        }
+      },
+      op);
 }
 
 double op_flops(const Op& op, const Types& inputs) {
@@ -28,6 +44,15 @@ double op_flops(const Op& op, const Types& inputs) {
         }
       },
       op);
+}
+
+bool has_gradient_rule(const Op& op) {
+  return std::visit([](const auto& kind) { return requires(Backward backward) { kind.gradient(backward); }; },
+                    op);
+}
+
+bool has_expansion(const Op& op) {
+  return std::visit([]<typename Kind>(const Kind& /*kind*/) { return Composite<Kind>; }, op);
 }
 
 const Traits& op_traits(const Op& op) {

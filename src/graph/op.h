@@ -14,7 +14,7 @@
 
 namespace cnnbench {
 
-// A closed list, so an engine that lacks an op fails to compile.
+// Every op. The reference engine has a kernel for each that cannot expand; other engines may lack any.
 using Op =
     std::variant<Accumulate, AdamRate, Add, AveragePool, AveragePoolGradient, BatchMatMul, BatchNorm,
                  BatchNormGradient, BiasAdd, Binary, Broadcast, CheckFinite, Concat, Constant, Conv,
@@ -25,9 +25,16 @@ using Op =
                  SoftmaxCrossEntropy, SoftmaxCrossEntropyGradient, SpatialMean, SpatialMeanGradient, SumRows,
                  TakeExamples, Transpose, Unary, UnaryGradient, Unflatten, Update, UpdateMovingStatistics>;
 
+// An op that other ops can compute. Its expand() takes a std::vector<Expr>, and returns the Expr that it made
+// last.
+template <typename Kind>
+concept Composite = requires { Kind::kInputs; };
+
 std::string_view op_name(const Op& op);
 Types infer_outputs(const Op& op, const Types& inputs);
 double op_flops(const Op& op, const Types& inputs);
+bool has_gradient_rule(const Op& op);
+bool has_expansion(const Op& op);
 const Traits& op_traits(const Op& op);
 inline bool writes_variables(const Op& op) { return op_traits(op).writes_variables; }
 

@@ -27,7 +27,7 @@ std::string describe(const Op& op) {
         } else if constexpr (std::is_same_v<Kind, Relu>) {
           return kind.cap == 6 ? "relu6" : "relu";
         } else {
-          return std::is_same_v<Kind, MatMul> ? "dense" : std::string(Kind::kName);
+          return std::is_same_v<Kind, MatMul> ? "dense" : std::string(op_name(kind));
         }
       },
       op);
@@ -52,8 +52,12 @@ std::vector<LayerSummary> summarize_layers(const Graph& graph, Value images, Val
   }
   std::vector<LayerSummary> layers = {{.description = "images", .output = graph.shape(images)}};
   std::map<int, size_t> layer_of = {{images.id, 0}};
-  for (auto node = graph.nodes().begin(); node != graph.nodes().end() && !layer_of.contains(logits.id);
-       ++node) {
+  for (auto part = graph.nodes().begin(); part != graph.nodes().end() && !layer_of.contains(logits.id);
+       ++part) {
+    const Node* node = part->composite ? part->composite.get() : &*part;
+    if (part->outputs != node->outputs) {
+      continue;  // an expanded composite is listed once, at its last part
+    }
     LayerSummary layer{.description = describe(node->op),
                        .flops = op_flops(node->op, graph.types(node->inputs))};
     for (const Value input : node->inputs) {

@@ -160,6 +160,17 @@ Case gather(const std::string& name, const Shape& table, const Shape& indices) {
           }};
 }
 
+Case known_answer(const std::string& name, const Op& op, const std::vector<Constant>& inputs,
+                  std::vector<float> expected) {
+  const auto build = [=](Graph& graph) {
+    std::vector<Value> values(inputs.size());
+    std::ranges::transform(inputs, values.begin(),
+                           [&](const Constant& input) { return graph.add(input, {}); });
+    return graph.add(op, values);
+  };
+  return {.name = name, .build = build, .differentiable = false, .expected = std::move(expected)};
+}
+
 // Generic ops on 16-bit activations, beside fp32 statistics, with an input that is read twice.
 Value squeeze_and_excite(Builder& b, Value x) {
   x = b.conv(x, {.channels = 19});
@@ -207,6 +218,8 @@ std::vector<Case> generic_cases() {
       simple("batch_matmul", BatchMatMul{}, {{2, 3, 5, 7}, {2, 3, 7, 19}}),
       simple("batch_matmul_transposed_a", BatchMatMul{{.transpose_a = true}}, {{3, 7, 5}, {3, 7, 1}}),
       simple("batch_matmul_transposed_b", BatchMatMul{{.transpose_b = true}}, {{3, 5, 19}, {3, 4, 19}}),
+      known_answer("sigmoid_of_known_numbers", Unary{Sigmoid{}}, {Constant::of({3}, {-2, 0, 1})},
+                   {0.11920292F, 0.5F, 0.73105858F}),
       layers("squeeze_and_excite", {2, 4, 3, 5}, true, squeeze_and_excite),
   };
   for (Unary op; op.function.index < UnaryFunction::kCount; ++op.function.index) {

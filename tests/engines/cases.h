@@ -17,6 +17,7 @@ struct Case {
   bool differentiable = true;
   // Too large for finite differences, which run the case many times.
   bool large = false;
+  std::vector<float> expected;  // the result, where it is known from outside this program
 };
 
 // The one list of op cases, for finite differences and for every engine. Gradient ops are met through these.
@@ -26,8 +27,7 @@ std::vector<Case> op_cases();
 Case random_convolution(uint64_t seed, int64_t most_channels = 90);
 // Of a window that one of Winograd's schemes can take.
 Case random_winograd_convolution(uint64_t seed);
-// A 1x1 convolution that is large enough for Strassen's method, among layers that it takes work over from.
-// Those of every third seed are large enough on every instruction set.
+// A wide 1x1 convolution among layers that it takes work over from.
 Case random_strassen_convolution(uint64_t seed, int64_t least_side = 12);
 
 // Layers joined in any order, with branches, to meet the passes and the planner with the unexpected.

@@ -127,6 +127,16 @@ TEST(OpCases, CoverEveryOpAndEveryGradientRule) {
   expect_all_met(met, differentiated, static_cast<const Op*>(nullptr));
 }
 
+TEST_F(Reference, GivesTheKnownAnswers) {
+  for (const Case& op_case : op_cases()) {
+    if (!op_case.expected.empty()) {
+      EXPECT_THAT(Experiment(op_case).outcome(*new_engine())[0],
+                  testing::Pointwise(FloatNear(2e-6F), op_case.expected))
+          << op_case.name;
+    }
+  }
+}
+
 TEST_F(Reference, ConvolutionPadsAfterFirst) {
   const Shape x{1, 2, 2, 1};
   EXPECT_THAT(evaluate(Conv{{.window = make_window(x, 2, 1, Padding::kSame)}},

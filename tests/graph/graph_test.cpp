@@ -4,7 +4,6 @@
 #include <gtest/gtest.h>
 
 #include "graph/autodiff.h"
-#include "graph/graph_error.h"
 #include "graph/rate_schedule.h"
 
 namespace cnnbench {
@@ -30,6 +29,23 @@ TEST(Graph, AShapeErrorNamesTheOpAndBothShapes) {
   EXPECT_THAT(
       [&] { graph.add(MatMul{}, {a, b}); },
       ThrowsMessage<GraphError>(AllOf(HasSubstr("matmul"), HasSubstr("[3, 5]"), HasSubstr("[4, 5]"))));
+}
+
+TEST(Graph, GenericOpsRefuseWrongShapes) {
+  const auto expect_refusal = [](const Op& op, const Types& inputs, const char* reason) {
+    EXPECT_THAT([&] { infer_outputs(op, inputs); }, ThrowsMessage<GraphError>(HasSubstr(reason)));
+  };
+  const TensorType x{Shape{2, 3}};
+  expect_refusal(Binary{}, {x, {Shape{2}}}, "[2, 3] and [2] do not broadcast");
+  expect_refusal(Binary{}, {x, {Shape{3}, ElementType::kInt32}}, "int32[3]");
+  expect_refusal(Unary{}, {{Shape{1, 1, 1, 1, 1, 1, 1}}}, "up to 6 axes");
+  expect_refusal(Broadcast{{3}}, {x}, "does not fit into [3]");
+  expect_refusal(Reshape{{5}}, {x}, "number of elements");
+  expect_refusal(Transpose{{1, 1}}, {x}, "axis 1 is named twice");
+  expect_refusal(Reduce{.axes = {2}}, {x}, "axis 2");
+  expect_refusal(Constant::of({3}, {1, 2}), {}, "needs 3 values, got 2");
+  expect_refusal(Gather{}, {x, x}, "int32[2, 3]");
+  expect_refusal(BatchMatMul{}, {{Shape{2, 3, 4}}, {Shape{3, 4, 5}}}, "leading axes");
 }
 
 TEST(Graph, RefusesTwoVariablesOfOneName) {

@@ -7,8 +7,10 @@
 
 #include <string>
 
+#include "base/error.h"
 #include "graph/autodiff.h"
 #include "graph/builder.h"
+#include "graph/node_facts.h"
 
 namespace cnnbench {
 namespace {
@@ -91,6 +93,36 @@ TEST(Passes, DoNotPutAnAddBeforeARelu) {
   fuse_relu(graph, anything);
   fuse_add(graph, anything);
   EXPECT_THAT(listing(graph), ElementsAre("add+relu", "add"));
+}
+
+TEST(Passes, FuseAnyActivationThatTheEngineTakes) {
+  Graph graph;
+  const Value x = graph.add_input({Shape{4}});
+  graph.add_output(graph.add(Unary{Sigmoid{}}, {graph.add(Add{}, {x, x})}));
+  fuse_relu(graph, anything);
+  ASSERT_EQ(graph.nodes().size(), 1);
+  EXPECT_EQ(fused_name(graph.nodes()[0]), "add+sigmoid");
+}
+
+TEST(Passes, ExpandWhatTheEngineLacksOrRefuseItByName) {
+  Graph graph;
+  graph.add_output(graph.add(SpatialMean{}, {graph.add_input({Shape{2, 3, 3, 4}})}));
+  EXPECT_THAT(listing(expand_unsupported(graph, anything)), ElementsAre("spatial_mean"));
+  EXPECT_THAT(listing(expand_unsupported(graph, [](const Node& node) { return !node.is<SpatialMean>(); })),
+              ElementsAre("reduce_mean", "reshape"));
+  EXPECT_THAT(
+      [&] { expand_unsupported(graph, &Node::is<Reshape>); },
+      testing::ThrowsMessage<RunError>(testing::HasSubstr("'reduce_mean', which 'spatial_mean' needs")));
+}
+
+TEST(Passes, KeepStatisticsInFp32) {
+  Graph graph;
+  const Expr x = Expr(graph, graph.add_input({Shape{2, 3, 3, 4}})).then(Relu{});
+  const Expr scale = x.then(Reduce{.axes = {3}}).then(Unary{Rsqrt{}});
+  const Expr y = x * scale;
+  store_images_in_bf16(graph, anything);
+  EXPECT_FALSE(graph.is_16_bit(scale.value()));
+  EXPECT_TRUE(graph.is_16_bit(y.value()));
 }
 
 TEST(Passes, DeadNodesGoButUpdatesStay) {

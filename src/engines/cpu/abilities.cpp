@@ -1,9 +1,29 @@
 #include "engines/cpu/abilities.h"
 
+#include <stdexcept>
+#include <variant>
+
+#include "engines/cpu/kernels.h"
 #include "engines/onednn_faults.h"
 
 namespace cnnbench::cpu {
 
+bool has_kernel(const Node& node) {
+  return std::visit([]<typename Kind>(const Kind& /*op*/) { return HasKernel<Kind>; }, node.op);
+}
+
+Kernel kernel_for(const Context& context) {
+  return std::visit(
+      [&]<typename Kind>(const Kind& op) -> Kernel {
+        if constexpr (HasKernel<Kind>) {
+          return make_kernel(op, context);
+        }
+        throw std::logic_error("an op without a kernel was not expanded");
+      },
+      context.node.op);
+}
+
+// A kernel opts in to the parts that it implements. Any other epilogue stays a node of its own.
 bool supports_epilogue(const Node& node, Algorithm algorithm) {
   const Epilogue& epilogue = node.epilogue;
   if (epilogue.activation && !epilogue.relu()) {

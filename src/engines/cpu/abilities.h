@@ -8,6 +8,7 @@
 
 namespace cnnbench::cpu {
 
+bool has_kernel(const Node& node);
 bool supports_epilogue(const Node& node, Algorithm algorithm);
 bool takes_bf16(const Node& node);
 bool takes_view(const Graph& graph, const Node& node, Value value, Algorithm algorithm);

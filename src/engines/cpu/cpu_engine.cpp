@@ -4,7 +4,6 @@
 #include <array>
 #include <optional>
 #include <utility>
-#include <variant>
 
 #include "base/error.h"
 #include "base/format.h"
@@ -95,6 +94,8 @@ class CpuEngine final : public HostEngine {
     return names;
   }
 
+  bool supports(const Node& node) const override { return has_kernel(node); }
+
   Tuning tune(const Graph& graph) override { return autotuner_.tune(tunable_layers(graph)); }
   std::vector<KernelChoice> kernel_choices(const Graph& graph) const override {
     return autotuner_.choices(tunable_layers(graph));
@@ -136,6 +137,7 @@ class CpuEngine final : public HostEngine {
   // The passes that decide which layers there are to choose kernels for.
   Graph with_final_shapes(Graph graph) const {
     constexpr int64_t kPartBytesPerThread = 4 << 20;
+    graph = expand_unsupported(std::move(graph), has_kernel);
     remove_dead_nodes(graph);
     if (runs(config_, kSplitBatch)) {
       // By the heuristic, since this decides which layers are autotuned.
@@ -174,7 +176,7 @@ class CpuEngine final : public HostEngine {
                                      : Overlap()};
     Kernel kernel;
     try {
-      kernel = std::visit([&](const auto& op) { return cpu::make_kernel(op, context); }, site.node.op);
+      kernel = kernel_for(context);
     } catch (const dnnl::error& error) {
       throw RunError(formatted("oneDNN cannot run {} on {}: {}. Free some memory, or lower --batch_size.",
                                op_name(site.node.op), site.input_shape(0).to_string(), error.what()));

@@ -90,4 +90,11 @@ Kernel make_kernel(const CheckFinite& op, const Context& context);
 Kernel make_kernel(const L2Penalty& op, const Context& context);
 Kernel make_kernel(const Update& op, const Context& context);
 
+// Declaring an overload above is what makes the engine support an op.
+template <typename Kind>
+concept HasKernel = requires(Kind op, Context context) { make_kernel(op, context); };
+
+// By the overload for the context's node.
+Kernel kernel_for(const Context& context);
+
 }  // namespace cnnbench::cpu

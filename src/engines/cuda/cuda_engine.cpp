@@ -54,6 +54,8 @@ class CudaEngine final : public Engine {
     return names;
   }
 
+  bool supports(const Node& node) const override { return has_lowering(node); }
+
   Tuning tune(const Graph& graph) override {
     Tuning tuning = autotuner_.tune(tunable_layers(plan(graph), target_, *device_, transfers_));
     target_.kernels = autotuner_.known();

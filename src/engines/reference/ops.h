@@ -108,4 +108,7 @@ void run(const AdamRate& op, const Call& call);
 void run(const CheckFinite& op, const Call& call);
 void run(const Update& op, const Call& call);
 
+template <typename Kind>
+concept HasKernel = requires(Kind op, Call call) { run(op, call); };
+
 }  // namespace cnnbench::reference

@@ -1,9 +1,11 @@
 #include "engines/reference/reference_engine.h"
 
+#include <utility>
 #include <variant>
 
 #include "engines/host/host_program.h"
 #include "engines/reference/ops.h"
+#include "graph/passes/passes.h"
 
 namespace cnnbench::reference {
 namespace {
@@ -28,9 +30,20 @@ class ReferenceEngine final : public HostEngine {
 
   std::string description() const override { return "reference (plain loops)"; }
   std::vector<std::string> passes() const override { return {}; }
+  bool supports(const Node& node) const override {
+    return std::visit(
+        []<typename Kind>(const Kind& /*op*/) {
+          static_assert(HasKernel<Kind> || Composite<Kind>,
+                        "the reference engine must run every primitive op");
+          return HasKernel<Kind>;
+        },
+        node.op);
+  }
 
  private:
-  void optimize(Graph& /*graph*/) const override {}
+  void optimize(Graph& graph) const override {
+    graph = expand_unsupported(std::move(graph), [&](const Node& node) { return supports(node); });
+  }
 
   // Fused nodes run too, so that passes can be tested apart from any tuned kernel.
   Kernel make_kernel(const Site& site) const override {
@@ -40,7 +53,13 @@ class ReferenceEngine final : public HostEngine {
     }
     return {.run = [node = site.node, call](const Operands& operands) mutable {
       static_cast<Operands&>(call) = operands;
-      std::visit([&](const auto& op) { run(op, call); }, node.op);
+      std::visit(
+          [&]<typename Kind>(const Kind& op) {
+            if constexpr (HasKernel<Kind>) {
+              run(op, call);
+            }
+          },
+          node.op);
       if (!node.epilogue.empty()) {
         apply_epilogue(call, node.epilogue.activation);
       }

@@ -3,37 +3,34 @@
 #include <algorithm>
 #include <array>
 #include <set>
-#include <type_traits>
+#include <stdexcept>
 #include <utility>
 #include <variant>
 
 #include "base/format.h"
 #include "engines/tensorflow/rules.h"
-#include "graph/ops/rules.h"
 
 namespace cnnbench::tensorflow {
 namespace {
 
-template <typename Kind>
-constexpr bool kComesFromPasses = std::is_same_v<Kind, NormalizeFactors> ||
-                                  std::is_same_v<Kind, TakeExamples> || std::is_same_v<Kind, PutExamples>;
-
 void lower_node(const Node& node, Lowering& to) {
   std::visit(
       [&]<typename Kind>(const Kind& op) {
-        if constexpr (!kComesFromPasses<Kind>) {
-          if (node.epilogue.empty()) {
-            lower(op, node, to);
-            return;
-          }
+        if constexpr (HasRule<Kind>) {
+          lower(op, node, to);
+        } else {
+          throw std::logic_error("an op without a rule was not expanded");
         }
-        throw GraphError(
-            formatted("{}: TensorFlow takes only a graph that no pass has changed", Kind::kName));
       },
       node.op);
 }
 
 }  // namespace
+
+bool has_rule(const Node& node) {
+  return node.epilogue.empty() &&
+         std::visit([]<typename Kind>(const Kind& /*op*/) { return HasRule<Kind>; }, node.op);
+}
 
 std::vector<Value> values_to_apply(const Graph& graph, bool only_gradients) {
   std::set<Value> wanted;
@@ -130,13 +127,9 @@ Form Lowering::common_form(const std::vector<Value>& values) {
 }
 
 const Node* Lowering::producer(Value value) const {
-  // Values are numbered as they are made, so their nodes are in order.
-  for (const Node& node : graph.nodes()) {
-    if (!node.outputs.empty() && value <= node.outputs.back()) {
-      return value >= node.outputs.front() ? &node : nullptr;
-    }
-  }
-  return nullptr;
+  const auto found = std::ranges::find_if(
+      graph.nodes(), [&](const Node& node) { return std::ranges::count(node.outputs, value) > 0; });
+  return found != graph.nodes().end() ? &*found : nullptr;
 }
 
 Operations Lowering::readers(Value variable) const {

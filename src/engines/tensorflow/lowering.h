@@ -112,6 +112,9 @@ class Lowering {
   std::vector<MaskFeeds> mask_feeds_;
 };
 
+// Whether the node can be lowered. None with an epilogue can: TensorFlow does its own fusing.
+bool has_rule(const Node& node);
+
 // What the apply phase reads of the phases before it, in the order that they finish it.
 std::vector<Value> values_to_apply(const Graph& graph, bool only_gradients);
 

@@ -1,5 +1,3 @@
-#include "base/module.h"
-
 #include <memory>
 #include <optional>
 #include <string>
@@ -7,9 +5,12 @@
 
 #include "base/error.h"
 #include "base/format.h"
+#include "base/module.h"
 #include "engines/registry.h"
+#include "engines/tensorflow/lowering.h"
 #include "engines/tensorflow/program.h"
 #include "graph/memory_planner.h"
+#include "graph/passes/passes.h"
 
 namespace cnnbench::tensorflow {
 namespace {
@@ -44,8 +45,11 @@ class TensorFlowEngine final : public Engine {
 
   std::vector<std::string> passes() const override { return {}; }
 
+  bool supports(const Node& node) const override { return has_rule(node); }
+
   // TensorFlow too frees a tensor after its last reader. An eighth more is for the ops that run side by side.
-  int64_t bytes_needed(const Graph& graph) const override {
+  int64_t bytes_needed(const Graph& whole) const override {
+    const Graph graph = expand_unsupported(whole, has_rule);
     // Weights have a second copy while they are loaded, and as the decay's gradient. Constants are in each of
     // the many copies of the graph; that count is from the peak memory of TensorFlow 2.19.
     const int64_t copies = runtime_.config.tensorflow.freezes && !runtime_.config.gpu ? 13 : 2;
@@ -63,7 +67,7 @@ class TensorFlowEngine final : public Engine {
   }
 
   std::unique_ptr<Program> compile(const CompileRequest& request) override {
-    return request.with_weights(make_program(runtime_, request.graph));
+    return request.with_weights(make_program(runtime_, expand_unsupported(request.graph, has_rule)));
   }
 
  private:

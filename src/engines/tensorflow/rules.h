@@ -68,4 +68,8 @@ void lower(const CheckFinite& op, const Node& node, Lowering& to);
 void lower(const AdamRate& op, const Node& node, Lowering& to);
 void lower(const Update& op, const Node& node, Lowering& to);
 
+// Declaring an overload above is what makes the engine support an op.
+template <typename Kind>
+concept HasRule = requires(Kind op, Node node, Lowering to) { lower(op, node, to); };
+
 }  // namespace cnnbench::tensorflow

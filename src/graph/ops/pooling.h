@@ -1,7 +1,9 @@
 #pragma once
 
+#include <cstddef>
 #include <string_view>
 
+#include "graph/ops/generic.h"
 #include "graph/ops/rules.h"
 #include "graph/window.h"
 
@@ -53,6 +55,12 @@ struct SpatialMean {
 
   static Types infer(const Types& inputs);
   static void gradient(Backward& backward);
+
+  static constexpr size_t kInputs = 1;
+  static auto expand(const auto& inputs) {
+    const Shape x = inputs[0].shape();
+    return inputs[0].then(Reduce{.kind = Reduce::Kind::kMean, .axes = {1, 2}}).then(Reshape{{x[0], x[3]}});
+  }
 };
 
 // (dy) -> dx

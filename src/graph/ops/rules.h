@@ -8,12 +8,11 @@
 
 // An op is a struct of attributes with its rules beside them. docs/developers/ops.md says how to add one.
 //
-//   kName, kTraits               every op has these
-//   Types infer(const Types&)    the outputs' types from the inputs'; throws a GraphError if these do not
-//   suit double flops(const Types&)   if it has multiply-adds, which count two each; other work is not
-//   counted void gradient(Backward&)     if it can be differentiated, which is always through its first
-//   output Expr expand(span<const Expr>)  if other ops can compute it. It then needs neither infer() nor
-//   gradient().
+//   kName, kTraits              every op has these
+//   Types infer(const Types&)   the outputs' types from the inputs'; throws a GraphError if they do not suit
+//   double flops(const Types&)  if it has multiply-adds, which count two each; other work is not counted
+//   void gradient(Backward&)    if it can be differentiated, which is always through its first output
+//   kInputs, expand(inputs)     if other ops can compute it; it then needs no infer(), gradient() or kernel
 
 namespace cnnbench {
 

@@ -10,6 +10,14 @@
 
 namespace cnnbench {
 
+using NodeFilter = std::function<bool(const Node&)>;
+
+// Replaces each composite that `keeps` does not accept with the ops that it expands into, recursively.
+void expand_composites(Graph& graph, const NodeFilter& keeps);
+// An engine's first pass. Throws a RunError that names the op if one is left that the engine does not
+// support.
+Graph expand_unsupported(Graph graph, const NodeFilter& supports);
+
 // Drops the nodes on which no output and no variable depends.
 void remove_dead_nodes(Graph& graph);
 
@@ -21,14 +29,14 @@ using WeightGrowth = std::function<double(const Node&)>;
 void split_batch(Graph& graph, int64_t part_bytes, const WeightGrowth& growth = {});
 
 // Says whether an engine can run the node with the epilogue that it has been given.
-using EpilogueSupport = std::function<bool(const Node&)>;
+using EpilogueSupport = NodeFilter;
 
 // Each moves an op into the epilogue of the node before it, if nothing else reads what passes between them.
 // An epilogue has a fixed order, so these fuse the most when they run in this one.
 void fold_normalize(Graph& graph, const EpilogueSupport& supports);
 void fuse_bias(Graph& graph, const EpilogueSupport& supports);
 void fuse_add(Graph& graph, const EpilogueSupport& supports);
-void fuse_relu(Graph& graph, const EpilogueSupport& supports);
+void fuse_relu(Graph& graph, const EpilogueSupport& supports);  // and any other Activation
 
 // Moves a ReluGradient into the BatchNormGradient that reads it.
 void fuse_relu_gradient(Graph& graph);
@@ -46,7 +54,7 @@ bool has_16_bit_input_of_output_size(const Graph& graph, const Node& node);
 // Holds in bf16 the activations (the tensors of rank 4) that the nodes which `takes_bf16` read and write, and
 // converts them for the others. Weights and their gradients, and the graph's inputs and outputs, stay in
 // fp32.
-void store_images_in_bf16(Graph& graph, const std::function<bool(const Node&)>& takes_bf16);
+void store_images_in_bf16(Graph& graph, const NodeFilter& takes_bf16);
 
 // Makes the inputs of a Concat, and the output of a SliceChannels or an NHWC Flatten, views of the whole,
 // which leaves those ops nothing to copy. `takes_view` says whether a node can read or write that value with

@@ -77,7 +77,7 @@ bool has_16_bit_input_of_output_size(const Graph& graph, const Node& node) {
   });
 }
 
-void store_images_in_bf16(Graph& graph, const std::function<bool(const Node&)>& takes_bf16) {
+void store_images_in_bf16(Graph& graph, const NodeFilter& takes_bf16) {
   Bf16Conversion conversion(graph);
   for (const Node& node : std::exchange(graph.mutable_nodes(), {})) {
     conversion.add(node, takes_bf16(node));

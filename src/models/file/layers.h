@@ -23,6 +23,8 @@ struct LayerKind {
   bool needs_images = false;
   // Set where other programs put another meaning in the same position.
   bool needs_names = false;
+  // Set for a word that the first release lacked. Older files may have a block of that name, and keep it.
+  bool yields_to_blocks = false;
 };
 
 std::span<const LayerKind> layer_kinds();

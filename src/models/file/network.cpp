@@ -196,7 +196,9 @@ class Network::Expansion {
 
 Network::Network(Names globals) : globals_(std::move(globals)) {
   for (const LayerKind& kind : layer_kinds()) {
-    words_[std::string(kind.word)] = {.parameters = parameters_from(kind.signature), .layer = &kind};
+    words_[std::string(kind.word)] = {.parameters = parameters_from(kind.signature),
+                                      .layer = &kind,
+                                      .yields_to_blocks = kind.yields_to_blocks};
   }
   for (const char* word : {"add", "concat", "branch", "block", "end"}) {
     words_[word] = {};
@@ -241,7 +243,8 @@ void Network::define_block(Statement block) {
     check(statement, /*between_branches=*/false);
   }
   // A file that is older than marks may have a block by one of their words.
-  if (words_.contains(name) && (uses_marks_ || !words_.at(name).is_for_marks)) {
+  if (words_.contains(name) && !words_.at(name).yields_to_blocks &&
+      (uses_marks_ || !words_.at(name).is_for_marks)) {
     throw Mistake(block.line, quote(name) + " has a meaning already. Give the block another name.");
   }
   words_[name] = {.parameters = std::move(parameters), .body = std::move(block.body)};
@@ -267,7 +270,8 @@ void Network::check(const Statement& statement, bool between_branches) {
   if (statement.word == "branch" && !between_branches) {
     throw mistake("a branch must stand directly inside an add or a concat. Check the 'end' lines above.");
   }
-  const auto& [parameters, layer, body, is_for_marks] = definition->second;
+  auto& [parameters, layer, body, is_for_marks, yields_to_blocks] = definition->second;
+  yields_to_blocks = false;
   uses_marks_ = uses_marks_ || is_for_marks;
   match_arguments(statement, parameters);
   if (layer != nullptr && layer->needs_names &&

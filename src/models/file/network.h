@@ -33,8 +33,9 @@ class Network {
   struct Definition {
     std::vector<Parameter> parameters;
     const LayerKind* layer = nullptr;
-    std::vector<Statement> body;  // of a block
-    bool is_for_marks = false;    // `mark` or `from`
+    std::vector<Statement> body;    // of a block
+    bool is_for_marks = false;      // `mark` or `from`
+    bool yields_to_blocks = false;  // until its first use
   };
 
   void define_block(Statement block);

@@ -70,4 +70,8 @@ void lower(const MaxPoolGradient& op, Site& site);
 void lower(const SpatialMean& op, Site& site);
 void lower(const SpatialMeanGradient& op, Site& site);
 
+// Declaring an overload above is what makes the engine support an op.
+template <typename Kind>
+concept HasLowering = requires(Kind op, Site site) { lower(op, site); };
+
 }  // namespace cnnbench::cuda

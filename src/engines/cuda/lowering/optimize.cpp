@@ -1,7 +1,10 @@
 #include "engines/cuda/lowering/optimize.h"
 
 #include <algorithm>
+#include <utility>
+#include <variant>
 
+#include "engines/cuda/lowering/ops.h"
 #include "engines/cuda/pass_names.h"
 #include "graph/graph.h"
 #include "graph/passes/passes.h"
@@ -9,6 +12,7 @@
 namespace cnnbench::cuda {
 namespace {
 
+// A kernel opts in to the parts that it implements. Any other epilogue stays a node of its own.
 bool takes_epilogue(const Node& node) {
   const Epilogue& epilogue = node.epilogue;
   if (epilogue.scale || epilogue.shift || (epilogue.activation && !epilogue.relu())) {
@@ -65,7 +69,12 @@ void choose_types(Graph& graph, ElementType element) {
 
 }  // namespace
 
+bool has_lowering(const Node& node) {
+  return std::visit([]<typename Kind>(const Kind& /*op*/) { return HasLowering<Kind>; }, node.op);
+}
+
 Graph optimize(Graph graph, const Target& target) {
+  graph = expand_unsupported(std::move(graph), has_lowering);
   remove_dead_nodes(graph);
   if (target.runs(kFuseAdd)) {
     fuse_add(graph, takes_epilogue);

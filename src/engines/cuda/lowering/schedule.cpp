@@ -2,17 +2,12 @@
 
 #include <algorithm>
 #include <stdexcept>
-#include <type_traits>
+#include <variant>
 
 #include "engines/cuda/lowering/ops.h"
 
 namespace cnnbench::cuda {
 namespace {
-
-template <typename Kind>
-constexpr bool kComesFromOtherPasses =
-    std::is_same_v<Kind, NormalizeFactors> || std::is_same_v<Kind, PutExamples> ||
-    std::is_same_v<Kind, TakeExamples>;
 
 void lower_nodes(Lowering& lowering, const std::function<std::byte*(size_t)>& scratch_of) {
   const std::vector<Node>& nodes = lowering.graph.nodes();
@@ -25,10 +20,10 @@ void lower_nodes(Lowering& lowering, const std::function<std::byte*(size_t)>& sc
     Site site(lowering, index, scratch_of(index));
     std::visit(
         [&]<typename Kind>(const Kind& op) {
-          if constexpr (kComesFromOtherPasses<Kind>) {
-            throw std::logic_error("no pass of the cuda engine makes " + std::string(Kind::kName));
-          } else {
+          if constexpr (HasLowering<Kind>) {
             lower(op, site);
+          } else {
+            throw std::logic_error("an op without a lowering was not expanded");
           }
         },
         nodes[index].op);
