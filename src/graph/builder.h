@@ -104,7 +104,8 @@ class Builder {
   Value batch_norm(Value x, const NormOptions& options = {});
   Value add_bias(Value x, std::string_view name, float initial_value = 0);
   Value dense(Value x, const DenseOptions& options);  // without a bias
-  // Each has a bias. They differ in their initial weights too, which are larger before a ReLU.
+  // dense_relu() and dense_linear() have a bias. They differ in their initial weights too, which are larger
+  // before a ReLU.
   Value dense_relu(Value x, const DenseOptions& options);
   Value dense_linear(Value x, const DenseOptions& options);
 

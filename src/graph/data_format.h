@@ -4,7 +4,7 @@
 
 namespace cnnbench {
 
-// Images in a graph are always NHWC. The format decides only the order in which they are flattened,
+// Activations in a graph are always NHWC. The format decides only the order in which they are flattened,
 // and so which row of a dense layer's weights meets which pixel.
 enum class DataFormat : uint8_t { kNhwc, kNchw };
 

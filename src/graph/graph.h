@@ -136,7 +136,7 @@ class Graph {
   // Whether it only infers, so that what follows from the weights can be kept from step to step.
   bool is_frozen() const;
 
-  // The floating-point operations of one run: those of the convolutions and matrix products.
+  // The floating-point operations of one run: those of the convolutions and matrix multiplications.
   double flops() const;
 
   // For passes. make_node() creates a node's outputs, but leaves it to the caller to place the node.

@@ -60,7 +60,7 @@ struct Window {
 // Throws a GraphError if the window does not fit even once.
 WindowAxis make_window_axis(int64_t input, int64_t size, int64_t stride, Padding padding);
 
-// A window over NHWC images. The first is square.
+// A window over an NHWC tensor: square, or of any height and width.
 Window make_window(const Shape& images, int64_t size, int64_t stride, Padding padding);
 Window make_window(const Shape& images, int64_t height, int64_t width, int64_t stride, Padding padding);
 

@@ -1,12 +1,17 @@
-// The early networks: a stack of convolutions with biases, then dense layers.
-
 #include <algorithm>
 
 #include "graph/builder.h"
 #include "models/families.h"
 
+// The trivial network, and the early ones: a stack of convolutions with biases, then dense layers.
+
 namespace cnnbench {
 namespace {
+
+// Next to no arithmetic, so that a run measures everything but the network.
+Value trivial(Builder& b, Value images) {
+  return b.dense_relu(b.dense_relu(b.flatten(images), {.features = 1}), {.features = 4096});
+}
 
 constexpr PoolOptions kHalve{.kernel = 2, .stride = 2};
 constexpr PoolOptions kOverlapping{.kernel = 3, .stride = 2};
@@ -85,6 +90,8 @@ Model vgg(const char* name, int early_layers, int late_layers) {
 
 std::vector<Model> classic_models() {
   return {
+      {.name = "trivial", .image_side = 227, .features = trivial},
+      {.name = "trivial", .dataset = "cifar10", .image_side = 32, .features = trivial},
       {.name = "lenet", .printed_name = "lenet5", .image_side = 28, .features = lenet},
       {.name = "alexnet", .image_side = 227, .default_batch_size = 512, .features = alexnet},
       {.name = "alexnet",

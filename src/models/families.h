@@ -6,7 +6,7 @@
 
 namespace cnnbench {
 
-// Each is defined in the file of its name, and listed in registry.cpp.
+// Each is defined in the file of its name, and listed in model.cpp.
 std::vector<Model> cifar_resnet_models();
 std::vector<Model> classic_models();
 std::vector<Model> densenet_models();
@@ -17,6 +17,5 @@ std::vector<Model> nasnet_models();
 std::vector<Model> official_resnet_models();
 std::vector<Model> resnet_models();
 std::vector<Model> script_models();
-std::vector<Model> trivial_models();
 
 }  // namespace cnnbench

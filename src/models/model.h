@@ -3,7 +3,9 @@
 #include <cstdint>
 #include <functional>
 #include <optional>
+#include <span>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "graph/rate_schedule.h"
@@ -34,10 +36,10 @@ struct EpochRate {
   double rate = 0;
 };
 
-// An epoch is a whole number of steps here, and the step on a boundary still has the old rate.
+// An epoch is a whole number of steps here, and the step on a boundary still has the old learning rate.
 RateRule rate_by_whole_epochs(double initial_rate, std::vector<EpochRate> later);
 
-// A tenth as large after 30, 60, 80 and 90 epochs. The step on a boundary still has the old rate.
+// A tenth as large after 30, 60, 80 and 90 epochs. The step on a boundary still has the old learning rate.
 RateSchedule resnet_staircase(double initial_rate, const RateContext& context);
 
 struct Model {
@@ -52,5 +54,10 @@ struct Model {
   bool features_are_logits = false;
   RateRule default_rate = fixed_rate(0.005);
 };
+
+std::span<const Model> all_models();
+
+// Null if the dataset has no such model. One name may mean different networks in different datasets.
+const Model* find_model(std::string_view dataset, std::string_view name);
 
 }  // namespace cnnbench

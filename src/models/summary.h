@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "graph/graph.h"
+#include "models/model.h"
 
 namespace cnnbench {
 
@@ -22,5 +23,10 @@ struct LayerSummary {
 
 // The images, then each layer up to the logits, in the order that they run.
 std::vector<LayerSummary> summarize_layers(const Graph& graph, Value images, Value logits);
+
+// 16 hex digits that follow from the network's layers, their settings, shapes and connections, and the names
+// of its variables. The model's name, batch size, data format, initial weights and learning rate have no
+// part. Results and checkpoints store it, so a network has to keep its digest in every release.
+std::string network_digest(const Model& model, int64_t classes);
 
 }  // namespace cnnbench

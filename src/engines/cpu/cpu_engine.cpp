@@ -9,7 +9,6 @@
 #include "base/format.h"
 #include "base/random.h"
 #include "base/resources.h"
-#include "engines/cpu/abilities.h"
 #include "engines/cpu/autotuning.h"
 #include "engines/cpu/kernels.h"
 #include "engines/cpu/onednn.h"

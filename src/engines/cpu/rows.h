@@ -62,8 +62,8 @@ inline void add_partial_sums(ThreadPool& pool, const PartialSums& work) {
   });
 }
 
-// For a kernel that reads each element before it writes the same one: leave to overwrite the addend, or else
-// one of these inputs, with the first output.
+// For a kernel that reads each element before it writes the same one: permission to overwrite the addend, or
+// else one of these inputs, with the first output.
 inline std::vector<Overwrite> elementwise_overwrites(const Node& node, std::initializer_list<size_t> inputs) {
   std::vector<Overwrite> overwrites;
   if (node.epilogue.addend) {

@@ -40,73 +40,62 @@ inline double activate(const Unary& op, double x) {
 }
 inline bool passes_gradient(const Relu& relu, double y) { return y > 0 && y < relu.cap; }
 
-// batch_norm.cpp
-void run(const BatchNorm& op, const Call& call);
-void run(const BatchNormGradient& op, const Call& call);
-void run(const Normalize& op, const Call& call);
-void run(const NormalizeFactors& op, const Call& call);
-void run(const UpdateMovingStatistics& op, const Call& call);
-
-// channels.cpp
-void run(const Concat& op, const Call& call);
-void run(const LocalResponseNorm& op, const Call& call);
-void run(const LocalResponseNormGradient& op, const Call& call);
-void run(const SliceChannels& op, const Call& call);
-
-// convolution.cpp
+// conv_gemm.cpp
 void run(const Conv& op, const Call& call);
 void run(const ConvInputGradient& op, const Call& call);
 void run(const ConvKernelGradient& op, const Call& call);
-
-// dense.cpp
+void run(const DepthwiseConv& op, const Call& call);
+void run(const DepthwiseInputGradient& op, const Call& call);
+void run(const DepthwiseKernelGradient& op, const Call& call);
 void run(const Flatten& op, const Call& call);
 void run(const MatMul& op, const Call& call);
 void run(const Unflatten& op, const Call& call);
 
-// depthwise.cpp
-void run(const DepthwiseConv& op, const Call& call);
-void run(const DepthwiseInputGradient& op, const Call& call);
-void run(const DepthwiseKernelGradient& op, const Call& call);
-
 // elementwise.cpp
 void run(const Add& op, const Call& call);
 void run(const BiasAdd& op, const Call& call);
+void run(const Constant& op, const Call& call);
+void run(const Contraction& work, const Call& call);
 void run(const Copy& op, const Call& call);
 void run(const Dropout& op, const Call& call);
 void run(const Fill& op, const Call& call);
+void run(const Gather& op, const Call& call);
+void run(const GatherGradient& op, const Call& call);
+void run(const Mapping& work, const Call& call);
 void run(const PutExamples& op, const Call& call);
 void run(const Relu& op, const Call& call);
 void run(const ReluGradient& op, const Call& call);
 void run(const SumRows& op, const Call& call);
 void run(const TakeExamples& op, const Call& call);
 
-// generic.cpp
-void run(const Mapping& work, const Call& call);
-void run(const Contraction& work, const Call& call);
-void run(const MappingOp auto& op, const Call& call) { run(op.mapping(call.input_types), call); }
-void run(const ContractionOp auto& op, const Call& call) { run(op.contraction(call.input_types), call); }
-void run(const Constant& op, const Call& call);
-void run(const Gather& op, const Call& call);
-void run(const GatherGradient& op, const Call& call);
-
-// loss.cpp
-void run(const L2Penalty& op, const Call& call);
-void run(const SoftmaxCrossEntropy& op, const Call& call);
-void run(const SoftmaxCrossEntropyGradient& op, const Call& call);
-
-// pooling.cpp
+// layers.cpp
 void run(const AveragePool& op, const Call& call);
 void run(const AveragePoolGradient& op, const Call& call);
+void run(const BatchNorm& op, const Call& call);
+void run(const BatchNormGradient& op, const Call& call);
+void run(const Concat& op, const Call& call);
+void run(const LocalResponseNorm& op, const Call& call);
+void run(const LocalResponseNormGradient& op, const Call& call);
 void run(const MaxPool& op, const Call& call);
 void run(const MaxPoolGradient& op, const Call& call);
+void run(const Normalize& op, const Call& call);
+void run(const NormalizeFactors& op, const Call& call);
+void run(const SliceChannels& op, const Call& call);
 void run(const SpatialMean& op, const Call& call);
 void run(const SpatialMeanGradient& op, const Call& call);
+void run(const UpdateMovingStatistics& op, const Call& call);
 
-// update.cpp
+// training.cpp
 void run(const Accumulate& op, const Call& call);
 void run(const AdamRate& op, const Call& call);
 void run(const CheckFinite& op, const Call& call);
+void run(const L2Penalty& op, const Call& call);
+void run(const SoftmaxCrossEntropy& op, const Call& call);
+void run(const SoftmaxCrossEntropyGradient& op, const Call& call);
 void run(const Update& op, const Call& call);
+
+void run(const MappingOp auto& op, const Call& call) { run(op.mapping(call.input_types), call); }
+void run(const ContractionOp auto& op, const Call& call) { run(op.contraction(call.input_types), call); }
 
 template <typename Kind>
 concept HasKernel = requires(Kind op, Call call) { run(op, call); };

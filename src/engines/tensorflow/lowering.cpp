@@ -111,7 +111,7 @@ Output Lowering::as(Value value, Form form) {
   return found != converted_.end() ? found->second : converted_[key] = convert(held(value), form);
 }
 
-Form Lowering::images_form(Value value) const {
+Form Lowering::activations_form(Value value) const {
   return {.type = compute_type_,
           .channels_first = layout == DataFormat::kNchw && graph.shape(value).rank() == 4};
 }

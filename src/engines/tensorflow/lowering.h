@@ -71,9 +71,9 @@ class Lowering {
   Output convert(Held tensor, Form form);
   Output plain(Value value) { return as(value, {}); }
   Output weights(Value value) { return as(value, weights_form()); }
-  Output images(Value value) { return as(value, images_form(value)); }
+  Output activations(Value value) { return as(value, activations_form(value)); }
   Form weights_form() const { return {.type = compute_type_}; }
-  Form images_form(Value value) const;
+  Form activations_form(Value value) const;
   // The form in which these meet: plain only if all are.
   Form common_form(const std::vector<Value>& values);
   void define(Value value, Output output, Form form) { held_[value] = {.output = output, .form = form}; }

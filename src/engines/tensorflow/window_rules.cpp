@@ -119,7 +119,7 @@ Sliding sliding_of(const Geometry& geometry, Form form, Lowering& to) {
 
 template <typename Geometry>
 void lower_convolution(const char* type, const Geometry& geometry, const Node& node, Lowering& to) {
-  const Form form = to.images_form(node.inputs[0]);
+  const Form form = to.activations_form(node.inputs[0]);
   const Sliding sliding = sliding_of(geometry, form, to);
   to.define(
       node.outputs[0],
@@ -129,10 +129,10 @@ void lower_convolution(const char* type, const Geometry& geometry, const Node& n
 
 template <typename Geometry>
 void lower_input_gradient(const char* type, const Geometry& geometry, const Node& node, Lowering& to) {
-  const Form form = to.images_form(node.inputs[0]);
+  const Form form = to.activations_form(node.inputs[0]);
   const Sliding sliding = sliding_of(geometry, form, to);
   const Output dx =
-      to.ops.add(type, {sliding.framed_shape(), to.weights(node.inputs[1]), to.images(node.inputs[0])},
+      to.ops.add(type, {sliding.framed_shape(), to.weights(node.inputs[1]), to.activations(node.inputs[0])},
                  sliding.convolution());
   to.define(node.outputs[0], sliding.unframe(dx), form);
 }
@@ -140,13 +140,13 @@ void lower_input_gradient(const char* type, const Geometry& geometry, const Node
 void define_kernel_gradient(const char* type, Output x, const Shape& kernel, const Attributes& attributes,
                             const Node& node, Lowering& to) {
   const Output shape = to.ops.integers(kernel.sizes());
-  to.define(node.outputs[0], to.ops.add(type, {x, shape, to.images(node.inputs[1])}, attributes),
+  to.define(node.outputs[0], to.ops.add(type, {x, shape, to.activations(node.inputs[1])}, attributes),
             to.weights_form());
 }
 
 template <typename Geometry>
 void lower_kernel_gradient(const char* type, const Geometry& geometry, const Node& node, Lowering& to) {
-  const Sliding sliding = sliding_of(geometry, to.images_form(node.inputs[0]), to);
+  const Sliding sliding = sliding_of(geometry, to.activations_form(node.inputs[0]), to);
   define_kernel_gradient(type, sliding.frame(node.inputs[0]), geometry.kernel_shape(), sliding.convolution(),
                          node, to);
 }
@@ -154,10 +154,10 @@ void lower_kernel_gradient(const char* type, const Geometry& geometry, const Nod
 // Of a 1x1 window, as one of stride 1 over the pixels that it meets.
 void lower_gathered_kernel_gradient(const char* type, const ConvGeometry& geometry, const Node& node,
                                     Lowering& to) {
-  const Form form = to.images_form(node.inputs[0]);
+  const Form form = to.activations_form(node.inputs[0]);
   const auto& [rows, columns] = geometry.window;
   const Output pixels =
-      to.ops.add("StridedSlice", {to.images(node.inputs[0]), to.ops.integers(Integers(4)),
+      to.ops.add("StridedSlice", {to.activations(node.inputs[0]), to.ops.integers(Integers(4)),
                                   to.ops.integers(in_layout(geometry.input_shape().sizes(), form)),
                                   to.ops.integers(in_layout({1, rows.stride, columns.stride, 1}, form))});
   define_kernel_gradient(type, pixels, geometry.kernel_shape(),
@@ -218,7 +218,7 @@ void lower(const DepthwiseKernelGradient& op, const Node& node, Lowering& to) {
 
 void lower(const MaxPool& op, const Node& node, Lowering& to) {
   const Value x = node.inputs[0];
-  const Form form = to.images_form(x);
+  const Form form = to.activations_form(x);
   const Sliding sliding(to, op.window, to.graph.shape(x), form);
   to.define(node.outputs[0], to.ops.add("MaxPool", {sliding.frame(x, kNeverTheMaximum)}, sliding.pool()),
             form);
@@ -228,29 +228,29 @@ void lower(const MaxPool& op, const Node& node, Lowering& to) {
 void lower(const MaxPoolGradient& op, const Node& node, Lowering& to) {
   const Node& pool = *to.producer(node.inputs[1]);
   const Value x = pool.inputs[0];
-  const Form form = to.images_form(x);
+  const Form form = to.activations_form(x);
   const Sliding sliding(to, op.window, to.graph.shape(x), form);
-  const Output dx =
-      to.ops.add("MaxPoolGrad",
-                 {sliding.frame(x, kNeverTheMaximum), to.images(pool.outputs[0]), to.images(node.inputs[0])},
-                 sliding.pool());
+  const Output dx = to.ops.add(
+      "MaxPoolGrad",
+      {sliding.frame(x, kNeverTheMaximum), to.activations(pool.outputs[0]), to.activations(node.inputs[0])},
+      sliding.pool());
   to.define(node.outputs[0], sliding.unframe(dx), form);
 }
 
 void lower(const AveragePool& op, const Node& node, Lowering& to) {
   const Value x = node.inputs[0];
-  const Form form = to.images_form(x);
+  const Form form = to.activations_form(x);
   const Sliding sliding(to, op.window, to.graph.shape(x), form);
   const Output y = to.ops.add("AvgPool", {sliding.frame(x)}, sliding.pool());
   to.define(node.outputs[0], correct_for_frame(y, sliding, op.window, form, to), form);
 }
 
 void lower(const AveragePoolGradient& op, const Node& node, Lowering& to) {
-  const Form form = to.images_form(node.inputs[0]);
+  const Form form = to.activations_form(node.inputs[0]);
   // Without oneDNN, TensorFlow 2.19 gets this wrong for some windows that are larger than their image.
   const Sliding sliding(to, op.window, to.graph.shape(node.outputs[0]), form,
                         !to.on_gpu && window_exceeds_image(op.window));
-  const Output dy = correct_for_frame(to.images(node.inputs[0]), sliding, op.window, form, to);
+  const Output dy = correct_for_frame(to.activations(node.inputs[0]), sliding, op.window, form, to);
   to.define(node.outputs[0],
             sliding.unframe(to.ops.add("AvgPoolGrad", {sliding.framed_shape(), dy}, sliding.pool())), form);
 }

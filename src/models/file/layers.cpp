@@ -1,9 +1,8 @@
-#include "models/file/layers.h"
-
 #include <array>
 
 #include "base/format.h"
 #include "graph/builder.h"
+#include "models/file/network.h"
 
 namespace cnnbench {
 namespace {

@@ -2,7 +2,6 @@
 #include <cmath>
 
 #include "base/format.h"
-#include "engines/cuda/lowering/epilogue.h"
 #include "engines/cuda/lowering/ops.h"
 #include "engines/cuda/pass_names.h"
 
@@ -50,7 +49,7 @@ std::optional<NormProblem::Fused> common_fusion(const Node& norm, const Node& gr
   return std::nullopt;
 }
 
-bool has_dense_short_images(const Graph& graph, const Node& node) {
+bool has_dense_16_bit_activations(const Graph& graph, const Node& node) {
   const auto suits = [&](Value value) {
     return graph.shape(value).rank() == 1 || (graph.is_16_bit(value) && !graph.storage(value).whole);
   };
@@ -65,7 +64,8 @@ std::optional<NormProblem> cudnn_problem(const BatchNorm& op, const Site& site, 
       is_deferred_norm(site) || has_deferred_addend(site) || shape.rank() != 4 || shape.channels() % 8 != 0 ||
       shape.rows() == 1 || shape.elements() > site.target().device.most_conv_elements ||
       std::get<BatchNormGradient>(gradient.op).epsilon != op.epsilon ||
-      !has_dense_short_images(site.graph(), site.node()) || !has_dense_short_images(site.graph(), gradient)) {
+      !has_dense_16_bit_activations(site.graph(), site.node()) ||
+      !has_dense_16_bit_activations(site.graph(), gradient)) {
     return std::nullopt;
   }
   return NormProblem{.fused = *fused,

@@ -1,7 +1,6 @@
 #include "base/format.h"
 #include "engines/cuda/lowering/conv_layout.h"
 #include "engines/cuda/lowering/ops.h"
-#include "engines/cuda/lowering/products.h"
 #include "engines/cuda/pass_names.h"
 
 namespace cnnbench::cuda {
@@ -134,14 +133,14 @@ bool is_plain_product(const ConvGeometry& geometry, const ConvLayout& layout) {
 void lower_convolution(const ConvGeometry& geometry, ConvResult result, Site& site) {
   ConvLayout layout = conv_layout(geometry, site.target());
   layout.problem.result = result;
-  const RowProduct product{.transpose_a = result == ConvResult::kKernelGradient,
-                           .transpose_b = result == ConvResult::kInputGradient};
+  const RowGemm product{.transpose_a = result == ConvResult::kKernelGradient,
+                        .transpose_b = result == ConvResult::kInputGradient};
   std::vector<Candidate> candidates;
   if (site.target().runs(kGemm) && is_plain_product(geometry, layout)) {
     add_candidates(candidates, "gemm", matmul_problem(product, site), site);
   }
   add_candidates(candidates, "cudnn", layout.problem, site);
-  const Candidate chosen = choose_product(candidates, layout.problem, site);
+  const Candidate chosen = choose_algorithm(candidates, layout.problem, site);
   if (chosen.library == "gemm") {
     call_matmul(product, chosen.algorithm, site);
   } else {

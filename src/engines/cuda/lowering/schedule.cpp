@@ -2,12 +2,71 @@
 
 #include <algorithm>
 #include <stdexcept>
+#include <utility>
 #include <variant>
 
 #include "engines/cuda/lowering/ops.h"
+#include "engines/cuda/pass_names.h"
+#include "graph/graph.h"
+#include "graph/passes/passes.h"
 
 namespace cnnbench::cuda {
 namespace {
+
+// A kernel opts in to the parts that it implements. Any other epilogue stays a node of its own.
+bool takes_epilogue(const Node& node) {
+  const Epilogue& epilogue = node.epilogue;
+  if (epilogue.scale || epilogue.shift || (epilogue.activation && !epilogue.relu())) {
+    return false;
+  }
+  const bool adds = node.is<AveragePoolGradient, BatchNormGradient, Conv, ConvInputGradient,
+                            DepthwiseInputGradient, MaxPoolGradient, SpatialMeanGradient>();
+  return node.is<BatchNorm, BiasAdd, Normalize>() || (node.is<Add>() && !epilogue.addend) ||
+         (adds && !epilogue.activation);
+}
+
+// The libraries get dense tensors only.
+bool takes_view(const Graph& graph, const Node& node, Value value) {
+  return (node.traits().takes_views || node.is<Dropout>()) && graph.shape(value).rank() == 4 &&
+         !node.is_weights(value);
+}
+
+// Whether the host sees the value, or a kernel reaches it through a plain pointer to floats.
+bool needs_fp32(const Graph& graph, const Uses& uses, Value value) {
+  const std::vector<Node>& nodes = graph.nodes();
+  const std::optional<size_t> producer = uses.producer(value);
+  if (!producer || graph.shape(value).rank() < 2 || graph.type(value).element != ElementType::kFloat32 ||
+      nodes[*producer].traits().fp32_output) {
+    return true;
+  }
+  return std::ranges::any_of(uses.readers(value), [&](size_t reader) {
+    return reader == nodes.size() || nodes[reader].traits().fp32_inputs ||
+           (nodes[reader].traits().takes_views && nodes[reader].is_weights(value));
+  });
+}
+
+// No node converts: our kernels read any type, and the operands of a library are staged if need be.
+void choose_types(Graph& graph, ElementType element) {
+  const Uses uses(graph);
+  for (Value value; ++value.id < graph.value_count();) {
+    Storage& storage = graph.mutable_storage(value);
+    const bool fp32 = needs_fp32(graph, uses, value);
+    if (storage.reshaped && fp32) {
+      storage = {};
+    }
+    storage.element = fp32 ? graph.type(value).element : element;
+  }
+  for (const Node& node : graph.nodes()) {
+    if (node.traits().mixes_precisions && !has_16_bit_input_of_output_size(graph, node)) {
+      graph.mutable_storage(node.outputs[0]).element = ElementType::kFloat32;
+    }
+  }
+  for (Value value; ++value.id < graph.value_count();) {
+    if (Storage& storage = graph.mutable_storage(value); storage.whole) {
+      storage.element = graph.storage(*storage.whole).element;
+    }
+  }
+}
 
 void lower_nodes(Lowering& lowering, const std::function<std::byte*(size_t)>& scratch_of) {
   const std::vector<Node>& nodes = lowering.graph.nodes();
@@ -31,6 +90,30 @@ void lower_nodes(Lowering& lowering, const std::function<std::byte*(size_t)>& sc
 }
 
 }  // namespace
+
+bool has_lowering(const Node& node) {
+  return std::visit([]<typename Kind>(const Kind& /*op*/) { return HasLowering<Kind>; }, node.op);
+}
+
+Graph optimize(Graph graph, const Target& target) {
+  graph = expand_unsupported(std::move(graph), has_lowering);
+  remove_dead_nodes(graph);
+  if (target.runs(kFuseAdd)) {
+    fuse_add(graph, takes_epilogue);
+  }
+  if (target.runs(kFuseRelu)) {
+    fuse_relu(graph, takes_epilogue);
+  }
+  if (target.runs(kFuseReluGradient)) {
+    fuse_relu_gradient(graph);
+  }
+  if (target.runs(kShareChannels)) {
+    share_channels(graph, [&](const Node& node, Value value) { return takes_view(graph, node, value); });
+  }
+  choose_types(graph, element_of(target.precision));
+  graph.verify();
+  return graph;
+}
 
 Plan make_plan(Graph graph, const Target& target) {
   // Stands for every address, and is aligned like them, so that the same kernels get chosen.

@@ -33,7 +33,10 @@ struct Plan {
   int64_t bytes() const { return memory.bytes + lasting_bytes; }
 };
 
-// Of an optimized graph.
+bool has_lowering(const Node& node);
+// Runs the passes, and chooses the element type of each value.
+Graph optimize(Graph graph, const Target& target);
+// Takes an optimized graph.
 Plan make_plan(Graph graph, const Target& target);
 
 // Must be on the device before any call runs.

@@ -1,7 +1,6 @@
-#include "engines/cuda/lowering/products.h"
-
 #include "base/error.h"
 #include "base/format.h"
+#include "engines/cuda/lowering/ops.h"
 
 namespace cnnbench::cuda {
 namespace {
@@ -31,6 +30,28 @@ const std::byte* operand_data(size_t input, const Matrix& matrix, Site& site) {
                       });
 }
 
+// Between images and their flattened form.
+void reshape(DataFormat format, const Shape& images, bool flattens, Site& site) {
+  const Rows image_rows = flattens ? site.in(0) : site.out();
+  Rows flat = flattens ? site.out() : site.in(0);
+  if (format == DataFormat::kNhwc) {
+    flat.pitch = images.channels();
+    if (flat.data != image_rows.data) {
+      site.add(flattens ? site.copying(image_rows, flat, images) : site.copying(flat, image_rows, images));
+    }
+    return;
+  }
+  flat.pitch = images[1] * images[2];
+  const Extent pixels{.channels = to_int(flat.pitch)};
+  TransposeTiles kernel;
+  kernel.embedding = {.plain = pixels, .padded = pixels};
+  kernel.columns = kernel.padded_columns = to_int(images.channels());
+  kernel.plain = image_rows;
+  kernel.transposed = flat;
+  kernel.back = !flattens;
+  site.add(transposing(kernel, images[0]));
+}
+
 }  // namespace
 
 void add_candidates(std::vector<Candidate>& candidates, const std::string& library, const Problem& problem,
@@ -40,7 +61,7 @@ void add_candidates(std::vector<Candidate>& candidates, const std::string& libra
   }
 }
 
-Candidate choose_product(const std::vector<Candidate>& candidates, const Problem& problem, Site& site) {
+Candidate choose_algorithm(const std::vector<Candidate>& candidates, const Problem& problem, Site& site) {
   if (candidates.empty()) {
     throw RunError(formatted("{} have no algorithm for {}. Raise --gpu_workspace_mb, or lower --batch_size.",
                              site.target().device.libraries, describe(problem)));
@@ -49,7 +70,7 @@ Candidate choose_product(const std::vector<Candidate>& candidates, const Problem
 }
 
 // Since (A * B)' = B' * A', cuBLAS gets the operands the other way round.
-MatmulProblem matmul_problem(RowProduct product, const Site& site) {
+MatmulProblem matmul_problem(RowGemm product, const Site& site) {
   const Shape& result = site.output_shape();
   return {.a = operand_matrix(1, product.transpose_b, site),
           .b = operand_matrix(0, product.transpose_a, site),
@@ -60,7 +81,7 @@ MatmulProblem matmul_problem(RowProduct product, const Site& site) {
           .tf32 = site.target().tf32};
 }
 
-void call_matmul(RowProduct product, const Algorithm& algorithm, Site& site) {
+void call_matmul(RowGemm product, const Algorithm& algorithm, Site& site) {
   MatmulCall call{{.algorithm = algorithm, .workspace = site.scratch(algorithm.workspace_bytes)},
                   matmul_problem(product, site)};
   call.a = operand_data(1, call.problem.a, site);
@@ -82,5 +103,17 @@ Launch transposing(TransposeTiles kernel, int64_t matrices) {
   kernel.column_tiles = to_int(divide_up(kernel.padded_columns, TransposeTiles::kTile));
   return {.kernel = kernel, .blocks = to_int(matrices * kernel.tap_tiles * kernel.column_tiles)};
 }
+
+void lower(const MatMul& op, Site& site) {
+  const RowGemm product{.transpose_a = op.transpose_a, .transpose_b = op.transpose_b};
+  const MatmulProblem problem = matmul_problem(product, site);
+  std::vector<Candidate> candidates;
+  add_candidates(candidates, "gemm", problem, site);
+  call_matmul(product, choose_algorithm(candidates, problem, site).algorithm, site);
+}
+
+void lower(const Flatten& op, Site& site) { reshape(op.format, site.input_shape(0), true, site); }
+
+void lower(const Unflatten& op, Site& site) { reshape(op.format, op.images, false, site); }
 
 }  // namespace cnnbench::cuda

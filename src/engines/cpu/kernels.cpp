@@ -1,9 +1,9 @@
-#include "engines/cpu/abilities.h"
+
+#include "engines/cpu/kernels.h"
 
 #include <stdexcept>
 #include <variant>
 
-#include "engines/cpu/kernels.h"
 #include "engines/onednn_faults.h"
 
 namespace cnnbench::cpu {
