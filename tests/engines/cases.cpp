@@ -220,6 +220,8 @@ std::vector<Case> generic_cases() {
       simple("batch_matmul_transposed_b", BatchMatMul{{.transpose_b = true}}, {{3, 5, 19}, {3, 4, 19}}),
       known_answer("sigmoid_of_known_numbers", Unary{Sigmoid{}}, {Constant::of({3}, {-2, 0, 1})},
                    {0.11920292F, 0.5F, 0.73105858F}),
+      known_answer("silu_of_known_numbers", Unary{Silu{}}, {Constant::of({7}, {-90, -5, -1, 0, 0.5F, 3, 90})},
+                   {0, -0.033464255F, -0.26894142F, 0, 0.31122967F, 2.8577224F, 90}),
       layers("squeeze_and_excite", {2, 4, 3, 5}, true, squeeze_and_excite),
   };
   for (Unary op; op.function.index < UnaryFunction::kCount; ++op.function.index) {

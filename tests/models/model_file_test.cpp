@@ -75,6 +75,12 @@ TEST(ModelFile, HasEveryKindOfLayer) {
   EXPECT_EQ(model.classes, 5);
 }
 
+TEST(ModelFile, ABlockMayTakeTheNameOfANewerLayerUnlessThatIsInUse) {
+  EXPECT_EQ(layers_of(model_of("silu; dense 2"))[1], "silu [1, 16, 16, 3] 0");
+  EXPECT_EQ(layers_of(model_of("block silu; relu; end; silu; dense 2"))[1], "relu [1, 16, 16, 3] 0");
+  EXPECT_THAT(verdict_on("silu; block silu; relu; end; dense 2"), HasSubstr("has a meaning already"));
+}
+
 TEST(ModelFile, TakesSettingsAndLooseTyping) {
   const Model model =
       model_of("Batch_Size = 7 # seven;\tlearning_rate\u00A00.25;;IMAGE_SIDE 9; Dense features = 2 * 3 ");

@@ -55,6 +55,12 @@ struct Sigmoid {
   static CNNBENCH_FORMULA auto derivative(auto x) { return sigmoid(x) * sigmoid(-x); }
 };
 
+struct Silu {
+  static constexpr const char* kName = "silu";
+  static CNNBENCH_FORMULA auto value(auto x) { return x * sigmoid(x); }
+  static CNNBENCH_FORMULA auto derivative(auto x) { return sigmoid(x) * (1.0F + x * sigmoid(-x)); }
+};
+
 // A std::variant of empty types that GPU code can visit.
 template <typename... Functions>
 struct OneFunctionOf {
@@ -75,7 +81,7 @@ struct OneFunctionOf {
   }
 };
 
-using UnaryFunction = OneFunctionOf<Exp, Rsqrt, Sigmoid>;
+using UnaryFunction = OneFunctionOf<Exp, Rsqrt, Sigmoid, Silu>;
 
 enum class Arithmetic : uint8_t { kAdd, kSubtract, kMultiply, kDivide };
 
