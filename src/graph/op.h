@@ -20,8 +20,8 @@ using Op =
                  BatchNormGradient, BiasAdd, Binary, Broadcast, CheckFinite, Concat, Constant, Conv,
                  ConvInputGradient, ConvKernelGradient, Copy, DepthwiseConv, DepthwiseInputGradient,
                  DepthwiseKernelGradient, Dropout, Fill, Flatten, Gather, GatherGradient, L2Penalty,
-                 LocalResponseNorm, LocalResponseNormGradient, MatMul, MaxPool, MaxPoolGradient, Normalize,
-                 NormalizeFactors, PutExamples, Reduce, Relu, ReluGradient, Reshape, SliceChannels,
+                 LayerNorm, LocalResponseNorm, LocalResponseNormGradient, MatMul, MaxPool, MaxPoolGradient,
+                 Normalize, NormalizeFactors, PutExamples, Reduce, Relu, ReluGradient, Reshape, SliceChannels,
                  SoftmaxCrossEntropy, SoftmaxCrossEntropyGradient, SpatialMean, SpatialMeanGradient, SumRows,
                  TakeExamples, Transpose, Unary, UnaryGradient, Unflatten, Update, UpdateMovingStatistics>;
 

@@ -180,6 +180,14 @@ Value squeeze_and_excite(Builder& b, Value x) {
   return b.conv(b.apply(Reshape{b.shape(x)}, {y}), {.channels = 5});
 }
 
+// Between convolutions, so that in 16 bits they meet 16-bit activations.
+Value layer_norm_and_silu(Builder& b, Value x) {
+  x = b.conv(x, {.channels = 24});
+  const Value gamma = b.variable({.name = "gamma", .initializer = {.mean = 1}}, {24});
+  x = b.apply(LayerNorm{1e-5F}, {x, gamma, b.variable({.name = "beta"}, {24})});
+  return b.conv(b.apply(Unary{Silu{}}, {x}), {.channels = 8});
+}
+
 std::vector<Case> generic_cases() {
   using enum Reduce::Kind;
   std::vector<Case> cases = {
@@ -222,6 +230,13 @@ std::vector<Case> generic_cases() {
                    {0.11920292F, 0.5F, 0.73105858F}),
       known_answer("silu_of_known_numbers", Unary{Silu{}}, {Constant::of({7}, {-90, -5, -1, 0, 0.5F, 3, 90})},
                    {0, -0.033464255F, -0.26894142F, 0, 0.31122967F, 2.8577224F, 90}),
+      simple("layer_norm", LayerNorm{1e-3F}, {{5, 37}, {37}, {37}}),
+      known_answer("layer_norm_of_known_numbers", LayerNorm{0.25F},
+                   {Constant::of({2, 3}, {1, 2, 6, -4, 0.5F, 0.5F}), Constant::of({3}, {1, 2, -1}),
+                    Constant::of({3}, {0, 0.5F, 3})},
+                   {-0.90197523F, -0.40197523F, 1.6470371F, -1.3764944F, 1.8764944F, 2.3117528F}),
+      layers("layer_norm_and_silu_training", {2, 4, 3, 5}, true, layer_norm_and_silu),
+      layers("layer_norm_and_silu_inference", {2, 4, 3, 5}, false, layer_norm_and_silu),
       layers("squeeze_and_excite", {2, 4, 3, 5}, true, squeeze_and_excite),
   };
   for (Unary op; op.function.index < UnaryFunction::kCount; ++op.function.index) {

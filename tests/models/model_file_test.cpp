@@ -81,6 +81,17 @@ TEST(ModelFile, ABlockMayTakeTheNameOfANewerLayerUnlessThatIsInUse) {
   EXPECT_THAT(verdict_on("silu; block silu; relu; end; dense 2"), HasSubstr("has a meaning already"));
 }
 
+TEST(ModelFile, TrainsWithLayerNormAndSilu) {
+  const Model model =
+      model_of("conv 8 3 2; layer_norm; silu; dense 12; layer_norm epsilon=1e-3; silu; dense classes");
+  EXPECT_THAT(layers_of(model),
+              testing::IsSupersetOf({"layer_norm [1, 8, 8, 8] 16", "layer_norm [1, 12] 24"}));
+  const Trained expected = train(model, {.batch_size = 4}, &kReferenceEngine, 5, 0.1F);
+  const Trained actual = train(model, {.batch_size = 4}, &kCpuEngine, 5, 0.1F);
+  EXPECT_LT(actual.losses.back(), actual.losses.front() - 0.5F);
+  EXPECT_LT(relative_error(actual.first_change, expected.first_change), 1e-3);
+}
+
 TEST(ModelFile, TakesSettingsAndLooseTyping) {
   const Model model =
       model_of("Batch_Size = 7 # seven;\tlearning_rate\u00A00.25;;IMAGE_SIDE 9; Dense features = 2 * 3 ");

@@ -1,9 +1,12 @@
 #pragma once
 
+#include <cstddef>
 #include <cstdint>
 #include <string_view>
+#include <vector>
 
 #include "graph/ops/elementwise.h"
+#include "graph/ops/generic.h"
 #include "graph/ops/rules.h"
 
 namespace cnnbench {
@@ -85,6 +88,23 @@ struct LocalResponseNormGradient {
   LocalResponseNorm norm;
 
   static Types infer(const Types& inputs);
+};
+
+// (x, gamma[C], beta[C]) -> x normalized by the mean and biased variance of its last axis, times gamma, plus
+// beta
+struct LayerNorm {
+  static constexpr std::string_view kName = "layer_norm";
+  static constexpr Traits kTraits{.per_example = true};
+  static constexpr size_t kInputs = 3;
+  float epsilon = 0;
+
+  auto expand(const auto& inputs) const {
+    const auto& x = inputs[0];
+    const std::vector<int> channels = {x.shape().rank() - 1};
+    const auto centred = x - x.then(Reduce{.kind = Reduce::Kind::kMean, .axes = channels});
+    const auto variance = centred.then(Reduce{.kind = Reduce::Kind::kMeanSquare, .axes = channels});
+    return centred * (variance + epsilon).then(Unary{Rsqrt{}}) * inputs[1] + inputs[2];
+  }
 };
 
 }  // namespace cnnbench

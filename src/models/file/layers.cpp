@@ -61,6 +61,15 @@ Value batch_norm(Builder& b, Value x, const Arguments& arguments) {
                           .gamma = arguments.boolean("scale")});
 }
 
+Value layer_norm(Builder& b, Value x, const Arguments& arguments) {
+  const Builder::Scope scope(b, "layernorm");
+  const Shape channels{b.shape(x).channels()};
+  const Value gamma =
+      b.variable({.name = "gamma", .part = Variable::Part::kNorm, .initializer = {.mean = 1}}, channels);
+  const Value beta = b.variable({.name = "beta", .part = Variable::Part::kNorm}, channels);
+  return b.apply(LayerNorm{.epsilon = arguments.real("epsilon", 1e-12F, 1)}, {x, gamma, beta});
+}
+
 Value local_response_norm(Builder& b, Value x, const Arguments& arguments) {
   return b.local_response_norm(
       x, {.radius = arguments.whole("radius", 0, 16), .alpha = arguments.real("alpha", 0, 1)});
@@ -99,6 +108,11 @@ constexpr LayerKind kLayerKinds[] = {
      .signature = "decay=0.9 epsilon=1e-5 scale=true",
      .add = batch_norm,
      .needs_names = true},
+    {.word = "layer_norm",
+     .signature = "epsilon=1e-5",
+     .add = layer_norm,
+     .needs_names = true,
+     .yields_to_blocks = true},
     {.word = "local_response_norm",
      .signature = "radius=2 alpha=1e-4",
      .add = local_response_norm,
