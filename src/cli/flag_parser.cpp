@@ -11,10 +11,9 @@
 #include "base/suggestion.h"
 #include "base/text.h"
 #include "cli/commands/table.h"
-#include "cli/config/model_flags.h"
-#include "cli/flag_text.h"
 #include "cli/path_flags.h"
 #include "cli/word_stream.h"
+#include "flags/configure.h"
 
 namespace cnnbench {
 namespace {
@@ -41,9 +40,9 @@ Assignment split_assignment(const std::string& word) {
 
 const Flag* find_flag_or_short_form(std::string_view name) {
   if (name == "h" || name == "?") {
-    return find_flag("help");
+    return &kHelp;
   }
-  return find_flag(name == "v" ? "verbosity" : name);
+  return name == "v" ? &kVerbosity : find_flag(name);
 }
 
 // The flag that --noNAME turns off.
@@ -185,16 +184,16 @@ class Parser {
   }
 
   void assign(const Flag& flag, const std::string& value) {
-    if (flag.name == "flagfile") {
+    if (&flag == &kFlagfile) {
       if (words_.include(flag_files_.emplace_back(typed_path(value, "--flagfile=" + value))) == 0) {
         parsed_.notes.push_back("the flag file '" + value + "' holds no flags.");
       }
-    } else if (flag.name == "undefok") {
+    } else if (&flag == &kUndefok) {
       for (const std::string& name : parse_list(value)) {
         droppable_.insert({name, "no" + name});
       }
     } else {
-      parsed_.values.set(flag, value);
+      parsed_.values.parse(flag, value);
     }
   }
 
@@ -218,17 +217,17 @@ class Parser {
   void settle_paths() {
     FlagValues& flags = parsed_.values;
     for (const Flag* flag : all_flags()) {
-      if (flag->path == PathUse::kNone || !flags.given(flag->name)) {
+      if (flag->path == PathUse::kNone || !flags.given(*flag)) {
         continue;
       }
-      const std::string typed = flags.text(flag->name);
+      const std::string typed = flags.text(*flag);
       if (typed.empty() && !flag->if_empty.empty()) {
         parsed_.notes.push_back(formatted("--{} is empty, so {}.", flag->name, flag->if_empty));
         continue;
       }
       std::vector<std::string> paths = flag->is_list ? split(typed, ',') : std::vector{typed};
       for (std::string& path : paths) {
-        path = typed_path(path, places_[flag] + flags.argument(flag->name));
+        path = typed_path(path, places_[flag] + flags.argument(*flag));
       }
       flags.replace(*flag, join(paths, ","));
     }

@@ -2,17 +2,10 @@
 
 #include <span>
 #include <string>
-#include <vector>
 
-#include "cli/flag_values.h"
+#include "flags/flag.h"
 
 namespace cnnbench {
-
-struct ParsedFlags {
-  FlagValues values;
-  std::vector<std::string> notes;
-  std::vector<std::string> words;  // neither flags nor their values
-};
 
 // Reads absl's syntax, which docs/flags.md describes. `arguments` lacks the program's name. Throws a
 // FlagSyntaxError, or another UsageError for paths that cli/path_flags.h refuses.

@@ -5,10 +5,13 @@
 #include <utility>
 #include <vector>
 
+#include "base/format.h"
+#include "base/module.h"
 #include "base/text.h"
 #include "cli/commands/table.h"
-#include "cli/config/missing_features.h"
-#include "cli/flag.h"
+#include "engines/registry.h"
+#include "flags/flag.h"
+#include "report/version.h"
 
 namespace cnnbench {
 namespace {
@@ -54,7 +57,7 @@ std::string synopsis(const Flag& flag) {
     case FlagType::kReal:
       return start + "X" + more;
     case FlagType::kChoice:
-      return start + join(split(flag.choices, ','), "|");
+      return start + join(flag.choice_list(), "|");
     case FlagType::kText:
       break;
   }
@@ -74,7 +77,7 @@ std::string description(const Flag& flag) {
 
 // What the help says of a group as a whole. Empty for those that describe ordinary flags.
 std::string preface(const FlagGroup& group) {
-  if (group.renamed) {
+  if ((group.traits & kEarlierName) != 0) {
     return "Each of these is read as its successor, with a note.";
   }
   if (!group.no_effect_because.empty()) {
@@ -83,8 +86,8 @@ std::string preface(const FlagGroup& group) {
   return "";
 }
 
-std::string flag_text(const Flag& flag, const std::string& meaning) {
-  std::string text = "\n  " + synopsis(flag) + "\n" + wrap(meaning, 6);
+std::string flag_text(const Flag& flag) {
+  std::string text = "\n  " + synopsis(flag) + "\n" + wrap(description(flag), 6);
   if (flag.known_values != nullptr) {
     text += "\n" + wrap("Values: " + join(flag.known_values(), ", ") + ".", 6);
   }
@@ -95,19 +98,32 @@ std::string usage(const Command& command) {
   return "cnnbench " + std::string(command.name) + " " + std::string(command.usage);
 }
 
-std::string group_text(const FlagGroup& group, bool full) {
+// The flags of each group.
+std::vector<std::vector<const Flag*>> help_sections() {
+  std::vector<std::vector<const Flag*>> sections;
+  for (const Flag* flag : all_flags()) {
+    if (sections.empty() || sections.back().front()->group != flag->group) {
+      sections.emplace_back();
+    }
+    sections.back().push_back(flag);
+  }
+  return sections;
+}
+
+std::string section_text(const std::vector<const Flag*>& flags, bool full) {
+  const FlagGroup& group = *flags.front()->group;
   std::string text = std::string(group.title) + ":";
   const std::string introduction = preface(group);
   if (!introduction.empty()) {
     text += "\n" + wrap(introduction, 2);
   }
   std::vector<std::string> undescribed;
-  for (const Flag& flag : group.flags) {
+  for (const Flag* flag : flags) {
     if (!full && !introduction.empty()) {
-      undescribed.push_back("--" + std::string(flag.name));
+      undescribed.push_back("--" + std::string(flag->name));
       continue;
     }
-    text += flag_text(flag, description(flag));
+    text += flag_text(*flag);
   }
   return undescribed.empty() ? text : text + "\n" + wrap(join(undescribed, " "), 6);
 }
@@ -126,6 +142,13 @@ std::string markdown_row(const std::string& first, const std::string& second) {
   return "\n| " + cell(first) + " | " + cell(second) + " |";
 }
 
+std::string with_presence(std::string_view module) {
+  if (!built_module(module).empty()) {
+    return std::string(module);
+  }
+  return formatted("{} ({})", module, sets_up_modules() ? "set up on first use" : "not installed");
+}
+
 }  // namespace
 
 std::string help_text(bool full) {
@@ -137,12 +160,14 @@ std::string help_text(bool full) {
   for (const Command& command : commands()) {
     text += "\n  " + usage(command) + "\n" + wrap(std::string(command.summary), 6);
   }
-  for (const FlagGroup& group : flag_groups()) {
-    text += "\n\n" + group_text(group, full);
+  for (const std::vector<const Flag*>& flags : help_sections()) {
+    text += "\n\n" + section_text(flags, full);
   }
   text += "\n\nNot in this version, and refused where it would change the run:";
-  for (const MissingFeature& feature : missing_features()) {
-    text += "\n  " + std::string(feature.what) + "\n" + wrap("--" + std::string(feature.flag), 6);
+  for (const Flag* flag : all_flags()) {
+    if (flag->missing != nullptr) {
+      text += formatted("\n  {}\n      --{}", flag->missing->what, flag->name);
+    }
   }
   return text;
 }
@@ -151,7 +176,7 @@ std::string help_text(const Command& command) {
   std::string text = "Usage: " + usage(command) + "\n\n" + wrap(std::string(command.summary), 0);
   text += command.flags.empty() ? "" : "\n\nFlags:";
   for (const Flag* flag : flags_of(command)) {
-    text += flag_text(*flag, description(*flag));
+    text += flag_text(*flag);
   }
   return text;
 }
@@ -159,40 +184,62 @@ std::string help_text(const Command& command) {
 std::string help_xml() {
   std::string text = "<?xml version=\"1.0\" encoding=\"utf-8\"?>\n<AllFlags>\n  " +
                      xml_element("program", "cnnbench") + "\n  " + xml_element("usage", kPurpose);
-  for (const FlagGroup& group : flag_groups()) {
-    for (const Flag& flag : group.flags) {
-      const bool is_off = flag.type == FlagType::kBoolean && flag.default_text.empty();
-      text += "\n  <flag>" + xml_element("file", group.title) + xml_element("name", flag.name) +
-              xml_element("meaning", flag.help) +
-              xml_element("default", is_off ? "false" : flag.default_text) +
-              xml_element("type", xml_type(flag));
-      for (const std::string& choice : split(flag.choices, ',')) {
-        text += choice.empty() ? "" : xml_element("enum_value", choice);
-      }
-      text += "</flag>";
+  for (const Flag* flag : all_flags()) {
+    const bool is_off = flag->type == FlagType::kBoolean && flag->default_text.empty();
+    text += "\n  <flag>" + xml_element("file", flag->group->title) + xml_element("name", flag->name) +
+            xml_element("meaning", flag->help) +
+            xml_element("default", is_off ? "false" : flag->default_text) +
+            xml_element("type", xml_type(*flag));
+    for (const std::string& choice : flag->choice_list()) {
+      text += xml_element("enum_value", choice);
     }
+    text += "</flag>";
   }
   return text + "\n</AllFlags>";
 }
 
 std::string help_markdown() {
   std::string text = "## Not in this version\n\n| Missing | Asked for by |\n|---|---|";
-  for (const MissingFeature& feature : missing_features()) {
-    text += markdown_row(std::string(feature.what),
-                         "--" + std::string(feature.flag) + " (refused in a dry run too)");
+  for (const Flag* flag : all_flags()) {
+    if (flag->missing != nullptr) {
+      text += markdown_row(std::string(flag->missing->what),
+                           formatted("--{} (refused in a dry run too)", flag->name));
+    }
   }
   text += "\n\n## Reference";
-  for (const FlagGroup& group : flag_groups()) {
+  for (const std::vector<const Flag*>& flags : help_sections()) {
+    const FlagGroup& group = *flags.front()->group;
     const std::string introduction = preface(group);
     text += "\n\n### " + std::string(group.title) + (introduction.empty() ? "" : "\n\n" + introduction) +
             "\n\n| Flag | Meaning |\n|---|---|";
-    for (const Flag& flag : group.flags) {
-      text +=
-          markdown_row("`" + synopsis(flag) + "`",
-                       description(flag) + (flag.known_values != nullptr ? " --help lists the values." : ""));
+    for (const Flag* flag : flags) {
+      text += markdown_row(
+          "`" + synopsis(*flag) + "`",
+          description(*flag) + (flag->known_values != nullptr ? " --help lists the values." : ""));
     }
   }
   return text;
+}
+
+std::string revision_text() {
+  const Revision revision = source_revision();
+  return revision.commit.empty()
+             ? "unknown"
+             : formatted("{}{}", revision.commit, revision.modified == true ? " (modified)" : "");
+}
+
+std::string version_text() {
+  std::vector<std::string> libraries;
+  for (const auto& [name, number] : library_versions()) {
+    libraries.push_back(name + " " + number);
+  }
+  std::vector<std::string> engines;
+  for (const EngineRecord* record : engine_records()) {
+    engines.push_back(record->module ? with_presence(record->module->file) : std::string(record->name));
+  }
+  return formatted("cnnbench {}\nrevision: {}\ncompiler: {}\nlibraries: {}\nengines: {}\ntransports: {}, {}",
+                   version(), revision_text(), compiler_version(), join(libraries, ", "), join(engines, ", "),
+                   with_presence("mpi"), with_presence("grpc"));
 }
 
 }  // namespace cnnbench

@@ -4,26 +4,160 @@
 #include <unistd.h>
 
 #include <csignal>
+#include <cstdio>
 #include <exception>
 #include <new>
+#include <optional>
 #include <span>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "api/fields.h"
 #include "base/error.h"
+#include "base/format.h"
+#include "base/memory_file.h"
 #include "base/signals.h"
 #include "cli/commands/table.h"
-#include "cli/doctor/abilities.h"
+#include "cli/doctor/checks.h"
 #include "cli/flag_parser.h"
-#include "cli/library_call.h"
-#include "cli/main_job.h"
+#include "cli/help.h"
+#include "cluster/launcher.h"
+#include "flags/configure.h"
 #include "report/console.h"
+#include "report/result_json.h"
+#include "report/run_log.h"
+#include "run/benchmark.h"
+#include "run/stand_in.h"
+#include "training/updates/alongside.h"
 
 namespace cnnbench {
 namespace {
 
 using enum ExitStatus;
+
+// What to print instead of running.
+std::optional<std::string> information_asked_for(const FlagValues& flags) {
+  if (flags[kHelp] || flags[kHelpshort] || flags[kHelpfull]) {
+    return help_text(flags[kHelpfull]);
+  }
+  if (flags[kHelpxml]) {
+    return help_xml();
+  }
+  if (flags[kVersion]) {
+    return version_text();
+  }
+  return std::nullopt;
+}
+
+bool is_rank_with_training_to_lose(const FlagValues& flags) {
+  return current_launch().ranks > 1 && (flags.has(kTrainDir) || flags.has(kSaveWeights)) && trains(flags) &&
+         !flags[kDryRun];
+}
+
+// What flags without a command ask for: the benchmark, a dry run, the help or the version. Only the first has
+// a result. A `model_name` replaces the model's own.
+Outcome run_main_job(ParsedFlags parsed, const Console& console, const std::string& model_name = "") {
+  if (const std::optional<std::string> information = information_asked_for(parsed.values)) {
+    console.print(*information);
+    return {};
+  }
+  if (is_rank_with_training_to_lose(parsed.values)) {
+    fork_behind_stand_in();
+  }
+  if (const std::optional<std::string> note = adopt_recorded_network(parsed.values)) {
+    console.note(*note);
+  }
+  const GivenSettings given = given_settings(parsed.values);
+  adopt_model_defaults(parsed.values);
+  const bool dry_run = parsed.values[kDryRun];
+  RunConfig config = configure(std::move(parsed), [&](const std::string& note) { console.note(note); });
+  config.given = given;
+  if (config.setup.target_top_1 > 1) {
+    console.note(
+        "--stop_at_top_1_accuracy is above 1, so the training never stops for it. For 76%, give 0.76.");
+  }
+  if (!model_name.empty()) {
+    config.setup.model = config.model.name = model_name;
+  }
+  for (const Warning& warning : config.warnings) {
+    console.warning(warning.message);
+  }
+  if (dry_run) {
+    console.print(format_header(config.setup));
+    return {};
+  }
+  return run_benchmark(config, console);
+}
+
+Fields fields_of(const Outcome& outcome) {
+  const Result& result = outcome.result;
+  Fields fields = {
+      {"images_per_second", field_of<double>({result.images_per_second()})},
+      {"step_seconds", field_of(result.timings.step_seconds)},
+      {"losses", field_of(std::vector<double>(result.timings.losses.begin(), result.timings.losses.end()))},
+      {"peak_memory_bytes", field_of<int64_t>({result.peak_memory_bytes})}};
+  for (const Warning& warning : result.warnings) {
+    fields["warnings"] += warning.message + "\n";
+  }
+  if (!result.setup.model.empty()) {
+    fields["json"] = format_result_json(result);
+  }
+  if (outcome.failed) {
+    fields["failed"] = result.partial ? "a signal interrupted the run." : "the run failed.";
+  }
+  return fields;
+}
+
+void adopt_callers_model(const std::string& file, FlagValues& flags) {
+  if (flags.given(kModel)) {
+    throw UsageError(flags.argument(kModel) +
+                     " names a second model. Leave the flag out, or call benchmark() without a Model.");
+  }
+  if (std::freopen(file.c_str(), "r", stdin) == nullptr) {
+    throw RunError(
+        formatted("the model did not arrive in {}. Let the program inherit its descriptors.", file));
+  }
+  flags.set(kModel, kLibraryModelFile);
+}
+
+// The caller's thread may have blocked them, and the run must still end if the caller dies.
+void unblock_signals() {
+  sigset_t none;
+  sigemptyset(&none);
+  pthread_sigmask(SIG_SETMASK, &none, nullptr);
+}
+
+// The program's side of libcnnbench. Takes the words after kLibraryCall (api/fields.h). An error goes into
+// the reply, to be thrown in the caller, and is not printed.
+ExitStatus answer_library_call(std::span<const std::string> arguments, const Console& console) {
+  constexpr size_t kOwnWords = 3;
+  if (arguments.size() < kOwnWords || !arguments[0].starts_with("/proc/self/fd/")) {
+    throw UsageError(formatted("{} is for libcnnbench alone. See cnnbench --help.", kLibraryCall));
+  }
+  unblock_signals();
+  Fields fields;
+  try {
+    ParsedFlags parsed = parse_flags(arguments.subspan(kOwnWords));
+    if (!arguments[1].empty()) {
+      adopt_callers_model(arguments[1], parsed.values);
+    }
+    fields = fields_of(run_main_job(std::move(parsed), console, arguments[2]));
+  } catch (const UsageError& error) {
+    fields["mistake"] = error.what();
+  } catch (...) {
+    fields["failure"] = current_failure();
+  }
+  std::vector<std::string> texts;
+  for (const auto& [name, bytes] : fields) {
+    texts.insert(texts.end(), {name, bytes});
+  }
+  write_texts(arguments[0], texts);
+  if (fields.contains("mistake")) {
+    return kWrongCommandLine;
+  }
+  return fields.contains("failure") || fields.contains("failed") ? kFailedRun : kSuccess;
+}
 
 // The next file to be opened would take the number of a closed stream, and get its messages. Standard output
 // is opened for reading, so that losing the figures is still an error.

@@ -15,6 +15,7 @@
 #include "base/paths.h"
 #include "base/text.h"
 #include "base/text_file.h"
+#include "flags/configure.h"
 
 namespace cnnbench {
 namespace {
@@ -44,22 +45,22 @@ std::string_view shell_leftover(const std::string& name) {
 
 struct NamedPath {
   fs::path path;
-  std::string_view flag;  // empty for a flag file or a command's word
-  std::string title;      // as in "--json=r.json"
+  const Flag* flag = nullptr;  // null for a flag file or a command's word
+  std::string title;           // as in "--json=r.json"
 };
 
 std::vector<NamedPath> paths_used_as(PathUse use, const FlagValues& flags) {
   std::vector<NamedPath> paths;
   for (const Flag* flag : all_flags()) {
-    if (flag->path != use || !flags.given(flag->name) || !flags.has(flag->name)) {
+    if (flag->path != use || !flags.given(*flag) || !flags.has(*flag)) {
       continue;
     }
-    const std::string text = flags.text(flag->name);
+    const std::string text = flags.text(*flag);
     if (flag->known_values != nullptr && std::ranges::count(flag->known_values(), text) > 0) {
       continue;  // a built-in model
     }
-    for (const std::string& path : flag->is_list ? flags.list(flag->name) : std::vector{text}) {
-      paths.push_back({.path = path, .flag = flag->name, .title = formatted("--{}={}", flag->name, path)});
+    for (const std::string& path : flag->is_list ? parse_list(text) : std::vector{text}) {
+      paths.push_back({.path = path, .flag = flag, .title = formatted("--{}={}", flag->name, path)});
     }
   }
   return paths;
@@ -67,23 +68,12 @@ std::vector<NamedPath> paths_used_as(PathUse use, const FlagValues& flags) {
 
 // Whether the existing file is of the kind that this flag writes, and so is no data, log or model.
 bool is_earlier_output(const NamedPath& output) {
+  if (output.flag->wrote == nullptr) {
+    return follow_links(output.path).extension() == output.path.extension();
+  }
   std::string start(256, '\0');
   std::ifstream(output.path, std::ios::binary).read(start.data(), std::ssize(start));
-  if (output.flag == "json") {
-    return start.find("schema_version\"") != std::string::npos;
-  }
-  if (output.flag == "save_weights" || output.flag == "save_batch") {
-    return start.compare(5, 4, std::string_view("\0\0\0{", 4)) ==
-           0;  // safetensors: a 64-bit length, then JSON
-  }
-  if (output.flag == "trace_file") {
-    return start.starts_with("{\"traceEvents\"") || start.starts_with("dev_stats");
-  }
-  if (output.flag == "graph_file") {
-    return start.starts_with("node {") || start.starts_with('\n');  // a binary GraphDef's first field
-  }
-  // Nothing reads a report, and its ending tells its format.
-  return follow_links(output.path).extension() == output.path.extension();
+  return output.flag->wrote(start);
 }
 
 // Data sets are often put together from links, so a file that lies elsewhere may belong to the folder too.
@@ -145,10 +135,10 @@ bool is_training_file(const fs::path& output, const fs::path& train_dir) {
          same_file(output, train_dir / "checkpoint");
 }
 
-// Training on from a weight file may save to it. Without training, it would only lose its optimizer's slots.
+// Training may save to the weight file that it loaded. Without training, that would only drop the optimizer
+// state.
 bool updates_in_place(const NamedPath& output, const NamedPath& input, const FlagValues& flags) {
-  return output.flag == "save_weights" && input.flag == "load_weights" && !flags.boolean("eval") &&
-         !flags.boolean("forward_only");
+  return output.flag == &kSaveWeights && input.flag == &kLoadWeights && trains(flags);
 }
 
 void refuse_shared_file(const NamedPath& output, const NamedPath& other) {
@@ -161,7 +151,7 @@ void refuse_shared_file(const NamedPath& output, const NamedPath& other) {
 
 [[noreturn]] void refuse_file_of(const NamedPath& output, const NamedPath& folder) {
   throw UsageError(formatted("{} would destroy a file that belongs to {}. Give --{} another name.",
-                             output.title, folder.title, output.flag));
+                             output.title, folder.title, output.flag->name));
 }
 
 void refuse_files_of(const NamedPath& output, std::span<const NamedPath> inputs,
@@ -172,8 +162,7 @@ void refuse_files_of(const NamedPath& output, std::span<const NamedPath> inputs,
     }
   }
   for (const NamedPath& folder : folders) {
-    if ((folder.flag == "train_dir" || folder.flag == "pretrain_dir") &&
-        is_training_file(output.path, folder.path)) {
+    if (folder.flag->is(kHoldsCheckpoints) && is_training_file(output.path, folder.path)) {
       refuse_file_of(output, folder);
     }
   }
@@ -230,10 +219,10 @@ std::string typed_path(const std::string& text, const std::string& subject) {
 void refuse_urls(const FlagValues& flags) {
   for (const PathUse use : {PathUse::kInput, PathUse::kOutput, PathUse::kFolder}) {
     for (const NamedPath& named : paths_used_as(use, flags)) {
-      const Flag& flag = *find_flag(named.flag);
+      const Flag& flag = *named.flag;
       // It would make a local folder such as "gs:", which dies with the machine.
-      if (named.path.string().find("://") != std::string::npos && !flags.boolean("dry_run") &&
-          (flag.acts == nullptr || flag.acts->holds == never_in_a_run || flags.acts(flag))) {
+      if (named.path.string().find("://") != std::string::npos && !flags[kDryRun] &&
+          (flag.acts == nullptr || flag.acts->holds == nullptr || flags.acts(flag))) {
         throw UsageError(
             named.title +
             " is a URL, and cnnbench reads and writes only files. Mount that storage, and give its path.");
@@ -250,10 +239,10 @@ void refuse_overwrites(const FlagValues& flags, std::span<const std::string> oth
   for (const NamedPath& output : outputs) {
     refuse_files_of(output, inputs, folders);
   }
-  if (flags.has("benchmark_log_dir")) {
+  if (flags.has(kBenchmarkLogDir)) {
     for (const char* name : {"metric.log", "benchmark_run.log"}) {
-      outputs.push_back({.path = fs::path(flags.text("benchmark_log_dir")) / name,
-                         .title = formatted("the {} of {}", name, flags.argument("benchmark_log_dir"))});
+      outputs.push_back({.path = fs::path(flags[kBenchmarkLogDir]) / name,
+                         .title = formatted("the {} of {}", name, flags.argument(kBenchmarkLogDir))});
     }
   }
   for (auto output = outputs.begin(); output != outputs.end(); ++output) {
@@ -277,9 +266,7 @@ void refuse_overwrites_among(std::span<const FlagValues> runs, const std::set<st
     }
     refuse_files_of(output, inputs, folders);
     for (const NamedPath& input : inputs) {
-      const bool hands_on = (output.flag == "save_weights" && input.flag == "load_weights") ||
-                            (output.flag == "save_batch" && input.flag == "load_batch");
-      if (!hands_on) {
+      if (input.flag == nullptr || input.flag != output.flag->loaded_by) {
         refuse_shared_file(output, input);
       }
     }

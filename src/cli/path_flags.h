@@ -4,7 +4,7 @@
 #include <span>
 #include <string>
 
-#include "cli/flag_values.h"
+#include "flags/flag.h"
 
 namespace cnnbench {
 

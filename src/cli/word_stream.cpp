@@ -9,7 +9,7 @@
 
 #include "base/text.h"
 #include "base/text_file.h"
-#include "cli/flag_values.h"
+#include "flags/flag.h"
 #include "suite/command_words.h"
 
 namespace cnnbench {
@@ -82,7 +82,7 @@ bool ends_value(std::string_view word, const Flag* owner) {
   if (flag_in(word) != nullptr) {
     return true;
   }
-  if (owner != nullptr && owner->name == "launcher") {  // a command, with flags of its own
+  if (owner != nullptr && owner->is(kHoldsCommand)) {
     return false;
   }
   const auto starts_with_any = [&](std::initializer_list<std::string_view> starts) {

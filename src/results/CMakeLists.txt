@@ -1,1 +1,1 @@
-cnnbench_library(results USES cnnbench_models cnnbench_report)
+cnnbench_library(results USES cnnbench_flags cnnbench_models cnnbench_report)

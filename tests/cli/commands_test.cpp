@@ -10,9 +10,8 @@
 #include "base/files.h"
 #include "cli/command_line.h"
 #include "cli/commands/table.h"
-#include "cli/config/model_flags.h"
-#include "cli/configure.h"
 #include "cli/help.h"
+#include "flags/configure.h"
 #include "graph/passes/passes.h"
 #include "models/registry.h"
 #include "report/text_table.h"
@@ -125,12 +124,10 @@ TEST_F(Commands, BashCompletesCommandsFlagsAndValues) {
 TEST_F(Commands, EveryShellLearnsEveryFlag) {
   const std::string zsh = output_of("completion zsh");
   const std::string fish = output_of("completion fish");
-  for (const FlagGroup& group : flag_groups()) {
-    for (const Flag& flag : group.flags) {
-      EXPECT_THAT(zsh,
-                  HasSubstr("'--" + std::string(flag.name) + (flag.type == FlagType::kBoolean ? "[" : "=[")));
-      EXPECT_THAT(fish, HasSubstr(" -l " + std::string(flag.name) + " "));
-    }
+  for (const Flag* flag : all_flags()) {
+    EXPECT_THAT(zsh,
+                HasSubstr("'--" + std::string(flag->name) + (flag->type == FlagType::kBoolean ? "[" : "=[")));
+    EXPECT_THAT(fish, HasSubstr(" -l " + std::string(flag->name) + " "));
   }
 }
 

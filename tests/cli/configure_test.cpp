@@ -1,4 +1,4 @@
-#include "cli/configure.h"
+#include "flags/configure.h"
 
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
@@ -9,6 +9,7 @@
 
 #include "base/resources.h"
 #include "cli/command_line.h"
+#include "cli/flag_parser.h"
 #include "report/run_log.h"
 
 namespace cnnbench {
@@ -140,10 +141,10 @@ TEST(Configure, RateFlagsCountEpochsInGlobalBatches) {
 }
 
 TEST(Configure, LegacyFlagsBecomeTheirSuccessors) {
-  for (const FlagGroup& group : flag_groups()) {
-    for (const Flag& flag : group.renamed ? group.flags : std::span<const Flag>()) {
-      const auto [config, notes] = on_cpu("--dry_run --" + std::string(flag.name) + "=1");
-      EXPECT_THAT(notes.at(0), HasSubstr(flag.name));
+  for (const Flag* flag : all_flags()) {
+    if (flag->is(kEarlierName)) {
+      const auto [config, notes] = on_cpu("--dry_run --" + std::string(flag->name) + "=1");
+      EXPECT_THAT(notes.at(0), HasSubstr(flag->name));
     }
   }
   EXPECT_EQ(on_cpu("--learning_rate 0.25").config.rate(0), 0.25);
@@ -203,15 +204,12 @@ TEST(Configure, DefaultsOfMissingFeaturesPassQuietly) {
               IsEmpty());
 }
 
-// A misspelt name in a rule or a condition is a logic_error, which only running it shows.
 TEST(Configure, EveryFlagCanBeGivenAlone) {
-  for (const FlagGroup& group : flag_groups()) {
-    for (const Flag& flag : group.flags) {
-      const std::string value = flag.type == FlagType::kChoice ? split(flag.choices, ',').back() : "1";
-      const std::string refusal =
-          refusal_of([&] { on_cpu("--dry_run --" + std::string(flag.name) + "=" + value); });
-      EXPECT_THAT(refusal, testing::AnyOf("accepted", HasSubstr(flag.name), HasSubstr("flag file")));
-    }
+  for (const Flag* flag : all_flags()) {
+    const std::string value = flag->type == FlagType::kChoice ? flag->choice_list().back() : "1";
+    const std::string refusal =
+        refusal_of([&] { on_cpu("--dry_run --" + std::string(flag->name) + "=" + value); });
+    EXPECT_THAT(refusal, testing::AnyOf("accepted", HasSubstr(flag->name), HasSubstr("flag file")));
   }
 }
 

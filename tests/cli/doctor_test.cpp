@@ -2,8 +2,7 @@
 
 #include <map>
 
-#include "cli/doctor/probe_runner.h"
-#include "cli/doctor/speed.h"
+#include "cli/doctor/checks.h"
 #include "cli/program.h"
 
 namespace cnnbench {

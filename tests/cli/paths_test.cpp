@@ -14,6 +14,7 @@
 #include "cli/command_line.h"
 #include "cli/flag_parser.h"
 #include "cli/program.h"
+#include "flags/configure.h"
 #include "input/sample_data.h"
 
 namespace cnnbench {
@@ -38,14 +39,12 @@ std::string verdict_on(const std::vector<std::string>& words) {
 }
 
 TEST(PathFlags, EveryFlagThatIsNamedLikeAPathSaysSo) {
-  for (const FlagGroup& group : flag_groups()) {
-    for (const Flag& flag : group.flags) {
-      const std::string_view name = flag.name;
-      if (group.no_effect_because.empty() && flag.type == FlagType::kText &&
-          (name.ends_with("_dir") || name.ends_with("file") || name.ends_with("_path") ||
-           name.ends_with("json"))) {
-        EXPECT_NE(flag.path, PathUse::kNone) << name;
-      }
+  for (const Flag* flag : all_flags()) {
+    const std::string_view name = flag->name;
+    if (flag->group->no_effect_because.empty() && flag->type == FlagType::kText &&
+        (name.ends_with("_dir") || name.ends_with("file") || name.ends_with("_path") ||
+         name.ends_with("json"))) {
+      EXPECT_NE(flag->path, PathUse::kNone) << name;
     }
   }
 }
@@ -57,7 +56,7 @@ TEST(PathFlags, AllExpandATilde) {
   const std::string home = std::getenv("HOME") != nullptr ? std::getenv("HOME") : users_home;
   for (const std::string& name : names_of_path_flags()) {
     const auto value = [&](const std::string& text) {
-      return parse_flags(std::vector{formatted("--{}={}", name, text)}).values.text(name);
+      return parse_flags(std::vector{formatted("--{}={}", name, text)}).values.text(*find_flag(name));
     };
     if (name != "flagfile") {
       EXPECT_EQ(value("~/x"), home + "/x") << name;
@@ -67,9 +66,9 @@ TEST(PathFlags, AllExpandATilde) {
     }
     EXPECT_THAT(verdict_on({"--" + name + "=~no.such.user/x"}), HasSubstr("home folder that is unknown"));
   }
-  EXPECT_EQ(parse_flags(words_of("--output=~/a.md,~/b.csv")).values.text("output"),
+  EXPECT_EQ(parse_flags(words_of("--output=~/a.md,~/b.csv")).values.text(kOutput),
             home + "/a.md," + home + "/b.csv");
-  EXPECT_EQ(parse_flags(words_of("--label=~/x")).values.text("label"), "~/x");
+  EXPECT_EQ(parse_flags(words_of("--label=~/x")).values[kLabel], "~/x");
 }
 
 TEST(PathFlags, AllRefuseWhatAShellHasLeftBehind) {
@@ -94,7 +93,7 @@ TEST(PathFlags, AllRefuseWhatAShellHasLeftBehind) {
 
 TEST(PathFlags, MayBeEmptyWhereTheOriginalsScriptsLeaveThemSo) {
   const ParsedFlags parsed = parse_flags(words_of("--data_dir= --trace_file="));
-  EXPECT_FALSE(parsed.values.has("data_dir") || parsed.values.has("trace_file"));
+  EXPECT_FALSE(parsed.values.has(kDataDir) || parsed.values.has(kTraceFile));
   EXPECT_THAT(parsed.notes, testing::UnorderedElementsAre(HasSubstr("synthetic"), HasSubstr("no trace")));
 }
 

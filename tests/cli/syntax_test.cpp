@@ -2,7 +2,6 @@
 #include <gtest/gtest.h>
 
 #include <cstdlib>
-#include <set>
 #include <string>
 #include <vector>
 
@@ -12,6 +11,7 @@
 #include "cli/flag_parser.h"
 #include "cli/help.h"
 #include "engines/registry.h"
+#include "flags/configure.h"
 #include "support/temporary_folder.h"
 
 namespace cnnbench {
@@ -109,7 +109,7 @@ TEST(Syntax, RandomWordsAreRefusedOrRoundTrip) {
                                            "0x10", "1_0",   "_",   ".5", "1e-9", "nan", "cpu",
                                            "NHWC", "1, 2,", "a=b", "--", "\xFF", "="};
   std::vector<const Flag*> flags(all_flags().begin(), all_flags().end());
-  std::erase(flags, find_flag("flagfile"));  // which would read whatever has such a name
+  std::erase(flags, &kFlagfile);  // which would read whatever has such a name
   Random random(7);
   const auto any_of = [&](const auto& items) { return items[random.below(std::ssize(items))]; };
   int accepted = 0;
@@ -182,9 +182,9 @@ TEST_F(FlagFile, KeepsValuesThatHoldSpaces) {
 
 TEST_F(FlagFile, NoTextFlagSwallowsTheRestOfItsLine) {
   for (const Flag* flag : all_flags()) {
-    if (flag->type == FlagType::kText && flag->name != "flagfile") {
+    if (flag->type == FlagType::kText && flag != &kFlagfile) {
       const std::string line = "--" + std::string(flag->name) + "=x --batch_size=8";
-      EXPECT_EQ(parse_flags(words_of(with_file("flags", line))).values.integer("batch_size"), 8) << line;
+      EXPECT_EQ(parse_flags(words_of(with_file("flags", line))).values[kBatchSize], 8) << line;
     }
   }
   constexpr Expectation kRefused[] = {{"--label=a --batch_sise=8", "Did you mean --batch_size?"},
@@ -254,15 +254,6 @@ TEST_F(FlagFile, RefusesWhatIsNoFileOfFlags) {
   EXPECT_THAT(reading_of(doubling), HasSubstr("Include fewer"));
 }
 
-TEST(FlagTable, HasDistinctNamesAndValidDefaults) {
-  std::set<std::string_view> names;
-  for (const Flag* flag : all_flags()) {
-    EXPECT_TRUE(names.insert(flag->name).second) << flag->name;
-    EXPECT_EQ(refusal_of([&] { FlagValues().text(flag->name); }), "accepted");
-    EXPECT_NO_THROW(FlagValues().acts(*flag)) << flag->name;
-  }
-}
-
 TEST(Help, NamesEveryFlagAndDescribesTheIdleOnesOnlyInFull) {
   const std::string brief = help_text(/*full=*/false);
   const std::string full = help_text(/*full=*/true);
@@ -272,12 +263,12 @@ TEST(Help, NamesEveryFlagAndDescribesTheIdleOnesOnlyInFull) {
     EXPECT_THAT(xml, HasSubstr("<name>" + std::string(flag->name) + "</name>"));
   }
   EXPECT_THAT(brief, HasSubstr("Values: trivial"));
-  EXPECT_THAT(brief, Not(HasSubstr(find_flag("use_tf_layers")->help)));
-  EXPECT_THAT(full, HasSubstr(find_flag("use_tf_layers")->help));
+  EXPECT_THAT(brief, Not(HasSubstr(kUseTfLayers.help)));
+  EXPECT_THAT(full, HasSubstr(kUseTfLayers.help));
 }
 
 TEST(Help, ListsThePassesOfEachEngineOnce) {
-  const std::vector<std::string> listed = find_flag("disable_passes")->known_values();
+  const std::vector<std::string> listed = kDisablePasses.known_values();
   for (const EngineRecord* kind : {&kCpuEngine, &kCudaEngine}) {
     for (const std::string_view pass : kind->passes) {
       EXPECT_THAT(listed, testing::Contains(pass).Times(1));

@@ -5,35 +5,17 @@
 #include "base/files.h"
 #include "base/format.h"
 #include "cli/commands/table.h"
-#include "cli/config/input_flags.h"
-#include "cli/config/model_flags.h"
-#include "cli/configure.h"
-#include "cli/flags/groups.h"
 #include "suite/each_unit.h"
 
 namespace cnnbench {
 namespace {
 
-constexpr const char* kRunLengthFlags[] = {"num_batches", "num_epochs", "run_seconds",
-                                           "stop_at_interval_percent", "burn_in"};
-
-// Those that make a child do something other than a run, or that only a command reads.
-std::vector<const Flag*> flags_for_parents() {
-  std::vector<const Flag*> flags = {find_flag("json")};
-  for (const FlagGroup* group : {&kSuiteFlags, &kResultFlags, &kScalingFlags, &kProgramFlags}) {
-    for (const Flag& flag : group->flags) {
-      flags.push_back(&flag);
-    }
-  }
-  return flags;
-}
-
 CheckedChild dry_run_of(FlagValues flags) {
   // A dry run would guess the data set from the words of the path, whereas the child looks at the files.
-  if (flags.has("data_dir") && !flags.has("data_name")) {
-    flags.set(*find_flag("data_name"), std::string(chosen_dataset(flags).name));
+  if (flags.has(kDataDir) && !flags.has(kDataName)) {
+    flags.set(kDataName, chosen_dataset(flags).name);
   }
-  flags.set(*find_flag("dry_run"), "true");
+  flags.set(kDryRun, true);
   adopt_model_defaults(flags);
   CheckedChild child;
   const RunConfig config =
@@ -46,8 +28,8 @@ CheckedChild dry_run_of(FlagValues flags) {
 
 ChildRun ParentFlags::child_run() const {
   return {.arguments = child.arguments(),
-          .time_limit = own.real("time_limit"),
-          .keep_diverged = own.boolean("keep_diverged"),
+          .time_limit = own[kTimeLimit],
+          .keep_diverged = own[kKeepDiverged],
           .saves_work = saves_work(child)};
 }
 
@@ -57,48 +39,45 @@ ParentFlags parse_parent_flags(std::string_view command, std::span<const std::st
   std::ranges::for_each(parsed.notes, [&](const std::string& note) { console.note(note); });
   ParentFlags flags{.child = std::move(parsed.values), .words = std::move(parsed.words)};
   const std::vector<const Flag*> taken = flags_of(*find_command(command));
-  for (const Flag* flag : flags_for_parents()) {
-    if (!flags.child.given(flag->name)) {
+  for (const Flag* flag : all_flags()) {
+    if (!flag->is(kNotForChildren) || !flags.child.given(*flag)) {
       continue;
     }
     if (std::ranges::count(taken, flag) == 0) {
-      throw UsageError(
-          formatted("the command {0} does not take --{1}. {2}; see cnnbench {0} --help.", command, flag->name,
-                    flag->name == "json" || flag->name == "output" ? "Give --output_dir to keep its results"
-                                                                   : "Leave it out"));
+      throw UsageError(formatted(
+          "the command {0} does not take --{1}. {2}; see cnnbench {0} --help.", command, flag->name,
+          flag == &kJson || flag == &kOutput ? "Give --output_dir to keep its results" : "Leave it out"));
     }
-    flags.own.set(*flag, flags.child.text(flag->name));
-    flags.child.unset(flag->name);
+    flags.own.parse(*flag, flags.child.text(*flag));
+    flags.child.unset(*flag);
   }
   return flags;
 }
 
 CheckedChild check_child_flags(const FlagValues& flags) {
-  for (const Flag* flag : flags_for_parents()) {
-    if (flags.given(flag->name)) {
+  for (const Flag* flag : all_flags()) {
+    if (flag->is(kNotForChildren) && flags.given(*flag)) {
       throw UsageError(formatted("--{} is not for a single run here. {}", flag->name,
-                                 flag->name == "json" ? "Each run's result goes below --output_dir."
-                                                      : "Give it to the command itself, or leave it out."));
+                                 flag == &kJson ? "Each run's result goes below --output_dir."
+                                                : "Give it to the command itself, or leave it out."));
     }
   }
   try {
     return dry_run_of(flags);
   } catch (const UsageError&) {
-    if (flags.has("device")) {
+    if (flags.has(kDevice)) {
       throw;
     }
   }
   // A dry run takes a GPU for granted, but the child may find none.
   FlagValues on_cpu = flags;
-  on_cpu.set(*find_flag("device"), "cpu");
+  on_cpu.set(kDevice, DeviceKind::kCpu);
   return dry_run_of(on_cpu);
 }
 
-bool saves_checkpoints(const FlagValues& flags) {
-  return flags.has("train_dir") && !flags.boolean("eval") && !flags.boolean("forward_only");
-}
+bool saves_checkpoints(const FlagValues& flags) { return flags.has(kTrainDir) && trains(flags); }
 
-bool saves_work(const FlagValues& flags) { return saves_checkpoints(flags) || flags.has("save_weights"); }
+bool saves_work(const FlagValues& flags) { return saves_checkpoints(flags) || flags.has(kSaveWeights); }
 
 void require_repeatable(const FlagValues& flags) {
   if (saves_checkpoints(flags)) {
@@ -109,17 +88,22 @@ void require_repeatable(const FlagValues& flags) {
 }
 
 bool sets_run_length(const FlagValues& flags) {
-  return std::ranges::any_of(kRunLengthFlags, [&](const char* name) { return flags.changed(name); });
+  return std::ranges::any_of(
+      all_flags(), [&](const Flag* flag) { return flag->is(kSetsRunLength) && flags.changed(*flag); });
 }
 
 FlagValues as_memory_probe(FlagValues flags) {
-  std::ranges::for_each(kRunLengthFlags, [&](const char* name) { flags.unset(name); });
-  flags.set(*find_flag("num_warmup_batches"), "1");
-  flags.set(*find_flag("num_batches"), "1");
+  for (const Flag* flag : all_flags()) {
+    if (flag->is(kSetsRunLength)) {
+      flags.unset(*flag);
+    }
+  }
+  flags.set(kNumWarmupBatches, 1);
+  flags.set(kNumBatches, 1);
   return flags;
 }
 
-TrialsFolder::TrialsFolder(const FlagValues& own, bool may_retry) : path_(own.text("output_dir")) {
+TrialsFolder::TrialsFolder(const FlagValues& own, bool may_retry) : path_(own[kOutputDir]) {
   if (path_.empty()) {
     path_ = scratch_.emplace().path();
     return;

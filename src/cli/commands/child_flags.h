@@ -7,7 +7,7 @@
 #include <string_view>
 #include <vector>
 
-#include "cli/flag_values.h"
+#include "flags/configure.h"
 #include "report/console.h"
 #include "suite/child_run.h"
 #include "suite/scratch_folder.h"
@@ -20,7 +20,7 @@ struct ParentFlags {
   FlagValues child;  // the benchmark's, to pass on
   std::vector<std::string> words;
 
-  int64_t trials_or(int64_t usual) const { return own.has("trials") ? own.integer("trials") : usual; }
+  int64_t trials_or(int64_t usual) const { return own.has(kTrials) ? own[kTrials] : usual; }
   // With the benchmark's flags, the time limit and --keep_diverged.
   ChildRun child_run() const;
 };

@@ -38,8 +38,7 @@ void add_options(const Flag& flag, std::vector<Option>& options) {
                 .takes_value = flag.type != FlagType::kBoolean,
                 .takes_file = flag.type == FlagType::kText,
                 .hint = hint_from(flag.help)};
-  option.values = flag.known_values != nullptr ? flag.known_values() : split(flag.choices, ',');
-  std::erase(option.values, "");
+  option.values = flag.known_values != nullptr ? flag.known_values() : flag.choice_list();
   options.push_back(option);
   if (flag.type == FlagType::kBoolean && flag.default_text == "true") {
     options.push_back({.name = "no" + option.name, .hint = "Turn --" + option.name + " off"});

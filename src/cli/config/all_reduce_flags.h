@@ -1,15 +1,6 @@
 #pragma once
-
-#include <functional>
-#include <string>
-#include <string_view>
-
-#include "cli/flag_parser.h"
-#include "run/all_reduce_benchmark.h"
-
+#include "flags/configure.h"
 namespace cnnbench {
-
-// Those that can act. Like the original's, the all-reduce benchmark accepts all the others too.
 inline constexpr std::string_view kAllReduceFlags =
     "variable_update model data_name num_gpus device iters_per_step num_batches num_warmup_batches "
     "display_every "
@@ -20,9 +11,4 @@ inline constexpr std::string_view kAllReduceFlags =
     "worker_hosts task_index job_name startup_timeout_secs peer_timeout_secs message_timeout_secs "
     "job_token_file trace_file "
     "use_chrome_trace_format json strict dry_run flagfile";
-
-// Throws a UsageError.
-AllReduceConfig configure_all_reduce(LinkTest test, ParsedFlags parsed,
-                                     const std::function<void(const std::string&)>& note);
-
-}  // namespace cnnbench
+}

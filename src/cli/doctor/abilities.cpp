@@ -1,28 +1,87 @@
-#include "cli/doctor/abilities.h"
-
 #include <sys/resource.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <cstdlib>
+#include <cstring>
+#include <deque>
 #include <filesystem>
 #include <functional>
+#include <memory>
 #include <optional>
+#include <tuple>
 
 #include "base/child_process.h"
+#include "base/clock.h"
 #include "base/error.h"
 #include "base/format.h"
+#include "base/memory_file.h"
 #include "base/module.h"
 #include "base/text.h"
-#include "cli/config/engine_flags.h"
-#include "cli/doctor/probe_runner.h"
+#include "cli/doctor/checks.h"
 #include "cluster/join.h"
 #include "cluster/launcher.h"
 #include "engines/gpu.h"
+#include "flags/devices.h"
 #include "run/engine_check.h"
 
 namespace cnnbench {
 namespace {
+
+class RunningProbe {
+ public:
+  explicit RunningProbe(const ProbeCall& call)
+      : call_(call),
+        child_(std::make_unique<ChildProcess>(
+            with_reply(call.command),
+            ChildOptions{
+                .output = log_.descriptor(), .errors = log_.descriptor(), .orphan_signal = SIGKILL})) {}
+
+  // A process that is stuck inside a driver outlives SIGKILL, and ~ChildProcess() would wait for it for ever.
+  ~RunningProbe() {
+    constexpr double kSecondsToDie = 5;
+    child_->send_signal(SIGKILL);
+    if (!child_->wait_for(kSecondsToDie)) {
+      std::ignore = child_.release();
+    }
+  }
+  RunningProbe(const RunningProbe&) = delete;
+  RunningProbe& operator=(const RunningProbe&) = delete;
+
+  Checks finish(double seconds_left, double seconds) {
+    const std::optional<ChildEnd> end = child_->wait_for(seconds_left);
+    const std::vector<std::string> texts = reply_.texts();
+    Checks checks;
+    for (size_t at = 0; at + 3 < texts.size(); at += 4) {
+      checks.push_back(
+          {texts[at], static_cast<Check::Status>(std::stoi(texts[at + 1])), texts[at + 2], texts[at + 3]});
+    }
+    if (checks.empty()) {
+      checks.push_back({call_.name, Check::Status::kBroken, describe_death(end, seconds), call_.remedy});
+    }
+    return checks;
+  }
+
+ private:
+  std::vector<std::string> with_reply(std::vector<std::string> command) const {
+    command.push_back(reply_.path().string());
+    return command;
+  }
+
+  std::string describe_death(const std::optional<ChildEnd>& end, double seconds) const {
+    const std::string last_line = split(trim(log_.contents()), '\n').back();
+    const std::string fate = !end               ? formatted("gave no answer in {} s", seconds)
+                             : end->signal != 0 ? formatted("crashed ({})", strsignal(end->signal))
+                                                : formatted("ended with status {}", end->exit_status);
+    return formatted("the process that tried it {}{}", fate,
+                     last_line.empty() ? "" : ", after: " + last_line);
+  }
+
+  const ProbeCall& call_;
+  MemoryFile reply_;
+  MemoryFile log_;
+  std::unique_ptr<ChildProcess> child_;
+};
 
 using enum Check::Status;
 
@@ -93,32 +152,31 @@ Checks probe_gpu() {
            "If this machine has one, see nvidia-smi and CUDA_VISIBLE_DEVICES. Otherwise give --device=cpu."}};
 }
 
-Checks probe_cuda() {
-  if (const std::optional<Check> trouble = trouble_with_module("cuda", "NVIDIA GPUs")) {
+// For an engine that comes from a module.
+Checks probe_engine(const EngineRecord& engine) {
+  const std::string name(engine.name);
+  const bool needs_gpu = !engine.runs_on(/*gpu=*/false);
+  if (const std::optional<Check> trouble = trouble_with_module(
+          engine.module->file, needs_gpu ? "NVIDIA GPUs" : formatted("--engine={}", engine.choice))) {
     return {*trouble};
   }
-  if (gpu::inventory().cards.empty()) {
-    return {{"cuda", kMissing, "the module loads, but has no GPU to run on"}};
+  if (needs_gpu && gpu::inventory().cards.empty()) {
+    return {{name, kMissing, "the module loads, but has no GPU to run on"}};
   }
-  std::vector<std::string> libraries;
-  for (const LibraryVersion& library : engine_libraries({.record = &kCudaEngine})) {
-    libraries.push_back(library.name + " " + library.version);
+  EngineConfig config{.record = &engine};
+  if (engine.framework) {
+    config.library = framework_library({}, *engine.framework);
   }
-  return {{"cuda", kOk, formatted("{}; {}", join(libraries, ", "), gpu::kUnverified)}};
-}
-
-Checks probe_framework(const EngineRecord& entry) {
-  const Framework& framework = *entry.framework;
-  if (const std::optional<Check> trouble =
-          trouble_with_module(entry.module->file, formatted("--engine={}", entry.name))) {
-    return {*trouble};
-  }
-  const EngineConfig config{.record = &entry, .library = framework_library({}, framework)};
   try {
-    return {{std::string(entry.name), kOk,
-             formatted("{} {}", framework.title, engine_libraries(config).front().version)}};
-  } catch (const RunError& error) {  // the module is built without its library, which may come later
-    return {{std::string(entry.name), config.library.empty() ? kMissing : kBroken, error.what()}};
+    std::vector<std::string> libraries;
+    for (const LibraryVersion& library : engine_libraries(config)) {
+      libraries.push_back(library.name + " " + library.version);
+    }
+    return {
+        {name, kOk, join(libraries, ", ") + (engine.caveat.empty() ? "" : formatted("; {}", engine.caveat))}};
+  } catch (
+      const RunError& error) {  // a framework's module is built without its library, which may come later
+    return {{name, engine.framework && config.library.empty() ? kMissing : kBroken, error.what()}};
   }
 }
 
@@ -179,11 +237,10 @@ struct Probe {
 std::vector<Probe> all_probes() {
   std::vector<Probe> probes = {
       {"cpu", probe_cpu, "Check the machine's memory and cooling, and install cnnbench again."},
-      {"gpu", probe_gpu, "See nvidia-smi, and install NVIDIA's driver again."},
-      {"cuda", probe_cuda, remedy_for_damage("cuda")}};
+      {"gpu", probe_gpu, "See nvidia-smi, and install NVIDIA's driver again."}};
   for (const EngineRecord* entry : engine_records()) {
-    if (entry->framework) {
-      probes.push_back({std::string(entry->name), [entry] { return probe_framework(*entry); },
+    if (entry->module) {
+      probes.push_back({std::string(entry->name), [entry] { return probe_engine(*entry); },
                         remedy_for_damage(entry->module->file)});
     }
   }
@@ -193,6 +250,29 @@ std::vector<Probe> all_probes() {
 }
 
 }  // namespace
+
+Checks run_probes(std::span<const ProbeCall> calls, double seconds) {
+  const Stopwatch waited;
+  std::deque<RunningProbe> probes;
+  for (const ProbeCall& call : calls) {
+    probes.emplace_back(call);
+  }
+  Checks all;
+  for (RunningProbe& probe : probes) {
+    const Checks checks = probe.finish(seconds - waited.seconds(), seconds);
+    all.insert(all.end(), checks.begin(), checks.end());
+  }
+  return all;
+}
+
+void write_probe_reply(const std::filesystem::path& file, const Checks& checks) {
+  std::vector<std::string> texts;
+  for (const Check& check : checks) {
+    texts.insert(texts.end(),
+                 {check.name, std::to_string(static_cast<int>(check.status)), check.detail, check.remedy});
+  }
+  write_texts(file, texts);
+}
 
 Checks check_abilities() {
   constexpr double kMostSeconds = 30;  // gigabytes of libraries may have to come from a cold file server

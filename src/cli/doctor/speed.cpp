@@ -1,5 +1,3 @@
-#include "cli/doctor/speed.h"
-
 #include <unistd.h>
 
 #include <algorithm>
@@ -9,7 +7,8 @@
 #include "base/cpu_layout.h"
 #include "base/format.h"
 #include "base/text.h"
-#include "cli/config/engine_flags.h"
+#include "cli/doctor/checks.h"
+#include "flags/devices.h"
 #include "measure/usage_meter.h"
 
 namespace cnnbench {
@@ -137,15 +136,14 @@ Circumstances observe_circumstances() {
   const UsageMeter meter;
   std::this_thread::sleep_for(std::chrono::milliseconds(300));
   const Usage idle = meter.finish();
-  EngineConfig engine;
-  choose_kernels({}, engine, [](const std::string& /*note*/) {});
+  const std::filesystem::path kernel_cache = kernel_cache_folder();
   return {.machine = describe_machine(),
           .usable_numa_nodes = std::ssize(numa_nodes(allowed_cpus())),
           .idle = idle,
           .memory = available_memory(),
           .environment = recordable_environment(),
-          .tuning_folder = engine.tuning_folder,
-          .can_keep_tuning = could_create(engine.tuning_folder),
+          .tuning_folder = kernel_cache,
+          .can_keep_tuning = could_create(kernel_cache),
           .optimized = kOptimizedBuild};
 }
 

@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "base/text.h"
+#include "flags/flag.h"
 #include "report/secrets.h"
 #include "results/stored/console_log.h"
 #include "results/stored/log_lines.h"
@@ -83,10 +84,9 @@ std::vector<std::string> take_shell_words(std::string_view& text) {
   return words;
 }
 
-// The booleans from which facts are drawn. They take no word after them but True or False.
 bool is_known_boolean(const std::string& name) {
-  return holds(" use_fp16 forward_only eval cross_replica_sync staged_vars xla xla_compile ",
-               " " + name + " ");
+  const Flag* flag = find_flag(name);
+  return flag != nullptr && flag->is(kBooleanInLogs);
 }
 
 bool stands_for_more(std::string_view word) {

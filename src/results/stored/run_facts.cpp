@@ -2,29 +2,19 @@
 #include <cmath>
 #include <ctime>
 
+#include "flags/flag.h"
 #include "results/stored/stored_result.h"
 
 namespace cnnbench {
 namespace {
 
-// Each list is of flags' names, between spaces.
-constexpr std::string_view kFlagsWithOwnFact =
-    " model batch_size num_batches num_warmup_batches data_name data_format precision use_fp16 optimizer "
-    "variable_update forward_only eval engine num_gpus device tf_random_seed kernel_choice "
-    "gradient_accumulation_steps label ";
-constexpr std::string_view kFlagsOfOutput =
-    " json graph_file partitioned_graph_file_prefix save_weights save_batch csv_file timer_json "
-    "display_perf_ewma benchmark_test_id strict undefok "
-    "flagfile ";
-constexpr std::string_view kFlagsOfProcedure =
-    " num_epochs num_eval_batches num_eval_epochs run_seconds stop_at_interval_percent display_every profile "
-    "trace_file train_dir eval_dir data_dir load_weights load_batch benchmark_log_dir job_name task_index "
-    "worker_hosts ps_hosts controller_host gpu_indices startup_timeout_secs peer_timeout_secs "
-    "message_timeout_secs job_token_file ";
-
-bool is_among(std::string_view names, const std::string& name) {
-  return names.find(" " + name + " ") != std::string_view::npos ||
-         (name.starts_with("no") && names.find(" " + name.substr(2) + " ") != std::string_view::npos);
+// `name` may be a negated one. An unknown flag has no traits.
+bool flag_is(const std::string& name, FlagTrait trait) {
+  const Flag* flag = find_flag(name);
+  if (flag == nullptr && name.starts_with("no")) {
+    flag = find_flag(name.substr(2));
+  }
+  return flag != nullptr && flag->is(trait);
 }
 
 std::string fault_of(const StoredResult& result, bool keep_diverged) {
@@ -75,8 +65,8 @@ void adopt_arguments(std::vector<std::string> arguments, StoredResult& result) {
     }
     const size_t equals = std::min(argument.find('='), argument.size());
     const std::string name = argument.substr(2, equals - 2);
-    if (!is_among(kFlagsWithOwnFact, name) && !is_among(kFlagsOfOutput, name)) {
-      Facts& facts = is_among(kFlagsOfProcedure, name) ? result.procedure : result.configuration;
+    if (!flag_is(name, kHasOwnFact) && !flag_is(name, kOutputOnly)) {
+      Facts& facts = flag_is(name, kProcedural) ? result.procedure : result.configuration;
       facts["--" + name] = equals == argument.size() ? "given" : argument.substr(equals + 1);
     }
   }

@@ -1,0 +1,1 @@
+cnnbench_library(flags USES cnnbench_run)

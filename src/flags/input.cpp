@@ -1,0 +1,186 @@
+#include "flags/input.h"
+
+#include <algorithm>
+#include <map>
+#include <memory>
+#include <string>
+
+#include "base/format.h"
+#include "base/text.h"
+#include "flags/checkpoints.h"
+#include "flags/commands.h"
+#include "flags/workload.h"
+#include "input/data_files.h"
+#include "input/example_count.h"
+
+namespace cnnbench {
+namespace {
+
+// Cached, since many conditions ask for the data set.
+const Dataset* dataset_in(const std::string& data_dir) {
+  static std::map<std::string, const Dataset*> recognised;
+  if (!recognised.contains(data_dir)) {
+    recognised[data_dir] = recognise_dataset(data_dir);
+  }
+  return recognised[data_dir];
+}
+
+const Dataset& standard_dataset(const FlagValues& flags) {
+  const Dataset* dataset = find_dataset(flags[kDataName]);
+  if (dataset == nullptr && input_kind(flags) == InputKind::kFiles && !flags[kDryRun]) {
+    dataset = dataset_in(flags[kDataDir]);
+  }
+  // Only where no file will be read: in a dry run, or on a host that lacks the folder.
+  if (dataset == nullptr && input_kind(flags) == InputKind::kFiles) {
+    dataset = find_dataset_named_in(flags[kDataDir]);
+  }
+  return dataset != nullptr ? *dataset : datasets().front();
+}
+
+struct SurveyedSplit {
+  std::shared_ptr<const DataFiles> files;
+  int64_t examples = 0;
+};
+
+struct DataSurvey {
+  std::string data_dir;
+  SurveyedSplit training;
+  SurveyedSplit validation;
+};
+
+// Kept, so that the files are listed only once for all the flags that count in epochs.
+DataSurvey& last_survey() {
+  static DataSurvey survey;
+  return survey;
+}
+
+bool reads_files(const FlagValues& flags) {
+  return input_kind(flags) == InputKind::kFiles && !flags[kDryRun];
+}
+
+DataSurvey survey_for(const FlagValues& flags) {
+  return reads_files(flags) && flags[kDataDir] == last_survey().data_dir ? last_survey() : DataSurvey();
+}
+
+SurveyedSplit survey_split(const FlagValues& flags, Split split, const NoteSink& note) {
+  SurveyedSplit surveyed;
+  try {
+    surveyed.files = std::make_shared<const DataFiles>(
+        flags[kEval] ? find_evaluation_files(flags[kDataDir]) : find_data_files(flags[kDataDir], split));
+  } catch (const RunError&) {
+    return surveyed;  // a parameter server needs no data, and a worker tells its peers why it stops
+  }
+  std::ranges::for_each(surveyed.files->notes, note);
+  const Dataset& standard = standard_dataset(flags);
+  const ExampleCount count = count_examples(
+      *surveyed.files, split == Split::kTraining ? standard.training_examples : standard.validation_examples);
+  if (count.estimated) {
+    note(formatted(
+        "an epoch of the {} split is taken as {} examples, an estimate from a sample of its {} files. "
+        "'cnnbench check_data' counts them all.",
+        name_of(split), count.examples, surveyed.files->files.size()));
+  }
+  surveyed.examples = count.examples;
+  return surveyed;
+}
+
+Recipe chosen_recipe(const FlagValues& flags) {
+  return {.preprocessor = flags[kInputPreprocessor] == InputRecipe::kOfficialModels
+                              ? Preprocessor::kOfficialModels
+                          : flags[kMlPerf] ? Preprocessor::kMlPerf
+                                           : Preprocessor::kDefault,
+          .resize = flags[kResizeMethod],
+          .distortions = flags[kDistortions],
+          .colour_space = flags[kDistortColorInYiq] ? ColourSpace::kYiq : ColourSpace::kHsv};
+}
+
+Caching chosen_caching(const FlagValues& flags) {
+  if (flags[kDatasetsRepeatCachedSample]) {
+    return Caching::kFirstRecord;
+  }
+  return flags[kDatasetsUseCaching] ? Caching::kAllRecords : Caching::kNone;
+}
+
+}  // namespace
+
+bool reads_imagenet(const FlagValues& flags) {
+  return kWithData.holds(flags) && chosen_dataset(flags).name == "imagenet";
+}
+
+bool has_default_recipe(const FlagValues& flags) {
+  return reads_imagenet(flags) && flags[kInputPreprocessor] == InputRecipe::kDefault;
+}
+
+bool can_distort(const FlagValues& flags) {
+  return kWithData.holds(flags) && !flags[kEval] && (!reads_imagenet(flags) || has_default_recipe(flags));
+}
+
+std::optional<std::string> translate_data_name(FlagValues& flags) {
+  if (flags[kDataName] != "synthetic") {
+    return std::nullopt;
+  }
+  if (flags.has(kDataDir)) {
+    throw UsageError("--data_name=synthetic contradicts " + flags.argument(kDataDir) +
+                     ". Leave out one of them.");
+  }
+  flags.unset(kDataName);
+  return "--data_name=synthetic is read as leaving out --data_name and --data_dir: synthetic images of "
+         "ImageNet's shape.";
+}
+
+std::vector<Warning> survey_data(const FlagValues& flags, const NoteSink& note) {
+  DataSurvey& survey = last_survey() = {.data_dir = flags[kDataDir]};
+  std::vector<Warning> warnings;
+  const Mode mode = chosen_mode(flags);
+  if (reads_files(flags) && mode != Mode::kEvaluation) {
+    survey.training = survey_split(flags, Split::kTraining, note);
+  }
+  if (reads_files(flags) && (mode == Mode::kEvaluation || mode == Mode::kTrainingAndEvaluation)) {
+    survey.validation = survey_split(flags, Split::kValidation, note);
+  }
+  std::vector<std::string> faults;
+  for (const SurveyedSplit* split : {&survey.training, &survey.validation}) {
+    if (split->files) {
+      faults.insert(faults.end(), split->files->faults.begin(), split->files->faults.end());
+    }
+  }
+  if (!faults.empty()) {
+    warnings.push_back({.code = "incomplete_data", .message = join(faults, " ")});
+  }
+  return warnings;
+}
+
+Dataset chosen_dataset(const FlagValues& flags) {
+  Dataset dataset = standard_dataset(flags);
+  const DataSurvey survey = survey_for(flags);
+  if (survey.training.examples > 0) {
+    dataset.training_examples = survey.training.examples;
+  }
+  if (survey.validation.examples > 0) {
+    dataset.validation_examples = survey.validation.examples;
+  }
+  return dataset;
+}
+
+InputKind input_kind(const FlagValues& flags) {
+  if (flags.has(kLoadBatch)) {
+    return InputKind::kReplayed;
+  }
+  return flags.has(kDataDir) ? InputKind::kFiles : InputKind::kSynthetic;
+}
+
+InputConfig input_config(const FlagValues& flags) {
+  const PipelineOptions pipeline{
+      .dataset = &standard_dataset(flags),
+      .recipe = chosen_recipe(flags),
+      .caching = chosen_caching(flags),
+      .threads = static_cast<int>(flags[kDatasetsNumPrivateThreads]),
+      .cycle_length = static_cast<int>(flags[kDatasetsParallelInterleaveCycleLength]),
+      .batches_per_group = flags[kBatchGroupSize]};
+  const InputKind kind = input_kind(flags);
+  const DataSurvey survey = survey_for(flags);
+  return {pipeline, kind, flags[kind == InputKind::kReplayed ? kLoadBatch : kDataDir], survey.training.files,
+          survey.validation.files};
+}
+
+}  // namespace cnnbench

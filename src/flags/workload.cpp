@@ -1,0 +1,172 @@
+#include "flags/workload.h"
+
+#include <algorithm>
+#include <filesystem>
+#include <string_view>
+
+#include "base/arithmetic.h"
+#include "base/format.h"
+#include "base/suggestion.h"
+#include "flags/checkpoints.h"
+#include "flags/input.h"
+#include "flags/outputs.h"
+#include "flags/training.h"
+#include "models/file/model_file.h"
+#include "models/registry.h"
+
+namespace cnnbench {
+namespace {
+
+// Those of tf_cnn_benchmarks that a later version brings, so that asking for one is not called a typo.
+constexpr std::string_view kLaterModels[] = {"ssd300", "ncf", "deepspeech2"};
+
+// Where a model's own script trains in another way than the flags' defaults say.
+struct ModelDefault {
+  std::string_view model;
+  const Flag* flag = nullptr;
+  std::string_view value;
+};
+
+constexpr ModelDefault kModelDefaults[] = {{"small_resnet", &kOptimizer, "adam"},
+                                           {"small_resnet", &kWeightDecay, "0"},
+                                           {"small_resnet", &kMlPerf, "true"}};
+
+bool has_models(std::string_view dataset) {
+  return std::ranges::count(all_models(), dataset, &Model::dataset) > 0;
+}
+
+bool means_a_file(const std::string& name) {
+  std::error_code ignored;
+  return name.find('/') != std::string::npos || std::filesystem::is_regular_file(name, ignored);
+}
+
+Model model_from_file(const std::string& file, const Dataset& dataset) {
+  const bool is_cifar = dataset.name == "cifar10";
+  return read_model_file(file, {.dataset = std::string(dataset.name),
+                                .classes = dataset.classes,
+                                .image_side = is_cifar ? 32 : 224,
+                                .side_is_fixed = is_cifar});
+}
+
+constexpr int64_t kDefaultWarmupSteps = 10;
+constexpr int64_t kUnlimitedSteps = 1'000'000'000;  // the header needs a number
+
+int64_t warmup_steps(const FlagValues& flags) {
+  if (flags.has(kNumWarmupBatches)) {
+    return flags[kNumWarmupBatches];
+  }
+  const int64_t threshold = flags[kAutotuneThreshold];
+  return std::max(kDefaultWarmupSteps, 5 * threshold * threshold);
+}
+
+}  // namespace
+
+std::vector<std::string> model_names() {
+  std::vector<std::string> names;
+  for (const Model& model : all_models()) {
+    if (std::ranges::count(names, model.name) == 0) {
+      names.push_back(model.name);
+    }
+  }
+  return names;
+}
+
+Model chosen_model(const FlagValues& flags) {
+  const Dataset dataset = chosen_dataset(flags);
+  const std::string name = flags[kModel];
+  if (const Model* model = find_model(dataset.name, name)) {
+    return *model;
+  }
+  const auto refusal = [&](const std::string& reason) {
+    return UsageError(flags.argument(kModel) + ": " + reason + "'cnnbench models' lists the models.");
+  };
+  if (std::ranges::count(kLaterModels, name) > 0) {
+    throw refusal("this version lacks that model; a later version brings it. ");
+  }
+  if (!has_models(dataset.name)) {
+    throw refusal(
+        formatted("this version lacks the models for {}; a later version brings them. Give "
+                  "--data_name=imagenet or cifar10. ",
+                  dataset.name));
+  }
+  if (const auto other = std::ranges::find(all_models(), name, &Model::name); other != all_models().end()) {
+    throw refusal(formatted("that model is for --data_name={}, not {}. {}", other->dataset, dataset.name,
+                            flags.has(kDataName) ? "" : "Give that flag. "));
+  }
+  if (means_a_file(name)) {
+    return model_from_file(name, dataset);
+  }
+  std::vector<std::string> known = model_names();
+  known.insert(known.end(), std::begin(kLaterModels), std::end(kLaterModels));
+  // Of equally near names, suggest one that this data set has.
+  std::ranges::stable_partition(
+      known, [&](const std::string& each) { return find_model(dataset.name, each) != nullptr; });
+  throw refusal("no such model or file. " + did_you_mean(name, known));
+}
+
+int64_t chosen_batch_size(const FlagValues& flags, const Model& model) {
+  if (flags[kEval] && flags[kEvalBatchSize] > 0) {
+    return flags[kEvalBatchSize];
+  }
+  return flags[kBatchSize] > 0 ? flags[kBatchSize] : model.default_batch_size;
+}
+
+void adopt_model_defaults(FlagValues& flags) {
+  for (const auto& [model, flag, value] : kModelDefaults) {
+    if (flags[kModel] == model && !flags.given(*flag) && flags.acts(*flag)) {
+      flags.parse(*flag, value);
+    }
+  }
+}
+
+Mode chosen_mode(const FlagValues& flags) {
+  if (flags[kEval]) {
+    return Mode::kEvaluation;
+  }
+  if (flags[kForwardOnly]) {
+    return Mode::kForwardOnly;
+  }
+  return evaluation_schedules(flags).empty() ? Mode::kTraining : Mode::kTrainingAndEvaluation;
+}
+
+bool trains(const FlagValues& flags) { return !flags[kForwardOnly] && !flags[kEval]; }
+
+int64_t GivenLength::steps(int64_t examples_per_epoch, int64_t global_batch_size) const {
+  const auto examples = static_cast<int64_t>(epochs * static_cast<double>(examples_per_epoch));
+  return epochs > 0 ? divide_up(std::max<int64_t>(examples, 1), global_batch_size) : batches;
+}
+
+GivenLength given_length(const FlagValues& flags, bool of_evaluation) {
+  const bool own = of_evaluation && has_evaluation_length(flags);
+  return {.batches = flags[own ? kNumEvalBatches : kNumBatches],
+          .epochs = flags[own ? kNumEvalEpochs : kNumEpochs]};
+}
+
+bool has_open_length(const FlagValues& flags) {
+  const GivenLength given = given_length(flags, false);
+  const bool ends_otherwise = flags[kRunSeconds] > 0 || flags[kStopAtIntervalPercent] > 0 || flags[kBurnIn];
+  return ends_otherwise && !flags[kEval] && given.batches == 0 && given.epochs == 0;
+}
+
+RunLength run_length(const FlagValues& flags, int64_t global_batch_size) {
+  const bool evaluates = flags[kEval];
+  const Dataset& dataset = chosen_dataset(flags);
+  const int64_t examples = evaluates ? dataset.validation_examples : dataset.training_examples;
+
+  int64_t steps = given_length(flags, evaluates).steps(examples, global_batch_size);
+  if (has_open_length(flags)) {
+    steps = kUnlimitedSteps;
+  } else if (steps == 0) {
+    const bool one_pass = evaluates && input_kind(flags) == InputKind::kFiles;
+    steps = one_pass ? divide_up(examples, global_batch_size) : kDefaultTimedSteps;
+  }
+  const int64_t wanted_warmup = evaluates ? 0 : warmup_steps(flags);
+  const int64_t warmup = round_up(wanted_warmup, std::max<int64_t>(flags[kBatchGroupSize], 1));
+  return {.warmup_steps = warmup,
+          .warmup_was_rounded = warmup != wanted_warmup,
+          .timed_steps = steps,
+          .epochs = static_cast<double>(steps) * static_cast<double>(global_batch_size) /
+                    static_cast<double>(examples)};
+}
+
+}  // namespace cnnbench

@@ -1,0 +1,1 @@
+cnnbench_test(flags USES cnnbench_flags)
