@@ -11,7 +11,6 @@
 #include "base/suggestion.h"
 #include "base/text.h"
 #include "cli/commands/table.h"
-#include "cli/path_flags.h"
 #include "cli/word_stream.h"
 #include "flags/configure.h"
 

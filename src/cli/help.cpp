@@ -175,7 +175,7 @@ std::string help_text(bool full) {
 std::string help_text(const Command& command) {
   std::string text = "Usage: " + usage(command) + "\n\n" + wrap(std::string(command.summary), 0);
   text += command.flags.empty() ? "" : "\n\nFlags:";
-  for (const Flag* flag : flags_of(command)) {
+  for (const Flag* flag : command.flags) {
     text += flag_text(*flag);
   }
   return text;

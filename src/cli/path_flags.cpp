@@ -1,5 +1,3 @@
-#include "cli/path_flags.h"
-
 #include <fnmatch.h>
 
 #include <algorithm>
@@ -15,6 +13,7 @@
 #include "base/paths.h"
 #include "base/text.h"
 #include "base/text_file.h"
+#include "cli/flag_parser.h"
 #include "flags/configure.h"
 
 namespace cnnbench {

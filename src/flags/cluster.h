@@ -99,12 +99,13 @@ inline const EnumFlag<DeviceKind> kLocalParameterDevice(
     {.default_text = "gpu",
      .choices = "cpu,gpu",
      .acts = &kWithLocalParameters,
-     .traits = kSameOnAllWorkers | kInAllReduceTests | kSameInLinkTests});
+     .traits = kJoinsReplicas | kSameOnAllWorkers | kInAllReduceTests | kSameInLinkTests});
 inline const TextFlag kAllReduceSpec(
     kReplicaGroup, "all_reduce_spec",
     "The all-reduce algorithm, as ALGORITHM[#SHARDS]. Append :LIMIT:ALGORITHM[#SHARDS] to use another for "
     "tensors of more than LIMIT elements, as in pscpu:32k:xring.",
-    {.acts = &kInAllReduceModes, .traits = kSameOnAllWorkers | kInAllReduceTests | kSameInLinkTests});
+    {.acts = &kInAllReduceModes,
+     .traits = kJoinsReplicas | kSameOnAllWorkers | kInAllReduceTests | kSameInLinkTests});
 inline const BooleanFlag kHierarchicalCopy(
     kReplicaGroup, "hierarchical_copy",
     "Reduce gradients within each half of the GPUs first, and then between the halves.",

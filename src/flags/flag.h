@@ -23,7 +23,7 @@ class FlagValues;
 
 enum class FlagType : uint8_t { kBoolean, kInteger, kReal, kText, kChoice };
 
-// What the run does with the path that a flag names. cli/path_flags.h checks all paths alike.
+// What the run does with the path that a flag names. The parser checks all paths alike.
 enum class PathUse : uint8_t {
   kNone,
   kInput,   // a file or a folder that is read
@@ -34,34 +34,35 @@ enum class PathUse : uint8_t {
 enum FlagTrait : uint32_t {
   // How a stored result is compared. A flag with none of these three is part of what was benchmarked, so
   // runs that differ in it are different cases.
-  kHasOwnFact = 1U << 0,   // the result records its effect under another name
-  kOutputOnly = 1U << 1,   // irrelevant to speed
-  kProcedural = 1U << 2,   // says how or where the run was measured
-  kNotRecorded = 1U << 3,  // left out of the result file's list of flags
+  kHasOwnFact = 1U << 0,     // the result records its effect under another name
+  kOutputOnly = 1U << 1,     // irrelevant to speed
+  kProcedural = 1U << 2,     // says how or where the run was measured
+  kNotRecorded = 1U << 3,    // left out of the result file's list of flags
+  kJoinsReplicas = 1U << 4,  // in a study of scaling, the run of one replica may lack it
 
   // In a job of several processes
-  kSameOnAllWorkers = 1U << 4,  // workers that differed in it would hang or drift apart
-  kChiefsFile = 1U << 5,        // only the chief opens it, and a controller's value must match the chief's
+  kSameOnAllWorkers = 1U << 5,  // workers that differed in it would hang or drift apart
+  kChiefsFile = 1U << 6,        // only the chief opens it, and a controller's value must match the chief's
 
   // In commands that start runs
-  kNotForChildren = 1U << 6,  // the command reads it, and never passes it on
-  kSetsRunLength = 1U << 7,
-  kForOneRun = 1U << 8,  // several runs cannot share its value
+  kNotForChildren = 1U << 7,  // the command reads it, and never passes it on
+  kSetsRunLength = 1U << 8,
+  kForOneRun = 1U << 9,  // several runs cannot share its value
 
   // The tests of all_reduce_benchmark in which it acts, and whether their processes must agree on it
-  kInModelTest = 1U << 9,
-  kInSweepTest = 1U << 10,
-  kInPairsTest = 1U << 11,
+  kInModelTest = 1U << 10,
+  kInSweepTest = 1U << 11,
+  kInPairsTest = 1U << 12,
   kInAllReduceTests = kInModelTest | kInSweepTest,
   kInAllLinkTests = kInAllReduceTests | kInPairsTest,
-  kSameInLinkTests = 1U << 12,
+  kSameInLinkTests = 1U << 13,
 
-  kHoldsCheckpoints = 1U << 13,
-  kNamesSecret = 1U << 14,     // no hash of that file's contents may be stored
-  kHoldsCommand = 1U << 15,    // a command line, with flags and perhaps secrets of its own
-  kNotedAtDefault = 1U << 16,  // if it has no effect, it gets a note even when given at its default
-  kEarlierName = 1U << 17,
-  kBooleanInLogs = 1U << 18,  // in a command that a log echoes, it takes no next word but true or false
+  kHoldsCheckpoints = 1U << 14,
+  kNamesSecret = 1U << 15,     // no hash of that file's contents may be stored
+  kHoldsCommand = 1U << 16,    // a command line, with flags and perhaps secrets of its own
+  kNotedAtDefault = 1U << 17,  // if it has no effect, it gets a note even when given at its default
+  kEarlierName = 1U << 18,
+  kBooleanInLogs = 1U << 19,  // in a command that a log echoes, it takes no next word but true or false
 };
 
 // What a run must be like for a flag to have an effect.
@@ -205,28 +206,6 @@ class FlagValues {
   std::string text(const Flag& flag) const;      // each value has one spelling
   std::string argument(const Flag& flag) const;  // "--model=resnet50", "--forward_only", "--nodropout"
   std::vector<std::string> arguments() const;    // of all given flags
-
-  // BY NAME, until cli/commands/ is converted
-  void set(const Flag& flag, std::string_view value) { parse(flag, value); }
-  void unset(std::string_view name) { unset(*find_flag(name)); }
-  bool given(std::string_view name) const { return given(*find_flag(name)); }
-  bool changed(std::string_view name) const { return changed(*find_flag(name)); }
-  bool has(std::string_view name) const { return has(*find_flag(name)); }
-  bool is(std::string_view name, std::string_view value) const { return text(name) == value; }
-  std::string text(std::string_view name) const { return text(*find_flag(name)); }
-  std::string argument(std::string_view name) const { return argument(*find_flag(name)); }
-  bool boolean(std::string_view name) const { return is(name, "true"); }
-  int64_t integer(std::string_view name) const {
-    return (*this)[*static_cast<const IntegerFlag*>(find_flag(name))];
-  }
-  double real(std::string_view name) const { return real_if_set(name).value_or(0); }
-  std::optional<double> real_if_set(std::string_view name) const {
-    return real_if_set(*static_cast<const RealFlag*>(find_flag(name)));
-  }
-  std::vector<std::string> list(std::string_view name) const {
-    return (*this)[*static_cast<const TextListFlag*>(find_flag(name))];
-  }
-  // END BY NAME
 
  private:
   struct Entry {

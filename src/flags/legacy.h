@@ -32,7 +32,8 @@ inline const TextFlag kServerProtocol(kTensorFlowTuningGroup, "server_protocol",
                                       "The transport between TensorFlow servers.", {.default_text = "grpc"});
 inline const NameFlag kHorovodDevice(
     kTensorFlowTuningGroup, "horovod_device",
-    "The device for Horovod's all-reduce. cnnbench only prints it in the header.", {.choices = "cpu,gpu"});
+    "The device for Horovod's all-reduce. cnnbench only prints it in the header.",
+    {.choices = "cpu,gpu", .traits = kJoinsReplicas});
 inline const TextFlag kTfprofFile(kTensorFlowTuningGroup, "tfprof_file", "A file for tfprof's profile.");
 inline const TextFlag kDebugger(kTensorFlowTuningGroup, "debugger",
                                 "Start tfdbg: cli, or TensorBoard's HOST:PORT.");

@@ -13,7 +13,7 @@
 #include "base/text.h"
 #include "cli/commands/child_flags.h"
 #include "cli/commands/table.h"
-#include "cli/configure.h"
+#include "flags/configure.h"
 #include "formats/cifar.h"
 #include "formats/damage.h"
 #include "formats/safetensors.h"

@@ -15,7 +15,8 @@ template <typename Declared, typename Value>
 constexpr bool kCanSet =
     requires(FlagValues flags, const Declared& flag, Value value) { flags.set(flag, value); };
 
-static_assert(kCanSet<BooleanFlag, bool> && !kCanSet<BooleanFlag, int>);
+static_assert(kCanSet<BooleanFlag, bool> && !kCanSet<BooleanFlag, int> && !kCanSet<BooleanFlag, const char*>);
+static_assert(kCanSet<IntegerFlag, int> && !kCanSet<IntegerFlag, const char*>);
 static_assert(kCanSet<EnumFlag<Precision>, Precision> && !kCanSet<EnumFlag<Precision>, DataFormat>);
 
 TEST(FlagTable, HasDistinctNamesAndValidDefaults) {

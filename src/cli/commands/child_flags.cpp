@@ -5,6 +5,7 @@
 #include "base/files.h"
 #include "base/format.h"
 #include "cli/commands/table.h"
+#include "flags/configure.h"
 #include "suite/each_unit.h"
 
 namespace cnnbench {
@@ -38,7 +39,7 @@ ParentFlags parse_parent_flags(std::string_view command, std::span<const std::st
   ParsedFlags parsed = parse_flags(arguments, most_words);
   std::ranges::for_each(parsed.notes, [&](const std::string& note) { console.note(note); });
   ParentFlags flags{.child = std::move(parsed.values), .words = std::move(parsed.words)};
-  const std::vector<const Flag*> taken = flags_of(*find_command(command));
+  const std::vector<const Flag*>& taken = find_command(command)->flags;
   for (const Flag* flag : all_flags()) {
     if (!flag->is(kNotForChildren) || !flags.child.given(*flag)) {
       continue;

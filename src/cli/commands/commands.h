@@ -4,8 +4,8 @@
 #include <string>
 #include <vector>
 
-#include "cli/command.h"
-#include "cli/flag_values.h"
+#include "cli/commands/table.h"
+#include "flags/configure.h"
 #include "report/text_table.h"
 #include "results/analysis/comparison.h"
 #include "results/analysis/outliers.h"
@@ -25,6 +25,7 @@ std::vector<Command> scaling_commands();  // scale.cpp
 std::vector<Command> link_commands();     // mpirun.cpp
 std::vector<Command> data_commands();     // data.cpp
 Command doctor_command();                 // doctor.cpp
+Command completion_command();             // completion.cpp
 
 // What several commands share.
 

@@ -1,10 +1,9 @@
-#include "cli/commands/completion.h"
-
 #include <algorithm>
 #include <array>
 
 #include "base/format.h"
 #include "base/text.h"
+#include "cli/commands/commands.h"
 #include "cli/commands/table.h"
 
 namespace cnnbench {
@@ -53,7 +52,7 @@ std::vector<Context> contexts() {
     context.words = command.subjects != nullptr ? command.subjects() : std::vector<std::string>();
     context.takes_file = command.usage.find("FILE") != std::string_view::npos ||
                          command.usage.find("FOLDER") != std::string_view::npos;
-    for (const Flag* flag : flags_of(command)) {
+    for (const Flag* flag : command.flags) {
       add_options(*flag, context.options);
     }
     context.options.push_back({.name = "help", .hint = "Describe the command"});

@@ -2,7 +2,7 @@
 
 #include "cli/commands/commands.h"
 #include "cli/commands/table.h"
-#include "cli/configure.h"
+#include "flags/configure.h"
 #include "run/convnet_timing.h"
 
 namespace cnnbench {
@@ -12,10 +12,10 @@ std::vector<std::string> networks() { return {"alexnet", "overfeat", "small_over
 
 std::vector<ConvnetPhase> chosen_phases(const FlagValues& flags) {
   std::vector<ConvnetPhase> phases;
-  if (!flags.boolean("forward_backward_only")) {
+  if (!flags[kForwardBackwardOnly]) {
     phases.push_back(ConvnetPhase::kForward);
   }
-  if (!flags.boolean("forward_only")) {
+  if (!flags[kForwardOnly]) {
     phases.push_back(ConvnetPhase::kForwardBackward);
   }
   if (phases.empty()) {
@@ -29,12 +29,11 @@ std::vector<ConvnetPhase> chosen_phases(const FlagValues& flags) {
 ExitStatus run_convnet(std::span<const std::string> arguments, const Console& console) {
   ParsedFlags parsed = parse_command_flags("convnet", arguments, 1);
   FlagValues& flags = parsed.values;
-  flags.set(*find_flag("model"), "convnet_" + networks()[chosen_subject("convnet", parsed)]);
-  ConvnetConfig config{.phases = chosen_phases(flags),
-                       .csv_file = flags.text("csv_file"),
-                       .json_file = flags.text("timer_json")};
-  for (const char* own : {"forward_backward_only", "csv_file", "timer_json"}) {
-    flags.unset(own);
+  flags.set(kModel, "convnet_" + networks()[chosen_subject("convnet", parsed)]);
+  ConvnetConfig config{
+      .phases = chosen_phases(flags), .csv_file = flags[kCsvFile], .json_file = flags[kTimerJson]};
+  for (const Flag* flag : FlagList{&kForwardBackwardOnly, &kCsvFile, &kTimerJson}) {
+    flags.unset(*flag);
   }
 
   // The other flags mean what they mean to the benchmark.
@@ -64,10 +63,9 @@ Command convnet_command() {
               "Time the forward pass, then forward and backward, with no update, as the scripts of "
               "convnet-benchmarks do.",
           .run = run_convnet,
-          .flags =
-              "batch_size num_batches forward_only forward_backward_only data_format csv_file timer_json "
-              "num_warmup_batches device precision use_fp16 num_intra_threads engine disable_passes "
-              "tf_random_seed kernel_choice flagfile",
+          .flags = {&kBatchSize, &kNumBatches, &kForwardOnly, &kForwardBackwardOnly, &kDataFormat, &kCsvFile,
+                    &kTimerJson, &kNumWarmupBatches, &kDevice, &kPrecision, &kUseFp16, &kNumIntraThreads,
+                    &kEngine, &kDisablePasses, &kTfRandomSeed, &kKernelChoice, &kFlagfile},
           .subjects = networks};
 }
 

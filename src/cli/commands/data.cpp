@@ -8,11 +8,8 @@
 #include "base/resources.h"
 #include "base/text.h"
 #include "cli/commands/commands.h"
-#include "cli/commands/data_flags.h"
 #include "cli/commands/table.h"
-#include "cli/config/input_flags.h"
-#include "cli/config/model_flags.h"
-#include "cli/configure.h"
+#include "flags/configure.h"
 #include "input/tools/check.h"
 #include "input/tools/convert.h"
 #include "input/tools/stage_timer.h"
@@ -22,8 +19,29 @@
 namespace cnnbench {
 namespace {
 
+// The data set's folder may stand by itself or be given as --data_dir. The result has it in that flag.
+FlagValues parse_data_flags(std::string_view command, std::span<const std::string> arguments) {
+  ParsedFlags parsed = parse_command_flags(command, arguments, 1);
+  if (!parsed.words.empty() && !parsed.values.has(kDataDir)) {
+    parsed.values.set(kDataDir, parsed.words.front());
+    parsed.words.clear();
+  }
+  if (!parsed.words.empty() || !parsed.values.has(kDataDir)) {
+    throw UsageError(
+        formatted("after '{}', give the data set's folder once, by itself or as --data_dir.", command));
+  }
+  translate_data_name(parsed.values);
+  const std::string_view dataset = chosen_dataset(parsed.values).name;
+  if (parsed.values.has(kDataName) && dataset != "imagenet" && dataset != "cifar10") {
+    throw UsageError(
+        formatted("'{}' cannot read {}. Give --data_name=imagenet or cifar10 if the files are theirs.",
+                  command, dataset));
+  }
+  return std::move(parsed.values);
+}
+
 int thread_count(const FlagValues& flags) {
-  const auto wanted = static_cast<int>(flags.integer("datasets_num_private_threads"));
+  const auto wanted = static_cast<int>(flags[kDatasetsNumPrivateThreads]);
   return wanted > 0 ? wanted : usable_cpus();
 }
 
@@ -35,8 +53,8 @@ ExitStatus convert(std::span<const std::string> arguments, const Console& consol
   ThreadPool pool(thread_count(parsed.values));
   const ConvertConfig config{.source = parsed.words[0],
                              .target = parsed.words[1],
-                             .shards = parsed.values.integer("num_shards"),
-                             .seed = static_cast<uint64_t>(parsed.values.integer("tf_random_seed")),
+                             .shards = parsed.values[kNumShards],
+                             .seed = static_cast<uint64_t>(parsed.values[kTfRandomSeed]),
                              .note = [&](const std::string& text) { console.note(text); }};
   for (const ConvertedSplit& done : convert_images(config, pool)) {
     console.print(formatted("{}: images {}, classes {}, shards {}, {}", name_of(done.split), done.images,
@@ -85,7 +103,7 @@ bool check_split(const DataFiles& data, Split split, const FlagValues& flags, co
 
 ExitStatus check(std::span<const std::string> arguments, const Console& console) {
   const FlagValues flags = parse_data_flags("check_data", arguments);
-  const std::string data_dir = flags.text("data_dir");
+  const std::string data_dir = flags[kDataDir];
   std::optional<DataFiles> validation;
   std::optional<std::string> validation_fault;  // which is no reason to leave the training split unchecked
   try {
@@ -112,17 +130,14 @@ ExitStatus check(std::span<const std::string> arguments, const Console& console)
 // The benchmark on synthetic images, briefly and in silence.
 RunConfig network_config(const FlagValues& flags, const Console& console) {
   ParsedFlags network;
-  const auto set = [&](const char* name, std::string_view value) {
-    network.values.set(*find_flag(name), value);
-  };
-  set("data_name", chosen_dataset(flags).name);
-  set("num_warmup_batches", "2");
-  set("num_batches", "5");
-  set("forward_only", flags.boolean("eval") || flags.boolean("forward_only") ? "true" : "false");
-  for (const char* name :
-       {"model", "batch_size", "num_batches", "device", "precision", "num_intra_threads"}) {
-    if (flags.given(name)) {
-      set(name, flags.text(name));
+  network.values.set(kDataName, chosen_dataset(flags).name);
+  network.values.set(kNumWarmupBatches, 2);
+  network.values.set(kNumBatches, 5);
+  network.values.set(kForwardOnly, !trains(flags));
+  for (const Flag* flag :
+       FlagList{&kModel, &kBatchSize, &kNumBatches, &kDevice, &kPrecision, &kNumIntraThreads}) {
+    if (flags.given(*flag)) {
+      network.values.parse(*flag, flags.text(*flag));
     }
   }
   return configure(std::move(network), [&](const std::string& note) { console.note(note); });
@@ -175,18 +190,18 @@ ExitStatus run_time_input(std::span<const std::string> arguments, const Console&
   for (const Warning& warning : survey_data(flags, [&](const std::string& note) { console.note(note); })) {
     console.warning(warning.message);
   }
-  const Split split = flags.boolean("eval") ? Split::kValidation : Split::kTraining;
+  const Split split = flags[kEval] ? Split::kValidation : Split::kTraining;
   const InputConfig input = input_config(flags);
   const std::optional<RunConfig> network =
-      flags.given("model") ? std::optional(network_config(flags, console)) : std::nullopt;
+      flags.given(kModel) ? std::optional(network_config(flags, console)) : std::nullopt;
   const int64_t batch_size = chosen_batch_size(flags, model);
   const StageRates rates = time_stages(
       {.files = input.files(split),
        .split = split,
        .pipeline = static_cast<const PipelineOptions&>(input),
        .shape = {.examples = batch_size, .side = model.image_side, .classes = input.dataset->classes},
-       .seed = static_cast<uint64_t>(flags.integer("tf_random_seed")),
-       .seconds = flags.real("stage_seconds")});
+       .seed = static_cast<uint64_t>(flags[kTfRandomSeed]),
+       .seconds = flags[kStageSeconds]});
   console.print(format_rates(rates, network ? std::optional(time_network(*network, console)) : std::nullopt));
   return ExitStatus::kSuccess;
 }
@@ -199,22 +214,39 @@ std::vector<Command> data_commands() {
        .usage = "IMAGE_FOLDER SHARD_FOLDER [FLAGS]",
        .summary = "Convert folders of images, one for each class, to TFRecord shards.",
        .run = convert,
-       .flags = "num_shards datasets_num_private_threads tf_random_seed"},
+       .flags = {&kNumShards, &kDatasetsNumPrivateThreads, &kTfRandomSeed}},
       {.name = "check_data",
        .usage = "FOLDER [FLAGS]",
        .summary = "Decode every example of a data set, count them, and list all damage.",
        .run = check,
-       .flags = "data_dir data_name datasets_num_private_threads"},
+       .flags = {&kDataDir, &kDataName, &kDatasetsNumPrivateThreads}},
       {.name = "time_input",
        .usage = "FOLDER [FLAGS]",
        .summary =
            "Time the input pipeline alone, stage by stage, and with --model the network, to find the limit.",
        .run = run_time_input,
-       .flags =
-           "data_dir data_name stage_seconds model batch_size eval resize_method distortions "
-           "distort_color_in_yiq input_preprocessor ml_perf datasets_num_private_threads "
-           "datasets_parallel_interleave_cycle_length datasets_use_caching datasets_repeat_cached_sample "
-           "forward_only num_batches device precision num_intra_threads tf_random_seed flagfile"}};
+       .flags = {&kDataDir,
+                 &kDataName,
+                 &kStageSeconds,
+                 &kModel,
+                 &kBatchSize,
+                 &kEval,
+                 &kResizeMethod,
+                 &kDistortions,
+                 &kDistortColorInYiq,
+                 &kInputPreprocessor,
+                 &kMlPerf,
+                 &kDatasetsNumPrivateThreads,
+                 &kDatasetsParallelInterleaveCycleLength,
+                 &kDatasetsUseCaching,
+                 &kDatasetsRepeatCachedSample,
+                 &kForwardOnly,
+                 &kNumBatches,
+                 &kDevice,
+                 &kPrecision,
+                 &kNumIntraThreads,
+                 &kTfRandomSeed,
+                 &kFlagfile}}};
 }
 
 }  // namespace cnnbench

@@ -6,9 +6,9 @@
 #include "base/text.h"
 #include "cli/commands/commands.h"
 #include "cli/commands/table.h"
-#include "cli/doctor/abilities.h"
-#include "cli/doctor/speed.h"
-#include "cli/version_text.h"
+#include "cli/doctor/checks.h"
+#include "cli/help.h"
+#include "flags/configure.h"
 #include "report/json_text.h"
 #include "report/text_table.h"
 #include "report/version.h"
@@ -43,7 +43,7 @@ std::string checks_as_json(const Checks& checks) {
 }
 
 ExitStatus run_doctor(std::span<const std::string> arguments, const Console& console) {
-  const std::string json_file = parse_command_flags("doctor", arguments, 0).values.text("json");
+  const std::string json_file = parse_command_flags("doctor", arguments, 0).values[kJson];
   const Circumstances now = observe_circumstances();  // before the probes, which would count as load
   const Checks speed = check_speed(now);
   const Checks abilities = check_abilities();
@@ -68,7 +68,7 @@ Command doctor_command() {
           .usage = "[--json=FILE]",
           .summary = "Say what this machine can run, what is missing and what will cost speed.",
           .run = run_doctor,
-          .flags = "json"};
+          .flags = {&kJson}};
 }
 
 }  // namespace cnnbench

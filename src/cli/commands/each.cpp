@@ -6,9 +6,9 @@
 #include "cli/commands/child_flags.h"
 #include "cli/commands/commands.h"
 #include "cli/commands/table.h"
-#include "cli/config/transport_flags.h"
 #include "cluster/launcher.h"
 #include "engines/gpu.h"
+#include "flags/configure.h"
 #include "suite/each_unit.h"
 
 namespace cnnbench {
@@ -18,22 +18,22 @@ std::vector<std::string> unit_kinds() { return {"gpu", "numa", "cpu", "host"}; }
 
 // Refuses what would join the units, or take a run off the one that it is meant to test.
 void confine_flags(const std::string& kind, FlagValues& flags) {
-  const auto refuse_if = [&](bool wrong, const char* name) {
+  const auto refuse_if = [&](bool wrong, const Flag& flag) {
     if (wrong) {
       throw UsageError(formatted("'each {}' runs on one at a time, which {} does not. Leave the flag out.",
-                                 kind, flags.argument(name)));
+                                 kind, flags.argument(flag)));
     }
   };
-  refuse_if(flags.has("job_name"), "job_name");
-  refuse_if(flags.is("variable_update", "horovod"), "variable_update");
+  refuse_if(flags.has(kJobName), kJobName);
+  refuse_if(flags[kVariableUpdate] == VariableUpdate::kHorovod, kVariableUpdate);
   if (kind == "host") {
     return;
   }
-  const char* device = kind == "gpu" ? "gpu" : "cpu";
-  refuse_if(flags.has("device") && !flags.is("device", device), "device");
-  refuse_if(kind == "gpu" && flags.changed("num_gpus"), "num_gpus");
-  refuse_if(flags.has("gpu_indices"), "gpu_indices");
-  flags.set(*find_flag("device"), device);
+  const DeviceKind device = kind == "gpu" ? DeviceKind::kGpu : DeviceKind::kCpu;
+  refuse_if(flags.has(kDevice) && flags[kDevice] != device, kDevice);
+  refuse_if(kind == "gpu" && flags.changed(kNumGpus), kNumGpus);
+  refuse_if(flags.has(kGpuIndices), kGpuIndices);
+  flags.set(kDevice, device);
 }
 
 std::vector<MachineUnit> units_of_kind(const std::string& kind, const Console& console) {
@@ -61,7 +61,7 @@ ExitStatus run_on_launched_hosts(const ParentFlags& flags, UnitJob job, const Co
   }
   // A host that hangs must end as one failed trial, before the others give up waiting for it.
   constexpr double kUsualLimitSeconds = 1800;
-  job.run.time_limit = flags.own.real_if_set("time_limit").value_or(kUsualLimitSeconds);
+  job.run.time_limit = flags.own.real_if_set(kTimeLimit).value_or(kUsualLimitSeconds);
   Deadlines deadlines = chosen_deadlines(flags.child);
   deadlines.message += job.run.time_limit;
   std::optional<TrialsFolder> folder;
@@ -121,7 +121,8 @@ Command each_command() {
               "Run the benchmark on every GPU, NUMA node, CPU or launched host separately, and name the "
               "outlier. It takes the benchmark's flags too.",
           .run = run_each,
-          .flags = "model batch_size trials time_limit tolerance run_noise keep_diverged output_dir",
+          .flags = {&kModel, &kBatchSize, &kTrials, &kTimeLimit, &kTolerance, &kRunNoise, &kKeepDiverged,
+                    &kOutputDir},
           .subjects = unit_kinds};
 }
 

@@ -5,8 +5,7 @@
 #include "base/text.h"
 #include "cli/commands/commands.h"
 #include "cli/commands/table.h"
-#include "cli/config/input_flags.h"
-#include "cli/config/model_flags.h"
+#include "flags/configure.h"
 #include "models/registry.h"
 #include "models/summary.h"
 #include "report/text_table.h"
@@ -28,7 +27,7 @@ ExitStatus list_models(std::span<const std::string> arguments, const Console& co
       {"model", "data_name", "image_side", "batch_size", "parameters", "forward_gflop", "training_gflop"}};
   for (const Dataset& dataset : datasets()) {
     for (const Model& model : all_models()) {
-      if (model.dataset == dataset.name && (!flags.has("data_name") || flags.is("data_name", dataset.name))) {
+      if (model.dataset == dataset.name && (!flags.has(kDataName) || flags[kDataName] == dataset.name)) {
         const StepGraph forward = step_on_one_image(model, /*forward_only=*/true);
         rows.push_back({model.name, model.dataset, std::to_string(model.image_side),
                         std::to_string(model.default_batch_size),
@@ -38,7 +37,7 @@ ExitStatus list_models(std::span<const std::string> arguments, const Console& co
     }
   }
   if (rows.size() == 1) {
-    throw UsageError(flags.argument("data_name") +
+    throw UsageError(flags.argument(kDataName) +
                      ": its models come in a later version. Leave the flag out to list all others.");
   }
   console.print(TextTable{"llrrrrr", rows}.text());
@@ -47,14 +46,14 @@ ExitStatus list_models(std::span<const std::string> arguments, const Console& co
 
 Model model_to_show(ParsedFlags parsed) {
   FlagValues& flags = parsed.values;
-  if (parsed.words.empty() != flags.given("model")) {
+  if (parsed.words.empty() != flags.given(kModel)) {
     throw UsageError("name one model or model file, as in: cnnbench layers resnet50");
   }
   if (!parsed.words.empty()) {
-    flags.set(*find_flag("model"), parsed.words.front());
+    flags.set(kModel, parsed.words.front());
   }
-  const auto namesake = std::ranges::find(all_models(), flags.text("model"), &Model::name);
-  if (!flags.has("data_name") && namesake != all_models().end() &&
+  const auto namesake = std::ranges::find(all_models(), flags[kModel], &Model::name);
+  if (!flags.has(kDataName) && namesake != all_models().end() &&
       find_model("imagenet", namesake->name) == nullptr) {
     return *namesake;
   }
@@ -90,7 +89,7 @@ Command models_command() {
           .usage = "[--data_name=NAME]",
           .summary = "List the models, with their default batch, parameters, and GFLOP for one image.",
           .run = list_models,
-          .flags = "data_name"};
+          .flags = {&kDataName}};
 }
 
 Command layers_command() {
@@ -98,7 +97,7 @@ Command layers_command() {
           .usage = "MODEL|FILE [--data_name=NAME]",
           .summary = "Print the layers of a model or a model file, with their shapes, parameters and MFLOP.",
           .run = list_layers,
-          .flags = "model data_name",
+          .flags = {&kModel, &kDataName},
           .subjects = model_names};
 }
 

@@ -20,6 +20,11 @@
 #include <utility>
 #include <vector>
 
+// mpirun answers SIGINT, SIGTERM and SIGHUP by killing its ranks, but forwards SIGUSR1 to them on every host.
+// So it runs as a child in a process group of its own, and this process turns any stop signal into SIGUSR1.
+// Schedulers signal every process of a job, so mpirun also has the other stop signals blocked. The exception
+// is SIGHUP, which is kept as the way to end it.
+
 #include "base/child_process.h"
 #include "base/error.h"
 #include "base/format.h"
@@ -28,14 +33,9 @@
 #include "base/text.h"
 #include "cli/commands/commands.h"
 #include "cli/commands/table.h"
-#include "cli/config/all_reduce_flags.h"
 #include "cluster/join.h"
+#include "flags/configure.h"
 #include "run/stand_in.h"
-
-// mpirun answers SIGINT, SIGTERM and SIGHUP by killing its ranks, but forwards SIGUSR1 to them on every host.
-// So it runs as a child in a process group of its own, and this process turns any stop signal into SIGUSR1.
-// Schedulers signal every process of a job, so mpirun also has the other stop signals blocked. The exception
-// is SIGHUP, which is kept as the way to end it.
 
 namespace cnnbench {
 namespace {
@@ -235,7 +235,7 @@ ExitStatus time_links(std::span<const std::string> arguments, const Console& con
   ParsedFlags parsed = parse_flags(arguments, 1);
   const auto test =
       static_cast<LinkTest>(parsed.words.empty() ? 0 : chosen_subject("all_reduce_benchmark", parsed));
-  const bool dry_run = parsed.values.boolean("dry_run");
+  const bool dry_run = parsed.values[kDryRun];
   const AllReduceConfig config =
       configure_all_reduce(test, std::move(parsed), [&](const std::string& note) { console.note(note); });
   return success_if(dry_run || run_all_reduce_benchmark(config, console));
@@ -250,7 +250,40 @@ std::vector<Command> link_commands() {
                "Time communication alone: the sum of a model's gradients, sums of growing sizes, or the link "
                "between each pair of processes.",
            .run = time_links,
-           .flags = kAllReduceFlags,
+           .flags = {&kVariableUpdate,
+                     &kModel,
+                     &kDataName,
+                     &kNumGpus,
+                     &kDevice,
+                     &kItersPerStep,
+                     &kNumBatches,
+                     &kNumWarmupBatches,
+                     &kDisplayEvery,
+                     &kAllReduceSpec,
+                     &kHierarchicalCopy,
+                     &kGradientRepacking,
+                     &kAggSmallGradsMaxBytes,
+                     &kAggSmallGradsMaxGroup,
+                     &kLocalParameterDevice,
+                     &kUseFp16,
+                     &kPrecision,
+                     &kCompactGradientTransfer,
+                     &kGpuIndices,
+                     &kSweepMinBytes,
+                     &kSweepMaxBytes,
+                     &kWorkerHosts,
+                     &kTaskIndex,
+                     &kJobName,
+                     &kStartupTimeoutSecs,
+                     &kPeerTimeoutSecs,
+                     &kMessageTimeoutSecs,
+                     &kJobTokenFile,
+                     &kTraceFile,
+                     &kUseChromeTraceFormat,
+                     &kJson,
+                     &kStrict,
+                     &kDryRun,
+                     &kFlagfile},
            .subjects = link_tests},
           {.name = "mpirun",
            .usage = "[ARGUMENTS]",

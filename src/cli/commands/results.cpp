@@ -11,6 +11,7 @@
 #include "base/text.h"
 #include "cli/commands/commands.h"
 #include "cli/commands/table.h"
+#include "flags/configure.h"
 #include "report/text_table.h"
 #include "results/export/formats.h"
 #include "results/export/tables.h"
@@ -58,7 +59,7 @@ ExitStatus print_summary(const ResultSummary& summary, const Console& console) {
 }
 
 void check_outputs(const FlagValues& flags) {
-  for (const std::string& file : flags.list("output")) {
+  for (const std::string& file : flags[kOutput]) {
     if (!export_format_of(file)) {
       throw UsageError(formatted(
           "--output names '{}', whose format is unknown. End it in .html, .csv, .md, or .xml for JUnit.",
@@ -70,8 +71,8 @@ void check_outputs(const FlagValues& flags) {
 
 template <typename Findings>
 void write_outputs(const Findings& findings, const ParsedFlags& parsed, const Console& console) {
-  const PageTitle title{.heading = parsed.values.text("title"), .sources = parsed.words};
-  for (const std::string& file : parsed.values.list("output")) {
+  const PageTitle title{.heading = parsed.values[kTitle], .sources = parsed.words};
+  for (const std::string& file : parsed.values[kOutput]) {
     write_file(file, export_as(*export_format_of(file), findings, title));
     console.remark(formatted("Wrote {}", one_line(file)));
   }
@@ -88,7 +89,7 @@ Reading read_and_note(std::span<const std::string> paths, const ReadOptions& opt
 
 StoredResults read_named(std::span<const std::string> paths, const FlagValues& flags,
                          const Console& console) {
-  return read_and_note(paths, {.keep_diverged = flags.boolean("keep_diverged")}, console).results;
+  return read_and_note(paths, {.keep_diverged = flags[kKeepDiverged]}, console).results;
 }
 
 ParsedFlags parse_with_paths(std::string_view command, std::span<const std::string> arguments) {
@@ -121,7 +122,7 @@ ExitStatus report_stored(std::span<const std::string> arguments, const Console& 
   const ResultSummary summary = summarize_results(results, chosen_margins(parsed.values));
   write_outputs(summary, parsed, console);
   const ExitStatus status = print_summary(summary, console);
-  if (parsed.values.list("output").empty()) {
+  if (parsed.values[kOutput].empty()) {
     console.note("for charts, add --output=report.html.");
   }
   return status;
@@ -261,7 +262,7 @@ ExitStatus import_stored_logs(std::span<const std::string> arguments, const Cons
 }  // namespace
 
 Margins chosen_margins(const FlagValues& flags) {
-  return {.tolerance = flags.real("tolerance") / 100, .run_noise = flags.real("run_noise") / 100};
+  return {.tolerance = flags[kTolerance] / 100, .run_noise = flags[kRunNoise] / 100};
 }
 
 ExitStatus print_comparison(const Comparison& comparison, const Console& console) {
@@ -291,22 +292,22 @@ std::vector<Command> result_commands() {
            .usage = "BASELINE_FILE_OR_FOLDER CANDIDATE_FILE_OR_FOLDER [FLAGS]",
            .summary = "Say whether results or logs are faster, slower or the same as others.",
            .run = compare_stored,
-           .flags = "tolerance run_noise keep_diverged output title"},
+           .flags = {&kTolerance, &kRunNoise, &kKeepDiverged, &kOutput, &kTitle}},
           {.name = "outliers",
            .usage = "FILE_OR_FOLDER... [FLAGS]",
            .summary = "Name the nodes that are slower than the others.",
            .run = outliers_of_stored,
-           .flags = "tolerance run_noise keep_diverged"},
+           .flags = {&kTolerance, &kRunNoise, &kKeepDiverged}},
           {.name = "history",
            .usage = "FILE_OR_FOLDER... [FLAGS]",
            .summary = "Show each case over time, and where its speed changed.",
            .run = history_of_stored,
-           .flags = "tolerance run_noise keep_diverged"},
+           .flags = {&kTolerance, &kRunNoise, &kKeepDiverged}},
           {.name = "report",
            .usage = "FILE_OR_FOLDER... [FLAGS]",
            .summary = "Sum up results or logs, and write them as HTML, CSV, Markdown or JUnit XML.",
            .run = report_stored,
-           .flags = "output title tolerance run_noise keep_diverged"},
+           .flags = {&kOutput, &kTitle, &kTolerance, &kRunNoise, &kKeepDiverged}},
           {.name = "import_logs",
            .usage = "FILE_OR_FOLDER... RESULT_FOLDER",
            .summary = "Turn logs of tf_cnn_benchmarks and PerfZero into result files.",

@@ -10,10 +10,8 @@
 #include "cli/commands/child_flags.h"
 #include "cli/commands/commands.h"
 #include "cli/commands/table.h"
-#include "cli/config/model_flags.h"
-#include "cli/config/topology.h"
-#include "cli/flag_text.h"
 #include "cluster/join.h"
+#include "flags/configure.h"
 #include "report/shell_command.h"
 #include "report/text_table.h"
 #include "results/analysis/estimate.h"
@@ -27,10 +25,8 @@ constexpr std::string_view kCountMark = "{n}";
 
 // Those of --counts, rising and each once.
 std::vector<int64_t> chosen_counts(const FlagValues& flags) {
-  std::set<int64_t> counts;
-  for (const std::string& count : flags.list("counts")) {
-    counts.insert(parse_integer(count).value());
-  }
+  const std::vector<int64_t> given = flags[kCounts];
+  const std::set<int64_t> counts(given.begin(), given.end());
   return {counts.begin(), counts.end()};
 }
 
@@ -46,8 +42,8 @@ class ScalePlan {
  public:
   explicit ScalePlan(const ParentFlags& flags)
       : flags_(flags),
-        scales_ranks_(flags.own.has("launcher") || flags.child.is("variable_update", "horovod")),
-        is_local_(!flags.own.has("launcher") || flags.own.is("launcher", "local")),
+        scales_ranks_(flags.own.has(kLauncher) || flags.child[kVariableUpdate] == VariableUpdate::kHorovod),
+        is_local_(!flags.own.has(kLauncher) || flags.own[kLauncher] == "local"),
         counts_(chosen_counts(flags.own)) {
     refuse_unsuitable_flags();
     FlagValues child = flags.child;
@@ -81,22 +77,19 @@ class ScalePlan {
 
   FlagValues flags_at(const ScalePoint& point) const {
     FlagValues child = flags_.child;
-    const auto set = [&](const char* name, int64_t value) {
-      child.set(*find_flag(name), std::to_string(value));
-    };
-    set("batch_size", point.batch_size);
+    child.set(kBatchSize, point.batch_size);
     if (!scales_ranks_ && point.count > 1) {
-      set("num_gpus", point.count);
+      child.set(kNumGpus, point.count);
     }
     if (threads_ > 0) {
-      set("num_intra_threads", threads_ * (scales_ranks_ ? 1 : point.count));
-      child.set(*find_flag("device"), "cpu");
+      child.set(kNumIntraThreads, threads_ * (scales_ranks_ ? 1 : point.count));
+      child.set(kDevice, DeviceKind::kCpu);
     }
     // These need a partner, and alone they would do just what the plain mode does.
-    if (point.count == 1 && child.integer("num_gpus") == 1) {
-      child.unset("hierarchical_copy");
-      if (child.is("variable_update", "collective_all_reduce")) {
-        child.set(*find_flag("variable_update"), "replicated");
+    if (point.count == 1 && child[kNumGpus] == 1) {
+      child.unset(kHierarchicalCopy);
+      if (child[kVariableUpdate] == VariableUpdate::kCollectiveAllReduce) {
+        child.set(kVariableUpdate, VariableUpdate::kReplicated);
       }
     }
     return child;
@@ -118,20 +111,20 @@ class ScalePlan {
  private:
   void refuse_unsuitable_flags() const {
     const FlagValues& child = flags_.child;
-    for (const char* name : {"job_name", "train_dir", "load_batch", "eval"}) {
-      if (child.changed(name)) {
-        throw UsageError(formatted(
-            "scale starts runs of several sizes itself, so it does not take --{}. Leave it out.", name));
+    for (const Flag* flag : FlagList{&kJobName, &kTrainDir, &kLoadBatch, &kEval}) {
+      if (child.changed(*flag)) {
+        throw UsageError(
+            formatted("scale starts runs of several sizes itself, so it does not take --{}. Leave it out.",
+                      flag->name));
       }
     }
-    if (!scales_ranks_ && child.given("num_gpus")) {
+    if (!scales_ranks_ && child.given(kNumGpus)) {
       throw UsageError("scale chooses --num_gpus itself. Give --counts instead, as in --counts=1,2,4.");
     }
-    if (scales_ranks_ && !child.is("variable_update", "horovod") &&
-        !child.text("variable_update").ends_with("all_reduce")) {
+    if (scales_ranks_ && !connects_ranks(child)) {
       throw UsageError("--launcher needs a mode that connects ranks. Give --variable_update=horovod.");
     }
-    if (!is_local_ && flags_.own.text("launcher").find(kCountMark) == std::string::npos) {
+    if (!is_local_ && flags_.own[kLauncher].find(kCountMark) == std::string::npos) {
       throw UsageError(
           "--launcher needs {n} where the number of ranks goes, as in --launcher='mpirun -np {n}'.");
     }
@@ -143,7 +136,7 @@ class ScalePlan {
           formatted("scale does not know how many {} to try. Give them, as in --counts=1,2,4,8.", unit()));
     }
     constexpr int64_t kMostByDefault = 4;
-    const int64_t fitting = usable_cpus() / std::max<int64_t>(flags_.child.integer("num_intra_threads"), 1);
+    const int64_t fitting = usable_cpus() / std::max<int64_t>(flags_.child[kNumIntraThreads], 1);
     const int64_t most = std::max(std::min(fitting, kMostByDefault), std::ssize(numa_nodes(allowed_cpus())));
     for (int64_t count = 1; count <= most; ++count) {
       counts_.push_back(count);
@@ -152,7 +145,7 @@ class ScalePlan {
 
   void divide_cpus() {
     const int64_t most = counts_.back();
-    const int64_t given = flags_.child.integer("num_intra_threads");
+    const int64_t given = flags_.child[kNumIntraThreads];
     if (most * std::max<int64_t>(given, 1) > usable_cpus()) {
       throw UsageError(formatted("{} {} need {} CPUs, but only {} can be used here. Give lower --counts{}.",
                                  most, unit(), most * std::max<int64_t>(given, 1), usable_cpus(),
@@ -165,7 +158,7 @@ class ScalePlan {
   }
 
   std::vector<std::string> launcher_words(int64_t count) const {
-    std::vector<std::string> words = split_command(flags_.own.text("launcher"));
+    std::vector<std::string> words = split_command(flags_.own[kLauncher]);
     for (std::string& word : words) {
       for (size_t at = 0; (at = word.find(kCountMark)) != std::string::npos;) {
         word.replace(at, kCountMark.size(), std::to_string(count));
@@ -202,7 +195,7 @@ bool measure_points(const ScalePlan& plan, const ParentFlags& flags, ScaleSpeeds
              [&](TrialSeries& series, const TrialRecord& record) {
                const ScalePoint& point = points[&series - all.data()];
                if (record.passed() &&
-                   record.result.replicas != point.count * plan.flags_at({.count = 1}).integer("num_gpus")) {
+                   record.result.replicas != point.count * plan.flags_at({.count = 1})[kNumGpus]) {
                  throw RunError(
                      formatted("a run that should have had {} {} had {} replicas in all. Check --launcher.",
                                point.count, plan.unit(), record.result.replicas));
@@ -234,7 +227,7 @@ ExitStatus run_scale(std::span<const std::string> arguments, const Console& cons
   std::vector<std::pair<std::string, std::vector<ScalePoint>>> studies;
   ScaleSpeeds speeds;
   for (const std::string kind : {"weak", "strong"}) {
-    if (flags.own.is("scaling", kind) || flags.own.is("scaling", "both")) {
+    if (flags.own.text(kScaling) == kind || flags.own[kScaling] == ScalingKinds::kBoth) {
       for (const ScalePoint& point :
            studies.emplace_back(kind, plan.points(kind == "strong", console)).second) {
         speeds.try_emplace(point);
@@ -255,15 +248,15 @@ ExitStatus run_scale(std::span<const std::string> arguments, const Console& cons
 constexpr double kBytesPerGigabit = 1e9 / 8;
 
 NodeLink chosen_link(const FlagValues& flags) {
-  if (!flags.has("links") && !flags.has("link_gbits")) {
+  if (!flags.has(kLinks) && !flags.has(kLinkGbits)) {
     throw UsageError("project needs the network's speed. Give --links, or --link_gbits.");
   }
-  NodeLink link = flags.has("links") ? read_slowest_link(flags.text("links")) : NodeLink();
-  if (flags.has("link_gbits")) {
-    link.bytes_per_second = flags.real("link_gbits") * kBytesPerGigabit;
+  NodeLink link = flags.has(kLinks) ? read_slowest_link(flags[kLinks]) : NodeLink();
+  if (flags.has(kLinkGbits)) {
+    link.bytes_per_second = flags[kLinkGbits] * kBytesPerGigabit;
   }
-  if (flags.given("link_latency_us") || !flags.has("links")) {
-    link.latency_seconds = flags.real("link_latency_us") / 1e6;
+  if (flags.given(kLinkLatencyUs) || !flags.has(kLinks)) {
+    link.latency_seconds = flags[kLinkLatencyUs] / 1e6;
   }
   return link;
 }
@@ -308,13 +301,13 @@ std::vector<Command> scaling_commands() {
                "Run 1, 2, ... replicas or ranks, and show speed-up and efficiency. It takes the benchmark's "
                "flags too.",
            .run = run_scale,
-           .flags = "model batch_size variable_update device counts scaling launcher trials time_limit "
-                    "keep_diverged output_dir"},
+           .flags = {&kModel, &kBatchSize, &kVariableUpdate, &kDevice, &kCounts, &kScaling, &kLauncher,
+                     &kTrials, &kTimeLimit, &kKeepDiverged, &kOutputDir}},
           {.name = "project",
            .usage = "RESULT (--links=FILE | --link_gbits=N) [FLAGS]",
            .summary = "Estimate a run's speed on many nodes, from its step, its buckets and a link's speed.",
            .run = run_project,
-           .flags = "links link_gbits link_latency_us counts"}};
+           .flags = {&kLinks, &kLinkGbits, &kLinkLatencyUs, &kCounts}}};
 }
 
 }  // namespace cnnbench

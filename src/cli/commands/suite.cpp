@@ -11,10 +11,9 @@
 #include "cli/commands/child_flags.h"
 #include "cli/commands/commands.h"
 #include "cli/flag_parser.h"
-#include "cli/flag_text.h"
-#include "cli/path_flags.h"
 #include "cluster/launcher.h"
 #include "engines/gpu.h"
+#include "flags/configure.h"
 #include "report/shell_command.h"
 #include "results/stored/reader.h"
 #include "suite/suite.h"
@@ -42,11 +41,11 @@ void apply_command_line(const ParentFlags& flags, SuiteCase& one) {
     one.settings.push_back(std::move(setting));
   }
   one.trials = flags.trials_or(one.trials);
-  one.time_limit = flags.own.real_if_set("time_limit").value_or(one.time_limit);
-  if (flags.own.given("baseline")) {
-    one.baseline = flags.own.text("baseline");
+  one.time_limit = flags.own.real_if_set(kTimeLimit).value_or(one.time_limit);
+  if (flags.own.given(kBaseline)) {
+    one.baseline = flags.own[kBaseline];
   }
-  if (flags.own.given("tolerance") || !one.tolerance) {
+  if (flags.own.given(kTolerance) || !one.tolerance) {
     one.tolerance = chosen_margins(flags.own).tolerance;
   }
 }
@@ -70,7 +69,7 @@ Setting completed(Setting setting, const FlagValues& own) {
   const Flag* flag = find_flag(setting.flag);
   for (std::string& value : setting.values) {
     if (const size_t mark = value.find(kRootDataMark); mark != std::string::npos) {
-      value.replace(mark, kRootDataMark.size(), own.text("root_data_dir"));
+      value.replace(mark, kRootDataMark.size(), own[kRootDataDir]);
     }
     const bool is_name =
         flag->known_values != nullptr && std::ranges::count(flag->known_values(), lower_case(value)) > 0;
@@ -115,17 +114,15 @@ std::string place_at_fault(const SuiteCase& one, std::string_view message) {
 // In one spelling for each path.
 std::filesystem::path path_in(const FlagValues& flags, const Flag& flag) {
   std::error_code ignored;
-  return (std::filesystem::absolute(flags.text(flag.name), ignored) / "").lexically_normal().parent_path();
+  return (std::filesystem::absolute(flags.text(flag), ignored) / "").lexically_normal().parent_path();
 }
-
-bool holds_checkpoints(const Flag& flag) { return flag.name == "train_dir" || flag.name == "pretrain_dir"; }
 
 std::set<std::filesystem::path> paths_written_by(const std::vector<FlagValues>& cases) {
   std::set<std::filesystem::path> paths;
   for (const FlagValues& flags : cases) {
     for (const Flag* flag : all_flags()) {
-      if ((flag->path == PathUse::kOutput || (flag->name == "train_dir" && saves_checkpoints(flags))) &&
-          flags.has(flag->name)) {
+      if ((flag->path == PathUse::kOutput || (flag == &kTrainDir && saves_checkpoints(flags))) &&
+          flags.has(*flag)) {
         paths.insert(path_in(flags, *flag));
       }
     }
@@ -138,14 +135,14 @@ std::set<std::filesystem::path> paths_written_by(const std::vector<FlagValues>& 
 CaseInputs inputs_of(const FlagValues& flags, const std::set<std::filesystem::path>& written) {
   CaseInputs inputs;
   for (const Flag* flag : all_flags()) {
-    const bool is_input =
-        (flag->path == PathUse::kInput && flag->name != "model" && !flag->name.ends_with("token_file")) ||
-        holds_checkpoints(*flag);
-    if (is_input && flags.changed(flag->name) && !written.contains(path_in(flags, *flag))) {
-      (holds_checkpoints(*flag) ? inputs.checkpoint_folders : inputs.paths).push_back(path_in(flags, *flag));
+    const bool is_input = (flag->path == PathUse::kInput && flag != &kModel && !flag->is(kNamesSecret)) ||
+                          flag->is(kHoldsCheckpoints);
+    if (is_input && flags.changed(*flag) && !written.contains(path_in(flags, *flag))) {
+      (flag->is(kHoldsCheckpoints) ? inputs.checkpoint_folders : inputs.paths)
+          .push_back(path_in(flags, *flag));
     }
   }
-  if (!flags.is("device", "cpu")) {
+  if (flags[kDevice] != DeviceKind::kCpu) {
     for (const gpu::Card& card : gpu::inventory().cards) {
       inputs.facts.push_back(formatted("{} {} {}", card.name, card.bus_id, card.memory_bytes));
     }
@@ -157,7 +154,7 @@ const StoredResults& read_baseline(const SuiteCase& one, const FlagValues& own, 
                                    const Console& console) {
   if (!baselines.contains(one.baseline)) {
     try {
-      Reading reading = read_results(one.baseline, {.keep_diverged = own.boolean("keep_diverged")});
+      Reading reading = read_results(one.baseline, {.keep_diverged = own[kKeepDiverged]});
       print_notes(reading.notes, console);
       if (std::ranges::none_of(reading.results, &StoredResult::usable)) {
         throw RunError(formatted("'{}' holds no run whose speed can be used: {}. Give another.",
@@ -165,7 +162,7 @@ const StoredResults& read_baseline(const SuiteCase& one, const FlagValues& own, 
       }
       baselines[one.baseline] = std::move(reading.results);
     } catch (const RunError& error) {
-      throw RunError(formatted("{}the baseline: {}", own.given("baseline") ? "" : one.place, error.what()));
+      throw RunError(formatted("{}the baseline: {}", own.given(kBaseline) ? "" : one.place, error.what()));
     }
   }
   return baselines[one.baseline];
@@ -178,7 +175,7 @@ SuiteJob plan_suite(Suite suite, const ParentFlags& flags, BaselineStore& baseli
   const std::vector<SuiteCase> all = expand_sweeps(suite.cases);
   SuiteJob job{.name = suite.name, .all_case_names = mapped(all, &SuiteCase::name)};
   std::set<std::string> notes;
-  const std::vector<SuiteCase> selected = filter_cases(all, flags.own.list("filter"));
+  const std::vector<SuiteCase> selected = filter_cases(all, flags.own[kFilter]);
   const std::vector<FlagValues> all_values =
       mapped(selected, [&](const SuiteCase& one) { return flags_of_case(one, flags.own); });
   const std::set<std::filesystem::path> written = paths_written_by(all_values);
@@ -187,7 +184,7 @@ SuiteJob plan_suite(Suite suite, const ParentFlags& flags, BaselineStore& baseli
     const FlagValues& values = all_values[index];
     CaseInputs inputs = inputs_of(values, written);
     try {
-      if (values.is("variable_update", "horovod") && current_launch().ranks > 1) {
+      if (values[kVariableUpdate] == VariableUpdate::kHorovod && current_launch().ranks > 1) {
         throw UsageError(
             "--variable_update=horovod cannot join the ranks that started the suite. Start the suite alone, "
             "and give the case launcher = \"mpirun ...\".");
@@ -206,9 +203,9 @@ SuiteJob plan_suite(Suite suite, const ParentFlags& flags, BaselineStore& baseli
                    .run = {.arguments = values.arguments(),
                            .launcher = one.launcher,
                            .time_limit = one.time_limit,
-                           .keep_diverged = flags.own.boolean("keep_diverged"),
+                           .keep_diverged = flags.own[kKeepDiverged],
                            .saves_work = saves_work(values)},
-                   .largest_batch_up_to = one.finds_largest_batch ? flags.own.integer("max_batch_size") : 0};
+                   .largest_batch_up_to = one.finds_largest_batch ? flags.own[kMaxBatchSize] : 0};
     if (one.launcher.empty()) {
       // Each launched host may run a suite of its own.
       plan.run.process.hidden_variables = launcher_variables();
@@ -297,13 +294,13 @@ std::string list_cases(const SuiteJob& job) {
 }
 
 ResumeMode chosen_resume(const FlagValues& own) {
-  if (own.boolean("restart") && own.boolean("resume")) {
+  if (own[kRestart] && own[kResume]) {
     throw UsageError("--restart cannot be combined with --resume. Give one of them.");
   }
-  if (own.boolean("restart")) {
+  if (own[kRestart]) {
     return ResumeMode::kNever;
   }
-  return own.boolean("resume") ? ResumeMode::kAlways : ResumeMode::kIfUnfinished;
+  return own[kResume] ? ResumeMode::kAlways : ResumeMode::kIfUnfinished;
 }
 
 // Returns whether every trial passed.
@@ -335,7 +332,7 @@ bool print_suite_summary(const SuiteJob& job, const std::vector<TrialSeries>& ca
 
 ExitStatus run_suite_command(std::span<const std::string> arguments, const Console& console) {
   const ParentFlags flags = parse_parent_flags("suite", arguments, 1, console);
-  const bool only_lists = flags.own.boolean("list_cases") || flags.own.boolean("dry_run");
+  const bool only_lists = flags.own[kListCases] || flags.own[kDryRun];
   if (flags.words.empty()) {
     // A script whose variable for the suite's name is unset must not pass.
     if (!arguments.empty() && !only_lists) {
@@ -349,7 +346,7 @@ ExitStatus run_suite_command(std::span<const std::string> arguments, const Conso
   SuiteJob job = plan_suite(chosen_suite(flags.words.front()), flags, baselines, console);
   spare_suite_files(job, suite_file_named(flags.words.front()));
   job.resume = chosen_resume(flags.own);
-  job.folder = flags.own.text("output_dir");
+  job.folder = flags.own[kOutputDir];
   if (only_lists) {
     console.print(list_cases(job));
     return ExitStatus::kSuccess;
@@ -370,9 +367,8 @@ Command suite_command() {
           "Run a suite's cases, each trial in a fresh process, and check their thresholds. The benchmark's "
           "flags apply to every case. An interrupted suite resumes. Alone, it lists the built-in suites.",
       .run = run_suite_command,
-      .flags =
-          "filter list_cases dry_run trials time_limit output_dir resume restart baseline tolerance "
-          "keep_diverged root_data_dir max_batch_size device",
+      .flags = {&kFilter, &kListCases, &kDryRun, &kTrials, &kTimeLimit, &kOutputDir, &kResume, &kRestart,
+                &kBaseline, &kTolerance, &kKeepDiverged, &kRootDataDir, &kMaxBatchSize, &kDevice},
       .subjects = built_in_suite_names};
 }
 

@@ -7,9 +7,8 @@
 #include "base/suggestion.h"
 #include "base/text.h"
 #include "cli/commands/commands.h"
-#include "cli/commands/completion.h"
+#include "cli/flag_parser.h"
 #include "cli/help.h"
-#include "cli/path_flags.h"
 
 namespace cnnbench {
 namespace {
@@ -63,16 +62,6 @@ std::vector<std::string> command_names() {
   return names;
 }
 
-std::vector<const Flag*> flags_of(const Command& command) {
-  std::vector<const Flag*> flags;
-  for (const std::string& name : split(command.flags, ' ')) {
-    if (!name.empty()) {
-      flags.push_back(find_flag(name));
-    }
-  }
-  return flags;
-}
-
 ExitStatus run_command(const Command& command, std::span<const std::string> arguments,
                        const Console& console) {
   if (std::ranges::any_of(arguments, asks_for_help)) {
@@ -85,9 +74,9 @@ ExitStatus run_command(const Command& command, std::span<const std::string> argu
 ParsedFlags parse_command_flags(std::string_view name, std::span<const std::string> arguments,
                                 size_t most_words) {
   ParsedFlags parsed = parse_flags(arguments, most_words);
-  const std::vector<const Flag*> taken = flags_of(*find_command(name));
+  const std::vector<const Flag*>& taken = find_command(name)->flags;
   for (const Flag* flag : all_flags()) {
-    if (parsed.values.given(flag->name) && std::ranges::count(taken, flag) == 0) {
+    if (parsed.values.given(*flag) && std::ranges::count(taken, flag) == 0) {
       throw UsageError(formatted(
           "the command {0} does not take --{1}. Leave it out; see cnnbench {0} --help.", name, flag->name));
     }

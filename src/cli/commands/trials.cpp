@@ -12,9 +12,9 @@
 #include "base/wall_time.h"
 #include "cli/commands/child_flags.h"
 #include "cli/commands/commands.h"
-#include "cli/config/engine_flags.h"
 #include "cli/flag_parser.h"
 #include "engines/registry.h"
+#include "flags/configure.h"
 #include "report/shell_command.h"
 #include "results/analysis/estimate.h"
 #include "run/interruption.h"
@@ -158,37 +158,37 @@ ExitStatus print_batch_sizes(const std::vector<int64_t>& sizes, const std::vecto
       passed = passed && failed->trial.status == "out_of_memory";
     }
   }
-  if (sizes.back() == own.integer("max_batch_size")) {
-    console.note(own.argument("max_batch_size") + " ended the search, so a larger batch may fit too.");
+  if (sizes.back() == own[kMaxBatchSize]) {
+    console.note(own.argument(kMaxBatchSize) + " ended the search, so a larger batch may fit too.");
   }
   console.print(table.text());
   console.print(formatted("largest batch: {}", sizes.back()));
   console.print(formatted("fastest batch: {} ({:.2f} images/sec)", sizes[ranked.front()], best));
-  console.print(formatted("smallest batch within {}% of that: {}", own.text("tolerance"), sufficient));
+  console.print(formatted("smallest batch within {}% of that: {}", own.text(kTolerance), sufficient));
   return success_if(passed);
 }
 
 ExitStatus run_best_batch(std::span<const std::string> arguments, const Console& console) {
   ParentFlags flags = parse_parent_flags("best_batch", arguments, 0, console);
-  for (const char* name : {"batch_size", "eval", "load_batch", "train_dir"}) {
-    if (flags.child.changed(name)) {
+  for (const Flag* flag : FlagList{&kBatchSize, &kEval, &kLoadBatch, &kTrainDir}) {
+    if (flags.child.changed(*flag)) {
       throw UsageError(
           formatted("best_batch makes short runs at batch sizes of its own, so it does not take --{}. Leave "
                     "it out; --max_batch_size bounds the search.",
-                    name));
+                    flag->name));
     }
   }
   if (!sets_run_length(flags.child)) {
-    flags.child.set(*find_flag("run_seconds"), "2");
+    flags.child.set(kRunSeconds, 2);
   }
-  if (!flags.child.has("num_warmup_batches")) {
-    flags.child.set(*find_flag("num_warmup_batches"), "2");
+  if (!flags.child.has(kNumWarmupBatches)) {
+    flags.child.set(kNumWarmupBatches, 2);
   }
   print_notes(check_child_flags(flags.child).notes, console);
   const TrialsFolder folder(flags.own);
   ChildRun probe = flags.child_run();
   probe.arguments = as_memory_probe(flags.child).arguments();
-  const int64_t largest = find_batch_that_fits(probe, flags.own.integer("max_batch_size"), console);
+  const int64_t largest = find_batch_that_fits(probe, flags.own[kMaxBatchSize], console);
   std::vector<int64_t> sizes;
   for (int64_t size = 1; size < largest; size *= 2) {
     sizes.push_back(size);
@@ -207,13 +207,13 @@ struct EngineContender {
 std::vector<std::string> chosen_engines(const FlagValues& flags) {
   const std::vector<std::string> known = engine_choices();
   std::vector<std::string> names;
-  for (const std::string& name : flags.given("engines") ? flags.list("engines") : known) {
+  for (const std::string& name : flags.given(kEngines) ? flags[kEngines] : known) {
     if (std::ranges::count(known, name) == 0) {
       throw UsageError(formatted("--engines: there is no engine '{}'. {}Choose from {}.", name,
                                  did_you_mean(name, known), join(known, ", ")));
     }
     // The reference engine would take hours over a real model.
-    if (std::ranges::count(names, name) == 0 && (flags.given("engines") || !engine_named(name).is_oracle)) {
+    if (std::ranges::count(names, name) == 0 && (flags.given(kEngines) || !engine_named(name).is_oracle)) {
       names.push_back(name);
     }
   }
@@ -225,16 +225,15 @@ std::vector<std::string> chosen_engines(const FlagValues& flags) {
 
 // With these, one engine would overwrite another's files, or start from where it ended.
 void refuse_single_engine_flags(const FlagValues& flags) {
-  if (flags.given("engine")) {
+  if (flags.given(kEngine)) {
     throw UsageError(
         "the command engines does not take --engine. List several in --engines, or leave it out.");
   }
-  for (const char* name : {"save_weights", "save_batch", "trace_file", "train_dir", "benchmark_log_dir",
-                           "job_name", "graph_file", "partitioned_graph_file_prefix"}) {
-    if (flags.has(name) && !(flags.boolean("eval") && name == std::string_view("train_dir"))) {
+  for (const Flag* flag : all_flags()) {
+    if (flag->is(kForOneRun) && flags.has(*flag) && !(flags[kEval] && flag == &kTrainDir)) {
       throw UsageError(
           formatted("the engines cannot share {}. Leave it out, or run each alone with --engine.",
-                    flags.argument(name)));
+                    flags.argument(*flag)));
     }
   }
 }
@@ -242,11 +241,11 @@ void refuse_single_engine_flags(const FlagValues& flags) {
 // One that the user did not ask for by name may be missing.
 EngineContender enter_engine(const std::string& name, const ParentFlags& parent, const Console& console) {
   FlagValues flags = parent.child;
-  const bool required = flags.given("engines");
-  flags.unset("engines");
-  flags.set(*find_flag("engine"), name);
+  const bool required = flags.given(kEngines);
+  flags.unset(kEngines);
+  flags.set(kEngine, name);
   if (engine_named(name).passes.empty()) {
-    flags.unset("disable_passes");
+    flags.unset(kDisablePasses);
   }
   for (const std::string& note : check_child_flags(flags).notes) {
     console.note(name + ": " + note);
@@ -350,7 +349,8 @@ Command interleave_command() {
               "whole command line. The benchmark's flags before -- go to both. Exits with 0 if the candidate "
               "is the same or faster, 1 if it is slower, 3 if the runs cannot tell.",
           .run = run_interleave,
-          .flags = "model batch_size trials time_limit tolerance run_noise keep_diverged output_dir"};
+          .flags = {&kModel, &kBatchSize, &kTrials, &kTimeLimit, &kTolerance, &kRunNoise, &kKeepDiverged,
+                    &kOutputDir}};
 }
 
 Command best_batch_command() {
@@ -358,7 +358,8 @@ Command best_batch_command() {
           .usage = "[FLAGS]",
           .summary = "Find the largest batch that fits, and the fastest. It takes the benchmark's flags too.",
           .run = run_best_batch,
-          .flags = "model forward_only device max_batch_size trials time_limit tolerance output_dir"};
+          .flags = {&kModel, &kForwardOnly, &kDevice, &kMaxBatchSize, &kTrials, &kTimeLimit, &kTolerance,
+                    &kOutputDir}};
 }
 
 Command engines_command() {
@@ -368,7 +369,7 @@ Command engines_command() {
               "Run a model on each available engine in turn, and print them side by side. It takes the "
               "benchmark's flags too.",
           .run = run_engines,
-          .flags = "model batch_size engines libtensorflow trials time_limit output_dir"};
+          .flags = {&kModel, &kBatchSize, &kEngines, &kLibtensorflow, &kTrials, &kTimeLimit, &kOutputDir}};
 }
 
 }  // namespace cnnbench

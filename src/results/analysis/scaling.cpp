@@ -9,6 +9,7 @@
 #include "base/error.h"
 #include "base/format.h"
 #include "base/text.h"
+#include "flags/flag.h"
 #include "results/analysis/cases.h"
 #include "results/stored/json_document.h"
 #include "results/stored/reader.h"
@@ -18,9 +19,8 @@ namespace {
 
 // How replicas are laid out and joined. A run of one has no need to say.
 bool is_of_joining(const std::string& fact) {
-  constexpr std::array kFacts = {"variable_update", "--all_reduce_spec", "--local_parameter_device",
-                                 "--horovod_device"};
-  return std::ranges::count(kFacts, fact) > 0;
+  const Flag* flag = fact.starts_with("--") ? find_flag(fact.substr(2)) : nullptr;
+  return fact == "variable_update" || (flag != nullptr && flag->is(kJoinsReplicas));
 }
 
 bool follows_from_replicas(const std::string& fact) {

@@ -1,9 +1,0 @@
-#pragma once
-
-#include "cli/command.h"
-
-namespace cnnbench {
-
-Command completion_command();
-
-}  // namespace cnnbench

@@ -1,2 +1,0 @@
-// FORWARD
-#include "flags/configure.h"

@@ -1,2 +1,0 @@
-// FORWARD
-#include "cli/doctor/checks.h"
