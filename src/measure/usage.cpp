@@ -156,7 +156,7 @@ Usage usage_between(const UsageCounters& first, const UsageCounters& last, doubl
   usage.others_seconds = others;
   usage.stolen_seconds = std::max(cpus.stolen, 0.0);
 
-  // A thread that has ended, as those of replicas do after each step, takes its counters with it. On crowded
+  // A thread that has ended takes its counters with it. On crowded
   // CPUs it has waited for its share of whatever else ran.
   constexpr double kCrowded = 2.0 / 3;
   auto [input, network] = thread_times(first, last);

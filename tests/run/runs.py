@@ -45,11 +45,11 @@ class Runs:
         self.processes.append(process)
         return process
 
-    def start(self, flags, *words, cpus=CPUS):
-        command = [self.program, *TINY.split(), *flags.split(), *words]
+    def start(self, flags, *words, cpus=CPUS, program=None):
+        command = [program or self.program, *TINY.split(), *flags.split(), *words]
         return self.spawn(command, cpus, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True)
 
-    def start_workers(self, flags, cpus=CPUS):
+    def start_workers(self, flags, cpus=CPUS, programs=(None, None)):
         """In the flags, {worker} stands for each one's index."""
         with (
             socket.create_server(("127.0.0.1", 0)) as first,
@@ -65,8 +65,9 @@ class Runs:
                 f"--worker_hosts={hosts}",
                 f"--task_index={index}",
                 cpus=cpus,
+                program=program,
             )
-            for index in range(2)
+            for index, program in enumerate(programs)
         ]
 
     def finish(self, process, status=0):
