@@ -6,7 +6,7 @@
 
 #include "base/format.h"
 #include "base/random.h"
-#include "engines/cpu/cpu_engine.h"
+#include "engines/registry.h"
 #include "measure/disturbance.h"
 #include "measure/statistics.h"
 
@@ -63,7 +63,7 @@ TEST(Verdict, AdvisesOnlyWhatTheRunCouldChange) {
   Result result{.setup = {.engine = "native", .precision = "fp32"},
                 .engine = {.threads = 1, .measures_kernels = true},
                 .profile = Profile{.total = near, .ops = {near}}};
-  EXPECT_EQ(advice(result).find("bf16") != std::string::npos, cpu::has_bf16());
+  EXPECT_EQ(advice(result).find("bf16") != std::string::npos, cpu_has_bf16());
   result.setup.precision = "bf16";
   EXPECT_THAT(advice(result), Not(HasSubstr("precision")));
   result.profile->total.least_seconds = 0.1;
