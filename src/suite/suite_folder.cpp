@@ -1,9 +1,7 @@
-#include <sys/file.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <cctype>
-#include <cerrno>
 #include <optional>
 #include <set>
 #include <utility>
@@ -85,10 +83,16 @@ SuiteFolder::SuiteFolder(fs::path path, SuiteManifest manifest, ResumeMode resum
     : path_(std::move(path)),
       set_aside_folder_(path_ / kSetAsideFolder / compact_time()),
       manifest_(std::move(manifest)),
-      resume_(resume),
-      lock_(nullptr, std::fclose) {
+      resume_(resume) {
   create_folder(path_, "output_dir");
-  lock();
+  if (const int error = lock_.emplace(path_ / ".lock").open_error(); error != 0) {
+    throw RunError(formatted("cannot write in '{}': {}. Give another --output_dir.", path_.string(),
+                             describe_errno(error)));
+  }
+  if (lock_->busy()) {
+    throw RunError(formatted("another suite is running in '{}'. Wait for it, or give another --output_dir.",
+                             path_.string()));
+  }
   check_manifest();
   ScratchFolder::remove_leftovers(path_);
   std::set<fs::path> wanted;
@@ -111,19 +115,6 @@ SuiteFolder::SuiteFolder(fs::path path, SuiteManifest manifest, ResumeMode resum
     }
   }
   write_manifest(/*finished=*/false);
-}
-
-// The kernel lets go of it however the process ends. Some network file systems have no locks at all.
-void SuiteFolder::lock() {
-  lock_.reset(std::fopen((path_ / ".lock").c_str(), "ae"));
-  if (!lock_) {
-    throw RunError(formatted("cannot write in '{}': {}. Give another --output_dir.", path_.string(),
-                             describe_errno(errno)));
-  }
-  if (flock(fileno(lock_.get()), LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK) {
-    throw RunError(formatted("another suite is running in '{}'. Wait for it, or give another --output_dir.",
-                             path_.string()));
-  }
 }
 
 void SuiteFolder::check_manifest() const {

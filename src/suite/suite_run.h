@@ -1,13 +1,13 @@
 #pragma once
 
 #include <cstdint>
-#include <cstdio>
 #include <filesystem>
 #include <map>
-#include <memory>
+#include <optional>
 #include <string>
 #include <vector>
 
+#include "base/files.h"
 #include "report/console.h"
 #include "results/stored/result_file.h"
 #include "results/stored/stored_result.h"
@@ -47,7 +47,6 @@ class SuiteFolder {
   const std::filesystem::path& set_aside_folder() const { return set_aside_folder_; }  // where those are
 
  private:
-  void lock();
   void check_manifest() const;
   void write_manifest(bool finished);
   void set_aside(const std::filesystem::path& entry);
@@ -56,7 +55,7 @@ class SuiteFolder {
   std::filesystem::path set_aside_folder_;
   SuiteManifest manifest_;
   ResumeMode resume_;
-  std::unique_ptr<std::FILE, int (*)(std::FILE*)> lock_;
+  std::optional<FileLock> lock_;
   int64_t trials_set_aside_ = 0;
 };
 

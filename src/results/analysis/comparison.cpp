@@ -10,6 +10,7 @@
 #include <tuple>
 
 #include "base/format.h"
+#include "base/statistics.h"
 #include "base/text.h"
 
 namespace cnnbench {
@@ -41,7 +42,7 @@ Estimate unpaired_log_ratio(const Trials& baseline, const Trials& candidate, dou
   for (const Trials* side : {&baseline, &candidate}) {
     if (side->size() > 2) {
       const std::vector<double> speeds = log_speeds(*side);
-      run_noise = std::max(run_noise, robust_deviation(speeds, median_of(speeds)));
+      run_noise = std::max(run_noise, robust_deviation(speeds, median(speeds)));
     }
   }
   return difference_of(estimate_speed(candidate, run_noise), estimate_speed(baseline, run_noise));
@@ -69,7 +70,7 @@ std::vector<double> shortfalls_of(const Trials& usable) {
     return {};
   }
   std::vector<double> speeds = log_speeds(usable);
-  const double middle = median_of(speeds);
+  const double middle = median(speeds);
   const double limit = -std::max(0.1, 5 * robust_deviation(speeds, middle));
   std::ranges::for_each(speeds, [&](double& speed) { speed -= middle; });
   std::erase_if(speeds, [&](double speed) { return speed >= limit; });
@@ -136,7 +137,7 @@ void judge_each_node(const Trials& baseline, const Trials& candidate, const Marg
   }
   const std::vector<double> speeds = log_speeds(baseline);
   Estimate any_node = estimate_speed(baseline, margins.run_noise);
-  any_node.variance += std::pow(robust_deviation(speeds, median_of(speeds)), 2);
+  any_node.variance += std::pow(robust_deviation(speeds, median(speeds)), 2);
   for (const CaseRuns& node : nodes) {
     const auto own = earlier.find(node.name);
     const Estimate change = own == earlier.end()

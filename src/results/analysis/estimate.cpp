@@ -9,6 +9,7 @@
 #include <tuple>
 
 #include "base/mapped.h"
+#include "base/statistics.h"
 
 namespace cnnbench {
 namespace {
@@ -101,16 +102,11 @@ double Estimate::p_value() const {
                      : student_tails(centre / std::sqrt(variance), std::min(freedom, kKnownVarianceFreedom));
 }
 
-double median_of(std::vector<double> values) {
-  std::ranges::sort(values);
-  return (values[(values.size() - 1) / 2] + values[values.size() / 2]) / 2;
-}
-
 double robust_deviation(std::vector<double> values, double centre) {
   for (double& value : values) {
     value = std::abs(value - centre);
   }
-  return 1.4826 * median_of(std::move(values));
+  return 1.4826 * median(std::move(values));
 }
 
 std::vector<double> log_speeds(const Trials& trials) {

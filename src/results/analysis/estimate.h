@@ -45,8 +45,6 @@ struct Estimate {
   double p_value() const;     // two-sided, against a centre of 0
 };
 
-double median_of(std::vector<double> values);  // of at least one
-
 // A standard deviation that outliers do not inflate, from the median distance to `centre`.
 double robust_deviation(std::vector<double> values, double centre);
 

@@ -12,6 +12,7 @@
 #include <span>
 
 #include "base/mapped.h"
+#include "base/statistics.h"
 #include "results/stored/stored_result.h"
 
 namespace cnnbench {
@@ -38,7 +39,7 @@ std::vector<double> without_spikes(const std::vector<double>& speeds, double noi
   for (size_t i = 0; i < speeds.size(); ++i) {
     const auto first =
         speeds.begin() + static_cast<ptrdiff_t>(std::clamp(i, reach, speeds.size() - 1 - reach) - reach);
-    const double middle = median_of({first, first + static_cast<ptrdiff_t>(2 * reach + 1)});
+    const double middle = median({first, first + static_cast<ptrdiff_t>(2 * reach + 1)});
     calm[i] = std::clamp(speeds[i], middle - 2 * noise, middle + 2 * noise);
   }
   return calm;
@@ -137,7 +138,7 @@ class Series {
       }
     }
     for (size_t segment = 0; segment < segments(); ++segment) {
-      const double level = median_of({points_of(segment).begin(), points_of(segment).end()});
+      const double level = median({points_of(segment).begin(), points_of(segment).end()});
       for (size_t i = cuts_[segment]; i < cuts_[segment + 1]; ++i) {
         speeds_[i] = std::clamp(raw[i], level - 3 * noise_, level + 3 * noise_);
       }
@@ -192,7 +193,7 @@ void find_periods(History& history, const Margins& margins) {
   if (speeds.size() < kFewestPointsForAChange) {
     const auto end = speeds.end() - (speeds.size() > 1 ? 1 : 0);
     history.periods.push_back(
-        {.end = speeds.size(), .images_per_second = std::exp(median_of({speeds.begin(), end}))});
+        {.end = speeds.size(), .images_per_second = std::exp(median({speeds.begin(), end}))});
   } else {
     Series series(speeds);
     series.drop_weak_cuts(margins);

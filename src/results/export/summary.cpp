@@ -5,6 +5,7 @@
 #include <set>
 
 #include "base/format.h"
+#include "base/statistics.h"
 #include "base/text.h"
 
 namespace cnnbench {
@@ -208,7 +209,7 @@ TextTable case_table(const ResultSummary& summary) {
     }
     table.rows.push_back(
         {one.name, speed_text(speed.value), range_text(speed, speed_text), runs_text(one.trials),
-         steps.empty() ? "-" : speed_text(1000 * median_of(steps)) + " ms",
+         steps.empty() ? "-" : speed_text(1000 * median(steps)) + " ms",
          memory > 0 && memory < 1e18 ? format_bytes(std::llround(memory)) : "-", row.status});
   }
   return table;
