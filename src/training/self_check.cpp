@@ -15,6 +15,7 @@
 #include "base/random.h"
 #include "base/relative_error.h"
 #include "graph/builder.h"
+#include "graph/passes/passes.h"
 #include "training/weights.h"
 
 namespace cnnbench {
@@ -233,10 +234,19 @@ void add_op_cases(const Graph& graph, std::vector<CheckCase>& cases) {
 
 bool has_backward_pass(const Graph& graph) { return graph.phase() != Phase::kForward; }
 
-std::vector<CheckCase> cases_for(std::span<const Graph> graphs, const EngineRecord& record,
+bool can_run(const Engine& engine, const Graph& graph) {
+  try {
+    expand_unsupported(graph, [&](const Node& node) { return engine.supports(node); });
+    return true;
+  } catch (const RunError&) {
+    return false;
+  }
+}
+
+std::vector<CheckCase> cases_for(std::span<const Graph> graphs, const EngineConfig& config,
                                  ThreadPool& pool) {
   OptimizerKind optimizer = OptimizerKind::kMomentum;
-  std::set<bool> modes = graphs.empty() ? std::set{false, record.trains} : std::set<bool>();
+  std::set<bool> modes = graphs.empty() ? std::set{false, config.record->trains} : std::set<bool>();
   for (const Graph& graph : graphs) {
     modes.insert(has_backward_pass(graph));
     for (const Node& node : graph.nodes()) {
@@ -247,6 +257,9 @@ std::vector<CheckCase> cases_for(std::span<const Graph> graphs, const EngineReco
   for (const bool training : modes) {
     std::ranges::move(network_cases(training, optimizer, pool), std::back_inserter(cases));
   }
+  // An engine need not run an op that the run has no use for.
+  const std::unique_ptr<Engine> engine = make_engine(config, pool);
+  std::erase_if(cases, [&](const CheckCase& check) { return !can_run(*engine, check.graph); });
   for (const Graph& graph : graphs) {
     add_op_cases(graph, cases);
   }
@@ -284,9 +297,10 @@ struct Expectation {
   std::vector<NamedValues> results;
 };
 
-Expectation run_on_reference(const CheckCase& check, ThreadPool& pool) {
+Expectation run_on_oracle(const CheckCase& check, ThreadPool& pool) {
   const Graph& graph = check.graph;
-  const std::unique_ptr<Engine> engine = make_engine({.record = &kReferenceEngine}, pool);
+  const EngineRecord* oracle = *std::ranges::find_if(engine_records(), &EngineRecord::is_oracle);
+  const std::unique_ptr<Engine> engine = make_engine({.record = oracle}, pool);
   const std::unique_ptr<Program> program = engine->compile(graph);
   check.feed(*program);
   std::vector<Value> fed = graph.inputs();
@@ -398,10 +412,11 @@ std::optional<SelfCheck> check_engine(const EngineConfig& config, ThreadPool& po
   if (config.record->is_oracle) {
     return std::nullopt;
   }
+  const std::vector<EngineConfig> engines = engines_to_check(config);
   std::optional<SelfCheck> worst;
-  for (const CheckCase& check : cases_for(graphs, *config.record, pool)) {
-    const Expectation expected = run_on_reference(check, pool);
-    for (const EngineConfig& engine : engines_to_check(config)) {
+  for (const CheckCase& check : cases_for(graphs, engines.front(), pool)) {
+    const Expectation expected = run_on_oracle(check, pool);
+    for (const EngineConfig& engine : engines) {
       const SelfCheck result = compare_with(expected, check, engine, pool);
       worst = !worst || result.worst_error > worst->worst_error ? result : worst;
     }

@@ -80,11 +80,11 @@ void expect_caught(const char* blamed, const std::function<void(Kind&)>& spoil,
 }
 
 // What a run passes to the check.
-std::vector<Graph> run_of(const StepConfig& step) {
-  StepConfig config = step;
+std::vector<Graph> run_of(
+    StepConfig config,
+    Value (*features)(Builder&, Value) = [](Builder& b, Value images) { return b.flatten(images); }) {
   config.batch_size = 1;
   config.classes = 3;
-  const auto features = [](Builder& b, Value images) { return b.flatten(images); };
   return {build_step_graph({.image_side = 4, .features = features}, config).graph};
 }
 
@@ -129,12 +129,29 @@ TEST(SelfCheck, UsesTheRunsOptimizer) {
   EXPECT_NO_THROW(check_edited(spoiling(spoil_adam), run_of({})));
 }
 
-TEST(SelfCheck, CoversAnOpThatOnlyTheRunsNetworkHas) {
-  Graph graph;
-  graph.add_output(graph.add(Fill{.shape = Shape{2, 3}, .value = 1}, {}));
-  const std::function spoil = [](Fill& op) { op.value = op.shape.rank() == 2 ? 1.01F : op.value; };
-  expect_caught("the op fill", spoil, {&graph, 1});
-  EXPECT_NO_THROW(check_edited(spoiling(spoil), run_of({.forward_only = true})));
+// The check's own networks have neither of these ops.
+Value silu_of_layer_norm(Builder& b, Value images) {
+  const Value gamma = b.variable({.name = "gamma"}, {3});
+  const Value beta = b.variable({.name = "beta"}, {3});
+  const Value x = b.conv(images, {.channels = 3});
+  return b.flatten(b.apply(Unary{Silu{}}, {b.apply(LayerNorm{1e-5F}, {x, gamma, beta})}));
+}
+
+TEST(SelfCheck, CoversTheOpsThatOnlyTheRunsNetworkHas) {
+  const auto inference = run_of({.forward_only = true}, silu_of_layer_norm);
+  expect_caught<LayerNorm>("the op layer_norm", [](LayerNorm& op) { op.epsilon = 0.02F; }, inference);
+
+  // Training has the parts that a composite op expands into.
+  std::set<std::string_view> run_alone;
+  check_edited(
+      [&](const Graph& graph) {
+        if (graph.nodes().size() == 1) {
+          run_alone.insert(op_name(graph.nodes().front().op));
+        }
+      },
+      run_of({}, silu_of_layer_norm));
+  EXPECT_THAT(run_alone, testing::IsSupersetOf({"silu", "silu_gradient", "rsqrt", "reduce_mean"}));
+  EXPECT_THAT(run_alone, Not(Contains("conv")));
 }
 
 TEST(SelfCheck, CatchesASmallFaultInEachPartOfAStep) {

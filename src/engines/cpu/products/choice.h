@@ -1,2 +1,0 @@
-// FORWARD
-#include "engines/cpu/conv_gemm/choice.h"

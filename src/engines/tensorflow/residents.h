@@ -1,2 +1,0 @@
-// FORWARD
-#include "engines/tensorflow/device_variables.h"
