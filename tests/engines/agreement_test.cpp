@@ -110,7 +110,7 @@ TEST(CpuEngine, AgreesOnRandomConvolutions) {
 TEST(CpuEngine, AgreesOnWidePointwiseConvolutionsOnAnyInstructionSetAndNumberOfThreads) {
   ThreadPool alone(1);
   for (uint64_t seed = 0; seed < 12; ++seed) {
-    const Expectation expectation(random_strassen_convolution(seed));
+    const Expectation expectation(random_wide_convolution(seed));
     for_each_instruction_set([&] {
       EXPECT_EQ(expectation.layers_by("gemm", alone), 3) << seed;
       expectation.check({}, alone);

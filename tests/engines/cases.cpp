@@ -400,7 +400,7 @@ Case random_winograd_convolution(uint64_t seed) {
                       .window = {axis(), axis()}});
 }
 
-Case random_strassen_convolution(uint64_t seed, int64_t least_side) {
+Case random_wide_convolution(uint64_t seed, int64_t least_side) {
   Random random(seed);
   const bool wide = seed % 3 == 0;
   const auto channels = [&] { return wide ? 384 + 128 * random.below(3) : 192 + 32 * random.below(3); };
@@ -425,7 +425,7 @@ Case random_strassen_convolution(uint64_t seed, int64_t least_side) {
       }
     }
   };
-  return layers("random_strassen_convolution_" + std::to_string(seed), shape, true, build);
+  return layers("random_wide_convolution_" + std::to_string(seed), shape, true, build);
 }
 
 Case random_network(uint64_t seed, bool training, const Shape& input) {

@@ -1,7 +1,7 @@
 #include <gtest/gtest.h>
 
 #include "base/sanitizers.h"
-#include "engines/host/host_program.h"
+#include "engines/host/host_engine.h"
 
 namespace cnnbench {
 namespace {

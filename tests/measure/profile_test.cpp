@@ -63,19 +63,11 @@ TEST(KernelTally, SetsWhatRanAgainstTheRoofForItsSize) {
 }
 
 // Of the direct method's operations in a convolution of 8 images of 16x16 pixels.
-double executed_share(int64_t kernel, int64_t channels, bool trains,
-                      const std::set<std::string>& passes_off) {
+double executed_share(int64_t kernel, int64_t channels, const std::set<std::string>& passes_off) {
   Graph graph;
   const Value x = graph.add_input({Shape{8, 16, 16, channels}});
   const Value y = Builder(graph, {}).conv(x, {.channels = channels, .kernel = kernel});
   graph.add_output(y);
-  if (trains) {
-    const Value weights = graph.variables().at(0).value;
-    const Value one = graph.add(Fill{.value = 1}, {});
-    const Value gradient = graph.add_input(graph.type(weights));
-    graph.begin_phase(Phase::kApply);
-    graph.add_node(Update{}, {weights, gradient, one, one});
-  }
   ThreadPool pool(1);
   const auto engine = make_engine({.disabled_passes = passes_off}, pool);
   const auto program = engine->compile(graph);
@@ -86,10 +78,9 @@ double executed_share(int64_t kernel, int64_t channels, bool trains,
 }
 
 TEST(Profile, CountsTheOperationsOfTheAlgorithmThatRuns) {
-  EXPECT_DOUBLE_EQ(executed_share(3, 64, false, {}), 36.0 / (16 * 9));                  // F(4x4, 3x3)
-  EXPECT_DOUBLE_EQ(executed_share(3, 64, false, {"winograd"}), 46.0 * 46 / (48 * 48));  // without the padding
-  EXPECT_DOUBLE_EQ(executed_share(1, 384, true, {}), 7.0 / 8);
-  EXPECT_DOUBLE_EQ(executed_share(1, 384, true, {"strassen"}), 1);
+  EXPECT_DOUBLE_EQ(executed_share(3, 64, {}), 36.0 / (16 * 9));                  // F(4x4, 3x3)
+  EXPECT_DOUBLE_EQ(executed_share(3, 64, {"winograd"}), 46.0 * 46 / (48 * 48));  // without the padding
+  EXPECT_DOUBLE_EQ(executed_share(1, 384, {}), 1);
 }
 
 TEST(LayerNames, GiveEachLayerItsGradientsAndUpdates) {

@@ -1,7 +1,6 @@
 #include "engines/cpu/cpu_engine.h"
 
 #include <algorithm>
-#include <array>
 #include <optional>
 #include <utility>
 
@@ -13,7 +12,7 @@
 #include "engines/cpu/kernels.h"
 #include "engines/cpu/onednn.h"
 #include "engines/cpu/simd/gemm.h"
-#include "engines/host/host_program.h"
+#include "engines/host/host_engine.h"
 #include "graph/passes/passes.h"
 
 namespace cnnbench::cpu {
@@ -25,29 +24,6 @@ constexpr uint64_t kKernelRevision = 3;
 // The heuristic mostly picks a kernel that takes an epilogue, which a trial does not credit it with. Hence
 // the wide margin.
 constexpr Autotuner::Rules kTuningRules{.least_gain = 0.06, .budget_seconds = 15};
-
-struct Rewrite {
-  const char* name;
-  void (*run)(Graph&, const EpilogueSupport&);
-};
-
-constexpr std::array<Rewrite, 6> kRewrites = {{
-    {"fold_batch_norm", fold_normalize},
-    {"fuse_bias", fuse_bias},
-    {"fuse_add", fuse_add},
-    {"fuse_relu", fuse_relu},
-    {"fuse_relu_gradient",
-     [](Graph& graph, const EpilogueSupport& /*supports*/) { fuse_relu_gradient(graph); }},
-    {"recompute", [](Graph& graph, const EpilogueSupport& /*supports*/) { recompute_norms(graph); }},
-}};
-
-// These need more than a rewrite does, and are turned off like one.
-constexpr const char* kWinograd = "winograd";
-constexpr const char* kGemm = "gemm";
-constexpr const char* kInPlace = "in_place";
-constexpr const char* kSplitBatch = "split_batch";
-constexpr const char* kOverlapNorms = "overlap_norms";
-constexpr const char* kShareChannels = "share_channels";
 
 bool runs(const EngineConfig& config, const std::string& pass) {
   const bool only_fp32 = (pass == kWinograd || pass == kGemm) && !simd::multiplies_pairs();
@@ -151,10 +127,22 @@ class CpuEngine final : public HostEngine {
 
   void optimize(Graph& graph) const override {
     graph = with_final_shapes(std::move(graph));
-    for (const Rewrite& rewrite : kRewrites) {
-      if (runs(config_, rewrite.name)) {
-        rewrite.run(graph, [&](const Node& node) { return supports_epilogue(node, choose(graph, node)); });
+    const auto takes_epilogue = [&](const Node& node) {
+      return supports_epilogue(node, choose(graph, node));
+    };
+    for (const auto& [pass, fuse] : {std::pair{kFoldBatchNorm, &fold_normalize},
+                                     {kFuseBias, &fuse_bias},
+                                     {kFuseAdd, &fuse_add},
+                                     {kFuseRelu, &fuse_relu}}) {
+      if (runs(config_, pass)) {
+        fuse(graph, takes_epilogue);
       }
+    }
+    if (runs(config_, kFuseReluGradient)) {
+      fuse_relu_gradient(graph);
+    }
+    if (runs(config_, kRecompute)) {
+      recompute_norms(graph);
     }
     if (config_.precision == Precision::kBf16) {
       store_images_in_bf16(graph, takes_bf16);

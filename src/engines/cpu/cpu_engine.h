@@ -9,9 +9,22 @@
 
 namespace cnnbench::cpu {
 
+constexpr const char* kSplitBatch = "split_batch";
+constexpr const char* kFoldBatchNorm = "fold_batch_norm";
+constexpr const char* kFuseBias = "fuse_bias";
+constexpr const char* kFuseAdd = "fuse_add";
+constexpr const char* kFuseRelu = "fuse_relu";
+constexpr const char* kFuseReluGradient = "fuse_relu_gradient";
+constexpr const char* kRecompute = "recompute";
+constexpr const char* kShareChannels = "share_channels";
+constexpr const char* kWinograd = "winograd";
+constexpr const char* kGemm = "gemm";
+constexpr const char* kOverlapNorms = "overlap_norms";
+constexpr const char* kInPlace = "in_place";
+
 constexpr std::string_view kPasses[] = {
-    "split_batch", "fold_batch_norm", "fuse_bias", "fuse_add", "fuse_relu",     "fuse_relu_gradient",
-    "recompute",   "share_channels",  "winograd",  "gemm",     "overlap_norms", "in_place"};
+    kSplitBatch, kFoldBatchNorm, kFuseBias, kFuseAdd, kFuseRelu,     kFuseReluGradient,
+    kRecompute,  kShareChannels, kWinograd, kGemm,    kOverlapNorms, kInPlace};
 // Released suite files and command lines may turn these off.
 constexpr std::string_view kRetiredPasses[] = {"strassen"};
 

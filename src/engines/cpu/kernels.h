@@ -2,8 +2,8 @@
 
 #include <memory>
 
+#include "engines/cpu/conv_gemm/choice.h"
 #include "engines/cpu/overlap.h"
-#include "engines/cpu/products/choice.h"
 #include "engines/host/kernel.h"
 #include "engines/precision.h"
 
@@ -50,7 +50,7 @@ Kernel make_kernel(const Gather& op, const Context& context);
 Kernel make_kernel(const GatherGradient& op, const Context& context);
 Kernel make_kernel(const Mapping& work, const Context& context);
 
-// products/choice.cpp
+// conv_gemm/choice.cpp
 Kernel make_kernel(const Conv& op, const Context& context);
 Kernel make_kernel(const ConvInputGradient& op, const Context& context);
 Kernel make_kernel(const ConvKernelGradient& op, const Context& context);

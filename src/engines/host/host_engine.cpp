@@ -1,4 +1,4 @@
-#include "engines/host/host_program.h"
+#include "engines/host/host_engine.h"
 
 #include <algorithm>
 #include <cstring>

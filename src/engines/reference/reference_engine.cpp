@@ -3,7 +3,7 @@
 #include <utility>
 #include <variant>
 
-#include "engines/host/host_program.h"
+#include "engines/host/host_engine.h"
 #include "engines/reference/ops.h"
 #include "graph/passes/passes.h"
 

@@ -9,16 +9,16 @@
 
 namespace cnnbench::tensorflow {
 
-Output Resident::read(OpWriter& ops, const Operations& after) const {
+Output DeviceVariable::read(OpWriter& ops, const Operations& after) const {
   return is_resource ? ops.add("ReadVariableOp", {handle}, {{"dtype", type}}, after)
                      : ops.add("Identity", {handle}, {}, after);
 }
 
-TF_Operation* Resident::assign(OpWriter& ops, Output value, const Operations& after) const {
+TF_Operation* DeviceVariable::assign(OpWriter& ops, Output value, const Operations& after) const {
   return ops.add(is_resource ? "AssignVariableOp" : "Assign", {handle, value}, {}, after).operation;
 }
 
-const Resident& Residents::add_entry(const std::string& scope, const Resident& tensor) {
+const DeviceVariable& DeviceVariables::add_entry(const std::string& scope, const DeviceVariable& tensor) {
   Entry entry{tensor};
   ops_.enter(scope);
   const std::string shared_name = std::to_string(entries_.size());
@@ -33,16 +33,16 @@ const Resident& Residents::add_entry(const std::string& scope, const Resident& t
 }
 
 // A resource takes over the tensor that is assigned to it, where the older kind would copy it.
-const Resident& Residents::add(Resident::Kind kind, const Shape& shape, DataType type) {
-  return add_entry(kind == Resident::Kind::kInput ? "input" : "kept",
+const DeviceVariable& DeviceVariables::add(DeviceVariable::Kind kind, const Shape& shape, DataType type) {
+  return add_entry(kind == DeviceVariable::Kind::kInput ? "input" : "kept",
                    {.kind = kind, .shape = shape, .type = type});
 }
 
-const Resident& Residents::variable(const std::string& name, const Shape& shape) {
+const DeviceVariable& DeviceVariables::variable(const std::string& name, const Shape& shape) {
   if (!has_variable(name)) {
     variables_[name] = &add_entry("v/" + name, {.shape = shape, .is_resource = resource_variables_});
   }
-  const Resident& known = *variables_[name];
+  const DeviceVariable& known = *variables_[name];
   if (known.shape != shape) {
     throw GraphError(formatted("variable '{}' is {} in one program and {} in another", name,
                                known.shape.to_string(), shape.to_string()));
@@ -50,14 +50,14 @@ const Resident& Residents::variable(const std::string& name, const Shape& shape)
   return known;
 }
 
-void Residents::write(const Resident& tensor, std::span<const std::byte> bytes) {
+void DeviceVariables::write(const DeviceVariable& tensor, std::span<const std::byte> bytes) {
   static_cast<const Entry&>(tensor).written.emplace(TensorType{tensor.shape}, bytes);
-  if (tensor.kind == Resident::Kind::kVariable) {
+  if (tensor.kind == DeviceVariable::Kind::kVariable) {
     note_change();
   }
 }
 
-void Residents::read(const Resident& tensor, std::span<std::byte> bytes) {
+void DeviceVariables::read(const DeviceVariable& tensor, std::span<std::byte> bytes) {
   const auto& entry = static_cast<const Entry&>(tensor);
   if (!entry.written && !entry.loaded) {
     std::memset(bytes.data(), 0, bytes.size());
@@ -70,7 +70,7 @@ void Residents::read(const Resident& tensor, std::span<std::byte> bytes) {
   std::memcpy(bytes.data(), newest.bytes().data(), bytes.size());
 }
 
-void Residents::fetch_all(Resident::Kind kind) {
+void DeviceVariables::fetch_all(DeviceVariable::Kind kind) {
   Request request;
   std::vector<Entry*> wanted;
   for (Entry& entry : entries_) {
@@ -85,7 +85,7 @@ void Residents::fetch_all(Resident::Kind kind) {
   }
 }
 
-void Residents::flush() {
+void DeviceVariables::flush() {
   Request request;
   for (Entry& entry : entries_) {
     entry.fetched.reset();

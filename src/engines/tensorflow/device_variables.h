@@ -15,7 +15,7 @@
 namespace cnnbench::tensorflow {
 
 // A tensor that stays in TensorFlow from one run to the next, as one of its variables.
-struct Resident {
+struct DeviceVariable {
   // Those of one kind are fetched together.
   enum class Kind : uint8_t { kVariable, kInput, kGradient };
 
@@ -32,19 +32,19 @@ struct Resident {
 
 // The device variables of one session. Running it once for each would have TensorFlow optimize the graph as
 // often, so writes wait for flush(), and a read fetches all of its kind.
-class Residents {
+class DeviceVariables {
  public:
-  Residents(Session& session, OpWriter& ops, bool resource_variables)
+  DeviceVariables(Session& session, OpWriter& ops, bool resource_variables)
       : session_(session), ops_(ops), resource_variables_(resource_variables) {}
 
   // Each starts as zeros.
-  const Resident& add(Resident::Kind kind, const Shape& shape, DataType type = DataType::kFloat);
+  const DeviceVariable& add(DeviceVariable::Kind kind, const Shape& shape, DataType type = DataType::kFloat);
   // Added if its name is new. Throws a GraphError if it is known with another shape.
-  const Resident& variable(const std::string& name, const Shape& shape);
+  const DeviceVariable& variable(const std::string& name, const Shape& shape);
   bool has_variable(const std::string& name) const { return variables_.contains(name); }
 
-  void write(const Resident& tensor, std::span<const std::byte> bytes);
-  void read(const Resident& tensor, std::span<std::byte> bytes);
+  void write(const DeviceVariable& tensor, std::span<const std::byte> bytes);
+  void read(const DeviceVariable& tensor, std::span<std::byte> bytes);
   // Comes before each run of the session that uses any of them.
   void flush();
 
@@ -53,7 +53,7 @@ class Residents {
   void note_change() { ++version_; }
 
  private:
-  struct Entry : Resident {
+  struct Entry : DeviceVariable {
     Output feed;
     TF_Operation* load = nullptr;
     Output fetch;
@@ -62,14 +62,14 @@ class Residents {
     mutable std::optional<Tensor> fetched;
   };
 
-  const Resident& add_entry(const std::string& scope, const Resident& tensor);
-  void fetch_all(Resident::Kind kind);
+  const DeviceVariable& add_entry(const std::string& scope, const DeviceVariable& tensor);
+  void fetch_all(DeviceVariable::Kind kind);
 
   Session& session_;
   OpWriter& ops_;
   bool resource_variables_;
   std::deque<Entry> entries_;
-  std::map<std::string, const Resident*> variables_;
+  std::map<std::string, const DeviceVariable*> variables_;
   uint64_t version_ = 0;
 };
 

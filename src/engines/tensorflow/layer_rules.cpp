@@ -224,9 +224,9 @@ void lower(const UpdateMovingStatistics& op, const Node& node, Lowering& to) {
   for (const int statistic : {kBatchMean, kUnbiasedVariance}) {
     const Value moving = node.inputs[statistic - kBatchMean];
     const Output gap = to.ops.add("Sub", {to.plain(moving), output_of(norm, statistic)});
-    const Resident& resident = to.resident(moving);
-    const Output write = to.ops.add(resident.is_resource ? "AssignSubVariableOp" : "AssignSub",
-                                    {resident.handle, to.ops.add("Mul", {gap, share})});
+    const DeviceVariable& stored = to.device_variable(moving);
+    const Output write = to.ops.add(stored.is_resource ? "AssignSubVariableOp" : "AssignSub",
+                                    {stored.handle, to.ops.add("Mul", {gap, share})});
     to.note_write(moving, write.operation);
   }
 }

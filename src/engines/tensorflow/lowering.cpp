@@ -79,7 +79,7 @@ Operations Lowering::lower(Phase phase) {
     // Those of the forward pass are behind the barrier. An op that others wait for is not fused.
     if (phase == Phase::kBackward && !node.outputs.empty()) {
       for (const Value input : node.inputs) {
-        if (residents_.contains(input)) {
+        if (device_variables_.contains(input)) {
           readers_[input].push_back(held(node.outputs[0]).output.operation);
         }
       }
@@ -90,7 +90,7 @@ Operations Lowering::lower(Phase phase) {
 
 const Held& Lowering::held(Value value) {
   if (!held_.contains(value)) {
-    const Resident& source = resident(value);
+    const DeviceVariable& source = device_variable(value);
     define(value, source.read(ops, last_write_[value]), {.type = source.type});
   }
   return held_.at(value);

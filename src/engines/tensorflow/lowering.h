@@ -8,8 +8,8 @@
 #include <vector>
 
 #include "engines/registry.h"
+#include "engines/tensorflow/device_variables.h"
 #include "engines/tensorflow/op_writer.h"
-#include "engines/tensorflow/residents.h"
 #include "graph/graph.h"
 
 namespace cnnbench::tensorflow {
@@ -48,7 +48,7 @@ class Lowering {
         compute_type_(compute_type) {}
 
   void bind(Value value, Output output) { held_[value] = {.output = output}; }
-  void bind(Value value, const Resident& resident) { residents_[value] = &resident; }
+  void bind(Value value, const DeviceVariable& stored) { device_variables_[value] = &stored; }
   // No variable is updated before these have run.
   void update_after(Operations operations) { barrier_ = std::move(operations); }
   // The updates then leave their division out, and with it a pass over every gradient.
@@ -81,13 +81,13 @@ class Lowering {
   const Node* producer(Value value) const;  // null for an input or a variable
   bool divides() const { return divides_; }
 
-  const Resident& resident(Value variable) const { return *residents_.at(variable); }
+  const DeviceVariable& device_variable(Value variable) const { return *device_variables_.at(variable); }
   // What a write to the variable has to wait for. Ops read a variable's own memory, not a copy.
   Operations readers(Value variable) const;
   // Nodes that follow then read the new value.
   void note_write(Value variable, TF_Operation* write);
   void assign(Value variable, Output value) {
-    note_write(variable, resident(variable).assign(ops, value, readers(variable)));
+    note_write(variable, device_variable(variable).assign(ops, value, readers(variable)));
   }
 
   // What a node has made that its gradient needs again. Each `make` runs once for a key.
@@ -104,7 +104,7 @@ class Lowering {
   std::map<Value, Held> held_;
   std::map<std::tuple<Value, DataType, bool>, Output> converted_;
   std::map<std::string, Output> remembered_;
-  std::map<Value, const Resident*> residents_;
+  std::map<Value, const DeviceVariable*> device_variables_;
   std::map<Value, Operations> readers_;
   std::map<Value, Operations> last_write_;
   Operations barrier_;

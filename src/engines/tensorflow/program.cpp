@@ -62,7 +62,7 @@ class SessionProgram final : public Program {
       std::memcpy(bytes.data(), fed->second.value.bytes().data(), bytes.size());
     } else if (const auto fetched = fetched_.find(value); fetched != fetched_.end()) {
       std::memcpy(bytes.data(), fetched->second.bytes().data(), bytes.size());
-    } else if (ran_whole_step_ && device_variable_of(value).kind == Resident::Kind::kGradient &&
+    } else if (ran_whole_step_ && device_variable_of(value).kind == DeviceVariable::Kind::kGradient &&
                std::ranges::count(graph_.outputs(), value) == 0) {
       throw std::invalid_argument("a whole step keeps no gradients");
     } else {
@@ -128,7 +128,7 @@ class SessionProgram final : public Program {
       const bool is_images =
           input == graph_.inputs().front() && graph_.nodes().front().phase == Phase::kForward;
       device_variables_[input] =
-          &stored_.add(Resident::Kind::kInput, type.shape,
+          &stored_.add(DeviceVariable::Kind::kInput, type.shape,
                        is_images ? compute_type_of(runtime_.config.precision) : DataType::kFloat);
     } else {
       ops_.enter("input");
@@ -142,12 +142,12 @@ class SessionProgram final : public Program {
     }
   }
 
-  const Resident& device_variable_of(Value value) {
+  const DeviceVariable& device_variable_of(Value value) {
     if (!device_variables_.contains(value)) {
       if (std::ranges::count(carried_, value) + std::ranges::count(graph_.outputs(), value) == 0) {
         throw std::invalid_argument("only inputs, outputs, variables and gradients can be read or written");
       }
-      device_variables_[value] = &stored_.add(Resident::Kind::kGradient, graph_.shape(value));
+      device_variables_[value] = &stored_.add(DeviceVariable::Kind::kGradient, graph_.shape(value));
     }
     return *device_variables_[value];
   }
@@ -203,7 +203,8 @@ class SessionProgram final : public Program {
   Operations keep(const std::vector<Value>& values) {
     Operations assignments;
     for (const Value value : values) {
-      if (const Resident& tensor = device_variable_of(value); tensor.kind == Resident::Kind::kGradient) {
+      if (const DeviceVariable& tensor = device_variable_of(value);
+          tensor.kind == DeviceVariable::Kind::kGradient) {
         ops_.enter("kept");
         assignments.push_back(tensor.assign(ops_, passes_.value().lowering.plain(value)));
       }
@@ -287,13 +288,13 @@ class SessionProgram final : public Program {
 
   Runtime& runtime_;
   OpWriter& ops_;
-  Residents& stored_;
+  DeviceVariables& stored_;
   Graph graph_;
   std::vector<Value> carried_;  // from one phase to the next
   std::vector<Value> gradients_;
   bool ran_whole_step_ = false;
   bool frozen_;  // its weights are constants, so it is lowered anew when they change
-  std::map<Value, const Resident*> device_variables_;
+  std::map<Value, const DeviceVariable*> device_variables_;
   std::map<Value, Feed> fed_;
   std::map<Value, Tensor> fetched_;
   std::optional<Passes> passes_;

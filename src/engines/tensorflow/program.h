@@ -20,7 +20,7 @@ struct Runtime {
   EngineConfig config;
   Session session;
   OpWriter ops;
-  Residents stored;
+  DeviceVariables stored;
 };
 
 // Adds the graph to the runtime's, which must outlive the program.

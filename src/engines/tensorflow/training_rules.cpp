@@ -72,9 +72,9 @@ Output gradient_to_apply(const Optimizer& optimizer, const Node& node, Lowering&
 
 TF_Operation* apply_gradient(const Optimizer& optimizer, Output gradient, const Node& node, Lowering& to) {
   OpWriter& ops = to.ops;
-  const Resident& variable = to.resident(node.inputs[0]);
+  const DeviceVariable& variable = to.device_variable(node.inputs[0]);
   const Output rate = to.plain(node.inputs[2]);
-  const auto slot = [&](size_t index) { return to.resident(node.inputs[4 + index]).handle; };
+  const auto slot = [&](size_t index) { return to.device_variable(node.inputs[4 + index]).handle; };
   const auto apply = [&](const char* name, const std::vector<Argument>& arguments,
                          const Attributes& attributes = {}) {
     const std::string type = std::string(variable.is_resource ? "ResourceApply" : "Apply") + name;

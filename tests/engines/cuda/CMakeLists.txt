@@ -34,7 +34,7 @@ foreach(target cuda_stand_in cuda_checks gpu_check stand_in_module stand_in_driv
   cnnbench_set_options(${target})
   target_include_directories(${target} PRIVATE ${PROJECT_SOURCE_DIR}/tests)
   target_compile_options(${target} PRIVATE -O0)
-  set_target_properties(${target} PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
+  set_target_properties(${target} PROPERTIES UNITY_BUILD_BATCH_SIZE 0)
 endforeach()
 # Only these go over whole tensors.
 set_source_files_properties(stand_in/calls.cpp checks.cpp ../harness.cpp PROPERTIES COMPILE_OPTIONS -O2)
