@@ -29,7 +29,7 @@
 #include "report/run_log.h"
 #include "run/benchmark.h"
 #include "run/stand_in.h"
-#include "training/updates/alongside.h"
+#include "training/exchange/team.h"
 
 namespace cnnbench {
 namespace {

@@ -103,7 +103,7 @@ std::string describe_variables(const RunConfig& config) {
   StepConfig step = config.step;
   step.batch_size = 1;
   step.forward_only = true;
-  const Graph graph = build_step_graph(config.model, step).graph;
+  const Graph graph = build_step_graph(*config.task, step).graph;
   int64_t elements = 0;
   for (const Variable& variable : graph.variables()) {
     elements += graph.shape(variable.value).elements();

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstdlib>
+#include <memory>
 #include <string>
 #include <utility>
 #include <vector>
@@ -320,6 +321,7 @@ RunConfig configure(ParsedFlags parsed, const NoteSink& note) {
       .outputs = {.weights = flags[kSaveWeights], .batch = flags[kSaveBatch], .result = flags[kJson]},
       .strict = flags[kStrict],
       .warnings = std::move(data_warnings)};
+  config.task = std::make_shared<Classification>(config.model, config.step.classes);
   config.setup.network_digest = network_digest(model, config.step.classes);
   choose_threads(flags, config);
 

@@ -1,41 +1,73 @@
 #pragma once
 
 #include <algorithm>
+#include <cstddef>
 #include <cstdint>
 #include <span>
+#include <string>
+#include <vector>
+
+#include "base/tensor.h"
 
 namespace cnnbench {
 
-struct BatchShape {
-  int64_t examples = 0;
-  int64_t side = 0;     // images are [examples, side, side, 3]
-  int64_t classes = 0;  // the number of logits; labels lie in [0, classes)
+// One tensor that a task takes at every step. Its axis 0 counts the examples.
+struct Feed {
+  // What synthetic input holds. Floats are normal, cut at two deviations, and drawn once. Ids are uniform,
+  // and drawn again for every batch.
+  struct Noise {
+    float mean = 0;
+    float deviation = 1;
+    int64_t first_id = 0;
+    int64_t ids = 0;  // 0: all from first_id on
+  };
 
-  int64_t image_values() const { return side * side * 3; }
-  // Of one batch's images and labels, whose elements all have four bytes.
-  int64_t bytes() const { return examples * (image_values() + 1) * 4; }
+  std::string name;  // in a batch file
+  TensorType type;
+  int64_t ids = 0;         // an int32 feed holds values in [0, ids)
+  bool is_images = false;  // square RGB images, NHWC
+  Noise noise;
 };
 
-// Borrowed from its source, until that is asked for the next one.
+inline int64_t total_bytes(std::span<const Feed> feeds) {
+  int64_t bytes = 0;
+  for (const Feed& feed : feeds) {
+    bytes += feed.type.bytes();
+  }
+  return bytes;
+}
+
+struct FeedData {
+  std::span<const std::byte> bytes;
+  bool changed = true;  // false if the previous batch had the same, so that a device can keep its copy
+};
+
+// Its bytes are borrowed from its source, until that is asked for the next batch.
 struct Batch {
-  std::span<const float> images;
-  std::span<const int32_t> labels;
-  // False when the images are those of the previous batch, so that a device can keep its copy.
-  bool images_changed = true;
+  std::vector<FeedData> feeds;  // in the task's order
+  int64_t examples = 0;         // with the padding
   // Validation data comes in passes that offer each example once. The last batch of a pass is filled up with
   // `padding` rows at its end, which count for nothing.
   bool ends_pass = false;
   int64_t padding = 0;
 
+  // Element must be the feed's element type.
+  template <typename Element>
+  std::span<const Element> values(size_t feed) const {
+    const std::span<const std::byte> bytes = feeds[feed].bytes;
+    return {reinterpret_cast<const Element*>(bytes.data()), bytes.size() / sizeof(Element)};
+  }
+
   // The rows of one of several replicas.
   Batch part(int64_t index, int64_t parts) const {
-    const int64_t rows = std::ssize(labels) / parts;
-    const int64_t values = std::ssize(images) / parts;
-    return {.images = images.subspan(index * values, values),
-            .labels = labels.subspan(index * rows, rows),
-            .images_changed = images_changed,
-            .ends_pass = ends_pass,
-            .padding = std::clamp<int64_t>(padding - (parts - 1 - index) * rows, 0, rows)};
+    Batch own = *this;
+    own.examples = examples / parts;
+    own.padding = std::clamp<int64_t>(padding - (parts - 1 - index) * own.examples, 0, own.examples);
+    for (FeedData& feed : own.feeds) {
+      const size_t bytes = feed.bytes.size() / parts;
+      feed.bytes = feed.bytes.subspan(index * bytes, bytes);
+    }
+    return own;
   }
 };
 
@@ -49,6 +81,20 @@ class BatchSource {
   // Begins no further example until next() is called. Work during a pause that is not timed would make a run
   // that the input limits seem faster.
   virtual void hold() {}
+};
+
+// The batches of the image pipeline have these two feeds.
+inline constexpr size_t kImagesFeed = 0;
+inline constexpr size_t kLabelsFeed = 1;
+
+struct BatchShape {
+  int64_t examples = 0;
+  int64_t side = 0;     // images are [examples, side, side, 3]
+  int64_t classes = 0;  // the number of logits; labels lie in [0, classes)
+
+  int64_t image_values() const { return side * side * 3; }
+  // Of one batch's images and labels, whose elements all have four bytes.
+  int64_t bytes() const { return examples * (image_values() + 1) * 4; }
 };
 
 }  // namespace cnnbench

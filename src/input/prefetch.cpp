@@ -72,8 +72,9 @@ class Prefetcher : public BatchSource {
     }
     const Buffer full = std::exchange(buffer, {});
     ++batches_delivered_;
-    return {.images = images_from(first, shape_.examples),
-            .labels = std::span(labels_).subspan(row_of(first), shape_.examples),
+    return {.feeds = {{.bytes = std::as_bytes(images_from(first, shape_.examples))},
+                      {.bytes = std::as_bytes(std::span(labels_).subspan(row_of(first), shape_.examples))}},
+            .examples = shape_.examples,
             .ends_pass = full.ends_pass,
             .padding = full.padding};
   }

@@ -48,7 +48,12 @@ uint32_t FixedStep::run() {
     program_.write(kept.value, kept.fixed);
   }
   uint32_t checksum = 0;
-  program_.run_gradients({});
+  const bool trains = !graph_.is_frozen();
+  if (trains) {
+    program_.run_gradients({});
+  } else {
+    program_.run_step();
+  }
   for (const Value output : graph_.outputs()) {
     add_to_checksum(output, checksum);
   }
@@ -59,7 +64,9 @@ uint32_t FixedStep::run() {
         add_to_checksum(node.inputs[1], checksum);
       }
     }
-    program_.run_apply();
+    if (trains) {
+      program_.run_apply();
+    }
     for (const Variable& variable : graph_.variables()) {
       add_to_checksum(variable.value, checksum);
     }

@@ -8,7 +8,7 @@ namespace cnnbench {
 
 void HealthMonitor::judge_weights(const StepResult& result) {
   constexpr float kExplodedLoss = 1e4F;  // guessing among 1,000 classes has a loss of 7
-  const bool works = result.loss < kExplodedLoss && result.scores.finite && !result.scores.constant;
+  const bool works = result.loss < kExplodedLoss && result.scores.finite && !result.scores.all_dead();
   // After an explosion the loss may look ordinary again, from a network whose ReLUs have all died.
   weights_work_ = works && (weights_work_ || !weights_have_worked_);
   weights_have_worked_ |= works;
@@ -37,7 +37,7 @@ std::optional<Warning> HealthMonitor::inspect(const StepResult& result, std::str
                    ", so this run's speed may not be that of a working network. Check the weights and the "
                    "input, or give trained weights with --load_weights.");
   }
-  if (result.scores.constant && !std::exchange(saw_constant_, true)) {
+  if (result.scores.all_dead() && !std::exchange(saw_constant_, true)) {
     return warning("constant_logits", "every class has the same logit",
                    ": the network is dead, so those examples count as misses. Try "
                    "another --tf_random_seed, a lower --init_learning_rate or other weights.");

@@ -6,7 +6,7 @@
 #include <utility>
 
 #include "measure/warning.h"
-#include "training/trainer.h"
+#include "training/task.h"
 
 namespace cnnbench {
 

@@ -9,13 +9,12 @@
 #include "engines/engine.h"
 #include "measure/burn_in.h"
 #include "measure/cluster_facts.h"
-#include "measure/evaluation.h"
 #include "measure/gpu_facts.h"
 #include "measure/machine.h"
 #include "measure/profile.h"
 #include "measure/provenance.h"
 #include "measure/run_setup.h"
-#include "measure/timing_loop.h"
+#include "measure/timings.h"
 #include "measure/usage.h"
 #include "measure/warning.h"
 #include "training/self_check.h"
@@ -71,8 +70,8 @@ struct Result {
   bool has_steps() const { return !timings.step_seconds.empty(); }
   // Training stops there, so only the last evaluation can have reached it.
   bool reached_target() const {
-    return setup.target_top_1 && !evaluations.empty() && !evaluations.back().ignores_images &&
-           evaluations.back().top_1() >= *setup.target_top_1;
+    return setup.target_top_1 && !evaluations.empty() && !evaluations.back().ignores_inputs &&
+           evaluations.back().main_metric() >= *setup.target_top_1;
   }
 
   double images_per_second() const {

@@ -5,10 +5,11 @@
 #include <string>
 #include <vector>
 
+#include "input/sources.h"
+
 namespace cnnbench {
 
 enum class Mode : uint8_t { kTraining, kForwardOnly, kEvaluation, kTrainingAndEvaluation };
-enum class InputKind : uint8_t { kSynthetic, kFiles, kReplayed };
 
 // What a run is, in the words of its header and its result file.
 struct RunSetup {

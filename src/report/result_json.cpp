@@ -145,8 +145,9 @@ Json burn_in_json(const Result& result) {
 
 Json accuracy_json(const Evaluation& evaluation) {
   Json json;
-  json["top_1"] = evaluation.top_1();
-  json["top_5"] = evaluation.top_5();
+  for (const NamedMetric& metric : evaluation.metrics) {
+    json[std::string(metric.name.key)] = metric.value;
+  }
   json["examples"] = evaluation.examples;
   return json;
 }

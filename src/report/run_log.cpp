@@ -86,16 +86,18 @@ std::string format_header(const RunSetup& setup) {
 }
 
 std::string format_step_heading(const StepColumns& columns) {
-  return "Step\tImg/sec\t" + columns.loss_name + (columns.accuracy ? "\ttop_1_accuracy\ttop_5_accuracy" : "");
+  std::string heading = "Step\tImg/sec\t" + columns.loss_name;
+  for (const MetricName& metric : columns.metrics) {
+    heading += formatted("\t{}", metric.column);
+  }
+  return heading;
 }
 
 std::string format_step_line(const StepColumns& columns, const TimedStep& step, const Speed& speed) {
   std::string line = formatted("{}\timages/sec: {:.1f} +/- {:.1f} (jitter = {:.1f})\t{}", step.number,
                                speed.mean, speed.standard_error, speed.jitter, format_loss(step.result.loss));
-  if (columns.accuracy) {
-    for (const int64_t hits : {step.result.scores.top_1_hits, step.result.scores.top_5_hits}) {
-      line += formatted("\t{:.3f}", static_cast<double>(hits) / static_cast<double>(columns.examples));
-    }
+  for (const NamedMetric& metric : step.result.scores.means(columns.metrics)) {
+    line += formatted("\t{:.3f}", metric.value);
   }
   return line;
 }
@@ -105,8 +107,11 @@ std::string format_evaluation_step(int64_t number, double examples_per_second) {
 }
 
 std::string format_accuracy(const Evaluation& evaluation) {
-  return formatted("Accuracy @ 1 = {:.4f} Accuracy @ 5 = {:.4f} [{} examples]", evaluation.top_1(),
-                   evaluation.top_5(), evaluation.examples);
+  std::string line;
+  for (const NamedMetric& metric : evaluation.metrics) {
+    line += formatted("{} = {:.4f} ", metric.name.title, metric.value);
+  }
+  return line + formatted("[{} examples]", evaluation.examples);
 }
 
 std::string format_total(const Result& result) {

@@ -8,7 +8,7 @@
 #include "measure/result.h"
 #include "measure/run_setup.h"
 #include "measure/statistics.h"
-#include "measure/timing_loop.h"
+#include "measure/timings.h"
 
 namespace cnnbench {
 
@@ -24,8 +24,7 @@ std::string python_list(const std::vector<std::string>& words);
 
 struct StepColumns {
   std::string loss_name;
-  bool accuracy = false;
-  int64_t examples = 0;  // in a step of this process
+  std::vector<MetricName> metrics;  // the task's, or none
 };
 
 std::string format_step_heading(const StepColumns& columns);

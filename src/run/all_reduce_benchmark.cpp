@@ -25,12 +25,12 @@
 #include "report/json_text.h"
 #include "report/link_report.h"
 #include "report/version.h"
+#include "run/devices.h"
 #include "run/interruption.h"
 #include "run/job.h"
 #include "run/record_files.h"
-#include "run/replicas.h"
+#include "training/exchange/team.h"
 #include "training/step_graph.h"
-#include "training/updates/team.h"
 
 namespace cnnbench {
 namespace {
@@ -212,7 +212,7 @@ std::vector<int64_t> trainable_sizes(const Model& model) {
 // Each replica has one. The first of a process speaks for it, unless it shares its console with the chief.
 class LinkBenchmark {
  public:
-  LinkBenchmark(const AllReduceConfig& config, const Job& job, Replicas& replicas, int replica,
+  LinkBenchmark(const AllReduceConfig& config, const Job& job, Devices& replicas, int replica,
                 const Console& console)
       : config_(config),
         run_(config.run),
@@ -369,7 +369,7 @@ bool run_link_tests(const AllReduceConfig& config, const Job& job, const Console
       config.test == LinkTest::kModel ? trainable_sizes(run.model) : std::vector<int64_t>();
   require_room_for_tensors(config, job, sizes);
 
-  Replicas replicas(run, job);
+  Devices replicas(run.devices(), job);
   if (replicas.crowding() && job.is_chief() && config.test != LinkTest::kPairs) {
     console.warning(replicas.crowding()->message);
   }

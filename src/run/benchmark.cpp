@@ -1,6 +1,9 @@
 #include "run/benchmark.h"
 
+#include <algorithm>
 #include <filesystem>
+#include <iterator>
+#include <numeric>
 #include <optional>
 #include <utility>
 #include <vector>
@@ -8,28 +11,114 @@
 #include "base/clock.h"
 #include "base/files.h"
 #include "base/format.h"
+#include "base/random.h"
+#include "base/resources.h"
+#include "base/text.h"
+#include "cluster/collectives.h"
 #include "measure/machine.h"
 #include "report/result_json.h"
 #include "report/run_log.h"
-#include "run/conclusion.h"
-#include "run/evaluation_loop.h"
 #include "run/interruption.h"
 #include "run/record_files.h"
 #include "run/record_following.h"
+#include "run/run.h"
 #include "run/saved_weights.h"
-#include "run/server_task.h"
 #include "run/shared_weights.h"
-#include "run/training_loop.h"
-#include "run/watchers/watchers.h"
+#include "training/exchange/parameter_server.h"
+#include "training/exchange/team.h"
 #include "training/train_folder.h"
-#include "training/updates/alongside.h"
 
 namespace cnnbench {
 namespace {
 
 namespace fs = std::filesystem;
 
-void build(Run& run, int64_t first_global_step) {
+// Watchers hear of each event in this order. The recorder is quick, and must not measure the last checkpoint;
+// the saver must not wait for anything slow when the training has ended.
+void add_watchers(Run& run, bool saves_checkpoints) {
+  const RunConfig& config = run.config;
+  const WatchConfig& watch = config.watch;
+  StepLoop& loop = run.main();
+  run.watchers.add(make_recorder(run, config.updates_per_round()));
+  if (saves_checkpoints && !watch.checkpoints.train_dir.empty()) {
+    run.watchers.add(make_checkpoint_saver(run, loop, watch.checkpoints));
+  }
+  if (!watch.summaries.folder.empty()) {
+    run.watchers.add(make_summary_writer(run, loop, watch.summaries, config.display.accuracy));
+  }
+  if (!watch.trace.file.empty()) {
+    run.watchers.add(make_tracer(run, loop, watch.trace));
+  }
+  if (!watch.benchmark_log.folder.empty()) {
+    run.watchers.add(
+        make_benchmark_logger(run, loop, watch.benchmark_log, config.job.workers, config.display.accuracy));
+  }
+  if (config.engine.gpu) {
+    run.watchers.add(make_gpu_monitor(run, config.engine));
+  }
+  if (watch.mlperf) {
+    run.watchers.add(
+        make_mlperf_logger(run, run.training, run.evaluation, *watch.mlperf, config.updates_per_round()));
+  }
+  if (!config.engine.graph_file.empty() || !config.engine.optimized_graph_prefix.empty()) {
+    run.watchers.add(make_graph_writer(run.console, loop, config.engine));
+  }
+  if (watch.stop.seconds > 0 || watch.stop.relative_half_width > 0) {
+    run.watchers.add(make_stopper(run, watch.stop));
+  }
+  if (watch.burn_in_period_steps > 0) {
+    run.watchers.add(make_burn_in_checker(run, loop, watch.burn_in_period_steps));
+  }
+  if (watch.profile && run.job.is_chief()) {
+    run.watchers.add(make_profiler(run.console, loop));
+  }
+}
+
+LoopPlan training_plan(const RunConfig& config, int64_t first_global_step) {
+  // Or a job that is often restarted would train on the same few examples every time.
+  const bool reshuffles = first_global_step > 0 && config.input.kind == InputKind::kFiles;
+  const auto seed = static_cast<uint64_t>(config.setup.seed);
+  const uint64_t input_seed = reshuffles ? Random(seed).fork(first_global_step).bits() : seed;
+  return {.task = config.task,
+          .step = config.step,
+          .input = config.task->choose_input(config.input, input_seed, Split::kTraining),
+          .learning_rate = config.rate,
+          .update = config.update,
+          .seed = seed,
+          .combines_workers = config.job.has_one_log};
+}
+
+LoopPlan evaluation_plan(const RunConfig& config) {
+  const std::optional<int64_t>& own_size = config.evaluation.batch_size;
+  const auto seed = static_cast<uint64_t>(config.setup.seed);
+  InputConfig input = config.input;
+  input.pad_passes = config.evaluation.length.passes > 0;
+  return {.task = config.task,
+          .step = {.batch_size = own_size.value_or(config.step.batch_size),
+                   .data_format = config.step.data_format,
+                   .forward_only = true},
+          .input = config.task->choose_input(input, seed, Split::kValidation),
+          .update = config.update,
+          .seed = seed,
+          .batch_flag = own_size ? "eval_batch_size" : "batch_size"};
+}
+
+HostCopies host_copies(const RunConfig& config) {
+  const WatchConfig& watch = config.watch;
+  if (!watch.summaries.folder.empty() && watch.summaries.verbosity >= 2) {
+    return HostCopies::kForSummaries;
+  }
+  const bool copies = !watch.checkpoints.train_dir.empty() || config.replicas > 1 || !config.job.is_alone();
+  return copies ? HostCopies::kOneVariable : HostCopies::kNone;
+}
+
+std::vector<StepLoop*> loops_of(Run& run) {
+  return run.trains() && run.evaluates() ? std::vector{&run.training, &run.evaluation}
+                                         : std::vector{&run.main()};
+}
+
+// Everything that needs no weights.
+void prepare(Run& run, int64_t first_global_step) {
   // After the watchers have made their folders, in which these may lie.
   const OutputFiles& outputs = run.config.outputs;
   for (const fs::path& path : {outputs.weights, outputs.batch, outputs.result}) {
@@ -37,31 +126,66 @@ void build(Run& run, int64_t first_global_step) {
       require_writable(path);
     }
   }
-  const Mode mode = run.config.setup.mode;
-  if (mode != Mode::kEvaluation) {
+  if (run.trains()) {
     run.console.print("Generating training model");
   }
-  if (mode == Mode::kEvaluation || mode == Mode::kTrainingAndEvaluation) {
+  if (run.evaluates()) {
     run.console.print("Generating evaluation model");
   }
-  run.workload.plan(first_global_step, run.console);
-  run.workload.open_inputs();
-  run.result.self_check = run.workload.check_engine();
-  if (mode != Mode::kEvaluation) {
-    run.console.print("Initializing graph");
+  if (run.trains()) {
+    run.training.plan(training_plan(run.config, first_global_step));
   }
-  run.workload.compile();
-  run.result.engine = run.workload.engine_facts();
-  run.result.flops_per_step = run.workload.main().trainer->step_graph().graph.flops();
+  if (run.evaluates()) {
+    run.evaluation.plan(evaluation_plan(run.config));
+  }
+  fit_loops(loops_of(run), host_copies(run.config), run.console);
+  if (run.trains() && run.evaluates()) {
+    // Unusable validation data should show now, not after an epoch. Each evaluation opens it anew.
+    const LoopPlan& plan = run.evaluation.planned();
+    plan.input.open(plan.step.batch_size * run.devices.size())->next();
+  }
+  run.main().open_input();
+  run.result.self_check = check_engines(loops_of(run));
+  run.result.flops_per_step = run.main().step_graph().graph.flops();
+}
+
+EngineFacts engine_facts(Run& run) {
+  const Engine& engine = run.devices.engine(0);
+  EngineFacts facts{.description = engine.description(),
+                    .passes = engine.passes(),
+                    .threads = run.devices.pool(0).threads(),
+                    .measures_kernels = !run.config.engine.tuning_folder.empty()};
+  for (const StepLoop* loop : loops_of(run)) {
+    std::ranges::move(engine.kernel_choices(loop->step_graph().graph), std::back_inserter(facts.kernels));
+  }
+  return facts;
+}
+
+// Compiles the run's loops with those weights. An evaluation that polls only replaces the weights.
+void load(Run& run, const SavedWeights& saved) {
+  run.main().record = record_after_run(run.config, saved);
+  run.result.initial_global_step = run.result.final_global_step = start_from(saved, run.main(), run.console);
+  if (run.trains() && run.evaluates()) {
+    run.evaluation.load();
+    run.evaluation.start();
+  }
+  run.result.engine = engine_facts(run);
+  if (saved.checkpoint) {
+    run.result.checkpoints.loaded = saved.path;
+    if (!run.config.initial_weights.empty()) {
+      run.console.note(formatted("--load_weights has no effect here: the checkpoint '{}' goes first.",
+                                 saved.path.string()));
+    }
+  }
 }
 
 bool run_training(Run& run, SavedWeights saved) {
   // Forward passes change nothing, and their checkpoint would lack the optimizer's state.
   add_watchers(run, !(saved.checkpoint && run.config.setup.mode == Mode::kForwardOnly));
-  build(run, run.job.from_chief(saved.global_step()));
-  set_weights(run, saved);
+  prepare(run, run.job.from_chief(saved.global_step()));
+  run.console.print("Initializing graph");
+  load(run, saved);
   saved.checkpoint.reset();  // an open file keeps its room on the disk after it is deleted
-  run.workload.replicas().each([&](int replica) { run.workload.main().updater(replica).start(); });
   run.watchers.tell(&Watcher::network_ready);
   train(run);
   return conclude(run);
@@ -75,7 +199,7 @@ std::optional<bool> evaluate_saved(Run& run, SavedWeights saved, const std::vect
     }
     return std::nullopt;
   }
-  set_weights(run, saved);
+  load(run, saved);
   if (run.job.is_chief()) {
     run.console.print(formatted("Successfully loaded model from {}.", saved.path.string()));
   }
@@ -91,7 +215,7 @@ std::optional<bool> evaluate_saved(Run& run, SavedWeights saved, const std::vect
 // `followed` is the config that `run` refers to. It changes if a later checkpoint was trained otherwise.
 bool run_evaluation(Run& run, SavedWeights first, const RunConfig& asked, RunConfig& followed) {
   add_watchers(run, false);
-  build(run, 0);
+  prepare(run, 0);
   run.watchers.tell(&Watcher::network_ready);
   const std::vector<Warning> warnings = run.result.warnings;
   std::optional<bool> succeeded = evaluate_saved(run, std::move(first), warnings);
@@ -100,11 +224,11 @@ bool run_evaluation(Run& run, SavedWeights first, const RunConfig& asked, RunCon
       SavedWeights saved = open_saved_weights(asked.watch.checkpoints, asked.initial_weights);
       if (RunConfig next = follow_record(asked, saved, run.job, run.console);
           run.job.any(!sees_the_same(next, followed))) {
-        run.workload.close_inputs();
+        run.evaluation.close_input();
         followed = std::move(next);
         run.result.setup = followed.setup;
         run.result.provenance.flags = followed.watch.flags;
-        build(run, 0);
+        prepare(run, 0);
       }
       if (const std::optional<bool> again = evaluate_saved(run, std::move(saved), warnings)) {
         succeeded = *again && succeeded.value_or(true);
@@ -126,18 +250,64 @@ Outcome run_worker(const RunConfig& asked, const Job& job, const Console& own_co
   LogRelay relay(asked.job, job, own_console);
   SavedWeights saved = open_saved_weights(asked.watch.checkpoints, asked.initial_weights);
   RunConfig config = follow_record(asked, saved, job, relay.console());
-  Run run{.config = config, .console = relay.console(), .job = job, .relay = relay};
+  Run run(config, job, relay);
   run.result = {.setup = config.setup, .cpu_name = cpu_name(), .warnings = config.warnings};
-  if (const std::optional<Warning>& crowding = run.workload.replicas().crowding()) {
+  run.result.provenance = {.label = config.watch.label, .flags = config.watch.flags};
+  if (const std::optional<Warning>& crowding = run.devices.crowding()) {
     run.warn(*crowding);
   }
-  const bool succeeded = config.setup.mode == Mode::kEvaluation
-                             ? run_evaluation(run, std::move(saved), asked, config)
-                             : run_training(run, std::move(saved));
+  const bool succeeded = run.trains() ? run_training(run, std::move(saved))
+                                      : run_evaluation(run, std::move(saved), asked, config);
   if (config.job.has_controller) {
     relay.end(has_measurement(run.result) ? format_result_json(run.result) : "", succeeded);
   }
   return {.result = std::move(run.result), .failed = !succeeded};
+}
+
+// Holds the variables that the chief deals out, until the workers have left.
+void run_server(const JobConfig& config, const Job& job, int threads, const Console& console) {
+  Transport& transport = *job.everyone();
+  const std::string text = receive_text(transport, Job::kChief);
+  if (text.empty()) {
+    console.note("the workers' mode has no use for servers, so this one holds no variables.");
+    transport.stand_by();
+    return;
+  }
+  const ServerShare share = parse_server_share(text, transport.name(Job::kChief));
+  int64_t variables = 0;
+  int64_t elements = 0;
+  for (const ServerBucket& bucket : share.buckets) {
+    variables += std::ssize(bucket.tensors);
+    elements += bucket.elements();
+  }
+  const std::vector<int> savers = job.servers().savers;
+  const int64_t needed = server_bytes(share, config.workers, savers);
+  if (const MemoryBudget budget = available_memory(); needed > budget.bytes) {
+    throw RunError(
+        formatted("this server's variables need {}, but {} is available, limited by {}. Add servers to "
+                  "--ps_hosts.",
+                  format_bytes(needed), format_bytes(budget.bytes), budget.limited_by));
+  }
+  console.note(formatted("holding {} variables of {} weights for {} {}synchronous worker{}.", variables,
+                         elements, config.workers, share.synchronous ? "" : "a",
+                         config.workers == 1 ? "" : "s"));
+
+  // A bucket is too small for more threads, and beside a worker they would only take its cores.
+  constexpr int kMostServerThreads = 8;
+  ThreadPool pool(job.host().processes() > 1 && !job.host().has_own_cpu_quota()
+                      ? 1
+                      : std::min(threads, kMostServerThreads));
+  const std::unique_ptr<Engine> engine = make_engine({}, pool);
+  std::vector<int> workers(config.workers);
+  std::iota(workers.begin(), workers.end(), Job::kChief);
+  serve_parameters(share, *engine, transport, workers, savers, Interruption::requested);
+}
+
+// For the chief of a run that has no use for them.
+void dismiss_servers(const Job& job) {
+  for (const int rank : job.servers().ranks) {
+    send_text(*job.everyone(), rank, "");
+  }
 }
 
 Outcome play_role(const RunConfig& config, const Job& job, const Console& console) {

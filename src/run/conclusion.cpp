@@ -1,5 +1,3 @@
-#include "run/conclusion.h"
-
 #include <exception>
 #include <functional>
 #include <optional>
@@ -15,6 +13,7 @@
 #include "report/run_log.h"
 #include "run/interruption.h"
 #include "run/record_files.h"
+#include "run/run.h"
 #include "run/saved_weights.h"
 #include "training/weights.h"
 
@@ -24,9 +23,9 @@ namespace {
 bool has_diverged(Run& run) {
   // New weights may have a huge loss from their first step on, and have lost nothing.
   const bool had_worked = run.health.weights_have_worked() || run.result.initial_global_step > 0;
-  Trainer& trainer = *run.workload.main().trainer;
+  Replica& first = run.main().replica();
   return (had_worked && !run.health.weights_work()) ||
-         find_non_finite(trainer.step_graph().graph, trainer.program(), Variable::Role::kTrainable);
+         find_non_finite(first.step_graph().graph, first.program(), Variable::Role::kTrainable);
 }
 
 // Any other file is taken to be worth keeping.
@@ -62,7 +61,7 @@ bool write_outputs(Run& run) {
     save(outputs.weights, [&] { write_weights_file(run); });
   }
   if (!keeps(outputs.batch, idle)) {
-    save(outputs.batch, [&] { run.workload.main().save_batch(outputs.batch); });
+    save(outputs.batch, [&] { Replica::save_batch(run.main().replicas(), outputs.batch); });
   }
   run.result.peak_memory_bytes = peak_resident_bytes();
   run.result.peak_virtual_bytes = peak_virtual_bytes();
@@ -78,18 +77,19 @@ bool write_outputs(Run& run) {
 
 void write_weights_file(Run& run) {
   const std::filesystem::path& file = run.config.outputs.weights;
-  Stage& stage = run.workload.main();
+  const Graph& graph = run.main().step_graph().graph;
+  Program& program = run.main().replica().program();
   const bool diverged = has_diverged(run);
-  std::optional<WeightsRecord> record = stage.record;
+  std::optional<WeightsRecord> record = run.main().record;
   if (record) {
     record->diverged = diverged;
   }
   if (!diverged || !would_replace_contents(file) || holds_diverged_weights(file)) {
-    stage.trainer->save_weights(file, record);
+    save_variables(graph, program, file, record);
     return;
   }
   const std::string beside = file.string() + ".diverged";
-  stage.trainer->save_weights(beside, record);
+  save_variables(graph, program, beside, record);
   throw RunError(
       formatted("the network diverged or died, so '{}' is left as it was, and this run's weights are in "
                 "'{}'. Try a lower "
@@ -103,7 +103,7 @@ bool has_measurement(const Result& result) {
 
 bool conclude(Run& run) {
   Result& result = run.result;
-  run.workload.close_inputs();  // makes room for the copies that saving takes
+  run.main().close_input();  // makes room for the copies that saving takes
   if (result.partial) {
     run.warn({.code = "interrupted",
               .message = formatted("{} interrupted the run after {} timed steps, so its result is partial.",
@@ -133,7 +133,7 @@ bool conclude(Run& run) {
   if (result.has_steps() && result.setup.mode != Mode::kTrainingAndEvaluation) {
     run.console.print(format_total(result));
   }
-  return written && sound && !result.partial && !run.watchers.failed();
+  return written && sound && !result.partial && !run.failed;
 }
 
 }  // namespace cnnbench

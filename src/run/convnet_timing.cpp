@@ -1,149 +1,101 @@
 #include "run/convnet_timing.h"
 
-#include <algorithm>
-#include <cmath>
+#include <deque>
 #include <memory>
 
-#include "base/clock.h"
 #include "base/error.h"
 #include "base/files.h"
 #include "base/format.h"
-#include "base/random.h"
-#include "graph/autodiff.h"
-#include "graph/builder.h"
-#include "run/engine_check.h"
-#include "run/kernel_tuning.h"
-#include "run/memory_check.h"
-#include "training/scalars.h"
 #include "training/weights.h"
 
 namespace cnnbench {
 namespace {
 
-constexpr int64_t kStepsBetweenLines = 10;
+// The scripts' images have a deviation of 0.1, and all their labels are 1.
+class ConvnetTask final : public Classification {
+ public:
+  using Classification::Classification;
 
-int64_t bytes_needed(const ConvnetConfig& config, const Engine& engine, int64_t batch_size) {
-  // The last phase needs the most, and each frees its memory.
-  const Graph graph = convnet_graph(config.model, config.phases.back(), batch_size, config.data_format);
-  // Tensors are drawn one at a time.
-  const int64_t staged = std::max(graph.type(graph.inputs().front()).bytes(), largest_variable_bytes(graph));
-  return engine.bytes_needed(graph) + staged + kMemoryMarginBytes;
-}
-
-void feed(const Graph& graph, Program& program, uint64_t seed) {
-  constexpr float kImageDeviation = 0.1F / 0.8796F;  // 0.1 once it is truncated
-  const std::vector<Value>& inputs = graph.inputs();
-  HostTensor images(graph.type(inputs[0]));
-  Random(seed).fork("convnet images").fill_truncated_normal(images.values<float>(), 0, kImageDeviation);
-  program.write(inputs[0], images.bytes());
-  if (inputs.size() > 1) {
-    const std::vector<int32_t> labels(graph.shape(inputs[1]).elements(), 1);
-    program.write(inputs[1], std::as_bytes(std::span(labels)));
-    write_scalar(program, inputs[2], 1);  // the loss scale
+  std::vector<Feed> inputs(int64_t examples) const override {
+    std::vector<Feed> feeds = Classification::inputs(examples);
+    feeds[0].noise = {.deviation = 0.1F / 0.8796F};  // truncation takes the rest
+    return feeds;
   }
-}
 
-void require_finite_logits(const Graph& graph, Program& program) {
-  const HostTensor logits = read_tensor(graph, program, graph.outputs().front());
-  if (!std::ranges::all_of(logits.values<float>(), [](float logit) { return std::isfinite(logit); })) {
+  std::vector<Feed> targets(int64_t examples) const override {
+    std::vector<Feed> feeds = Classification::targets(examples);
+    feeds[0].noise = {.first_id = 1, .ids = 1};
+    return feeds;
+  }
+};
+
+std::vector<double> time_phase(StepLoop& loop, const RunSetup& setup, const Console& console) {
+  constexpr int64_t kStepsBetweenLines = 10;
+  loop.load({drawn_weights(loop.step_graph().graph, loop.planned().seed, loop.devices().pool(0))});
+  loop.open_input();
+  loop.start();
+  for (int64_t count = 0; count < setup.warmup_steps; ++count) {
+    loop.step();
+  }
+  loop.restart_clocks();
+  TimedStep step;
+  while (step.number < setup.timed_steps) {
+    step = loop.step();
+    if (step.number % kStepsBetweenLines == 0) {
+      console.print(format_convnet_step(local_timestamp(), step.number, step.seconds));
+    }
+  }
+  if (!step.result.scores.finite) {
     throw RunError(
         "the logits are not finite, so this timing cannot be trusted. Try --disable_passes to find the "
         "kernel at fault.");
   }
-}
-
-PhaseTiming time_phase(const ConvnetConfig& config, ConvnetPhase phase, Engine& engine, ThreadPool& pool,
-                       const Console& console) {
-  const Graph graph = convnet_graph(config.model, phase, config.batch_size, config.data_format);
-  const std::unique_ptr<Program> program = engine.compile(graph);
-  initialize_variables(graph, *program, config.seed, pool);
-  feed(graph, *program, config.seed);
-
-  for (int64_t step = 0; step < config.warmup_steps; ++step) {
-    program->run_gradients({});
-  }
-  std::vector<double> seconds;
-  for (int64_t step = 1; step <= config.timed_steps; ++step) {
-    const Stopwatch stopwatch;
-    program->run_gradients({});
-    seconds.push_back(stopwatch.seconds());
-    if (step % kStepsBetweenLines == 0) {
-      console.print(format_convnet_step(local_timestamp(), step, seconds.back()));
-    }
-  }
-  require_finite_logits(graph, *program);
-  return summarize_phase(phase, seconds);
-}
-
-void check_memory(const ConvnetConfig& config, const Engine& engine) {
-  const int64_t side = config.model.image_side;
-  require_memory({.bytes = [&](int64_t batch_size) { return bytes_needed(config, engine, batch_size); },
-                  .least_bytes_per_example = TensorType{Shape{side, side, 3}}.bytes(),
-                  .least_bytes = kMemoryMarginBytes},
-                 config.batch_size, available_memory());
-}
-
-void choose_kernels(const ConvnetConfig& config, Engine& engine, const Console& console) {
-  for (const ConvnetPhase phase : config.phases) {
-    tune_kernels(engine, convnet_graph(config.model, phase, config.batch_size, config.data_format), console);
-  }
-}
-
-void describe_and_check(const ConvnetConfig& config, const Engine& engine, ThreadPool& pool,
-                        const Console& console) {
-  console.remark(formatted("{}, batch {}, {}, threads: {}; {}", config.model.name, config.batch_size,
-                           config.engine.precision == Precision::kBf16 ? "bf16" : "fp32", config.threads,
-                           engine.description()));
-  std::vector<Graph> graphs;
-  for (const ConvnetPhase phase : config.phases) {
-    graphs.push_back(convnet_graph(config.model, phase, 1, config.data_format));
-  }
-  if (const std::optional<SelfCheck> check = check_engine(config.engine, pool, graphs)) {
-    console.remark(formatted("Self-check passed: worst error {:.1e}, of {:.1e} allowed", check->worst_error,
-                             check->tolerance));
-  }
+  return loop.timings().step_seconds;
 }
 
 }  // namespace
 
-Graph convnet_graph(const Model& model, ConvnetPhase phase, int64_t batch_size, DataFormat data_format) {
-  Graph graph;
-  const Value images = graph.add_input({Shape{batch_size, model.image_side, model.image_side, 3}});
-  Builder builder(
-      graph,
-      {.training = phase == ConvnetPhase::kForwardBackward, .dropout = false, .data_format = data_format});
-  const Value logits = model.features(builder, images);
-  graph.add_output(logits);
-  if (phase == ConvnetPhase::kForwardBackward) {
-    const Value labels = graph.add_input({Shape{batch_size}, ElementType::kInt32});
-    const Value loss_scale = graph.add_input({});
-    std::vector<Value> weights;
-    for (const Variable& variable : graph.variables()) {
-      weights.push_back(variable.value);
-    }
-    const Value loss = graph.add(SoftmaxCrossEntropy{}, {logits, labels});
-    for (const Value gradient : differentiate(graph, loss, loss_scale, weights)) {
-      graph.add_output(gradient);
-    }
-  }
-  return graph;
+LoopPlan convnet_plan(const RunConfig& benchmark, ConvnetPhase phase) {
+  const auto task = std::make_shared<const ConvnetTask>(benchmark.model, benchmark.step.classes);
+  const auto seed = static_cast<uint64_t>(benchmark.setup.seed);
+  return {.task = task,
+          .step = {.batch_size = benchmark.step.batch_size,
+                   .data_format = benchmark.step.data_format,
+                   .forward_only = phase == ConvnetPhase::kForward,
+                   .updates = false,
+                   .dropout = false},
+          .input = task->choose_input({}, seed, Split::kTraining),
+          .seed = seed};
 }
 
-void time_convnet(const ConvnetConfig& config, const Console& console) {
+void time_convnet(const ConvnetConfig& config, const RunConfig& benchmark, const Console& console) {
   for (const auto& path : {config.csv_file, config.json_file}) {
     if (!path.empty()) {
       require_writable(path);
     }
   }
-  ThreadPool pool(config.threads);
-  const std::unique_ptr<Engine> engine = make_engine(config.engine, pool);
-  check_memory(config, *engine);
-  choose_kernels(config, *engine, console);
-  check_memory(config, *engine);  // other kernels need other scratch memory
-  describe_and_check(config, *engine, pool, console);
+  const JobConfig alone;
+  const Job job(alone, console);
+  Devices devices(benchmark.devices(), job);
+  std::deque<StepLoop> loops;
+  std::vector<StepLoop*> all;
+  // Each phase frees its memory, so each must fit alone. The last needs the most, and is checked first.
+  for (auto phase = config.phases.rbegin(); phase != config.phases.rend(); ++phase) {
+    all.push_back(&loops.emplace_front(devices, job));
+    all.back()->plan(convnet_plan(benchmark, *phase));
+    fit_loops(std::span(all).last(1), HostCopies::kNone, console);
+  }
+  console.remark(formatted("{}, batch {}, {}, threads: {}; {}", benchmark.model.name,
+                           benchmark.step.batch_size, benchmark.setup.precision, devices.pool(0).threads(),
+                           devices.engine(0).description()));
+  if (const std::optional<SelfCheck> check = check_engines(all)) {
+    console.remark(formatted("Self-check passed: worst error {:.1e}, of {:.1e} allowed", check->worst_error,
+                             check->tolerance));
+  }
   std::vector<PhaseTiming> timings;
   for (const ConvnetPhase phase : config.phases) {
-    timings.push_back(time_phase(config, phase, *engine, pool, console));
+    timings.push_back(summarize_phase(phase, time_phase(loops.front(), benchmark.setup, console)));
+    loops.pop_front();
     console.print(format_phase(timings.back()));
   }
   if (!config.csv_file.empty()) {

@@ -1,38 +1,26 @@
 #pragma once
 
-#include <cstdint>
 #include <filesystem>
 #include <vector>
 
-#include "engines/registry.h"
-#include "graph/data_format.h"
-#include "graph/graph.h"
-#include "models/model.h"
 #include "report/console.h"
 #include "report/convnet_report.h"
+#include "run/run_config.h"
+#include "run/step_loop.h"
 
 namespace cnnbench {
 
 struct ConvnetConfig {
-  Model model;
-  int64_t batch_size = 0;
-  int64_t warmup_steps = 0;  // of each phase, like timed_steps
-  int64_t timed_steps = 0;
   std::vector<ConvnetPhase> phases;
-  DataFormat data_format = DataFormat::kNchw;
-  uint64_t seed = 0;
-  EngineConfig engine;
-  int threads = 1;
   std::filesystem::path csv_file;  // like json_file, not written if empty
   std::filesystem::path json_file;
 };
 
-// Its inputs are the images, and with a backward pass the labels and the loss scale. Its outputs are the
-// logits, and with a backward pass every gradient: no update reads those, so an engine would otherwise drop
-// them.
-Graph convnet_graph(const Model& model, ConvnetPhase phase, int64_t batch_size, DataFormat data_format);
+// A phase runs the benchmark's model on the scripts' own input, with no dropout and no update.
+LoopPlan convnet_plan(const RunConfig& benchmark, ConvnetPhase phase);
 
-// Times each phase as convnet-benchmarks' scripts do, and prints their lines.
-void time_convnet(const ConvnetConfig& config, const Console& console);
+// Times each phase as convnet-benchmarks' scripts do, and prints their lines. Each phase has the benchmark's
+// numbers of warm-up and timed steps.
+void time_convnet(const ConvnetConfig& config, const RunConfig& benchmark, const Console& console);
 
 }  // namespace cnnbench

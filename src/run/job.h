@@ -10,7 +10,7 @@
 #include "run/host_share.h"
 #include "run/interruption.h"
 #include "run/job_config.h"
-#include "training/updates/updater.h"
+#include "training/exchange/exchange.h"
 
 namespace cnnbench {
 

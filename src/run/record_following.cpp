@@ -20,7 +20,10 @@ bool changes_weights(const RunConfig& config) {
   return config.setup.mode == Mode::kTraining || config.setup.mode == Mode::kTrainingAndEvaluation;
 }
 
-bool reads_files(const RunConfig& config) { return config.input.kind == InputKind::kFiles; }
+// Only images have preprocessing and class names that a record follows.
+bool reads_files(const RunConfig& config) {
+  return config.input.kind == InputKind::kFiles && config.task->inputs(1).front().is_images;
+}
 
 // CIFAR-10 has one way to prepare its images for evaluation.
 bool has_choice_of_recipe(const RunConfig& config) {
@@ -29,9 +32,7 @@ bool has_choice_of_recipe(const RunConfig& config) {
 
 // The data format decides only the order in which images are flattened for a dense layer.
 bool depends_on_data_format(const RunConfig& config) {
-  const Graph graph =
-      build_step_graph(config.model, {.batch_size = 1, .classes = config.step.classes, .forward_only = true})
-          .graph;
+  const Graph graph = build_step_graph(*config.task, {.batch_size = 1, .forward_only = true}).graph;
   return std::ranges::any_of(graph.nodes(), [&](const Node& node) {
     if (!std::holds_alternative<Flatten>(node.op)) {
       return false;

@@ -1,41 +1,55 @@
 #pragma once
 
-#include <optional>
-#include <string_view>
-#include <utility>
+#include <cstdint>
+#include <vector>
 
-#include "measure/health.h"
-#include "measure/result.h"
-#include "report/console.h"
+#include "base/clock.h"
 #include "run/controller.h"
 #include "run/run_config.h"
-#include "run/watcher.h"
-#include "run/workload.h"
+#include "run/step_loop.h"
+#include "run/watchers/watchers.h"
+
+// The phases of one worker's run, which benchmark.cpp calls in turn.
 
 namespace cnnbench {
 
-// What the loops and the watchers of one run share.
-struct Run {
+struct Run : RunState {
+  Run(const RunConfig& run_config, const Job& own_job, LogRelay& log_relay)
+      : RunState{.console = log_relay.console()}, config(run_config), job(own_job), relay(log_relay) {}
+
+  bool trains() const { return config.setup.mode != Mode::kEvaluation; }  // or runs forward passes
+  bool evaluates() const { return !trains() || config.setup.mode == Mode::kTrainingAndEvaluation; }
+  StepLoop& main() { return trains() ? training : evaluation; }  // whose steps the run reports
+
   const RunConfig& config;
-  const Console& console;
   const Job& job;
   LogRelay& relay;
-  Workload workload{config, job};
-  Watchers watchers{console};
-  HealthMonitor health;
-  Result result;
-  double paused_seconds = 0;  // between timed steps, and left out of the measurement
-
-  void warn(Warning warning) {
-    console.warning(warning.message);
-    result.warnings.push_back(std::move(warning));
-  }
-
-  void check_health(const TimedStep& step, std::string_view phase) {
-    if (std::optional<Warning> warning = health.inspect(step.result, phase, step.number)) {
-      warn(std::move(*warning));
-    }
-  }
+  Devices devices{config.devices(), job};
+  StepLoop training{devices, job};
+  StepLoop evaluation{devices, job};  // shares the training's variables
+  Watchers watchers{*this};
 };
+
+// The warm-up, the timed steps that are left to do, and the evaluations among and after them. Also for
+// forward passes alone. A signal ends it after the step under way, and makes the result partial.
+void train(Run& run);
+
+// Scores the present weights on the validation data, from its start, prints the lines and adds an Evaluation
+// to the result. A signal makes the result partial; in training, that evaluation is then dropped.
+void evaluate(Run& run, int64_t global_step, const Stopwatch& since_first_step);
+
+// Puts the main loop's times into the result, with those of the other workers. `barrier_seconds` were spent
+// between the steps, waiting for those. Every worker calls it.
+void report_timings(Run& run, Timings timings, double barrier_seconds);
+
+// Writes the output files, then prints the summary and the ruled total. Returns false if the run has failed,
+// and the console has been told why.
+bool conclude(Run& run);
+
+// Writes --save_weights. Diverged weights that would replace sound ones go beside those, with a RunError.
+void write_weights_file(Run& run);
+
+// False if the run had nothing left to do, or was stopped before its first figure.
+bool has_measurement(const Result& result);
 
 }  // namespace cnnbench

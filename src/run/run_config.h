@@ -2,26 +2,100 @@
 
 #include <cstdint>
 #include <filesystem>
+#include <functional>
+#include <memory>
+#include <optional>
+#include <string>
 #include <vector>
 
 #include "engines/registry.h"
 #include "graph/rate_schedule.h"
+#include "input/sources.h"
+#include "measure/provenance.h"
 #include "measure/run_setup.h"
 #include "measure/warning.h"
 #include "models/model.h"
-#include "run/evaluation_config.h"
-#include "run/input_choice.h"
+#include "run/devices.h"
 #include "run/job_config.h"
-#include "run/watch_config.h"
+#include "training/exchange/exchange.h"
 #include "training/step_graph.h"
-#include "training/updates/update_rule.h"
 
 namespace cnnbench {
 
+// An evaluation ends at whichever of these comes first. 0 sets no limit.
+struct EvaluationLength {
+  int64_t steps = 0;
+  int64_t passes = 0;  // over the files; without this limit they are read in a circle, in full batches
+};
+
+struct EvaluationConfig {
+  std::optional<int64_t> batch_size;  // empty: as in the run's other steps
+  EvaluationLength length;
+  std::function<bool(int64_t timed_step)> is_due;  // in training: whether to evaluate after that step
+  int64_t pause_seconds = 0;                       // without training: above 0, repeat for ever
+};
+
+// What a run records as it goes. An empty path and a period of 0 turn a thing off.
+
+struct CheckpointConfig {
+  std::filesystem::path train_dir;     // a folder; to load only, also one checkpoint's prefix
+  std::filesystem::path pretrain_dir;  // is only read, and only if train_dir has no checkpoint
+  int64_t period_steps = 0;
+  int64_t period_seconds = 0;
+  int64_t most_kept = 0;  // 0: all
+  bool most_kept_given = false;
+};
+
+struct SummaryConfig {
+  std::filesystem::path folder;
+  bool optional = false;  // nobody asked for that folder, so the run goes on if it cannot be written
+  int64_t verbosity = 0;
+  int64_t period_steps = 0;
+};
+
+struct TraceConfig {
+  std::filesystem::path file;
+  bool chrome_format = true;
+};
+
+struct BenchmarkLogConfig {
+  std::filesystem::path folder;
+  std::string test_id;
+};
+
+// What MLPerf's lines tell, beyond what the rest of a RunConfig does.
+struct MlPerfConfig {
+  int64_t validation_examples = 0;
+  int64_t rate_ramp_steps = 0;
+  std::optional<double> first_evaluation_epoch;
+  bool uses_boxes = true;
+  bool subtracts_means = false;
+};
+
+// Reasons to end the timed steps before their number is reached. 0 turns each off.
+struct StopConfig {
+  double seconds = 0;
+  double relative_half_width = 0;  // of the speed's confidence interval
+};
+
+struct WatchConfig {
+  CheckpointConfig checkpoints;      // the chief's alone
+  std::filesystem::path rescue_dir;  // where another worker saves if the chief is lost
+  SummaryConfig summaries;
+  TraceConfig trace;
+  BenchmarkLogConfig benchmark_log;
+  std::optional<MlPerfConfig> mlperf;
+  StopConfig stop;
+  int64_t burn_in_period_steps = 0;
+  bool profile = false;
+  std::string label;
+  std::vector<FlagSetting> flags;
+};
+
 struct DisplayConfig {
-  int64_t every = 10;    // steps between step lines
-  double smoothing = 0;  // see SpeedStatistics
-  bool accuracy = false;
+  int64_t every = 10;     // steps between step lines
+  double smoothing = 0;   // see SpeedStatistics
+  bool accuracy = false;  // step lines show the task's metrics
 };
 
 // An empty path is not written.
@@ -42,6 +116,7 @@ struct GivenSettings {
 struct RunConfig {
   RunSetup setup;
   Model model;
+  std::shared_ptr<const Task> task;  // decides the network, its feeds, its loss and its metrics
   StepConfig step;
   RateSchedule rate;
   std::filesystem::path initial_weights;  // empty: drawn from setup.seed
@@ -61,6 +136,13 @@ struct RunConfig {
   bool strict = false;            // whether a diverged or dead network fails the run
   std::vector<Warning> warnings;  // known beforehand, and already shown; the result repeats them
 
+  DeviceConfig devices() const {
+    return {.engine = engine,
+            .threads = threads,
+            .threads_given = threads_given,
+            .replicas = replicas,
+            .gpus = gpus};
+  }
   // By which a step of all workers advances the global step: servers count each worker's update.
   int64_t updates_per_round() const { return update.kind == UpdateRule::Kind::kServers ? job.workers : 1; }
 };

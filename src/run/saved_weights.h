@@ -5,7 +5,7 @@
 #include <optional>
 
 #include "formats/tensor_bundle.h"
-#include "run/watch_config.h"
+#include "run/run_config.h"
 #include "training/weights_record.h"
 
 namespace cnnbench {

@@ -1,123 +1,126 @@
 #include "run/shared_weights.h"
 
 #include <functional>
+#include <memory>
+#include <ranges>
+#include <span>
 #include <string>
-#include <string_view>
+#include <utility>
 #include <vector>
 
 #include "base/format.h"
 #include "base/random.h"
-#include "base/text.h"
-#include "run/record_following.h"
+#include "cluster/collectives.h"
 #include "training/checkpoint.h"
 #include "training/weights.h"
 
 namespace cnnbench {
 namespace {
 
-void copy_from_first_replica(Run& run, const std::function<bool(const Variable&)>& is_wanted) {
-  Stage& stage = run.workload.main();
-  if (stage.trainers.size() == 1 && run.job.workers() == nullptr) {
-    return;
-  }
-  const Graph& graph = stage.trainer->step_graph().graph;
-  for (const Variable& variable : lasting_variables(graph)) {
-    if (!is_wanted(variable)) {
-      continue;
-    }
-    HostTensor tensor(graph.type(variable.value));
-    if (run.job.is_chief()) {
-      stage.trainer->program().read(variable.value, tensor.bytes());
-    }
-    run.job.copy_from_chief(tensor.bytes());
-    // On its own CPUs, because a page lies on the NUMA node that first touches it.
-    run.workload.replicas().each([&](int replica) {
-      if (replica > 0 || !run.job.is_chief()) {
-        stage.trainers[replica]->program().write(variable.value, tensor.bytes());
+// One source for each replica, all of which yield what `chiefs` yields on the chief. The replicas of a job
+// must ask for the same variables together, each on its own thread. Those of a process share one buffer.
+std::vector<WeightSource> broadcast_from_chief(const StepLoop& loop, const WeightSource& chiefs) {
+  const Graph& graph = loop.step_graph().graph;
+  const WeightSource buffers =
+      loop.job().is_chief() ? chiefs : weights_from([&graph](const Variable& variable) {
+        return HostTensor(graph.type(variable.value));
+      });
+  const auto shared = std::make_shared<std::span<const std::byte>>();
+  std::vector<WeightSource> sources;
+  sources.reserve(loop.devices().size());
+  for (int index = 0; index < loop.devices().size(); ++index) {
+    sources.emplace_back([=, &job = loop.job(), team = loop.devices().team(index)](const Variable& variable) {
+      barrier(*team.replicas);  // all have finished with the previous variable
+      if (index == 0) {
+        *shared = buffers(variable);
+        if (variable.role != Variable::Role::kSum) {  // which starts as zeros everywhere
+          job.copy_from_chief({const_cast<std::byte*>(shared->data()), shared->size()});
+        }
       }
+      barrier(*team.replicas);
+      return *shared;
     });
   }
+  return sources;
 }
 
-void set_tower(Run& run, int tower, const SavedWeights& saved) {
-  const std::optional<BundleReader>& checkpoint = saved.checkpoint;
-  Trainer& trainer = *run.workload.main().trainers[tower];
-  const std::filesystem::path& file = run.config.initial_weights;
-  if (checkpoint) {
-    const std::vector<std::string> notes = restore_checkpoint(trainer, *checkpoint, tower);
-    if (tower > 0) {
-      return;
-    }
-    for (const std::string& note : notes) {
-      run.console.note(note);
-    }
-    run.result.checkpoints.loaded = checkpoint->prefix();
-    if (!file.empty()) {
-      run.console.note(formatted("--load_weights has no effect here: the checkpoint '{}' goes first.",
-                                 saved.path.string()));
-    }
-  } else if (file.empty()) {
-    const auto seed = static_cast<uint64_t>(run.config.setup.seed);
-    trainer.initialize_weights(tower == 0 ? seed : Random(seed).fork("tower").fork(tower).bits(),
-                               run.workload.replicas().pool(tower));
-  } else {
-    trainer.load_weights(file);
+RestoredState state_of_tower(const SavedWeights& saved, const StepLoop& loop, int tower) {
+  const StepGraph& step = loop.step_graph();
+  if (saved.checkpoint) {
+    return restore_checkpoint(step, *saved.checkpoint, tower);
   }
+  const uint64_t seed = loop.planned().seed;
+  return {.weights = saved.source == SavedWeights::Source::kWeightsFile
+                         ? loaded_weights(step.graph, saved.path)
+                         : drawn_weights(step.graph,
+                                         tower == 0 ? seed : Random(seed).fork("tower").fork(tower).bits(),
+                                         loop.devices().pool(tower)),
+          .scaler = {.scale = step.config.loss_scaling.scale}};
 }
 
-std::string digest_of_weights(Trainer& trainer) {
-  const Graph& graph = trainer.step_graph().graph;
+uint64_t digest_of_weights(Replica& replica) {
   uint64_t digest = 0;
-  for (const StepGraph::Trainable& trainable : trainer.step_graph().training->trainables) {
-    std::string bytes(graph.type(trainable.variable.value).bytes(), '\0');
-    trainer.program().read(trainable.variable.value, std::as_writable_bytes(std::span(bytes)));
+  for (const StepGraph::Trainable& trainable : replica.step_graph().training->trainables) {
+    std::string bytes(replica.step_graph().graph.type(trainable.variable.value).bytes(), '\0');
+    replica.program().read(trainable.variable.value, std::as_writable_bytes(std::span(bytes)));
     digest = Random(digest).fork(std::hash<std::string>()(bytes)).bits();
   }
-  return formatted("{:016x}", digest);
+  return digest;
 }
 
 }  // namespace
 
-void set_weights(Run& run, const SavedWeights& saved) {
-  Stage& stage = run.workload.main();
-  stage.record = record_after_run(run.config, saved);
-  const int towers = run.job.is_chief() ? static_cast<int>(stage.towers().size()) : 0;
-  for (int tower = 0; tower < towers; ++tower) {  // in turn, since they read one file
-    run.workload.replicas().on(tower, [&] { set_tower(run, tower, saved); });
+int64_t start_from(const SavedWeights& saved, StepLoop& loop, const Console& console) {
+  const RestoredState first = state_of_tower(saved, loop, 0);
+  if (first.note) {
+    console.note(*first.note);
   }
-  if (!stage.has_independent_weights()) {
-    copy_from_first_replica(run, [](const Variable&) { return true; });
+  std::vector<WeightSource> sources = {first.weights};
+  if (loop.has_independent_weights()) {
+    for (int tower = 1; tower < loop.devices().size(); ++tower) {
+      sources.push_back(state_of_tower(saved, loop, tower).weights);
+    }
+  } else {
+    sources = broadcast_from_chief(loop, first.weights);
   }
-  const int64_t global_step = run.job.from_chief(saved.global_step());
-  const LossScaler scaler = run.job.from_chief(stage.trainer->loss_scaler());
-  for (Trainer* trainer : stage.trainers) {
-    trainer->resume_at(global_step, scaler);
-  }
-  run.result.initial_global_step = run.result.final_global_step = global_step;
+  loop.load(sources);
+  const int64_t global_step = loop.job().from_chief(saved.global_step());
+  loop.start(global_step, loop.job().from_chief(first.scaler));
+  return global_step;
 }
 
-void share_statistics(Run& run) {
-  if (!run.workload.main().has_independent_weights()) {
-    copy_from_first_replica(
-        run, [](const Variable& variable) { return variable.role == Variable::Role::kStatistic; });
+void share_statistics(StepLoop& loop) {
+  if (loop.has_independent_weights() || team_size(loop.devices().team(0)) == 1) {
+    return;
   }
-}
-
-void require_equal_weights(Run& run) {
-  Replicas& replicas = run.workload.replicas();
-  std::vector<std::string> own(replicas.size());
-  replicas.each([&](int replica) {
-    own[replica] = digest_of_weights(*run.workload.main().trainers[replica]) + " " + replicas.name(replica);
+  const Graph& graph = loop.step_graph().graph;
+  const std::vector<WeightSource> sources =
+      broadcast_from_chief(loop, weights_from([&](const Variable& variable) {
+                             return read_tensor(graph, loop.replica().program(), variable.value);
+                           }));
+  loop.devices().each([&](int index) {
+    for (const Variable& variable : graph.variables()) {
+      if (variable.role == Variable::Role::kStatistic) {
+        loop.replica(index).program().write(variable.value, sources[index](variable));
+      }
+    }
   });
-  const std::vector<std::string> all = split(join(run.job.gather(join(own, "\n")), "\n"), '\n');
-  const size_t digits = all.front().find(' ');
-  for (const std::string& line : all) {
-    if (line.compare(0, digits, all.front(), 0, digits) != 0) {
+}
+
+void require_equal_weights(StepLoop& loop) {
+  Devices& devices = loop.devices();
+  std::vector<std::pair<uint64_t, std::string>> own(devices.size());
+  devices.each(
+      [&](int index) { own[index] = {digest_of_weights(loop.replica(index)), devices.name(index)}; });
+  const auto workers = loop.job().gather(own);
+  const auto& [first_digest, first_name] = workers.front().front();
+  for (const auto& [digest, name] : workers | std::views::join) {
+    if (digest != first_digest) {
       throw RunError(formatted(
           "the weights of {} differ from those of {}, though both have had the same updates, so this run's "
           "speed means nothing. Suspect their memory, their processors or the link between them; cnnbench "
           "all_reduce_benchmark tests that.",
-          line.substr(line.find(' ') + 1), all.front().substr(digits + 1)));
+          name, first_name));
     }
   }
 }

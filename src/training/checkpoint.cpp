@@ -112,12 +112,12 @@ std::string checkpoint_name(const std::string& variable, std::string_view variab
                    variable.starts_with("resnet_model/") ? "" : "cg/", variable);
 }
 
-void save_checkpoint(const std::vector<Trainer*>& towers, const std::filesystem::path& prefix,
+void save_checkpoint(const std::vector<Replica*>& towers, const std::filesystem::path& prefix,
                      std::string_view variable_update, const std::optional<WeightsRecord>& record) {
-  Trainer& trainer = *towers.front();
-  const Graph& graph = trainer.step_graph().graph;
-  const bool automatic = trainer.step_graph().config.loss_scaling.automatic;
-  std::vector<BundleTensor> tensors = {scalar(kGlobalStep, BundleType::kInt64, trainer.global_step())};
+  Replica& first = *towers.front();
+  const Graph& graph = first.step_graph().graph;
+  const bool automatic = first.step_graph().config.loss_scaling.automatic;
+  std::vector<BundleTensor> tensors = {scalar(kGlobalStep, BundleType::kInt64, first.global_step())};
   for (int tower = 0; tower < std::ssize(towers); ++tower) {
     for (const Variable& variable : lasting_variables(graph)) {
       const std::string name = automatic && is_adam_power(variable.name)
@@ -129,7 +129,7 @@ void save_checkpoint(const std::vector<Trainer*>& towers, const std::filesystem:
                                      std::span<std::byte> bytes) { program.read(value, bytes); }});
     }
   }
-  const LossScaler& scaler = trainer.loss_scaler();
+  const LossScaler& scaler = first.loss_scaler();
   if (automatic || scaler.scale != 1) {
     tensors.push_back(scalar(kLossScale, BundleType::kFloat32, scaler.scale));
   }
@@ -166,23 +166,30 @@ int64_t checkpoint_step(const BundleReader& checkpoint) {
   return step;
 }
 
-std::vector<std::string> restore_checkpoint(Trainer& trainer, const BundleReader& checkpoint, int tower) {
-  const Graph& graph = trainer.step_graph().graph;
+RestoredState restore_checkpoint(const StepGraph& step, const BundleReader& checkpoint, int tower) {
+  const Graph& graph = step.graph;
   const std::string& first_name = graph.variables().front().name;
   std::string scope = find_scope(checkpoint, first_name);
   if (!scope.starts_with("v0/") || !checkpoint.contains(in_tower(scope, tower) + first_name)) {
     tower = 0;
   }
   scope = in_tower(scope, tower);
-  std::vector<std::string> fresh_slots;
+  const auto read = [&graph, &checkpoint, scope, tower](const Variable& variable) {
+    const std::string name = find_name(checkpoint, scope, variable.name, tower);
+    const bool is_fresh = variable.role == Variable::Role::kSum ||
+                          (variable.role == Variable::Role::kSlot && !checkpoint.contains(name));
+    return is_fresh ? constant_value(graph, variable)
+                    : checkpoint.read_floats(name, graph.shape(variable.value));
+  };
+  RestoredState state{.weights = weights_from(read), .scaler = {.scale = step.config.loss_scaling.scale}};
   for (const Variable& variable : lasting_variables(graph)) {
     const std::string name = find_name(checkpoint, scope, variable.name, tower);
     if (variable.role == Variable::Role::kSlot && !checkpoint.contains(name)) {
-      reset_slot(graph, trainer.program(), variable);
-      fresh_slots.push_back(name);
-    } else {
-      trainer.program().write(variable.value,
-                              checkpoint.read_floats(name, graph.shape(variable.value)).bytes());
+      state.note = state.note.value_or(
+          formatted("'{}' lacks this optimizer's state, such as '{}', so that starts afresh.",
+                    checkpoint.prefix().string(), name));
+    } else if (!checkpoint.contains(name) || checkpoint.shape(name) != graph.shape(variable.value)) {
+      read(variable);  // throws the reader's own error now, before anything is compiled
     }
   }
   if (const std::vector<std::string> foreign = foreign_tensors(checkpoint, scope, graph); !foreign.empty()) {
@@ -192,17 +199,10 @@ std::vector<std::string> restore_checkpoint(Trainer& trainer, const BundleReader
                   "Give the --model that it was trained with, or another --train_dir.",
                   checkpoint.prefix().string(), foreign.size(), foreign.front()));
   }
-  // A fixed scale is the flag's to choose.
-  const bool automatic = trainer.step_graph().config.loss_scaling.automatic;
-  trainer.resume_at(checkpoint_step(checkpoint),
-                    automatic ? restored_scaler(checkpoint, trainer.loss_scaler()) : trainer.loss_scaler());
-
-  std::vector<std::string> notes;
-  if (!fresh_slots.empty()) {
-    notes.push_back(formatted("'{}' lacks this optimizer's state, such as '{}', so that starts afresh.",
-                              checkpoint.prefix().string(), fresh_slots.front()));
+  if (step.config.loss_scaling.automatic) {  // a fixed scale is the flag's to choose
+    state.scaler = restored_scaler(checkpoint, state.scaler);
   }
-  return notes;
+  return state;
 }
 
 }  // namespace cnnbench

@@ -382,13 +382,13 @@ void feed_self_check(const StepGraph& step, Program& program, ThreadPool& pool) 
       write_noise(variable.value, variable.initializer.mean, 0.1F);
     }
   }
-  write_noise(step.images, 0, 1);
+  write_noise(step.inputs[0], 0, 1);
   if (step.training) {
-    std::vector<int32_t> labels(step.graph.shape(step.training->labels).elements());
+    std::vector<int32_t> labels(step.graph.shape(step.training->targets[0]).elements());
     for (int32_t image = 0; image < std::ssize(labels); ++image) {
       labels[image] = (3 + 7 * image) % kClasses;
     }
-    program.write(step.training->labels, std::as_bytes(std::span(labels)));
+    program.write(step.training->targets[0], std::as_bytes(std::span(labels)));
     write_noise(step.training->rate, 0.5F, 0);
     write_noise(step.training->loss_scale, 4, 0);
     write_noise(step.training->divisor, 4, 0);

@@ -32,8 +32,17 @@ Value add_sum(Graph& graph, const Variable& variable, Value gradient, Value keep
   return sum;
 }
 
-StepGraph::Training add_training(Graph& graph, Value logits, const StepConfig& config) {
-  StepGraph::Training training{.labels = graph.add_input({Shape{config.batch_size}, ElementType::kInt32}),
+std::vector<Value> add_inputs(Graph& graph, const std::vector<Feed>& feeds) {
+  std::vector<Value> values;
+  values.reserve(feeds.size());
+  for (const Feed& feed : feeds) {
+    values.push_back(graph.add_input(feed.type));
+  }
+  return values;
+}
+
+StepGraph::Training add_training(Graph& graph, const Task& task, Value output, const StepConfig& config) {
+  StepGraph::Training training{.targets = add_inputs(graph, task.targets(config.batch_size)),
                                .rate = graph.add_input({}),
                                .loss_scale = graph.add_input({}),
                                .divisor = graph.add_input({})};
@@ -51,7 +60,8 @@ StepGraph::Training add_training(Graph& graph, Value logits, const StepConfig& c
     }
   }
 
-  const Value base_loss = graph.add(SoftmaxCrossEntropy{}, {logits, training.labels});
+  const Value base_loss = task.loss(graph, output, training.targets);
+  training.objective = {.loss = base_loss, .optimizer = config.optimizer};
   training.loss = base_loss;
   if (config.loss_includes_decay && config.optimizer.weight_decay != 0) {
     training.loss =
@@ -60,6 +70,12 @@ StepGraph::Training add_training(Graph& graph, Value logits, const StepConfig& c
   graph.add_output(training.loss);
 
   std::vector<Value> gradients = differentiate(graph, base_loss, training.loss_scale, weights);
+  if (!config.updates) {
+    for (const Value gradient : gradients) {
+      graph.add_output(gradient);  // an engine would drop what nothing reads
+    }
+    return training;
+  }
   if (config.batches_per_step > 1) {
     training.keep_sums = graph.add_input({});
     for (size_t index = 0; index < trainable.size(); ++index) {
@@ -105,21 +121,23 @@ void add_update(Graph& graph, const StepGraph::Trainable& trainable, Value rate,
   graph.add_node(Update{trainable.optimizer}, std::move(inputs));
 }
 
-StepGraph build_step_graph(const Model& model, const StepConfig& config) {
-  StepGraph step{.config = config};
-  step.images = step.graph.add_input({Shape{config.batch_size, model.image_side, model.image_side, 3}});
+StepGraph build_step_graph(const Task& task, const StepConfig& config) {
+  StepGraph step{.config = config, .feeds = task.feeds(config.batch_size), .scorer = task.scorer()};
+  step.inputs = add_inputs(step.graph, task.inputs(config.batch_size));
   Builder builder(
       step.graph,
       {.training = !config.forward_only, .dropout = config.dropout, .data_format = config.data_format});
-  const Value features = model.features(builder, step.images);
-  step.logits =
-      model.features_are_logits ? features : builder.dense_linear(features, {.features = config.classes});
+  step.output = task.network(builder, step.inputs);
   step.dropout_seed = builder.dropout_seed();
-  step.graph.add_output(step.logits);
+  step.graph.add_output(step.output);
   if (!config.forward_only) {
-    step.training = add_training(step.graph, step.logits, config);
+    step.training = add_training(step.graph, task, step.output, config);
   }
   return step;
+}
+
+StepGraph build_step_graph(const Model& model, const StepConfig& config) {
+  return build_step_graph(Classification(model, config.classes), config);
 }
 
 }  // namespace cnnbench

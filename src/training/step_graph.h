@@ -4,10 +4,11 @@
 #include <optional>
 #include <vector>
 
+#include "engines/engine.h"
 #include "graph/data_format.h"
 #include "graph/graph.h"
 #include "graph/optimizer.h"
-#include "models/model.h"
+#include "training/task.h"
 
 namespace cnnbench {
 
@@ -19,9 +20,10 @@ struct LossScaling {
 
 struct StepConfig {
   int64_t batch_size = 0;
-  int64_t classes = 0;
+  int64_t classes = 0;  // only for a Classification
   DataFormat data_format = DataFormat::kNchw;
   bool forward_only = false;        // no loss and no update; batch norm uses its moving statistics
+  bool updates = true;              // if not, the gradients are outputs, and the weights never change
   bool loss_includes_decay = true;  // whether the reported loss has the L2 term; gradients always do
   bool dropout = true;
   bool decays_only_weights = false;  // and not the biases and norms that the model would
@@ -41,29 +43,34 @@ struct StepGraph {
     Optimizer optimizer;  // with the decay of one replica
   };
   struct Training {
-    Value labels;
+    std::vector<Value> targets;
     Value rate;
     Value loss_scale;
     Value divisor;  // of the gradients, in the update: the loss scale times the batches of a step
     std::optional<Value> keep_sums;  // with several batches to a step: 0 for the first, and then 1
     std::optional<Value> overflow;   // with automatic scaling: NaN if any gradient is not finite, else 0
     Value loss;                      // as reported: unscaled, and from before the update
+    Objective objective;
     std::vector<Trainable> trainables;
   };
 
   StepConfig config;
   Graph graph;
-  Value images;
-  Value logits;
+  std::vector<Feed> feeds;  // the inputs, then the targets
+  std::vector<Value> inputs;
+  Value output;
+  Scorer scorer;
   std::optional<Value> dropout_seed;
   std::optional<Training> training;  // empty when forward only
 };
 
 // Allocates no tensors, so any batch size may be tried. graph.flops() is the work of one batch.
+StepGraph build_step_graph(const Task& task, const StepConfig& config);
+// The same for the Classification of config.classes by that model.
 StepGraph build_step_graph(const Model& model, const StepConfig& config);
 
-// These add to the apply phase of any graph, with the optimizer's slots. The first returns the rate that
-// updates take; the names of its own variables begin with `prefix`.
+// Both add to the apply phase of any graph, with the optimizer's slots. add_update_rate() returns the
+// learning rate that updates take; the names of its own variables begin with `prefix`.
 Value add_update_rate(Graph& graph, Value rate, const Optimizer& optimizer, const std::string& prefix = "");
 void add_update(Graph& graph, const StepGraph::Trainable& trainable, Value rate, Value divisor);
 

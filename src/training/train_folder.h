@@ -6,8 +6,9 @@
 #include <functional>
 #include <optional>
 #include <string>
+#include <vector>
 
-#include "training/rotation.h"
+#include "base/files.h"
 
 namespace cnnbench {
 
@@ -24,6 +25,51 @@ std::optional<std::filesystem::path> find_unlisted_checkpoint(const std::filesys
 // The 110 of "model.ckpt-110".
 std::optional<int64_t> step_in_name(const std::filesystem::path& prefix);
 
+// How many checkpoints a run keeps.
+struct Retention {
+  int64_t most_kept = 0;  // 0: all
+  bool asked = false;     // the user gave the limit, so it also holds for what a larger one has kept
+};
+
+// Knows which checkpoints cnnbench has saved in a folder, the only ones that it ever deletes. Later runs
+// learn that from a hidden file there, which has a line for each save.
+class Rotation {
+ public:
+  // Of the checkpoints that earlier runs saved, those for which `is_released` holds are never deleted.
+  Rotation(const std::filesystem::path& folder, Retention retention,
+           const std::function<bool(const std::string& name)>& is_released);
+
+  // The checkpoints that count towards the limit.
+  int64_t size() const { return std::ssize(rotating_); }
+
+  // A checkpoint is unsound if its network was dead or diverging. It never takes the place of a sound one.
+  void add(const std::string& name, bool sound);
+  void mark_newest_unsound();
+
+  // Deletes those that the limit has no room for, and returns their names.
+  std::vector<std::string> delete_surplus();
+
+ private:
+  struct Save {
+    std::string name;
+    std::string fingerprint;  // tells it from a checkpoint that has been copied over it
+    int64_t most_kept = 0;    // of the run that saved it
+    bool sound = true;
+
+    std::string line() const;
+  };
+
+  std::vector<Save> read_saves() const;
+  void append(const Save& save);
+  void rewrite();
+
+  std::filesystem::path folder_;
+  int64_t most_kept_;
+  std::vector<Save> kept_;     // under a larger limit than this run's
+  std::deque<Save> rotating_;  // oldest first
+  int64_t lines_ = 0;          // that this run has left in the file
+};
+
 // The folder of a run that writes checkpoints. While this lives, no other run can take the folder.
 class TrainFolder {
  public:
@@ -32,9 +78,6 @@ class TrainFolder {
 
   // Creates it if need be. Throws a RunError if it cannot be written, or is taken.
   TrainFolder(std::filesystem::path folder, Retention retention);
-  ~TrainFolder();
-  TrainFolder(const TrainFolder&) = delete;
-  TrainFolder& operator=(const TrainFolder&) = delete;
 
   Rotation& rotation() { return *rotation_; }
   // Those of the listed checkpoints that this run leaves alone, whatever its limit.
@@ -55,7 +98,7 @@ class TrainFolder {
   std::deque<std::string> listed_;  // file names, oldest first
   std::optional<Rotation> rotation_;
   int64_t spared_ = 0;
-  int descriptor_ = -1;
+  std::optional<FileLock> lock_;
 };
 
 }  // namespace cnnbench

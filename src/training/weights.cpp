@@ -2,8 +2,11 @@
 
 #include <algorithm>
 #include <cmath>
+#include <memory>
 #include <set>
+#include <span>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "base/error.h"
@@ -16,23 +19,6 @@ namespace cnnbench {
 namespace {
 
 constexpr const char* kRecordKey = "cnnbench_record";  // in a safetensors file's metadata
-
-void write_initial_value(const Graph& graph, Program& program, const Variable& variable, uint64_t seed,
-                         ThreadPool& pool) {
-  constexpr int64_t kValuesPerTask = 1 << 16;  // part of what a seed means
-  HostTensor tensor(graph.type(variable.value));
-  const std::span<float> values = tensor.values<float>();
-  const auto [mean, deviation] = variable.initializer;
-  if (deviation == 0) {
-    std::ranges::fill(values, mean);
-  } else {
-    const Random random = Random(seed).fork(variable.name);
-    pool.run_ranges(std::ssize(values), kValuesPerTask, [&](Range part) {
-      random.fork(part.begin).fill_truncated_normal(values.subspan(part.begin, part.size()), mean, deviation);
-    });
-  }
-  program.write(variable.value, tensor.bytes());
-}
 
 void refuse_unknown_tensors(const Graph& graph, const SafetensorsReader& reader,
                             const std::filesystem::path& file) {
@@ -104,27 +90,73 @@ std::optional<std::string> find_non_finite(const Graph& graph, Program& program,
   return std::nullopt;
 }
 
-void initialize_variables(const Graph& graph, Program& program, uint64_t seed, ThreadPool& pool) {
+WeightSource weights_from(std::function<HostTensor(const Variable&)> read) {
+  return [read = std::move(read), held = std::make_shared<std::optional<HostTensor>>()](
+             const Variable& variable) -> std::span<const std::byte> {
+    held->reset();
+    return held->emplace(read(variable)).bytes();
+  };
+}
+
+HostTensor constant_value(const Graph& graph, const Variable& variable) {
+  HostTensor tensor(graph.type(variable.value));
+  std::ranges::fill(tensor.values<float>(), variable.initializer.mean);
+  return tensor;
+}
+
+WeightSource drawn_weights(const Graph& graph, uint64_t seed, ThreadPool& pool) {
+  return weights_from([&graph, seed, &pool](const Variable& variable) {
+    constexpr int64_t kValuesPerTask = 1 << 16;  // changing it changes the weights that a seed gives
+    const Initializer& initial = variable.initializer;
+    if (initial.deviation == 0) {
+      return constant_value(graph, variable);
+    }
+    HostTensor tensor(graph.type(variable.value));
+    const std::span<float> values = tensor.values<float>();
+    const Random random = Random(seed).fork(variable.name);
+    pool.run_ranges(std::ssize(values), kValuesPerTask, [&](Range part) {
+      random.fork(part.begin)
+          .fill_truncated_normal(values.subspan(part.begin, part.size()), initial.mean, initial.deviation);
+    });
+    return tensor;
+  });
+}
+
+WeightSource loaded_weights(const Graph& graph, const std::filesystem::path& file) {
+  const auto reader = std::make_shared<const SafetensorsReader>(file);
+  refuse_unknown_tensors(graph, *reader, file);
+  return weights_from([&graph, reader](const Variable& variable) {
+    const bool is_fresh = variable.role == Variable::Role::kSum ||
+                          (variable.role == Variable::Role::kSlot && !reader->contains(variable.name));
+    return is_fresh ? constant_value(graph, variable)
+                    : reader->read(variable.name, graph.type(variable.value));
+  });
+}
+
+void write_scalar(Program& program, Value value, float number) {
+  program.write(value, std::as_bytes(std::span(&number, 1)));
+}
+
+float read_scalar(Program& program, Value value) {
+  float number = 0;
+  program.read(value, std::as_writable_bytes(std::span(&number, 1)));
+  return number;
+}
+
+void write_variables(const Graph& graph, Program& program, const WeightSource& weights) {
   for (const Variable& variable : graph.variables()) {
-    write_initial_value(graph, program, variable, seed, pool);
+    program.write(variable.value, weights(variable));
   }
 }
 
-void reset_slot(const Graph& graph, Program& program, const Variable& slot) {
-  HostTensor fresh(graph.type(slot.value));
-  std::ranges::fill(fresh.values<float>(), slot.initializer.mean);
-  program.write(slot.value, fresh.bytes());
+void initialize_variables(const Graph& graph, Program& program, uint64_t seed, ThreadPool& pool) {
+  write_variables(graph, program, drawn_weights(graph, seed, pool));
 }
 
-void load_variables(const Graph& graph, Program& program, const std::filesystem::path& file) {
-  SafetensorsReader reader(file);
-  refuse_unknown_tensors(graph, reader, file);
-  for (const Variable& variable : lasting_variables(graph)) {
-    const TensorType& type = graph.type(variable.value);
-    if (variable.role == Variable::Role::kSlot && !reader.contains(variable.name)) {
-      reset_slot(graph, program, variable);
-    } else {
-      program.write(variable.value, reader.read(variable.name, type).bytes());
+void reset_slots(const Graph& graph, Program& program) {
+  for (const Variable& variable : graph.variables()) {
+    if (variable.role == Variable::Role::kSlot) {
+      program.write(variable.value, constant_value(graph, variable).bytes());
     }
   }
 }

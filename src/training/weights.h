@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <filesystem>
+#include <functional>
 #include <optional>
 #include <vector>
 
@@ -22,6 +23,24 @@ int64_t largest_variable_bytes(const Graph& graph);
 // What save_variables() was given for that file. Throws a RunError if it is no safetensors file.
 std::optional<WeightsRecord> weights_file_record(const std::filesystem::path& file);
 
+// A source that calls `read` for each variable, and holds one at a time.
+WeightSource weights_from(std::function<HostTensor(const Variable&)> read);
+
+// The value that a variable without a deviation starts with, such as an optimizer's slot.
+HostTensor constant_value(const Graph& graph, const Variable& variable);
+
+// A variable's values depend only on the seed and its name, not on the thread count or its neighbours.
+// `graph` and `pool` must outlive the source.
+WeightSource drawn_weights(const Graph& graph, uint64_t seed, ThreadPool& pool);
+
+// From a safetensors file. A missing, unknown or misshapen tensor is a RunError that names it. Optimizer
+// slots may be missing, and those of another optimizer are passed over, so that trained weights serve any
+// later run. `graph` must outlive the source.
+WeightSource loaded_weights(const Graph& graph, const std::filesystem::path& file);
+
+void write_scalar(Program& program, Value value, float number);
+float read_scalar(Program& program, Value value);
+
 // In each of these, `program` was compiled from `graph`.
 
 HostTensor read_tensor(const Graph& graph, Program& program, Value value);
@@ -29,16 +48,12 @@ HostTensor read_tensor(const Graph& graph, Program& program, Value value);
 // The name of the first variable in that role that holds an infinity or a NaN.
 std::optional<std::string> find_non_finite(const Graph& graph, Program& program, Variable::Role role);
 
-// A variable's values depend only on the seed and its name, not on the thread count or its neighbours.
+void write_variables(const Graph& graph, Program& program, const WeightSource& weights);
 void initialize_variables(const Graph& graph, Program& program, uint64_t seed, ThreadPool& pool);
+// Gives the optimizer's slots the values that they have before the first step.
+void reset_slots(const Graph& graph, Program& program);
 
-// Gives an optimizer's slot the value that it has before the first step.
-void reset_slot(const Graph& graph, Program& program, const Variable& slot);
-
-// A missing, unknown or misshapen tensor is a RunError that names it. Optimizer slots may be missing, and
-// those of another optimizer are passed over, so that trained weights serve any later run.
-void load_variables(const Graph& graph, Program& program, const std::filesystem::path& file);
-
+// Every lasting variable, as safetensors.
 void save_variables(const Graph& graph, Program& program, const std::filesystem::path& file,
                     const std::optional<WeightsRecord>& record = {});
 

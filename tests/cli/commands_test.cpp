@@ -170,15 +170,17 @@ TEST(Convnet, CountsEveryStep) {
 }
 
 TEST(Convnet, KeepsEveryGradientThoughNoUpdateReadsIt) {
-  Graph graph = convnet_graph(*find_model("imagenet", "convnet_alexnet"), ConvnetPhase::kForwardBackward, 2,
-                              DataFormat::kNchw);
+  const LoopPlan plan = convnet_plan(
+      {.model = *find_model("imagenet", "convnet_alexnet"), .step = {.batch_size = 2, .classes = 1000}},
+      ConvnetPhase::kForwardBackward);
+  Graph graph = build_step_graph(*plan.task, plan.step).graph;
   const double flops = graph.flops();
   remove_dead_nodes(graph);
   EXPECT_EQ(graph.flops(), flops);
   EXPECT_EQ(
       std::ranges::count_if(graph.nodes(), [](const Node& node) { return node.is<ConvKernelGradient>(); }),
       5);
-  EXPECT_EQ(graph.outputs().size(), 1 + graph.variables().size());
+  EXPECT_EQ(graph.outputs().size(), 2 + graph.variables().size());  // with the logits and the loss
 }
 
 TEST(ModelChoice, SmallResnetBringsItsOwnDefaults) {

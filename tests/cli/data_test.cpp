@@ -204,7 +204,7 @@ TEST_F(Data, LooseValidationImagesAreConvertedWithTheirLabelsOrRefused) {
     return copy_of(FileInput(folder_.path() / "shards", Split::kValidation, options, 1)
                        .open({2, 8, 1001})
                        ->next()
-                       .labels);
+                       .values<int32_t>(kLabelsFeed));
   };
   EXPECT_THAT(labels({}), testing::ElementsAre(2, 1));
   EXPECT_THAT(labels({.class_names = {"n2", "n0", "n1"}}), testing::ElementsAre(1, 3));

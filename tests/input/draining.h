@@ -19,8 +19,10 @@ inline std::vector<float> take(BatchSource& source, int batches) {
   std::vector<float> values;
   for (int i = 0; i < batches; ++i) {
     const Batch batch = source.next();
-    values.insert(values.end(), batch.images.begin(), batch.images.end());
-    values.insert(values.end(), batch.labels.begin(), batch.labels.end());
+    values.insert(values.end(), batch.values<float>(kImagesFeed).begin(),
+                  batch.values<float>(kImagesFeed).end());
+    values.insert(values.end(), batch.values<int32_t>(kLabelsFeed).begin(),
+                  batch.values<int32_t>(kLabelsFeed).end());
   }
   return values;
 }

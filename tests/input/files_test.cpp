@@ -107,7 +107,8 @@ TEST_F(ClassFolders, RefuseLoopsAndTooManyClasses) {
 TEST_F(ClassFolders, FeedAnyFormatAndNameABrokenFile) {
   touch({"a/1.JPEG"}, make_png({}));
   touch({"b/1.png"}, make_jpeg());
-  EXPECT_THAT(copy_of(input().open(kFileShape)->next().labels), UnorderedElementsAre(1, 1, 2, 2));
+  EXPECT_THAT(copy_of(input().open(kFileShape)->next().values<int32_t>(kLabelsFeed)),
+              UnorderedElementsAre(1, 1, 2, 2));
   touch({"b/2.gif"}, "GIF89a");
   EXPECT_THAT([&] { input().open(kFileShape)->next(); }, fails_saying("b/2.gif': the image is a GIF"));
 }
@@ -126,7 +127,8 @@ std::string cifar_record(char label) {
 constexpr BatchShape kCifarShape = {.examples = 4, .side = 32, .classes = 11};
 
 int level_at(const Batch& batch, int64_t row, int64_t y, int64_t x, int64_t channel) {
-  return static_cast<int>(std::lround((batch.images[((row * 32 + y) * 32 + x) * 3 + channel] + 1) * 127.5));
+  return static_cast<int>(
+      std::lround((batch.values<float>(kImagesFeed)[((row * 32 + y) * 32 + x) * 3 + channel] + 1) * 127.5));
 }
 
 TEST_F(CifarBatches, AreRecognisedWhereTheArchivePutsThem) {
@@ -144,7 +146,7 @@ TEST_F(CifarBatches, AreEvaluatedInOrderAndUnchanged) {
       input(kValidation, {.dataset = find_dataset("cifar10"), .recipe = {.distortions = true}})
           .open(kCifarShape);
   const Batch batch = source->next();
-  EXPECT_THAT(copy_of(batch.labels), ElementsAre(7, 0, 3, 0));
+  EXPECT_THAT(copy_of(batch.values<int32_t>(kLabelsFeed)), ElementsAre(7, 0, 3, 0));
   EXPECT_EQ(batch.padding, 1);
   EXPECT_THAT(
       (std::vector{level_at(batch, 2, 31, 5, 0), level_at(batch, 2, 31, 5, 1), level_at(batch, 2, 31, 5, 2)}),
@@ -201,10 +203,12 @@ TEST_F(Pipeline, DependsOnTheSeedButNotOnThreadsOrGroups) {
 // Row i must be all `black` if its label is 0, and all `white` otherwise.
 void expect_black_and_white(const Batch& batch, const std::vector<float>& black,
                             const std::vector<float>& white) {
-  ASSERT_THAT(copy_of(batch.labels), UnorderedElementsAre(0, 0, 1, 1));
-  for (size_t i = 0; i < batch.images.size(); ++i) {
-    ASSERT_NEAR(batch.images[i], (batch.labels[i / kFileShape.image_values()] == 0 ? black : white)[i % 3],
-                1e-3);
+  ASSERT_THAT(copy_of(batch.values<int32_t>(kLabelsFeed)), UnorderedElementsAre(0, 0, 1, 1));
+  for (size_t i = 0; i < batch.values<float>(kImagesFeed).size(); ++i) {
+    ASSERT_NEAR(
+        batch.values<float>(kImagesFeed)[i],
+        (batch.values<int32_t>(kLabelsFeed)[i / kFileShape.image_values()] == 0 ? black : white)[i % 3],
+        1e-3);
   }
 }
 
@@ -249,8 +253,8 @@ TEST_F(Pipeline, EvaluatesInTheOrderOfTheRotation) {
   touch({"validation-1-of-2"}, imagenet_shard(4, 11));
   const auto source = input(kValidation).open(kFileShape);
   for (int pass = 0; pass < 2; ++pass) {
-    EXPECT_THAT(copy_of(source->next().labels), ElementsAre(1, 11, 2, 12));
-    EXPECT_THAT(copy_of(source->next().labels), ElementsAre(13, 14, 0, 0));
+    EXPECT_THAT(copy_of(source->next().values<int32_t>(kLabelsFeed)), ElementsAre(1, 11, 2, 12));
+    EXPECT_THAT(copy_of(source->next().values<int32_t>(kLabelsFeed)), ElementsAre(13, 14, 0, 0));
   }
 }
 
@@ -261,14 +265,14 @@ TEST_F(Pipeline, NeedsNoFilesOnceTheyAreCached) {
     source->next();
     std::filesystem::remove(folder_.path() / "a/1.jpg");
     take(*source, 2 * kPrefetchBuffers);
-    EXPECT_THAT(copy_of(source->next().labels), Each(1));
+    EXPECT_THAT(copy_of(source->next().values<int32_t>(kLabelsFeed)), Each(1));
   }
 }
 
 TEST_F(Pipeline, RepeatsItsCachedSampleForAsManyExamplesAsThereAre) {
   touch({"validation-0-of-1"}, imagenet_shard(3, 5));
   const auto source = input(kValidation, {.caching = Caching::kFirstRecord}).open(kFileShape);
-  EXPECT_THAT(copy_of(source->next().labels), ElementsAre(5, 5, 5, 0));
+  EXPECT_THAT(copy_of(source->next().values<int32_t>(kLabelsFeed)), ElementsAre(5, 5, 5, 0));
 }
 
 TEST_F(Pipeline, DamageNamesItsRecord) {

@@ -36,7 +36,7 @@ class Layouts : public DataFolder {
     return copy_of(input(split, options)
                        .open({.examples = count, .side = 32, .classes = options.dataset->classes})
                        ->next()
-                       .labels);
+                       .values<int32_t>(kLabelsFeed));
   }
 };
 

@@ -17,9 +17,8 @@
 #include "input/draining.h"
 #include "input/file_input.h"
 #include "input/prefetch.h"
-#include "input/replay.h"
 #include "input/shuffle.h"
-#include "input/synthetic.h"
+#include "input/sources.h"
 #include "support/temporary_folder.h"
 
 namespace cnnbench {
@@ -41,25 +40,37 @@ TEST(Dataset, IsFoundByNameOrInAPath) {
   }
 }
 
+std::vector<Feed> feeds_of(const BatchShape& shape) {
+  return {{.name = "images",
+           .type = {Shape{shape.examples, shape.side, shape.side, 3}},
+           .noise = {.mean = 127, .deviation = 60}},
+          {.name = "labels",
+           .type = {Shape{shape.examples}, ElementType::kInt32},
+           .ids = shape.classes,
+           .noise = {.ids = shape.classes - 1}}};
+}
+
 TEST(Synthetic, KeepsItsImagesAndRedrawsItsLabels) {
-  const auto source = make_synthetic_source({.examples = 200, .side = 4, .classes = 11}, 1);
+  const auto source = make_synthetic_source(feeds_of({.examples = 200, .side = 4, .classes = 11}), 1);
   const Batch first = source->next();
-  const std::vector<float> images = copy_of(first.images);
-  const std::vector<int32_t> labels = copy_of(first.labels);
-  EXPECT_TRUE(first.images_changed);
+  const std::vector<float> images = copy_of(first.values<float>(kImagesFeed));
+  const std::vector<int32_t> labels = copy_of(first.values<int32_t>(kLabelsFeed));
+  EXPECT_TRUE(first.feeds[kImagesFeed].changed);
   EXPECT_NEAR(std::ranges::min(images), 8, 1.01);
   EXPECT_NEAR(std::ranges::max(images), 246, 1.01);
   EXPECT_THAT(std::set(labels.begin(), labels.end()), ElementsAre(0, 1, 2, 3, 4, 5, 6, 7, 8, 9));
 
   const Batch second = source->next();
-  EXPECT_FALSE(second.images_changed);
-  EXPECT_EQ(copy_of(second.images), images);
-  EXPECT_NE(copy_of(second.labels), labels);
+  EXPECT_FALSE(second.feeds[kImagesFeed].changed);
+  EXPECT_EQ(copy_of(second.values<float>(kImagesFeed)), images);
+  EXPECT_NE(copy_of(second.values<int32_t>(kLabelsFeed)), labels);
 }
 
 TEST(Synthetic, FollowsItsSeed) {
-  EXPECT_EQ(take(*make_synthetic_source(kShape, 1), 2), take(*make_synthetic_source(kShape, 1), 2));
-  EXPECT_NE(take(*make_synthetic_source(kShape, 1), 2), take(*make_synthetic_source(kShape, 2), 2));
+  EXPECT_EQ(take(*make_synthetic_source(feeds_of(kShape), 1), 2),
+            take(*make_synthetic_source(feeds_of(kShape), 1), 2));
+  EXPECT_NE(take(*make_synthetic_source(feeds_of(kShape), 1), 2),
+            take(*make_synthetic_source(feeds_of(kShape), 2), 2));
 }
 
 class Files : public testing::Test {
@@ -83,18 +94,20 @@ class Files : public testing::Test {
 using Replay = Files;
 
 TEST_F(Replay, RepeatsTheFile) {
-  const auto source = make_replay_source({.examples = 2, .side = 1, .classes = 11}, write_batch(10));
-  EXPECT_TRUE(source->next().images_changed);
-  EXPECT_FALSE(source->next().images_changed);
+  const auto source =
+      make_replay_source(feeds_of({.examples = 2, .side = 1, .classes = 11}), write_batch(10));
+  EXPECT_TRUE(source->next().feeds[kImagesFeed].changed);
+  EXPECT_FALSE(source->next().feeds[kImagesFeed].changed);
   EXPECT_THAT(take(*source, 1), ElementsAre(0, 1, 2, 3, 4, 5, 0, 10));
 }
 
 TEST_F(Replay, NamesTheTensorThatDoesNotFit) {
-  EXPECT_THAT([&] { make_replay_source(kShape, write_batch(1)); },
+  EXPECT_THAT([&] { make_replay_source(feeds_of(kShape), write_batch(1)); },
               fails_saying("batch'", "'images'", "[2, 1, 1, 3]", "[4, 8, 8, 3]"));
   for (const int32_t label : {-1, 11}) {
-    EXPECT_THAT([&] { make_replay_source({.examples = 2, .side = 1, .classes = 11}, write_batch(label)); },
-                fails_saying("batch'", "'labels'", formatted("{} at index 1", label)));
+    EXPECT_THAT(
+        [&] { make_replay_source(feeds_of({.examples = 2, .side = 1, .classes = 11}), write_batch(label)); },
+        fails_saying("batch'", "'labels'", formatted("{} at index 1", label)));
   }
 }
 
@@ -208,9 +221,11 @@ TEST_F(Prefetch, KeepsTheOrderAcrossEpochsAndStaysWithinItsBuffers) {
     const Batch batch = source->next();
     EXPECT_LE(reads_, first + kPrefetchBuffers * kShape.examples);
     for (int64_t row = 0; row < kShape.examples; ++row) {
-      ASSERT_EQ(batch.labels[row], (first + row) % 7);
-      ASSERT_THAT(copy_of(batch.images.subspan(row * kShape.image_values(), kShape.image_values())),
-                  Each(first + row));
+      ASSERT_EQ(batch.values<int32_t>(kLabelsFeed)[row], (first + row) % 7);
+      ASSERT_THAT(
+          copy_of(
+              batch.values<float>(kImagesFeed).subspan(row * kShape.image_values(), kShape.image_values())),
+          Each(first + row));
     }
   }
 }
@@ -226,9 +241,10 @@ TEST_F(Prefetch, PassesOfferEachRecordOnceAndArePaddedWithZeros) {
         ASSERT_EQ(batch.ends_pass, first + examples == size);
         ASSERT_EQ(batch.padding, kShape.examples - examples);
         for (int64_t row = 0; row < kShape.examples; ++row) {
-          ASSERT_EQ(batch.labels[row], row < examples ? first + row : 0);
+          ASSERT_EQ(batch.values<int32_t>(kLabelsFeed)[row], row < examples ? first + row : 0);
         }
-        ASSERT_THAT(copy_of(batch.images.last(batch.padding * kShape.image_values())), Each(0));
+        ASSERT_THAT(copy_of(batch.values<float>(kImagesFeed).last(batch.padding * kShape.image_values())),
+                    Each(0));
       }
     }
   }
@@ -248,7 +264,7 @@ TEST_F(Prefetch, ThrowsTheEarliestFailureWhenItsBatchIsDue) {
     return prepare_number(record, index, image);
   };
   const auto source = prefetch_batches(kShape, numbers(100), prepare, {.threads = 2});
-  EXPECT_THAT(copy_of(source->next().labels), ElementsAre(0, 1, 2, 3));
+  EXPECT_THAT(copy_of(source->next().values<int32_t>(kLabelsFeed)), ElementsAre(0, 1, 2, 3));
   EXPECT_THAT([&] { source->next(); }, fails_saying("earlier"));
   EXPECT_THAT([&] { source->next(); }, fails_saying("earlier"));
 }
@@ -270,7 +286,7 @@ TEST_F(Prefetch, BeginsNoExampleWhileItIsHeld) {
   is_held.count_down();
   std::this_thread::sleep_for(std::chrono::milliseconds(50));
   EXPECT_EQ(reads_, kShape.examples + 1);
-  EXPECT_THAT(copy_of(source->next().labels), ElementsAre(4, 5, 6, 7));
+  EXPECT_THAT(copy_of(source->next().values<int32_t>(kLabelsFeed)), ElementsAre(4, 5, 6, 7));
 }
 
 TEST_F(Prefetch, StopsWithoutBeingUsed) {
@@ -284,8 +300,7 @@ TEST_F(Files, SizesOfTheLargestBatchDoNotOverflow) {
   folder_.write("train-0-of-1", "");
   const BatchShape huge = {.examples = int64_t{1} << 31, .side = 331, .classes = 1001};
   const int64_t one_batch = (int64_t{1} << 31) * (331 * 331 * 12 + 4);
-  EXPECT_EQ(synthetic_source_bytes(huge), one_batch);
-  EXPECT_EQ(replay_source_bytes(huge), one_batch);
+  EXPECT_EQ(total_bytes(feeds_of(huge)), one_batch);
   EXPECT_GT(FileInput(folder_.path(), Split::kTraining, {}, 1).bytes_needed(huge),
             kPrefetchBuffers * one_batch);
 }

@@ -12,8 +12,8 @@ namespace {
 TEST(FixedStep, NoticesTheLowestBitOfAnyGradient) {
   Rig rig(small_model(), kMomentum);
   rig.step();
-  const Graph& graph = rig.trainer.step_graph().graph;
-  Program& program = rig.trainer.program();
+  const Graph& graph = rig.replica.step_graph().graph;
+  Program& program = rig.replica.program();
   FixedStep fixed(graph, program, true);
   const uint32_t expected = fixed.run();
   size_t backward_kernels = 0;

@@ -11,12 +11,11 @@
 #include "measure/health.h"
 #include "measure/result.h"
 #include "measure/statistics.h"
-#include "measure/timing_loop.h"
+#include "measure/timings.h"
 
 namespace cnnbench {
 namespace {
 
-using testing::ElementsAre;
 using testing::HasSubstr;
 
 Speed speed_after(const std::vector<double>& step_seconds, double smoothing = 0) {
@@ -73,38 +72,6 @@ TEST(RunningMedian, AgreesWithSortingAfterEveryValue) {
   }
 }
 
-class EmptyBatches : public BatchSource {
- public:
-  Batch next() override { return {}; }
-};
-
-TEST(TimeSteps, RecordsEachStepAndNestsItsTimes) {
-  EmptyBatches input;
-  float loss = 0;
-  std::vector<int64_t> numbers;
-  const Timings timings = time_steps(
-      3, input,
-      [&](const NextBatch& next) {
-        next();
-        return StepResult{.loss = ++loss};
-      },
-      [&](const TimedStep& step) { numbers.push_back(step.number); });
-  EXPECT_THAT(numbers, ElementsAre(1, 2, 3));
-  EXPECT_THAT(timings.losses, ElementsAre(1, 2, 3));
-  const double in_steps = std::reduce(timings.step_seconds.begin(), timings.step_seconds.end());
-  EXPECT_LE(timings.input_wait_seconds, in_steps);
-  EXPECT_LE(in_steps, timings.seconds);
-}
-
-TEST(TimeSteps, StartsAnEndlessRunWithoutReservingForIt) {
-  struct Stop {};
-  EmptyBatches input;
-  EXPECT_THROW(time_steps(
-                   std::numeric_limits<int64_t>::max() - 1, input,
-                   [](const NextBatch&) { return StepResult{}; }, [](const TimedStep&) { throw Stop(); }),
-               Stop);
-}
-
 TEST(Result, RatesCountAllReplicasOverTheWholeLoop) {
   const Result result{.setup = {.batch_size = 8, .global_batch_size = 16},
                       .flops_per_step = 4e9,
@@ -118,7 +85,7 @@ TEST(HealthMonitor, WarnsOnceOfEachKind) {
   EXPECT_FALSE(monitor.inspect({.loss = 7}, "warm-up", 1));
   EXPECT_TRUE(monitor.healthy());
 
-  const StepResult dead{.loss = 7, .scores = {.constant = true}};
+  const StepResult dead{.loss = 7, .scores = {.examples = 1, .dead_examples = 1}};
   EXPECT_EQ(monitor.inspect(dead, "warm-up", 2).value().code, "constant_logits");
   EXPECT_FALSE(monitor.inspect(dead, "timed", 1));
   EXPECT_FALSE(monitor.healthy());

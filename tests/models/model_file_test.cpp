@@ -38,7 +38,7 @@ std::string verdict_on(const std::string& text) {
 std::vector<std::string> layers_of(const Model& model) {
   const StepGraph step = step_of(model);
   std::vector<std::string> lines;
-  for (const LayerSummary& layer : summarize_layers(step.graph, step.images, step.logits)) {
+  for (const LayerSummary& layer : summarize_layers(step.graph, step.inputs[0], step.output)) {
     lines.push_back(formatted("{} {} {}", layer.description, layer.output.to_string(), layer.parameters));
   }
   return lines;

@@ -35,7 +35,7 @@ void write_training_inputs(const StepGraph& step, Program& program, float rate) 
   const StepGraph::Training& training = step.training.value();
   std::vector<int32_t> labels(step.config.batch_size, 0);
   labels.front() = 1;
-  program.write(training.labels, std::as_bytes(std::span(labels)));
+  program.write(training.targets[0], std::as_bytes(std::span(labels)));
   const float one = 1;
   program.write(training.rate, std::as_bytes(std::span(&rate, 1)));
   program.write(training.loss_scale, std::as_bytes(std::span(&one, 1)));
@@ -69,7 +69,7 @@ Trained train(const Model& model, const StepConfig& config, const EngineRecord* 
   const auto runner = make_engine({.record = engine}, pool);
   const auto program = runner->compile(graph);
   std::vector<float> buffer;
-  write_noise(graph, *program, step.images, {.deviation = 1}, buffer);
+  write_noise(graph, *program, step.inputs[0], {.deviation = 1}, buffer);
   for (const Variable& variable : graph.variables()) {
     write_noise(graph, *program, variable.value, variable.initializer, buffer);
   }
@@ -82,7 +82,7 @@ Trained train(const Model& model, const StepConfig& config, const EngineRecord* 
       write_training_inputs(step, *program, rate);
     }
     program->run_gradients({});
-    trained.logits = index == 0 ? read(graph, *program, step.logits) : trained.logits;
+    trained.logits = index == 0 ? read(graph, *program, step.output) : trained.logits;
     if (step.training) {
       trained.losses.push_back(read(graph, *program, step.training->loss).front());
       program->run_apply();

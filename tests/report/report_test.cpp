@@ -29,13 +29,12 @@ Result sample_result() {
 }
 
 TEST(StepLine, HasTheColumnsOfTheHeading) {
-  const TimedStep step{.number = 20,
-                       .result = {.loss = 7.7171, .scores = {.top_1_hits = 1, .top_5_hits = 6}}};
+  const TimedStep step{.number = 20, .result = {.loss = 7.7171, .scores = {.examples = 8, .sums = {1, 6}}}};
   const Speed speed{.mean = 314.66, .standard_error = 0.04, .jitter = 12.35001};
-  StepColumns columns{.loss_name = "base_loss", .examples = 8};
+  StepColumns columns{.loss_name = "base_loss"};
   EXPECT_EQ(format_step_heading(columns), "Step\tImg/sec\tbase_loss");
   EXPECT_EQ(format_step_line(columns, step, speed), "20\timages/sec: 314.7 +/- 0.0 (jitter = 12.4)\t7.717");
-  columns.accuracy = true;
+  columns.metrics = Classification({}, 0).scorer().metrics;
   EXPECT_EQ(format_step_heading(columns), "Step\tImg/sec\tbase_loss\ttop_1_accuracy\ttop_5_accuracy");
   EXPECT_THAT(format_step_line(columns, step, speed), EndsWith("\t7.717\t0.125\t0.750"));
 }

@@ -14,16 +14,15 @@ TEST(MlPerfLogger, CountsEachImageOnceThoughServersCountEachWorkersStep) {
   const std::filesystem::path log = folder.path() / "log";
   const std::unique_ptr<std::FILE, int (*)(std::FILE*)> file(std::fopen(log.c_str(), "w"), std::fclose);
   const Console console(file.get());
-  const RunConfig config{.setup = {.global_batch_size = 10, .training_examples = 100},
-                         .update = {.kind = UpdateRule::Kind::kServers},
-                         .job = {.workers = 2},
-                         .watch = {.mlperf = MlPerfConfig()}};
   const JobConfig alone;
   const Job job(alone, console);
-  LogRelay relay(alone, job, console);
-  cnnbench::Run run{.config = config, .console = console, .job = job, .relay = relay};
-  run.result.final_global_step = 30;  // 15 steps of both
-  make_mlperf_logger(run)->run_ends(run.result);
+  Devices devices({}, job);
+  const StepLoop loop(devices, job);
+  RunState run{.console = console,
+               .result = {.setup = {.global_batch_size = 10, .training_examples = 100},
+                          .final_global_step = 30}};  // 15 steps of two workers
+  const MlPerfConfig config;
+  make_mlperf_logger(run, loop, loop, config, /*updates_per_round=*/2)->run_ends(run.result);
   EXPECT_THAT(read_file_if_present(log).value(),
               testing::HasSubstr("train_epoch: \"1, but this epoch only has 50% of the examples"));
 }

@@ -6,22 +6,25 @@
 #include "formats/damage.h"
 #include "support/events.h"
 #include "support/temporary_folder.h"
-#include "training/histograms.h"
 #include "training/rig.h"
 #include "training/weights.h"
 
 namespace cnnbench {
 namespace {
 
-using testing::ElementsAre;
 using testing::HasSubstr;
 using testing::IsEmpty;
 using testing::IsSupersetOf;
 
 class Checkpoint : public testing::Test {
  protected:
-  std::vector<std::string> restore(Rig& rig) const {
-    return restore_checkpoint(rig.trainer, BundleReader(prefix_));
+  // Returns the note, if there is one.
+  std::string restore(Rig& rig) const {
+    const BundleReader checkpoint(prefix_);
+    const RestoredState state = restore_checkpoint(rig.built, checkpoint);
+    rig.set_weights(state.weights);
+    rig.replica.start(checkpoint_step(checkpoint), state.scaler);
+    return state.note.value_or("");
   }
 
   TemporaryFolder folder_;
@@ -38,14 +41,14 @@ TEST_F(Checkpoint, ContinuesEveryOptimizerExactly) {
     for (int step = 0; step < 3; ++step) {
       first.step();
     }
-    save_checkpoint({&first.trainer}, prefix_,
+    save_checkpoint({&first.replica}, prefix_,
                     kind == OptimizerKind::kAdam ? "replicated" : "parameter_server");
     Rig second(small_model(), config, rate);
     EXPECT_THAT(restore(second), IsEmpty());
-    EXPECT_EQ(second.trainer.global_step(), 3);
+    EXPECT_EQ(second.replica.global_step(), 3);
     for (int step = 0; step < 3; ++step) {
       EXPECT_EQ(second.step().loss, first.step().loss);
-      EXPECT_EQ(second.trainer.loss_scaler().scale, first.trainer.loss_scaler().scale);
+      EXPECT_EQ(second.replica.loss_scaler().scale, first.replica.loss_scaler().scale);
     }
   }
 }
@@ -54,12 +57,12 @@ TEST_F(Checkpoint, HasTheOriginalsNames) {
   StepConfig config = kMomentum;
   config.optimizer.kind = OptimizerKind::kAdam;
   Rig plain(small_model(), config);
-  save_checkpoint({&plain.trainer}, prefix_, "parameter_server");
+  save_checkpoint({&plain.replica}, prefix_, "parameter_server");
   EXPECT_THAT(BundleReader(prefix_).names(), IsSupersetOf({"global_step", "v/cg/conv0/conv2d/kernel/Adam_1",
                                                            "append_apply_gradient_ops/beta1_power"}));
   config.loss_scaling.automatic = true;
   Rig scaled(small_model(), config);
-  save_checkpoint({&scaled.trainer}, prefix_, "horovod");
+  save_checkpoint({&scaled.replica}, prefix_, "horovod");
   EXPECT_THAT(BundleReader(prefix_).names(),
               IsSupersetOf({"loss_scale", "loss_scale_normal_steps", "v0/cg/conv1/batchnorm1/moving_mean",
                             "append_apply_gradient_ops/cond_if_grad_has_inf_nan/beta2_power"}));
@@ -68,12 +71,12 @@ TEST_F(Checkpoint, HasTheOriginalsNames) {
 
 TEST_F(Checkpoint, SaysWhatDoesNotMatch) {
   Rig saved(small_model(), kMomentum);
-  save_checkpoint({&saved.trainer}, prefix_, "parameter_server");
+  save_checkpoint({&saved.replica}, prefix_, "parameter_server");
 
   StepConfig config = kMomentum;
   config.optimizer.kind = OptimizerKind::kRmsProp;
   Rig other_optimizer(small_model(), config);
-  EXPECT_THAT(restore(other_optimizer), ElementsAre(HasSubstr("kernel/RMSProp")));
+  EXPECT_THAT(restore(other_optimizer), HasSubstr("kernel/RMSProp"));
 
   Rig wider(small_model(32), kMomentum);
   EXPECT_THAT([&] { restore(wider); }, fails_saying("conv0/conv2d/kernel", "[3, 3, 3, 32]"));
@@ -96,10 +99,10 @@ TEST_F(Checkpoint, CarriesItsRecordAndSoDoesAWeightsFile) {
                              .classes = {"2", "10", "a\nb", "caf\u00E9", "\xFF"}};
   Rig rig(small_model(), kMomentum);
   for (const std::optional<WeightsRecord>& saved : {std::optional(record), std::optional<WeightsRecord>()}) {
-    save_checkpoint({&rig.trainer}, prefix_, "parameter_server", saved);
+    save_checkpoint({&rig.replica}, prefix_, "parameter_server", saved);
     EXPECT_EQ(checkpoint_record(BundleReader(prefix_)), saved);
     EXPECT_THAT(restore(rig), IsEmpty());
-    rig.trainer.save_weights(folder_.path() / "weights", saved);
+    rig.save_weights(folder_.path() / "weights", saved);
     EXPECT_EQ(weights_file_record(folder_.path() / "weights"), saved);
   }
   EXPECT_THAT([&] { weights_file_record(prefix_); }, fails_saying("TensorFlow checkpoint", "--pretrain_dir"));
@@ -129,12 +132,9 @@ TEST(WeightsRecord, DamageIsAnErrorThatNamesTheFile) {
 double summed_gradient(const StepConfig& config) {
   const TemporaryFolder folder;
   Rig rig(small_model(), config);
-  Summary summary;
-  rig.trainer.inspect_gradients([&] {
-    add_histograms(summary, rig.trainer, {.each_variable = true, .variable_update = "replicated"});
-  });
+  rig.replica.request_histograms({.each_variable = true, .variable_update = "replicated"});
   rig.step();
-  EventFile(folder.path()).write(1, summary);
+  EventFile(folder.path()).write(1, rig.replica.take_histograms());
   const std::string histogram = read_events(folder.path()).at("v0/cg/conv0/conv2d/kernel/gradients").at(1);
   return load_little_endian<double>(histogram.substr(3 * 9 + 1));  // after three other doubles, and the tags
 }

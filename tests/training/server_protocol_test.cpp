@@ -1,10 +1,10 @@
-#include "training/updates/server_protocol.h"
+#include "training/exchange/server_protocol.h"
 
 #include <gmock/gmock.h>
 
 #include "base/error.h"
+#include "training/exchange/gradients.h"
 #include "training/rig.h"
-#include "training/updates/gradients.h"
 
 namespace cnnbench {
 namespace {

@@ -30,7 +30,7 @@ ExitStatus run_convnet(std::span<const std::string> arguments, const Console& co
   ParsedFlags parsed = parse_command_flags("convnet", arguments, 1);
   FlagValues& flags = parsed.values;
   flags.set(kModel, "convnet_" + networks()[chosen_subject("convnet", parsed)]);
-  ConvnetConfig config{
+  const ConvnetConfig config{
       .phases = chosen_phases(flags), .csv_file = flags[kCsvFile], .json_file = flags[kTimerJson]};
   for (const Flag* flag : FlagList{&kForwardBackwardOnly, &kCsvFile, &kTimerJson}) {
     flags.unset(*flag);
@@ -42,15 +42,7 @@ ExitStatus run_convnet(std::span<const std::string> arguments, const Console& co
   for (const Warning& warning : benchmark.warnings) {
     console.warning(warning.message);
   }
-  config.model = benchmark.model;
-  config.batch_size = benchmark.setup.batch_size;
-  config.warmup_steps = benchmark.setup.warmup_steps;
-  config.timed_steps = benchmark.setup.timed_steps;
-  config.data_format = benchmark.step.data_format;
-  config.seed = static_cast<uint64_t>(benchmark.setup.seed);
-  config.engine = benchmark.engine;
-  config.threads = benchmark.threads;
-  time_convnet(config, console);
+  time_convnet(config, benchmark, console);
   return ExitStatus::kSuccess;
 }
 

@@ -64,7 +64,7 @@ ExitStatus list_layers(std::span<const std::string> arguments, const Console& co
   const Model model = model_to_show(parse_command_flags("layers", arguments, 1));
   const StepGraph step = step_on_one_image(model, /*forward_only=*/false);
   std::vector<TableRow> rows = {{"#", "layer", "from", "output", "parameters", "mflop", "variables"}};
-  for (const LayerSummary& layer : summarize_layers(step.graph, step.images, step.logits)) {
+  for (const LayerSummary& layer : summarize_layers(step.graph, step.inputs[0], step.output)) {
     const std::vector<std::string> sources =
         mapped(layer.sources, [](size_t i) { return std::to_string(i); });
     std::vector<std::string> sizes;

@@ -122,16 +122,16 @@ std::vector<Floats> model_outcome(const StepGraph& step, const std::vector<Float
   for (size_t index = 0; index < weights.size(); ++index) {
     write_floats(program, graph.variables()[index].value, weights[index]);
   }
-  Floats images(graph.shape(step.images).elements());
+  Floats images(graph.shape(step.inputs[0]).elements());
   Random(3).fill_truncated_normal(images, 0, 1);
-  write_floats(program, step.images, images);
+  write_floats(program, step.inputs[0], images);
   write_floats(program, step.training->loss_scale, {8});
   const std::vector<int32_t> labels = {3, 10};
-  program.write(step.training->labels, std::as_bytes(std::span(labels)));
+  program.write(step.training->targets[0], std::as_bytes(std::span(labels)));
   program.run_gradients({});
 
   std::vector<Floats> outcome = {
-      read_floats(graph, program, step.logits), read_floats(graph, program, step.training->loss), {}};
+      read_floats(graph, program, step.output), read_floats(graph, program, step.training->loss), {}};
   for (const Value gradient : gradients_of_updates(graph)) {
     const int64_t elements = graph.shape(gradient).elements();
     outcome.back().resize(outcome.back().size() + elements);

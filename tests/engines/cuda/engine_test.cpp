@@ -178,7 +178,7 @@ TEST(CudaEngine, AllocatesWhatItSaysAndSharesItsVariables) {
   feed_self_check(inference, *evaluator, pool);
   const auto logits = [&] {
     evaluator->run_gradients({});
-    return read_floats(inference.graph, *evaluator, inference.logits);
+    return read_floats(inference.graph, *evaluator, inference.output);
   };
   feed_self_check(training, *trainer, pool);
   const Floats before = logits();

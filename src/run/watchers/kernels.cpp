@@ -1,0 +1,199 @@
+// The watchers that look inside the first replica's program: its trace, its exported graph and its profile.
+
+#include <algorithm>
+#include <chrono>
+#include <filesystem>
+#include <optional>
+#include <string>
+#include <utility>
+#include <vector>
+#include "base/clock.h"
+#include "base/files.h"
+#include "base/format.h"
+#include "base/wall_time.h"
+#include "engines/cpu/peaks.h"
+#include "measure/disturbance.h"
+#include "measure/kernel_tally.h"
+#include "measure/usage_meter.h"
+#include "run/interruption.h"
+#include "run/record_files.h"
+#include "run/watchers/watchers.h"
+
+namespace cnnbench {
+namespace {
+
+using Clock = std::chrono::steady_clock;
+
+double seconds_in(Clock::duration duration) { return std::chrono::duration<double>(duration).count(); }
+
+// Traces the next-to-last step of the warm-up, or else the first step that there is.
+class Tracer final : public Watcher {
+ public:
+  Tracer(const RunState& run, StepLoop& loop, const TraceConfig& config)
+      : run_(run),
+        loop_(loop),
+        config_(config),
+        traced_step_(std::max<int64_t>(-1, 1 - run.result.setup.warmup_steps)) {
+    prepare_record_file(config_.file, "trace_file");
+  }
+
+  void step_starts(int64_t number) override {
+    if (number != traced_step_) {
+      return;
+    }
+    spans_ = {{.name = "step", .category = "step"}};
+    unix_start_seconds_ = unix_seconds();
+    program().observe([this, start = Clock::now()](const KernelTime& kernel) {
+      spans_.push_back({.name = std::string(kernel.name),
+                        .category = std::string(kernel.phase),
+                        .shapes = std::string(kernel.shapes),
+                        .flops = kernel.flops,
+                        .start_seconds = seconds_in(kernel.start - start),
+                        .seconds = seconds_in(kernel.end - kernel.start)});
+      spans_.front().flops += kernel.flops;
+    });
+  }
+
+  void step_ends(const TimedStep& step, std::optional<double> /*shown_speed*/) override {
+    if (step.number != traced_step_) {
+      return;
+    }
+    program().observe({});
+    spans_.front().seconds = step.seconds;
+    run_.console.print("Dumping trace to " + config_.file.string());
+    write_trace(config_, spans_, run_.result.setup.devices.front(), unix_start_seconds_);
+  }
+
+ private:
+  Program& program() { return loop_.replica().program(); }
+
+  const RunState& run_;
+  StepLoop& loop_;
+  const TraceConfig& config_;
+  int64_t traced_step_;
+  std::vector<TraceSpan> spans_;
+  double unix_start_seconds_ = 0;
+};
+
+bool names_text_graph(const std::filesystem::path& file) { return file.string().ends_with("txt"); }
+
+// "out/graph.txt" and "/device:CPU:0" give "out/graph_device_CPU_0.txt".
+std::filesystem::path device_graph_file(const std::filesystem::path& prefix, std::string device) {
+  std::ranges::replace_if(device, [](char letter) { return letter == '/' || letter == ':'; }, '_');
+  return prefix.parent_path() / (prefix.stem().string() + device + prefix.extension().string());
+}
+
+class GraphWriter final : public Watcher {
+ public:
+  GraphWriter(const Console& console, StepLoop& loop, const EngineConfig& engine)
+      : console_(console), loop_(loop), file_(engine.graph_file), prefix_(engine.optimized_graph_prefix) {
+    if (!file_.empty()) {
+      prepare_record_file(file_, "graph_file");
+    }
+    if (!prefix_.empty()) {
+      prepare_record_file(device_graph_file(prefix_, "/device"), "partitioned_graph_file_prefix");
+    }
+  }
+
+  // A framework has its graph only once it knows how the step is run.
+  void step_ends(const TimedStep& /*step*/, std::optional<double> /*shown_speed*/) override {
+    if (std::exchange(written_, true)) {
+      return;
+    }
+    if (!file_.empty()) {
+      write(file_, false);
+    }
+    if (!prefix_.empty()) {
+      write(prefix_, true);
+    }
+  }
+
+ private:
+  void write(const std::filesystem::path& name, bool optimized) {
+    const bool as_text = names_text_graph(name);
+    Program& program = loop_.replica().program();
+    for (const ExportedGraph& graph : program.export_graphs(optimized, as_text)) {
+      const std::filesystem::path file = optimized ? device_graph_file(name, graph.device) : name;
+      console_.print(formatted("Writing {}GraphDef as {} to {}", optimized ? "partitioned " : "",
+                               as_text ? "text" : "binary", file.string()));
+      write_file(file, graph.contents);
+    }
+  }
+
+  const Console& console_;
+  StepLoop& loop_;
+  std::filesystem::path file_;
+  std::filesystem::path prefix_;
+  bool written_ = false;
+};
+
+constexpr int kMostProfiledSteps = 7;
+constexpr int kFewestProfiledSteps = 3;
+constexpr double kProfileSeconds = 15;
+
+// Steps and peaks take turns, so that both see the machine in the same state.
+Profile profile_steps(Replica& replica, ThreadPool& pool, const EngineConfig& engine) {
+  std::optional<cpu::PeakMeter> meter;
+  if (!engine.gpu) {
+    meter.emplace(pool, engine.precision);
+  }
+  replica.stop_learning();                             // or the network could diverge on the one batch
+  const auto tally = std::make_shared<KernelTally>();  // shared, in case a step throws
+  replica.program().observe([tally](const KernelTime& kernel) { tally->add(kernel); });
+  const Stopwatch whole;
+  for (int steps = 1; steps <= kMostProfiledSteps; ++steps) {
+    const Stopwatch step;
+    replica.program().run_step();
+    tally->end_step(step.seconds());
+    if (meter) {
+      meter->measure();
+    }
+    if (Interruption::requested() || (steps >= kFewestProfiledSteps && whole.seconds() > kProfileSeconds)) {
+      break;
+    }
+  }
+  replica.program().observe({});
+  return tally->profile(meter ? meter->peaks() : Peaks(), replica.step_graph().graph.flops());
+}
+
+class Profiler final : public Watcher {
+ public:
+  Profiler(const Console& console, StepLoop& loop) : console_(console), loop_(loop) {}
+
+  void network_is_spare(Result& result) override {
+    if (result.partial || !result.has_steps()) {
+      result.profile.reset();
+      console_.note("there is no profile, because the timed steps were interrupted or none ran.");
+      return;
+    }
+    Devices& devices = loop_.devices();
+    const UsageMeter meter;
+    devices.on(0, [&] {
+      result.profile = profile_steps(loop_.replica(), devices.pool(0), devices.engine_config(0));
+    });
+    if (disturbance_of(meter.finish())) {
+      console_.note("other work shared the CPUs during the profile, so its peaks and rates may be too low.");
+    }
+  }
+
+ private:
+  const Console& console_;
+  StepLoop& loop_;
+};
+
+}  // namespace
+
+std::unique_ptr<Watcher> make_tracer(const RunState& run, StepLoop& loop, const TraceConfig& config) {
+  return std::make_unique<Tracer>(run, loop, config);
+}
+
+std::unique_ptr<Watcher> make_graph_writer(const Console& console, StepLoop& loop,
+                                           const EngineConfig& engine) {
+  return std::make_unique<GraphWriter>(console, loop, engine);
+}
+
+std::unique_ptr<Watcher> make_profiler(const Console& console, StepLoop& loop) {
+  return std::make_unique<Profiler>(console, loop);
+}
+
+}  // namespace cnnbench

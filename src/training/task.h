@@ -1,0 +1,108 @@
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <functional>
+#include <limits>
+#include <span>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+#include "graph/builder.h"
+#include "input/sources.h"
+#include "models/model.h"
+
+namespace cnnbench {
+
+// A metric is a mean over examples. It goes by a different name in each place that tf_cnn_benchmarks shows
+// it.
+struct MetricName {
+  std::string_view key;     // in the result file: "top_1"
+  std::string_view column;  // in step lines, the benchmark log and TensorBoard: "top_1_accuracy"
+  std::string_view title;   // in an evaluation's line: "Accuracy @ 1"
+};
+
+struct NamedMetric {
+  MetricName name;
+  double value = 0;
+};
+
+// Of some examples, without padding. It has a fixed size, so that workers can exchange it as bytes.
+struct Scores {
+  static constexpr size_t kMostMetrics = 8;
+
+  int64_t examples = 0;
+  std::array<double, kMostMetrics> sums{};  // in the order of Scorer::metrics
+  bool finite = true;                       // all of the network's outputs are
+  int64_t dead_examples = 0;                // whose output could only come from a dead network
+  // The range of the hashes of the examples' outputs.
+  uint64_t lowest_hash = std::numeric_limits<uint64_t>::max();
+  uint64_t highest_hash = 0;
+
+  void add(const Scores& more);
+  std::vector<NamedMetric> means(std::span<const MetricName> metrics) const;
+  bool all_dead() const { return examples > 0 && dead_examples == examples; }
+  // A network that is dead but for its last biases gives every example the same output.
+  bool all_outputs_equal() const { return lowest_hash == highest_hash; }
+};
+
+struct Scorer {
+  std::vector<MetricName> metrics;  // a target accuracy applies to the first
+  // Sets the sums and dead_examples for one example of the batch, from its row of the network's output.
+  std::function<Scores(std::span<const float> row, const Batch& batch, int64_t example)> score_example;
+
+  Scores score(std::span<const float> output, const Batch& batch) const;
+};
+
+struct StepResult {
+  float loss = 0;  // 0 when forward only
+  Scores scores;
+  bool skipped_update = false;  // automatic loss scaling met an overflow
+};
+
+// Of a step's batches, on one replica or several: the mean loss and all the scores.
+StepResult combine(std::span<const StepResult> parts);
+
+// What a network is for: the feeds that it takes, the loss that trains it and the metrics that judge it.
+class Task {
+ public:
+  virtual ~Task() = default;
+
+  // A batch holds the network's inputs, then the targets, which only the loss and the scorer see.
+  virtual std::vector<Feed> inputs(int64_t examples) const = 0;
+  virtual std::vector<Feed> targets(int64_t examples) const = 0;
+  // Returns the network's output, whose axis 0 counts the examples.
+  virtual Value network(Builder& builder, std::span<const Value> inputs) const = 0;
+  // Returns a scalar: the mean over the batch, without weight decay.
+  virtual Value loss(Graph& graph, Value output, std::span<const Value> targets) const = 0;
+  virtual Scorer scorer() const = 0;
+  // One split of its data set. Throws a RunError if there is none at config.path.
+  virtual InputChoice files(const InputConfig& config, uint64_t seed, Split split) const = 0;
+
+  std::vector<Feed> feeds(int64_t examples) const;
+  // The task must outlive the choice. Synthetic and replayed input is the same for both splits, and never
+  // ends a pass.
+  InputChoice choose_input(const InputConfig& config, uint64_t seed, Split split) const;
+};
+
+// Gives each image one of `classes` labels.
+class Classification : public Task {
+ public:
+  Classification(Model model, int64_t classes) : model_(std::move(model)), classes_(classes) {}
+
+  std::vector<Feed> inputs(int64_t examples) const override;
+  std::vector<Feed> targets(int64_t examples) const override;
+  Value network(Builder& builder, std::span<const Value> inputs) const override;
+  Value loss(Graph& graph, Value output, std::span<const Value> targets) const override;
+  // Top-1 and top-5 accuracy. Of equal logits the lower class comes first, as with argmax. A row with a
+  // non-finite logit, or with one value for all classes, is a miss.
+  Scorer scorer() const override;
+  InputChoice files(const InputConfig& config, uint64_t seed, Split split) const override;
+
+ private:
+  Model model_;
+  int64_t classes_;
+};
+
+}  // namespace cnnbench
