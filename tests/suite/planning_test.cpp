@@ -1,5 +1,6 @@
 #include <gmock/gmock.h>
 
+#include <algorithm>
 #include <set>
 
 #include "base/format.h"
@@ -176,7 +177,10 @@ TEST(Thresholds, OnAccuracyAreNeverMetByADeadOrDivergedNetwork) {
 
 TEST(PerfZeroSuite, SpellsOutTheWordsOfAName) {
   const auto flags = [](const std::string& method) {
-    return flags_in(filter_cases(perfzero_suite().cases, Words{"leading_indicators_test." + method}).at(0));
+    return flags_in(
+        filter_cases(std::ranges::find(built_in_suites(), "perfzero", &BuiltInSuite::name)->make().cases,
+                     Words{"leading_indicators_test." + method})
+            .at(0));
   };
   EXPECT_EQ(flags("Resnet50v15Benchmarks.benchmark_fp16_xla_compile_batch128_synth_1gpu_gpuparams"),
             "--num_gpus=1 --model=resnet50_v1.5 --optimizer=momentum --batch_size=128 "
