@@ -287,8 +287,9 @@ std::vector<TrialSeries> run_suite(const SuiteJob& job, const Console& console) 
                      .folder = SuiteFolder::case_folder(name),
                      .plan = plan,
                      .trials = trials,
-                     .done = folder.take_over(name, trials, fingerprint, plan.run.keep_diverged),
+
                      .add_files = add_files});
+    cases.back().done = folder.take_over(name, trials, fingerprint, plan.run.keep_diverged);
     supply_fake_data(job.folder, cases.back().plan);
   }
   announce_resumption(cases, folder, console);

@@ -187,8 +187,8 @@ bool measure_points(const ScalePlan& plan, const ParentFlags& flags, ScaleSpeeds
   for (const auto& [point, speed] : speeds) {
     const std::string name = formatted("{}-{}-batch-{}", plan.unit(), point.count, point.batch_size);
     points.push_back(point);
-    all.push_back(
-        {.name = name, .folder = name, .plan = {.run = plan.run_at(point)}, .trials = flags.trials_or(3)});
+    const ChildRun run = plan.run_at(point);
+    all.push_back({.name = name, .folder = name, .plan = {.run = run}, .trials = flags.trials_or(3)});
   }
   bool all_passed = true;
   run_trials(all, folder.path(), RoundOrder::kFixed, console,

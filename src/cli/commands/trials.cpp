@@ -56,11 +56,12 @@ ExitStatus run_interleave(std::span<const std::string> arguments, const Console&
   const std::string pairing = formatted("{} {}", utc_timestamp(), getpid());
   std::vector<TrialSeries> sides;
   for (const char* name : {"baseline", "candidate"}) {
-    sides.push_back(
-        {.name = name,
-         .folder = name,
-         .plan = {.trial = {.pairing = pairing}, .run = side_of(flags.words[sides.size()], flags, console)},
-         .trials = flags.trials_or(kDefaultTrials)});
+    // This may throw, which within the nested braces below would make GCC destroy a member twice.
+    const ChildRun run = side_of(flags.words[sides.size()], flags, console);
+    sides.push_back({.name = name,
+                     .folder = name,
+                     .plan = {.trial = {.pairing = pairing}, .run = run},
+                     .trials = flags.trials_or(kDefaultTrials)});
   }
   const TrialsFolder folder(flags.own);
   run_trials(sides, folder.path(), RoundOrder::kAlternating, console,
