@@ -6,7 +6,6 @@
 #include <utility>
 
 #include "base/error.h"
-#include "base/format.h"
 #include "base/text.h"
 #include "models/file/model_file.h"
 #include "models/file/network.h"

@@ -8,8 +8,6 @@
 #include "api/model_draft.h"
 #include "base/child_process.h"
 #include "base/error.h"
-#include "base/format.h"
-#include "base/memory_file.h"
 #include "base/text.h"
 
 namespace cnnbench {

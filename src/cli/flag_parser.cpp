@@ -7,8 +7,6 @@
 #include <string_view>
 #include <utility>
 
-#include "base/format.h"
-#include "base/suggestion.h"
 #include "base/text.h"
 #include "cli/commands/table.h"
 #include "cli/word_stream.h"

@@ -5,7 +5,6 @@
 #include <utility>
 #include <vector>
 
-#include "base/format.h"
 #include "base/module.h"
 #include "base/text.h"
 #include "cli/commands/table.h"

@@ -13,10 +13,10 @@
 #include <utility>
 #include <vector>
 
-#include "api/fields.h"
+#include "api/program_call.h"
 #include "base/error.h"
-#include "base/format.h"
-#include "base/memory_file.h"
+#include "base/text.h"
+#include "base/child_process.h"
 #include "base/signals.h"
 #include "cli/commands/table.h"
 #include "cli/doctor/checks.h"
@@ -28,7 +28,7 @@
 #include "report/result_json.h"
 #include "report/run_log.h"
 #include "run/benchmark.h"
-#include "run/stand_in.h"
+#include "run/interruption.h"
 #include "training/exchange/team.h"
 
 namespace cnnbench {
@@ -128,7 +128,7 @@ void unblock_signals() {
   pthread_sigmask(SIG_SETMASK, &none, nullptr);
 }
 
-// The program's side of libcnnbench. Takes the words after kLibraryCall (api/fields.h). An error goes into
+// The program's side of libcnnbench. Takes the words after kLibraryCall (api/program_call.h). An error goes into
 // the reply, to be thrown in the caller, and is not printed.
 ExitStatus answer_library_call(std::span<const std::string> arguments, const Console& console) {
   constexpr size_t kOwnWords = 3;

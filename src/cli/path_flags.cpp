@@ -9,10 +9,8 @@
 #include <string_view>
 #include <vector>
 
-#include "base/format.h"
-#include "base/paths.h"
+#include "base/files.h"
 #include "base/text.h"
-#include "base/text_file.h"
 #include "cli/flag_parser.h"
 #include "flags/configure.h"
 

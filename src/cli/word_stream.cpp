@@ -8,9 +8,9 @@
 #include <utility>
 
 #include "base/text.h"
-#include "base/text_file.h"
+#include "base/files.h"
 #include "flags/flag.h"
-#include "suite/command_words.h"
+#include "report/shell_command.h"
 
 namespace cnnbench {
 namespace {

@@ -16,8 +16,7 @@
 #include "base/clock.h"
 #include "base/error.h"
 #include "base/files.h"
-#include "base/format.h"
-#include "base/relative_error.h"
+#include "base/floats.h"
 #include "base/text.h"
 
 namespace cnnbench {

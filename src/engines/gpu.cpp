@@ -3,8 +3,8 @@
 #include <array>
 #include <cstdlib>
 
-#include "base/format.h"
-#include "base/shared_library.h"
+#include "base/text.h"
+#include "base/module.h"
 
 namespace cnnbench::gpu {
 namespace {

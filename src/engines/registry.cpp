@@ -6,7 +6,7 @@
 #include <stdexcept>
 
 #include "base/error.h"
-#include "base/format.h"
+#include "base/text.h"
 #include "engines/cpu/cpu_engine.h"
 #include "engines/cpu/onednn.h"
 #include "engines/cuda/pass_names.h"

@@ -3,8 +3,8 @@
 #include <utility>
 
 #include "base/arithmetic.h"
-#include "base/format.h"
-#include "graph/graph_error.h"
+#include "base/text.h"
+#include "graph/ops/rules.h"
 #include "graph/memory_planner.h"
 
 namespace cnnbench {

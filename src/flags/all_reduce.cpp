@@ -2,7 +2,7 @@
 #include <cstdlib>
 #include <iterator>
 
-#include "base/format.h"
+#include "base/text.h"
 #include "cluster/launcher.h"
 #include "flags/configure.h"
 #include "report/version.h"

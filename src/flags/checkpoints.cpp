@@ -8,12 +8,11 @@
 #include <string>
 #include <vector>
 
-#include "base/format.h"
 #include "base/text.h"
 #include "cluster/launcher.h"
 #include "flags/configure.h"
 #include "input/data_files.h"
-#include "models/registry.h"
+#include "models/model.h"
 #include "run/saved_weights.h"
 
 namespace cnnbench {

@@ -7,10 +7,9 @@
 #include <string_view>
 
 #include "base/cpu_layout.h"
-#include "base/format.h"
 #include "base/text.h"
-#include "base/text_file.h"
-#include "cluster/address.h"
+#include "base/files.h"
+#include "cluster/join.h"
 #include "cluster/launcher.h"
 #include "flags/checkpoints.h"
 #include "flags/commands.h"

@@ -6,7 +6,7 @@
 #include <string>
 #include <string_view>
 
-#include "cluster/gradient_sum.h"
+#include "cluster/all_reduce.h"
 #include "cluster/join.h"
 #include "flags/devices.h"
 #include "flags/flag.h"

@@ -7,10 +7,10 @@
 #include <utility>
 #include <vector>
 
-#include "base/format.h"
+#include "base/text.h"
 #include "base/resources.h"
-#include "cluster/all_reduce_spec.h"
-#include "models/digest.h"
+#include "cluster/all_reduce.h"
+#include "models/summary.h"
 #include "report/secrets.h"
 
 namespace cnnbench {

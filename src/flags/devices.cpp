@@ -6,8 +6,6 @@
 #include <numeric>
 
 #include "base/error.h"
-#include "base/format.h"
-#include "base/suggestion.h"
 #include "base/text.h"
 #include "cluster/launcher.h"
 #include "engines/gpu.h"

@@ -10,7 +10,7 @@
 #include "flags/flag.h"
 #include "graph/data_format.h"
 #include "measure/run_setup.h"
-#include "measure/warning.h"
+#include "measure/facts.h"
 
 // The device, the engine and the precision.
 

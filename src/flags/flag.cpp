@@ -5,8 +5,6 @@
 #include <cmath>
 #include <utility>
 
-#include "base/format.h"
-#include "base/suggestion.h"
 #include "base/text.h"
 #include "flags/configure.h"
 

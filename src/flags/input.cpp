@@ -5,13 +5,11 @@
 #include <memory>
 #include <string>
 
-#include "base/format.h"
 #include "base/text.h"
 #include "flags/checkpoints.h"
 #include "flags/commands.h"
 #include "flags/workload.h"
 #include "input/data_files.h"
-#include "input/example_count.h"
 
 namespace cnnbench {
 namespace {

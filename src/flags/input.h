@@ -7,7 +7,6 @@
 
 #include "flags/flag.h"
 #include "input/dataset.h"
-#include "input/pipeline_options.h"
 #include "run/run_config.h"
 
 // Where the examples come from, and how they are preprocessed.

@@ -4,7 +4,7 @@
 #include <cstdint>
 #include <limits>
 
-#include "base/format.h"
+#include "base/text.h"
 #include "base/resources.h"
 #include "flags/cluster.h"
 

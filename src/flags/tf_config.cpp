@@ -4,11 +4,10 @@
 #include <nlohmann/json.hpp>
 #include <vector>
 
-#include "base/format.h"
 #include "base/text.h"
 #include "flags/checkpoints.h"
 #include "flags/cluster.h"
-#include "formats/bytes.h"
+#include "formats/input_file.h"
 #include "formats/json_nesting.h"
 
 namespace cnnbench {

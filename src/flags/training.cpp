@@ -9,7 +9,7 @@
 #include "flags/cluster.h"
 #include "flags/input.h"
 #include "flags/outputs.h"
-#include "models/registry.h"
+#include "models/model.h"
 
 namespace cnnbench {
 namespace {

@@ -5,14 +5,13 @@
 #include <string_view>
 
 #include "base/arithmetic.h"
-#include "base/format.h"
-#include "base/suggestion.h"
+#include "base/text.h"
 #include "flags/checkpoints.h"
 #include "flags/input.h"
 #include "flags/outputs.h"
 #include "flags/training.h"
 #include "models/file/model_file.h"
-#include "models/registry.h"
+#include "models/model.h"
 
 namespace cnnbench {
 namespace {

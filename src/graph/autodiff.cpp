@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <utility>
 
-#include "base/format.h"
+#include "base/text.h"
 #include "graph/ops/rules.h"
 #include "graph/passes/passes.h"
 

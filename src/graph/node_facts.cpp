@@ -4,7 +4,6 @@
 #include <ranges>
 #include <string_view>
 
-#include "base/format.h"
 #include "base/text.h"
 #include "graph/graph.h"
 

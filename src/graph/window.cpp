@@ -1,6 +1,6 @@
 #include "graph/window.h"
 
-#include "base/format.h"
+#include "base/text.h"
 #include "graph/ops/rules.h"
 
 namespace cnnbench {

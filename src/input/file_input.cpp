@@ -3,16 +3,13 @@
 #include <algorithm>
 #include <utility>
 
-#include "base/format.h"
 #include "base/resources.h"
 #include "base/text.h"
 #include "formats/cifar.h"
-#include "input/cache.h"
-#include "input/example_count.h"
-#include "input/interleave.h"
+#include "input/record_stream.h"
+#include "input/data_files.h"
 #include "input/prefetch.h"
 #include "input/preprocess.h"
-#include "input/shuffle.h"
 
 namespace cnnbench {
 namespace {

@@ -9,7 +9,7 @@
 #include "base/random.h"
 #include "input/batch.h"
 #include "input/data_files.h"
-#include "input/pipeline_options.h"
+#include "input/dataset.h"
 #include "input/record_stream.h"
 
 namespace cnnbench {

@@ -14,7 +14,7 @@
 
 #include "base/arena.h"
 #include "base/error.h"
-#include "base/format.h"
+#include "base/text.h"
 
 namespace cnnbench {
 namespace {

@@ -3,7 +3,7 @@
 #include <utility>
 
 #include "base/error.h"
-#include "base/format.h"
+#include "base/text.h"
 #include "base/random.h"
 #include "formats/safetensors.h"
 

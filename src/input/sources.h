@@ -10,7 +10,7 @@
 
 #include "input/batch.h"
 #include "input/data_files.h"
-#include "input/pipeline_options.h"
+#include "input/dataset.h"
 
 namespace cnnbench {
 

@@ -5,7 +5,7 @@
 #include <string_view>
 #include <utility>
 
-#include "measure/warning.h"
+#include "measure/facts.h"
 #include "training/task.h"
 
 namespace cnnbench {

@@ -7,16 +7,13 @@
 #include <vector>
 
 #include "engines/engine.h"
-#include "measure/burn_in.h"
-#include "measure/cluster_facts.h"
-#include "measure/gpu_facts.h"
+#include "measure/facts.h"
+#include "measure/gpu_meter.h"
 #include "measure/machine.h"
 #include "measure/profile.h"
-#include "measure/provenance.h"
 #include "measure/run_setup.h"
 #include "measure/timings.h"
 #include "measure/usage.h"
-#include "measure/warning.h"
 #include "training/self_check.h"
 
 namespace cnnbench {

@@ -14,7 +14,7 @@ enum class Mode : uint8_t { kTraining, kForwardOnly, kEvaluation, kTrainingAndEv
 // What a run is, in the words of its header and its result file.
 struct RunSetup {
   std::string model;
-  std::string network_digest;  // see models/digest.h
+  std::string network_digest;  // see models/summary.h
   std::string dataset;
   InputKind input = InputKind::kSynthetic;
   Mode mode = Mode::kTraining;

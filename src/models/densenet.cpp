@@ -4,7 +4,7 @@
 #include <cmath>
 #include <string>
 
-#include "base/format.h"
+#include "base/text.h"
 #include "graph/builder.h"
 #include "models/families.h"
 

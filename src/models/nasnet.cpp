@@ -11,7 +11,7 @@
 #include <string>
 #include <utility>
 
-#include "base/format.h"
+#include "base/text.h"
 #include "graph/builder.h"
 #include "models/families.h"
 

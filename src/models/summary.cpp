@@ -4,7 +4,7 @@
 #include <type_traits>
 #include <variant>
 
-#include "base/format.h"
+#include "base/text.h"
 #include "base/random.h"
 #include "graph/builder.h"
 

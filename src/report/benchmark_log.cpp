@@ -3,9 +3,8 @@
 #include <algorithm>
 #include <array>
 
-#include "base/format.h"
 #include "base/text.h"
-#include "base/wall_time.h"
+#include "base/clock.h"
 #include "report/json_text.h"
 #include "report/run_log.h"
 #include "report/secrets.h"

@@ -7,7 +7,6 @@
 #include <numeric>
 #include <vector>
 
-#include "base/format.h"
 #include "base/text.h"
 
 namespace cnnbench {

@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <utility>
 
-#include "base/format.h"
 #include "base/mapped.h"
 #include "base/text.h"
 #include "report/json_text.h"

@@ -3,8 +3,8 @@
 #include <filesystem>
 #include <variant>
 
-#include "base/format.h"
-#include "base/wall_time.h"
+#include "base/text.h"
+#include "base/clock.h"
 
 namespace cnnbench {
 namespace {

@@ -9,8 +9,8 @@
 #include <variant>
 #include <vector>
 
-#include "base/format.h"
-#include "measure/step_times.h"
+#include "base/text.h"
+#include "measure/statistics.h"
 #include "measure/verdict.h"
 #include "report/json_text.h"
 #include "report/shell_command.h"

@@ -5,10 +5,9 @@
 #include <vector>
 
 #include "base/error.h"
-#include "base/format.h"
 #include "base/mapped.h"
 #include "base/text.h"
-#include "base/text_file.h"
+#include "base/files.h"
 #include "report/json_text.h"
 #include "report/secrets.h"
 

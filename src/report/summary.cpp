@@ -4,10 +4,9 @@
 #include <functional>
 #include <vector>
 
-#include "base/format.h"
 #include "base/mapped.h"
 #include "base/text.h"
-#include "measure/step_times.h"
+#include "measure/statistics.h"
 #include "measure/verdict.h"
 #include "report/text_table.h"
 

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include "base/format.h"
 #include "base/text.h"
 
 namespace cnnbench {

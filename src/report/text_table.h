@@ -4,7 +4,6 @@
 #include <string_view>
 #include <vector>
 
-#include "base/format.h"
 #include "base/text.h"
 
 namespace cnnbench {

@@ -4,8 +4,8 @@
 #include <cmath>
 #include <vector>
 
-#include "base/format.h"
-#include "formats/text_proto.h"
+#include "base/text.h"
+#include "formats/protobuf.h"
 #include "report/json_text.h"
 
 namespace cnnbench {

@@ -11,7 +11,7 @@
 #include <gnu/libc-version.h>
 #endif
 
-#include "base/format.h"
+#include "base/text.h"
 
 namespace cnnbench {
 

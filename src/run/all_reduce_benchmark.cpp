@@ -21,7 +21,7 @@
 #include "cluster/all_reduce.h"
 #include "cluster/collectives.h"
 #include "cluster/link_speed.h"
-#include "engines/device_link.h"
+#include "engines/engine.h"
 #include "report/json_text.h"
 #include "report/link_report.h"
 #include "report/version.h"

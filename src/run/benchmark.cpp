@@ -10,7 +10,6 @@
 
 #include "base/clock.h"
 #include "base/files.h"
-#include "base/format.h"
 #include "base/random.h"
 #include "base/resources.h"
 #include "base/text.h"

@@ -4,8 +4,8 @@
 #include <tuple>
 #include <utility>
 
-#include "base/format.h"
-#include "measure/disturbance.h"
+#include "base/text.h"
+#include "measure/verdict.h"
 #include "run/run.h"
 
 namespace cnnbench {

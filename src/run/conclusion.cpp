@@ -3,12 +3,10 @@
 #include <optional>
 #include <string>
 
-#include "base/format.h"
-#include "base/paths.h"
+#include "base/text.h"
+#include "base/files.h"
 #include "base/resources.h"
-#include "report/cluster_report.h"
-#include "report/explanation.h"
-#include "report/gpu_report.h"
+#include "report/summary.h"
 #include "report/result_json.h"
 #include "report/run_log.h"
 #include "run/interruption.h"

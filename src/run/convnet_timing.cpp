@@ -5,7 +5,7 @@
 
 #include "base/error.h"
 #include "base/files.h"
-#include "base/format.h"
+#include "base/text.h"
 #include "training/weights.h"
 
 namespace cnnbench {

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "base/format.h"
+#include "base/text.h"
 #include "cluster/join.h"
 
 namespace cnnbench {

@@ -8,7 +8,7 @@
 
 #include "base/cpu_layout.h"
 #include "engines/registry.h"
-#include "measure/warning.h"
+#include "measure/facts.h"
 #include "run/job.h"
 #include "training/exchange/team.h"
 

@@ -3,7 +3,7 @@
 #include <utility>
 #include <vector>
 
-#include "base/format.h"
+#include "base/text.h"
 #include "report/run_log.h"
 #include "run/interruption.h"
 #include "run/run.h"

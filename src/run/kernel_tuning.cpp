@@ -1,11 +1,11 @@
 #include "run/kernel_tuning.h"
 
 #include "base/error.h"
-#include "base/format.h"
+#include "base/text.h"
 #include "base/resources.h"
 #include "engines/autotuner.h"
-#include "measure/disturbance.h"
-#include "measure/usage_meter.h"
+#include "measure/verdict.h"
+#include "measure/usage.h"
 
 namespace cnnbench {
 

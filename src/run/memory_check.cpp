@@ -5,7 +5,6 @@
 #include <string>
 
 #include "base/error.h"
-#include "base/format.h"
 #include "base/text.h"
 
 namespace cnnbench {

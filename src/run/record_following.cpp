@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "base/error.h"
-#include "base/format.h"
+#include "base/text.h"
 #include "formats/input_file.h"
 #include "input/data_files.h"
 #include "input/layouts/listing.h"

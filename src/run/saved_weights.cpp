@@ -1,7 +1,7 @@
 #include "run/saved_weights.h"
 
 #include "base/error.h"
-#include "base/format.h"
+#include "base/text.h"
 #include "training/checkpoint.h"
 #include "training/train_folder.h"
 #include "training/weights.h"

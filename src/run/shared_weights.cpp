@@ -8,7 +8,7 @@
 #include <utility>
 #include <vector>
 
-#include "base/format.h"
+#include "base/text.h"
 #include "base/random.h"
 #include "cluster/collectives.h"
 #include "training/checkpoint.h"

@@ -7,7 +7,7 @@
 #include <utility>
 
 #include "base/clock.h"
-#include "base/format.h"
+#include "base/text.h"
 #include "measure/statistics.h"
 #include "report/json_text.h"
 #include "report/run_log.h"

@@ -1,6 +1,5 @@
 #include <algorithm>
 
-#include "base/format.h"
 #include "base/text.h"
 #include "suite/suite.h"
 

@@ -5,11 +5,9 @@
 #include <utility>
 
 #include "base/files.h"
-#include "base/format.h"
-#include "base/log_file.h"
 #include "base/mapped.h"
 #include "base/text.h"
-#include "base/wall_time.h"
+#include "base/clock.h"
 #include "cluster/collectives.h"
 #include "cluster/launcher.h"
 #include "measure/machine.h"

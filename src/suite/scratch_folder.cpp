@@ -5,7 +5,7 @@
 #include <string_view>
 
 #include "base/error.h"
-#include "base/format.h"
+#include "base/text.h"
 
 namespace cnnbench {
 namespace {

@@ -16,10 +16,8 @@
 #include <utility>
 
 #include "base/error.h"
-#include "base/format.h"
 #include "base/mapped.h"
 #include "base/resources.h"
-#include "base/suggestion.h"
 #include "base/text.h"
 
 namespace cnnbench {

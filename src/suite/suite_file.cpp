@@ -10,9 +10,8 @@
 #include <utility>
 
 #include "base/error.h"
-#include "base/format.h"
 #include "base/text.h"
-#include "base/text_file.h"
+#include "base/files.h"
 #include "formats/json_nesting.h"
 #include "report/secrets.h"
 #include "report/shell_command.h"

@@ -8,10 +8,9 @@
 
 #include "base/error.h"
 #include "base/files.h"
-#include "base/format.h"
 #include "base/kernel_files.h"
 #include "base/text.h"
-#include "base/wall_time.h"
+#include "base/clock.h"
 #include "measure/machine.h"
 #include "report/json_text.h"
 #include "results/export/formats.h"

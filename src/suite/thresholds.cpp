@@ -4,7 +4,7 @@
 #include <cmath>
 #include <tuple>
 
-#include "base/format.h"
+#include "base/text.h"
 #include "results/analysis/comparison.h"
 
 namespace cnnbench {

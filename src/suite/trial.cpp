@@ -12,7 +12,6 @@
 #include "base/cpu_layout.h"
 #include "base/error.h"
 #include "base/files.h"
-#include "base/format.h"
 #include "base/resources.h"
 #include "base/text.h"
 #include "measure/machine.h"

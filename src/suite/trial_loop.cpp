@@ -6,10 +6,9 @@
 
 #include "base/clock.h"
 #include "base/error.h"
-#include "base/format.h"
+#include "base/text.h"
 #include "base/progress_bar.h"
 #include "base/random.h"
-#include "base/wall_time.h"
 #include "run/interruption.h"
 #include "suite/scratch_folder.h"
 

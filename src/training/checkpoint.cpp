@@ -6,7 +6,7 @@
 #include <set>
 
 #include "base/error.h"
-#include "base/format.h"
+#include "base/text.h"
 #include "training/train_folder.h"
 #include "training/weights.h"
 

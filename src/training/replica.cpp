@@ -7,7 +7,7 @@
 #include <string>
 
 #include "base/error.h"
-#include "base/format.h"
+#include "base/text.h"
 #include "base/random.h"
 #include "formats/safetensors.h"
 #include "training/checkpoint.h"

@@ -11,9 +11,9 @@
 
 #include "base/arithmetic.h"
 #include "base/error.h"
-#include "base/format.h"
+#include "base/text.h"
 #include "base/random.h"
-#include "base/relative_error.h"
+#include "base/floats.h"
 #include "graph/builder.h"
 #include "graph/passes/passes.h"
 #include "training/weights.h"

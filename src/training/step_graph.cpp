@@ -2,7 +2,7 @@
 
 #include <vector>
 
-#include "base/format.h"
+#include "base/text.h"
 #include "graph/autodiff.h"
 #include "graph/builder.h"
 

@@ -12,11 +12,8 @@
 #include <utility>
 #include "base/error.h"
 #include "base/files.h"
-#include "base/format.h"
-#include "base/log_file.h"
 #include "base/random.h"
 #include "base/text.h"
-#include "formats/bytes.h"
 #include "formats/checkpoint_list.h"
 #include "formats/input_file.h"
 #include "formats/tensor_bundle.h"

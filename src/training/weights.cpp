@@ -10,7 +10,7 @@
 #include <vector>
 
 #include "base/error.h"
-#include "base/format.h"
+#include "base/text.h"
 #include "base/random.h"
 #include "formats/safetensors.h"
 #include "formats/tensor_bundle.h"

@@ -6,8 +6,8 @@
 #include <utility>
 
 #include "base/error.h"
-#include "base/format.h"
-#include "formats/bytes.h"
+#include "base/text.h"
+#include "formats/input_file.h"
 #include "formats/json_nesting.h"
 
 namespace cnnbench {

@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "graph/data_format.h"
-#include "input/pipeline_options.h"
+#include "input/dataset.h"
 
 namespace cnnbench {
 

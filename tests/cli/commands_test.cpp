@@ -13,7 +13,7 @@
 #include "cli/help.h"
 #include "flags/configure.h"
 #include "graph/passes/passes.h"
-#include "models/registry.h"
+#include "models/model.h"
 #include "report/text_table.h"
 #include "run/convnet_timing.h"
 #include "support/temporary_folder.h"

@@ -10,7 +10,7 @@
 #include <string>
 #include <vector>
 
-#include "base/format.h"
+#include "base/text.h"
 #include "cli/command_line.h"
 #include "cli/flag_parser.h"
 #include "cli/program.h"

@@ -8,7 +8,6 @@
 #include <vector>
 
 #include "base/files.h"
-#include "base/format.h"
 #include "base/sanitizers.h"
 #include "base/text.h"
 #include "cli/program.h"

@@ -1,6 +1,6 @@
 #include <gmock/gmock.h>
 
-#include "base/format.h"
+#include "base/text.h"
 #include "cli/program.h"
 
 namespace cnnbench {

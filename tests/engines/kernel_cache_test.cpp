@@ -11,7 +11,7 @@
 #include <vector>
 
 #include "base/error.h"
-#include "base/format.h"
+#include "base/text.h"
 #include "base/random.h"
 #include "support/temporary_folder.h"
 

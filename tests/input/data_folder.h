@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "base/format.h"
+#include "base/text.h"
 #include "input/file_input.h"
 #include "support/temporary_folder.h"
 

@@ -7,7 +7,7 @@
 #include <string>
 #include <vector>
 
-#include "base/format.h"
+#include "base/text.h"
 #include "formats/cifar.h"
 #include "formats/damage.h"
 #include "input/data_folder.h"
@@ -16,7 +16,7 @@
 #include "input/prefetch.h"
 #include "input/sample_data.h"
 #include "input/sample_png.h"
-#include "input/shuffle.h"
+#include "input/record_stream.h"
 
 namespace cnnbench {
 namespace {

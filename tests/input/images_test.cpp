@@ -7,10 +7,10 @@
 #include <vector>
 
 #include "formats/damage.h"
-#include "input/crop.h"
-#include "input/decode.h"
+#include "input/image_ops.h"
+#include "input/image.h"
 #include "input/jpeg/jpeg.h"
-#include "input/labelled_image.h"
+#include "input/preprocess.h"
 #include "input/sample_data.h"
 #include "input/sample_png.h"
 

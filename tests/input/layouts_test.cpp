@@ -8,13 +8,13 @@
 #include <vector>
 
 #include "base/files.h"
-#include "base/format.h"
+#include "base/text.h"
 #include "formats/damage.h"
 #include "input/data_folder.h"
 #include "input/draining.h"
-#include "input/example_count.h"
+#include "input/data_files.h"
 #include "input/sample_data.h"
-#include "input/tools/staging.h"
+#include "input/tools/convert.h"
 
 namespace cnnbench {
 namespace {

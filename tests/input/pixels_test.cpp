@@ -6,9 +6,8 @@
 #include <vector>
 
 #include "base/error.h"
-#include "input/distort.h"
+#include "input/image_ops.h"
 #include "input/preprocess.h"
-#include "input/resize.h"
 #include "input/sample_data.h"
 
 // The expected values with three decimals are those of TensorFlow 2.19's own ops.

@@ -9,15 +9,14 @@
 #include <thread>
 #include <vector>
 
-#include "base/format.h"
+#include "base/text.h"
 #include "formats/damage.h"
 #include "formats/safetensors.h"
-#include "input/cache.h"
+#include "input/record_stream.h"
 #include "input/dataset.h"
 #include "input/draining.h"
 #include "input/file_input.h"
 #include "input/prefetch.h"
-#include "input/shuffle.h"
 #include "input/sources.h"
 #include "support/temporary_folder.h"
 

@@ -2,7 +2,7 @@
 
 #include <set>
 
-#include "base/format.h"
+#include "base/text.h"
 #include "formats/record_bytes.h"
 #include "input/file_input.h"
 #include "support/temporary_folder.h"

@@ -2,7 +2,7 @@
 
 #include <gmock/gmock.h>
 
-#include "base/format.h"
+#include "base/text.h"
 #include "support/temporary_folder.h"
 
 namespace cnnbench {

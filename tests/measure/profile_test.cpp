@@ -3,11 +3,11 @@
 #include <chrono>
 #include <map>
 
-#include "base/format.h"
+#include "base/text.h"
 #include "engines/registry.h"
 #include "graph/builder.h"
-#include "graph/layer_names.h"
-#include "measure/kernel_tally.h"
+#include "graph/node_facts.h"
+#include "measure/profile.h"
 #include "measure/verdict.h"
 #include "training/rig.h"
 

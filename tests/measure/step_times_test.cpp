@@ -1,4 +1,4 @@
-#include "measure/step_times.h"
+#include "measure/statistics.h"
 
 #include <gmock/gmock.h>
 

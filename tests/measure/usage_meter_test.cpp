@@ -1,11 +1,11 @@
-#include "measure/usage_meter.h"
+#include "measure/usage.h"
 
 #include <gmock/gmock.h>
 
 #include <unistd.h>
 
 #include "base/cpu_layout.h"
-#include "base/format.h"
+#include "base/text.h"
 #include "support/temporary_folder.h"
 
 namespace cnnbench {

@@ -4,10 +4,9 @@
 
 #include <algorithm>
 
-#include "base/format.h"
+#include "base/text.h"
 #include "base/random.h"
 #include "engines/registry.h"
-#include "measure/disturbance.h"
 #include "measure/statistics.h"
 
 namespace cnnbench {

@@ -1,4 +1,4 @@
-#include "models/digest.h"
+#include "models/summary.h"
 
 #include <gtest/gtest.h>
 
@@ -8,7 +8,7 @@
 #include "base/text.h"
 #include "models/file/model_file.h"
 #include "models/networks.h"
-#include "models/registry.h"
+#include "models/model.h"
 
 namespace cnnbench {
 namespace {

@@ -8,7 +8,6 @@
 
 #include "base/error.h"
 #include "base/files.h"
-#include "base/format.h"
 #include "base/random.h"
 #include "base/text.h"
 #include "models/networks.h"

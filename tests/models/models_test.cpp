@@ -6,7 +6,7 @@
 #include <string>
 
 #include "models/networks.h"
-#include "models/registry.h"
+#include "models/model.h"
 #include "models/summary.h"
 
 namespace cnnbench {

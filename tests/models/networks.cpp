@@ -7,7 +7,7 @@
 
 #include "base/random.h"
 #include "base/thread_pool.h"
-#include "models/registry.h"
+#include "models/model.h"
 
 namespace cnnbench {
 namespace {

@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "models/networks.h"
-#include "models/registry.h"
+#include "models/model.h"
 
 namespace cnnbench {
 namespace {

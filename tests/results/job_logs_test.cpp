@@ -5,7 +5,7 @@
 #include <functional>
 #include <set>
 
-#include "base/format.h"
+#include "base/text.h"
 #include "base/random.h"
 #include "results/analysis/estimate.h"
 #include "results/stored/result_file.h"

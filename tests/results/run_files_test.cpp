@@ -2,7 +2,7 @@
 
 #include <gmock/gmock.h>
 
-#include "base/format.h"
+#include "base/text.h"
 #include "base/random.h"
 #include "formats/damage.h"
 #include "results/stored/result_file.h"

@@ -6,7 +6,6 @@
 #include <vector>
 
 #include "base/files.h"
-#include "base/format.h"
 #include "base/text.h"
 #include "results/stored/console_log.h"
 #include "results/stored/reader.h"

@@ -6,7 +6,7 @@
 #include <functional>
 #include <utility>
 
-#include "base/format.h"
+#include "base/text.h"
 #include "base/random.h"
 #include "results/export/formats.h"
 #include "results/export/summary.h"

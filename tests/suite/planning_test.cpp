@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <set>
 
-#include "base/format.h"
+#include "base/text.h"
 #include "base/random.h"
 #include "cli/command_line.h"
 #include "report/shell_command.h"

@@ -2,7 +2,6 @@
 
 #include <thread>
 
-#include "base/format.h"
 #include "base/sanitizers.h"
 #include "base/text.h"
 #include "cli/program.h"

@@ -3,7 +3,7 @@
 #include <string>
 #include <string_view>
 
-#include "base/format.h"
+#include "base/text.h"
 #include "cli/program.h"
 #include "results/stored/reader.h"
 #include "suite/suite_run.h"

@@ -5,9 +5,9 @@
 #include <map>
 #include <string>
 
-#include "formats/bytes.h"
+#include "formats/input_file.h"
 #include "formats/protobuf.h"
-#include "formats/tfrecord.h"
+#include "formats/record.h"
 
 namespace cnnbench {
 

@@ -7,7 +7,6 @@
 
 #include "formats/checkpoint_list.h"
 #include "formats/damage.h"
-#include "formats/sorted_table.h"
 #include "formats/tensor_bundle.h"
 #include "support/temporary_folder.h"
 #include "training/weights.h"

@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "base/files.h"
-#include "base/format.h"
+#include "base/text.h"
 #include "cli/commands/table.h"
 #include "flags/configure.h"
 #include "suite/each_unit.h"

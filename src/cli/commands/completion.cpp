@@ -1,7 +1,6 @@
 #include <algorithm>
 #include <array>
 
-#include "base/format.h"
 #include "base/text.h"
 #include "cli/commands/commands.h"
 #include "cli/commands/table.h"

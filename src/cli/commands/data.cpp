@@ -4,7 +4,6 @@
 #include <optional>
 #include <utility>
 
-#include "base/format.h"
 #include "base/resources.h"
 #include "base/text.h"
 #include "cli/commands/commands.h"

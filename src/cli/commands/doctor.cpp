@@ -2,7 +2,6 @@
 #include <array>
 
 #include "base/files.h"
-#include "base/format.h"
 #include "base/text.h"
 #include "cli/commands/commands.h"
 #include "cli/commands/table.h"

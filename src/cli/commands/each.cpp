@@ -2,7 +2,7 @@
 #include <cstdlib>
 #include <exception>
 
-#include "base/format.h"
+#include "base/text.h"
 #include "cli/commands/child_flags.h"
 #include "cli/commands/commands.h"
 #include "cli/commands/table.h"

@@ -1,12 +1,11 @@
 #include <algorithm>
 
-#include "base/format.h"
 #include "base/mapped.h"
 #include "base/text.h"
 #include "cli/commands/commands.h"
 #include "cli/commands/table.h"
 #include "flags/configure.h"
-#include "models/registry.h"
+#include "models/model.h"
 #include "models/summary.h"
 #include "report/text_table.h"
 #include "training/step_graph.h"

@@ -27,7 +27,6 @@
 
 #include "base/child_process.h"
 #include "base/error.h"
-#include "base/format.h"
 #include "base/kernel_files.h"
 #include "base/signals.h"
 #include "base/text.h"
@@ -35,7 +34,7 @@
 #include "cli/commands/table.h"
 #include "cluster/join.h"
 #include "flags/configure.h"
-#include "run/stand_in.h"
+#include "run/interruption.h"
 
 namespace cnnbench {
 namespace {

@@ -7,7 +7,6 @@
 
 #include "base/error.h"
 #include "base/files.h"
-#include "base/format.h"
 #include "base/text.h"
 #include "cli/commands/commands.h"
 #include "cli/commands/table.h"

@@ -4,7 +4,6 @@
 #include <set>
 
 #include "base/cpu_layout.h"
-#include "base/format.h"
 #include "base/resources.h"
 #include "base/text.h"
 #include "cli/commands/child_flags.h"

@@ -4,9 +4,7 @@
 #include <map>
 #include <set>
 
-#include "base/format.h"
 #include "base/mapped.h"
-#include "base/suggestion.h"
 #include "base/text.h"
 #include "cli/commands/child_flags.h"
 #include "cli/commands/commands.h"

@@ -3,8 +3,6 @@
 #include <algorithm>
 #include <iterator>
 
-#include "base/format.h"
-#include "base/suggestion.h"
 #include "base/text.h"
 #include "cli/commands/commands.h"
 #include "cli/flag_parser.h"

@@ -6,10 +6,8 @@
 #include <optional>
 #include <string>
 
-#include "base/format.h"
-#include "base/suggestion.h"
 #include "base/text.h"
-#include "base/wall_time.h"
+#include "base/clock.h"
 #include "cli/commands/child_flags.h"
 #include "cli/commands/commands.h"
 #include "cli/flag_parser.h"

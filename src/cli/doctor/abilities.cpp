@@ -14,8 +14,6 @@
 #include "base/child_process.h"
 #include "base/clock.h"
 #include "base/error.h"
-#include "base/format.h"
-#include "base/memory_file.h"
 #include "base/module.h"
 #include "base/text.h"
 #include "cli/doctor/checks.h"
@@ -23,7 +21,7 @@
 #include "cluster/launcher.h"
 #include "engines/gpu.h"
 #include "flags/devices.h"
-#include "run/engine_check.h"
+#include "training/self_check.h"
 
 namespace cnnbench {
 namespace {

@@ -9,7 +9,6 @@
 
 #include "base/resources.h"
 #include "measure/machine.h"
-#include "measure/provenance.h"
 #include "measure/usage.h"
 
 namespace cnnbench {

@@ -5,11 +5,10 @@
 #include <thread>
 
 #include "base/cpu_layout.h"
-#include "base/format.h"
 #include "base/text.h"
 #include "cli/doctor/checks.h"
 #include "flags/devices.h"
-#include "measure/usage_meter.h"
+#include "measure/usage.h"
 
 namespace cnnbench {
 namespace {

@@ -6,7 +6,6 @@
 #include <vector>
 
 #include "base/arithmetic.h"
-#include "base/format.h"
 #include "base/text.h"
 
 namespace cnnbench::cpu {

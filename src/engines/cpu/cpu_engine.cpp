@@ -5,7 +5,7 @@
 #include <utility>
 
 #include "base/error.h"
-#include "base/format.h"
+#include "base/text.h"
 #include "base/random.h"
 #include "base/resources.h"
 #include "engines/cpu/autotuning.h"

@@ -4,7 +4,7 @@
 #include <array>
 #include <functional>
 
-#include "base/format.h"
+#include "base/text.h"
 
 #if DNNL_CPU_THREADING_RUNTIME == DNNL_RUNTIME_THREADPOOL
 #include <oneapi/dnnl/dnnl_threadpool.hpp>

@@ -2,7 +2,7 @@
 
 #include <array>
 
-#include "base/format.h"
+#include "base/text.h"
 
 namespace cnnbench::cuda {
 namespace {

@@ -3,10 +3,10 @@
 #include <utility>
 
 #include "base/error.h"
-#include "base/format.h"
+#include "base/text.h"
 #include "base/random.h"
 #include "engines/autotuner.h"
-#include "engines/cuda/lowering/optimize.h"
+#include "engines/cuda/lowering/schedule.h"
 #include "engines/cuda/pass_names.h"
 #include "engines/cuda/program.h"
 #include "engines/cuda/trials.h"

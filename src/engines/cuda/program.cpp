@@ -4,9 +4,8 @@
 #include <stdexcept>
 #include <utility>
 
-#include "base/format.h"
+#include "base/text.h"
 #include "engines/cuda/pass_names.h"
-#include "graph/layer_names.h"
 #include "graph/node_facts.h"
 
 namespace cnnbench::cuda {

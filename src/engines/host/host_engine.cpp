@@ -6,10 +6,9 @@
 #include <utility>
 
 #include "base/arithmetic.h"
-#include "base/denormals.h"
-#include "base/format.h"
+#include "base/floats.h"
+#include "base/text.h"
 #include "base/sanitizers.h"
-#include "graph/layer_names.h"
 #include "graph/node_facts.h"
 
 namespace cnnbench {

@@ -2,7 +2,7 @@
 #include <cmath>
 #include <span>
 
-#include "base/bfloat16.h"
+#include "base/floats.h"
 #include "engines/reference/ops.h"
 
 namespace cnnbench::reference {

@@ -11,7 +11,7 @@
 #include <string_view>
 
 #include "base/error.h"
-#include "base/format.h"
+#include "base/text.h"
 #include "base/module.h"
 
 namespace cnnbench::tensorflow {

@@ -4,8 +4,8 @@
 #include <utility>
 #include <vector>
 
-#include "base/format.h"
-#include "graph/graph_error.h"
+#include "base/text.h"
+#include "graph/ops/rules.h"
 
 namespace cnnbench::tensorflow {
 

@@ -1,7 +1,7 @@
 #include <cmath>
 #include <variant>
 
-#include "base/format.h"
+#include "base/text.h"
 #include "engines/tensorflow/rules.h"
 
 namespace cnnbench::tensorflow {

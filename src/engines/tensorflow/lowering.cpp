@@ -7,7 +7,7 @@
 #include <utility>
 #include <variant>
 
-#include "base/format.h"
+#include "base/text.h"
 #include "engines/tensorflow/rules.h"
 
 namespace cnnbench::tensorflow {

@@ -4,7 +4,7 @@
 #include <vector>
 
 #include "base/error.h"
-#include "base/format.h"
+#include "base/text.h"
 #include "base/module.h"
 #include "engines/registry.h"
 #include "engines/tensorflow/lowering.h"

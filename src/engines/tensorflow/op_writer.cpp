@@ -4,7 +4,7 @@
 #include <cctype>
 
 #include "engines/tensorflow/session.h"
-#include "formats/shape_proto.h"
+#include "formats/protobuf.h"
 
 namespace cnnbench::tensorflow {
 namespace {

@@ -11,7 +11,7 @@
 
 #include "base/shape.h"
 #include "engines/tensorflow/c_api.h"
-#include "formats/wire_writer.h"
+#include "formats/protobuf.h"
 
 namespace cnnbench::tensorflow {
 

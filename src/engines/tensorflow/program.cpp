@@ -8,7 +8,7 @@
 #include <stdexcept>
 #include <utility>
 
-#include "base/format.h"
+#include "base/text.h"
 #include "engines/tensorflow/lowering.h"
 #include "engines/tensorflow/run_metadata.h"
 #include "formats/graph_def_text.h"

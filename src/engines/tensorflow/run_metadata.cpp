@@ -8,8 +8,6 @@
 
 #include "engines/tensorflow/lowering.h"
 #include "formats/protobuf.h"
-#include "formats/wire_writer.h"
-#include "graph/layer_names.h"
 #include "graph/node_facts.h"
 
 // The field numbers are those of config.proto and step_stats.proto.

@@ -6,10 +6,9 @@
 #include <vector>
 
 #include "base/error.h"
-#include "base/format.h"
 #include "base/text.h"
 #include "engines/tensorflow/op_writer.h"
-#include "formats/wire_writer.h"
+#include "formats/protobuf.h"
 
 // The field numbers of messages are those of config.proto and rewriter_config.proto.
 

@@ -3,7 +3,7 @@
 #include <span>
 #include <string>
 
-#include "base/format.h"
+#include "base/text.h"
 #include "engines/tensorflow/rules.h"
 
 namespace cnnbench::tensorflow {

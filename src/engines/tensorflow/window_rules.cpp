@@ -1,7 +1,7 @@
 #include <algorithm>
 #include <limits>
 
-#include "base/format.h"
+#include "base/text.h"
 #include "engines/onednn_faults.h"
 #include "engines/tensorflow/rules.h"
 

@@ -7,7 +7,7 @@
 #include <string>
 #include <utility>
 
-#include "base/format.h"
+#include "base/text.h"
 #include "graph/autodiff.h"
 
 namespace cnnbench {

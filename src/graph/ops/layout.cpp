@@ -1,6 +1,6 @@
 #include "graph/ops/layout.h"
 
-#include "base/format.h"
+#include "base/text.h"
 #include "graph/autodiff.h"
 #include "graph/ops/rules.h"
 

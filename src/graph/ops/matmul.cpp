@@ -4,7 +4,7 @@
 #include <utility>
 #include <vector>
 
-#include "base/format.h"
+#include "base/text.h"
 #include "graph/autodiff.h"
 
 namespace cnnbench {

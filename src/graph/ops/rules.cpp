@@ -2,7 +2,6 @@
 
 #include <string>
 
-#include "base/format.h"
 #include "base/text.h"
 
 namespace cnnbench {

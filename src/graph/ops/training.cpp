@@ -2,7 +2,7 @@
 
 #include <cmath>
 
-#include "base/format.h"
+#include "base/text.h"
 #include "graph/autodiff.h"
 #include "graph/ops/rules.h"
 

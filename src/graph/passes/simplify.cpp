@@ -4,7 +4,7 @@
 #include <utility>
 
 #include "base/error.h"
-#include "base/format.h"
+#include "base/text.h"
 #include "graph/passes/passes.h"
 
 namespace cnnbench {

@@ -8,8 +8,8 @@
 #include <utility>
 #include <vector>
 
-#include "base/format.h"
-#include "formats/bytes.h"
+#include "base/text.h"
+#include "formats/input_file.h"
 #include "input/jpeg/libjpeg.h"
 #include "input/jpeg/scan_decoder.h"
 

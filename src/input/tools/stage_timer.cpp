@@ -7,7 +7,6 @@
 #include <vector>
 
 #include "base/clock.h"
-#include "base/format.h"
 #include "base/progress_bar.h"
 #include "base/resources.h"
 #include "base/text.h"

@@ -1,6 +1,6 @@
 #include <array>
 
-#include "base/format.h"
+#include "base/text.h"
 #include "graph/builder.h"
 #include "models/file/network.h"
 

@@ -5,8 +5,7 @@
 #include <set>
 #include <utility>
 
-#include "base/format.h"
-#include "base/suggestion.h"
+#include "base/text.h"
 #include "graph/builder.h"
 #include "graph/ops/rules.h"
 

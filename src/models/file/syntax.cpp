@@ -6,8 +6,6 @@
 #include <optional>
 #include <utility>
 
-#include "base/format.h"
-#include "base/suggestion.h"
 #include "base/text.h"
 
 namespace cnnbench {

@@ -7,7 +7,6 @@
 #include <set>
 #include <tuple>
 
-#include "base/format.h"
 #include "base/mapped.h"
 #include "base/text.h"
 

@@ -9,7 +9,6 @@
 #include <set>
 #include <tuple>
 
-#include "base/format.h"
 #include "base/statistics.h"
 #include "base/text.h"
 

@@ -7,7 +7,7 @@
 #include <map>
 #include <set>
 
-#include "base/format.h"
+#include "base/text.h"
 #include "base/mapped.h"
 #include "results/analysis/comparison.h"
 

@@ -7,7 +7,6 @@
 #include <map>
 
 #include "base/error.h"
-#include "base/format.h"
 #include "base/text.h"
 #include "flags/flag.h"
 #include "results/analysis/cases.h"

@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "measure/cluster_facts.h"
+#include "measure/facts.h"
 #include "results/analysis/estimate.h"
 
 namespace cnnbench {

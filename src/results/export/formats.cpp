@@ -5,7 +5,6 @@
 #include <iterator>
 #include <numeric>
 
-#include "base/format.h"
 #include "base/mapped.h"
 #include "base/text.h"
 #include "results/export/html/page.h"

@@ -4,7 +4,6 @@
 #include <cmath>
 #include <set>
 
-#include "base/format.h"
 #include "base/statistics.h"
 #include "base/text.h"
 

@@ -7,7 +7,6 @@
 #include <map>
 #include <set>
 
-#include "base/format.h"
 #include "base/mapped.h"
 #include "base/text.h"
 

@@ -9,7 +9,6 @@
 #include <utility>
 
 #include "base/error.h"
-#include "base/format.h"
 #include "base/text.h"
 #include "results/stored/log_lines.h"
 

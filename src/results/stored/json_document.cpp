@@ -5,9 +5,9 @@
 #include <utility>
 
 #include "base/error.h"
-#include "base/format.h"
+#include "base/text.h"
 #include "base/mapped.h"
-#include "formats/bytes.h"
+#include "formats/input_file.h"
 #include "formats/json_nesting.h"
 
 namespace cnnbench {

@@ -2,9 +2,8 @@
 #include <cmath>
 #include <cstdlib>
 
-#include "base/format.h"
 #include "base/text.h"
-#include "models/registry.h"
+#include "models/model.h"
 #include "results/stored/console_log.h"
 #include "results/stored/stored_result.h"
 

@@ -3,7 +3,6 @@
 #include <map>
 
 #include "base/error.h"
-#include "base/format.h"
 #include "base/mapped.h"
 #include "base/text.h"
 #include "report/version.h"

@@ -12,7 +12,6 @@
 #include <set>
 
 #include "base/error.h"
-#include "base/format.h"
 #include "base/text.h"
 #include "results/stored/console_log.h"
 #include "results/stored/result_file.h"

@@ -7,11 +7,10 @@
 #include <variant>
 
 #include "base/error.h"
-#include "base/format.h"
 #include "base/mapped.h"
 #include "base/random.h"
 #include "base/text.h"
-#include "measure/disturbance.h"
+#include "measure/verdict.h"
 #include "report/json_text.h"
 #include "report/result_json.h"
 #include "report/secrets.h"

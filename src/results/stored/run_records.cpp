@@ -9,7 +9,6 @@
 #include <ranges>
 #include <utility>
 
-#include "base/format.h"
 #include "base/text.h"
 
 namespace cnnbench {

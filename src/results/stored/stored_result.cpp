@@ -4,10 +4,9 @@
 #include <cmath>
 #include <cstdlib>
 
-#include "base/format.h"
 #include "base/mapped.h"
 #include "base/text.h"
-#include "measure/step_times.h"
+#include "measure/statistics.h"
 
 namespace cnnbench {
 

@@ -9,7 +9,7 @@
 #include <string_view>
 #include <vector>
 
-#include "measure/warning.h"
+#include "measure/facts.h"
 
 namespace cnnbench {
 

@@ -5,9 +5,7 @@
 #include <string>
 #include <utility>
 #include "base/files.h"
-#include "base/format.h"
-#include "base/log_file.h"
-#include "base/paths.h"
+#include "base/text.h"
 #include "base/resources.h"
 #include "report/benchmark_log.h"
 #include "report/json_text.h"

@@ -10,16 +10,15 @@
 #include <stdexcept>
 #include <thread>
 #include <vector>
-#include "base/format.h"
 #include "base/resources.h"
 #include "base/text.h"
-#include "base/wall_time.h"
+#include "base/clock.h"
 #include "engines/gpu.h"
-#include "measure/disturbance.h"
+#include "measure/verdict.h"
 #include "measure/fixed_step.h"
 #include "measure/gpu_meter.h"
-#include "measure/step_times.h"
-#include "measure/usage_meter.h"
+#include "measure/statistics.h"
+#include "measure/usage.h"
 #include "run/watchers/watchers.h"
 
 namespace cnnbench {

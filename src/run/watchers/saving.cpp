@@ -7,7 +7,7 @@
 #include <utility>
 #include "base/clock.h"
 #include "base/files.h"
-#include "base/format.h"
+#include "base/text.h"
 #include "formats/event_file.h"
 #include "run/watchers/watchers.h"
 #include "training/checkpoint.h"

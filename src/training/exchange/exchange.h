@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "cluster/gradient_sum.h"
+#include "cluster/all_reduce.h"
 #include "engines/engine.h"
 #include "graph/rate_schedule.h"
 #include "training/step_graph.h"

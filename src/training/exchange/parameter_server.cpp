@@ -11,7 +11,7 @@
 
 #include "base/arithmetic.h"
 #include "base/error.h"
-#include "base/format.h"
+#include "base/text.h"
 #include "training/exchange/exchange.h"
 #include "training/exchange/team.h"
 #include "training/weights.h"

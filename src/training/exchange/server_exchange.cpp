@@ -10,7 +10,7 @@
 
 #include "base/clock.h"
 #include "base/error.h"
-#include "base/format.h"
+#include "base/text.h"
 #include "cluster/collectives.h"
 #include "training/exchange/gradients.h"
 #include "training/exchange/server_protocol.h"

@@ -8,7 +8,7 @@
 #include <utility>
 
 #include "base/error.h"
-#include "base/format.h"
+#include "base/text.h"
 #include "formats/json_nesting.h"
 
 namespace cnnbench {

@@ -11,8 +11,8 @@
 #include <thread>
 #include <vector>
 
-#include "cluster/gradient_sum.h"
-#include "engines/device_link.h"
+#include "cluster/all_reduce.h"
+#include "engines/engine.h"
 
 namespace cnnbench {
 

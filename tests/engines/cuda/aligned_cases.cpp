@@ -3,7 +3,7 @@
 #include <functional>
 #include <string>
 
-#include "base/format.h"
+#include "base/text.h"
 #include "base/random.h"
 #include "graph/builder.h"
 

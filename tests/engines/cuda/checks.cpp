@@ -7,7 +7,6 @@
 #include <mutex>
 #include <utility>
 
-#include "base/format.h"
 #include "base/random.h"
 #include "base/text.h"
 #include "engines/harness.h"

@@ -7,10 +7,9 @@
 #include <set>
 
 #include "base/error.h"
-#include "engines/cuda/lowering/optimize.h"
 #include "engines/cuda/lowering/schedule.h"
 #include "engines/cuda/stand_in/stand_in.h"
-#include "models/registry.h"
+#include "models/model.h"
 #include "training/step_graph.h"
 
 namespace cnnbench::cuda {

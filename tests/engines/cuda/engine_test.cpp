@@ -18,9 +18,9 @@
 #include "engines/cuda/transfers.h"
 #include "engines/harness.h"
 #include "graph/builder.h"
-#include "graph/graph_error.h"
+#include "graph/ops/rules.h"
 #include "graph/node_facts.h"
-#include "models/registry.h"
+#include "models/model.h"
 #include "support/temporary_folder.h"
 #include "training/self_check.h"
 

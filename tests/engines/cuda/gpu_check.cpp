@@ -12,7 +12,7 @@
 #include "engines/cuda/aligned_cases.h"
 #include "engines/cuda/checks.h"
 #include "engines/gpu.h"
-#include "models/registry.h"
+#include "models/model.h"
 #include "training/step_graph.h"
 
 namespace cnnbench::cuda {

@@ -6,7 +6,7 @@
 #include <thread>
 
 #include "base/error.h"
-#include "base/format.h"
+#include "base/text.h"
 #include "engines/cuda/checks.h"
 #include "engines/harness.h"
 #include "graph/builder.h"

@@ -5,11 +5,10 @@
 #include <set>
 #include <string>
 
-#include "engines/cuda/lowering/optimize.h"
 #include "engines/cuda/lowering/schedule.h"
 #include "engines/cuda/pass_names.h"
 #include "engines/cuda/stand_in/stand_in.h"
-#include "models/registry.h"
+#include "models/model.h"
 #include "training/step_graph.h"
 
 namespace cnnbench::cuda {

@@ -9,7 +9,7 @@
 #include <utility>
 
 #include "base/files.h"
-#include "base/format.h"
+#include "base/text.h"
 #include "measure/gpu_meter.h"
 #include "support/temporary_folder.h"
 

@@ -1,7 +1,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "base/format.h"
+#include "base/text.h"
 #include "engines/cuda/lowering/ops.h"
 #include "engines/cuda/pass_names.h"
 

@@ -1,4 +1,4 @@
-#include "base/format.h"
+#include "base/text.h"
 #include "engines/cuda/lowering/conv_layout.h"
 #include "engines/cuda/lowering/ops.h"
 #include "engines/cuda/pass_names.h"

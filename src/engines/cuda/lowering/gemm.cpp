@@ -1,5 +1,5 @@
 #include "base/error.h"
-#include "base/format.h"
+#include "base/text.h"
 #include "engines/cuda/lowering/ops.h"
 
 namespace cnnbench::cuda {

@@ -4,7 +4,7 @@
 #include <limits>
 
 #include "base/error.h"
-#include "base/format.h"
+#include "base/text.h"
 #include "engines/cuda/pass_names.h"
 
 namespace cnnbench::cuda {

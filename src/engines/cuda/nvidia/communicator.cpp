@@ -6,7 +6,7 @@
 
 #include "base/clock.h"
 #include "base/error.h"
-#include "base/format.h"
+#include "base/text.h"
 #include "engines/cuda/nvidia/status.h"
 
 namespace cnnbench::cuda {

@@ -2,7 +2,6 @@
 
 #include <array>
 
-#include "base/format.h"
 #include "base/text.h"
 #include "engines/cuda/cuda_engine.h"
 #include "engines/cuda/nvidia/communicator.h"

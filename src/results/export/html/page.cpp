@@ -5,7 +5,6 @@
 #include <map>
 #include <tuple>
 
-#include "base/format.h"
 #include "base/mapped.h"
 #include "base/text.h"
 #include "report/version.h"

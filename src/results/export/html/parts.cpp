@@ -1,7 +1,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "base/format.h"
+#include "base/text.h"
 #include "results/export/html/page.h"
 #include "results/export/tables.h"
 

@@ -5,7 +5,7 @@
 #include <limits>
 #include <numbers>
 
-#include "base/format.h"
+#include "base/text.h"
 #include "results/export/tables.h"
 
 namespace cnnbench {

@@ -1,7 +1,6 @@
 #include <algorithm>
 #include <cmath>
 
-#include "base/format.h"
 #include "base/mapped.h"
 #include "base/text.h"
 #include "report/shell_command.h"

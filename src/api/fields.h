@@ -1,2 +1,0 @@
-// FORWARD
-#include "api/program_call.h"

@@ -1,2 +1,0 @@
-// FORWARD
-#include "base/cpu_layout.h"

@@ -1,2 +1,0 @@
-// FORWARD
-#include "cluster/all_reduce.h"

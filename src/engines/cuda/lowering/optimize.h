@@ -1,2 +1,0 @@
-// FORWARD
-#include "engines/cuda/lowering/schedule.h"

@@ -1,2 +1,0 @@
-// FORWARD
-#include "engines/engine.h"

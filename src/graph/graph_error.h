@@ -1,2 +1,0 @@
-// FORWARD
-#include "graph/ops/rules.h"

@@ -1,2 +1,0 @@
-// FORWARD
-#include "graph/node_facts.h"

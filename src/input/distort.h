@@ -1,2 +1,0 @@
-// FORWARD
-#include "input/image_ops.h"

@@ -1,2 +1,0 @@
-// FORWARD
-#include "input/preprocess.h"

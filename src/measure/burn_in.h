@@ -1,2 +1,0 @@
-// FORWARD
-#include "measure/facts.h"

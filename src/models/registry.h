@@ -1,2 +1,0 @@
-// FORWARD
-#include "models/model.h"

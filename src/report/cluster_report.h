@@ -1,2 +1,0 @@
-// FORWARD
-#include "report/summary.h"

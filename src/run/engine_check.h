@@ -1,2 +1,0 @@
-// FORWARD
-#include "training/self_check.h"

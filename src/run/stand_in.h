@@ -1,2 +1,0 @@
-// FORWARD
-#include "run/interruption.h"

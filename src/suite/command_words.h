@@ -1,2 +1,0 @@
-// FORWARD
-#include "report/shell_command.h"
