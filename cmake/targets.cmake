@@ -10,10 +10,11 @@ function(cnnbench_set_options target)
 endfunction()
 
 # Highway compiles each SIMD kernel once for each target. These stay: the compiler's baseline, AVX2, AVX-512, NEON,
-# and `newer` ones of x86. The others add nothing, or have vectors of no fixed size, which a tile cannot hold.
-function(cnnbench_limit_instruction_sets target scope newer)
+# and AVX-512 with bf16. The others add nothing, or have vectors of no fixed size, which a tile cannot hold.
+# Every library needs the same set: Highway's inline dispatch depends on it, and the linker keeps one copy.
+function(cnnbench_limit_instruction_sets target scope)
   target_compile_definitions(${target} ${scope}
-    "HWY_DISABLED_TARGETS=(HWY_SSSE3|HWY_SSE4|((HWY_AVX3-1)&~${newer})|HWY_ALL_SVE|HWY_NEON_BF16|HWY_RVV)")
+    "HWY_DISABLED_TARGETS=(HWY_SSSE3|HWY_SSE4|((HWY_AVX3-1)&~HWY_AVX3_ZEN4)|HWY_ALL_SVE|HWY_NEON_BF16|HWY_RVV)")
 endfunction()
 
 # Most of a compiler's time goes to the same library headers and templates in every file, so a folder's sources

@@ -10,14 +10,14 @@
 #include "models/file/model_file.h"
 #include "models/file/network.h"
 
-namespace cnnbench {
+namespace cnnbench::api {
 namespace {
 
 bool is_merge(const std::string& line) { return line == "add" || line == "concat"; }
 
 int64_t side_in(const std::string& settings, const std::string& model) {
   try {
-    return parse_model_file("settings", split(settings + "\nspatial_mean\ndense 2", '\n'), {}).image_side;
+    return models::parse_model_file("settings", split(settings + "\nspatial_mean\ndense 2", '\n'), {}).image_side;
   } catch (const UsageError& error) {
     throw UsageError(blame_model(error.what(), "settings", model));
   }
@@ -37,7 +37,7 @@ ModelDraft::ModelDraft(std::string name, std::string settings)
   constexpr size_t kLongestName = 200;
   if (trim(name_).empty() || name_.size() > kLongestName ||
       std::ranges::any_of(name_, [](unsigned char c) { return c < ' '; })) {
-    throw UsageError(formatted("{} cannot name a model. Give one line of 1 to {} characters.", quote(name_),
+    throw UsageError(formatted("{} cannot name a model. Give one line of 1 to {} characters.", models::quote(name_),
                                kLongestName));
   }
   const int64_t side = side_in(settings_, name_);
@@ -51,24 +51,24 @@ ModelDraft::TensorId ModelDraft::add_layer(const std::string& line, std::span<co
   try {
     for (const TensorId input : inputs) {
       if (!places_.contains(input)) {
-        throw Mistake(0,
+        throw models::Mistake(0,
                       "its input is not from this model. Give its images(), or one of its layers' outputs.");
       }
       layer.inputs.push_back(places_.at(input));
     }
     if (inputs.empty()) {
-      throw Mistake(0, "it has no input. Give it one or more.");
+      throw models::Mistake(0, "it has no input. Give it one or more.");
     }
     if (!is_merge(line)) {
-      Network network({});
-      network.append(parse_line(line, 0));
+      models::Network network({});
+      network.append(models::parse_line(line, 0));
       layer.output = network.build(builder_, layers_[layer.inputs.front()].output);
     } else if (inputs.size() == 1) {
       return inputs.front();
     } else {
       layer.output = merge(layer);
     }
-  } catch (const Mistake& mistake) {
+  } catch (const models::Mistake& mistake) {
     refuse(formatted("layer {} ({}): {}", layers_.size(), line, mistake.what()));
   }
   return append(std::move(layer));
@@ -82,8 +82,8 @@ ModelDraft::TensorId ModelDraft::append(Layer layer) {
   return id;
 }
 
-Value ModelDraft::merge(const Layer& layer) {
-  Network::Marks marks;
+graph::Value ModelDraft::merge(const Layer& layer) {
+  models::Network::Marks marks;
   std::vector<std::string> lines = {layer.line};
   for (const size_t input : layer.inputs) {
     const std::string mark = formatted("t{}", input);
@@ -91,8 +91,8 @@ Value ModelDraft::merge(const Layer& layer) {
     lines.insert(lines.end(), {"branch", "from " + mark});
   }
   lines.emplace_back("end");
-  Network network({});
-  network.append(parse_statements(lines).front());
+  models::Network network({});
+  network.append(models::parse_statements(lines).front());
   return network.build(builder_, layers_[layer.inputs.front()].output, marks);
 }
 
@@ -153,4 +153,4 @@ void ModelDraft::refuse(const std::string& reason) const {
   throw UsageError(formatted("model '{}': {}", name_, reason));
 }
 
-}  // namespace cnnbench
+}  // namespace cnnbench::api

@@ -8,7 +8,7 @@
 
 #include "graph/builder.h"
 
-namespace cnnbench {
+namespace cnnbench::api {
 
 // A model file that a program writes layer by layer. All that it throws are UsageErrors that name the model.
 class ModelDraft {
@@ -33,18 +33,18 @@ class ModelDraft {
   struct Layer {
     std::string line;
     std::vector<size_t> inputs;  // places in layers_
-    Value output;
+    graph::Value output;
   };
 
   TensorId append(Layer layer);
-  Value merge(const Layer& layer);
+  graph::Value merge(const Layer& layer);
   void require_finished() const;
   [[noreturn]] void refuse(const std::string& reason) const;
 
   std::string name_;
   std::string settings_;
-  Graph graph_;  // only to check the layers, and learn their shapes
-  Builder builder_{graph_, {}};
+  graph::Graph graph_;  // only to check the layers, and learn their shapes
+  graph::Builder builder_{graph_, {}};
   std::vector<Layer> layers_;  // the images come first
   std::map<TensorId, size_t> places_;
 };
@@ -52,4 +52,4 @@ class ModelDraft {
 // A message that starts with a line of `file`, which the user has never seen, starts with the model instead.
 std::string blame_model(const std::string& message, std::string_view file, const std::string& model);
 
-}  // namespace cnnbench
+}  // namespace cnnbench::api

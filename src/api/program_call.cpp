@@ -10,7 +10,7 @@
 #include "base/error.h"
 #include "base/text.h"
 
-namespace cnnbench {
+namespace cnnbench::api {
 namespace {
 
 // A ChildProcess stops SIGCHLD from being ignored. The caller's choice comes back at once, because the
@@ -91,4 +91,4 @@ Fields call_program(const ProgramCall& call) {
   return fields;
 }
 
-}  // namespace cnnbench
+}  // namespace cnnbench::api

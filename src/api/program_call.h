@@ -6,7 +6,7 @@
 #include <string_view>
 #include <vector>
 
-namespace cnnbench {
+namespace cnnbench::api {
 
 // What the library answers to its public header, and the program to the library. Callers have the names
 // compiled in (include/cnnbench/), so a field that has been released keeps its name and its form.
@@ -37,4 +37,4 @@ struct ProgramCall {
 // libraries that can start only once, or not beside the caller's. Throws a UsageError or a RunError.
 Fields call_program(const ProgramCall& call);
 
-}  // namespace cnnbench
+}  // namespace cnnbench::api

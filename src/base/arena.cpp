@@ -9,7 +9,7 @@
 #include "base/sanitizers.h"
 #include "base/text.h"
 
-namespace cnnbench {
+namespace cnnbench::inline base {
 namespace {
 
 constexpr size_t kHugePageBytes = size_t{2} << 20;
@@ -35,4 +35,4 @@ Arena::~Arena() {
   munmap(mapping_, mapped_bytes_);
 }
 
-}  // namespace cnnbench
+}  // namespace cnnbench::inline base

@@ -3,7 +3,7 @@
 #include <cstddef>
 #include <cstdint>
 
-namespace cnnbench {
+namespace cnnbench::inline base {
 
 // One zeroed block of memory on transparent huge pages, where the system offers them. Pages become
 // resident when first touched. Throws a RunError if the system refuses the block.
@@ -22,4 +22,4 @@ class Arena {
   std::byte* data_ = nullptr;
 };
 
-}  // namespace cnnbench
+}  // namespace cnnbench::inline base

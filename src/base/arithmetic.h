@@ -2,7 +2,7 @@
 
 #include <cstdint>
 
-namespace cnnbench {
+namespace cnnbench::inline base {
 
 // Both take value >= 0 and unit > 0.
 constexpr int64_t divide_up(int64_t value, int64_t unit) { return (value + unit - 1) / unit; }
@@ -21,4 +21,4 @@ constexpr Range even_part(int64_t total, int64_t parts, int64_t index) {
   return {.begin = total * index / parts, .end = total * (index + 1) / parts};
 }
 
-}  // namespace cnnbench
+}  // namespace cnnbench::inline base

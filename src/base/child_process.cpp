@@ -23,7 +23,7 @@
 #include "base/kernel_files.h"
 #include "base/text.h"
 
-namespace cnnbench {
+namespace cnnbench::inline base {
 namespace {
 
 class Pipe {
@@ -238,4 +238,4 @@ void write_texts(const std::filesystem::path& file, std::span<const std::string>
   write_in_place(file, all.append(kEndOfTexts));
 }
 
-}  // namespace cnnbench
+}  // namespace cnnbench::inline base

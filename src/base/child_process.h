@@ -10,7 +10,7 @@
 #include <utility>
 #include <vector>
 
-namespace cnnbench {
+namespace cnnbench::inline base {
 
 // The file that this process runs.
 std::filesystem::path own_program();
@@ -88,4 +88,4 @@ class MemoryFile {
 void write_in_place(const std::filesystem::path& file, const std::string& contents);
 void write_texts(const std::filesystem::path& file, std::span<const std::string> texts);
 
-}  // namespace cnnbench
+}  // namespace cnnbench::inline base

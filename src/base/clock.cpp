@@ -5,7 +5,7 @@
 
 #include "base/text.h"
 
-namespace cnnbench {
+namespace cnnbench::inline base {
 namespace {
 
 std::timespec calendar_time() {
@@ -29,4 +29,4 @@ std::string utc_timestamp() {
   return formatted("{}.{:06}Z", text.data(), time.tv_nsec / 1000);
 }
 
-}  // namespace cnnbench
+}  // namespace cnnbench::inline base

@@ -3,7 +3,7 @@
 #include <chrono>
 #include <string>
 
-namespace cnnbench {
+namespace cnnbench::inline base {
 
 // Monotonic wall time since construction.
 class Stopwatch {
@@ -21,4 +21,4 @@ double unix_seconds();
 
 std::string utc_timestamp();  // "2018-11-09T17:04:05.123456Z"
 
-}  // namespace cnnbench
+}  // namespace cnnbench::inline base

@@ -7,7 +7,7 @@
 #include "base/kernel_files.h"
 #include "base/text.h"
 
-namespace cnnbench {
+namespace cnnbench::inline base {
 
 AffinityMask::AffinityMask(const std::vector<int>& cpus) {
   for (const int cpu : cpus) {
@@ -141,4 +141,4 @@ std::string format_cpus(CpuList cpus) {
   return join(runs, ",");
 }
 
-}  // namespace cnnbench
+}  // namespace cnnbench::inline base

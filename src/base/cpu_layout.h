@@ -7,7 +7,7 @@
 #include <string>
 #include <vector>
 
-namespace cnnbench {
+namespace cnnbench::inline base {
 
 // A set of logical CPUs, as the kernel takes it. A plain cpu_set_t ends at 1024.
 class AffinityMask {
@@ -56,4 +56,4 @@ bool bind_thread(const CpuList& cpus);
 
 std::string format_cpus(CpuList cpus);  // "0-3,8"
 
-}  // namespace cnnbench
+}  // namespace cnnbench::inline base

@@ -2,7 +2,7 @@
 
 #include <stdexcept>
 
-namespace cnnbench {
+namespace cnnbench::inline base {
 
 // A message names the cause with its numbers, the file or flag, and the remedy.
 
@@ -18,4 +18,4 @@ class RunError : public std::runtime_error {
   using std::runtime_error::runtime_error;
 };
 
-}  // namespace cnnbench
+}  // namespace cnnbench::inline base

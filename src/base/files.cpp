@@ -19,7 +19,7 @@
 #include "base/error.h"
 #include "base/text.h"
 
-namespace cnnbench {
+namespace cnnbench::inline base {
 
 namespace fs = std::filesystem;
 
@@ -333,4 +333,4 @@ fs::path expand_home(const std::string& file) {
   return home.empty() ? file : home + file.substr(slash);
 }
 
-}  // namespace cnnbench
+}  // namespace cnnbench::inline base

@@ -8,7 +8,7 @@
 #include <string_view>
 #include <vector>
 
-namespace cnnbench {
+namespace cnnbench::inline base {
 
 // The absolute path of the file that writing `path` would write, which need not exist yet. Empty if the links
 // form a loop.
@@ -110,4 +110,4 @@ std::vector<std::string> read_typed_lines(const std::filesystem::path& file,
 // The shell leaves the tilde of --flag=~/x alone, and no shell sees the lines of a file.
 std::filesystem::path expand_home(const std::string& file);
 
-}  // namespace cnnbench
+}  // namespace cnnbench::inline base

@@ -10,7 +10,7 @@
 #include <xmmintrin.h>
 #endif
 
-namespace cnnbench {
+namespace cnnbench::inline base {
 
 // The nearest value that bf16, the upper half of a float, can hold. A tie goes to the even one.
 inline float round_to_bf16(float value) {
@@ -53,4 +53,4 @@ class FlushDenormals {
   uint64_t saved_;
 };
 
-}  // namespace cnnbench
+}  // namespace cnnbench::inline base

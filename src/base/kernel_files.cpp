@@ -7,7 +7,7 @@
 #include "base/files.h"
 #include "base/text.h"
 
-namespace cnnbench {
+namespace cnnbench::inline base {
 
 namespace fs = std::filesystem;
 
@@ -84,4 +84,4 @@ std::vector<fs::path> cgroup_folders(const fs::path& root, const std::string& co
   return folders;
 }
 
-}  // namespace cnnbench
+}  // namespace cnnbench::inline base

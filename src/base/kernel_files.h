@@ -9,7 +9,7 @@
 
 // Readers of /proc and /sys, where any file may be missing.
 
-namespace cnnbench {
+namespace cnnbench::inline base {
 
 // Trimmed, and empty if the file cannot be read.
 std::string kernel_text(const std::filesystem::path& file);
@@ -32,4 +32,4 @@ std::vector<int64_t> numbered_entries(const std::filesystem::path& folder, std::
 std::vector<std::filesystem::path> cgroup_folders(const std::filesystem::path& root,
                                                   const std::string& controller);
 
-}  // namespace cnnbench
+}  // namespace cnnbench::inline base

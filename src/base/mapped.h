@@ -5,7 +5,7 @@
 #include <type_traits>
 #include <vector>
 
-namespace cnnbench {
+namespace cnnbench::inline base {
 
 // What `function`, which may be a pointer to a member, gives for each item, in order. C++20 has no
 // ranges::to.
@@ -19,4 +19,4 @@ auto mapped(const Items& items, const Function& function) {
   return results;
 }
 
-}  // namespace cnnbench
+}  // namespace cnnbench::inline base

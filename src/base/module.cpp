@@ -16,7 +16,7 @@
 // "CNNBENCH_BUILD_ID=SOURCES-ABI". cmake/build_id.cmake writes its definition.
 extern "C" const char cnnbench_build_id[];  // NOLINT(readability-identifier-naming)
 
-namespace cnnbench {
+namespace cnnbench::inline base {
 namespace {
 
 namespace fs = std::filesystem;
@@ -172,4 +172,4 @@ fs::path bundled_file(std::string_view module, std::string_view file) {
   return among_modules(fs::path(module) / file);
 }
 
-}  // namespace cnnbench
+}  // namespace cnnbench::inline base

@@ -9,7 +9,7 @@
 // Marks the one function that a module exports: `CNNBENCH_MODULE_ENTRY const void* cnnbench_module()`.
 #define CNNBENCH_MODULE_ENTRY extern "C" __attribute__((visibility("default")))
 
-namespace cnnbench {
+namespace cnnbench::inline base {
 
 // A part of cnnbench whose libraries a machine may lack. It is loaded on demand, and stays loaded. It has its
 // own copy of the rest of cnnbench's code, so it shares no global or thread-local variable with the program.
@@ -66,4 +66,4 @@ class SharedLibrary {
   void* handle_;
 };
 
-}  // namespace cnnbench
+}  // namespace cnnbench::inline base

@@ -10,7 +10,7 @@
 
 #include "base/text.h"
 
-namespace cnnbench {
+namespace cnnbench::inline base {
 namespace {
 
 constexpr double kRedrawSeconds = 0.1;
@@ -57,4 +57,4 @@ void ProgressBar::show(double share) {
   std::fflush(stream_);
 }
 
-}  // namespace cnnbench
+}  // namespace cnnbench::inline base

@@ -5,7 +5,7 @@
 
 #include "base/clock.h"
 
-namespace cnnbench {
+namespace cnnbench::inline base {
 
 // On a terminal, one line that is redrawn in place and erased at the end. Anywhere else, a plain line every
 // `log_interval` seconds, so that logs stay short. One thread at a time may use it.
@@ -30,4 +30,4 @@ class ProgressBar {
   double shown_at_ = 0;
 };
 
-}  // namespace cnnbench
+}  // namespace cnnbench::inline base

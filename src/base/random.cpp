@@ -4,7 +4,7 @@
 #include <cmath>
 #include <numbers>
 
-namespace cnnbench {
+namespace cnnbench::inline base {
 namespace {
 
 // Interpolating between this many quantiles errs by under 3e-6 deviations, and is several times
@@ -51,4 +51,4 @@ void Random::fill_truncated_normal(std::span<float> values, float mean, float de
   }
 }
 
-}  // namespace cnnbench
+}  // namespace cnnbench::inline base

@@ -4,7 +4,7 @@
 #include <span>
 #include <string_view>
 
-namespace cnnbench {
+namespace cnnbench::inline base {
 
 // SplitMix64. The distributions are our own because those of <random> differ between standard
 // libraries, and a seed must mean the same run everywhere.
@@ -38,4 +38,4 @@ class Random {
   uint64_t state_;
 };
 
-}  // namespace cnnbench
+}  // namespace cnnbench::inline base

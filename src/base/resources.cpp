@@ -18,7 +18,7 @@
 #include "base/kernel_files.h"
 #include "base/text.h"
 
-namespace cnnbench {
+namespace cnnbench::inline base {
 namespace {
 
 namespace fs = std::filesystem;
@@ -202,4 +202,4 @@ std::string cpu_identity() {
   return identity;
 }
 
-}  // namespace cnnbench
+}  // namespace cnnbench::inline base

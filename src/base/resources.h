@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-namespace cnnbench {
+namespace cnnbench::inline base {
 
 // `root` stands for "/" below, so that tests can lay out /proc and /sys themselves.
 
@@ -53,4 +53,4 @@ std::string host_name();
 // Tells one model of CPU from another, even where a virtual machine gives only the brand.
 std::string cpu_identity();
 
-}  // namespace cnnbench
+}  // namespace cnnbench::inline base

@@ -8,7 +8,7 @@
 #include <sanitizer/asan_interface.h>
 #endif
 
-namespace cnnbench {
+namespace cnnbench::inline base {
 
 // The address sanitizer knows only the heap and the stack. With these two it also reports an access to
 // memory that we lay out ourselves. In any other build they do nothing.
@@ -47,4 +47,4 @@ inline void check_ends(const float* run, int64_t count) {
   }
 }
 
-}  // namespace cnnbench
+}  // namespace cnnbench::inline base

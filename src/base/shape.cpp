@@ -3,7 +3,7 @@
 #include <functional>
 #include <numeric>
 
-namespace cnnbench {
+namespace cnnbench::inline base {
 
 int64_t Shape::elements() const {
   return std::accumulate(sizes_.begin(), sizes_.end(), int64_t{1}, std::multiplies<>());
@@ -23,4 +23,4 @@ std::string Shape::to_string() const {
   return "[" + text + "]";
 }
 
-}  // namespace cnnbench
+}  // namespace cnnbench::inline base

@@ -6,7 +6,7 @@
 #include <utility>
 #include <vector>
 
-namespace cnnbench {
+namespace cnnbench::inline base {
 
 // The sizes of a dense row-major tensor. Rank 0 is a scalar.
 class Shape {
@@ -32,4 +32,4 @@ class Shape {
   std::vector<int64_t> sizes_;
 };
 
-}  // namespace cnnbench
+}  // namespace cnnbench::inline base

@@ -13,7 +13,7 @@
 
 #include "base/clock.h"
 
-namespace cnnbench {
+namespace cnnbench::inline base {
 namespace {
 
 // Handlers may run on any thread, and on two at once.
@@ -96,4 +96,4 @@ bool stop_is_under_way() {
   return requested_stop() != 0;
 }
 
-}  // namespace cnnbench
+}  // namespace cnnbench::inline base

@@ -4,7 +4,7 @@
 #include <csignal>
 #include <string_view>
 
-namespace cnnbench {
+namespace cnnbench::inline base {
 
 struct StopSignal {
   int number = 0;
@@ -52,4 +52,4 @@ void forget_stop_signals();
 // before the signal arrives, so this waits a moment if request_stop() is the handler.
 bool stop_is_under_way();
 
-}  // namespace cnnbench
+}  // namespace cnnbench::inline base

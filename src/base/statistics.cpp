@@ -5,7 +5,7 @@
 #include <iterator>
 #include <limits>
 
-namespace cnnbench {
+namespace cnnbench::inline base {
 namespace {
 
 // The value that would stand at `rank` (from 0) if two ascending sequences were merged.
@@ -80,4 +80,4 @@ double RunningMedian::median_absolute_deviation() const {
                    size());
 }
 
-}  // namespace cnnbench
+}  // namespace cnnbench::inline base

@@ -6,7 +6,7 @@
 
 // Medians and quantiles. Each needs at least one value.
 
-namespace cnnbench {
+namespace cnnbench::inline base {
 
 // Turns a median absolute deviation into the standard deviation of a normal distribution.
 inline constexpr double kNormalDeviationsPerMedianDeviation = 1.4826;
@@ -36,4 +36,4 @@ class RunningMedian {
   std::vector<double> recent_;
 };
 
-}  // namespace cnnbench
+}  // namespace cnnbench::inline base

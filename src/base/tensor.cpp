@@ -3,7 +3,7 @@
 #include <array>
 #include <utility>
 
-namespace cnnbench {
+namespace cnnbench::inline base {
 namespace {
 
 struct ElementFacts {
@@ -25,4 +25,4 @@ std::string TensorType::to_string() const { return facts_of(element).name + shap
 
 HostTensor::HostTensor(TensorType type) : type_(std::move(type)), bytes_(type_.bytes()) {}
 
-}  // namespace cnnbench
+}  // namespace cnnbench::inline base

@@ -8,7 +8,7 @@
 
 #include "base/shape.h"
 
-namespace cnnbench {
+namespace cnnbench::inline base {
 
 // The 16-bit types occur only inside engines, as the Storage of a float32 value.
 enum class ElementType : uint8_t { kFloat32, kInt32, kUint8, kBfloat16, kFloat16 };
@@ -48,4 +48,4 @@ class HostTensor {
   std::vector<std::byte> bytes_;
 };
 
-}  // namespace cnnbench
+}  // namespace cnnbench::inline base

@@ -8,7 +8,7 @@
 #include <utility>
 #include <vector>
 
-namespace cnnbench {
+namespace cnnbench::inline base {
 
 std::string format_arguments(std::string_view pattern, std::format_args arguments) {
   return std::vformat(pattern, arguments);
@@ -123,4 +123,4 @@ std::string did_you_mean(std::string_view word, std::span<const std::string> can
   return question;
 }
 
-}  // namespace cnnbench
+}  // namespace cnnbench::inline base

@@ -9,7 +9,7 @@
 #include <string_view>
 #include <vector>
 
-namespace cnnbench {
+namespace cnnbench::inline base {
 
 std::string format_arguments(std::string_view pattern, std::format_args arguments);
 
@@ -49,4 +49,4 @@ std::string describe_errno(int code);
 std::string did_you_mean(std::string_view word, std::span<const std::string> candidates,
                          std::string_view prefix = "");
 
-}  // namespace cnnbench
+}  // namespace cnnbench::inline base

@@ -13,7 +13,7 @@
 #include "base/floats.h"
 #include "base/text.h"
 
-namespace cnnbench {
+namespace cnnbench::inline base {
 namespace {
 
 // Waking a sleeping thread costs about 50 us in a virtual machine. Most gaps between loops are shorter
@@ -121,4 +121,4 @@ void ThreadPool::serve(int thread) {
   }
 }
 
-}  // namespace cnnbench
+}  // namespace cnnbench::inline base

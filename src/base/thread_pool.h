@@ -8,7 +8,7 @@
 
 #include "base/arithmetic.h"
 
-namespace cnnbench {
+namespace cnnbench::inline base {
 
 // Runs one loop at a time over a fixed set of threads, the caller's among them. Tasks go to whichever
 // thread is free, so a core lost to the input pipeline or to a neighbour delays only one task. Idle
@@ -83,4 +83,4 @@ class ThreadPool {
   std::vector<std::thread> workers_;
 };
 
-}  // namespace cnnbench
+}  // namespace cnnbench::inline base

@@ -12,7 +12,7 @@
 #include "cli/word_stream.h"
 #include "flags/configure.h"
 
-namespace cnnbench {
+namespace cnnbench::cli {
 namespace {
 
 bool looks_like_flag(std::string_view word) {
@@ -35,17 +35,17 @@ Assignment split_assignment(const std::string& word) {
   return assignment;
 }
 
-const Flag* find_flag_or_short_form(std::string_view name) {
+const flags::Flag* find_flag_or_short_form(std::string_view name) {
   if (name == "h" || name == "?") {
-    return &kHelp;
+    return &flags::kHelp;
   }
-  return name == "v" ? &kVerbosity : find_flag(name);
+  return name == "v" ? &flags::kVerbosity : flags::find_flag(name);
 }
 
 // The flag that --noNAME turns off.
-const Flag* find_negated_flag(std::string_view name) {
-  const Flag* flag = name.starts_with("no") ? find_flag(name.substr(2)) : nullptr;
-  return flag != nullptr && flag->type == FlagType::kBoolean ? flag : nullptr;
+const flags::Flag* find_negated_flag(std::string_view name) {
+  const flags::Flag* flag = name.starts_with("no") ? flags::find_flag(name.substr(2)) : nullptr;
+  return flag != nullptr && flag->type == flags::FlagType::kBoolean ? flag : nullptr;
 }
 
 bool is_known_flag(const std::string& word) {
@@ -53,14 +53,14 @@ bool is_known_flag(const std::string& word) {
     return false;
   }
   const std::string name = split_assignment(word).name;
-  return find_flag(name) != nullptr || find_negated_flag(name) != nullptr;
+  return flags::find_flag(name) != nullptr || find_negated_flag(name) != nullptr;
 }
 
 std::string suggest_flag(std::string_view name) {
   std::vector<std::string> names;
-  for (const Flag* flag : all_flags()) {
+  for (const flags::Flag* flag : flags::all_flags()) {
     names.emplace_back(flag->name);
-    if (flag->type == FlagType::kBoolean && name.starts_with("no")) {
+    if (flag->type == flags::FlagType::kBoolean && name.starts_with("no")) {
       names.push_back("no" + std::string(flag->name));
     }
   }
@@ -105,7 +105,7 @@ std::string explain_positional(const std::string& word) {
   if (find_command(word) != nullptr) {
     return start + "To run that command, put it first.";
   }
-  if (std::ranges::count(model_names(), word) > 0) {
+  if (std::ranges::count(flags::model_names(), word) > 0) {
     return start + "Did you mean --model=" + word + "?";
   }
   const std::string command = did_you_mean(word, command_names(), "the command ");
@@ -124,7 +124,7 @@ class Parser {
   Parser(std::span<const std::string> arguments, size_t most_words)
       : words_(arguments), most_words_(most_words) {}
 
-  ParsedFlags parse() && {
+  flags::ParsedFlags parse() && {
     bool flags_ended = false;
     while (const std::optional<Word> word = words_.next()) {
       if (word->text == "--" && !flags_ended) {
@@ -150,43 +150,43 @@ class Parser {
   void read_flag(const Word& word) {
     const Assignment assignment = split_assignment(word.text);
     try {
-      if (const Flag* flag = find_flag_or_short_form(assignment.name)) {
+      if (const flags::Flag* flag = find_flag_or_short_form(assignment.name)) {
         assign(*flag, assignment.value ? *assignment.value : take_value(*flag));
         places_[flag] = word.place;
-      } else if (const Flag* negated = find_negated_flag(assignment.name)) {
+      } else if (const flags::Flag* negated = find_negated_flag(assignment.name)) {
         if (assignment.value) {
-          throw FlagSyntaxError(word.text + ": this form takes no value. Write --" + assignment.name +
+          throw flags::FlagSyntaxError(word.text + ": this form takes no value. Write --" + assignment.name +
                                 " or --" + std::string(negated->name) + "=false.");
         }
         assign(*negated, "false");
       } else {
         strays_.push_back({.word = word, .flag_name = assignment.name});
       }
-    } catch (const FlagSyntaxError& error) {
-      throw FlagSyntaxError(word.place + error.what());
+    } catch (const flags::FlagSyntaxError& error) {
+      throw flags::FlagSyntaxError(word.place + error.what());
     }
   }
 
-  std::string take_value(const Flag& flag) {
+  std::string take_value(const flags::Flag& flag) {
     const Word* following = words_.peek();
-    if (flag.type == FlagType::kBoolean && (following == nullptr || !parse_boolean(following->text))) {
+    if (flag.type == flags::FlagType::kBoolean && (following == nullptr || !flags::parse_boolean(following->text))) {
       return "true";
     }
     // After an unset shell variable, as in --train_dir $DIR --eval, the next flag would become the value.
     if (following == nullptr || is_known_flag(following->text)) {
       const std::string spelling = "--" + std::string(flag.name);
-      throw FlagSyntaxError(spelling + " needs a value. Write " + spelling + "=VALUE.");
+      throw flags::FlagSyntaxError(spelling + " needs a value. Write " + spelling + "=VALUE.");
     }
     return words_.next()->text;
   }
 
-  void assign(const Flag& flag, const std::string& value) {
-    if (&flag == &kFlagfile) {
+  void assign(const flags::Flag& flag, const std::string& value) {
+    if (&flag == &flags::kFlagfile) {
       if (words_.include(flag_files_.emplace_back(typed_path(value, "--flagfile=" + value))) == 0) {
         parsed_.notes.push_back("the flag file '" + value + "' holds no flags.");
       }
-    } else if (&flag == &kUndefok) {
-      for (const std::string& name : parse_list(value)) {
+    } else if (&flag == &flags::kUndefok) {
+      for (const std::string& name : flags::parse_list(value)) {
         droppable_.insert({name, "no" + name});
       }
     } else {
@@ -198,13 +198,13 @@ class Parser {
     for (const Stray& stray : strays_) {
       if (!stray.flag_name) {
         if (parsed_.words.size() == most_words_) {
-          throw FlagSyntaxError(stray.word.place + explain_positional(stray.word.text));
+          throw flags::FlagSyntaxError(stray.word.place + explain_positional(stray.word.text));
         }
         parsed_.words.push_back(stray.word.text);
         continue;
       }
       if (!droppable_.contains(*stray.flag_name)) {
-        throw FlagSyntaxError(stray.word.place + explain_unknown(*stray.flag_name));
+        throw flags::FlagSyntaxError(stray.word.place + explain_unknown(*stray.flag_name));
       }
       parsed_.notes.push_back("--" + *stray.flag_name + " is unknown, and is dropped as --undefok asks.");
     }
@@ -212,9 +212,9 @@ class Parser {
 
   // At the end, since only the last value of a flag counts.
   void settle_paths() {
-    FlagValues& flags = parsed_.values;
-    for (const Flag* flag : all_flags()) {
-      if (flag->path == PathUse::kNone || !flags.given(*flag)) {
+    flags::FlagValues& flags = parsed_.values;
+    for (const flags::Flag* flag : flags::all_flags()) {
+      if (flag->path == flags::PathUse::kNone || !flags.given(*flag)) {
         continue;
       }
       const std::string typed = flags.text(*flag);
@@ -234,17 +234,17 @@ class Parser {
 
   WordStream words_;
   size_t most_words_;
-  ParsedFlags parsed_;
+  flags::ParsedFlags parsed_;
   std::vector<Stray> strays_;
   std::set<std::string> droppable_;
   std::vector<std::string> flag_files_;
-  std::map<const Flag*, std::string> places_;  // see Word::place
+  std::map<const flags::Flag*, std::string> places_;  // see Word::place
 };
 
 }  // namespace
 
-ParsedFlags parse_flags(std::span<const std::string> arguments, size_t most_words) {
+flags::ParsedFlags parse_flags(std::span<const std::string> arguments, size_t most_words) {
   return Parser(arguments, most_words).parse();
 }
 
-}  // namespace cnnbench
+}  // namespace cnnbench::cli

@@ -12,7 +12,7 @@
 #include "flags/flag.h"
 #include "report/version.h"
 
-namespace cnnbench {
+namespace cnnbench::cli {
 namespace {
 
 constexpr std::string_view kPurpose =
@@ -45,25 +45,25 @@ std::string escape(std::string_view text,
 }
 
 // "--[no]strict", "--batch_size=N", "--device=cpu|gpu"
-std::string synopsis(const Flag& flag) {
+std::string synopsis(const flags::Flag& flag) {
   const std::string start = "--" + std::string(flag.name) + "=";
   const std::string more = flag.is_list ? ",..." : "";
   switch (flag.type) {
-    case FlagType::kBoolean:
+    case flags::FlagType::kBoolean:
       return (flag.default_text.empty() ? "--" : "--[no]") + std::string(flag.name);
-    case FlagType::kInteger:
+    case flags::FlagType::kInteger:
       return start + "N" + more;
-    case FlagType::kReal:
+    case flags::FlagType::kReal:
       return start + "X" + more;
-    case FlagType::kChoice:
+    case flags::FlagType::kChoice:
       return start + join(flag.choice_list(), "|");
-    case FlagType::kText:
+    case flags::FlagType::kText:
       break;
   }
-  return start + (flag.path == PathUse::kNone || flag.known_values != nullptr ? "TEXT" : "PATH") + more;
+  return start + (flag.path == flags::PathUse::kNone || flag.known_values != nullptr ? "TEXT" : "PATH") + more;
 }
 
-std::string description(const Flag& flag) {
+std::string description(const flags::Flag& flag) {
   std::string text(flag.help);
   if (flag.acts != nullptr) {
     text += " Acts only " + std::string(flag.acts->text) + ".";
@@ -75,8 +75,8 @@ std::string description(const Flag& flag) {
 }
 
 // What the help says of a group as a whole. Empty for those that describe ordinary flags.
-std::string preface(const FlagGroup& group) {
-  if ((group.traits & kEarlierName) != 0) {
+std::string preface(const flags::FlagGroup& group) {
+  if ((group.traits & flags::kEarlierName) != 0) {
     return "Each of these is read as its successor, with a note.";
   }
   if (!group.no_effect_because.empty()) {
@@ -85,7 +85,7 @@ std::string preface(const FlagGroup& group) {
   return "";
 }
 
-std::string flag_text(const Flag& flag) {
+std::string flag_text(const flags::Flag& flag) {
   std::string text = "\n  " + synopsis(flag) + "\n" + wrap(description(flag), 6);
   if (flag.known_values != nullptr) {
     text += "\n" + wrap("Values: " + join(flag.known_values(), ", ") + ".", 6);
@@ -98,9 +98,9 @@ std::string usage(const Command& command) {
 }
 
 // The flags of each group.
-std::vector<std::vector<const Flag*>> help_sections() {
-  std::vector<std::vector<const Flag*>> sections;
-  for (const Flag* flag : all_flags()) {
+std::vector<std::vector<const flags::Flag*>> help_sections() {
+  std::vector<std::vector<const flags::Flag*>> sections;
+  for (const flags::Flag* flag : flags::all_flags()) {
     if (sections.empty() || sections.back().front()->group != flag->group) {
       sections.emplace_back();
     }
@@ -109,15 +109,15 @@ std::vector<std::vector<const Flag*>> help_sections() {
   return sections;
 }
 
-std::string section_text(const std::vector<const Flag*>& flags, bool full) {
-  const FlagGroup& group = *flags.front()->group;
+std::string section_text(const std::vector<const flags::Flag*>& flags, bool full) {
+  const flags::FlagGroup& group = *flags.front()->group;
   std::string text = std::string(group.title) + ":";
   const std::string introduction = preface(group);
   if (!introduction.empty()) {
     text += "\n" + wrap(introduction, 2);
   }
   std::vector<std::string> undescribed;
-  for (const Flag* flag : flags) {
+  for (const flags::Flag* flag : flags) {
     if (!full && !introduction.empty()) {
       undescribed.push_back("--" + std::string(flag->name));
       continue;
@@ -131,7 +131,7 @@ std::string xml_element(const std::string& name, std::string_view text) {
   return "<" + name + ">" + escape(text, {{'&', "&amp;"}, {'<', "&lt;"}, {'>', "&gt;"}}) + "</" + name + ">";
 }
 
-std::string_view xml_type(const Flag& flag) {
+std::string_view xml_type(const flags::Flag& flag) {
   constexpr std::string_view kNames[] = {"bool", "int", "float", "string", "string enum"};  // by FlagType
   return flag.is_list ? "comma separated list of strings" : kNames[static_cast<int>(flag.type)];
 }
@@ -159,11 +159,11 @@ std::string help_text(bool full) {
   for (const Command& command : commands()) {
     text += "\n  " + usage(command) + "\n" + wrap(std::string(command.summary), 6);
   }
-  for (const std::vector<const Flag*>& flags : help_sections()) {
+  for (const std::vector<const flags::Flag*>& flags : help_sections()) {
     text += "\n\n" + section_text(flags, full);
   }
   text += "\n\nNot in this version, and refused where it would change the run:";
-  for (const Flag* flag : all_flags()) {
+  for (const flags::Flag* flag : flags::all_flags()) {
     if (flag->missing != nullptr) {
       text += formatted("\n  {}\n      --{}", flag->missing->what, flag->name);
     }
@@ -174,7 +174,7 @@ std::string help_text(bool full) {
 std::string help_text(const Command& command) {
   std::string text = "Usage: " + usage(command) + "\n\n" + wrap(std::string(command.summary), 0);
   text += command.flags.empty() ? "" : "\n\nFlags:";
-  for (const Flag* flag : command.flags) {
+  for (const flags::Flag* flag : command.flags) {
     text += flag_text(*flag);
   }
   return text;
@@ -183,8 +183,8 @@ std::string help_text(const Command& command) {
 std::string help_xml() {
   std::string text = "<?xml version=\"1.0\" encoding=\"utf-8\"?>\n<AllFlags>\n  " +
                      xml_element("program", "cnnbench") + "\n  " + xml_element("usage", kPurpose);
-  for (const Flag* flag : all_flags()) {
-    const bool is_off = flag->type == FlagType::kBoolean && flag->default_text.empty();
+  for (const flags::Flag* flag : flags::all_flags()) {
+    const bool is_off = flag->type == flags::FlagType::kBoolean && flag->default_text.empty();
     text += "\n  <flag>" + xml_element("file", flag->group->title) + xml_element("name", flag->name) +
             xml_element("meaning", flag->help) +
             xml_element("default", is_off ? "false" : flag->default_text) +
@@ -199,19 +199,19 @@ std::string help_xml() {
 
 std::string help_markdown() {
   std::string text = "## Not in this version\n\n| Missing | Asked for by |\n|---|---|";
-  for (const Flag* flag : all_flags()) {
+  for (const flags::Flag* flag : flags::all_flags()) {
     if (flag->missing != nullptr) {
       text += markdown_row(std::string(flag->missing->what),
                            formatted("--{} (refused in a dry run too)", flag->name));
     }
   }
   text += "\n\n## Reference";
-  for (const std::vector<const Flag*>& flags : help_sections()) {
-    const FlagGroup& group = *flags.front()->group;
+  for (const std::vector<const flags::Flag*>& flags : help_sections()) {
+    const flags::FlagGroup& group = *flags.front()->group;
     const std::string introduction = preface(group);
     text += "\n\n### " + std::string(group.title) + (introduction.empty() ? "" : "\n\n" + introduction) +
             "\n\n| Flag | Meaning |\n|---|---|";
-    for (const Flag* flag : flags) {
+    for (const flags::Flag* flag : flags) {
       text += markdown_row(
           "`" + synopsis(*flag) + "`",
           description(*flag) + (flag->known_values != nullptr ? " --help lists the values." : ""));
@@ -221,7 +221,7 @@ std::string help_markdown() {
 }
 
 std::string revision_text() {
-  const Revision revision = source_revision();
+  const report::Revision revision = report::source_revision();
   return revision.commit.empty()
              ? "unknown"
              : formatted("{}{}", revision.commit, revision.modified == true ? " (modified)" : "");
@@ -229,16 +229,16 @@ std::string revision_text() {
 
 std::string version_text() {
   std::vector<std::string> libraries;
-  for (const auto& [name, number] : library_versions()) {
+  for (const auto& [name, number] : report::library_versions()) {
     libraries.push_back(name + " " + number);
   }
   std::vector<std::string> engines;
-  for (const EngineRecord* record : engine_records()) {
+  for (const engines::EngineRecord* record : engines::engine_records()) {
     engines.push_back(record->module ? with_presence(record->module->file) : std::string(record->name));
   }
   return formatted("cnnbench {}\nrevision: {}\ncompiler: {}\nlibraries: {}\nengines: {}\ntransports: {}, {}",
-                   version(), revision_text(), compiler_version(), join(libraries, ", "), join(engines, ", "),
+                   report::version(), revision_text(), report::compiler_version(), join(libraries, ", "), join(engines, ", "),
                    with_presence("mpi"), with_presence("grpc"));
 }
 
-}  // namespace cnnbench
+}  // namespace cnnbench::cli

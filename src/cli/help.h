@@ -4,7 +4,7 @@
 
 #include "cli/commands/table.h"
 
-namespace cnnbench {
+namespace cnnbench::cli {
 
 // What the program says about itself. No text ends with a line break.
 
@@ -24,4 +24,4 @@ std::string version_text();
 // As in "df0a6dd... (modified)", or "unknown".
 std::string revision_text();
 
-}  // namespace cnnbench
+}  // namespace cnnbench::cli

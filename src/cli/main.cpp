@@ -31,47 +31,47 @@
 #include "run/interruption.h"
 #include "training/exchange/team.h"
 
-namespace cnnbench {
+namespace cnnbench::cli {
 namespace {
 
 using enum ExitStatus;
 
 // What to print instead of running.
-std::optional<std::string> information_asked_for(const FlagValues& flags) {
-  if (flags[kHelp] || flags[kHelpshort] || flags[kHelpfull]) {
-    return help_text(flags[kHelpfull]);
+std::optional<std::string> information_asked_for(const flags::FlagValues& flags) {
+  if (flags[flags::kHelp] || flags[flags::kHelpshort] || flags[flags::kHelpfull]) {
+    return help_text(flags[flags::kHelpfull]);
   }
-  if (flags[kHelpxml]) {
+  if (flags[flags::kHelpxml]) {
     return help_xml();
   }
-  if (flags[kVersion]) {
+  if (flags[flags::kVersion]) {
     return version_text();
   }
   return std::nullopt;
 }
 
-bool is_rank_with_training_to_lose(const FlagValues& flags) {
-  return current_launch().ranks > 1 && (flags.has(kTrainDir) || flags.has(kSaveWeights)) && trains(flags) &&
-         !flags[kDryRun];
+bool is_rank_with_training_to_lose(const flags::FlagValues& flags) {
+  return cluster::current_launch().ranks > 1 && (flags.has(flags::kTrainDir) || flags.has(flags::kSaveWeights)) && flags::trains(flags) &&
+         !flags[flags::kDryRun];
 }
 
 // What flags without a command ask for: the benchmark, a dry run, the help or the version. Only the first has
 // a result. A `model_name` replaces the model's own.
-Outcome run_main_job(ParsedFlags parsed, const Console& console, const std::string& model_name = "") {
+run::Outcome run_main_job(flags::ParsedFlags parsed, const report::Console& console, const std::string& model_name = "") {
   if (const std::optional<std::string> information = information_asked_for(parsed.values)) {
     console.print(*information);
     return {};
   }
   if (is_rank_with_training_to_lose(parsed.values)) {
-    fork_behind_stand_in();
+    run::fork_behind_stand_in();
   }
-  if (const std::optional<std::string> note = adopt_recorded_network(parsed.values)) {
+  if (const std::optional<std::string> note = flags::adopt_recorded_network(parsed.values)) {
     console.note(*note);
   }
-  const GivenSettings given = given_settings(parsed.values);
-  adopt_model_defaults(parsed.values);
-  const bool dry_run = parsed.values[kDryRun];
-  RunConfig config = configure(std::move(parsed), [&](const std::string& note) { console.note(note); });
+  const run::GivenSettings given = flags::given_settings(parsed.values);
+  flags::adopt_model_defaults(parsed.values);
+  const bool dry_run = parsed.values[flags::kDryRun];
+  run::RunConfig config = flags::configure(std::move(parsed), [&](const std::string& note) { console.note(note); });
   config.given = given;
   if (config.setup.target_top_1 > 1) {
     console.note(
@@ -80,28 +80,28 @@ Outcome run_main_job(ParsedFlags parsed, const Console& console, const std::stri
   if (!model_name.empty()) {
     config.setup.model = config.model.name = model_name;
   }
-  for (const Warning& warning : config.warnings) {
+  for (const measure::Warning& warning : config.warnings) {
     console.warning(warning.message);
   }
   if (dry_run) {
-    console.print(format_header(config.setup));
+    console.print(report::format_header(config.setup));
     return {};
   }
-  return run_benchmark(config, console);
+  return run::run_benchmark(config, console);
 }
 
-Fields fields_of(const Outcome& outcome) {
-  const Result& result = outcome.result;
-  Fields fields = {
-      {"images_per_second", field_of<double>({result.images_per_second()})},
-      {"step_seconds", field_of(result.timings.step_seconds)},
-      {"losses", field_of(std::vector<double>(result.timings.losses.begin(), result.timings.losses.end()))},
-      {"peak_memory_bytes", field_of<int64_t>({result.peak_memory_bytes})}};
-  for (const Warning& warning : result.warnings) {
+api::Fields fields_of(const run::Outcome& outcome) {
+  const measure::Result& result = outcome.result;
+  api::Fields fields = {
+      {"images_per_second", api::field_of<double>({result.images_per_second()})},
+      {"step_seconds", api::field_of(result.timings.step_seconds)},
+      {"losses", api::field_of(std::vector<double>(result.timings.losses.begin(), result.timings.losses.end()))},
+      {"peak_memory_bytes", api::field_of<int64_t>({result.peak_memory_bytes})}};
+  for (const measure::Warning& warning : result.warnings) {
     fields["warnings"] += warning.message + "\n";
   }
   if (!result.setup.model.empty()) {
-    fields["json"] = format_result_json(result);
+    fields["json"] = report::format_result_json(result);
   }
   if (outcome.failed) {
     fields["failed"] = result.partial ? "a signal interrupted the run." : "the run failed.";
@@ -109,16 +109,16 @@ Fields fields_of(const Outcome& outcome) {
   return fields;
 }
 
-void adopt_callers_model(const std::string& file, FlagValues& flags) {
-  if (flags.given(kModel)) {
-    throw UsageError(flags.argument(kModel) +
+void adopt_callers_model(const std::string& file, flags::FlagValues& flags) {
+  if (flags.given(flags::kModel)) {
+    throw UsageError(flags.argument(flags::kModel) +
                      " names a second model. Leave the flag out, or call benchmark() without a Model.");
   }
   if (std::freopen(file.c_str(), "r", stdin) == nullptr) {
     throw RunError(
         formatted("the model did not arrive in {}. Let the program inherit its descriptors.", file));
   }
-  flags.set(kModel, kLibraryModelFile);
+  flags.set(flags::kModel, api::kLibraryModelFile);
 }
 
 // The caller's thread may have blocked them, and the run must still end if the caller dies.
@@ -130,15 +130,15 @@ void unblock_signals() {
 
 // The program's side of libcnnbench. Takes the words after kLibraryCall (api/program_call.h). An error goes into
 // the reply, to be thrown in the caller, and is not printed.
-ExitStatus answer_library_call(std::span<const std::string> arguments, const Console& console) {
+ExitStatus answer_library_call(std::span<const std::string> arguments, const report::Console& console) {
   constexpr size_t kOwnWords = 3;
   if (arguments.size() < kOwnWords || !arguments[0].starts_with("/proc/self/fd/")) {
-    throw UsageError(formatted("{} is for libcnnbench alone. See cnnbench --help.", kLibraryCall));
+    throw UsageError(formatted("{} is for libcnnbench alone. See cnnbench --help.", api::kLibraryCall));
   }
   unblock_signals();
-  Fields fields;
+  api::Fields fields;
   try {
-    ParsedFlags parsed = parse_flags(arguments.subspan(kOwnWords));
+    flags::ParsedFlags parsed = parse_flags(arguments.subspan(kOwnWords));
     if (!arguments[1].empty()) {
       adopt_callers_model(arguments[1], parsed.values);
     }
@@ -146,7 +146,7 @@ ExitStatus answer_library_call(std::span<const std::string> arguments, const Con
   } catch (const UsageError& error) {
     fields["mistake"] = error.what();
   } catch (...) {
-    fields["failure"] = current_failure();
+    fields["failure"] = training::current_failure();
   }
   std::vector<std::string> texts;
   for (const auto& [name, bytes] : fields) {
@@ -184,13 +184,13 @@ void prepare_process() {
 #endif
 }
 
-ExitStatus run(const std::vector<std::string>& arguments, const Console& console) {
+ExitStatus run(const std::vector<std::string>& arguments, const report::Console& console) {
   if (!arguments.empty()) {
     const std::span rest = std::span(arguments).subspan(1);
     if (const Command* command = find_command(arguments.front())) {
       return run_command(*command, rest, console);
     }
-    if (arguments.front() == kLibraryCall) {
+    if (arguments.front() == api::kLibraryCall) {
       return answer_library_call(rest, console);
     }
     if (arguments.front() == kProbeCall) {
@@ -201,10 +201,10 @@ ExitStatus run(const std::vector<std::string>& arguments, const Console& console
 }
 
 ExitStatus run_and_report_errors(int argc, char** argv) {
-  const Console console;
+  const report::Console console;
   try {
     return run({argv + 1, argv + argc}, console);
-  } catch (const FlagSyntaxError& error) {
+  } catch (const flags::FlagSyntaxError& error) {
     console.remark("FATAL Flags parsing error: ", error.what());  // absl's words, which scripts look for
     return kWrongCommandLine;
   } catch (const UsageError& error) {
@@ -221,9 +221,9 @@ ExitStatus run_and_report_errors(int argc, char** argv) {
 }
 
 }  // namespace
-}  // namespace cnnbench
+}  // namespace cnnbench::cli
 
 int main(int argc, char** argv) {
-  cnnbench::prepare_process();
-  return static_cast<int>(cnnbench::run_and_report_errors(argc, argv));
+  cnnbench::cli::prepare_process();
+  return static_cast<int>(cnnbench::cli::run_and_report_errors(argc, argv));
 }

@@ -14,7 +14,7 @@
 #include "cli/flag_parser.h"
 #include "flags/configure.h"
 
-namespace cnnbench {
+namespace cnnbench::cli {
 namespace {
 
 namespace fs = std::filesystem;
@@ -42,13 +42,13 @@ std::string_view shell_leftover(const std::string& name) {
 
 struct NamedPath {
   fs::path path;
-  const Flag* flag = nullptr;  // null for a flag file or a command's word
+  const flags::Flag* flag = nullptr;  // null for a flag file or a command's word
   std::string title;           // as in "--json=r.json"
 };
 
-std::vector<NamedPath> paths_used_as(PathUse use, const FlagValues& flags) {
+std::vector<NamedPath> paths_used_as(flags::PathUse use, const flags::FlagValues& flags) {
   std::vector<NamedPath> paths;
-  for (const Flag* flag : all_flags()) {
+  for (const flags::Flag* flag : flags::all_flags()) {
     if (flag->path != use || !flags.given(*flag) || !flags.has(*flag)) {
       continue;
     }
@@ -56,7 +56,7 @@ std::vector<NamedPath> paths_used_as(PathUse use, const FlagValues& flags) {
     if (flag->known_values != nullptr && std::ranges::count(flag->known_values(), text) > 0) {
       continue;  // a built-in model
     }
-    for (const std::string& path : flag->is_list ? parse_list(text) : std::vector{text}) {
+    for (const std::string& path : flag->is_list ? flags::parse_list(text) : std::vector{text}) {
       paths.push_back({.path = path, .flag = flag, .title = formatted("--{}={}", flag->name, path)});
     }
   }
@@ -134,8 +134,8 @@ bool is_training_file(const fs::path& output, const fs::path& train_dir) {
 
 // Training may save to the weight file that it loaded. Without training, that would only drop the optimizer
 // state.
-bool updates_in_place(const NamedPath& output, const NamedPath& input, const FlagValues& flags) {
-  return output.flag == &kSaveWeights && input.flag == &kLoadWeights && trains(flags);
+bool updates_in_place(const NamedPath& output, const NamedPath& input, const flags::FlagValues& flags) {
+  return output.flag == &flags::kSaveWeights && input.flag == &flags::kLoadWeights && flags::trains(flags);
 }
 
 void refuse_shared_file(const NamedPath& output, const NamedPath& other) {
@@ -159,7 +159,7 @@ void refuse_files_of(const NamedPath& output, std::span<const NamedPath> inputs,
     }
   }
   for (const NamedPath& folder : folders) {
-    if (folder.flag->is(kHoldsCheckpoints) && is_training_file(output.path, folder.path)) {
+    if (folder.flag->is(flags::kHoldsCheckpoints) && is_training_file(output.path, folder.path)) {
       refuse_file_of(output, folder);
     }
   }
@@ -170,10 +170,10 @@ NamedPath unnamed_input(const std::string& path) {
 }
 
 // Each only once, however many runs have it.
-std::vector<NamedPath> paths_of_runs(PathUse use, std::span<const FlagValues> runs) {
+std::vector<NamedPath> paths_of_runs(flags::PathUse use, std::span<const flags::FlagValues> runs) {
   std::vector<NamedPath> paths;
   std::set<std::string> titles;
-  for (const FlagValues& flags : runs) {
+  for (const flags::FlagValues& flags : runs) {
     std::ranges::copy_if(paths_used_as(use, flags), std::back_inserter(paths),
                          [&](const NamedPath& named) { return titles.insert(named.title).second; });
   }
@@ -184,7 +184,7 @@ std::vector<NamedPath> paths_of_runs(PathUse use, std::span<const FlagValues> ru
 
 std::string typed_path(const std::string& text, const std::string& subject) {
   const auto refusal = [&](std::string_view reason) {
-    return FlagSyntaxError(formatted("{} {}", subject, reason));
+    return flags::FlagSyntaxError(formatted("{} {}", subject, reason));
   };
   if (trim(text).empty()) {
     throw refusal(
@@ -213,12 +213,12 @@ std::string typed_path(const std::string& text, const std::string& subject) {
   return path.string();
 }
 
-void refuse_urls(const FlagValues& flags) {
-  for (const PathUse use : {PathUse::kInput, PathUse::kOutput, PathUse::kFolder}) {
+void refuse_urls(const flags::FlagValues& flags) {
+  for (const flags::PathUse use : {flags::PathUse::kInput, flags::PathUse::kOutput, flags::PathUse::kFolder}) {
     for (const NamedPath& named : paths_used_as(use, flags)) {
-      const Flag& flag = *named.flag;
+      const flags::Flag& flag = *named.flag;
       // It would make a local folder such as "gs:", which dies with the machine.
-      if (named.path.string().find("://") != std::string::npos && !flags[kDryRun] &&
+      if (named.path.string().find("://") != std::string::npos && !flags[flags::kDryRun] &&
           (flag.acts == nullptr || flag.acts->holds == nullptr || flags.acts(flag))) {
         throw UsageError(
             named.title +
@@ -228,18 +228,18 @@ void refuse_urls(const FlagValues& flags) {
   }
 }
 
-void refuse_overwrites(const FlagValues& flags, std::span<const std::string> other_inputs) {
-  std::vector<NamedPath> inputs = paths_used_as(PathUse::kInput, flags);
+void refuse_overwrites(const flags::FlagValues& flags, std::span<const std::string> other_inputs) {
+  std::vector<NamedPath> inputs = paths_used_as(flags::PathUse::kInput, flags);
   std::ranges::transform(other_inputs, std::back_inserter(inputs), unnamed_input);
-  const std::vector<NamedPath> folders = paths_used_as(PathUse::kFolder, flags);
-  std::vector<NamedPath> outputs = paths_used_as(PathUse::kOutput, flags);
+  const std::vector<NamedPath> folders = paths_used_as(flags::PathUse::kFolder, flags);
+  std::vector<NamedPath> outputs = paths_used_as(flags::PathUse::kOutput, flags);
   for (const NamedPath& output : outputs) {
     refuse_files_of(output, inputs, folders);
   }
-  if (flags.has(kBenchmarkLogDir)) {
+  if (flags.has(flags::kBenchmarkLogDir)) {
     for (const char* name : {"metric.log", "benchmark_run.log"}) {
-      outputs.push_back({.path = fs::path(flags[kBenchmarkLogDir]) / name,
-                         .title = formatted("the {} of {}", name, flags.argument(kBenchmarkLogDir))});
+      outputs.push_back({.path = fs::path(flags[flags::kBenchmarkLogDir]) / name,
+                         .title = formatted("the {} of {}", name, flags.argument(flags::kBenchmarkLogDir))});
     }
   }
   for (auto output = outputs.begin(); output != outputs.end(); ++output) {
@@ -253,11 +253,11 @@ void refuse_overwrites(const FlagValues& flags, std::span<const std::string> oth
   }
 }
 
-void refuse_overwrites_among(std::span<const FlagValues> runs, const std::set<std::string>& other_inputs) {
-  std::vector<NamedPath> inputs = paths_of_runs(PathUse::kInput, runs);
+void refuse_overwrites_among(std::span<const flags::FlagValues> runs, const std::set<std::string>& other_inputs) {
+  std::vector<NamedPath> inputs = paths_of_runs(flags::PathUse::kInput, runs);
   std::ranges::transform(other_inputs, std::back_inserter(inputs), unnamed_input);
-  const std::vector<NamedPath> folders = paths_of_runs(PathUse::kFolder, runs);
-  for (const NamedPath& output : paths_of_runs(PathUse::kOutput, runs)) {
+  const std::vector<NamedPath> folders = paths_of_runs(flags::PathUse::kFolder, runs);
+  for (const NamedPath& output : paths_of_runs(flags::PathUse::kOutput, runs)) {
     if (!would_replace_contents(output.path)) {
       continue;
     }
@@ -270,4 +270,4 @@ void refuse_overwrites_among(std::span<const FlagValues> runs, const std::set<st
   }
 }
 
-}  // namespace cnnbench
+}  // namespace cnnbench::cli

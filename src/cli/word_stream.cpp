@@ -12,7 +12,7 @@
 #include "flags/flag.h"
 #include "report/shell_command.h"
 
-namespace cnnbench {
+namespace cnnbench::cli {
 namespace {
 
 namespace fs = std::filesystem;
@@ -21,7 +21,7 @@ namespace fs = std::filesystem;
 constexpr int kMostFiles = 100;
 
 [[noreturn]] void fail(const fs::path& file, const std::string& reason) {
-  throw FlagSyntaxError("cannot read the flag file '" + file.string() + "': " + reason);
+  throw flags::FlagSyntaxError("cannot read the flag file '" + file.string() + "': " + reason);
 }
 
 constexpr std::string_view kBlanks = " \t";
@@ -67,22 +67,22 @@ std::string_view without_comment(std::string_view line) {
 }
 
 // The flag of "--name" or "-name=value". Null for any other word.
-const Flag* flag_in(std::string_view word) {
+const flags::Flag* flag_in(std::string_view word) {
   const size_t start = word.find_first_not_of('-');
   if (start == 0 || start == std::string_view::npos) {
     return nullptr;
   }
   const std::string_view name = word.substr(start, word.find('=') - start);
-  const Flag* flag = find_flag(name);
-  return flag == nullptr && name.starts_with("no") ? find_flag(name.substr(2)) : flag;
+  const flags::Flag* flag = flags::find_flag(name);
+  return flag == nullptr && name.starts_with("no") ? flags::find_flag(name.substr(2)) : flag;
 }
 
 // Whether a word that follows a space in `owner`'s value is no part of that value.
-bool ends_value(std::string_view word, const Flag* owner) {
+bool ends_value(std::string_view word, const flags::Flag* owner) {
   if (flag_in(word) != nullptr) {
     return true;
   }
-  if (owner != nullptr && owner->is(kHoldsCommand)) {
+  if (owner != nullptr && owner->is(flags::kHoldsCommand)) {
     return false;
   }
   const auto starts_with_any = [&](std::initializer_list<std::string_view> starts) {
@@ -90,12 +90,12 @@ bool ends_value(std::string_view word, const Flag* owner) {
   };
   const bool has_name = std::ranges::any_of(word, [](unsigned char c) { return std::isalpha(c) != 0; });
   return (has_name && starts_with_any({"--", "\u2013", "\u2014"})) ||
-         (owner != nullptr && owner->path != PathUse::kNone && starts_with_any({">", "2>", "&>", "|"}));
+         (owner != nullptr && owner->path != flags::PathUse::kNone && starts_with_any({">", "2>", "&>", "|"}));
 }
 
 // absl takes each line for one word, so a value may hold spaces. `awaiting` is a flag whose value comes next.
-bool is_shell_text(std::string_view line, const Flag* awaiting) {
-  const Flag* owner = awaiting;
+bool is_shell_text(std::string_view line, const flags::Flag* awaiting) {
+  const flags::Flag* owner = awaiting;
   std::string_view value = line;
   if (line.starts_with('-')) {
     const size_t equals = line.find('=');
@@ -130,19 +130,19 @@ void drop_program(std::vector<std::string>& words) {
 }
 
 // The flag whose value is still to come after these words, if any.
-const Flag* awaiting_value(const std::vector<Word>& words) {
+const flags::Flag* awaiting_value(const std::vector<Word>& words) {
   const bool is_bare = !words.empty() && words.back().text.find('=') == std::string::npos;
-  const Flag* flag = is_bare ? flag_in(words.back().text) : nullptr;
-  return flag != nullptr && flag->type != FlagType::kBoolean ? flag : nullptr;
+  const flags::Flag* flag = is_bare ? flag_in(words.back().text) : nullptr;
+  return flag != nullptr && flag->type != flags::FlagType::kBoolean ? flag : nullptr;
 }
 
-std::vector<std::string> words_of_line(std::string_view line, bool continued, const Flag* awaiting) {
+std::vector<std::string> words_of_line(std::string_view line, bool continued, const flags::Flag* awaiting) {
   if (line.empty()) {
     return {};
   }
   std::vector<std::string> words = {std::string(line)};
   if (continued || is_shell_text(line, awaiting)) {
-    words = split_command(line);
+    words = report::split_command(line);
   } else if (const size_t equals = line.find('=');
              line.starts_with('-') && equals != std::string_view::npos) {
     words.front().replace(equals + 1, std::string::npos, trim(line.substr(equals + 1)));
@@ -173,7 +173,7 @@ std::vector<Word> read_words(const fs::path& file) {
         words.push_back({.text = std::move(word), .place = place});
       }
     } catch (const UsageError& error) {
-      throw FlagSyntaxError(place + error.what());
+      throw flags::FlagSyntaxError(place + error.what());
     }
   }
   return words;
@@ -221,4 +221,4 @@ size_t WordStream::include(const fs::path& path) {
   return sources_.back().words.size();
 }
 
-}  // namespace cnnbench
+}  // namespace cnnbench::cli

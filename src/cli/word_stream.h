@@ -7,7 +7,7 @@
 #include <string>
 #include <vector>
 
-namespace cnnbench {
+namespace cnnbench::cli {
 
 struct Word {
   std::string text;
@@ -37,4 +37,4 @@ class WordStream {
   int files_read_ = 0;
 };
 
-}  // namespace cnnbench
+}  // namespace cnnbench::cli

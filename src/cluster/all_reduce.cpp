@@ -10,7 +10,7 @@
 #include "base/text.h"
 #include "cluster/reducer.h"
 
-namespace cnnbench {
+namespace cnnbench::cluster {
 namespace {
 
 constexpr std::string_view kSpecAlgorithms =
@@ -386,4 +386,4 @@ std::vector<PlannedBucket> plan_buckets(const std::vector<int64_t>& elements,
   return buckets;
 }
 
-}  // namespace cnnbench
+}  // namespace cnnbench::cluster

@@ -12,7 +12,7 @@
 #include "cluster/reducer.h"
 #include "cluster/transport.h"
 
-namespace cnnbench {
+namespace cnnbench::cluster {
 
 // It takes the tensors of at most `limit` elements that no range before it took.
 struct SpecRange {
@@ -89,4 +89,4 @@ struct PlannedBucket {
 std::vector<PlannedBucket> plan_buckets(const std::vector<int64_t>& elements,
                                         const std::vector<SpecRange>& ranges, const SumOptions& options);
 
-}  // namespace cnnbench
+}  // namespace cnnbench::cluster

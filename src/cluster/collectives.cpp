@@ -6,7 +6,7 @@
 #include "base/error.h"
 #include "base/text.h"
 
-namespace cnnbench {
+namespace cnnbench::cluster {
 namespace {
 
 constexpr uint64_t kLongestText = 64 << 20;
@@ -99,4 +99,4 @@ void barrier(Transport& transport) {
   }
 }
 
-}  // namespace cnnbench
+}  // namespace cnnbench::cluster

@@ -13,7 +13,7 @@
 
 #include "cluster/transport.h"
 
-namespace cnnbench {
+namespace cnnbench::cluster {
 
 // How a value travels between members, which have the same sources and byte order. It may be a trivially
 // copyable type without pointers; a string, vector, map, pair or tuple of values; or a struct of values with
@@ -113,4 +113,4 @@ std::vector<T> all_gather(Transport& transport, const T& value) {
   return values;
 }
 
-}  // namespace cnnbench
+}  // namespace cnnbench::cluster

@@ -8,7 +8,7 @@
 #include "base/text.h"
 #include "cluster/mesh.h"
 
-namespace cnnbench {
+namespace cnnbench::cluster {
 namespace {
 
 using HeartbeatHead = std::array<uint64_t, 6>;
@@ -297,4 +297,4 @@ bool FailureDetector::may_leave() const {
   return true;
 }
 
-}  // namespace cnnbench
+}  // namespace cnnbench::cluster

@@ -12,7 +12,7 @@
 #include "cluster/join.h"
 #include "cluster/mesh.h"
 
-namespace cnnbench {
+namespace cnnbench::cluster {
 
 // The transfers that one member has begun with another, and with all.
 struct TransferCounts {
@@ -121,4 +121,4 @@ class FailureDetector {
   double ended_at_ = 0;
 };
 
-}  // namespace cnnbench
+}  // namespace cnnbench::cluster

@@ -21,7 +21,7 @@
 #include "cluster/launcher.h"
 #include "cluster/mesh.h"
 
-namespace cnnbench {
+namespace cnnbench::cluster {
 namespace {
 
 using AddressList = std::unique_ptr<addrinfo, void (*)(addrinfo*)>;
@@ -229,4 +229,4 @@ HandshakeCheck check_handshake(std::string_view text, const std::vector<Member>&
   return check;
 }
 
-}  // namespace cnnbench
+}  // namespace cnnbench::cluster

@@ -9,7 +9,7 @@
 
 #include "cluster/transport.h"
 
-namespace cnnbench {
+namespace cnnbench::cluster {
 
 struct Address {
   std::string host;  // an IPv6 address without its brackets
@@ -89,4 +89,4 @@ struct HandshakeCheck {
 
 HandshakeCheck check_handshake(std::string_view text, const std::vector<Member>& members, int own_rank);
 
-}  // namespace cnnbench
+}  // namespace cnnbench::cluster

@@ -9,7 +9,7 @@
 #include "base/kernel_files.h"
 #include "base/text.h"
 
-namespace cnnbench {
+namespace cnnbench::cluster {
 namespace {
 
 constexpr int kMostRanks = 1 << 20;
@@ -168,4 +168,4 @@ std::vector<std::string> launcher_variables() {
   return starts;
 }
 
-}  // namespace cnnbench
+}  // namespace cnnbench::cluster

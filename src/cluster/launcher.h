@@ -5,7 +5,7 @@
 #include <string_view>
 #include <vector>
 
-namespace cnnbench {
+namespace cnnbench::cluster {
 
 // Where mpirun, srun or one of their kin has put this process.
 struct Launch {
@@ -33,4 +33,4 @@ std::optional<int> first_gpu_of_rank(const Launch& launch, int wanted, int visib
 // The beginnings of the environment's entries that tell a process that a launcher started it.
 std::vector<std::string> launcher_variables();
 
-}  // namespace cnnbench
+}  // namespace cnnbench::cluster

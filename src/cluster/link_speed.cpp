@@ -11,7 +11,7 @@
 #include "base/statistics.h"
 #include "cluster/collectives.h"
 
-namespace cnnbench {
+namespace cnnbench::cluster {
 namespace {
 
 constexpr uint64_t kFirstProbeBytes = 64 << 10;
@@ -218,4 +218,4 @@ std::vector<LinkSpeed> measure_all_links(Transport& group) {
   return links;
 }
 
-}  // namespace cnnbench
+}  // namespace cnnbench::cluster

@@ -6,7 +6,7 @@
 
 #include "cluster/transport.h"
 
-namespace cnnbench {
+namespace cnnbench::cluster {
 
 // One way between two members, as a caller of the transport sees it.
 struct LinkSpeed {
@@ -29,4 +29,4 @@ void mark_slow_links(std::vector<LinkSpeed>& links, const MeasureLink& measure);
 // Every member calls it, and gets all the figures. It uses kControl.
 std::vector<LinkSpeed> measure_all_links(Transport& group);
 
-}  // namespace cnnbench
+}  // namespace cnnbench::cluster

@@ -19,7 +19,7 @@
 #include "base/text.h"
 #include "cluster/heartbeat.h"
 
-namespace cnnbench {
+namespace cnnbench::cluster {
 
 void skip_exit_handlers() {
   // The last to be registered runs first.
@@ -355,4 +355,4 @@ std::unique_ptr<Transport> join_mesh(const CarrierModule& module, const std::vec
   return mesh;
 }
 
-}  // namespace cnnbench
+}  // namespace cnnbench::cluster

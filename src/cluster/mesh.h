@@ -11,7 +11,7 @@
 #include "cluster/join.h"
 #include "cluster/transport.h"
 
-namespace cnnbench {
+namespace cnnbench::cluster {
 
 // A carrier is a module that moves bytes between processes. Deadlines, heartbeats and the way that a group
 // ends are the same for all, and are the job of join_mesh().
@@ -80,4 +80,4 @@ void skip_exit_handlers();
 std::unique_ptr<Transport> join_mesh(const CarrierModule& module, const std::vector<Member>& members,
                                      int rank, const JoinOptions& options);
 
-}  // namespace cnnbench
+}  // namespace cnnbench::cluster

@@ -5,7 +5,7 @@
 
 #include "base/floats.h"
 
-namespace cnnbench {
+namespace cnnbench::cluster {
 namespace {
 
 struct Fp32Codec {
@@ -204,4 +204,4 @@ void Reducer::broadcast_from_first(WireValues values, Tree tree) {
   }
 }
 
-}  // namespace cnnbench
+}  // namespace cnnbench::cluster

@@ -8,7 +8,7 @@
 #include "base/arithmetic.h"
 #include "cluster/transport.h"
 
-namespace cnnbench {
+namespace cnnbench::cluster {
 
 enum class TransferType : uint8_t { kFp32, kBf16, kFp16 };
 
@@ -64,4 +64,4 @@ class Reducer {
   std::vector<std::byte> incoming_;
 };
 
-}  // namespace cnnbench
+}  // namespace cnnbench::cluster

@@ -10,7 +10,7 @@
 #include "base/error.h"
 #include "base/text.h"
 
-namespace cnnbench {
+namespace cnnbench::cluster {
 namespace {
 
 // A sender's bytes, which the receiver copies from where they are.
@@ -208,4 +208,4 @@ std::unique_ptr<Transport> make_subgroup(Transport& whole, std::vector<int> rank
   return std::make_unique<Subgroup>(whole, std::move(ranks));
 }
 
-}  // namespace cnnbench
+}  // namespace cnnbench::cluster

@@ -10,7 +10,7 @@
 #include <string>
 #include <vector>
 
-namespace cnnbench {
+namespace cnnbench::cluster {
 
 // Messages on one channel keep their order, and never wait for those of another.
 enum class Channel : uint8_t { kControl, kGradients, kWeights };
@@ -75,4 +75,4 @@ std::vector<std::unique_ptr<Transport>> make_local_group(const std::vector<std::
 // These ranks of `whole`, which must outlive it, numbered from 0. Closing it does nothing.
 std::unique_ptr<Transport> make_subgroup(Transport& whole, std::vector<int> ranks);
 
-}  // namespace cnnbench
+}  // namespace cnnbench::cluster

@@ -1,5 +1,5 @@
 cnnbench_library(engines USES cnnbench_graph DNNL::dnnl hwy::hwy)
-cnnbench_limit_instruction_sets(cnnbench_engines PUBLIC HWY_AVX3_ZEN4)
+cnnbench_limit_instruction_sets(cnnbench_engines PUBLIC)
 
 # Or a tile's sums would lie in memory, and checking them would make it ten times slower.
 if(CNNBENCH_SANITIZE STREQUAL "address")

@@ -19,7 +19,7 @@
 #include "base/floats.h"
 #include "base/text.h"
 
-namespace cnnbench {
+namespace cnnbench::engines {
 namespace {
 
 // Held while a file of the cache is rewritten. It is a folder, since mkdir is atomic on every shared file
@@ -229,4 +229,4 @@ void Autotuner::tune_layer(const TunableLayer& layer, Tuning& tuning) {
   }
 }
 
-}  // namespace cnnbench
+}  // namespace cnnbench::engines

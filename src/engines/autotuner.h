@@ -16,7 +16,7 @@
 // Autotuning for any engine: which layers to time, how a winner is found, and the cache that keeps it. The
 // engine says which kernels a layer has, and how to run one.
 
-namespace cnnbench {
+namespace cnnbench::engines {
 
 // The fastest kernel by TunableLayer::key. A file of the kernel cache has a line for each, with a tab
 // between.
@@ -76,4 +76,4 @@ class Autotuner {
   double seconds_spent_ = 0;
 };
 
-}  // namespace cnnbench
+}  // namespace cnnbench::engines

@@ -13,10 +13,11 @@
 #include <string_view>
 #include <vector>
 
+#include "engines/vocabulary.h"
 #include "base/error.h"
 #include "graph/graph.h"
 
-namespace cnnbench {
+namespace cnnbench::engines {
 
 // Called as soon as the gradient that an update will consume is final, so that it can travel while the
 // backward pass goes on.
@@ -194,4 +195,4 @@ class Engine {
   virtual std::unique_ptr<DeviceLink> connect(const ReplicaGroup& /*group*/) { return nullptr; }
 };
 
-}  // namespace cnnbench
+}  // namespace cnnbench::engines

@@ -6,7 +6,7 @@
 #include "base/text.h"
 #include "base/module.h"
 
-namespace cnnbench::gpu {
+namespace cnnbench::engines::gpu {
 namespace {
 
 // From cuda.h.
@@ -74,4 +74,4 @@ const Inventory& inventory() {
   return kFound;
 }
 
-}  // namespace cnnbench::gpu
+}  // namespace cnnbench::engines::gpu

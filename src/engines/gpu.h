@@ -6,7 +6,7 @@
 
 // What NVIDIA's driver says of this machine's GPUs. Nothing here links CUDA.
 
-namespace cnnbench::gpu {
+namespace cnnbench::engines::gpu {
 
 // To be taken out, with all its uses, once the check in docs/gpu.md has passed on a GPU.
 constexpr const char* kUnverified = "unverified: this engine has never run on a GPU before";
@@ -30,4 +30,4 @@ struct Inventory {
 // Asks once. On a machine without the driver, it loads nothing.
 const Inventory& inventory();
 
-}  // namespace cnnbench::gpu
+}  // namespace cnnbench::engines::gpu

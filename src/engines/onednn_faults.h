@@ -1,10 +1,11 @@
 #pragma once
 
+#include "engines/vocabulary.h"
 #include "graph/ops/convolution.h"
 
 // Convolutions that oneDNN gets wrong, in our own copy or in a framework's.
 
-namespace cnnbench {
+namespace cnnbench::engines {
 
 // In 3.5 and 3.13, the 1x1 kernels for the weight gradient gather strided pixels as if each had a whole
 // vector of channels. With fewer, they write past their buffer, and threads spoil each other's sums.
@@ -24,4 +25,4 @@ inline bool stride_exceeds_image(const Window& window) {
   return window.rows.stride > window.rows.input || window.columns.stride > window.columns.input;
 }
 
-}  // namespace cnnbench
+}  // namespace cnnbench::engines

@@ -7,7 +7,7 @@
 
 // Settings that only some engines heed. EngineRecord::takes() says which.
 
-namespace cnnbench {
+namespace cnnbench::engines {
 
 struct GpuOptions {
   bool tf32 = true;  // fp32 GEMMs and convolutions may round operands to 10 bits of mantissa
@@ -43,4 +43,4 @@ struct TensorFlowOptions {
   TensorFlowGpuOptions gpu;
 };
 
-}  // namespace cnnbench
+}  // namespace cnnbench::engines

@@ -5,7 +5,7 @@
 #include <map>
 #include <optional>
 
-namespace cnnbench {
+namespace cnnbench::engines {
 
 // The most that a device does in a second. Empty where that is not known.
 struct Peaks {
@@ -25,4 +25,4 @@ struct Peaks {
   }
 };
 
-}  // namespace cnnbench
+}  // namespace cnnbench::engines

@@ -2,7 +2,7 @@
 
 #include <cstdint>
 
-namespace cnnbench {
+namespace cnnbench::engines {
 
 // Of activations, their gradients and the operands of GEMMs and convolutions. Accumulators and variables are
 // always fp32.
@@ -12,4 +12,4 @@ constexpr const char* name_of(Precision precision) {
   return precision == Precision::kFp32 ? "fp32" : precision == Precision::kBf16 ? "bf16" : "fp16";
 }
 
-}  // namespace cnnbench
+}  // namespace cnnbench::engines

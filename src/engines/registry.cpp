@@ -13,7 +13,7 @@
 #include "engines/gpu.h"
 #include "engines/reference/reference_engine.h"
 
-namespace cnnbench {
+namespace cnnbench::engines {
 namespace {
 
 constexpr Precision kOnlyFp32[] = {Precision::kFp32};
@@ -157,4 +157,4 @@ std::unique_ptr<Engine> make_engine(const EngineConfig& config, ThreadPool& pool
   return (config.record->module ? module_of(config).make : config.record->make)(config, pool);
 }
 
-}  // namespace cnnbench
+}  // namespace cnnbench::engines

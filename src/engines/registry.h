@@ -18,7 +18,7 @@
 #include "engines/precision.h"
 #include "graph/data_format.h"
 
-namespace cnnbench {
+namespace cnnbench::engines {
 
 struct EngineConfig;
 
@@ -120,4 +120,4 @@ void require_abilities(const EngineConfig& config, bool training);
 std::vector<LibraryVersion> engine_libraries(const EngineConfig& config);
 std::unique_ptr<Engine> make_engine(const EngineConfig& config, ThreadPool& pool);
 
-}  // namespace cnnbench
+}  // namespace cnnbench::engines

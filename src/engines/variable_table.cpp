@@ -7,7 +7,7 @@
 #include "graph/ops/rules.h"
 #include "graph/memory_planner.h"
 
-namespace cnnbench {
+namespace cnnbench::engines {
 
 int64_t VariableTable::bytes_to_add(const Graph& graph) const {
   int64_t bytes = 0;
@@ -34,4 +34,4 @@ void VariableTable::add(const Graph& graph, std::shared_ptr<std::byte> zeros) {
   }
 }
 
-}  // namespace cnnbench
+}  // namespace cnnbench::engines

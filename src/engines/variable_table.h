@@ -7,9 +7,10 @@
 #include <string>
 #include <vector>
 
+#include "engines/vocabulary.h"
 #include "graph/graph.h"
 
-namespace cnnbench {
+namespace cnnbench::engines {
 
 // Where the variables of all the programs of one engine lie, by name, in host or device memory.
 class VariableTable {
@@ -36,4 +37,4 @@ class VariableTable {
   uint64_t version_ = 0;
 };
 
-}  // namespace cnnbench
+}  // namespace cnnbench::engines

@@ -7,12 +7,12 @@
 #include "flags/configure.h"
 #include "report/version.h"
 
-namespace cnnbench {
+namespace cnnbench::flags {
 namespace {
 
-std::vector<const Flag*> idle_link_flags(LinkTest test, const FlagValues& flags) {
-  const FlagTrait acts = test == LinkTest::kModel   ? kInModelTest
-                         : test == LinkTest::kSweep ? kInSweepTest
+std::vector<const Flag*> idle_link_flags(run::LinkTest test, const FlagValues& flags) {
+  const FlagTrait acts = test == run::LinkTest::kModel   ? kInModelTest
+                         : test == run::LinkTest::kSweep ? kInSweepTest
                                                     : kInPairsTest;
   std::vector<const Flag*> idle;
   std::ranges::copy_if(all_flags(), std::back_inserter(idle),
@@ -20,8 +20,8 @@ std::vector<const Flag*> idle_link_flags(LinkTest test, const FlagValues& flags)
   return idle;
 }
 
-void require_replicated(LinkTest test, FlagValues& flags) {
-  if (test != LinkTest::kModel && !flags.given(kVariableUpdate)) {
+void require_replicated(run::LinkTest test, FlagValues& flags) {
+  if (test != run::LinkTest::kModel && !flags.given(kVariableUpdate)) {
     flags.set(kVariableUpdate, VariableUpdate::kReplicated);
   }
   if (flags[kVariableUpdate] != VariableUpdate::kReplicated) {
@@ -36,15 +36,15 @@ void require_replicated(LinkTest test, FlagValues& flags) {
 }
 
 // Takes the cluster's flags out, since training refuses them in this mode.
-JobConfig take_link_job(FlagValues& flags) {
-  JobConfig job{.worker_hosts = flags[kWorkerHosts], .deadlines = chosen_deadlines(flags)};
+run::JobConfig take_link_job(FlagValues& flags) {
+  run::JobConfig job{.worker_hosts = flags[kWorkerHosts], .deadlines = chosen_deadlines(flags)};
   if (flags.has(kJobName) && (flags[kJobName] != JobName::kWorker || job.worker_hosts.empty())) {
     throw UsageError(flags.argument(kJobName) +
                      ": the all-reduce benchmark has only workers. List every process in --worker_hosts.");
   }
-  const Launch launch = current_launch();
+  const cluster::Launch launch = cluster::current_launch();
   if (job.worker_hosts.empty()) {
-    require_joinable(launch);
+    cluster::require_joinable(launch);
   } else {
     job.token = chosen_token(flags);
   }
@@ -54,27 +54,27 @@ JobConfig take_link_job(FlagValues& flags) {
     throw UsageError(
         formatted("task {} needs more entries in --worker_hosts, where the first is task 0.", job.task));
   }
-  std::vector<Member> members;
+  std::vector<cluster::Member> members;
   for (const std::string& host : job.worker_hosts) {
     if (host.empty()) {
       throw UsageError("--worker_hosts has an empty entry. Give HOST:PORT for each worker.");
     }
     members.push_back({.name = formatted("worker {}", members.size()), .address = host});
   }
-  check_members(members);
+  cluster::check_members(members);
   for (const Flag* flag : FlagList{&kJobName, &kWorkerHosts, &kTaskIndex}) {
     flags.unset(*flag);
   }
   return job;
 }
 
-Terms link_terms(const FlagValues& flags, const AllReduceConfig& config) {
+run::Terms link_terms(const FlagValues& flags, const run::AllReduceConfig& config) {
   constexpr const char* kTests[] = {"a model", "sweep", "pairs"};
-  Terms terms = {{"the version of cnnbench", std::string(version())},
+  run::Terms terms = {{"the version of cnnbench", std::string(report::version())},
                  {"the test", kTests[static_cast<int>(config.test)]},
                  {"--num_gpus", std::to_string(config.run.replicas)},
                  {"--device", config.run.engine.gpu ? "gpu" : "cpu"},
-                 {"the bytes of an element", std::to_string(element_bytes(config.sum.wire))},
+                 {"the bytes of an element", std::to_string(cluster::element_bytes(config.sum.wire))},
                  {"--model", config.run.model.name},
                  {"--num_batches", std::to_string(config.run.setup.timed_steps)},
                  {"--num_warmup_batches", std::to_string(config.run.setup.warmup_steps)}};
@@ -88,7 +88,7 @@ Terms link_terms(const FlagValues& flags, const AllReduceConfig& config) {
 
 }  // namespace
 
-AllReduceConfig configure_all_reduce(LinkTest test, ParsedFlags parsed, const NoteSink& note) {
+run::AllReduceConfig configure_all_reduce(run::LinkTest test, ParsedFlags parsed, const NoteSink& note) {
   FlagValues& flags = parsed.values;
   std::vector<std::string> notes = parsed.notes;
   std::ranges::copy(translate_legacy_flags(flags), std::back_inserter(notes));
@@ -110,18 +110,18 @@ AllReduceConfig configure_all_reduce(LinkTest test, ParsedFlags parsed, const No
   }
   flags.unset(kEngine);
 
-  AllReduceConfig config{.test = test,
+  run::AllReduceConfig config{.test = test,
                          .iters_per_step = flags[kItersPerStep],
                          .least_bytes = flags[kSweepMinBytes],
                          .most_bytes = flags[kSweepMaxBytes]};
   if (config.least_bytes > config.most_bytes) {
     throw UsageError("--sweep_min_bytes exceeds --sweep_max_bytes, which leaves no size to time. Give both.");
   }
-  RunConfig& run = config.run;
+  run::RunConfig& run = config.run;
   run.job = take_link_job(flags);
   run.model = chosen_model(flags);
   // Between processes, pairs are a matter of the network alone.
-  const bool needs_devices = test != LinkTest::kPairs || run.job.workers == 1;
+  const bool needs_devices = test != run::LinkTest::kPairs || run.job.workers == 1;
   Topology topology;
   if (needs_devices) {
     choose_device(flags, topology);
@@ -130,14 +130,14 @@ AllReduceConfig configure_all_reduce(LinkTest test, ParsedFlags parsed, const No
   refuse_bad_combinations(flags, topology.on_gpu);
   std::ranges::for_each(idle, [&](const Flag* flag) { flags.unset(*flag); });
   run.replicas = needs_devices ? static_cast<int>(flags[kNumGpus]) : 1;
-  if (test == LinkTest::kPairs && needs_devices && (topology.on_gpu || run.replicas == 1)) {
+  if (test == run::LinkTest::kPairs && needs_devices && (topology.on_gpu || run.replicas == 1)) {
     throw UsageError(
         "pairs are those of several processes. Start them with mpirun or --worker_hosts, or give "
         "--device=cpu and --num_gpus for the threads of one.");
   }
   if (run.replicas * run.job.workers == 1) {
     notes.emplace_back("one replica has nothing to sum. Give --num_gpus or --worker_hosts, or use mpirun.");
-    if (test == LinkTest::kSweep) {
+    if (test == run::LinkTest::kSweep) {
       throw UsageError(notes.back());
     }
   }
@@ -153,7 +153,7 @@ AllReduceConfig configure_all_reduce(LinkTest test, ParsedFlags parsed, const No
   run.setup.warmup_steps = length.warmup_steps;
   run.setup.timed_steps = length.timed_steps;
   run.display.every = flags[kDisplayEvery];
-  if (test == LinkTest::kModel) {
+  if (test == run::LinkTest::kModel) {
     run.watch.trace = {.file = flags[kTraceFile], .chrome_format = flags[kUseChromeTraceFormat]};
   }
   run.outputs.result = flags[kJson];
@@ -167,4 +167,4 @@ AllReduceConfig configure_all_reduce(LinkTest test, ParsedFlags parsed, const No
   return config;
 }
 
-}  // namespace cnnbench
+}  // namespace cnnbench::flags

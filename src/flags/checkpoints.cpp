@@ -15,7 +15,7 @@
 #include "models/model.h"
 #include "run/saved_weights.h"
 
-namespace cnnbench {
+namespace cnnbench::flags {
 namespace {
 
 using Schedule = std::function<bool(int64_t timed_step)>;
@@ -47,10 +47,10 @@ Schedule evaluation_schedule(const FlagValues& flags, int64_t global_batch_size)
   return [=](int64_t step) { return steps.contains(step); };
 }
 
-EvaluationLength evaluation_length(const FlagValues& flags, int64_t global_batch_size) {
+run::EvaluationLength evaluation_length(const FlagValues& flags, int64_t global_batch_size) {
   const GivenLength given = given_length(flags, true);
   const int64_t steps = given.steps(chosen_dataset(flags).validation_examples, global_batch_size);
-  if (input_kind(flags) != InputKind::kFiles) {
+  if (input_kind(flags) != input::InputKind::kFiles) {
     return {.steps = steps > 0 ? steps : kDefaultTimedSteps};
   }
   // A length that was meant for the training is no reason to score the same images again and again.
@@ -65,7 +65,7 @@ EvaluationLength evaluation_length(const FlagValues& flags, int64_t global_batch
 
 bool runs_alone(const FlagValues& flags) {
   const bool has_hosts = flags.has(kJobName) || std::getenv("TF_CONFIG") != nullptr;
-  return (!has_hosts || flags[kEval]) && current_launch().ranks == 1;
+  return (!has_hosts || flags[kEval]) && cluster::current_launch().ranks == 1;
 }
 
 bool is_built_in(const std::string& model) { return std::ranges::count(model_names(), model) > 0; }
@@ -74,11 +74,11 @@ bool is_built_in(const std::string& model) { return std::ranges::count(model_nam
 // run.
 bool suits_dataset(const FlagValues& flags, const std::string& dataset) {
   const std::string model = flags[kModel];
-  if (find_dataset(dataset) == nullptr || (is_built_in(model) && find_model(dataset, model) == nullptr)) {
+  if (input::find_dataset(dataset) == nullptr || (is_built_in(model) && models::find_model(dataset, model) == nullptr)) {
     return false;
   }
-  const Dataset* in_files =
-      input_kind(flags) == InputKind::kFiles ? recognise_dataset(flags[kDataDir]) : nullptr;
+  const input::Dataset* in_files =
+      input_kind(flags) == input::InputKind::kFiles ? input::recognise_dataset(flags[kDataDir]) : nullptr;
   return in_files == nullptr || in_files->name != "cifar10";
 }
 
@@ -88,7 +88,7 @@ bool has_summary_period(const FlagValues& flags) {
   return (flags.has(kTrainDir) || flags[kEval]) && flags[kSaveSummariesSteps] > 0;
 }
 
-CheckpointConfig checkpoint_config(const FlagValues& flags) {
+run::CheckpointConfig checkpoint_config(const FlagValues& flags) {
   return {.train_dir = flags[kTrainDir],
           .pretrain_dir = flags[kPretrainDir],
           .period_steps = flags[kSaveModelSteps],
@@ -97,8 +97,8 @@ CheckpointConfig checkpoint_config(const FlagValues& flags) {
           .most_kept_given = flags.given(kMaxCkptsToKeep)};
 }
 
-SummaryConfig summary_config(const FlagValues& flags) {
-  SummaryConfig config{.verbosity = flags[kSummaryVerbosity]};
+run::SummaryConfig summary_config(const FlagValues& flags) {
+  run::SummaryConfig config{.verbosity = flags[kSummaryVerbosity]};
   config.period_steps = config.verbosity > 0 ? flags[kSaveSummariesSteps] : 0;
   if (flags[kEval]) {
     config.folder = flags[kEvalDir];
@@ -125,8 +125,8 @@ bool has_evaluation_length(const FlagValues& flags) {
   return flags[kNumEvalBatches] > 0 || flags[kNumEvalEpochs] > 0;
 }
 
-EvaluationConfig evaluation_config(const FlagValues& flags, const RunSetup& setup) {
-  EvaluationConfig config{.is_due = evaluation_schedule(flags, setup.global_batch_size),
+run::EvaluationConfig evaluation_config(const FlagValues& flags, const measure::RunSetup& setup) {
+  run::EvaluationConfig config{.is_due = evaluation_schedule(flags, setup.global_batch_size),
                           .pause_seconds = flags[kEvalIntervalSecs]};
   if (flags[kEvalBatchSize] > 0) {
     config.batch_size = flags[kEvalBatchSize];
@@ -141,7 +141,7 @@ std::optional<std::string> adopt_recorded_network(FlagValues& flags) {
   if (flags[kDryRun] || !runs_alone(flags)) {
     return std::nullopt;
   }
-  const std::optional<WeightsRecord> record = peek_at_record(
+  const std::optional<training::WeightsRecord> record = run::peek_at_record(
       {.train_dir = flags[kTrainDir], .pretrain_dir = flags[kPretrainDir]}, flags[kLoadWeights]);
   if (!record) {
     return std::nullopt;
@@ -166,11 +166,11 @@ std::optional<std::string> adopt_recorded_network(FlagValues& flags) {
   return formatted("the saved weights were trained with {}, so this run uses that too.", join(adopted, " "));
 }
 
-GivenSettings given_settings(const FlagValues& flags) {
+run::GivenSettings given_settings(const FlagValues& flags) {
   return {.data_format = flags.given(kDataFormat),
           .input_preprocessor = flags.given(kInputPreprocessor),
           .ml_perf = flags.given(kMlPerf),
           .resize_method = flags.given(kResizeMethod)};
 }
 
-}  // namespace cnnbench
+}  // namespace cnnbench::flags

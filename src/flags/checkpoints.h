@@ -11,7 +11,7 @@
 
 // Checkpoints, summaries, and the evaluation of saved or current weights.
 
-namespace cnnbench {
+namespace cnnbench::flags {
 
 // The eval_during_training_* flags that are set.
 std::vector<const Flag*> evaluation_schedules(const FlagValues& flags);
@@ -112,13 +112,13 @@ inline const IntegerFlag kSaveSummariesSteps(kCheckpointGroup, "save_summaries_s
                                              "Write TensorBoard summaries every this many steps. 0: never.",
                                              {.default_text = "0", .acts = &kWithSummaryVerbosity});
 
-CheckpointConfig checkpoint_config(const FlagValues& flags);
-SummaryConfig summary_config(const FlagValues& flags);
+run::CheckpointConfig checkpoint_config(const FlagValues& flags);
+run::SummaryConfig summary_config(const FlagValues& flags);
 
 bool has_evaluation_length(const FlagValues& flags);
 
 // `setup` is the run's own: that of the training, or under --eval that of the evaluation.
-EvaluationConfig evaluation_config(const FlagValues& flags, const RunSetup& setup);
+run::EvaluationConfig evaluation_config(const FlagValues& flags, const measure::RunSetup& setup);
 
 // Sets --data_name, and in a run that does not train --model, to what the loaded weights record, unless they
 // are given. Returns a note if it has set any. The tasks of a job are left alone: they must agree on both
@@ -126,6 +126,6 @@ EvaluationConfig evaluation_config(const FlagValues& flags, const RunSetup& setu
 std::optional<std::string> adopt_recorded_network(FlagValues& flags);
 
 // Call it before a model's defaults are adopted, which also give way to what the weights record.
-GivenSettings given_settings(const FlagValues& flags);
+run::GivenSettings given_settings(const FlagValues& flags);
 
-}  // namespace cnnbench
+}  // namespace cnnbench::flags

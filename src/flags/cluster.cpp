@@ -16,7 +16,7 @@
 #include "report/run_log.h"
 #include "report/version.h"
 
-namespace cnnbench {
+namespace cnnbench::flags {
 namespace {
 
 bool all_reduces_between_workers(const FlagValues& flags) {
@@ -24,7 +24,7 @@ bool all_reduces_between_workers(const FlagValues& flags) {
 }
 
 // Open MPI binds each rank to one core when there are one or two ranks; so does srun without --cpus-per-task.
-std::optional<Warning> binding_warning(const FlagValues& flags, const Launch& launch) {
+std::optional<measure::Warning> binding_warning(const FlagValues& flags, const cluster::Launch& launch) {
   if (launch.launcher.empty() || flags[kDryRun] || flags[kNumIntraThreads] == 1) {
     return std::nullopt;
   }
@@ -39,7 +39,7 @@ std::optional<Warning> binding_warning(const FlagValues& flags, const Launch& la
   if (cores_among(allowed_cpus()) > 1 || machine_cores < 2 * launch.local_ranks) {
     return std::nullopt;
   }
-  return Warning{
+  return measure::Warning{
       .code = "bound_to_one_core",
       .message = formatted("{} has bound this rank to one core, so the job leaves {} of this machine's {} "
                            "cores idle. Give mpirun --bind-to none, or srun --cpus-per-task; or give "
@@ -92,54 +92,54 @@ bool is_easy_to_guess(std::string_view token) {
 // As the workers of a job compare it.
 std::string effective_text(const FlagValues& flags, const Flag& flag) {
   if (flag.type == FlagType::kBoolean) {
-    return std::string(python_boolean(parse_boolean(flags.text(flag)).value()));
+    return std::string(report::python_boolean(parse_boolean(flags.text(flag)).value()));
   }
   return flags.acts(flag) ? flags.text(flag) : "";
 }
 
 // Tells apart two model files that have the same name.
-std::string describe_variables(const RunConfig& config) {
-  StepConfig step = config.step;
+std::string describe_variables(const run::RunConfig& config) {
+  training::StepConfig step = config.step;
   step.batch_size = 1;
   step.forward_only = true;
-  const Graph graph = build_step_graph(*config.task, step).graph;
+  const graph::Graph graph = training::build_step_graph(*config.task, step).graph;
   int64_t elements = 0;
-  for (const Variable& variable : graph.variables()) {
+  for (const graph::Variable& variable : graph.variables()) {
     elements += graph.shape(variable.value).elements();
   }
   return formatted("{} values in {} variables", elements, graph.variables().size());
 }
 
-Terms job_terms(const FlagValues& flags, const Topology& topology, const RunConfig& config) {
-  const RunSetup& setup = config.setup;
-  const Role role = config.job.role;
-  Terms terms = {{"the version of cnnbench", std::string(version())}};
-  if (role == Role::kServer) {
+run::Terms job_terms(const FlagValues& flags, const Topology& topology, const run::RunConfig& config) {
+  const measure::RunSetup& setup = config.setup;
+  const run::Role role = config.job.role;
+  run::Terms terms = {{"the version of cnnbench", std::string(report::version())}};
+  if (role == run::Role::kServer) {
     return terms;
   }
   terms.insert({{"--model", setup.model},
                 {"the network's size", describe_variables(config)},
-                {"the data", dataset_title(setup)},
-                {"the mode", std::string(mode_title(setup.mode))},
+                {"the data", report::dataset_title(setup)},
+                {"the mode", std::string(report::mode_title(setup.mode))},
                 {"--batch_size", std::to_string(setup.batch_size)},
                 {"--num_warmup_batches", std::to_string(setup.warmup_steps)}});
   // A controller may lack the data, and so cannot turn epochs into steps.
-  if (role == Role::kWorker || setup.input != InputKind::kFiles || flags[kNumEpochs] == 0) {
+  if (role == run::Role::kWorker || setup.input != input::InputKind::kFiles || flags[kNumEpochs] == 0) {
     terms["--num_batches"] = std::to_string(setup.timed_steps);
   }
   // The learning rate follows the epochs.
-  if (role == Role::kWorker && config.input.training_files && !config.step.forward_only &&
+  if (role == run::Role::kWorker && config.input.training_files && !config.step.forward_only &&
       flags[kVariableUpdate] != VariableUpdate::kIndependent) {
     terms["the number of training examples in --data_dir"] = std::to_string(setup.training_examples);
   }
-  if (role == Role::kWorker) {  // a controller does not know what the devices can do
+  if (role == run::Role::kWorker) {  // a controller does not know what the devices can do
     terms.insert({{"--device", topology.on_gpu ? "gpu" : "cpu"}, {"the precision", setup.precision}});
   }
   for (const Flag* flag : all_flags()) {
     if (flag->is(kSameOnAllWorkers)) {
       terms[formatted("--{}", flag->name)] = effective_text(flags, *flag);
     } else if (flag->is(kChiefsFile) && flags.has(*flag) &&
-               (role == Role::kController || config.job.is_chief())) {
+               (role == run::Role::kController || config.job.is_chief())) {
       terms[formatted("--{}", flag->name)] = flags.text(*flag);
     }
   }
@@ -147,17 +147,17 @@ Terms job_terms(const FlagValues& flags, const Topology& topology, const RunConf
 }
 
 // The original's controller listens nowhere, so old jobs may give it no port, or that of a worker.
-std::string controller_address(const FlagValues& flags, const std::vector<Member>& others) {
+std::string controller_address(const FlagValues& flags, const std::vector<cluster::Member>& others) {
   std::string given = flags[kControllerHost];
-  std::optional<Address> address = parse_address(given);
-  if (address && std::ranges::count(others, given, &Member::address) == 0) {
+  std::optional<cluster::Address> address = cluster::parse_address(given);
+  if (address && std::ranges::count(others, given, &cluster::Member::address) == 0) {
     return given;
   }
   int highest_port = 0;
-  for (const Member& member : others) {
-    highest_port = std::max(highest_port, parse_address(member.address).value_or(Address()).port);
+  for (const cluster::Member& member : others) {
+    highest_port = std::max(highest_port, cluster::parse_address(member.address).value_or(cluster::Address()).port);
   }
-  address = parse_address(address ? Address{address->host, highest_port + 1}.text()
+  address = cluster::parse_address(address ? cluster::Address{address->host, highest_port + 1}.text()
                                   : formatted("{}:{}", given, highest_port + 1));
   if (!address) {
     throw UsageError(
@@ -168,24 +168,24 @@ std::string controller_address(const FlagValues& flags, const std::vector<Member
   return address->text();
 }
 
-JobConfig job_config(const FlagValues& flags, const Topology& topology) {
-  JobConfig job{.role = flags[kJobName] == JobName::kPs           ? Role::kServer
-                        : flags[kJobName] == JobName::kController ? Role::kController
-                                                                  : Role::kWorker,
+run::JobConfig job_config(const FlagValues& flags, const Topology& topology) {
+  run::JobConfig job{.role = flags[kJobName] == JobName::kPs           ? run::Role::kServer
+                        : flags[kJobName] == JobName::kController ? run::Role::kController
+                                                                  : run::Role::kWorker,
                 .workers = topology.workers,
                 .has_one_log = flags[kVariableUpdate] == VariableUpdate::kDistributedAllReduce,
                 .deadlines = chosen_deadlines(flags)};
   if (!flags.has(kJobName)) {
-    job.task = job.workers > 1 ? current_launch().rank : 0;
+    job.task = job.workers > 1 ? cluster::current_launch().rank : 0;
     return job;
   }
   if (flags[kEval]) {
-    return {.role = job.role, .task = job.role == Role::kServer ? flags[kTaskIndex] : 0};
+    return {.role = job.role, .task = job.role == run::Role::kServer ? flags[kTaskIndex] : 0};
   }
   job.task = flags[kTaskIndex];
   job.worker_hosts = flags[kWorkerHosts];
   job.server_hosts = flags[kPsHosts];
-  check_members(job.members());
+  cluster::check_members(job.members());
   if (job.has_one_log) {
     job.controller_host = controller_address(flags, job.members());
     job.has_controller = true;
@@ -194,35 +194,35 @@ JobConfig job_config(const FlagValues& flags, const Topology& topology) {
   return job;
 }
 
-UpdateRule update_rule(const FlagValues& flags, const RunConfig& config) {
-  UpdateRule rule{.sum = chosen_sum_options(flags, config.engine.precision)};
-  if (config.step.forward_only || config.setup.mode == Mode::kEvaluation) {
+training::UpdateRule update_rule(const FlagValues& flags, const run::RunConfig& config) {
+  training::UpdateRule rule{.sum = chosen_sum_options(flags, config.engine.precision)};
+  if (config.step.forward_only || config.setup.mode == measure::Mode::kEvaluation) {
     return rule;
   }
   if (flags[kStagedVars]) {
-    rule.lag = UpdateRule::Lag::kStaged;
+    rule.lag = training::UpdateRule::Lag::kStaged;
   } else if (flags[kVariableUpdate] == VariableUpdate::kReplicated &&
              flags[kVariableConsistency] == Consistency::kRelaxed) {
-    rule.lag = UpdateRule::Lag::kRelaxed;
+    rule.lag = training::UpdateRule::Lag::kRelaxed;
   }
   const bool has_partners =
       config.replicas * config.job.workers > 1 && flags[kVariableUpdate] != VariableUpdate::kIndependent;
   if (!config.job.server_hosts.empty() && !all_reduces_between_workers(flags)) {
-    rule.kind = UpdateRule::Kind::kServers;
+    rule.kind = training::UpdateRule::Kind::kServers;
     rule.synchronous = flags[kCrossReplicaSync];
-  } else if (has_partners || rule.lag != UpdateRule::Lag::kNone) {
-    rule.kind = flags[kVariableUpdate] == VariableUpdate::kParameterServer ? UpdateRule::Kind::kMean
-                                                                           : UpdateRule::Kind::kSum;
+  } else if (has_partners || rule.lag != training::UpdateRule::Lag::kNone) {
+    rule.kind = flags[kVariableUpdate] == VariableUpdate::kParameterServer ? training::UpdateRule::Kind::kMean
+                                                                           : training::UpdateRule::Kind::kSum;
   }
   return rule;
 }
 
-void leave_files_to_chief(RunConfig& config) {
+void leave_files_to_chief(run::RunConfig& config) {
   config.initial_weights.clear();
-  config.outputs = {.result = config.job.role == Role::kController ? config.outputs.result : ""};
+  config.outputs = {.result = config.job.role == run::Role::kController ? config.outputs.result : ""};
   config.engine.graph_file.clear();
   config.engine.optimized_graph_prefix.clear();
-  WatchConfig& watch = config.watch;
+  run::WatchConfig& watch = config.watch;
   watch.checkpoints = {};
   watch.summaries = {};
   watch.trace = {};
@@ -240,7 +240,7 @@ bool has_several_replicas(const FlagValues& flags) { return flags[kNumGpus] > 1 
 
 bool has_several_processes(const FlagValues& flags) {
   return flags.has(kJobName) || flags[kVariableUpdate] == VariableUpdate::kHorovod ||
-         current_launch().ranks > 1;
+         cluster::current_launch().ranks > 1;
 }
 
 bool has_any_exchange(const FlagValues& flags) {
@@ -257,13 +257,13 @@ int64_t worker_count(const FlagValues& flags) {
   if (flags.has(kJobName)) {
     return std::max<int64_t>(std::ssize(flags[kWorkerHosts]), 1);
   }
-  return connects_ranks(flags) ? current_launch().ranks : 1;
+  return connects_ranks(flags) ? cluster::current_launch().ranks : 1;
 }
 
 Topology chosen_topology(const FlagValues& flags) {
-  const Launch launch = current_launch();
+  const cluster::Launch launch = cluster::current_launch();
   if (connects_ranks(flags)) {
-    require_joinable(launch);
+    cluster::require_joinable(launch);
   }
   // A parameter server may give --num_gpus=0, and still prints a batch size.
   Topology topology{.replicas = std::max<int64_t>(flags[kNumGpus], 1),
@@ -303,14 +303,14 @@ std::string chosen_token(const FlagValues& flags) {
   return token;
 }
 
-Deadlines chosen_deadlines(const FlagValues& flags) {
+cluster::Deadlines chosen_deadlines(const FlagValues& flags) {
   return {.start = flags[kStartupTimeoutSecs],
           .silence = flags[kPeerTimeoutSecs],
           .message = flags[kMessageTimeoutSecs]};
 }
 
-SumOptions chosen_sum_options(const FlagValues& flags, Precision precision) {
-  SumOptions options;
+cluster::SumOptions chosen_sum_options(const FlagValues& flags, engines::Precision precision) {
+  cluster::SumOptions options;
   const bool replicated = flags[kVariableUpdate] == VariableUpdate::kReplicated;
   const bool distributed = flags[kVariableUpdate] == VariableUpdate::kDistributedAllReduce;
   if (replicated || distributed || flags[kVariableUpdate] == VariableUpdate::kCollectiveAllReduce) {
@@ -323,8 +323,8 @@ SumOptions chosen_sum_options(const FlagValues& flags, Precision precision) {
   if (replicated) {
     options.hierarchical_copy = flags[kHierarchicalCopy];
     options.gradient_repacking = flags[kGradientRepacking];
-    if (flags[kCompactGradientTransfer] && precision != Precision::kFp32) {
-      options.wire = precision == Precision::kBf16 ? TransferType::kBf16 : TransferType::kFp16;
+    if (flags[kCompactGradientTransfer] && precision != engines::Precision::kFp32) {
+      options.wire = precision == engines::Precision::kBf16 ? cluster::TransferType::kBf16 : cluster::TransferType::kFp16;
     }
   }
   options.on_parameter_cpu = flags[kLocalParameterDevice] == DeviceKind::kCpu &&
@@ -332,10 +332,10 @@ SumOptions chosen_sum_options(const FlagValues& flags, Precision precision) {
   return options;
 }
 
-void configure_job(const FlagValues& flags, const Topology& topology, RunConfig& config) {
+void configure_job(const FlagValues& flags, const Topology& topology, run::RunConfig& config) {
   config.replicas = static_cast<int>(topology.replicas);
   config.job = job_config(flags, topology);
-  if (config.engine.gpu && config.job.role == Role::kWorker) {
+  if (config.engine.gpu && config.job.role == run::Role::kWorker) {
     config.gpus = chosen_gpus(flags);
   }
   config.update = update_rule(flags, config);
@@ -347,8 +347,8 @@ void configure_job(const FlagValues& flags, const Topology& topology, RunConfig&
   if (!config.job.is_chief()) {
     leave_files_to_chief(config);
   }
-  config.job.can_save = !config.step.forward_only && config.setup.mode != Mode::kEvaluation &&
+  config.job.can_save = !config.step.forward_only && config.setup.mode != measure::Mode::kEvaluation &&
                         !(config.watch.rescue_dir.empty() && config.outputs.weights.empty());
 }
 
-}  // namespace cnnbench
+}  // namespace cnnbench::flags

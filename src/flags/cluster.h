@@ -15,7 +15,7 @@
 
 // Replicas, processes, and how they exchange gradients.
 
-namespace cnnbench {
+namespace cnnbench::flags {
 
 enum class JobName : uint8_t { kPs, kWorker, kController, kUnset };
 enum class Consistency : uint8_t { kStrong, kRelaxed };
@@ -220,17 +220,17 @@ int64_t worker_count(const FlagValues& flags);
 // ranks that cannot be connected.
 Topology chosen_topology(const FlagValues& flags);
 
-Deadlines chosen_deadlines(const FlagValues& flags);
+cluster::Deadlines chosen_deadlines(const FlagValues& flags);
 
 // From --job_token_file, or else CNNBENCH_JOB_TOKEN. Empty if there is neither. Throws a UsageError if it
 // could be guessed.
 std::string chosen_token(const FlagValues& flags);
 
 // Only those that act under this --variable_update.
-SumOptions chosen_sum_options(const FlagValues& flags, Precision precision);
+cluster::SumOptions chosen_sum_options(const FlagValues& flags, engines::Precision precision);
 
 // Completes a config with all that concerns other replicas and processes. It comes last, since it takes the
 // files away from every process but the chief.
-void configure_job(const FlagValues& flags, const Topology& topology, RunConfig& config);
+void configure_job(const FlagValues& flags, const Topology& topology, run::RunConfig& config);
 
-}  // namespace cnnbench
+}  // namespace cnnbench::flags

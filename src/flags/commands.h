@@ -6,7 +6,7 @@
 
 // Flags that no run reads: those of the parser, and of the commands in cli/commands/.
 
-namespace cnnbench {
+namespace cnnbench::flags {
 
 enum class ScalingKinds : uint8_t { kWeak, kStrong, kBoth };
 
@@ -145,4 +145,4 @@ inline const TextFlag kTimerJson(kConvnetGroup, "timer_json",
                                   .acts = &kInConvnetCommand,
                                   .traits = kOutputOnly});
 
-}  // namespace cnnbench
+}  // namespace cnnbench::flags

@@ -13,7 +13,7 @@
 #include "models/summary.h"
 #include "report/secrets.h"
 
-namespace cnnbench {
+namespace cnnbench::flags {
 namespace {
 
 using enum VariableUpdate;
@@ -21,7 +21,7 @@ using enum VariableUpdate;
 class Rules {
  public:
   Rules(const FlagValues& flags, bool on_gpu)
-      : flags_(flags), on_gpu_(on_gpu), ranges_(parse_all_reduce_spec(flags[kAllReduceSpec])) {}
+      : flags_(flags), on_gpu_(on_gpu), ranges_(cluster::parse_all_reduce_spec(flags[kAllReduceSpec])) {}
 
   void check() const {
     check_mode();
@@ -60,7 +60,7 @@ class Rules {
   }
 
   void check_precision() const {
-    if (on(kUseFp16) && flags_.given(kPrecision) && flags_[kPrecision] == Precision::kFp32) {
+    if (on(kUseFp16) && flags_.given(kPrecision) && flags_[kPrecision] == engines::Precision::kFp32) {
       conflict(kUseFp16, kPrecision);
     }
     if (!on(kUseFp16) && !on(kPrecision)) {
@@ -183,10 +183,10 @@ class Rules {
 
   const FlagValues& flags_;
   bool on_gpu_;
-  std::vector<SpecRange> ranges_;  // of --all_reduce_spec
+  std::vector<cluster::SpecRange> ranges_;  // of --all_reduce_spec
 };
 
-void add_conditional_header_lines(const FlagValues& flags, RunSetup& setup) {
+void add_conditional_header_lines(const FlagValues& flags, measure::RunSetup& setup) {
   setup.single_session = flags[kVariableUpdate] == kDistributedAllReduce;
   setup.numa_bind = flags[kUseNumaAffinity];
   setup.staged_variables = flags[kStagedVars];
@@ -205,13 +205,13 @@ void add_conditional_header_lines(const FlagValues& flags, RunSetup& setup) {
   }
 }
 
-RunSetup run_setup(const FlagValues& flags, const Model& model, const Topology& topology,
-                   Precision precision) {
+measure::RunSetup run_setup(const FlagValues& flags, const models::Model& model, const Topology& topology,
+                   engines::Precision precision) {
   const int64_t batch_size = chosen_batch_size(flags, model);
   const int64_t global_batch_size =
       batch_size * batches_per_step(flags) * topology.replicas * topology.workers;
   const RunLength length = run_length(flags, global_batch_size);
-  RunSetup setup{.model = model.printed_name.empty() ? model.name : model.printed_name,
+  measure::RunSetup setup{.model = model.printed_name.empty() ? model.name : model.printed_name,
                  .dataset = model.dataset,
                  .input = input_kind(flags),
                  .mode = chosen_mode(flags),
@@ -226,7 +226,7 @@ RunSetup run_setup(const FlagValues& flags, const Model& model, const Topology& 
                  .devices = topology.device_names,
                  .engine = flags[kEngine],
                  .data_format = flags.text(kDataFormat),
-                 .precision = std::string(name_of(precision)),
+                 .precision = std::string(engines::name_of(precision)),
                  .optimizer = flags.text(kOptimizer),
                  .loss_type = flags.text(kLossTypeToReport),
                  .variable_update = flags.text(kVariableUpdate),
@@ -239,7 +239,7 @@ RunSetup run_setup(const FlagValues& flags, const Model& model, const Topology& 
   return setup;
 }
 
-void choose_threads(const FlagValues& flags, RunConfig& config) {
+void choose_threads(const FlagValues& flags, run::RunConfig& config) {
   const int cpus = usable_cpus();
   const auto wanted = static_cast<int>(flags[kNumIntraThreads]);
   config.threads_given = wanted > 0;
@@ -281,12 +281,12 @@ void note_idle_flags(const FlagValues& flags, const NoteSink& note) {
 
 void refuse_bad_combinations(const FlagValues& flags, bool on_gpu) { Rules(flags, on_gpu).check(); }
 
-RunConfig configure(ParsedFlags parsed, const NoteSink& note) {
+run::RunConfig configure(ParsedFlags parsed, const NoteSink& note) {
   FlagValues& flags = parsed.values;
   std::ranges::for_each(parsed.notes, note);
   for (const Flag* flag : all_flags()) {
     if (flag->is(kHoldsCommand) && flags.has(*flag)) {  // a run records all that it is given
-      flags.replace(*flag, command_without_secrets(flags.text(*flag)));
+      flags.replace(*flag, report::command_without_secrets(flags.text(*flag)));
     }
   }
   std::ranges::for_each(translate_legacy_flags(flags), note);
@@ -299,13 +299,13 @@ RunConfig configure(ParsedFlags parsed, const NoteSink& note) {
     note(*adopted);
   }
 
-  const Model model = chosen_model(flags);
+  const models::Model model = chosen_model(flags);
   const Topology topology = chosen_topology(flags);
   refuse_bad_combinations(flags, topology.on_gpu);
   const PrecisionChoice precision = chosen_precision(flags, topology.on_gpu);
-  std::vector<Warning> data_warnings = survey_data(flags, note);
-  const RunSetup setup = run_setup(flags, model, topology, precision.type);
-  RunConfig config{
+  std::vector<measure::Warning> data_warnings = survey_data(flags, note);
+  const measure::RunSetup setup = run_setup(flags, model, topology, precision.type);
+  run::RunConfig config{
       .setup = setup,
       .model = model,
       .step = step_config(flags, model, setup.batch_size, precision.type),
@@ -321,8 +321,8 @@ RunConfig configure(ParsedFlags parsed, const NoteSink& note) {
       .outputs = {.weights = flags[kSaveWeights], .batch = flags[kSaveBatch], .result = flags[kJson]},
       .strict = flags[kStrict],
       .warnings = std::move(data_warnings)};
-  config.task = std::make_shared<Classification>(config.model, config.step.classes);
-  config.setup.network_digest = network_digest(model, config.step.classes);
+  config.task = std::make_shared<training::Classification>(config.model, config.step.classes);
+  config.setup.network_digest = models::network_digest(model, config.step.classes);
   choose_threads(flags, config);
 
   refuse_missing_features(flags);
@@ -345,12 +345,12 @@ RunConfig configure(ParsedFlags parsed, const NoteSink& note) {
     note("--eval needs no other task, so this one evaluates alone.");
   }
   configure_job(flags, topology, config);
-  require_abilities(config.engine, trains(flags));
-  if (const std::optional<Framework>& framework = config.engine.record->framework) {
+  engines::require_abilities(config.engine, trains(flags));
+  if (const std::optional<engines::Framework>& framework = config.engine.record->framework) {
     config.setup.framework = framework->title;
-    config.setup.framework_version = flags[kDryRun] ? "" : engine_libraries(config.engine).front().version;
+    config.setup.framework_version = flags[kDryRun] ? "" : engines::engine_libraries(config.engine).front().version;
   }
   return config;
 }
 
-}  // namespace cnnbench
+}  // namespace cnnbench::flags

@@ -13,7 +13,7 @@
 #include "flags/commands.h"
 #include "flags/tensorflow.h"
 
-namespace cnnbench {
+namespace cnnbench::flags {
 namespace {
 
 bool opens_no_device(const FlagValues& flags) {
@@ -22,8 +22,8 @@ bool opens_no_device(const FlagValues& flags) {
 
 bool runs_on_gpu(const FlagValues& flags) {
   return flags[kDevice] != DeviceKind::kCpu &&
-         engine_named(flags[kEngine], /*on_gpu=*/true).runs_on(/*gpu=*/true) &&
-         (opens_no_device(flags) || !gpu::inventory().cards.empty());
+         engines::engine_named(flags[kEngine], /*on_gpu=*/true).runs_on(/*gpu=*/true) &&
+         (opens_no_device(flags) || !engines::gpu::inventory().cards.empty());
 }
 
 std::vector<int> gpus_in_order(const FlagValues& flags) {
@@ -45,10 +45,10 @@ int first_gpu(const FlagValues& flags) {
   if (flags.has(kJobName) || !runs_on_gpu(flags) || opens_no_device(flags)) {
     return 0;
   }
-  const Launch launch = current_launch();
+  const cluster::Launch launch = cluster::current_launch();
   const auto wanted = static_cast<int>(gpus_in_order(flags).size());
-  const auto visible = static_cast<int>(gpu::inventory().cards.size());
-  const std::optional<int> first = first_gpu_of_rank(launch, wanted, visible);
+  const auto visible = static_cast<int>(engines::gpu::inventory().cards.size());
+  const std::optional<int> first = cluster::first_gpu_of_rank(launch, wanted, visible);
   if (first || !connects_ranks(flags)) {  // unconnected ranks may share a GPU, and are warned anyway
     return first.value_or(0);
   }
@@ -65,7 +65,7 @@ int first_gpu(const FlagValues& flags) {
 }
 
 void require_enough_gpus(const FlagValues& flags) {
-  const int64_t count = std::ssize(gpu::inventory().cards);
+  const int64_t count = std::ssize(engines::gpu::inventory().cards);
   if (std::ranges::max(chosen_gpus(flags)) < count) {
     return;
   }
@@ -77,16 +77,16 @@ void require_enough_gpus(const FlagValues& flags) {
 
 // The engine against which --disable_passes is checked. A dry run takes a GPU for granted, but a command line
 // that names a pass which only the CPU has was meant for a machine without one.
-const EngineRecord& engine_of_passes(const FlagValues& flags, const EngineRecord& chosen) {
+const engines::EngineRecord& engine_of_passes(const FlagValues& flags, const engines::EngineRecord& chosen) {
   const bool meant_for_cpu = flags[kDryRun] && !flags.has(kDevice) &&
                              std::ranges::any_of(flags[kDisablePasses], [&](const std::string& pass) {
                                return std::ranges::count(chosen.passes, pass) == 0;
                              });
-  return meant_for_cpu ? engine_named(chosen.choice, /*on_gpu=*/false) : chosen;
+  return meant_for_cpu ? engines::engine_named(chosen.choice, /*on_gpu=*/false) : chosen;
 }
 
-void disable_passes(const FlagValues& flags, EngineConfig& config) {
-  const EngineRecord& engine = engine_of_passes(flags, *config.record);
+void disable_passes(const FlagValues& flags, engines::EngineConfig& config) {
+  const engines::EngineRecord& engine = engine_of_passes(flags, *config.record);
   const std::vector<std::string> passes(engine.passes.begin(), engine.passes.end());
   for (const std::string& pass : flags[kDisablePasses]) {
     if (std::ranges::count(passes, pass) > 0) {
@@ -102,7 +102,7 @@ void disable_passes(const FlagValues& flags, EngineConfig& config) {
   }
 }
 
-void choose_framework(const FlagValues& flags, const Framework& framework, EngineConfig& config) {
+void choose_framework(const FlagValues& flags, const engines::Framework& framework, engines::EngineConfig& config) {
   if (framework.brings_grpc && flags.has(kJobName)) {
     throw UsageError(formatted(
         "{} cannot be combined with {}: {} crashes beside the gRPC that host lists use. Start the "
@@ -114,13 +114,13 @@ void choose_framework(const FlagValues& flags, const Framework& framework, Engin
   config.library = framework_library(flags, framework);
 }
 
-void choose_gpu(const FlagValues& flags, EngineConfig& engine) {
+void choose_gpu(const FlagValues& flags, engines::EngineConfig& engine) {
   engine.gpu_options = {
       .tf32 = flags[kTf32], .workspace_bytes = flags[kGpuWorkspaceMb] << 20, .all = chosen_gpus(flags)};
   engine.gpu = engine.gpu_options.all.front();
-  if (engine.precision == Precision::kBf16 && !opens_no_device(flags)) {
-    const gpu::Card& card = gpu::inventory().cards.at(*engine.gpu);
-    if (card.generation < gpu::kFirstWithBf16AndTf32) {
+  if (engine.precision == engines::Precision::kBf16 && !opens_no_device(flags)) {
+    const engines::gpu::Card& card = engines::gpu::inventory().cards.at(*engine.gpu);
+    if (card.generation < engines::gpu::kFirstWithBf16AndTf32) {
       throw UsageError(
           formatted("--precision=bf16: {} has no such arithmetic. Give --precision=fp16.", card.name));
     }
@@ -131,7 +131,7 @@ void choose_gpu(const FlagValues& flags, EngineConfig& engine) {
 
 std::vector<std::string> all_pass_names() {
   std::vector<std::string> names;
-  for (const EngineRecord* record : engine_records()) {
+  for (const engines::EngineRecord* record : engines::engine_records()) {
     for (const std::string_view name : record->passes) {
       if (std::ranges::count(names, name) == 0) {
         names.emplace_back(name);
@@ -142,7 +142,7 @@ std::vector<std::string> all_pass_names() {
 }
 
 void choose_device(const FlagValues& flags, Topology& topology) {
-  const EngineRecord& engine = engine_named(flags[kEngine], /*on_gpu=*/true);
+  const engines::EngineRecord& engine = engines::engine_named(flags[kEngine], /*on_gpu=*/true);
   if (runs_on_gpu(flags)) {
     topology.on_gpu = true;
     if (!opens_no_device(flags)) {
@@ -165,11 +165,11 @@ void choose_device(const FlagValues& flags, Topology& topology) {
   } else if (wants_gpu) {
     // Falling back would let a broken driver pass as a slow machine.
     throw UsageError((flags.has(kDevice) ? flags.argument(kDevice) : flags.argument(kNumGpus)) +
-                     " asks for a GPU, but " + gpu::inventory().trouble +
+                     " asks for a GPU, but " + engines::gpu::inventory().trouble +
                      ". Give --device=cpu to run on the CPU.");
   } else {
     topology.note =
-        "running on the CPU, because " + gpu::inventory().trouble + ". --device=cpu turns this note off.";
+        "running on the CPU, because " + engines::gpu::inventory().trouble + ". --device=cpu turns this note off.";
   }
 }
 
@@ -183,14 +183,14 @@ std::vector<int> chosen_gpus(const FlagValues& flags) {
 }
 
 bool takes_gpu_options(const FlagValues& flags) {
-  return engine_named(flags[kEngine], /*on_gpu=*/true).takes<GpuOptions>() && runs_on_gpu(flags);
+  return engines::engine_named(flags[kEngine], /*on_gpu=*/true).takes<engines::GpuOptions>() && runs_on_gpu(flags);
 }
 
 bool orders_gpus(const FlagValues& flags) {
   return runs_on_gpu(flags) && std::ranges::is_permutation(listed_gpus(flags), gpus_in_order(flags));
 }
 
-std::filesystem::path framework_library(const FlagValues& flags, const Framework& framework) {
+std::filesystem::path framework_library(const FlagValues& flags, const engines::Framework& framework) {
   const Flag& flag = *find_flag(framework.library_flag);
   if (!flags.given(flag)) {
     const char* path = std::getenv(std::string(framework.library_variable).c_str());
@@ -201,9 +201,9 @@ std::filesystem::path framework_library(const FlagValues& flags, const Framework
 
 PrecisionChoice chosen_precision(const FlagValues& flags, bool on_gpu) {
   using enum Precision;
-  const EngineRecord& engine = engine_named(flags[kEngine], on_gpu);
+  const engines::EngineRecord& engine = engines::engine_named(flags[kEngine], on_gpu);
   const bool has_fp16 = engine.computes_in(kFp16, on_gpu);
-  const bool has_bf16 = engine.computes_in(kBf16, on_gpu) && (on_gpu || flags[kDryRun] || cpu_has_bf16());
+  const bool has_bf16 = engine.computes_in(kBf16, on_gpu) && (on_gpu || flags[kDryRun] || engines::cpu_has_bf16());
   const std::string culprit =
       engine.computes_in(kBf16, on_gpu) ? "this CPU" : formatted("the {} engine", engine.name);
   if (flags[kUseFp16] && !flags.changed(kPrecision)) {
@@ -214,33 +214,33 @@ PrecisionChoice chosen_precision(const FlagValues& flags, bool on_gpu) {
                     : PrecisionChoice{kFp32, "--use_fp16: " + culprit +
                                                  " has no 16-bit arithmetic, so the run is in fp32."};
   }
-  const Precision wanted = flags[kPrecision];
+  const engines::Precision wanted = flags[kPrecision];
   if ((wanted == kFp16 && !has_fp16) || (wanted == kBf16 && !has_bf16)) {
     throw UsageError(formatted(
         "{}: {} has no such arithmetic. Give --precision={}, or --use_fp16 for the best that there is.",
         flags.argument(kPrecision), has_bf16 ? "the CPU engine" : culprit,
-        name_of(has_bf16 ? kBf16 : kFp32)));
+        engines::name_of(has_bf16 ? kBf16 : kFp32)));
   }
   return {.type = wanted};
 }
 
-EngineConfig engine_config(const FlagValues& flags, Precision precision, bool on_gpu) {
-  EngineConfig config{.record = &engine_named(flags[kEngine], on_gpu), .precision = precision};
+engines::EngineConfig engine_config(const FlagValues& flags, engines::Precision precision, bool on_gpu) {
+  engines::EngineConfig config{.record = &engines::engine_named(flags[kEngine], on_gpu), .precision = precision};
   if (on_gpu) {
     choose_gpu(flags, config);
   }
   if (config.record->framework) {
     choose_framework(flags, *config.record->framework, config);
   }
-  if (config.record->takes<TensorFlowOptions>()) {
+  if (config.record->takes<engines::TensorFlowOptions>()) {
     configure_tensorflow(flags, on_gpu, config);
   }
   disable_passes(flags, config);
   return config;
 }
 
-void choose_kernels(const FlagValues& flags, EngineConfig& engine, const NoteSink& note) {
-  if (engine.record->takes<TensorFlowOptions>() && engine.layout != flags[kDataFormat]) {
+void choose_kernels(const FlagValues& flags, engines::EngineConfig& engine, const NoteSink& note) {
+  if (engine.record->takes<engines::TensorFlowOptions>() && engine.layout != flags[kDataFormat]) {
     note(
         "on a CPU, TensorFlow takes NCHW only with --mkl, so its images are NHWC and are flattened in "
         "NCHW's order. --data_format=NHWC turns this note off.");
@@ -273,4 +273,4 @@ std::filesystem::path kernel_cache_folder() {
   return {};
 }
 
-}  // namespace cnnbench
+}  // namespace cnnbench::flags

@@ -14,7 +14,7 @@
 
 // The device, the engine and the precision.
 
-namespace cnnbench {
+namespace cnnbench::flags {
 
 enum class DeviceKind : uint8_t { kCpu, kGpu, kUnset };
 enum class KernelSelection : uint8_t { kMeasured, kFixed };
@@ -32,12 +32,12 @@ inline const NameFlag kEngine(
     kDeviceGroup, "engine",
     "The back end that runs the network. native is cnnbench's tuned engine for the device, tensorflow runs "
     "it in TensorFlow, and reference is a slow implementation for checking the others.",
-    {.default_text = "native", .choices_from = engine_choices, .traits = kHasOwnFact | kSameOnAllWorkers});
+    {.default_text = "native", .choices_from = engines::engine_choices, .traits = kHasOwnFact | kSameOnAllWorkers});
 inline const IntegerFlag kNumIntraThreads(kDeviceGroup, "num_intra_threads",
                                           "Compute threads, divided among the replicas. Unset or 0: one for "
                                           "each CPU that the affinity mask and the cgroup allow.",
                                           {.maximum = kMostThreads});
-inline const EnumFlag<DataFormat> kDataFormat(
+inline const EnumFlag<graph::DataFormat> kDataFormat(
     kDeviceGroup, "data_format",
     "The order in which activations are flattened before a dense layer. It also sets the layout of "
     "TensorFlow's graph; the other engines choose their own layout in memory.",
@@ -54,7 +54,7 @@ inline const TextListFlag kDisablePasses(kDeviceGroup, "disable_passes",
 
 inline constexpr FlagGroup kPrecisionGroup{.position = 70, .title = "Precision"};
 
-inline const EnumFlag<Precision> kPrecision(
+inline const EnumFlag<engines::Precision> kPrecision(
     kPrecisionGroup, "precision",
     "The data type of activations and arithmetic. The master weights stay in fp32.",
     {.default_text = "fp32", .choices = "fp32,bf16,fp16", .traits = kHasOwnFact | kInAllReduceTests});
@@ -64,7 +64,7 @@ inline const BooleanFlag kUseFp16(kPrecisionGroup, "use_fp16",
                                   {.traits = kHasOwnFact | kInAllReduceTests | kBooleanInLogs});
 
 inline constexpr Condition kWithSixteenBits{"in 16-bit precision", [](const FlagValues& f) {
-                                              return f[kUseFp16] || f[kPrecision] != Precision::kFp32;
+                                              return f[kUseFp16] || f[kPrecision] != engines::Precision::kFp32;
                                             }};
 inline const RealFlag kFp16LossScale(
     kPrecisionGroup, "fp16_loss_scale",
@@ -115,7 +115,7 @@ struct Topology {
   int64_t workers = 1;
   std::vector<std::string> device_names;  // as the header lists them
   std::optional<std::string> note;        // why the device is not the one that the user may expect
-  std::optional<Warning> warning;
+  std::optional<measure::Warning> warning;
 };
 
 // Sets Topology::on_gpu, and its note. Throws a UsageError if the flags ask for a device that cannot be had.
@@ -125,7 +125,7 @@ void choose_device(const FlagValues& flags, Topology& topology);
 std::vector<int> chosen_gpus(const FlagValues& flags);
 
 struct PrecisionChoice {
-  Precision type = Precision::kFp32;  // what will run
+  engines::Precision type = engines::Precision::kFp32;  // what will run
   std::optional<std::string> note;    // what --use_fp16 has come to mean
 };
 
@@ -133,15 +133,15 @@ struct PrecisionChoice {
 PrecisionChoice chosen_precision(const FlagValues& flags, bool on_gpu);
 
 // That of the first replica.
-EngineConfig engine_config(const FlagValues& flags, Precision precision, bool on_gpu);
+engines::EngineConfig engine_config(const FlagValues& flags, engines::Precision precision, bool on_gpu);
 
 // The kernel cache, in the cache folder that the launcher uses. Empty if the environment names none.
 std::filesystem::path kernel_cache_folder();
 
 // Gives an engine that autotunes its kernel cache, and notes what the engine will not do as asked.
-void choose_kernels(const FlagValues& flags, EngineConfig& engine, const NoteSink& note);
+void choose_kernels(const FlagValues& flags, engines::EngineConfig& engine, const NoteSink& note);
 
 // The user's own build of it. Empty if they name none.
-std::filesystem::path framework_library(const FlagValues& flags, const Framework& framework);
+std::filesystem::path framework_library(const FlagValues& flags, const engines::Framework& framework);
 
-}  // namespace cnnbench
+}  // namespace cnnbench::flags

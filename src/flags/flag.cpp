@@ -8,7 +8,7 @@
 #include "base/text.h"
 #include "flags/configure.h"
 
-namespace cnnbench {
+namespace cnnbench::flags {
 namespace {
 
 bool is_digit(char c, int base) { return (c >= '0' && c <= '9') || (base == 16 && c >= 'a' && c <= 'f'); }
@@ -280,4 +280,4 @@ std::vector<std::string> FlagValues::arguments() const {
   return words;
 }
 
-}  // namespace cnnbench
+}  // namespace cnnbench::flags

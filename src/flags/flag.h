@@ -16,7 +16,7 @@
 // A flag is one typed constant in the header of its topic, and flags[kBatchSize] reads its value. Declaring
 // it also enters it in the table from which the parser, the help, the notes and docs/flags.md all come.
 
-namespace cnnbench {
+namespace cnnbench::flags {
 
 class Flag;
 class FlagValues;
@@ -234,4 +234,4 @@ std::optional<double> parse_real(std::string_view text);      // also 1e-4, inf 
 // The trimmed items between commas. Blank text has none.
 std::vector<std::string> parse_list(std::string_view text);
 
-}  // namespace cnnbench
+}  // namespace cnnbench::flags

@@ -11,32 +11,32 @@
 #include "flags/workload.h"
 #include "input/data_files.h"
 
-namespace cnnbench {
+namespace cnnbench::flags {
 namespace {
 
 // Cached, since many conditions ask for the data set.
-const Dataset* dataset_in(const std::string& data_dir) {
-  static std::map<std::string, const Dataset*> recognised;
+const input::Dataset* dataset_in(const std::string& data_dir) {
+  static std::map<std::string, const input::Dataset*> recognised;
   if (!recognised.contains(data_dir)) {
-    recognised[data_dir] = recognise_dataset(data_dir);
+    recognised[data_dir] = input::recognise_dataset(data_dir);
   }
   return recognised[data_dir];
 }
 
-const Dataset& standard_dataset(const FlagValues& flags) {
-  const Dataset* dataset = find_dataset(flags[kDataName]);
-  if (dataset == nullptr && input_kind(flags) == InputKind::kFiles && !flags[kDryRun]) {
+const input::Dataset& standard_dataset(const FlagValues& flags) {
+  const input::Dataset* dataset = input::find_dataset(flags[kDataName]);
+  if (dataset == nullptr && input_kind(flags) == input::InputKind::kFiles && !flags[kDryRun]) {
     dataset = dataset_in(flags[kDataDir]);
   }
   // Only where no file will be read: in a dry run, or on a host that lacks the folder.
-  if (dataset == nullptr && input_kind(flags) == InputKind::kFiles) {
-    dataset = find_dataset_named_in(flags[kDataDir]);
+  if (dataset == nullptr && input_kind(flags) == input::InputKind::kFiles) {
+    dataset = input::find_dataset_named_in(flags[kDataDir]);
   }
-  return dataset != nullptr ? *dataset : datasets().front();
+  return dataset != nullptr ? *dataset : input::datasets().front();
 }
 
 struct SurveyedSplit {
-  std::shared_ptr<const DataFiles> files;
+  std::shared_ptr<const input::DataFiles> files;
   int64_t examples = 0;
 };
 
@@ -53,50 +53,50 @@ DataSurvey& last_survey() {
 }
 
 bool reads_files(const FlagValues& flags) {
-  return input_kind(flags) == InputKind::kFiles && !flags[kDryRun];
+  return input_kind(flags) == input::InputKind::kFiles && !flags[kDryRun];
 }
 
 DataSurvey survey_for(const FlagValues& flags) {
   return reads_files(flags) && flags[kDataDir] == last_survey().data_dir ? last_survey() : DataSurvey();
 }
 
-SurveyedSplit survey_split(const FlagValues& flags, Split split, const NoteSink& note) {
+SurveyedSplit survey_split(const FlagValues& flags, input::Split split, const NoteSink& note) {
   SurveyedSplit surveyed;
   try {
-    surveyed.files = std::make_shared<const DataFiles>(
-        flags[kEval] ? find_evaluation_files(flags[kDataDir]) : find_data_files(flags[kDataDir], split));
+    surveyed.files = std::make_shared<const input::DataFiles>(
+        flags[kEval] ? input::find_evaluation_files(flags[kDataDir]) : input::find_data_files(flags[kDataDir], split));
   } catch (const RunError&) {
     return surveyed;  // a parameter server needs no data, and a worker tells its peers why it stops
   }
   std::ranges::for_each(surveyed.files->notes, note);
-  const Dataset& standard = standard_dataset(flags);
-  const ExampleCount count = count_examples(
-      *surveyed.files, split == Split::kTraining ? standard.training_examples : standard.validation_examples);
+  const input::Dataset& standard = standard_dataset(flags);
+  const input::ExampleCount count = input::count_examples(
+      *surveyed.files, split == input::Split::kTraining ? standard.training_examples : standard.validation_examples);
   if (count.estimated) {
     note(formatted(
         "an epoch of the {} split is taken as {} examples, an estimate from a sample of its {} files. "
         "'cnnbench check_data' counts them all.",
-        name_of(split), count.examples, surveyed.files->files.size()));
+        input::name_of(split), count.examples, surveyed.files->files.size()));
   }
   surveyed.examples = count.examples;
   return surveyed;
 }
 
-Recipe chosen_recipe(const FlagValues& flags) {
+input::Recipe chosen_recipe(const FlagValues& flags) {
   return {.preprocessor = flags[kInputPreprocessor] == InputRecipe::kOfficialModels
-                              ? Preprocessor::kOfficialModels
-                          : flags[kMlPerf] ? Preprocessor::kMlPerf
-                                           : Preprocessor::kDefault,
+                              ? input::Preprocessor::kOfficialModels
+                          : flags[kMlPerf] ? input::Preprocessor::kMlPerf
+                                           : input::Preprocessor::kDefault,
           .resize = flags[kResizeMethod],
           .distortions = flags[kDistortions],
-          .colour_space = flags[kDistortColorInYiq] ? ColourSpace::kYiq : ColourSpace::kHsv};
+          .colour_space = flags[kDistortColorInYiq] ? input::ColourSpace::kYiq : input::ColourSpace::kHsv};
 }
 
-Caching chosen_caching(const FlagValues& flags) {
+input::Caching chosen_caching(const FlagValues& flags) {
   if (flags[kDatasetsRepeatCachedSample]) {
-    return Caching::kFirstRecord;
+    return input::Caching::kFirstRecord;
   }
-  return flags[kDatasetsUseCaching] ? Caching::kAllRecords : Caching::kNone;
+  return flags[kDatasetsUseCaching] ? input::Caching::kAllRecords : input::Caching::kNone;
 }
 
 }  // namespace
@@ -126,15 +126,15 @@ std::optional<std::string> translate_data_name(FlagValues& flags) {
          "ImageNet's shape.";
 }
 
-std::vector<Warning> survey_data(const FlagValues& flags, const NoteSink& note) {
+std::vector<measure::Warning> survey_data(const FlagValues& flags, const NoteSink& note) {
   DataSurvey& survey = last_survey() = {.data_dir = flags[kDataDir]};
-  std::vector<Warning> warnings;
-  const Mode mode = chosen_mode(flags);
-  if (reads_files(flags) && mode != Mode::kEvaluation) {
-    survey.training = survey_split(flags, Split::kTraining, note);
+  std::vector<measure::Warning> warnings;
+  const measure::Mode mode = chosen_mode(flags);
+  if (reads_files(flags) && mode != measure::Mode::kEvaluation) {
+    survey.training = survey_split(flags, input::Split::kTraining, note);
   }
-  if (reads_files(flags) && (mode == Mode::kEvaluation || mode == Mode::kTrainingAndEvaluation)) {
-    survey.validation = survey_split(flags, Split::kValidation, note);
+  if (reads_files(flags) && (mode == measure::Mode::kEvaluation || mode == measure::Mode::kTrainingAndEvaluation)) {
+    survey.validation = survey_split(flags, input::Split::kValidation, note);
   }
   std::vector<std::string> faults;
   for (const SurveyedSplit* split : {&survey.training, &survey.validation}) {
@@ -148,8 +148,8 @@ std::vector<Warning> survey_data(const FlagValues& flags, const NoteSink& note) 
   return warnings;
 }
 
-Dataset chosen_dataset(const FlagValues& flags) {
-  Dataset dataset = standard_dataset(flags);
+input::Dataset chosen_dataset(const FlagValues& flags) {
+  input::Dataset dataset = standard_dataset(flags);
   const DataSurvey survey = survey_for(flags);
   if (survey.training.examples > 0) {
     dataset.training_examples = survey.training.examples;
@@ -160,25 +160,25 @@ Dataset chosen_dataset(const FlagValues& flags) {
   return dataset;
 }
 
-InputKind input_kind(const FlagValues& flags) {
+input::InputKind input_kind(const FlagValues& flags) {
   if (flags.has(kLoadBatch)) {
-    return InputKind::kReplayed;
+    return input::InputKind::kReplayed;
   }
-  return flags.has(kDataDir) ? InputKind::kFiles : InputKind::kSynthetic;
+  return flags.has(kDataDir) ? input::InputKind::kFiles : input::InputKind::kSynthetic;
 }
 
-InputConfig input_config(const FlagValues& flags) {
-  const PipelineOptions pipeline{
+input::InputConfig input_config(const FlagValues& flags) {
+  const input::PipelineOptions pipeline{
       .dataset = &standard_dataset(flags),
       .recipe = chosen_recipe(flags),
       .caching = chosen_caching(flags),
       .threads = static_cast<int>(flags[kDatasetsNumPrivateThreads]),
       .cycle_length = static_cast<int>(flags[kDatasetsParallelInterleaveCycleLength]),
       .batches_per_group = flags[kBatchGroupSize]};
-  const InputKind kind = input_kind(flags);
+  const input::InputKind kind = input_kind(flags);
   const DataSurvey survey = survey_for(flags);
-  return {pipeline, kind, flags[kind == InputKind::kReplayed ? kLoadBatch : kDataDir], survey.training.files,
+  return {pipeline, kind, flags[kind == input::InputKind::kReplayed ? kLoadBatch : kDataDir], survey.training.files,
           survey.validation.files};
 }
 
-}  // namespace cnnbench
+}  // namespace cnnbench::flags

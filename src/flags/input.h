@@ -11,19 +11,19 @@
 
 // Where the examples come from, and how they are preprocessed.
 
-namespace cnnbench {
+namespace cnnbench::flags {
 
 enum class InputRecipe : uint8_t { kDefault, kOfficialModels };
 
-InputKind input_kind(const FlagValues& flags);
+input::InputKind input_kind(const FlagValues& flags);
 bool reads_imagenet(const FlagValues& flags);
 bool has_default_recipe(const FlagValues& flags);
 bool can_distort(const FlagValues& flags);
 
 inline constexpr Condition kUnlessReplaying{
-    "without --load_batch", [](const FlagValues& f) { return input_kind(f) != InputKind::kReplayed; }};
+    "without --load_batch", [](const FlagValues& f) { return input_kind(f) != input::InputKind::kReplayed; }};
 inline constexpr Condition kWithData{"on images from --data_dir",
-                                     [](const FlagValues& f) { return input_kind(f) == InputKind::kFiles; }};
+                                     [](const FlagValues& f) { return input_kind(f) == input::InputKind::kFiles; }};
 inline constexpr Condition kWithImageNet{"on ImageNet images from --data_dir", reads_imagenet};
 inline constexpr Condition kWithDefaultRecipe{
     "on ImageNet images from --data_dir, with the default preprocessor", has_default_recipe};
@@ -58,7 +58,7 @@ inline const IntegerFlag kDatasetsParallelInterleaveCycleLength(
     kInputGroup, "datasets_parallel_interleave_cycle_length",
     "The number of shards whose records are interleaved. Unset or 0: 10.",
     {.maximum = 1024, .acts = &kWithData});
-inline const EnumFlag<ResizeMethod> kResizeMethod(
+inline const EnumFlag<input::ResizeMethod> kResizeMethod(
     kInputGroup, "resize_method",
     "The interpolation that resizes ImageNet crops. round_robin cycles through the other four, image by "
     "image.",
@@ -108,10 +108,10 @@ std::optional<std::string> translate_data_name(FlagValues& flags);
 
 // Lists and counts the splits that the run reads, for chosen_dataset() and input_config() to use. Returns a
 // warning if they look incomplete. A split that cannot be listed fails later, when the run opens it.
-std::vector<Warning> survey_data(const FlagValues& flags, const NoteSink& note);
+std::vector<measure::Warning> survey_data(const FlagValues& flags, const NoteSink& note);
 
 // With the sizes that the last survey_data() found in --data_dir, or else the standard ones.
-Dataset chosen_dataset(const FlagValues& flags);
-InputConfig input_config(const FlagValues& flags);
+input::Dataset chosen_dataset(const FlagValues& flags);
+input::InputConfig input_config(const FlagValues& flags);
 
-}  // namespace cnnbench
+}  // namespace cnnbench::flags

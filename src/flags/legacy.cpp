@@ -1,6 +1,6 @@
 #include "flags/legacy.h"
 
-namespace cnnbench {
+namespace cnnbench::flags {
 namespace {
 
 // Each of these returns what the note says after the old flag.
@@ -67,4 +67,4 @@ std::vector<std::string> translate_legacy_flags(FlagValues& flags) {
   return notes;
 }
 
-}  // namespace cnnbench
+}  // namespace cnnbench::flags

@@ -12,7 +12,7 @@
 
 // Flags that are accepted only for the sake of old command lines.
 
-namespace cnnbench {
+namespace cnnbench::flags {
 
 inline constexpr FlagGroup kTensorFlowTuningGroup{
     .position = 210,
@@ -139,4 +139,4 @@ inline const BooleanFlag kUseMultiDeviceIterator(kRetiredGroup, "use_multi_devic
 // each. Throws a UsageError if the successor is given too, with another value.
 std::vector<std::string> translate_legacy_flags(FlagValues& flags);
 
-}  // namespace cnnbench
+}  // namespace cnnbench::flags

@@ -8,10 +8,10 @@
 #include "flags/devices.h"
 #include "flags/training.h"
 
-namespace cnnbench {
+namespace cnnbench::flags {
 namespace {
 
-using SettingValue = decltype(FlagSetting::value);
+using SettingValue = decltype(measure::FlagSetting::value);
 
 SettingValue typed_value(const FlagValues& flags, const Flag& flag) {
   std::string text = flags.text(flag);
@@ -34,7 +34,7 @@ SettingValue typed_value(const FlagValues& flags, const Flag& flag) {
 }
 
 // Every flag of a run, with the value that it came to: the given one, the default, or what the run chose.
-std::vector<FlagSetting> flag_settings(FlagValues flags, const RunSetup& setup) {
+std::vector<measure::FlagSetting> flag_settings(FlagValues flags, const measure::RunSetup& setup) {
   const bool on_gpu = std::ranges::any_of(
       setup.devices, [](const std::string& device) { return device.find("/gpu:") != std::string::npos; });
   flags.set(kDevice, on_gpu ? DeviceKind::kGpu : DeviceKind::kCpu);
@@ -44,7 +44,7 @@ std::vector<FlagSetting> flag_settings(FlagValues flags, const RunSetup& setup) 
   const std::pair<const Flag*, int64_t> counts[] = {{&kBatchSize, setup.batch_size},
                                                     {&kNumBatches, setup.timed_steps},
                                                     {&kNumWarmupBatches, setup.warmup_steps}};
-  std::vector<FlagSetting> settings;
+  std::vector<measure::FlagSetting> settings;
   for (const Flag* flag : all_flags()) {
     if (!flag->is(kNotRecorded)) {
       const auto* count = std::ranges::find(counts, flag, &std::pair<const Flag*, int64_t>::first);
@@ -55,13 +55,13 @@ std::vector<FlagSetting> flag_settings(FlagValues flags, const RunSetup& setup) 
   return settings;
 }
 
-MlPerfConfig mlperf_config(const FlagValues& flags, const RunSetup& setup) {
+run::MlPerfConfig mlperf_config(const FlagValues& flags, const measure::RunSetup& setup) {
   constexpr double kResnetRampEpochs = 5;
   const double ramp_epochs = has_given_rate(flags) ? flags[kNumLearningRateWarmupEpochs] : kResnetRampEpochs;
   const double steps_per_epoch =
       static_cast<double>(setup.training_examples) / static_cast<double>(setup.global_batch_size);
   const bool official = flags[kInputPreprocessor] == InputRecipe::kOfficialModels;
-  MlPerfConfig config{.validation_examples = chosen_dataset(flags).validation_examples,
+  run::MlPerfConfig config{.validation_examples = chosen_dataset(flags).validation_examples,
                       .rate_ramp_steps = static_cast<int64_t>(steps_per_epoch * ramp_epochs),
                       .uses_boxes = official || !flags[kMlPerf],
                       .subtracts_means = official || flags[kMlPerf]};
@@ -73,7 +73,7 @@ MlPerfConfig mlperf_config(const FlagValues& flags, const RunSetup& setup) {
   return config;
 }
 
-StopConfig stop_config(const FlagValues& flags) {
+run::StopConfig stop_config(const FlagValues& flags) {
   constexpr double kDefaultRunSeconds = 600;
   const double given = flags[kRunSeconds];
   return {.seconds = given == 0 && has_open_length(flags) ? kDefaultRunSeconds : given,
@@ -95,8 +95,8 @@ bool starts_trace(std::string_view start) {
   return start.starts_with("{\"traceEvents\"") || start.starts_with("dev_stats");
 }
 
-WatchConfig watch_config(const FlagValues& flags, const RunSetup& setup) {
-  WatchConfig config{.checkpoints = checkpoint_config(flags),
+run::WatchConfig watch_config(const FlagValues& flags, const measure::RunSetup& setup) {
+  run::WatchConfig config{.checkpoints = checkpoint_config(flags),
                      .rescue_dir = flags[kTrainDir],
                      .summaries = summary_config(flags),
                      .trace = {.file = flags[kTraceFile], .chrome_format = flags[kUseChromeTraceFormat]},
@@ -114,4 +114,4 @@ WatchConfig watch_config(const FlagValues& flags, const RunSetup& setup) {
   return config;
 }
 
-}  // namespace cnnbench
+}  // namespace cnnbench::flags

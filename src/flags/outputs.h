@@ -11,7 +11,7 @@
 
 // What a run prints, writes and measures.
 
-namespace cnnbench {
+namespace cnnbench::flags {
 
 enum class ReportedLoss : uint8_t { kBase, kTotal };
 
@@ -110,6 +110,6 @@ inline const BooleanFlag kProfile(kMeasuringGroup, "profile",
 inline const TextFlag kLabel(kMeasuringGroup, "label", "Your name for this run, kept in the result file.",
                              {.traits = kHasOwnFact});
 
-WatchConfig watch_config(const FlagValues& flags, const RunSetup& setup);
+run::WatchConfig watch_config(const FlagValues& flags, const measure::RunSetup& setup);
 
-}  // namespace cnnbench
+}  // namespace cnnbench::flags

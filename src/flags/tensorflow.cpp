@@ -8,7 +8,7 @@
 #include "base/resources.h"
 #include "flags/cluster.h"
 
-namespace cnnbench {
+namespace cnnbench::flags {
 namespace {
 
 // Other engines take any number for these flags, since they ignore them.
@@ -20,7 +20,7 @@ int64_t tensorflow_count(const FlagValues& flags, const IntegerFlag& flag, doubl
   return flags[flag];
 }
 
-void set_up_mkl(const FlagValues& flags, TensorFlowOptions& options) {
+void set_up_mkl(const FlagValues& flags, engines::TensorFlowOptions& options) {
   options.environment.insert(options.environment.end(), {{"TF_ENABLE_ONEDNN_OPTS", "1"},
                                                          {"KMP_BLOCKTIME", flags.text(kKmpBlocktime)},
                                                          {"KMP_AFFINITY", flags[kKmpAffinity]},
@@ -30,7 +30,7 @@ void set_up_mkl(const FlagValues& flags, TensorFlowOptions& options) {
   }
 }
 
-void set_up_gpu_threads(const FlagValues& flags, TensorFlowOptions& options) {
+void set_up_gpu_threads(const FlagValues& flags, engines::TensorFlowOptions& options) {
   options.environment.emplace_back("TF_GPU_THREAD_MODE", flags.text(kGpuThreadMode));
   if (flags[kGpuThreadMode] == GpuThreadMode::kGlobal) {
     return;
@@ -45,7 +45,7 @@ void set_up_gpu_threads(const FlagValues& flags, TensorFlowOptions& options) {
   }
 }
 
-void set_up_gpus(const FlagValues& flags, TensorFlowOptions& options) {
+void set_up_gpus(const FlagValues& flags, engines::TensorFlowOptions& options) {
   constexpr double kMostInt32 = std::numeric_limits<int32_t>::max();
   options.gpu = {.visible = chosen_gpus(flags),
                  .allow_growth = flags[kAllowGrowth],
@@ -68,19 +68,19 @@ void set_up_gpus(const FlagValues& flags, TensorFlowOptions& options) {
 }  // namespace
 
 bool tunes_tensorflow(const FlagValues& flags) {
-  return engine_named(flags[kEngine]).takes<TensorFlowOptions>();
+  return engines::engine_named(flags[kEngine]).takes<engines::TensorFlowOptions>();
 }
 
 bool uses_default_rewriter(const FlagValues& flags) {
   return tunes_tensorflow(flags) && !flags.has(kRewriterConfig);
 }
 
-void configure_tensorflow(const FlagValues& flags, bool on_gpu, EngineConfig& config) {
+void configure_tensorflow(const FlagValues& flags, bool on_gpu, engines::EngineConfig& config) {
   if (flags.acts(kGraphFile)) {
     config.graph_file = flags[kGraphFile];
     config.optimized_graph_prefix = flags[kPartitionedGraphFilePrefix];
   }
-  config.layout = on_gpu || flags[kMkl] ? flags[kDataFormat] : DataFormat::kNhwc;
+  config.layout = on_gpu || flags[kMkl] ? flags[kDataFormat] : graph::DataFormat::kNhwc;
   config.tensorflow = {.inter_op_threads = tensorflow_count(flags, kNumInterThreads, kMostThreads),
                        .numa_affinity = flags[kUseNumaAffinity],
                        .xla = flags[kXla],
@@ -98,4 +98,4 @@ void configure_tensorflow(const FlagValues& flags, bool on_gpu, EngineConfig& co
   }
 }
 
-}  // namespace cnnbench
+}  // namespace cnnbench::flags

@@ -11,7 +11,7 @@
 
 // The flags that fill TensorFlowOptions.
 
-namespace cnnbench {
+namespace cnnbench::flags {
 
 enum class GpuThreadMode : uint8_t { kGlobal, kPrivate, kShared };
 
@@ -150,6 +150,6 @@ inline const IntegerFlag kKmpSettings(kMklTuningGroup, "kmp_settings", "Whether 
                                       {.default_text = "1", .acts = &kWithTensorFlowAndMkl});
 
 // Sets the config's TensorFlowOptions and its layout.
-void configure_tensorflow(const FlagValues& flags, bool on_gpu, EngineConfig& config);
+void configure_tensorflow(const FlagValues& flags, bool on_gpu, engines::EngineConfig& config);
 
-}  // namespace cnnbench
+}  // namespace cnnbench::flags

@@ -10,7 +10,7 @@
 #include "formats/input_file.h"
 #include "formats/json_nesting.h"
 
-namespace cnnbench {
+namespace cnnbench::flags {
 namespace {
 
 struct TfTask {
@@ -77,7 +77,7 @@ std::string_view json_complaint(std::string_view message) {
 }
 
 TfTask parse_tf_task(std::string_view text) {
-  require_shallow_json(text);
+  formats::require_shallow_json(text);
   const nlohmann::json json = nlohmann::json::parse(text);
   const nlohmann::json cluster = tf_field(json, "cluster", nlohmann::json::object());
   const nlohmann::json own = tf_field(json, "task", nlohmann::json::object());
@@ -148,11 +148,11 @@ std::optional<std::string> adopt_tf_config(std::string_view text, FlagValues& fl
   } catch (const nlohmann::json::exception& error) {
     throw UsageError(
         formatted("TF_CONFIG describes no cluster: {}. {}", json_complaint(error.what()), kRemedy));
-  } catch (const FormatError& fault) {
+  } catch (const formats::FormatError& fault) {
     throw UsageError(formatted("TF_CONFIG describes no cluster: {}. {}", fault.what(), kRemedy));
   } catch (const FlagSyntaxError& error) {
     throw UsageError(formatted("TF_CONFIG: {} {}", error.what(), kRemedy));
   }
 }
 
-}  // namespace cnnbench
+}  // namespace cnnbench::flags

@@ -11,22 +11,22 @@
 #include "flags/outputs.h"
 #include "models/model.h"
 
-namespace cnnbench {
+namespace cnnbench::flags {
 namespace {
 
-Optimizer chosen_optimizer(const FlagValues& flags) {
+graph::Optimizer chosen_optimizer(const FlagValues& flags) {
   const auto real = [&](const RealFlag& flag) { return static_cast<float>(flags[flag]); };
-  if (flags[kOptimizer] == OptimizerKind::kRmsProp) {
-    return {.kind = OptimizerKind::kRmsProp,
+  if (flags[kOptimizer] == graph::OptimizerKind::kRmsProp) {
+    return {.kind = graph::OptimizerKind::kRmsProp,
             .momentum = real(kRmspropMomentum),
             .square_decay = real(kRmspropDecay),
             .epsilon = real(kRmspropEpsilon)};
   }
-  if (flags[kOptimizer] == OptimizerKind::kAdam) {
+  if (flags[kOptimizer] == graph::OptimizerKind::kAdam) {
     if (real(kAdamBeta1) == 1) {  // the learning rate is divided by 1 - beta1^t
       throw UsageError(flags.argument(kAdamBeta1) + " would make every weight infinite. Give less than 1.");
     }
-    return {.kind = OptimizerKind::kAdam,
+    return {.kind = graph::OptimizerKind::kAdam,
             .momentum = real(kAdamBeta1),
             .square_decay = real(kAdamBeta2),
             .epsilon = real(kAdamEpsilon)};
@@ -34,7 +34,7 @@ Optimizer chosen_optimizer(const FlagValues& flags) {
   return {.kind = flags[kOptimizer], .momentum = real(kMomentum)};
 }
 
-LossScaling chosen_loss_scaling(const FlagValues& flags) {
+training::LossScaling chosen_loss_scaling(const FlagValues& flags) {
   if (!kWithSixteenBits.holds(flags)) {
     return {};
   }
@@ -49,7 +49,7 @@ LossScaling chosen_loss_scaling(const FlagValues& flags) {
           .growth_steps = flags[kFp16IncLossScaleEveryN]};
 }
 
-RateContext rate_context(const FlagValues& flags, int64_t batch_size, const Topology& topology) {
+models::RateContext rate_context(const FlagValues& flags, int64_t batch_size, const Topology& topology) {
   // Behind parameter servers every worker's update is a step of its own, so a step sees one worker's batch.
   const bool workers_share_steps =
       !updates_by(flags, {VariableUpdate::kParameterServer, VariableUpdate::kDistributedReplicated});
@@ -60,7 +60,7 @@ RateContext rate_context(const FlagValues& flags, int64_t batch_size, const Topo
           .resnet_base_rate = flags.real_if_set(kResnetBaseLr)};
 }
 
-int64_t whole_steps(double epochs, const RateContext& context) {
+int64_t whole_steps(double epochs, const models::RateContext& context) {
   const double steps_per_epoch =
       static_cast<double>(context.training_examples) / static_cast<double>(context.global_batch);
   return static_cast<int64_t>(steps_per_epoch * epochs);
@@ -68,11 +68,11 @@ int64_t whole_steps(double epochs, const RateContext& context) {
 
 // A schedule before its warm-up, which rises to `first_rate`.
 struct GivenRate {
-  RateSchedule schedule;
+  graph::RateSchedule schedule;
   double first_rate = 0;
 };
 
-GivenRate piecewise_from_flags(const FlagValues& flags, const RateContext& context) {
+GivenRate piecewise_from_flags(const FlagValues& flags, const models::RateContext& context) {
   for (const Flag* flag :
        FlagList{&kInitLearningRate, &kNumEpochsPerDecay, &kLearningRateDecayFactor, &kMinimumLearningRate}) {
     if (flags.changed(*flag)) {
@@ -97,7 +97,7 @@ GivenRate piecewise_from_flags(const FlagValues& flags, const RateContext& conte
     throw error("it has an even number of fields");
   }
   const double first_rate = rate_in(fields[0]);
-  std::vector<RateChange> changes;
+  std::vector<graph::RateChange> changes;
   double previous_epoch = 0;
   for (size_t i = 1; i < fields.size(); i += 2) {
     const auto epoch = static_cast<double>(parse_integer(fields[i]).value_or(-1));
@@ -107,10 +107,10 @@ GivenRate piecewise_from_flags(const FlagValues& flags, const RateContext& conte
     changes.push_back({.first_step = whole_steps(epoch, context), .rate = rate_in(fields[i + 1])});
     previous_epoch = epoch;
   }
-  return {.schedule = piecewise_rate(first_rate, std::move(changes)), .first_rate = first_rate};
+  return {.schedule = graph::piecewise_rate(first_rate, std::move(changes)), .first_rate = first_rate};
 }
 
-GivenRate staircase_from_flags(const FlagValues& flags, const RateContext& context) {
+GivenRate staircase_from_flags(const FlagValues& flags, const models::RateContext& context) {
   for (const Flag* flag : FlagList{&kInitLearningRate, &kNumEpochsPerDecay, &kLearningRateDecayFactor}) {
     if (!flags.changed(*flag)) {
       throw UsageError(
@@ -125,12 +125,12 @@ GivenRate staircase_from_flags(const FlagValues& flags, const RateContext& conte
                      std::to_string(context.global_batch) + " examples. Give more.");
   }
   const double first_rate = flags[kInitLearningRate];
-  return {.schedule = staircase_rate(first_rate, flags[kLearningRateDecayFactor], period,
+  return {.schedule = graph::staircase_rate(first_rate, flags[kLearningRateDecayFactor], period,
                                      flags[kMinimumLearningRate]),
           .first_rate = first_rate};
 }
 
-std::optional<GivenRate> given_rate(const FlagValues& flags, const RateContext& context) {
+std::optional<GivenRate> given_rate(const FlagValues& flags, const models::RateContext& context) {
   if (flags.has(kPiecewiseLearningRateSchedule)) {
     return piecewise_from_flags(flags, context);
   }
@@ -139,7 +139,7 @@ std::optional<GivenRate> given_rate(const FlagValues& flags, const RateContext& 
     return staircase_from_flags(flags, context);
   }
   if (const std::optional<double> rate = flags.real_if_set(kInitLearningRate)) {
-    return GivenRate{.schedule = constant_rate(*rate), .first_rate = *rate};
+    return GivenRate{.schedule = graph::constant_rate(*rate), .first_rate = *rate};
   }
   return std::nullopt;
 }
@@ -152,18 +152,18 @@ bool has_given_rate(const FlagValues& flags) {
 
 bool follows_resnet_schedule(const FlagValues& flags) {
   return trains(flags) && !has_given_rate(flags) && flags[kModel].starts_with("resnet") &&
-         find_model("imagenet", flags[kModel]) != nullptr;
+         models::find_model("imagenet", flags[kModel]) != nullptr;
 }
 
 int64_t batches_per_step(const FlagValues& flags) {
   return flags.acts(kGradientAccumulationSteps) ? flags[kGradientAccumulationSteps] : 1;
 }
 
-StepConfig step_config(const FlagValues& flags, const Model& model, int64_t batch_size, Precision precision) {
-  Optimizer optimizer = chosen_optimizer(flags);
+training::StepConfig step_config(const FlagValues& flags, const models::Model& model, int64_t batch_size, engines::Precision precision) {
+  graph::Optimizer optimizer = chosen_optimizer(flags);
   optimizer.weight_decay = static_cast<float>(flags[kWeightDecay]);
   optimizer.clip = flags.real_if_set(kGradientClip);
-  optimizer.bf16_weights = flags[kFp16Vars] && precision != Precision::kFp32;
+  optimizer.bf16_weights = flags[kFp16Vars] && precision != engines::Precision::kFp32;
   return {.batch_size = batch_size,
           .classes = model.classes > 0 ? model.classes : chosen_dataset(flags).classes,
           .data_format = flags[kDataFormat],
@@ -176,15 +176,15 @@ StepConfig step_config(const FlagValues& flags, const Model& model, int64_t batc
           .optimizer = optimizer};
 }
 
-RateSchedule chosen_rate(const FlagValues& flags, const Model& model, int64_t batch_size,
+graph::RateSchedule chosen_rate(const FlagValues& flags, const models::Model& model, int64_t batch_size,
                          const Topology& topology) {
-  const RateContext context = rate_context(flags, batch_size, topology);
+  const models::RateContext context = rate_context(flags, batch_size, topology);
   const std::optional<GivenRate> given = given_rate(flags, context);
   if (!given) {
     return model.default_rate(context);
   }
   const int64_t ramp_steps = whole_steps(flags[kNumLearningRateWarmupEpochs], context);
-  return ramp_steps > 0 ? with_linear_ramp(given->schedule, given->first_rate, ramp_steps) : given->schedule;
+  return ramp_steps > 0 ? graph::with_linear_ramp(given->schedule, given->first_rate, ramp_steps) : given->schedule;
 }
 
-}  // namespace cnnbench
+}  // namespace cnnbench::flags

@@ -10,11 +10,11 @@
 
 // The optimizer and the learning rate.
 
-namespace cnnbench {
+namespace cnnbench::flags {
 
 inline constexpr FlagGroup kOptimizerGroup{.position = 50, .title = "Optimizer"};
 
-inline const EnumFlag<OptimizerKind> kOptimizer(kOptimizerGroup, "optimizer",
+inline const EnumFlag<graph::OptimizerKind> kOptimizer(kOptimizerGroup, "optimizer",
                                                 "The optimizer. momentum is SGD with Nesterov momentum.",
                                                 {.default_text = "sgd",
                                                  .choices = "sgd,momentum,rmsprop,adam",
@@ -46,13 +46,13 @@ inline const RealFlag kGradientClip(
     {.maximum = kInfinity, .acts = &kWhenTraining, .traits = kSameOnAllWorkers});
 
 inline constexpr Condition kWithMomentum{"in training with --optimizer=momentum", [](const FlagValues& f) {
-                                           return trains(f) && f[kOptimizer] == OptimizerKind::kMomentum;
+                                           return trains(f) && f[kOptimizer] == graph::OptimizerKind::kMomentum;
                                          }};
 inline const RealFlag kMomentum(kOptimizerGroup, "momentum", "The momentum coefficient.",
                                 {.default_text = "0.9", .acts = &kWithMomentum, .traits = kSameOnAllWorkers});
 
 inline constexpr Condition kWithRmsprop{"in training with --optimizer=rmsprop", [](const FlagValues& f) {
-                                          return trains(f) && f[kOptimizer] == OptimizerKind::kRmsProp;
+                                          return trains(f) && f[kOptimizer] == graph::OptimizerKind::kRmsProp;
                                         }};
 inline const RealFlag kRmspropDecay(
     kOptimizerGroup, "rmsprop_decay", "RMSProp's decay rate for the moving average of squared gradients.",
@@ -66,7 +66,7 @@ inline const RealFlag kRmspropEpsilon(
     {.default_text = "1.0", .acts = &kWithRmsprop, .traits = kSameOnAllWorkers});
 
 inline constexpr Condition kWithAdam{"in training with --optimizer=adam", [](const FlagValues& f) {
-                                       return trains(f) && f[kOptimizer] == OptimizerKind::kAdam;
+                                       return trains(f) && f[kOptimizer] == graph::OptimizerKind::kAdam;
                                      }};
 inline const RealFlag kAdamBeta1(
     kOptimizerGroup, "adam_beta1", "Adam's decay rate for the first moment.",
@@ -117,11 +117,11 @@ inline const RealFlag kResnetBaseLr(kRateGroup, "resnet_base_lr",
 
 int64_t batches_per_step(const FlagValues& flags);
 
-StepConfig step_config(const FlagValues& flags, const Model& model, int64_t batch_size, Precision precision);
+training::StepConfig step_config(const FlagValues& flags, const models::Model& model, int64_t batch_size, engines::Precision precision);
 
 // The schedule that the flags give, else the model's own. `batch_size` is one replica's. Throws a
 // UsageError if the flags of the learning rate do not fit together.
-RateSchedule chosen_rate(const FlagValues& flags, const Model& model, int64_t batch_size,
+graph::RateSchedule chosen_rate(const FlagValues& flags, const models::Model& model, int64_t batch_size,
                          const Topology& topology);
 
-}  // namespace cnnbench
+}  // namespace cnnbench::flags

@@ -13,7 +13,7 @@
 #include "models/file/model_file.h"
 #include "models/model.h"
 
-namespace cnnbench {
+namespace cnnbench::flags {
 namespace {
 
 // Those of tf_cnn_benchmarks that a later version brings, so that asking for one is not called a typo.
@@ -31,7 +31,7 @@ constexpr ModelDefault kModelDefaults[] = {{"small_resnet", &kOptimizer, "adam"}
                                            {"small_resnet", &kMlPerf, "true"}};
 
 bool has_models(std::string_view dataset) {
-  return std::ranges::count(all_models(), dataset, &Model::dataset) > 0;
+  return std::ranges::count(models::all_models(), dataset, &models::Model::dataset) > 0;
 }
 
 bool means_a_file(const std::string& name) {
@@ -39,9 +39,9 @@ bool means_a_file(const std::string& name) {
   return name.find('/') != std::string::npos || std::filesystem::is_regular_file(name, ignored);
 }
 
-Model model_from_file(const std::string& file, const Dataset& dataset) {
+models::Model model_from_file(const std::string& file, const input::Dataset& dataset) {
   const bool is_cifar = dataset.name == "cifar10";
-  return read_model_file(file, {.dataset = std::string(dataset.name),
+  return models::read_model_file(file, {.dataset = std::string(dataset.name),
                                 .classes = dataset.classes,
                                 .image_side = is_cifar ? 32 : 224,
                                 .side_is_fixed = is_cifar});
@@ -62,7 +62,7 @@ int64_t warmup_steps(const FlagValues& flags) {
 
 std::vector<std::string> model_names() {
   std::vector<std::string> names;
-  for (const Model& model : all_models()) {
+  for (const models::Model& model : models::all_models()) {
     if (std::ranges::count(names, model.name) == 0) {
       names.push_back(model.name);
     }
@@ -70,10 +70,10 @@ std::vector<std::string> model_names() {
   return names;
 }
 
-Model chosen_model(const FlagValues& flags) {
-  const Dataset dataset = chosen_dataset(flags);
+models::Model chosen_model(const FlagValues& flags) {
+  const input::Dataset dataset = chosen_dataset(flags);
   const std::string name = flags[kModel];
-  if (const Model* model = find_model(dataset.name, name)) {
+  if (const models::Model* model = models::find_model(dataset.name, name)) {
     return *model;
   }
   const auto refusal = [&](const std::string& reason) {
@@ -88,7 +88,7 @@ Model chosen_model(const FlagValues& flags) {
                   "--data_name=imagenet or cifar10. ",
                   dataset.name));
   }
-  if (const auto other = std::ranges::find(all_models(), name, &Model::name); other != all_models().end()) {
+  if (const auto other = std::ranges::find(models::all_models(), name, &models::Model::name); other != models::all_models().end()) {
     throw refusal(formatted("that model is for --data_name={}, not {}. {}", other->dataset, dataset.name,
                             flags.has(kDataName) ? "" : "Give that flag. "));
   }
@@ -99,11 +99,11 @@ Model chosen_model(const FlagValues& flags) {
   known.insert(known.end(), std::begin(kLaterModels), std::end(kLaterModels));
   // Of equally near names, suggest one that this data set has.
   std::ranges::stable_partition(
-      known, [&](const std::string& each) { return find_model(dataset.name, each) != nullptr; });
+      known, [&](const std::string& each) { return models::find_model(dataset.name, each) != nullptr; });
   throw refusal("no such model or file. " + did_you_mean(name, known));
 }
 
-int64_t chosen_batch_size(const FlagValues& flags, const Model& model) {
+int64_t chosen_batch_size(const FlagValues& flags, const models::Model& model) {
   if (flags[kEval] && flags[kEvalBatchSize] > 0) {
     return flags[kEvalBatchSize];
   }
@@ -118,14 +118,14 @@ void adopt_model_defaults(FlagValues& flags) {
   }
 }
 
-Mode chosen_mode(const FlagValues& flags) {
+measure::Mode chosen_mode(const FlagValues& flags) {
   if (flags[kEval]) {
-    return Mode::kEvaluation;
+    return measure::Mode::kEvaluation;
   }
   if (flags[kForwardOnly]) {
-    return Mode::kForwardOnly;
+    return measure::Mode::kForwardOnly;
   }
-  return evaluation_schedules(flags).empty() ? Mode::kTraining : Mode::kTrainingAndEvaluation;
+  return evaluation_schedules(flags).empty() ? measure::Mode::kTraining : measure::Mode::kTrainingAndEvaluation;
 }
 
 bool trains(const FlagValues& flags) { return !flags[kForwardOnly] && !flags[kEval]; }
@@ -149,14 +149,14 @@ bool has_open_length(const FlagValues& flags) {
 
 RunLength run_length(const FlagValues& flags, int64_t global_batch_size) {
   const bool evaluates = flags[kEval];
-  const Dataset& dataset = chosen_dataset(flags);
+  const input::Dataset& dataset = chosen_dataset(flags);
   const int64_t examples = evaluates ? dataset.validation_examples : dataset.training_examples;
 
   int64_t steps = given_length(flags, evaluates).steps(examples, global_batch_size);
   if (has_open_length(flags)) {
     steps = kUnlimitedSteps;
   } else if (steps == 0) {
-    const bool one_pass = evaluates && input_kind(flags) == InputKind::kFiles;
+    const bool one_pass = evaluates && input_kind(flags) == input::InputKind::kFiles;
     steps = one_pass ? divide_up(examples, global_batch_size) : kDefaultTimedSteps;
   }
   const int64_t wanted_warmup = evaluates ? 0 : warmup_steps(flags);
@@ -168,4 +168,4 @@ RunLength run_length(const FlagValues& flags, int64_t global_batch_size) {
                     static_cast<double>(examples)};
 }
 
-}  // namespace cnnbench
+}  // namespace cnnbench::flags

@@ -11,7 +11,7 @@
 
 // Which model runs, in which mode, and for how long.
 
-namespace cnnbench {
+namespace cnnbench::flags {
 
 std::vector<std::string> model_names();  // of all data sets, each once
 bool trains(const FlagValues& flags);
@@ -97,15 +97,15 @@ inline const IntegerFlag kItersPerStep(kWorkloadGroup, "iters_per_step",
                                         .traits = kInModelTest | kSameInLinkTests});
 
 // One of the data set's models, or else the one that the file of that name describes. Throws a UsageError.
-Model chosen_model(const FlagValues& flags);
+models::Model chosen_model(const FlagValues& flags);
 
 // Sets the flags for which the model has defaults of its own, unless they are given.
 void adopt_model_defaults(FlagValues& flags);
 
 // Of one replica.
-int64_t chosen_batch_size(const FlagValues& flags, const Model& model);
+int64_t chosen_batch_size(const FlagValues& flags, const models::Model& model);
 
-Mode chosen_mode(const FlagValues& flags);
+measure::Mode chosen_mode(const FlagValues& flags);
 
 inline constexpr int64_t kDefaultTimedSteps = 100;
 
@@ -132,4 +132,4 @@ struct RunLength {
 
 RunLength run_length(const FlagValues& flags, int64_t global_batch_size);
 
-}  // namespace cnnbench
+}  // namespace cnnbench::flags

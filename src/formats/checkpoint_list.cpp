@@ -7,7 +7,7 @@
 #include "formats/input_file.h"
 #include "formats/protobuf.h"
 
-namespace cnnbench {
+namespace cnnbench::formats {
 namespace {
 
 constexpr std::string_view kNewest = "model_checkpoint_path";
@@ -134,4 +134,4 @@ std::string format_checkpoint_list(const CheckpointList& list) {
   return text;
 }
 
-}  // namespace cnnbench
+}  // namespace cnnbench::formats

@@ -4,7 +4,7 @@
 #include <string_view>
 #include <vector>
 
-namespace cnnbench {
+namespace cnnbench::formats {
 
 // The file named `checkpoint` in a training folder: TensorFlow's CheckpointState, in protobuf's text form.
 // It holds the prefixes of bundles, absolute or relative to the folder.
@@ -20,4 +20,4 @@ CheckpointList parse_checkpoint_list(std::string_view text);
 
 std::string format_checkpoint_list(const CheckpointList& list);
 
-}  // namespace cnnbench
+}  // namespace cnnbench::formats

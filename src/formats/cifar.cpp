@@ -12,7 +12,7 @@
 #include "base/text.h"
 #include "formats/input_file.h"
 
-namespace cnnbench {
+namespace cnnbench::formats {
 namespace {
 
 using enum PickledObject::Kind;
@@ -241,4 +241,4 @@ int64_t count_cifar_images(const std::filesystem::path& path) {
                                     : open_pickled_batch(path)->images();
 }
 
-}  // namespace cnnbench
+}  // namespace cnnbench::formats

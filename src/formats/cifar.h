@@ -9,7 +9,7 @@
 #include "formats/pickle.h"
 #include "formats/record.h"
 
-namespace cnnbench {
+namespace cnnbench::formats {
 
 // A NumPy array or scalar of integers. Borrows from the pickle.
 struct PickledArray {
@@ -43,4 +43,4 @@ std::unique_ptr<RecordReader> open_cifar_batch(const std::filesystem::path& path
 // Throws what opening the file would.
 int64_t count_cifar_images(const std::filesystem::path& path);
 
-}  // namespace cnnbench
+}  // namespace cnnbench::formats

@@ -17,7 +17,7 @@
 #include "formats/protobuf.h"
 #include "formats/record.h"
 
-namespace cnnbench {
+namespace cnnbench::formats {
 namespace {
 
 enum HistogramField : uint8_t { kMinimum = 1, kMaximum, kCount, kSum, kSumOfSquares, kLimits, kCounts };
@@ -157,4 +157,4 @@ void EventFile::write(int64_t step, const Summary& summary) {
 
 void EventFile::write_event(const WireWriter& event) { file_.append(frame_record(event.bytes())); }
 
-}  // namespace cnnbench
+}  // namespace cnnbench::formats

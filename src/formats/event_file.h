@@ -11,7 +11,7 @@
 #include "base/files.h"
 #include "formats/protobuf.h"
 
-namespace cnnbench {
+namespace cnnbench::formats {
 
 // Counts values for TensorBoard. A bucket holds the floats that share their sign, their exponent and the
 // first three bits of their fraction, so it is about a tenth as wide as its values, and finding it takes no
@@ -63,4 +63,4 @@ class EventFile {
   LogFile file_;
 };
 
-}  // namespace cnnbench
+}  // namespace cnnbench::formats

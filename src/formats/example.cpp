@@ -8,7 +8,7 @@
 // feature in field 2. A feature has one list, whose field number tells its kind, and whose values are in
 // field 1.
 
-namespace cnnbench {
+namespace cnnbench::formats {
 namespace {
 
 struct ListKind {
@@ -106,4 +106,4 @@ void ExampleWriter::add_feature(std::string_view name, int kind, const WireWrite
                         WireWriter().add_bytes(1, name).add_message(2, WireWriter().add_message(kind, list)));
 }
 
-}  // namespace cnnbench
+}  // namespace cnnbench::formats

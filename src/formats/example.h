@@ -7,7 +7,7 @@
 
 #include "formats/protobuf.h"
 
-namespace cnnbench {
+namespace cnnbench::formats {
 
 // A serialized tf.train.Example: named lists of strings, floats or integers. Borrows the bytes, and so do
 // the strings that it returns.
@@ -39,4 +39,4 @@ class ExampleWriter {
   WireWriter features_;
 };
 
-}  // namespace cnnbench
+}  // namespace cnnbench::formats

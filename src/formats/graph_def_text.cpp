@@ -9,7 +9,7 @@
 #include "formats/input_file.h"
 #include "formats/protobuf.h"
 
-namespace cnnbench {
+namespace cnnbench::formats {
 namespace {
 
 enum class ProtoType : uint8_t {
@@ -168,4 +168,4 @@ std::string format_graph_def(std::string_view bytes) {
   return text;
 }
 
-}  // namespace cnnbench
+}  // namespace cnnbench::formats

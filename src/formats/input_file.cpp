@@ -14,7 +14,7 @@
 #include "base/error.h"
 #include "base/text.h"
 
-namespace cnnbench {
+namespace cnnbench::formats {
 
 // Without O_NONBLOCK, opening a pipe waits for a writer. Regular files ignore the flag.
 InputFile::InputFile(std::filesystem::path path)
@@ -121,4 +121,4 @@ bool Inflater::refill() {
   return !packed_.empty();
 }
 
-}  // namespace cnnbench
+}  // namespace cnnbench::formats

@@ -14,7 +14,7 @@
 
 struct z_stream_s;  // NOLINT(readability-identifier-naming): zlib's
 
-namespace cnnbench {
+namespace cnnbench::formats {
 
 static_assert(std::endian::native == std::endian::little,
               "files are read and written without swapping bytes");
@@ -83,4 +83,4 @@ class Inflater {
   bool inside_stream_ = false;
 };
 
-}  // namespace cnnbench
+}  // namespace cnnbench::formats

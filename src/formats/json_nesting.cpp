@@ -6,7 +6,7 @@
 #include "base/text.h"
 #include "formats/input_file.h"
 
-namespace cnnbench {
+namespace cnnbench::formats {
 
 JsonCounts require_shallow_json(std::string_view text) {
   JsonCounts counts;
@@ -35,4 +35,4 @@ JsonCounts require_shallow_json(std::string_view text) {
   return counts;
 }
 
-}  // namespace cnnbench
+}  // namespace cnnbench::formats

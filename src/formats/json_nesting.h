@@ -3,7 +3,7 @@
 #include <cstdint>
 #include <string_view>
 
-namespace cnnbench {
+namespace cnnbench::formats {
 
 // A result file is five levels deep.
 inline constexpr int kMostJsonLevels = 32;
@@ -19,4 +19,4 @@ struct JsonCounts {
 // syntax to the parser, and returns what tells the caller how much memory the tree will take.
 JsonCounts require_shallow_json(std::string_view text);
 
-}  // namespace cnnbench
+}  // namespace cnnbench::formats

@@ -17,7 +17,7 @@
 
 // The instructions are documented in Python's module pickletools, whose names the comments give.
 
-namespace cnnbench {
+namespace cnnbench::formats {
 namespace {
 
 // The ways in which pickles spell strings. Each function decodes in place, to one byte for each character:
@@ -454,4 +454,4 @@ const PickledObject* PickledObject::find(std::string_view key) const {
 
 Pickle::Pickle(std::span<char> bytes) : root_(Unpickler(bytes, objects_).run()) {}
 
-}  // namespace cnnbench
+}  // namespace cnnbench::formats

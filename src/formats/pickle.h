@@ -9,7 +9,7 @@
 // Python's pickles, of protocols 0 to 5, read as data. A pickle is a program that may call any function. Here
 // a call is only written down, and only if it is one of those by which NumPy stores an array.
 
-namespace cnnbench {
+namespace cnnbench::formats {
 
 // Bounds the memory that a pickle can ask for, since none makes more than one object.
 inline constexpr int64_t kMaxPickleInstructions = 2'000'000;
@@ -50,4 +50,4 @@ class Pickle {
   const PickledObject* root_;
 };
 
-}  // namespace cnnbench
+}  // namespace cnnbench::formats

@@ -7,7 +7,7 @@
 #include "base/text.h"
 #include "formats/input_file.h"
 
-namespace cnnbench {
+namespace cnnbench::formats {
 namespace {
 
 [[noreturn]] void fail_to_parse(std::string_view cause) {
@@ -157,4 +157,4 @@ Shape parse_shape_message(std::string_view message) {
   return Shape(std::move(sizes));
 }
 
-}  // namespace cnnbench
+}  // namespace cnnbench::formats

@@ -8,7 +8,7 @@
 
 #include "base/shape.h"
 
-namespace cnnbench {
+namespace cnnbench::formats {
 
 // Just enough of the wire format of protocol buffers. The library itself must stay out of this program:
 // libtensorflow crashes in a process that holds a second copy.
@@ -88,4 +88,4 @@ inline std::string text_proto_string(std::string_view bytes) {
   return text + '"';
 }
 
-}  // namespace cnnbench
+}  // namespace cnnbench::formats

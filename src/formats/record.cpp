@@ -9,7 +9,7 @@
 #include "base/text.h"
 #include "formats/input_file.h"
 
-namespace cnnbench {
+namespace cnnbench::formats {
 
 RunError RecordPlace::error(std::string_view cause, std::string_view remedy) const {
   return RunError{formatted("'{}'{}{}: {}. {}", file, number > 0 ? formatted(", record {}", number) : "",
@@ -152,4 +152,4 @@ std::string TfRecordReader::take(int64_t count) {
   return bytes;
 }
 
-}  // namespace cnnbench
+}  // namespace cnnbench::formats

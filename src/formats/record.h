@@ -9,7 +9,7 @@
 #include "base/error.h"
 #include "formats/input_file.h"
 
-namespace cnnbench {
+namespace cnnbench::formats {
 
 inline constexpr int64_t kMaxRecordBytes = int64_t{64} << 20;
 
@@ -75,4 +75,4 @@ class TfRecordReader : public RecordReader {
   int64_t position_ = 0;  // of the next byte to take
 };
 
-}  // namespace cnnbench
+}  // namespace cnnbench::formats

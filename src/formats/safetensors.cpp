@@ -15,7 +15,7 @@
 // A file is a 64-bit length, a JSON header of that length, and the tensors' bytes. The header maps each
 // name to its "dtype", its "shape" and its two "data_offsets", which count from the end of the header.
 
-namespace cnnbench {
+namespace cnnbench::formats {
 namespace {
 
 using Json = nlohmann::json;
@@ -208,4 +208,4 @@ void write_safetensors(const std::filesystem::path& path, std::span<const Tensor
   file.commit();
 }
 
-}  // namespace cnnbench
+}  // namespace cnnbench::formats

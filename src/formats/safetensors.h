@@ -13,7 +13,7 @@
 #include "base/tensor.h"
 #include "formats/input_file.h"
 
-namespace cnnbench {
+namespace cnnbench::formats {
 
 using SafetensorsMetadata = std::map<std::string, std::string>;
 
@@ -55,4 +55,4 @@ void write_safetensors(const std::filesystem::path& path, std::span<const Tensor
                        const std::function<void(size_t index, std::span<std::byte> bytes)>& fill,
                        const SafetensorsMetadata& metadata = {});
 
-}  // namespace cnnbench
+}  // namespace cnnbench::formats

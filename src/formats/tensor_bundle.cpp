@@ -16,7 +16,7 @@
 #include "formats/protobuf.h"
 #include "formats/record.h"
 
-namespace cnnbench {
+namespace cnnbench::formats {
 
 // The file is data blocks, a block that lists where those are, and a footer that says where that one is.
 // LevelDB writes it, but does not read it here: it allocates whatever size a block claims, and a key's length
@@ -416,4 +416,4 @@ void remove_bundle(const fs::path& prefix) {
   fs::remove(shard_path(prefix, 0, 1), ignored);
 }
 
-}  // namespace cnnbench
+}  // namespace cnnbench::formats

@@ -15,7 +15,7 @@
 #include "base/tensor.h"
 #include "formats/input_file.h"
 
-namespace cnnbench {
+namespace cnnbench::formats {
 
 // LevelDB's table file without compression, which is what the index of a TensorFlow checkpoint is.
 using SortedTable = std::map<std::string, std::string>;
@@ -106,4 +106,4 @@ void write_bundle(const std::filesystem::path& prefix, std::vector<BundleTensor>
 // The two files that write_bundle() makes, the index first. Failures are ignored.
 void remove_bundle(const std::filesystem::path& prefix);
 
-}  // namespace cnnbench
+}  // namespace cnnbench::formats

@@ -7,7 +7,7 @@
 #include "graph/ops/rules.h"
 #include "graph/passes/passes.h"
 
-namespace cnnbench {
+namespace cnnbench::graph {
 namespace {
 
 void apply_gradient_rule(const Op& op, Backward& backward) {
@@ -83,4 +83,4 @@ std::vector<Value> differentiate(Graph& graph, Value target, Value seed, std::sp
   return gradients;
 }
 
-}  // namespace cnnbench
+}  // namespace cnnbench::graph

@@ -7,7 +7,7 @@
 
 #include "graph/graph.h"
 
-namespace cnnbench {
+namespace cnnbench::graph {
 
 // Begins the backward phase and appends ordinary ops that compute, for each source, the gradient of
 // sum(target * seed). `seed` has the target's type; for a loss, it is the loss scale. Throws a GraphError if
@@ -45,4 +45,4 @@ class Backward {
   std::vector<Flow>& flows_;
 };
 
-}  // namespace cnnbench
+}  // namespace cnnbench::graph

@@ -3,7 +3,7 @@
 #include <cmath>
 #include <utility>
 
-namespace cnnbench {
+namespace cnnbench::graph {
 namespace {
 
 // The deviation of a standard normal that is cut at two deviations. Kernels make up for it; dense layers do
@@ -186,4 +186,4 @@ Value Builder::dropout(Value x, Dropout op) {
   return graph_.add(op, {x, *dropout_seed_});
 }
 
-}  // namespace cnnbench
+}  // namespace cnnbench::graph

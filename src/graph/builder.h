@@ -12,7 +12,7 @@
 #include "graph/graph.h"
 #include "graph/window.h"
 
-namespace cnnbench {
+namespace cnnbench::graph {
 
 // With a `name`, a layer's variables go by that, inside the current scope, and the layer takes no number.
 
@@ -142,4 +142,4 @@ class Builder {
   std::optional<Value> dropout_seed_;
 };
 
-}  // namespace cnnbench
+}  // namespace cnnbench::graph

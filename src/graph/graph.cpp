@@ -6,7 +6,7 @@
 #include "base/text.h"
 #include "graph/ops/rules.h"
 
-namespace cnnbench {
+namespace cnnbench::graph {
 
 Value Graph::add_value(TensorType type) {
   if (std::ranges::any_of(type.shape.sizes(), [](int64_t size) { return size < 1; })) {
@@ -134,4 +134,4 @@ Uses::Uses(const Graph& graph) : producers_(graph.value_count()), readers_(graph
   }
 }
 
-}  // namespace cnnbench
+}  // namespace cnnbench::graph

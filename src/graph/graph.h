@@ -12,7 +12,7 @@
 #include "graph/op.h"
 #include "graph/value.h"
 
-namespace cnnbench {
+namespace cnnbench::graph {
 
 enum class Phase : uint8_t { kForward, kBackward, kApply };
 
@@ -204,4 +204,4 @@ class Expr {
   Value value_;
 };
 
-}  // namespace cnnbench
+}  // namespace cnnbench::graph

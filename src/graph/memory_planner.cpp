@@ -7,7 +7,7 @@
 #include "base/arithmetic.h"
 #include "graph/graph.h"
 
-namespace cnnbench {
+namespace cnnbench::graph {
 namespace {
 
 // The blocks of a graph, and which one each value lives in.
@@ -151,4 +151,4 @@ MemoryPlan plan_memory(const Graph& graph, std::span<const NodeMemory> needs, Re
   return plan;
 }
 
-}  // namespace cnnbench
+}  // namespace cnnbench::graph

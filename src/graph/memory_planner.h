@@ -8,7 +8,7 @@
 
 #include "graph/graph.h"
 
-namespace cnnbench {
+namespace cnnbench::graph {
 
 // Every offset is a multiple of this, which suits cache lines, vectors and GPU libraries.
 constexpr int64_t kTensorAlignment = 256;
@@ -65,4 +65,4 @@ enum class Reuse : uint8_t {
 // Inputs are kept from step to step, and outputs to the end of theirs. `needs` has an entry for each node.
 MemoryPlan plan_memory(const Graph& graph, std::span<const NodeMemory> needs, Reuse reuse);
 
-}  // namespace cnnbench
+}  // namespace cnnbench::graph

@@ -7,7 +7,7 @@
 #include "base/text.h"
 #include "graph/graph.h"
 
-namespace cnnbench {
+namespace cnnbench::graph {
 namespace {
 
 // "conv3/conv2d/kernel" and "conv3/biases" are one layer.
@@ -134,4 +134,4 @@ std::vector<std::string> layer_names(const Graph& graph) {
   return names;
 }
 
-}  // namespace cnnbench
+}  // namespace cnnbench::graph

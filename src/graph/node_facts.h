@@ -8,7 +8,7 @@
 
 // How profiles and traces describe the nodes that ran.
 
-namespace cnnbench {
+namespace cnnbench::graph {
 
 std::string fused_name(const Node& node);                       // as in "conv+shift+relu"
 std::string main_shapes(const Graph& graph, const Node& node);  // of two inputs and one output
@@ -23,4 +23,4 @@ std::vector<Value> gradients_of_updates(const Graph& graph);
 // them, and the ops without variables that follow it. The rest are "input" and "loss".
 std::vector<std::string> layer_names(const Graph& graph);
 
-}  // namespace cnnbench
+}  // namespace cnnbench::graph

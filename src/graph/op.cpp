@@ -3,7 +3,7 @@
 #include "graph/autodiff.h"
 #include "graph/graph.h"
 
-namespace cnnbench {
+namespace cnnbench::graph {
 
 std::string_view op_name(const Op& op) {
   return std::visit(
@@ -59,4 +59,4 @@ const Traits& op_traits(const Op& op) {
   return *std::visit([]<typename Kind>(const Kind& /*kind*/) { return &Kind::kTraits; }, op);
 }
 
-}  // namespace cnnbench
+}  // namespace cnnbench::graph

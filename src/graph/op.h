@@ -12,14 +12,14 @@
 #include "graph/ops/pooling.h"
 #include "graph/ops/training.h"
 
-namespace cnnbench {
+namespace cnnbench::graph {
 
 // Every op. The reference engine has a kernel for each that cannot expand; other engines may lack any.
 using Op =
     std::variant<Accumulate, AdamRate, Add, AveragePool, AveragePoolGradient, BatchMatMul, BatchNorm,
                  BatchNormGradient, BiasAdd, Binary, Broadcast, CheckFinite, Concat, Constant, Conv,
-                 ConvInputGradient, ConvKernelGradient, Copy, DepthwiseConv, DepthwiseInputGradient,
-                 DepthwiseKernelGradient, Dropout, Fill, Flatten, Gather, GatherGradient, L2Penalty,
+                 ConvInputGradient, ConvWeightGradient, Copy, DepthwiseConv, DepthwiseInputGradient,
+                 DepthwiseWeightGradient, Dropout, Fill, Flatten, Gather, GatherGradient, L2Penalty,
                  LayerNorm, LocalResponseNorm, LocalResponseNormGradient, MatMul, MaxPool, MaxPoolGradient,
                  Normalize, NormalizeFactors, PutExamples, Reduce, Relu, ReluGradient, Reshape, SliceChannels,
                  SoftmaxCrossEntropy, SoftmaxCrossEntropyGradient, SpatialMean, SpatialMeanGradient, SumRows,
@@ -38,4 +38,4 @@ bool has_expansion(const Op& op);
 const Traits& op_traits(const Op& op);
 inline bool writes_variables(const Op& op) { return op_traits(op).writes_variables; }
 
-}  // namespace cnnbench
+}  // namespace cnnbench::graph

@@ -6,7 +6,7 @@
 #include <string_view>
 #include <vector>
 
-namespace cnnbench {
+namespace cnnbench::graph {
 
 // For a gradient g and a learning rate r. The capitals are slots, in their order.
 enum class OptimizerKind : uint8_t {
@@ -53,4 +53,4 @@ inline std::vector<Slot> slots_of(OptimizerKind kind) {
 constexpr const char* kAdamBeta1Power = "append_apply_gradient_ops/beta1_power";
 constexpr const char* kAdamBeta2Power = "append_apply_gradient_ops/beta2_power";
 
-}  // namespace cnnbench
+}  // namespace cnnbench::graph

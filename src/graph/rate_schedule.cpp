@@ -4,7 +4,7 @@
 #include <cmath>
 #include <utility>
 
-namespace cnnbench {
+namespace cnnbench::graph {
 
 RateSchedule constant_rate(double rate) {
   return [rate](int64_t /*global_step*/) { return rate; };
@@ -36,4 +36,4 @@ RateSchedule with_linear_ramp(RateSchedule after, double peak, int64_t steps) {
   };
 }
 
-}  // namespace cnnbench
+}  // namespace cnnbench::graph

@@ -4,7 +4,7 @@
 #include <functional>
 #include <vector>
 
-namespace cnnbench {
+namespace cnnbench::graph {
 
 // The learning rate of the step that follows `global_step` earlier ones.
 using RateSchedule = std::function<double(int64_t global_step)>;
@@ -25,4 +25,4 @@ RateSchedule staircase_rate(double initial_rate, double factor, int64_t period, 
 // Rises from 0 towards `peak` for `steps` steps, then follows `after`, whose boundaries stay in place.
 RateSchedule with_linear_ramp(RateSchedule after, double peak, int64_t steps);
 
-}  // namespace cnnbench
+}  // namespace cnnbench::graph

@@ -2,7 +2,7 @@
 
 #include <compare>
 
-namespace cnnbench {
+namespace cnnbench::graph {
 
 // Names one tensor of a graph. It stays valid in copies of the graph, and through passes.
 struct Value {
@@ -11,4 +11,4 @@ struct Value {
   auto operator<=>(const Value&) const = default;
 };
 
-}  // namespace cnnbench
+}  // namespace cnnbench::graph

@@ -3,7 +3,7 @@
 #include "base/text.h"
 #include "graph/ops/rules.h"
 
-namespace cnnbench {
+namespace cnnbench::graph {
 
 WindowAxis make_window_axis(int64_t input, int64_t size, int64_t stride, Padding padding) {
   if (size < 1 || stride < 1) {
@@ -33,4 +33,4 @@ Window make_window(const Shape& images, int64_t height, int64_t width, int64_t s
           .columns = make_window_axis(images[2], width, stride, padding)};
 }
 
-}  // namespace cnnbench
+}  // namespace cnnbench::graph

@@ -6,7 +6,7 @@
 #include "base/arithmetic.h"
 #include "base/shape.h"
 
-namespace cnnbench {
+namespace cnnbench::graph {
 
 enum class Padding : uint8_t {
   kValid,  // none
@@ -64,4 +64,4 @@ WindowAxis make_window_axis(int64_t input, int64_t size, int64_t stride, Padding
 Window make_window(const Shape& images, int64_t size, int64_t stride, Padding padding);
 Window make_window(const Shape& images, int64_t height, int64_t width, int64_t stride, Padding padding);
 
-}  // namespace cnnbench
+}  // namespace cnnbench::graph

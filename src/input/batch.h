@@ -9,7 +9,7 @@
 
 #include "base/tensor.h"
 
-namespace cnnbench {
+namespace cnnbench::input {
 
 // One tensor that a task takes at every step. Its axis 0 counts the examples.
 struct Feed {
@@ -97,4 +97,4 @@ struct BatchShape {
   int64_t bytes() const { return examples * (image_values() + 1) * 4; }
 };
 
-}  // namespace cnnbench
+}  // namespace cnnbench::input

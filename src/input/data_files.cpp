@@ -20,27 +20,27 @@
 #include "input/layouts/splits.h"
 #include "input/preprocess.h"
 
-namespace cnnbench {
+namespace cnnbench::input {
 namespace {
 
 namespace fs = std::filesystem;
 
-class WholeFile : public RecordReader {
+class WholeFile : public formats::RecordReader {
  public:
   WholeFile(const fs::path& path, int64_t label)
-      : record_(Record{.place = {.file = path.string()}, .label = label, .deferred = true}) {}
+      : record_(formats::Record{.place = {.file = path.string()}, .label = label, .deferred = true}) {}
 
-  std::optional<Record> next() override { return std::exchange(record_, std::nullopt); }
+  std::optional<formats::Record> next() override { return std::exchange(record_, std::nullopt); }
 
  private:
-  std::optional<Record> record_;
+  std::optional<formats::Record> record_;
 };
 
 // Opening every file would be slow on a network mount, so only a doubtful one is opened, for its error.
 int64_t readable_bytes(const fs::path& file) {
   std::error_code error;
   const auto bytes = static_cast<int64_t>(fs::file_size(file, error));
-  return error || access(file.c_str(), R_OK) != 0 ? InputFile(file).size() : bytes;
+  return error || access(file.c_str(), R_OK) != 0 ? formats::InputFile(file).size() : bytes;
 }
 
 // The layouts that win over class folders: the images that shards were made from may lie beside them. Returns
@@ -78,33 +78,33 @@ bool has_cifar10_folders(const fs::path& root) {
   if (!images) {
     images = find_class_folders(root, Split::kValidation);
   }
-  std::optional<Record> record = images ? images->first_record() : std::nullopt;
+  std::optional<formats::Record> record = images ? images->first_record() : std::nullopt;
   ImageSize size;
   if (record) {
     use_record(*record, *images, std::ssize(kNames) + 1,
                [&](const LabelledImage& image) { size = image.decode().size; });
   }
-  return size.width == kCifarSide && size.height == kCifarSide;
+  return size.width == formats::kCifarSide && size.height == formats::kCifarSide;
 }
 
 }  // namespace
 
-std::unique_ptr<RecordReader> DataFiles::open(const DataFile& file) const {
+std::unique_ptr<formats::RecordReader> DataFiles::open(const DataFile& file) const {
   switch (layout) {
     case Layout::kCifarBatches:
-      return open_cifar_batch(path(file));
+      return formats::open_cifar_batch(path(file));
     case Layout::kClassFolders:
       return std::make_unique<WholeFile>(path(file), file.label);
     case Layout::kShards:
       break;
   }
-  return std::make_unique<TfRecordReader>(path(file));
+  return std::make_unique<formats::TfRecordReader>(path(file));
 }
 
-std::optional<Record> DataFiles::first_record() const {
+std::optional<formats::Record> DataFiles::first_record() const {
   try {
     for (const DataFile& file : files) {
-      if (std::optional<Record> record = open(file)->next()) {
+      if (std::optional<formats::Record> record = open(file)->next()) {
         return record;
       }
     }
@@ -259,10 +259,10 @@ FileSample sample_file(const DataFiles& data, size_t index, int64_t size, int64_
   try {
     if (data.layout == Layout::kCifarBatches) {
       sample.read_in_full = true;
-      sample.records = count_cifar_images(data.path(data.files[index]));
+      sample.records = formats::count_cifar_images(data.path(data.files[index]));
       return sample;
     }
-    TfRecordReader reader(data.path(data.files[index]));
+    formats::TfRecordReader reader(data.path(data.files[index]));
     sample.read_in_full = reader.is_compressed();
     while (reader.skip()) {
       const bool enough = ++sample.records >= most_records ||
@@ -381,4 +381,4 @@ ExampleCount count_examples(const DataFiles& data, int64_t standard_size) {
   return ExampleCounter(data).count(standard_size);
 }
 
-}  // namespace cnnbench
+}  // namespace cnnbench::input

@@ -11,7 +11,7 @@
 #include "formats/record.h"
 #include "input/dataset.h"
 
-namespace cnnbench {
+namespace cnnbench::input {
 
 enum class Layout : uint8_t { kShards, kCifarBatches, kClassFolders };
 
@@ -34,9 +34,9 @@ struct DataFiles {
 
   std::filesystem::path path(const DataFile& file) const { return folder / file.name; }
   // A class folder's image is a file of one deferred record, so that several threads can wait for the disk.
-  std::unique_ptr<RecordReader> open(const DataFile& file) const;
+  std::unique_ptr<formats::RecordReader> open(const DataFile& file) const;
   // Nothing if the files are empty, or damaged before it.
-  std::optional<Record> first_record() const;
+  std::optional<formats::Record> first_record() const;
   // Asks for the size of every file. Throws a RunError if one cannot be read.
   int64_t bytes() const;
 };
@@ -74,4 +74,4 @@ struct ExampleCount {
 // that workers agree. Damage ends a file early here; reading it reports the damage.
 ExampleCount count_examples(const DataFiles& data, int64_t standard_size);
 
-}  // namespace cnnbench
+}  // namespace cnnbench::input

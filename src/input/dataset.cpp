@@ -7,7 +7,7 @@
 
 #include "base/text.h"
 
-namespace cnnbench {
+namespace cnnbench::input {
 namespace {
 
 constexpr std::array kDatasets = {
@@ -56,4 +56,4 @@ const Dataset* find_dataset_named_in(std::string_view data_dir) {
   return named;
 }
 
-}  // namespace cnnbench
+}  // namespace cnnbench::input

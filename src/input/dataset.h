@@ -6,7 +6,7 @@
 #include <string_view>
 #include <vector>
 
-namespace cnnbench {
+namespace cnnbench::input {
 
 struct Dataset {
   std::string_view name;
@@ -61,4 +61,4 @@ struct PipelineOptions {
   std::vector<std::string> class_names;
 };
 
-}  // namespace cnnbench
+}  // namespace cnnbench::input

@@ -11,7 +11,7 @@
 #include "input/prefetch.h"
 #include "input/preprocess.h"
 
-namespace cnnbench {
+namespace cnnbench::input {
 namespace {
 
 constexpr int kDefaultCycleLength = 10;
@@ -20,7 +20,7 @@ constexpr int64_t kBytesPerThread = int64_t{16} << 20;
 
 ShuffleOptions shuffle_options(Layout layout) {
   // Holds all of CIFAR-10, or of a set like it, which takes no time to read.
-  constexpr BufferSize kCifar = {.records = 65'536, .bytes = 65'536 * kCifarImageBytes};
+  constexpr BufferSize kCifar = {.records = 65'536, .bytes = 65'536 * formats::kCifarImageBytes};
   return layout == Layout::kCifarBatches
              ? ShuffleOptions{.full = kCifar, .start = kCifar, .reuses_memory = true}
              : ShuffleOptions{};
@@ -71,7 +71,7 @@ FileInput::FileInput(std::shared_ptr<const DataFiles> data, Split split, const P
 std::unique_ptr<BatchSource> FileInput::open(const BatchShape& shape) const {
   const auto prepare = [shape, data = data_, examples = random_.fork("examples"),
                         stages = Preprocessing(*options_.dataset, options_.recipe, split_, shape.side)](
-                           Record& record, int64_t index, std::span<float> image) {
+                           formats::Record& record, int64_t index, std::span<float> image) {
     Random random = examples.fork(index);
     const int64_t position = index % shape.examples;
     int32_t label = 0;
@@ -94,7 +94,7 @@ int64_t FileInput::bytes_needed(const BatchShape& shape) const {
     bytes += std::min(disk_bytes_, shuffle_options(data_->layout).full.bytes);
   }
   if (data_->layout == Layout::kCifarBatches) {  // the open pickle
-    bytes += std::min(disk_bytes_ / std::ssize(data_->files), kMaxPickleBytes);
+    bytes += std::min(disk_bytes_ / std::ssize(data_->files), formats::kMaxPickleBytes);
   }
   return bytes + (options_.caching == Caching::kAllRecords ? disk_bytes_ : 0);
 }
@@ -135,4 +135,4 @@ std::optional<Random> FileInput::shuffling(std::string_view purpose) const {
 
 int64_t FileInput::buffers() const { return kPrefetchBuffers + options_.batches_per_group - 1; }
 
-}  // namespace cnnbench
+}  // namespace cnnbench::input

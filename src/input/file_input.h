@@ -12,7 +12,7 @@
 #include "input/dataset.h"
 #include "input/record_stream.h"
 
-namespace cnnbench {
+namespace cnnbench::input {
 
 // The pipeline from one split's files to batches. Training examples are shuffled and augmented; validation
 // examples come in a fixed order.
@@ -48,4 +48,4 @@ class FileInput {
   int64_t disk_bytes_ = 0;  // not counted for class folders, unless they are cached
 };
 
-}  // namespace cnnbench
+}  // namespace cnnbench::input

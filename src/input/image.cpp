@@ -10,7 +10,7 @@
 #include "formats/input_file.h"
 #include "input/jpeg/jpeg.h"
 
-namespace cnnbench {
+namespace cnnbench::input {
 namespace {
 
 class PngDecoder {
@@ -80,7 +80,7 @@ class PngDecoder {
   template <typename Calls>
   void call_libpng(const Calls& calls) {
     if (setjmp(png_jmpbuf(png_)) != 0) {
-      throw FormatError(formatted("the PNG cannot be decoded ({})", message_.data()));
+      throw formats::FormatError(formatted("the PNG cannot be decoded ({})", message_.data()));
     }
     calls();
   }
@@ -118,10 +118,10 @@ constexpr std::string_view kPngSignature = "\x89PNG";
                                                      {4, "ftyp", "HEIF or AVIF"}}};
   for (const Signature& signature : kSignatures) {
     if (bytes.size() > signature.offset && bytes.substr(signature.offset).starts_with(signature.bytes)) {
-      throw FormatError(formatted("the image is a {}, and only JPEG and PNG are read", signature.format));
+      throw formats::FormatError(formatted("the image is a {}, and only JPEG and PNG are read", signature.format));
     }
   }
-  throw FormatError(formatted("the image's {} bytes are neither a JPEG nor a PNG", bytes.size()));
+  throw formats::FormatError(formatted("the image's {} bytes are neither a JPEG nor a PNG", bytes.size()));
 }
 
 }  // namespace
@@ -136,7 +136,7 @@ Image decode_image(std::string_view bytes, const ChooseRegion& choose_region) {
   }
   const ChooseRegion within_limit = [&](ImageSize size) {
     if (size.area() > kMaxImagePixels) {
-      throw FormatError(formatted("the image's {}x{} pixels are over the limit of {} million", size.width,
+      throw formats::FormatError(formatted("the image's {}x{} pixels are over the limit of {} million", size.width,
                                   size.height, kMaxImagePixels / 1'000'000));
     }
     return choose_region(size);
@@ -145,4 +145,4 @@ Image decode_image(std::string_view bytes, const ChooseRegion& choose_region) {
                                            : decode_png(bytes, within_limit);
 }
 
-}  // namespace cnnbench
+}  // namespace cnnbench::input

@@ -5,7 +5,7 @@
 #include <memory>
 #include <string_view>
 
-namespace cnnbench {
+namespace cnnbench::input {
 
 inline constexpr int64_t kMaxImagePixels = 100'000'000;
 
@@ -57,4 +57,4 @@ bool has_image_signature(std::string_view start_of_file);
 // limits, and on a broken one.
 Image decode_image(std::string_view bytes, const ChooseRegion& choose_region = whole_image);
 
-}  // namespace cnnbench
+}  // namespace cnnbench::input

@@ -9,7 +9,7 @@
 #include "input/simd/colour.h"
 #include "input/simd/resample.h"
 
-namespace cnnbench {
+namespace cnnbench::input {
 namespace {
 
 constexpr int kAttempts = 100;
@@ -217,4 +217,4 @@ void distort_colours(const Distortion& distortion, const Normalization& normaliz
   simd::clamp_and_normalize(normalization, pixels);
 }
 
-}  // namespace cnnbench
+}  // namespace cnnbench::input

@@ -9,7 +9,7 @@
 #include "input/dataset.h"
 #include "input/image.h"
 
-namespace cnnbench {
+namespace cnnbench::input {
 
 // Where an object lies, in fractions of the image's width and height. All four are in [0, 1].
 struct Box {
@@ -60,4 +60,4 @@ Distortion sample_distortion(ColourSpace space, int64_t position, Random& random
 void distort_colours(const Distortion& distortion, const Normalization& normalization,
                      std::span<float> pixels);
 
-}  // namespace cnnbench
+}  // namespace cnnbench::input

@@ -16,7 +16,7 @@
 #include "base/error.h"
 #include "base/text.h"
 
-namespace cnnbench {
+namespace cnnbench::input {
 namespace {
 
 class Prefetcher : public BatchSource {
@@ -92,7 +92,7 @@ class Prefetcher : public BatchSource {
   };
 
   struct Row {
-    std::optional<Record> record;  // none for padding
+    std::optional<formats::Record> record;  // none for padding
     bool ends_pass = false;
   };
 
@@ -189,7 +189,7 @@ class Prefetcher : public BatchSource {
   // Held across reads from disk, so next() never takes it.
   std::mutex records_mutex_;
   std::unique_ptr<RecordStream> records_;
-  std::optional<Record> read_ahead_;
+  std::optional<formats::Record> read_ahead_;
   bool epoch_ended_ = false;  // and its last batch is being padded
 
   std::mutex state_mutex_;            // guards the rest, but for workers_
@@ -216,4 +216,4 @@ std::unique_ptr<BatchSource> prefetch_batches(const BatchShape& shape, std::uniq
   return prefetcher;
 }
 
-}  // namespace cnnbench
+}  // namespace cnnbench::input

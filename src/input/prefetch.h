@@ -8,7 +8,7 @@
 #include "input/batch.h"
 #include "input/record_stream.h"
 
-namespace cnnbench {
+namespace cnnbench::input {
 
 // One is on loan to the step. Two more let threads start on a batch while the last images of the one
 // before are still being decoded.
@@ -16,7 +16,7 @@ inline constexpr int64_t kPrefetchBuffers = 3;
 
 // Fills `image` from the record, and returns the label. `index` counts the rows of all batches since the
 // start of the run. Several threads call it at once.
-using PrepareExample = std::function<int32_t(Record& record, int64_t index, std::span<float> image)>;
+using PrepareExample = std::function<int32_t(formats::Record& record, int64_t index, std::span<float> image)>;
 
 struct PrefetchOptions {
   int threads = 1;
@@ -32,4 +32,4 @@ struct PrefetchOptions {
 std::unique_ptr<BatchSource> prefetch_batches(const BatchShape& shape, std::unique_ptr<RecordStream> records,
                                               PrepareExample prepare, const PrefetchOptions& options);
 
-}  // namespace cnnbench
+}  // namespace cnnbench::input

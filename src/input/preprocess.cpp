@@ -13,7 +13,7 @@
 #include "input/image.h"
 #include "input/image_ops.h"
 
-namespace cnnbench {
+namespace cnnbench::input {
 namespace {
 
 constexpr std::string_view kTfdsImageFeature = "image";
@@ -22,32 +22,32 @@ constexpr std::string_view kTfdsLabelFeature = "label";
 template <typename Value>
 Value only_value(std::string_view feature, const std::vector<Value>& values) {
   if (values.empty()) {
-    throw FormatError(formatted("feature '{}' is missing", feature));
+    throw formats::FormatError(formatted("feature '{}' is missing", feature));
   }
   if (values.size() > 1) {
-    throw FormatError(formatted("feature '{}' has {} values instead of one", feature, values.size()));
+    throw formats::FormatError(formatted("feature '{}' has {} values instead of one", feature, values.size()));
   }
   return values.front();
 }
 
-std::vector<float> parse_edges(const Example& example, std::string_view feature) {
+std::vector<float> parse_edges(const formats::Example& example, std::string_view feature) {
   std::vector<float> edges = example.floats(feature);
   for (float& edge : edges) {
     if (std::isnan(edge)) {
-      throw FormatError(formatted("feature '{}' holds a NaN", feature));
+      throw formats::FormatError(formatted("feature '{}' holds a NaN", feature));
     }
     edge = std::clamp(edge, 0.0F, 1.0F);
   }
   return edges;
 }
 
-std::vector<Box> parse_boxes(const Example& example) {
+std::vector<Box> parse_boxes(const formats::Example& example) {
   const std::vector<float> left = parse_edges(example, "image/object/bbox/xmin");
   const std::vector<float> top = parse_edges(example, "image/object/bbox/ymin");
   const std::vector<float> right = parse_edges(example, "image/object/bbox/xmax");
   const std::vector<float> bottom = parse_edges(example, "image/object/bbox/ymax");
   if (top.size() != left.size() || right.size() != left.size() || bottom.size() != left.size()) {
-    throw FormatError(
+    throw formats::FormatError(
         formatted("the lists in 'image/object/bbox' differ in length: {} xmin, {} ymin, {} xmax and {} ymax",
                   left.size(), top.size(), right.size(), bottom.size()));
   }
@@ -60,15 +60,15 @@ std::vector<Box> parse_boxes(const Example& example) {
 
 int32_t checked_label(int64_t label, int64_t classes) {
   if (label < 0 || label >= classes) {
-    throw FormatError(formatted("its label is {}, but the classes are 0 to {}", label, classes - 1));
+    throw formats::FormatError(formatted("its label is {}, but the classes are 0 to {}", label, classes - 1));
   }
   return static_cast<int32_t>(label);
 }
 
-LabelledImage parse_tfds_example(const Example& example, int64_t classes) {
+LabelledImage parse_tfds_example(const formats::Example& example, int64_t classes) {
   const int64_t label = only_value(kTfdsLabelFeature, example.integers(kTfdsLabelFeature));
   if (label < 0 || label >= classes - 1) {
-    throw FormatError(
+    throw formats::FormatError(
         formatted("its label is {}, but in TensorFlow Datasets' numbering the classes are 0 to {}", label,
                   classes - 2));
   }
@@ -76,7 +76,7 @@ LabelledImage parse_tfds_example(const Example& example, int64_t classes) {
           .label = static_cast<int32_t>(label + 1)};
 }
 
-LabelledImage parse_record(const Record& record, const DataFiles& data, int64_t classes) {
+LabelledImage parse_record(const formats::Record& record, const DataFiles& data, int64_t classes) {
   if (data.layout != Layout::kShards) {
     return {.encoded = record.bytes,
             .label = checked_label(record.label, classes),
@@ -91,10 +91,10 @@ LabelledImage parse_record(const Record& record, const DataFiles& data, int64_t 
 }
 
 Image interleave_planes(std::string_view planes) {
-  constexpr int64_t kPixels = kCifarSide * kCifarSide;
-  Image image{.size = {.width = kCifarSide, .height = kCifarSide},
-              .row_bytes = 3 * kCifarSide,
-              .storage = std::make_unique_for_overwrite<uint8_t[]>(kCifarImageBytes)};
+  constexpr int64_t kPixels = formats::kCifarSide * formats::kCifarSide;
+  Image image{.size = {.width = formats::kCifarSide, .height = formats::kCifarSide},
+              .row_bytes = 3 * formats::kCifarSide,
+              .storage = std::make_unique_for_overwrite<uint8_t[]>(formats::kCifarImageBytes)};
   uint8_t* next = image.storage.get();
   for (int64_t pixel = 0; pixel < kPixels; ++pixel) {
     for (int64_t channel = 0; channel < 3; ++channel) {
@@ -120,7 +120,7 @@ Image LabelledImage::decode(const ChooseRegion& choose_region) const {
 }
 
 LabelledImage parse_labelled_image(std::string_view record, int64_t classes) {
-  const Example example(record);
+  const formats::Example example(record);
   const std::vector<std::string_view> images = example.strings(kImageFeature);
   if (images.empty() && !example.strings(kTfdsImageFeature).empty()) {
     return parse_tfds_example(example, classes);
@@ -131,7 +131,7 @@ LabelledImage parse_labelled_image(std::string_view record, int64_t classes) {
 }
 
 bool has_class_label(std::string_view record) {
-  const Example example(record);
+  const formats::Example example(record);
   if (!example.integers(kLabelFeature).empty()) {
     return true;
   }
@@ -139,12 +139,12 @@ bool has_class_label(std::string_view record) {
   return !labels.empty() && labels.front() >= 0;
 }
 
-void use_record(Record& record, const DataFiles& data, int64_t classes,
+void use_record(formats::Record& record, const DataFiles& data, int64_t classes,
                 const std::function<void(const LabelledImage&)>& use) {
   try {
-    read_if_deferred(record);
+    formats::read_if_deferred(record);
     use(parse_record(record, data, classes));
-  } catch (const FormatError& fault) {
+  } catch (const formats::FormatError& fault) {
     throw record.place.error(fault.what(), remedy_for(data.layout));
   } catch (const std::bad_alloc&) {
     throw record.place.error(
@@ -229,7 +229,7 @@ void Preprocessing::resize(const Image& image, int64_t position, Random& random,
   } else if (!cifar_) {
     options.before_cut = size_before_cut(image.size);
   }
-  cnnbench::resize(image, options, output);
+  cnnbench::input::resize(image, options, output);
 }
 
 void Preprocessing::distort(int64_t position, Random& random, std::span<float> output) const {
@@ -253,4 +253,4 @@ ImageSize Preprocessing::size_before_cut(ImageSize image) const {
   return {.width = scaled(image.width), .height = scaled(image.height)};
 }
 
-}  // namespace cnnbench
+}  // namespace cnnbench::input

@@ -13,7 +13,7 @@
 #include "input/image.h"
 #include "input/image_ops.h"
 
-namespace cnnbench {
+namespace cnnbench::input {
 
 inline constexpr std::string_view kImageFeature = "image/encoded";
 inline constexpr std::string_view kLabelFeature = "image/class/label";
@@ -40,7 +40,7 @@ bool has_class_label(std::string_view record);
 
 // Calls `use` with the contents of a record of any layout, reading a deferred one first. A FormatError, from
 // here or from `use`, becomes a RunError that names the record and the remedy.
-void use_record(Record& record, const DataFiles& data, int64_t classes,
+void use_record(formats::Record& record, const DataFiles& data, int64_t classes,
                 const std::function<void(const LabelledImage&)>& use);
 
 // Turns images into a network's input. There is a function for each stage, so that each can be timed, and
@@ -67,4 +67,4 @@ class Preprocessing {
   int64_t side_;
 };
 
-}  // namespace cnnbench
+}  // namespace cnnbench::input

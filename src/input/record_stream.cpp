@@ -8,15 +8,15 @@
 #include "base/error.h"
 #include "base/text.h"
 
-namespace cnnbench {
+namespace cnnbench::input {
 namespace {
 
-class StridedRecords : public RecordReader {
+class StridedRecords : public formats::RecordReader {
  public:
-  StridedRecords(std::unique_ptr<RecordReader> all, int64_t first, int64_t stride)
+  StridedRecords(std::unique_ptr<formats::RecordReader> all, int64_t first, int64_t stride)
       : all_(std::move(all)), to_skip_(first), stride_(stride) {}
 
-  std::optional<Record> next() override {
+  std::optional<formats::Record> next() override {
     for (int64_t skipped = std::exchange(to_skip_, stride_ - 1); skipped > 0; --skipped) {
       if (!all_->next()) {
         return std::nullopt;
@@ -26,7 +26,7 @@ class StridedRecords : public RecordReader {
   }
 
  private:
-  std::unique_ptr<RecordReader> all_;
+  std::unique_ptr<formats::RecordReader> all_;
   int64_t to_skip_;
   int64_t stride_;
 };
@@ -44,10 +44,10 @@ class InterleavedFiles : public RecordStream {
     start_epoch();
   }
 
-  std::optional<Record> next() override {
+  std::optional<formats::Record> next() override {
     while (unopened_ < order_.size() || !rotation_.empty()) {
-      std::unique_ptr<RecordReader> reader = take_turn();
-      if (std::optional<Record> record = reader->next()) {
+      std::unique_ptr<formats::RecordReader> reader = take_turn();
+      if (std::optional<formats::Record> record = reader->next()) {
         rotation_.push_back(std::move(reader));
         epoch_is_empty_ = false;
         return record;
@@ -76,14 +76,14 @@ class InterleavedFiles : public RecordStream {
     epoch_is_empty_ = true;
   }
 
-  std::unique_ptr<RecordReader> take_turn() {
+  std::unique_ptr<formats::RecordReader> take_turn() {
     if (std::ssize(rotation_) < cycle_length_ && unopened_ < order_.size()) {
       const size_t file = order_[unopened_++];
       // The start moves from file to file, so that short files do not all fall to the first workers.
       const int64_t first = (share_.index + static_cast<int64_t>(file)) % share_.count;
       return std::make_unique<StridedRecords>(data_->open(data_->files[file]), first, share_.count);
     }
-    std::unique_ptr<RecordReader> reader = std::move(rotation_.front());
+    std::unique_ptr<formats::RecordReader> reader = std::move(rotation_.front());
     rotation_.pop_front();
     return reader;
   }
@@ -94,7 +94,7 @@ class InterleavedFiles : public RecordStream {
   std::optional<Random> shuffling_;
   WorkerShare share_;
   size_t unopened_ = 0;  // the place in order_ of the first file that this epoch has not opened
-  std::deque<std::unique_ptr<RecordReader>> rotation_;
+  std::deque<std::unique_ptr<formats::RecordReader>> rotation_;
   bool epoch_is_empty_ = true;
 };
 
@@ -115,15 +115,15 @@ class ShuffleBuffer : public RecordStream {
   ShuffleBuffer(std::unique_ptr<RecordStream> source, const ShuffleOptions& options, const Random& random)
       : source_(std::move(source)), options_(options), random_(random) {}
 
-  std::optional<Record> next() override {
+  std::optional<formats::Record> next() override {
     refill();
-    std::vector<Record>& records = current_.records;
+    std::vector<formats::Record>& records = current_.records;
     if (records.empty()) {
       current_ = std::exchange(upcoming_, {});
       return std::nullopt;
     }
     std::swap(records[random_.below(std::ssize(records))], records.back());
-    Record record = std::move(records.back());
+    formats::Record record = std::move(records.back());
     records.pop_back();
     if (options_.reuses_memory) {
       vacant_.push_back(record);
@@ -139,7 +139,7 @@ class ShuffleBuffer : public RecordStream {
 
  private:
   struct Epoch {
-    std::vector<Record> records;
+    std::vector<formats::Record> records;
     bool all_read = false;
   };
 
@@ -157,7 +157,7 @@ class ShuffleBuffer : public RecordStream {
   }
 
   void read_into(Epoch& epoch) {
-    if (std::optional<Record> record = source_->next()) {
+    if (std::optional<formats::Record> record = source_->next()) {
       bytes_ += std::ssize(record->bytes);
       if (!vacant_.empty()) {
         vacant_.back() = *record;  // a copy, into the memory that is there
@@ -175,7 +175,7 @@ class ShuffleBuffer : public RecordStream {
   Random random_;
   Epoch current_;
   Epoch upcoming_;
-  std::vector<Record> vacant_;
+  std::vector<formats::Record> vacant_;
   int64_t bytes_ = 0;  // of both epochs
 };
 
@@ -193,7 +193,7 @@ class RecordCache : public RecordStream {
   RecordCache(std::unique_ptr<RecordStream> source, const std::optional<Random>& shuffling)
       : source_(std::move(source)), shuffling_(shuffling) {}
 
-  std::optional<Record> next() override {
+  std::optional<formats::Record> next() override {
     if (source_) {
       read_one();
     }
@@ -209,8 +209,8 @@ class RecordCache : public RecordStream {
 
  private:
   void read_one() {
-    if (std::optional<Record> record = source_->next()) {
-      read_if_deferred(*record);
+    if (std::optional<formats::Record> record = source_->next()) {
+      formats::read_if_deferred(*record);
       records_.push_back(std::move(*record));
     } else {
       source_.reset();
@@ -219,7 +219,7 @@ class RecordCache : public RecordStream {
 
   std::unique_ptr<RecordStream> source_;  // null once all of it has been read
   std::optional<Random> shuffling_;
-  std::vector<Record> records_;
+  std::vector<formats::Record> records_;
   size_t position_ = 0;
 };
 
@@ -228,10 +228,10 @@ class RepeatedRecord : public RecordStream {
   RepeatedRecord(std::unique_ptr<RecordStream> source, int64_t epoch_size)
       : source_(std::move(source)), epoch_size_(epoch_size) {}
 
-  std::optional<Record> next() override {
+  std::optional<formats::Record> next() override {
     if (source_) {
       record_ = source_->next().value();
-      read_if_deferred(record_);
+      formats::read_if_deferred(record_);
       source_.reset();
     }
     position_ = (position_ + 1) % (epoch_size_ + 1);
@@ -241,7 +241,7 @@ class RepeatedRecord : public RecordStream {
  private:
   std::unique_ptr<RecordStream> source_;  // null once the record has been read
   int64_t epoch_size_;
-  Record record_;
+  formats::Record record_;
   int64_t position_ = 0;
 };
 
@@ -256,4 +256,4 @@ std::unique_ptr<RecordStream> repeat_first_record(std::unique_ptr<RecordStream> 
   return std::make_unique<RepeatedRecord>(std::move(source), epoch_size);
 }
 
-}  // namespace cnnbench
+}  // namespace cnnbench::input

@@ -10,7 +10,7 @@
 #include "formats/record.h"
 #include "input/data_files.h"
 
-namespace cnnbench {
+namespace cnnbench::input {
 
 // A data set's records, epoch after epoch. One thread at a time may use it.
 class RecordStream {
@@ -19,7 +19,7 @@ class RecordStream {
 
   // Nothing at the end of an epoch; the next call starts another. No epoch is empty: a data set without
   // records is a RunError, like damage.
-  virtual std::optional<Record> next() = 0;
+  virtual std::optional<formats::Record> next() = 0;
 };
 
 // Takes one record at a time from `cycle_length` open files in rotation; a file that ends gives its turn to
@@ -67,4 +67,4 @@ std::unique_ptr<RecordStream> cache_records(std::unique_ptr<RecordStream> source
 // Epochs of `epoch_size` copies of the first record of `source`.
 std::unique_ptr<RecordStream> repeat_first_record(std::unique_ptr<RecordStream> source, int64_t epoch_size);
 
-}  // namespace cnnbench
+}  // namespace cnnbench::input

@@ -7,7 +7,7 @@
 #include "base/random.h"
 #include "formats/safetensors.h"
 
-namespace cnnbench {
+namespace cnnbench::input {
 namespace {
 
 class SyntheticSource : public BatchSource {
@@ -99,7 +99,7 @@ std::unique_ptr<BatchSource> make_synthetic_source(std::vector<Feed> feeds, uint
 
 std::unique_ptr<BatchSource> make_replay_source(std::span<const Feed> feeds,
                                                 const std::filesystem::path& path, WorkerShare share) {
-  const SafetensorsReader file(path);
+  const formats::SafetensorsReader file(path);
   std::vector<HostTensor> tensors;
   for (const Feed& feed : feeds) {
     const HostTensor& tensor = tensors.emplace_back(file.read(feed.name, feed.type));
@@ -110,4 +110,4 @@ std::unique_ptr<BatchSource> make_replay_source(std::span<const Feed> feeds,
   return std::make_unique<ReplaySource>(std::move(tensors), share);
 }
 
-}  // namespace cnnbench
+}  // namespace cnnbench::input

@@ -12,7 +12,7 @@
 #include "input/data_files.h"
 #include "input/dataset.h"
 
-namespace cnnbench {
+namespace cnnbench::input {
 
 enum class InputKind : uint8_t { kSynthetic, kFiles, kReplayed };
 
@@ -47,4 +47,4 @@ std::unique_ptr<BatchSource> make_synthetic_source(std::vector<Feed> feeds, uint
 std::unique_ptr<BatchSource> make_replay_source(std::span<const Feed> feeds,
                                                 const std::filesystem::path& path, WorkerShare share = {});
 
-}  // namespace cnnbench
+}  // namespace cnnbench::input

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-namespace cnnbench {
+namespace cnnbench::measure {
 
 const ReplicaFacts& ClusterFacts::slowest() const {
   return *std::ranges::max_element(replicas, {}, &ReplicaFacts::own_seconds);
@@ -15,4 +15,4 @@ double ClusterFacts::exposed_communication_seconds() const {
   return std::ranges::min_element(replicas, {}, &ReplicaFacts::exchange_seconds)->exchange_seconds;
 }
 
-}  // namespace cnnbench
+}  // namespace cnnbench::measure

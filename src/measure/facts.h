@@ -6,7 +6,7 @@
 #include <tuple>
 #include <vector>
 
-namespace cnnbench {
+namespace cnnbench::measure {
 
 // A reason to distrust a run's figures.
 struct Warning {
@@ -76,4 +76,4 @@ struct ClusterFacts {
   double exposed_communication_seconds() const;
 };
 
-}  // namespace cnnbench
+}  // namespace cnnbench::measure

@@ -4,12 +4,12 @@
 
 #include <algorithm>
 
-namespace cnnbench {
+namespace cnnbench::measure {
 namespace {
 
-std::vector<Value> inputs_and_variables(const Graph& graph) {
-  std::vector<Value> values = graph.inputs();
-  for (const Variable& variable : graph.variables()) {
+std::vector<graph::Value> inputs_and_variables(const graph::Graph& graph) {
+  std::vector<graph::Value> values = graph.inputs();
+  for (const graph::Variable& variable : graph.variables()) {
     values.push_back(variable.value);
   }
   return values;
@@ -17,26 +17,26 @@ std::vector<Value> inputs_and_variables(const Graph& graph) {
 
 }  // namespace
 
-FixedStep::FixedStep(const Graph& graph, Program& program, bool whole)
+FixedStep::FixedStep(const graph::Graph& graph, engines::Program& program, bool whole)
     : graph_(graph), program_(program), whole_(whole) {
-  for (const Value value : inputs_and_variables(graph)) {
+  for (const graph::Value value : inputs_and_variables(graph)) {
     std::vector<std::byte> bytes(graph.type(value).bytes());
     program.read(value, bytes);
     state_.push_back({.value = value, .fixed = bytes, .current = bytes});
   }
 }
 
-int64_t FixedStep::bytes_needed(const Graph& graph) {
+int64_t FixedStep::bytes_needed(const graph::Graph& graph) {
   int64_t total = 0;
   int64_t largest = 0;
-  for (const Value value : inputs_and_variables(graph)) {
+  for (const graph::Value value : inputs_and_variables(graph)) {
     total += graph.type(value).bytes();
     largest = std::max(largest, graph.type(value).bytes());
   }
   return 2 * total + largest;
 }
 
-void FixedStep::add_to_checksum(Value value, uint32_t& checksum) {
+void FixedStep::add_to_checksum(graph::Value value, uint32_t& checksum) {
   buffer_.resize(graph_.type(value).bytes());
   program_.read(value, buffer_);
   checksum = crc32c::Extend(checksum, reinterpret_cast<const uint8_t*>(buffer_.data()), buffer_.size());
@@ -54,20 +54,20 @@ uint32_t FixedStep::run() {
   } else {
     program_.run_step();
   }
-  for (const Value output : graph_.outputs()) {
+  for (const graph::Value output : graph_.outputs()) {
     add_to_checksum(output, checksum);
   }
   if (whole_) {
     // The update would round a gradient's low bits away.
-    for (const Node& node : graph_.nodes()) {
-      if (node.is<Update>()) {
+    for (const graph::Node& node : graph_.nodes()) {
+      if (node.is<graph::Update>()) {
         add_to_checksum(node.inputs[1], checksum);
       }
     }
     if (trains) {
       program_.run_apply();
     }
-    for (const Variable& variable : graph_.variables()) {
+    for (const graph::Variable& variable : graph_.variables()) {
       add_to_checksum(variable.value, checksum);
     }
   }
@@ -77,4 +77,4 @@ uint32_t FixedStep::run() {
   return checksum;
 }
 
-}  // namespace cnnbench
+}  // namespace cnnbench::measure

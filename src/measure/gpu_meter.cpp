@@ -4,7 +4,7 @@
 #include <array>
 #include <utility>
 
-namespace cnnbench {
+namespace cnnbench::measure {
 namespace {
 
 // From nvml.h, which not every toolkit has.
@@ -138,4 +138,4 @@ std::vector<GpuRecord> GpuMeter::records(double least_seconds) const {
   return all;
 }
 
-}  // namespace cnnbench
+}  // namespace cnnbench::measure

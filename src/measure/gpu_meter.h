@@ -9,7 +9,7 @@
 #include "base/clock.h"
 #include "base/module.h"
 
-namespace cnnbench {
+namespace cnnbench::measure {
 
 // Over the samples of the timed steps. There may be none.
 struct GpuReading {
@@ -87,4 +87,4 @@ class GpuMeter {
   std::optional<Stopwatch> since_sample_;
 };
 
-}  // namespace cnnbench
+}  // namespace cnnbench::measure

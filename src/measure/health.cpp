@@ -4,9 +4,9 @@
 #include <string>
 #include <utility>
 
-namespace cnnbench {
+namespace cnnbench::measure {
 
-void HealthMonitor::judge_weights(const StepResult& result) {
+void HealthMonitor::judge_weights(const training::StepResult& result) {
   constexpr float kExplodedLoss = 1e4F;  // guessing among 1,000 classes has a loss of 7
   const bool works = result.loss < kExplodedLoss && result.scores.finite && !result.scores.all_dead();
   // After an explosion the loss may look ordinary again, from a network whose ReLUs have all died.
@@ -14,7 +14,7 @@ void HealthMonitor::judge_weights(const StepResult& result) {
   weights_have_worked_ |= works;
 }
 
-std::optional<Warning> HealthMonitor::inspect(const StepResult& result, std::string_view phase,
+std::optional<Warning> HealthMonitor::inspect(const training::StepResult& result, std::string_view phase,
                                               int64_t step) {
   if (phase != "evaluation") {
     judge_weights(result);
@@ -50,4 +50,4 @@ std::optional<Warning> HealthMonitor::inspect(const StepResult& result, std::str
   return std::nullopt;
 }
 
-}  // namespace cnnbench
+}  // namespace cnnbench::measure

@@ -8,14 +8,14 @@
 #include "measure/facts.h"
 #include "training/task.h"
 
-namespace cnnbench {
+namespace cnnbench::measure {
 
 // Notices a network that has diverged or died. Its speed still looks plausible, but hardware treats NaNs and
 // zeros differently from real data, and its accuracy means nothing.
 class HealthMonitor {
  public:
   // A warning the first time that each kind of fault shows. `phase` is "warm-up", "timed" or "evaluation".
-  std::optional<Warning> inspect(const StepResult& result, std::string_view phase, int64_t step);
+  std::optional<Warning> inspect(const training::StepResult& result, std::string_view phase, int64_t step);
 
   // For faults that no single step shows. The first returns false if the network was known to be dead.
   bool mark_dead() { return !std::exchange(saw_constant_, true); }
@@ -29,7 +29,7 @@ class HealthMonitor {
   bool weights_have_worked() const { return weights_have_worked_; }
 
  private:
-  void judge_weights(const StepResult& result);
+  void judge_weights(const training::StepResult& result);
 
   bool weights_work_ = true;
   bool weights_have_worked_ = false;
@@ -38,4 +38,4 @@ class HealthMonitor {
   bool saw_skipped_update_ = false;
 };
 
-}  // namespace cnnbench
+}  // namespace cnnbench::measure

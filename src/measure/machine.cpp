@@ -12,7 +12,7 @@
 #include "base/resources.h"
 #include "base/text.h"
 
-namespace cnnbench {
+namespace cnnbench::measure {
 namespace {
 
 void add_processors(const std::filesystem::path& root, MachineFacts& machine) {
@@ -105,4 +105,4 @@ NamedTexts recordable_environment() {
   return found;
 }
 
-}  // namespace cnnbench
+}  // namespace cnnbench::measure

@@ -8,7 +8,7 @@
 #include <variant>
 #include <vector>
 
-namespace cnnbench {
+namespace cnnbench::measure {
 
 // What the kernel does not tell is empty, or 0.
 struct MachineFacts {
@@ -55,4 +55,4 @@ struct Provenance {
 // Those of this process's variables that are known to bear on speed, and to hold no secret.
 NamedTexts recordable_environment();
 
-}  // namespace cnnbench
+}  // namespace cnnbench::measure

@@ -7,7 +7,7 @@
 
 #include "base/text.h"
 
-namespace cnnbench {
+namespace cnnbench::measure {
 namespace {
 
 ProfileRow& row_named(const std::string& name, std::vector<ProfileRow>& rows) {
@@ -17,7 +17,7 @@ ProfileRow& row_named(const std::string& name, std::vector<ProfileRow>& rows) {
 
 }  // namespace
 
-void KernelTally::add(const KernelTime& kernel) {
+void KernelTally::add(const engines::KernelTime& kernel) {
   const std::string_view op = kernel.name.substr(0, kernel.name.find('+'));
   const std::string_view unnamed = kernel.shapes.empty() ? op : kernel.shapes;
   current_.push_back({.op = kernel.window.empty() ? std::string(op) : formatted("{} {}", op, kernel.window),
@@ -45,7 +45,7 @@ void KernelTally::end_step(double seconds) {
   best_ = std::exchange(current_, {});
 }
 
-Profile KernelTally::profile(Peaks peaks, double flops) const {
+Profile KernelTally::profile(engines::Peaks peaks, double flops) const {
   // The trials only estimate the peak, and a kernel that beats them has measured it better.
   for (const Entry& entry : best_) {
     if (peaks.flops && entry.bytes > 0 && entry.seconds > 0) {
@@ -82,4 +82,4 @@ Profile KernelTally::profile(Peaks peaks, double flops) const {
   return profile;
 }
 
-}  // namespace cnnbench
+}  // namespace cnnbench::measure

@@ -9,7 +9,7 @@
 #include "engines/engine.h"
 #include "engines/peaks.h"
 
-namespace cnnbench {
+namespace cnnbench::measure {
 
 // Some kernels' work in one step.
 struct ProfileRow {
@@ -42,7 +42,7 @@ struct ProfileRow {
 struct Profile {
   int64_t steps = 0;
   double step_seconds = 0;  // of the fastest, with the gaps between its kernels
-  Peaks peaks;
+  engines::Peaks peaks;
   ProfileRow total;  // if the engine reports no kernels: the step's time and operations, and no calls
   std::vector<ProfileRow> ops;     // the slowest first
   std::vector<ProfileRow> layers;  // in the network's order
@@ -51,11 +51,11 @@ struct Profile {
 // Keeps each kernel's best time over several steps, since a neighbour can only ever add to it.
 class KernelTally {
  public:
-  void add(const KernelTime& kernel);
+  void add(const engines::KernelTime& kernel);
   void end_step(double seconds);
 
   // `flops` is the step's, for an engine that does not count them by kernel.
-  Profile profile(Peaks peaks, double flops) const;
+  Profile profile(engines::Peaks peaks, double flops) const;
 
  private:
   struct Entry {
@@ -73,4 +73,4 @@ class KernelTally {
   double best_step_seconds_ = 0;
 };
 
-}  // namespace cnnbench
+}  // namespace cnnbench::measure

@@ -16,14 +16,14 @@
 #include "measure/usage.h"
 #include "training/self_check.h"
 
-namespace cnnbench {
+namespace cnnbench::measure {
 
 struct EngineFacts {
   std::string description;
   std::vector<std::string> passes;
   int threads = 0;
   bool measures_kernels = false;
-  std::vector<KernelChoice> kernels;  // of the timed steps
+  std::vector<engines::KernelChoice> kernels;  // of the timed steps
 };
 
 // Prefixes, empty where there was none.
@@ -41,7 +41,7 @@ struct Result {
   RunSetup setup;
   EngineFacts engine;
   std::string cpu_name;
-  std::optional<SelfCheck> self_check;  // empty for the reference engine, which is the standard itself
+  std::optional<training::SelfCheck> self_check;  // empty for the reference engine, which is the standard itself
   double flops_per_step = 0;            // of one replica, counted as direct convolution
   Timings timings;  // of the training, without its pauses to evaluate; or else of the last evaluation
   int64_t peak_memory_bytes = 0;
@@ -84,4 +84,4 @@ struct Result {
   }
 };
 
-}  // namespace cnnbench
+}  // namespace cnnbench::measure

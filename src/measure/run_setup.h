@@ -7,7 +7,7 @@
 
 #include "input/sources.h"
 
-namespace cnnbench {
+namespace cnnbench::measure {
 
 enum class Mode : uint8_t { kTraining, kForwardOnly, kEvaluation, kTrainingAndEvaluation };
 
@@ -16,7 +16,7 @@ struct RunSetup {
   std::string model;
   std::string network_digest;  // see models/summary.h
   std::string dataset;
-  InputKind input = InputKind::kSynthetic;
+  input::InputKind input = input::InputKind::kSynthetic;
   Mode mode = Mode::kTraining;
   int64_t batch_size = 0;  // of one replica
   int64_t batches_per_step = 1;
@@ -55,4 +55,4 @@ struct RunSetup {
   }
 };
 
-}  // namespace cnnbench
+}  // namespace cnnbench::measure

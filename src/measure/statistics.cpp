@@ -4,7 +4,7 @@
 #include <cmath>
 #include <numeric>
 
-namespace cnnbench {
+namespace cnnbench::measure {
 
 void RunningMean::add(double value) {
   const double surprise = value - mean_;
@@ -103,4 +103,4 @@ std::optional<double> drift_of(std::span<const double> speeds) {
   return speeds.size() < 2 ? std::nullopt : std::optional(speeds.back() / speeds.front() - 1);
 }
 
-}  // namespace cnnbench
+}  // namespace cnnbench::measure

@@ -7,7 +7,7 @@
 
 #include "base/statistics.h"
 
-namespace cnnbench {
+namespace cnnbench::measure {
 
 // By Welford's method: a sum of squares would cancel when the values are nearly equal.
 class RunningMean {
@@ -77,4 +77,4 @@ std::vector<double> window_speeds(std::span<const double> step_seconds, int64_t 
 // The last over the first, minus 1. Empty with under two.
 std::optional<double> drift_of(std::span<const double> speeds);
 
-}  // namespace cnnbench
+}  // namespace cnnbench::measure

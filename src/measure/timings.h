@@ -5,12 +5,12 @@
 
 #include "training/task.h"
 
-namespace cnnbench {
+namespace cnnbench::measure {
 
 struct TimedStep {
   int64_t number = 0;  // from 1
   double seconds = 0;  // the wait for its input included
-  StepResult result;
+  training::StepResult result;
 };
 
 struct Timings {
@@ -25,7 +25,7 @@ struct Timings {
 struct Evaluation {
   int64_t global_step = 0;
   int64_t examples = 0;              // at least 1
-  std::vector<NamedMetric> metrics;  // the task's
+  std::vector<training::NamedMetric> metrics;  // the task's
   double seconds = 0;
   // From this run's first step to the end of this evaluation, with all that happened in between.
   double elapsed_seconds = 0;
@@ -35,4 +35,4 @@ struct Evaluation {
   double examples_per_second() const { return static_cast<double>(examples) / seconds; }
 };
 
-}  // namespace cnnbench
+}  // namespace cnnbench::measure

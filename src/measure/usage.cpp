@@ -13,7 +13,7 @@
 #include "base/resources.h"
 #include "base/text.h"
 
-namespace cnnbench {
+namespace cnnbench::measure {
 namespace {
 
 namespace fs = std::filesystem;
@@ -192,4 +192,4 @@ Usage UsageMeter::finish() const {
   return usage;
 }
 
-}  // namespace cnnbench
+}  // namespace cnnbench::measure

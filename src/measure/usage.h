@@ -8,7 +8,7 @@
 
 #include "base/clock.h"
 
-namespace cnnbench {
+namespace cnnbench::measure {
 
 // What this process took of its machine from the first timed step to the last, and what got in its way. Times
 // are sums over CPUs, but for the first. What the kernel does not tell is empty.
@@ -80,4 +80,4 @@ class UsageMeter {
   double most_cores_ = 0;
 };
 
-}  // namespace cnnbench
+}  // namespace cnnbench::measure

@@ -11,7 +11,7 @@
 #include "base/text.h"
 #include "engines/registry.h"
 
-namespace cnnbench {
+namespace cnnbench::measure {
 namespace {
 
 // Input threads beside a full set of the network's are throttled all the time, and yet the run gets every CPU
@@ -105,7 +105,7 @@ std::string one_of(std::vector<std::string> choices) {
 const char* only_if(bool fits, const char* advice) { return fits ? advice : ""; }
 
 std::string input_advice(const Result& result, bool crowds_the_network) {
-  if (result.setup.input != InputKind::kFiles) {
+  if (result.setup.input != input::InputKind::kFiles) {
     return "No file is read, so that is the cost of handing a batch over. Try a larger network.";
   }
   const bool mostly_idle = result.usage && result.usage->input_busy.value_or(1) < 0.5;
@@ -268,11 +268,11 @@ Findings find_bottlenecks(const Result& result) {
 
 std::string roof_advice(const Result& result) {
   const Profile& profile = *result.profile;
-  const EngineRecord& engine = engine_named(result.setup.engine);
+  const engines::EngineRecord& engine = engines::engine_named(result.setup.engine);
   if (*profile.total.roof_share() < 0.5) {
     if (engine.is_oracle) {
       return formatted("The {} engine is plain loops, and not meant to be fast: use --engine={}.",
-                       engine.name, engine_choices().front());
+                       engine.name, engines::engine_choices().front());
     }
     const ProfileRow& laggard = *std::ranges::max_element(
         profile.ops, {}, [](const ProfileRow& op) { return op.seconds - op.least_seconds; });
@@ -282,7 +282,7 @@ std::string roof_advice(const Result& result) {
                 only_if(engine.autotunes && !result.engine.measures_kernels, "--kernel_choice=measured")}));
   }
   const char* narrower = only_if(!engine.framework && result.setup.precision == "fp32" &&
-                                     engine.computes_in(Precision::kBf16, /*gpu=*/false) && cpu_has_bf16(),
+                                     engine.computes_in(engines::Precision::kBf16, /*gpu=*/false) && engines::cpu_has_bf16(),
                                  "--precision=bf16");
   if (profile.total.is_compute_bound()) {
     const bool leaves_cpus = result.engine.threads < result.machine.usable_cpus;
@@ -345,4 +345,4 @@ Verdict verdict_on(const Result& result) {
   return verdict;
 }
 
-}  // namespace cnnbench
+}  // namespace cnnbench::measure

@@ -8,7 +8,7 @@
 
 #include "measure/result.h"
 
-namespace cnnbench {
+namespace cnnbench::measure {
 
 // A measurement that loses this share of the CPU time that it wanted is disturbed.
 constexpr double kDisturbingShare = 0.1;
@@ -60,4 +60,4 @@ struct Verdict {
 // Why the run was not faster.
 Verdict verdict_on(const Result& result);
 
-}  // namespace cnnbench
+}  // namespace cnnbench::measure

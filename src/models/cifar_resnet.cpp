@@ -5,7 +5,7 @@
 #include "graph/builder.h"
 #include "models/families.h"
 
-namespace cnnbench {
+namespace cnnbench::models {
 namespace {
 
 constexpr NormOptions kNorm{.decay = 0.9F, .epsilon = 1e-5F, .gamma = true};
@@ -61,4 +61,4 @@ std::vector<Model> cifar_resnet_models() {
   return models;
 }
 
-}  // namespace cnnbench
+}  // namespace cnnbench::models

@@ -5,7 +5,7 @@
 
 // The trivial network, and the early ones: a stack of convolutions with biases, then dense layers.
 
-namespace cnnbench {
+namespace cnnbench::models {
 namespace {
 
 // Next to no arithmetic, so that a run measures everything but the network.
@@ -107,4 +107,4 @@ std::vector<Model> classic_models() {
   };
 }
 
-}  // namespace cnnbench
+}  // namespace cnnbench::models

@@ -8,7 +8,7 @@
 #include "graph/builder.h"
 #include "models/families.h"
 
-namespace cnnbench {
+namespace cnnbench::models {
 namespace {
 
 constexpr NormOptions kNorm{.decay = 0.9F, .epsilon = 1e-5F, .gamma = true};
@@ -101,4 +101,4 @@ std::vector<Model> densenet_models() {
   return models;
 }
 
-}  // namespace cnnbench
+}  // namespace cnnbench::models

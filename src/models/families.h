@@ -4,7 +4,7 @@
 
 #include "models/model.h"
 
-namespace cnnbench {
+namespace cnnbench::models {
 
 // Each is defined in the file of its name, and listed in model.cpp.
 std::vector<Model> cifar_resnet_models();
@@ -18,4 +18,4 @@ std::vector<Model> official_resnet_models();
 std::vector<Model> resnet_models();
 std::vector<Model> script_models();
 
-}  // namespace cnnbench
+}  // namespace cnnbench::models

@@ -5,7 +5,7 @@
 #include "graph/builder.h"
 #include "models/families.h"
 
-namespace cnnbench {
+namespace cnnbench::models {
 namespace {
 
 constexpr PoolOptions kReduce{.kernel = 3, .stride = 2, .padding = Padding::kSame};
@@ -55,4 +55,4 @@ std::vector<Model> googlenet_models() {
   return {{.name = "googlenet", .image_side = 224, .features = googlenet}};
 }
 
-}  // namespace cnnbench
+}  // namespace cnnbench::models

@@ -6,7 +6,7 @@
 #include "graph/builder.h"
 #include "models/families.h"
 
-namespace cnnbench {
+namespace cnnbench::models {
 namespace {
 
 constexpr PoolOptions kSmooth{.kernel = 3, .stride = 1, .padding = Padding::kSame};
@@ -165,4 +165,4 @@ std::vector<Model> inception_models() {
           {.name = "inception4", .image_side = 299, .features = inception4}};
 }
 
-}  // namespace cnnbench
+}  // namespace cnnbench::models

@@ -6,7 +6,7 @@
 #include "graph/builder.h"
 #include "models/families.h"
 
-namespace cnnbench {
+namespace cnnbench::models {
 namespace {
 
 constexpr double kDeviation = 0.09;
@@ -71,4 +71,4 @@ std::vector<Model> mobilenet_models() {
           {.name = "mobilenet_v2", .image_side = 224, .features = mobilenet, .features_are_logits = true}};
 }
 
-}  // namespace cnnbench
+}  // namespace cnnbench::models

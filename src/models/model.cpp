@@ -6,7 +6,7 @@
 
 #include "models/families.h"
 
-namespace cnnbench {
+namespace cnnbench::models {
 
 RateRule fixed_rate(double rate) {
   return [rate](const RateContext& /*context*/) { return constant_rate(rate); };
@@ -63,4 +63,4 @@ const Model* find_model(std::string_view dataset, std::string_view name) {
   return nullptr;
 }
 
-}  // namespace cnnbench
+}  // namespace cnnbench::models

@@ -8,12 +8,13 @@
 #include <string_view>
 #include <vector>
 
+#include "graph/builder.h"
 #include "graph/rate_schedule.h"
-#include "graph/value.h"
 
-namespace cnnbench {
+namespace cnnbench::models {
 
-class Builder;
+// A model is written in the builder's words, as its paper is in those of layers.
+using namespace graph;  // NOLINT(google-build-using-namespace)
 
 // What a model's own learning-rate rule may depend on.
 struct RateContext {
@@ -60,4 +61,4 @@ std::span<const Model> all_models();
 // Null if the dataset has no such model. One name may mean different networks in different datasets.
 const Model* find_model(std::string_view dataset, std::string_view name);
 
-}  // namespace cnnbench
+}  // namespace cnnbench::models

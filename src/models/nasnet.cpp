@@ -15,7 +15,7 @@
 #include "graph/builder.h"
 #include "models/families.h"
 
-namespace cnnbench {
+namespace cnnbench::models {
 namespace {
 
 enum class Kind : uint8_t { kIdentity, kSeparable, kAverage, kMax };
@@ -238,4 +238,4 @@ std::vector<Model> nasnet_models() {
   return models;
 }
 
-}  // namespace cnnbench
+}  // namespace cnnbench::models

@@ -9,7 +9,7 @@
 #include "graph/builder.h"
 #include "models/families.h"
 
-namespace cnnbench {
+namespace cnnbench::models {
 namespace {
 
 constexpr int64_t kClasses = 1001;
@@ -103,4 +103,4 @@ std::vector<Model> official_resnet_models() {
   return models;
 }
 
-}  // namespace cnnbench
+}  // namespace cnnbench::models

@@ -8,7 +8,7 @@
 #include "graph/builder.h"
 #include "models/families.h"
 
-namespace cnnbench {
+namespace cnnbench::models {
 namespace {
 
 enum class Version : uint8_t { kV1, kV1Point5, kV2 };
@@ -107,4 +107,4 @@ std::vector<Model> resnet_models() {
   return models;
 }
 
-}  // namespace cnnbench
+}  // namespace cnnbench::models

@@ -6,7 +6,7 @@
 #include "graph/builder.h"
 #include "models/families.h"
 
-namespace cnnbench {
+namespace cnnbench::models {
 namespace {
 
 // convnet-benchmarks' networks differ only in these.
@@ -87,4 +87,4 @@ std::vector<Model> script_models() {
           small_resnet_model("imagenet"), small_resnet_model("cifar10")};
 }
 
-}  // namespace cnnbench
+}  // namespace cnnbench::models

@@ -8,7 +8,7 @@
 #include "base/random.h"
 #include "graph/builder.h"
 
-namespace cnnbench {
+namespace cnnbench::models {
 namespace {
 
 std::string describe(const Window& window) {
@@ -141,4 +141,4 @@ std::string network_digest(const Model& model, int64_t classes) {
   return formatted("{:016x}", hashes.at(logits));
 }
 
-}  // namespace cnnbench
+}  // namespace cnnbench::models

@@ -7,7 +7,7 @@
 #include "graph/graph.h"
 #include "models/model.h"
 
-namespace cnnbench {
+namespace cnnbench::models {
 
 // The trainable ones.
 int64_t count_parameters(const Graph& graph);
@@ -29,4 +29,4 @@ std::vector<LayerSummary> summarize_layers(const Graph& graph, Value images, Val
 // part. Results and checkpoints store it, so a network has to keep its digest in every release.
 std::string network_digest(const Model& model, int64_t classes);
 
-}  // namespace cnnbench
+}  // namespace cnnbench::models

@@ -10,7 +10,7 @@
 #include "report/secrets.h"
 #include "report/version.h"
 
-namespace cnnbench {
+namespace cnnbench::report {
 namespace {
 
 bool is_tensorflow_setting(std::string_view name) {
@@ -35,7 +35,7 @@ std::string environment_json(std::vector<std::string> environment) {
   return "[" + join(entries, ", ") + "]";
 }
 
-std::string parameters_json(const RunSetup& setup, int64_t workers) {
+std::string parameters_json(const measure::RunSetup& setup, int64_t workers) {
   const auto parameter = [](const char* name, const char* type, const std::string& value) {
     return formatted(R"({{"name": "{}", "{}_value": {}}})", name, type, value);
   };
@@ -71,7 +71,7 @@ std::string format_metric(std::string_view name, double value, int64_t step) {
       json_string(name), json_number(value), step, utc_timestamp());
 }
 
-std::string format_benchmark_run(const RunSetup& setup, const RunSurroundings& surroundings) {
+std::string format_benchmark_run(const measure::RunSetup& setup, const RunSurroundings& surroundings) {
   const std::string machine = formatted(
       R"({{"cpu_info": {{"num_cores": {}, "cpu_info": {}}}, "memory_total": {}, "memory_available": {}}})",
       surroundings.cpus, json_string(surroundings.cpu_name), surroundings.memory_bytes,
@@ -86,4 +86,4 @@ std::string format_benchmark_run(const RunSetup& setup, const RunSurroundings& s
       environment_json(surroundings.environment), parameters_json(setup, surroundings.workers));
 }
 
-}  // namespace cnnbench
+}  // namespace cnnbench::report

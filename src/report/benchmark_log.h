@@ -7,7 +7,7 @@
 
 #include "measure/run_setup.h"
 
-namespace cnnbench {
+namespace cnnbench::report {
 
 // The two files of --benchmark_log_dir, in the form of TensorFlow's BenchmarkFileLogger.
 
@@ -26,6 +26,6 @@ struct RunSurroundings {
 
 // benchmark_run.log. Of the environment it records only TensorFlow's own settings: other programs keep tokens
 // and passwords in variables that start with TF_ too.
-std::string format_benchmark_run(const RunSetup& setup, const RunSurroundings& surroundings);
+std::string format_benchmark_run(const measure::RunSetup& setup, const RunSurroundings& surroundings);
 
-}  // namespace cnnbench
+}  // namespace cnnbench::report

@@ -6,7 +6,7 @@
 #include "base/signals.h"
 #include "base/text.h"
 
-namespace cnnbench {
+namespace cnnbench::report {
 namespace {
 
 // One call, so that the lines of processes that share a stream do not mix.
@@ -32,4 +32,4 @@ void Console::remark(const char* prefix, std::string_view text) const {
   write_line(errors_, prefix, text);  // a failure of standard error cannot be reported
 }
 
-}  // namespace cnnbench
+}  // namespace cnnbench::report

@@ -3,7 +3,7 @@
 #include <cstdio>
 #include <string_view>
 
-namespace cnnbench {
+namespace cnnbench::report {
 
 // Standard output carries only what tf_cnn_benchmarks prints, because scripts read it; everything else goes
 // to standard error. Each call ends its line and flushes, so that a killed job leaves its log behind.
@@ -27,4 +27,4 @@ class Console {
   std::FILE* errors_;
 };
 
-}  // namespace cnnbench
+}  // namespace cnnbench::report

@@ -9,7 +9,7 @@
 
 #include "base/text.h"
 
-namespace cnnbench {
+namespace cnnbench::report {
 namespace {
 
 std::string_view name_of(ConvnetPhase phase) {
@@ -78,4 +78,4 @@ std::string format_phases_json(std::span<const PhaseTiming> timings) {
   return "{\n" + join(members, ",\n") + "\n}\n";
 }
 
-}  // namespace cnnbench
+}  // namespace cnnbench::report

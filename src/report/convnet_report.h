@@ -5,7 +5,7 @@
 #include <string>
 #include <string_view>
 
-namespace cnnbench {
+namespace cnnbench::report {
 
 // The lines and files of convnet-benchmarks' scripts.
 
@@ -31,4 +31,4 @@ std::string format_phases_csv(std::span<const PhaseTiming> timings);
 // In the form of Collective Knowledge's tmp-ck-timer.json.
 std::string format_phases_json(std::span<const PhaseTiming> timings);
 
-}  // namespace cnnbench
+}  // namespace cnnbench::report

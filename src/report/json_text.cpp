@@ -2,7 +2,7 @@
 
 #include <nlohmann/json.hpp>
 
-namespace cnnbench {
+namespace cnnbench::report {
 
 std::string json_string(std::string_view bytes) {
   return nlohmann::ordered_json(bytes).dump(-1, ' ', false, nlohmann::ordered_json::error_handler_t::replace);
@@ -14,4 +14,4 @@ std::string json_file_text(const nlohmann::ordered_json& json) {
   return json.dump(2, ' ', false, nlohmann::ordered_json::error_handler_t::replace) + "\n";
 }
 
-}  // namespace cnnbench
+}  // namespace cnnbench::report

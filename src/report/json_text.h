@@ -4,7 +4,7 @@
 #include <string>
 #include <string_view>
 
-namespace cnnbench {
+namespace cnnbench::report {
 
 // For lines of JSON with a fixed form, which are not worth the library's time to compile.
 
@@ -14,4 +14,4 @@ std::string json_number(double value);            // as Python prints it, but nu
 // The text of a whole file. NaN and infinity become null, and bytes that are not UTF-8 become U+FFFD.
 std::string json_file_text(const nlohmann::ordered_json& json);
 
-}  // namespace cnnbench
+}  // namespace cnnbench::report

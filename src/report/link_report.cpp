@@ -9,7 +9,7 @@
 #include "report/text_table.h"
 #include "report/version.h"
 
-namespace cnnbench {
+namespace cnnbench::report {
 namespace {
 
 constexpr double kGigabyte = 1e9;
@@ -43,7 +43,7 @@ std::string speed_object(const SumSpeed& speed) {
   return "{" + joined_fields(fields, ", ") + "}";
 }
 
-std::string link_object(const LinkSpeed& link) {
+std::string link_object(const cluster::LinkSpeed& link) {
   const JsonFields fields = {{"from", std::to_string(link.from)},
                              {"to", std::to_string(link.to)},
                              {"same_host", formatted("{}", link.same_host)},
@@ -57,7 +57,7 @@ std::string slow_link_verdict(const LinkSurvey& survey) {
   constexpr size_t kMostLines = 20;
   std::vector<std::string> lines;
   std::vector<size_t> slow_links_of(survey.members.size());
-  for (const LinkSpeed& link : survey.links) {
+  for (const cluster::LinkSpeed& link : survey.links) {
     if (link.slow) {
       lines.push_back(formatted("Slow link: {} -> {}: {:.3g} GB/s, {:.0f} us", survey.members[link.from],
                                 survey.members[link.to], link.bytes_per_second / kGigabyte,
@@ -110,7 +110,7 @@ std::string format_sweep_row(const SumSpeed& speed) {
 
 std::string format_link_survey(const LinkSurvey& survey) {
   TextTable table{"llrr", {{"from", "to", "latency (us)", "bandwidth (GB/s)"}}};
-  for (const LinkSpeed& link : survey.links) {
+  for (const cluster::LinkSpeed& link : survey.links) {
     table.rows.push_back({survey.members[link.from], survey.members[link.to],
                           formatted("{:.1f}", link.latency_seconds * 1e6),
                           formatted("{:.4f}", link.bytes_per_second / kGigabyte)});
@@ -142,4 +142,4 @@ std::string link_json(const LinkSurvey& survey) {
                                  {"links", json_rows(survey.links, link_object)}});
 }
 
-}  // namespace cnnbench
+}  // namespace cnnbench::report

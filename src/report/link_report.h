@@ -7,7 +7,7 @@
 
 #include "cluster/link_speed.h"
 
-namespace cnnbench {
+namespace cnnbench::report {
 
 // What the all-reduce benchmark prints and writes. No text ends with a line break.
 
@@ -43,7 +43,7 @@ struct SumSweep {
 struct LinkSurvey {
   std::string transport;
   std::vector<std::string> members;
-  std::vector<LinkSpeed> links;
+  std::vector<cluster::LinkSpeed> links;
 };
 
 std::string format_model_sums(const ModelSums& sums);
@@ -55,4 +55,4 @@ std::string link_json(const ModelSums& sums);
 std::string link_json(const SumSweep& sweep);
 std::string link_json(const LinkSurvey& survey);
 
-}  // namespace cnnbench
+}  // namespace cnnbench::report

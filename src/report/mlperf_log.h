@@ -8,7 +8,7 @@
 #include "graph/graph.h"
 #include "report/console.h"
 
-namespace cnnbench {
+namespace cnnbench::report {
 
 // Prints the compliance lines of MLPerf 0.5 for ResNet.
 class MlPerfLog {
@@ -20,10 +20,10 @@ class MlPerfLog {
              std::source_location place = std::source_location::current()) const;
 
   // The model_hp_* lines, read off the forward pass that will run.
-  void print_layers(const Graph& graph, DataFormat format) const;
+  void print_layers(const graph::Graph& graph, graph::DataFormat format) const;
 
  private:
   const Console& console_;
 };
 
-}  // namespace cnnbench
+}  // namespace cnnbench::report

@@ -16,7 +16,7 @@
 #include "report/shell_command.h"
 #include "report/version.h"
 
-namespace cnnbench {
+namespace cnnbench::report {
 namespace {
 
 using Json = nlohmann::ordered_json;
@@ -55,7 +55,7 @@ Json known_or_null(const T& value) {
   return value != T() ? Json(value) : Json();
 }
 
-Json texts_json(const NamedTexts& texts) {
+Json texts_json(const measure::NamedTexts& texts) {
   Json json = Json::object();
   for (const auto& [name, text] : texts) {
     json[name] = text;
@@ -63,51 +63,51 @@ Json texts_json(const NamedTexts& texts) {
   return json;
 }
 
-const char* json_name(Mode mode) {
+const char* json_name(measure::Mode mode) {
   switch (mode) {
-    case Mode::kForwardOnly:
+    case measure::Mode::kForwardOnly:
       return "forward_only";
-    case Mode::kEvaluation:
+    case measure::Mode::kEvaluation:
       return "evaluation";
-    case Mode::kTrainingAndEvaluation:
+    case measure::Mode::kTrainingAndEvaluation:
       return "training_and_evaluation";
-    case Mode::kTraining:
+    case measure::Mode::kTraining:
       break;
   }
   return "training";
 }
 
-const char* json_name(InputKind input) {
-  return input == InputKind::kSynthetic ? "synthetic" : input == InputKind::kFiles ? "files" : "replayed";
+const char* json_name(input::InputKind input) {
+  return input == input::InputKind::kSynthetic ? "synthetic" : input == input::InputKind::kFiles ? "files" : "replayed";
 }
 
-const char* json_name(StopReason reason) {
+const char* json_name(measure::StopReason reason) {
   constexpr std::array kNames = {"steps", "seconds", "interval", "target", "signal", "checksum", "peer"};
   return kNames.at(static_cast<size_t>(reason));
 }
 
-Json verdict_json(const Verdict& verdict) {
-  const auto finding_json = [](const Finding& finding) {
-    return object({{"limit", limit_name(finding.limit)},
+Json verdict_json(const measure::Verdict& verdict) {
+  const auto finding_json = [](const measure::Finding& finding) {
+    return object({{"limit", measure::limit_name(finding.limit)},
                    {"share", finding.share},
                    {"evidence", finding.evidence},
                    {"advice", finding.advice}});
   };
-  return object({{"limit", limit_name(verdict.limit)},
+  return object({{"limit", measure::limit_name(verdict.limit)},
                  {"summary", verdict.summary},
                  {"findings", array_of(verdict.findings, finding_json)}});
 }
 
-Json interval_json(const Result& result) {
-  const std::optional<double> half_width = relative_half_width(result.timings.step_seconds);
+Json interval_json(const measure::Result& result) {
+  const std::optional<double> half_width = measure::relative_half_width(result.timings.step_seconds);
   if (!half_width) {
     return nullptr;
   }
-  return object({{"confidence", kIntervalConfidence},
+  return object({{"confidence", measure::kIntervalConfidence},
                  {"low", result.images_per_second() / (1 + *half_width)},
                  {"high", result.images_per_second() * (1 + *half_width)},
                  {"relative_half_width", *half_width},
-                 {"groups", kIntervalGroups}});
+                 {"groups", measure::kIntervalGroups}});
 }
 
 Json latency_json(std::vector<double> seconds) {
@@ -124,12 +124,12 @@ Json latency_json(std::vector<double> seconds) {
   return json;
 }
 
-Json burn_in_json(const Result& result) {
-  const BurnIn& burn_in = *result.burn_in;
+Json burn_in_json(const measure::Result& result) {
+  const measure::BurnIn& burn_in = *result.burn_in;
   const bool ran = burn_in.checks > 0;
   const std::vector<double> speeds =
-      window_speeds(result.timings.step_seconds, result.setup.global_batch_size);
-  const auto mismatch_json = [](const ChecksumMismatch& one) {
+      measure::window_speeds(result.timings.step_seconds, result.setup.global_batch_size);
+  const auto mismatch_json = [](const measure::ChecksumMismatch& one) {
     return object(
         {{"step", one.step}, {"replica", one.replica}, {"checksum", formatted("{:08x}", one.checksum)}});
   };
@@ -139,25 +139,25 @@ Json burn_in_json(const Result& result) {
                  {"covers", burn_in.covers_whole_step ? "step" : "forward"},
                  {"checksum", ran ? Json(formatted("{:08x}", burn_in.checksum)) : Json()},
                  {"mismatches", array_of(burn_in.mismatches, mismatch_json)},
-                 {"drift", value_or_null(drift_of(speeds))},
+                 {"drift", value_or_null(measure::drift_of(speeds))},
                  {"window_images_per_sec", speeds}});
 }
 
-Json accuracy_json(const Evaluation& evaluation) {
+Json accuracy_json(const measure::Evaluation& evaluation) {
   Json json;
-  for (const NamedMetric& metric : evaluation.metrics) {
+  for (const training::NamedMetric& metric : evaluation.metrics) {
     json[std::string(metric.name.key)] = metric.value;
   }
   json["examples"] = evaluation.examples;
   return json;
 }
 
-void add_evaluations(const Result& result, Json& json) {
+void add_evaluations(const measure::Result& result, Json& json) {
   if (!result.evaluations.empty()) {
     json["accuracy"] = accuracy_json(result.evaluations.back());
   }
   if (result.setup.target_top_1) {
-    const Evaluation* last = result.reached_target() ? &result.evaluations.back() : nullptr;
+    const measure::Evaluation* last = result.reached_target() ? &result.evaluations.back() : nullptr;
     json["time_to_accuracy"] =
         object({{"target_top_1", *result.setup.target_top_1},
                 {"reached", last != nullptr},
@@ -165,7 +165,7 @@ void add_evaluations(const Result& result, Json& json) {
                 {"global_step", last != nullptr ? Json(last->global_step) : Json()},
                 {"epochs", last != nullptr ? Json(result.setup.epochs_in(last->global_step)) : Json()}});
   }
-  for (const Evaluation& evaluation : result.evaluations) {
+  for (const measure::Evaluation& evaluation : result.evaluations) {
     Json& entry = json["evaluations"].emplace_back(accuracy_json(evaluation));
     entry["global_step"] = evaluation.global_step;
     entry["seconds"] = evaluation.seconds;
@@ -173,9 +173,9 @@ void add_evaluations(const Result& result, Json& json) {
   }
 }
 
-Json flags_json(const Result& result) {
+Json flags_json(const measure::Result& result) {
   Json json;
-  for (const FlagSetting& flag : result.provenance.flags) {
+  for (const measure::FlagSetting& flag : result.provenance.flags) {
     std::visit(
         [&entry = json[flag.name]]<typename T>(const T& value) {
           if constexpr (!std::is_same_v<T, std::monostate>) {
@@ -188,8 +188,8 @@ Json flags_json(const Result& result) {
   return json;
 }
 
-Json config_json(const Result& result) {
-  const RunSetup& setup = result.setup;
+Json config_json(const measure::Result& result) {
+  const measure::RunSetup& setup = result.setup;
   return object({{"model", setup.model},
                  {"network_digest", setup.network_digest},
                  {"dataset", setup.dataset},
@@ -211,7 +211,7 @@ Json config_json(const Result& result) {
                  {"flags", flags_json(result)}});
 }
 
-Json engine_json(const Result& result) {
+Json engine_json(const measure::Result& result) {
   Json json = object({{"name", result.setup.engine}, {"description", result.engine.description}});
   if (!result.setup.framework.empty()) {
     json["framework"] = result.setup.framework;
@@ -220,14 +220,14 @@ Json engine_json(const Result& result) {
   json["passes"] = result.engine.passes;
   json["threads"] = result.engine.threads;
   json["kernel_choice"] = result.engine.measures_kernels ? "measured" : "fixed";
-  json["kernels"] = array_of(result.engine.kernels, [](const KernelChoice& choice) {
+  json["kernels"] = array_of(result.engine.kernels, [](const engines::KernelChoice& choice) {
     return object({{"layer", choice.layer}, {"kernel", choice.kernel}, {"measured", choice.measured}});
   });
   return json;
 }
 
-Json machine_json(const Result& result) {
-  const MachineFacts& machine = result.machine;
+Json machine_json(const measure::Result& result) {
+  const measure::MachineFacts& machine = result.machine;
   return object({{"cpu", result.cpu_name},
                  {"hostname", known_or_null(machine.hostname)},
                  {"architecture", known_or_null(machine.architecture)},
@@ -252,8 +252,8 @@ Json software_json() {
                  {"libraries", texts_json(library_versions())}});
 }
 
-Json process_json(const Result& result) {
-  const std::optional<Usage>& usage = result.usage;
+Json process_json(const measure::Result& result) {
+  const std::optional<measure::Usage>& usage = result.usage;
   return object({{"max_rss_bytes", result.peak_memory_bytes},
                  {"max_vms_bytes", result.peak_virtual_bytes},
                  // Divided first, as most_cores is, or rounding could put the mean above the maximum.
@@ -261,7 +261,7 @@ Json process_json(const Result& result) {
                  {"max_cpu_percent", usage ? Json(100 * usage->most_cores) : Json()}});
 }
 
-Json disturbances_json(const Usage& usage) {
+Json disturbances_json(const measure::Usage& usage) {
   return object(
       {{"seconds", usage.seconds},
        {"cpus", usage.cpus},
@@ -274,7 +274,7 @@ Json disturbances_json(const Usage& usage) {
        {"major_faults", usage.major_faults}});
 }
 
-Json replica_json(const ReplicaFacts& replica) {
+Json replica_json(const measure::ReplicaFacts& replica) {
   return object({{"name", replica.name},
                  {"worker", replica.worker},
                  {"place", replica.place},
@@ -284,8 +284,8 @@ Json replica_json(const ReplicaFacts& replica) {
                  {"exchange_seconds", replica.exchange_seconds}});
 }
 
-Json cluster_json(const ClusterFacts& cluster) {
-  const auto bucket_json = [](const BucketFacts& bucket) {
+Json cluster_json(const measure::ClusterFacts& cluster) {
+  const auto bucket_json = [](const measure::BucketFacts& bucket) {
     return object({{"bytes", bucket.bytes}, {"ready_seconds", bucket.ready_seconds}});
   };
   const std::optional<double>& rate = cluster.learning_rate;
@@ -303,8 +303,8 @@ Json cluster_json(const ClusterFacts& cluster) {
                  {"weights_agree", value_or_null(cluster.weights_agree)}});
 }
 
-Json gpu_device_json(const GpuRecord& device) {
-  const auto range = [](const GpuReading& reading) {
+Json gpu_device_json(const measure::GpuRecord& device) {
+  const auto range = [](const measure::GpuReading& reading) {
     if (reading.samples == 0) {
       return Json();
     }
@@ -325,7 +325,7 @@ Json gpu_device_json(const GpuRecord& device) {
                  {"throttled", known_or_null(device.throttled)}});
 }
 
-Json gpu_json(const GpuFacts& facts) {
+Json gpu_json(const measure::GpuFacts& facts) {
   Json json = object({{"devices", array_of(facts.devices, gpu_device_json)}});
   for (const auto& [name, version] : facts.versions) {
     json[name + "_version"] = known_or_null(version);
@@ -335,7 +335,7 @@ Json gpu_json(const GpuFacts& facts) {
   return json;
 }
 
-Json profile_row_json(const ProfileRow& row) {
+Json profile_row_json(const measure::ProfileRow& row) {
   return object({{"name", row.name},
                  {"calls", row.calls},
                  {"seconds", row.seconds},
@@ -346,7 +346,7 @@ Json profile_row_json(const ProfileRow& row) {
                  {"bound", row.roof_share() ? Json(row.is_compute_bound() ? "compute" : "memory") : Json()}});
 }
 
-Json profile_json(const Profile& profile) {
+Json profile_json(const measure::Profile& profile) {
   Json peaks = object({{"flops_per_sec", value_or_null(profile.peaks.flops)},
                        {"bytes_per_sec", value_or_null(profile.peaks.bytes)},
                        {"by_size", Json::array()}});
@@ -361,8 +361,8 @@ Json profile_json(const Profile& profile) {
                  {"layers", array_of(profile.layers, profile_row_json)}});
 }
 
-void add_provenance(const Result& result, Json& json) {
-  const Provenance& provenance = result.provenance;
+void add_provenance(const measure::Result& result, Json& json) {
+  const measure::Provenance& provenance = result.provenance;
   json["label"] = known_or_null(provenance.label);
   json["command"] = benchmark_command(result.setup.arguments);
   json["working_directory"] = known_or_null(provenance.working_directory);
@@ -377,9 +377,9 @@ void add_provenance(const Result& result, Json& json) {
 
 }  // namespace
 
-std::string format_result_json(const Result& result) {
-  const Timings& timings = result.timings;
-  const auto warning_json = [](const Warning& warning) {
+std::string format_result_json(const measure::Result& result) {
+  const measure::Timings& timings = result.timings;
+  const auto warning_json = [](const measure::Warning& warning) {
     return object({{"code", warning.code}, {"message", warning.message}});
   };
   Json json = object({{"schema_version", kResultSchemaVersion},
@@ -393,7 +393,7 @@ std::string format_result_json(const Result& result) {
                       {"partial", result.partial},
                       {"stopped_by", json_name(result.stopped_by)},
                       {"warnings", array_of(result.warnings, warning_json)},
-                      {"verdict", verdict_json(verdict_on(result))},
+                      {"verdict", verdict_json(measure::verdict_on(result))},
                       {"interval", interval_json(result)},
                       {"latency_seconds", latency_json(timings.step_seconds)}});
   if (result.burn_in) {
@@ -415,7 +415,7 @@ std::string format_result_json(const Result& result) {
     json["gpu"] = gpu_json(*result.gpu);
   }
   json["self_check"] = nullptr;
-  if (const std::optional<SelfCheck>& check = result.self_check) {
+  if (const std::optional<training::SelfCheck>& check = result.self_check) {
     json["self_check"] = object({{"worst_error", check->worst_error}, {"tolerance", check->tolerance}});
   }
   if (result.profile) {
@@ -425,4 +425,4 @@ std::string format_result_json(const Result& result) {
   return json_file_text(json);
 }
 
-}  // namespace cnnbench
+}  // namespace cnnbench::report

@@ -105,7 +105,7 @@ endif()
 file(CONFIGURE OUTPUT "${OUTPUT}" @ONLY CONTENT [[
 #include "report/version.h"
 
-cnnbench::Revision cnnbench::source_revision() { return {.commit = "@commit@", .modified = @modified@}; }
+cnnbench::report::Revision cnnbench::report::source_revision() { return {.commit = "@commit@", .modified = @modified@}; }
 ]])
 
 list(PREPEND watched "${OUTPUT}.stamp:")

@@ -8,16 +8,16 @@
 #include "report/text_table.h"
 #include "report/version.h"
 
-namespace cnnbench {
+namespace cnnbench::report {
 namespace {
 
-std::string_view dataset_suffix(InputKind input) {
+std::string_view dataset_suffix(input::InputKind input) {
   switch (input) {
-    case InputKind::kSynthetic:
+    case input::InputKind::kSynthetic:
       return " (synthetic)";
-    case InputKind::kReplayed:
+    case input::InputKind::kReplayed:
       return " (replayed)";
-    case InputKind::kFiles:
+    case input::InputKind::kFiles:
       break;
   }
   return "";
@@ -34,25 +34,25 @@ std::string python_list(const std::vector<std::string>& words) {
   return words.empty() ? "[]" : "['" + join(words, "', '") + "']";
 }
 
-std::string_view mode_title(Mode mode) {
+std::string_view mode_title(measure::Mode mode) {
   switch (mode) {
-    case Mode::kForwardOnly:
+    case measure::Mode::kForwardOnly:
       return "forward only";
-    case Mode::kEvaluation:
+    case measure::Mode::kEvaluation:
       return "evaluation";
-    case Mode::kTrainingAndEvaluation:
+    case measure::Mode::kTrainingAndEvaluation:
       return "training + evaluation";
-    case Mode::kTraining:
+    case measure::Mode::kTraining:
       break;
   }
   return "training";
 }
 
-std::string dataset_title(const RunSetup& setup) {
+std::string dataset_title(const measure::RunSetup& setup) {
   return formatted("{}{}", setup.dataset, dataset_suffix(setup.input));
 }
 
-std::string format_header(const RunSetup& setup) {
+std::string format_header(const measure::RunSetup& setup) {
   TitledLines lines;
   lines.add("cnnbench:", version());
   lines.add(setup.framework + ":", major_and_minor(setup.framework_version));
@@ -86,16 +86,16 @@ std::string format_header(const RunSetup& setup) {
 
 std::string format_step_heading(const StepColumns& columns) {
   std::string heading = "Step\tImg/sec\t" + columns.loss_name;
-  for (const MetricName& metric : columns.metrics) {
+  for (const training::MetricName& metric : columns.metrics) {
     heading += formatted("\t{}", metric.column);
   }
   return heading;
 }
 
-std::string format_step_line(const StepColumns& columns, const TimedStep& step, const Speed& speed) {
+std::string format_step_line(const StepColumns& columns, const measure::TimedStep& step, const measure::Speed& speed) {
   std::string line = formatted("{}\timages/sec: {:.1f} +/- {:.1f} (jitter = {:.1f})\t{}", step.number,
                                speed.mean, speed.standard_error, speed.jitter, format_loss(step.result.loss));
-  for (const NamedMetric& metric : step.result.scores.means(columns.metrics)) {
+  for (const training::NamedMetric& metric : step.result.scores.means(columns.metrics)) {
     line += formatted("\t{:.3f}", metric.value);
   }
   return line;
@@ -105,17 +105,17 @@ std::string format_evaluation_step(int64_t number, double examples_per_second) {
   return formatted("{}\t{:.1f} examples/sec", number, examples_per_second);
 }
 
-std::string format_accuracy(const Evaluation& evaluation) {
+std::string format_accuracy(const measure::Evaluation& evaluation) {
   std::string line;
-  for (const NamedMetric& metric : evaluation.metrics) {
+  for (const training::NamedMetric& metric : evaluation.metrics) {
     line += formatted("{} = {:.4f} ", metric.name.title, metric.value);
   }
   return line + formatted("[{} examples]", evaluation.examples);
 }
 
-std::string format_total(const Result& result) {
+std::string format_total(const measure::Result& result) {
   const std::string rule(64, '-');
   return formatted("{0}\ntotal images/sec: {1:.2f}\n{0}", rule, result.images_per_second());
 }
 
-}  // namespace cnnbench
+}  // namespace cnnbench::report

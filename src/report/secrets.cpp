@@ -13,7 +13,7 @@
 #include "base/mapped.h"
 #include "base/text.h"
 
-namespace cnnbench {
+namespace cnnbench::report {
 namespace {
 
 constexpr std::string_view kHidden = "...";
@@ -457,4 +457,4 @@ std::string CommandSecrets::scrubbed(std::string text) const {
   return text;
 }
 
-}  // namespace cnnbench
+}  // namespace cnnbench::report

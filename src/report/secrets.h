@@ -9,7 +9,7 @@
 // Keeps the passwords and tokens in a user's command out of what is stored or shown. "..." takes the place of
 // each. docs/suites.md lists what counts as one.
 
-namespace cnnbench {
+namespace cnnbench::report {
 
 // Whether a variable or an option with this name holds a secret, as HF_TOKEN and --api-key do.
 bool names_a_secret(std::string_view name);
@@ -42,4 +42,4 @@ class CommandSecrets {
   std::map<std::string, std::string> replacements_;
 };
 
-}  // namespace cnnbench
+}  // namespace cnnbench::report

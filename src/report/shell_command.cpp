@@ -11,7 +11,7 @@
 #include "report/json_text.h"
 #include "report/secrets.h"
 
-namespace cnnbench {
+namespace cnnbench::report {
 namespace {
 
 constexpr std::string_view kShellLiterals =
@@ -84,4 +84,4 @@ std::vector<std::string> split_command(std::string_view command) {
   return words;
 }
 
-}  // namespace cnnbench
+}  // namespace cnnbench::report

@@ -5,7 +5,7 @@
 #include <string_view>
 #include <vector>
 
-namespace cnnbench {
+namespace cnnbench::report {
 
 // A line of valid UTF-8 that a shell splits into exactly these words. One that is not UTF-8 takes the form
 // $'\351', which bash, zsh and ksh read.
@@ -17,4 +17,4 @@ std::string benchmark_command(std::vector<std::string> arguments);  // the same,
 // "~/". Throws a UsageError for an open quote, and for pipes and the like, which would need a shell.
 std::vector<std::string> split_command(std::string_view command);
 
-}  // namespace cnnbench
+}  // namespace cnnbench::report

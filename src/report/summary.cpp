@@ -10,10 +10,10 @@
 #include "measure/verdict.h"
 #include "report/text_table.h"
 
-namespace cnnbench {
+namespace cnnbench::report {
 namespace {
 
-std::string worker_speeds(const ClusterFacts& cluster) {
+std::string worker_speeds(const measure::ClusterFacts& cluster) {
   constexpr size_t kMostListed = 8;
   const std::vector<double>& speeds = cluster.worker_images_per_second;
   if (speeds.size() > kMostListed) {
@@ -22,7 +22,7 @@ std::string worker_speeds(const ClusterFacts& cluster) {
   return join(mapped(speeds, [](double speed) { return formatted("{:.2f}", speed); }), ", ");
 }
 
-std::string describe_learning_rate(const ClusterFacts& cluster) {
+std::string describe_learning_rate(const measure::ClusterFacts& cluster) {
   const double rate = *cluster.learning_rate;
   if (cluster.rate_factor == 1) {
     return formatted("{:.4g} at the last step, and that is the effective rate", rate);
@@ -33,7 +33,7 @@ std::string describe_learning_rate(const ClusterFacts& cluster) {
                    rate * cluster.rate_factor);
 }
 
-std::string gpu_line(const GpuRecord& device) {
+std::string gpu_line(const measure::GpuRecord& device) {
   std::vector<std::string> parts = {device.name, format_bytes(device.memory_bytes)};
   if (device.clock_mhz.samples > 0) {
     parts.push_back(formatted("{:.0f} MHz", device.clock_mhz.mean()) +
@@ -60,7 +60,7 @@ std::string giga_rate(double amount, double seconds) {
   return amount > 0 && seconds > 0 ? formatted("{:.1f}", amount / seconds / 1e9) : "-";
 }
 
-std::string profile_line(const ProfileRow& row, double total_seconds, size_t name_width) {
+std::string profile_line(const measure::ProfileRow& row, double total_seconds, size_t name_width) {
   const std::optional<double> roof = row.roof_share();
   return formatted("{:<{}} {:>9.2f} {:>5.1f}% {:>9} {:>7} {:>5}{}", row.name, name_width, 1e3 * row.seconds,
                    100 * row.seconds / total_seconds, giga_rate(row.executed_flops, row.seconds),
@@ -68,10 +68,10 @@ std::string profile_line(const ProfileRow& row, double total_seconds, size_t nam
                    !roof ? "" : (row.is_compute_bound() ? "  compute" : "  memory"));
 }
 
-std::string profile_table(std::string_view title, std::vector<ProfileRow> rows, const ProfileRow& total) {
-  std::ranges::sort(rows, std::greater(), &ProfileRow::seconds);
+std::string profile_table(std::string_view title, std::vector<measure::ProfileRow> rows, const measure::ProfileRow& total) {
+  std::ranges::sort(rows, std::greater(), &measure::ProfileRow::seconds);
   if (rows.size() > kMostProfileRows) {
-    ProfileRow rest{.name = formatted("{} more", rows.size() - kMostProfileRows + 1)};
+    measure::ProfileRow rest{.name = formatted("{} more", rows.size() - kMostProfileRows + 1)};
     for (; rows.size() >= kMostProfileRows; rows.pop_back()) {
       rest.add(rows.back());
     }
@@ -79,11 +79,11 @@ std::string profile_table(std::string_view title, std::vector<ProfileRow> rows, 
   }
   rows.push_back(total);
   size_t width = 0;
-  for (const ProfileRow& row : rows) {
+  for (const measure::ProfileRow& row : rows) {
     width = std::max(width, row.name.size());
   }
   std::string table = formatted("{:<{}}        ms   Time   GFLOP/s    GB/s  Roof  Bound\n", title, width);
-  for (const ProfileRow& row : rows) {
+  for (const measure::ProfileRow& row : rows) {
     table += profile_line(row, total.seconds, width) + "\n";
   }
   return table;
@@ -93,15 +93,15 @@ std::string describe_peak(std::optional<double> peak, std::string_view unit) {
   return peak ? formatted("{:.1f} {}", *peak / 1e9, unit) : "not known here";
 }
 
-std::string describe_interval(const Result& result) {
-  const std::optional<double> half_width = relative_half_width(result.timings.step_seconds);
+std::string describe_interval(const measure::Result& result) {
+  const std::optional<double> half_width = measure::relative_half_width(result.timings.step_seconds);
   return half_width
              ? formatted("+/- {:.2f}% at {:.0f}% confidence, within this run of {} steps", 100 * *half_width,
-                         100 * kIntervalConfidence, result.timings.step_seconds.size())
+                         100 * measure::kIntervalConfidence, result.timings.step_seconds.size())
              : "too few steps to give one";
 }
 
-std::string describe_burn_in(const BurnIn& burn_in) {
+std::string describe_burn_in(const measure::BurnIn& burn_in) {
   if (burn_in.failed()) {
     return "FAILED, the fixed step's checksum changed";
   }
@@ -113,13 +113,13 @@ std::string describe_burn_in(const BurnIn& burn_in) {
                    burn_in.covers_whole_step ? "results" : "logits and loss", burn_in.checksum);
 }
 
-void add_learning_lines(const Result& result, TitledLines& lines) {
+void add_learning_lines(const measure::Result& result, TitledLines& lines) {
   if (result.has_steps()) {
     lines.add("Training:", formatted("{:.2f} examples a second, without the pauses to evaluate",
                                      result.images_per_second()));
   }
   if (result.reached_target()) {
-    const Evaluation& last = result.evaluations.back();
+    const measure::Evaluation& last = result.evaluations.back();
     lines.add("Target:",
               formatted("top-1 accuracy {} reached after {:.1f} s, at global step {} ({:.2f} epochs)",
                         *result.setup.target_top_1, last.elapsed_seconds, last.global_step,
@@ -131,8 +131,8 @@ void add_learning_lines(const Result& result, TitledLines& lines) {
 
 }  // namespace
 
-std::string format_cluster_summary(const Result& result) {
-  const ClusterFacts& cluster = *result.cluster;
+std::string format_cluster_summary(const measure::Result& result) {
+  const measure::ClusterFacts& cluster = *result.cluster;
   TitledLines lines;
   lines.add("Exchange:",
             cluster.method + (cluster.synchronous ? "" : "; the workers do not wait for each other"));
@@ -140,13 +140,13 @@ std::string format_cluster_summary(const Result& result) {
     lines.add("Workers:", formatted("{} images a second each; the total is that of all {}",
                                     worker_speeds(cluster), cluster.workers));
   }
-  const ReplicaFacts& slowest = cluster.slowest();
+  const measure::ReplicaFacts& slowest = cluster.slowest();
   if (cluster.replicas.size() > 1) {
     lines.add(
         "Slowest:",
         formatted("{} on {}, with {:.1f} ms of its own work a step; the fastest takes {:.1f} ms",
                   slowest.name, slowest.place, 1e3 * slowest.own_seconds(),
-                  1e3 * std::ranges::min(cluster.replicas, {}, &ReplicaFacts::own_seconds).own_seconds()));
+                  1e3 * std::ranges::min(cluster.replicas, {}, &measure::ReplicaFacts::own_seconds).own_seconds()));
   }
   if (cluster.exchanges) {
     const double exposed = cluster.exposed_communication_seconds();
@@ -162,10 +162,10 @@ std::string format_cluster_summary(const Result& result) {
   return lines.text();
 }
 
-std::string format_gpu_summary(const Result& result) {
-  const GpuFacts& facts = result.gpu.value();
+std::string format_gpu_summary(const measure::Result& result) {
+  const measure::GpuFacts& facts = result.gpu.value();
   TitledLines lines;
-  for (const GpuRecord& device : facts.devices) {
+  for (const measure::GpuRecord& device : facts.devices) {
     lines.add(formatted("GPU {}:", device.index), gpu_line(device));
   }
   lines.add("GPU driver:", facts.has_nvml
@@ -177,7 +177,7 @@ std::string format_gpu_summary(const Result& result) {
   return lines.text();
 }
 
-std::string format_profile(const Profile& profile) {
+std::string format_profile(const measure::Profile& profile) {
   std::string text =
       formatted("\nProfile of {} extra steps. Compute peak: {}. Memory peak: {}.\n\n", profile.steps,
                 describe_peak(profile.peaks.flops, "GFLOP/s"), describe_peak(profile.peaks.bytes, "GB/s"));
@@ -186,7 +186,7 @@ std::string format_profile(const Profile& profile) {
                                         : profile_table("Layer", profile.layers, profile.total));
 }
 
-std::string format_explanation(const Result& result) {
+std::string format_explanation(const measure::Result& result) {
   TitledLines lines;
   if (result.wants_interval) {
     lines.add("Interval:", describe_interval(result));
@@ -194,26 +194,26 @@ std::string format_explanation(const Result& result) {
   if (result.burn_in) {
     lines.add("Burn-in:", describe_burn_in(*result.burn_in));
     const std::vector<double> speeds =
-        window_speeds(result.timings.step_seconds, result.setup.global_batch_size);
-    if (const std::optional<double> drift = drift_of(speeds)) {
+        measure::window_speeds(result.timings.step_seconds, result.setup.global_batch_size);
+    if (const std::optional<double> drift = measure::drift_of(speeds)) {
       lines.add("Drift:",
                 formatted("{:+.1f}%, from {:.1f} examples a second at the start to {:.1f} at the end",
                           100 * *drift, speeds.front(), speeds.back()));
     }
   }
-  const Verdict verdict = verdict_on(result);
+  const measure::Verdict verdict = measure::verdict_on(result);
   lines.add("Verdict:", verdict.summary);
-  for (const Finding& finding : verdict.findings) {
+  for (const measure::Finding& finding : verdict.findings) {
     const bool first = &finding == verdict.findings.data();
     lines.add(
-        "", first ? finding.evidence : formatted("Also {}: {}", limit_name(finding.limit), finding.evidence));
+        "", first ? finding.evidence : formatted("Also {}: {}", measure::limit_name(finding.limit), finding.evidence));
     lines.add("", finding.advice);
   }
   return lines.text();
 }
 
-std::string format_summary(const Result& result) {
-  const Timings& timings = result.timings;
+std::string format_summary(const measure::Result& result) {
+  const measure::Timings& timings = result.timings;
   TitledLines lines;
   lines.add("Engine:", formatted("{}, {} thread{}", result.engine.description, result.engine.threads,
                                  result.engine.threads == 1 ? "" : "s"));
@@ -234,10 +234,10 @@ std::string format_summary(const Result& result) {
     lines.add("Checkpoint:", formatted("{} ({:.2f} s spent saving)", result.checkpoints.saved,
                                        result.checkpoints.saving_seconds));
   }
-  if (result.setup.mode == Mode::kTrainingAndEvaluation) {
+  if (result.setup.mode == measure::Mode::kTrainingAndEvaluation) {
     add_learning_lines(result, lines);
   }
   return lines.text();
 }
 
-}  // namespace cnnbench
+}  // namespace cnnbench::report

@@ -4,7 +4,7 @@
 
 #include "base/text.h"
 
-namespace cnnbench {
+namespace cnnbench::report {
 namespace {
 
 // What a terminal gives it: two for a Chinese character, none for a combining accent. The formatter knows
@@ -35,4 +35,4 @@ std::string TextTable::text() const {
   return join(lines, "\n");
 }
 
-}  // namespace cnnbench
+}  // namespace cnnbench::report

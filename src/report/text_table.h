@@ -6,7 +6,7 @@
 
 #include "base/text.h"
 
-namespace cnnbench {
+namespace cnnbench::report {
 
 using TableRow = std::vector<std::string>;
 
@@ -34,4 +34,4 @@ class TitledLines {
   std::vector<std::string> lines_;
 };
 
-}  // namespace cnnbench
+}  // namespace cnnbench::report

@@ -8,7 +8,7 @@
 #include "formats/protobuf.h"
 #include "report/json_text.h"
 
-namespace cnnbench {
+namespace cnnbench::report {
 namespace {
 
 // A viewer needs the spans of one track to nest or to follow each other, so kernels that overlap get tracks
@@ -60,7 +60,7 @@ std::string format_chrome_trace(std::span<const TraceSpan> spans, std::string_vi
 
 std::string format_step_stats(std::span<const TraceSpan> spans, std::string_view device,
                               double unix_start_seconds) {
-  std::string text = formatted("dev_stats {{\n  device: {}\n", text_proto_string(device));
+  std::string text = formatted("dev_stats {{\n  device: {}\n", formats::text_proto_string(device));
   for (size_t index = 0; index < spans.size(); ++index) {
     const TraceSpan& span = spans[index];
     // TensorFlow's timeline takes a label apart as NAME = OP(INPUTS).
@@ -73,11 +73,11 @@ std::string format_step_stats(std::span<const TraceSpan> spans, std::string_view
         "    all_end_rel_micros: {2}\n"
         "    timeline_label: {3}\n"
         "  }}\n",
-        text_proto_string(name),
+        formats::text_proto_string(name),
         std::llround(1e6 * unix_start_seconds) + std::llround(1e6 * span.start_seconds),
-        std::llround(1e6 * span.seconds), text_proto_string(formatted("{} = {}()", name, span.name)));
+        std::llround(1e6 * span.seconds), formats::text_proto_string(formatted("{} = {}()", name, span.name)));
   }
   return text + "}\n";
 }
 
-}  // namespace cnnbench
+}  // namespace cnnbench::report

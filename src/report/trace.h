@@ -4,7 +4,7 @@
 #include <string>
 #include <string_view>
 
-namespace cnnbench {
+namespace cnnbench::report {
 
 // Something that took time in the traced step. Spans are in the order of their starts.
 struct TraceSpan {
@@ -23,4 +23,4 @@ std::string format_chrome_trace(std::span<const TraceSpan> spans, std::string_vi
 std::string format_step_stats(std::span<const TraceSpan> spans, std::string_view device,
                               double unix_start_seconds);
 
-}  // namespace cnnbench
+}  // namespace cnnbench::report

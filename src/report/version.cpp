@@ -13,7 +13,7 @@
 
 #include "base/text.h"
 
-namespace cnnbench {
+namespace cnnbench::report {
 
 std::string_view version() { return CNNBENCH_VERSION; }
 
@@ -41,4 +41,4 @@ std::string_view major_and_minor(std::string_view version) {
   return version.substr(0, version.find('.', version.find('.') + 1));
 }
 
-}  // namespace cnnbench
+}  // namespace cnnbench::report

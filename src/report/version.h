@@ -6,7 +6,7 @@
 #include <utility>
 #include <vector>
 
-namespace cnnbench {
+namespace cnnbench::report {
 
 std::string_view version();  // "0.1.0"
 
@@ -25,4 +25,4 @@ std::string_view compiler_version();
 // By name, those of the core program. Where a library can tell, it is the one that was loaded.
 std::vector<std::pair<std::string, std::string>> library_versions();
 
-}  // namespace cnnbench
+}  // namespace cnnbench::report

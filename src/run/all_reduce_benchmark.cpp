@@ -32,7 +32,7 @@
 #include "training/exchange/team.h"
 #include "training/step_graph.h"
 
-namespace cnnbench {
+namespace cnnbench::run {
 namespace {
 
 // One replica's standard-normal tensors, for timing their all-reduce. Every replica of the team makes the
@@ -40,11 +40,11 @@ namespace {
 class AllReduceRig {
  public:
   // With a `link`, the all-reduces go through that, a block for each bucket. It must outlive the rig.
-  AllReduceRig(Team team, DeviceLink* link, const SumOptions& options, const std::vector<int64_t>& elements);
+  AllReduceRig(cluster::Team team, engines::DeviceLink* link, const cluster::SumOptions& options, const std::vector<int64_t>& elements);
 
   std::string method() const;
   int64_t buckets() const { return std::ssize(all_reduce_->buckets()); }
-  SumSpeed speed(double seconds_per_reduction) const;
+  report::SumSpeed speed(double seconds_per_reduction) const;
 
   // Starts from the first values again, and returns the seconds until every replica has finished so many
   // all-reduces, each of the results of the one before. `ends`, if given, gets the time at which each ended
@@ -58,10 +58,10 @@ class AllReduceRig {
   void restore();
   void wait_for_team() const;
 
-  Team team_;
-  DeviceLink* link_;
-  TransferType type_;
-  std::unique_ptr<GradientSum> all_reduce_;
+  cluster::Team team_;
+  engines::DeviceLink* link_;
+  cluster::TransferType type_;
+  std::unique_ptr<cluster::GradientSum> all_reduce_;
   // The values repeat a table, which each replica enters at another place. That makes the right sums cheap.
   std::vector<float> table_;
   std::vector<float> values_;
@@ -85,16 +85,16 @@ std::vector<float> standard_normal_table() {
   return table;
 }
 
-double rounding_of(TransferType type) {
-  return type == TransferType::kFp32 ? 0x1p-24 : type == TransferType::kFp16 ? 0x1p-11 : 0x1p-8;
+double rounding_of(cluster::TransferType type) {
+  return type == cluster::TransferType::kFp32 ? 0x1p-24 : type == cluster::TransferType::kFp16 ? 0x1p-11 : 0x1p-8;
 }
 
-AllReduceRig::AllReduceRig(Team team, DeviceLink* link, const SumOptions& options,
+AllReduceRig::AllReduceRig(cluster::Team team, engines::DeviceLink* link, const cluster::SumOptions& options,
                            const std::vector<int64_t>& elements)
     : team_(team),
       link_(link),
       type_(options.wire),
-      all_reduce_(make_gradient_sum(team, options, elements)),
+      all_reduce_(cluster::make_gradient_sum(team, options, elements)),
       table_(standard_normal_table()),
       values_(std::reduce(elements.begin(), elements.end())) {
   float* next = values_.data();
@@ -102,7 +102,7 @@ AllReduceRig::AllReduceRig(Team team, DeviceLink* link, const SumOptions& option
     next += tensors_.emplace_back(next, count).size();
   }
   next = values_.data();
-  for (const Bucket& bucket : all_reduce_->buckets()) {
+  for (const cluster::Bucket& bucket : all_reduce_->buckets()) {
     next += blocks_.emplace_back(next, bucket.elements).size();
   }
 }
@@ -111,15 +111,15 @@ std::string AllReduceRig::method() const {
   return link_ == nullptr ? all_reduce_->description() : link_->description();
 }
 
-SumSpeed AllReduceRig::speed(double seconds_per_reduction) const {
+report::SumSpeed AllReduceRig::speed(double seconds_per_reduction) const {
   return {.elements = std::ssize(values_),
-          .bytes = std::ssize(values_) * element_bytes(type_),
-          .replicas = team_size(team_),
+          .bytes = std::ssize(values_) * cluster::element_bytes(type_),
+          .replicas = training::team_size(team_),
           .seconds = seconds_per_reduction};
 }
 
 void AllReduceRig::restore() {
-  size_t entry = table_offset(team_rank(team_));
+  size_t entry = table_offset(training::team_rank(team_));
   for (size_t done = 0; done < values_.size(); entry = 0) {
     const size_t count = std::min(kValueTableSize - entry, values_.size() - done);
     std::copy_n(&table_[entry], count, &values_[done]);
@@ -127,18 +127,18 @@ void AllReduceRig::restore() {
   }
   if (link_ != nullptr) {
     const std::vector<std::span<const float>> blocks(blocks_.begin(), blocks_.end());
-    link_->write_blocks(blocks, type_ != TransferType::kFp32);
+    link_->write_blocks(blocks, type_ != cluster::TransferType::kFp32);
   }
 }
 
 void AllReduceRig::wait_for_team() const {
   team_.replicas->check();  // which a barrier of one does not
-  barrier(*team_.replicas);
+  cluster::barrier(*team_.replicas);
   if (team_.processes != nullptr) {
     if (team_.replicas->rank() == 0) {
-      barrier(*team_.processes);
+      cluster::barrier(*team_.processes);
     }
-    barrier(*team_.replicas);
+    cluster::barrier(*team_.replicas);
   }
 }
 
@@ -163,9 +163,9 @@ double AllReduceRig::time_all_reduces(int64_t count, std::vector<double>* ends) 
 }
 
 void AllReduceRig::verify() {
-  const int replicas = team_size(team_);
+  const int replicas = training::team_size(team_);
   // After the first sum all replicas are equal, so each further one multiplies by their number.
-  if (rounds_done_ > 1 && (type_ != TransferType::kFp32 || std::pow(replicas, rounds_done_) > 1e30)) {
+  if (rounds_done_ > 1 && (type_ != cluster::TransferType::kFp32 || std::pow(replicas, rounds_done_) > 1e30)) {
     time_all_reduces(1);
   }
   const double growth = std::pow(replicas, rounds_done_ - 1);
@@ -188,20 +188,20 @@ void AllReduceRig::verify() {
       throw RunError(formatted(
           "the all-reduce is wrong: element {} of replica {} is {:g} and not {:g}, by {}. Check the "
           "memory and the network, or try another --all_reduce_spec.",
-          i, team_rank(team_), values_[i], growth * sums[entry], method()));
+          i, training::team_rank(team_), values_[i], growth * sums[entry], method()));
     }
   }
 }
 
 // In the order that their gradients get ready.
-std::vector<int64_t> trainable_sizes(const Model& model) {
+std::vector<int64_t> trainable_sizes(const models::Model& model) {
   constexpr int64_t kClassesInTheOriginal = 1001;  // whatever the data set
-  const StepConfig step{.batch_size = 1,
+  const training::StepConfig step{.batch_size = 1,
                         .classes = model.classes > 0 ? model.classes : kClassesInTheOriginal};
-  const Graph graph = build_step_graph(model, step).graph;
+  const graph::Graph graph = training::build_step_graph(model, step).graph;
   std::vector<int64_t> sizes;
-  for (const Variable& variable : graph.variables()) {
-    if (variable.role == Variable::Role::kTrainable) {
+  for (const graph::Variable& variable : graph.variables()) {
+    if (variable.role == graph::Variable::Role::kTrainable) {
       sizes.push_back(graph.shape(variable.value).elements());
     }
   }
@@ -213,16 +213,16 @@ std::vector<int64_t> trainable_sizes(const Model& model) {
 class LinkBenchmark {
  public:
   LinkBenchmark(const AllReduceConfig& config, const Job& job, Devices& replicas, int replica,
-                const Console& console)
+                const report::Console& console)
       : config_(config),
         run_(config.run),
         team_(replicas.team(replica)),
         console_(console),
         speaks_(replica == 0 && (job.is_chief() || !run_.job.worker_hosts.empty())),
         writes_(replica == 0 && job.is_chief()) {
-    if (run_.engine.gpu && config.test != LinkTest::kPairs && team_size(team_) > 1 &&
-        prefers_device_link(config.sum)) {
-      link_ = replicas.engine(replica).connect(replica_group(team_));
+    if (run_.engine.gpu && config.test != LinkTest::kPairs && training::team_size(team_) > 1 &&
+        cluster::prefers_device_link(config.sum)) {
+      link_ = replicas.engine(replica).connect(training::replica_group(team_));
     }
   }
 
@@ -230,7 +230,7 @@ class LinkBenchmark {
     say("Building all-reduce ops");
     AllReduceRig rig(team_, link_.get(), config_.sum, sizes);
     say("Done building all-reduce ops");
-    ModelSums sums{.model = run_.model.name,
+    report::ModelSums sums{.model = run_.model.name,
                    .method = rig.method(),
                    .tensors = std::ssize(sizes),
                    .buckets = rig.buckets(),
@@ -244,7 +244,7 @@ class LinkBenchmark {
     for (int64_t step = 0; step < run_.setup.timed_steps; ++step) {
       if (step > 0 && step % run_.display.every == 0) {
         say(formatted("Iteration: {}. Average time per step so far: {}", step,
-                      json_number(sums.seconds_per_step)));
+                      report::json_number(sums.seconds_per_step)));
       }
       total += sums.step_seconds.emplace_back(time_step(rig, step));
       sums.seconds_per_step = total / static_cast<double>(step + 1);
@@ -252,45 +252,45 @@ class LinkBenchmark {
     verify_everywhere(rig);
     sums.reduction = rig.speed(sums.seconds_per_step / static_cast<double>(config_.iters_per_step));
     if (speaks_) {
-      console_.remark(format_model_sums(sums));
+      console_.remark(report::format_model_sums(sums));
     }
-    say("Average time per step: " + json_number(sums.seconds_per_step));
-    save(link_json(sums));
+    say("Average time per step: " + report::json_number(sums.seconds_per_step));
+    save(report::link_json(sums));
   }
 
   void sweep() {
     constexpr double kSecondsPerTrial = 0.05;
     constexpr double kMostRoundsPerTrial = 1000;
-    SumSweep sweep;
-    const int64_t element = element_bytes(config_.sum.wire);
+    report::SumSweep sweep;
+    const int64_t element = cluster::element_bytes(config_.sum.wire);
     for (int64_t bytes = config_.least_bytes; bytes <= config_.most_bytes; bytes *= 2) {
       AllReduceRig rig(team_, link_.get(), config_.sum, {bytes / element});
       if (sweep.sizes.empty()) {
         sweep.method = rig.method();
-        say(format_sweep_heading(sweep.method));
+        say(report::format_sweep_heading(sweep.method));
       }
       rig.time_all_reduces(1);
       auto count = static_cast<int64_t>(
           std::clamp(kSecondsPerTrial / rig.time_all_reduces(1), 2.0, kMostRoundsPerTrial));
-      team_broadcast(team_, std::as_writable_bytes(std::span(&count, 1)));
+      training::team_broadcast(team_, std::as_writable_bytes(std::span(&count, 1)));
       const double seconds =
           median({rig.time_all_reduces(count), rig.time_all_reduces(count), rig.time_all_reduces(count)});
       verify_everywhere(rig);
-      say(format_sweep_row(sweep.sizes.emplace_back(rig.speed(seconds / static_cast<double>(count)))));
+      say(report::format_sweep_row(sweep.sizes.emplace_back(rig.speed(seconds / static_cast<double>(count)))));
     }
-    save(link_json(sweep));
+    save(report::link_json(sweep));
   }
 
   // Whether no link is slow.
   bool time_pairs() {
-    Transport& group = team_.processes != nullptr ? *team_.processes : *team_.replicas;
-    LinkSurvey survey{.transport = group.description(), .links = measure_all_links(group)};
+    cluster::Transport& group = team_.processes != nullptr ? *team_.processes : *team_.replicas;
+    report::LinkSurvey survey{.transport = group.description(), .links = cluster::measure_all_links(group)};
     for (int rank = 0; rank < group.size(); ++rank) {
       survey.members.push_back(group.name(rank));
     }
-    say(format_link_survey(survey));
-    save(link_json(survey));
-    return std::ranges::none_of(survey.links, &LinkSpeed::slow);
+    say(report::format_link_survey(survey));
+    save(report::link_json(survey));
+    return std::ranges::none_of(survey.links, &cluster::LinkSpeed::slow);
   }
 
   void say(const std::string& text) const {
@@ -309,7 +309,7 @@ class LinkBenchmark {
   // No figure is shown before every replica has verified its results.
   void verify_everywhere(AllReduceRig& rig) const {
     rig.verify();
-    team_any(team_, false);
+    training::team_any(team_, false);
   }
 
   double time_step(AllReduceRig& rig, int64_t step) const {
@@ -320,7 +320,7 @@ class LinkBenchmark {
     const double start = unix_seconds();
     std::vector<double> ends;
     const double seconds = rig.time_all_reduces(config_.iters_per_step, &ends);
-    std::vector<TraceSpan> spans = {{.name = "step", .category = "step", .seconds = seconds}};
+    std::vector<report::TraceSpan> spans = {{.name = "step", .category = "step", .seconds = seconds}};
     for (size_t i = 0; i < ends.size(); ++i) {
       const double begin = i == 0 ? 0 : ends[i - 1];
       spans.push_back(
@@ -333,22 +333,22 @@ class LinkBenchmark {
 
   const AllReduceConfig& config_;
   const RunConfig& run_;
-  Team team_;
-  const Console& console_;
+  cluster::Team team_;
+  const report::Console& console_;
   bool speaks_;
   bool writes_;
-  std::unique_ptr<DeviceLink> link_;
+  std::unique_ptr<engines::DeviceLink> link_;
 };
 
 void require_room_for_tensors(const AllReduceConfig& config, const Job& job,
                               const std::vector<int64_t>& sizes) {
   const bool sweeps = config.test == LinkTest::kSweep;
   const int64_t elements =
-      sweeps ? config.most_bytes / element_bytes(config.sum.wire) : std::reduce(sizes.begin(), sizes.end());
-  const bool packs = config.sum.gradient_repacking > 0 || config.sum.wire != TransferType::kFp32;
+      sweeps ? config.most_bytes / cluster::element_bytes(config.sum.wire) : std::reduce(sizes.begin(), sizes.end());
+  const bool packs = config.sum.gradient_repacking > 0 || config.sum.wire != cluster::TransferType::kFp32;
   const int64_t replicas = config.run.replicas;
   const int64_t each =
-      elements * (element_bytes(TransferType::kFp32) + (packs ? element_bytes(config.sum.wire) : 0));
+      elements * (cluster::element_bytes(cluster::TransferType::kFp32) + (packs ? cluster::element_bytes(config.sum.wire) : 0));
   if (const MemoryBudget budget = job.host().memory(); each > budget.bytes / replicas) {
     throw RunError(
         formatted("each of the {} replicas of this process needs {}, but {} is free, limited by {}. Give {}.",
@@ -357,7 +357,7 @@ void require_room_for_tensors(const AllReduceConfig& config, const Job& job,
   }
 }
 
-bool run_link_tests(const AllReduceConfig& config, const Job& job, const Console& console) {
+bool run_link_tests(const AllReduceConfig& config, const Job& job, const report::Console& console) {
   const RunConfig& run = config.run;
   if (job.is_chief() && !run.outputs.result.empty()) {
     require_writable(run.outputs.result);
@@ -386,7 +386,7 @@ bool run_link_tests(const AllReduceConfig& config, const Job& job, const Console
   bool links_are_even = true;
   replicas.each([&](int replica) {
     LinkBenchmark benchmark(config, job, replicas, replica, console);
-    benchmark.say(formatted("{:<12} {}", "cnnbench:", version()));
+    benchmark.say(formatted("{:<12} {}", "cnnbench:", report::version()));
     if (config.test == LinkTest::kModel) {
       benchmark.time_model(sizes);
     } else if (config.test == LinkTest::kSweep) {
@@ -400,7 +400,7 @@ bool run_link_tests(const AllReduceConfig& config, const Job& job, const Console
 
 }  // namespace
 
-bool run_all_reduce_benchmark(const AllReduceConfig& config, const Console& console) {
+bool run_all_reduce_benchmark(const AllReduceConfig& config, const report::Console& console) {
   const Interruption interruption;
   Job job(config.run.job, console);
   try {
@@ -413,4 +413,4 @@ bool run_all_reduce_benchmark(const AllReduceConfig& config, const Console& cons
   }
 }
 
-}  // namespace cnnbench
+}  // namespace cnnbench::run

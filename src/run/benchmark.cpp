@@ -27,7 +27,7 @@
 #include "training/exchange/team.h"
 #include "training/train_folder.h"
 
-namespace cnnbench {
+namespace cnnbench::run {
 namespace {
 
 namespace fs = std::filesystem;
@@ -75,12 +75,12 @@ void add_watchers(Run& run, bool saves_checkpoints) {
 
 LoopPlan training_plan(const RunConfig& config, int64_t first_global_step) {
   // Or a job that is often restarted would train on the same few examples every time.
-  const bool reshuffles = first_global_step > 0 && config.input.kind == InputKind::kFiles;
+  const bool reshuffles = first_global_step > 0 && config.input.kind == input::InputKind::kFiles;
   const auto seed = static_cast<uint64_t>(config.setup.seed);
   const uint64_t input_seed = reshuffles ? Random(seed).fork(first_global_step).bits() : seed;
   return {.task = config.task,
           .step = config.step,
-          .input = config.task->choose_input(config.input, input_seed, Split::kTraining),
+          .input = config.task->choose_input(config.input, input_seed, input::Split::kTraining),
           .learning_rate = config.rate,
           .update = config.update,
           .seed = seed,
@@ -90,13 +90,13 @@ LoopPlan training_plan(const RunConfig& config, int64_t first_global_step) {
 LoopPlan evaluation_plan(const RunConfig& config) {
   const std::optional<int64_t>& own_size = config.evaluation.batch_size;
   const auto seed = static_cast<uint64_t>(config.setup.seed);
-  InputConfig input = config.input;
+  input::InputConfig input = config.input;
   input.pad_passes = config.evaluation.length.passes > 0;
   return {.task = config.task,
           .step = {.batch_size = own_size.value_or(config.step.batch_size),
                    .data_format = config.step.data_format,
                    .forward_only = true},
-          .input = config.task->choose_input(input, seed, Split::kValidation),
+          .input = config.task->choose_input(input, seed, input::Split::kValidation),
           .update = config.update,
           .seed = seed,
           .batch_flag = own_size ? "eval_batch_size" : "batch_size"};
@@ -148,9 +148,9 @@ void prepare(Run& run, int64_t first_global_step) {
   run.result.flops_per_step = run.main().step_graph().graph.flops();
 }
 
-EngineFacts engine_facts(Run& run) {
-  const Engine& engine = run.devices.engine(0);
-  EngineFacts facts{.description = engine.description(),
+measure::EngineFacts engine_facts(Run& run) {
+  const engines::Engine& engine = run.devices.engine(0);
+  measure::EngineFacts facts{.description = engine.description(),
                     .passes = engine.passes(),
                     .threads = run.devices.pool(0).threads(),
                     .measures_kernels = !run.config.engine.tuning_folder.empty()};
@@ -180,7 +180,7 @@ void load(Run& run, const SavedWeights& saved) {
 
 bool run_training(Run& run, SavedWeights saved) {
   // Forward passes change nothing, and their checkpoint would lack the optimizer's state.
-  add_watchers(run, !(saved.checkpoint && run.config.setup.mode == Mode::kForwardOnly));
+  add_watchers(run, !(saved.checkpoint && run.config.setup.mode == measure::Mode::kForwardOnly));
   prepare(run, run.job.from_chief(saved.global_step()));
   run.console.print("Initializing graph");
   load(run, saved);
@@ -191,7 +191,7 @@ bool run_training(Run& run, SavedWeights saved) {
 }
 
 // Returns whether it succeeded, or nothing if there are no weights yet. `warnings` hold for any weights.
-std::optional<bool> evaluate_saved(Run& run, SavedWeights saved, const std::vector<Warning>& warnings) {
+std::optional<bool> evaluate_saved(Run& run, SavedWeights saved, const std::vector<measure::Warning>& warnings) {
   if (run.job.from_chief(saved.source == SavedWeights::Source::kNone)) {
     if (run.job.is_chief()) {
       run.console.print("Checkpoint not found in " + run.config.watch.checkpoints.train_dir.string());
@@ -203,7 +203,7 @@ std::optional<bool> evaluate_saved(Run& run, SavedWeights saved, const std::vect
     run.console.print(formatted("Successfully loaded model from {}.", saved.path.string()));
   }
   const int64_t step =
-      saved.checkpoint ? step_in_name(saved.path).value_or(run.result.initial_global_step) : 0;
+      saved.checkpoint ? training::step_in_name(saved.path).value_or(run.result.initial_global_step) : 0;
   saved.checkpoint.reset();
   run.health = {};  // these weights answer only for their own faults
   run.result.warnings = warnings;
@@ -216,7 +216,7 @@ bool run_evaluation(Run& run, SavedWeights first, const RunConfig& asked, RunCon
   add_watchers(run, false);
   prepare(run, 0);
   run.watchers.tell(&Watcher::network_ready);
-  const std::vector<Warning> warnings = run.result.warnings;
+  const std::vector<measure::Warning> warnings = run.result.warnings;
   std::optional<bool> succeeded = evaluate_saved(run, std::move(first), warnings);
   if (const int64_t pause = run.config.evaluation.pause_seconds; pause > 0) {
     while (Interruption::sleep(static_cast<double>(pause)), !run.job.any(Interruption::requested())) {
@@ -244,43 +244,43 @@ bool run_evaluation(Run& run, SavedWeights first, const RunConfig& asked, RunCon
   return succeeded.value_or(false);
 }
 
-Outcome run_worker(const RunConfig& asked, const Job& job, const Console& own_console) {
+Outcome run_worker(const RunConfig& asked, const Job& job, const report::Console& own_console) {
   const OutputLocks locks(asked);
   LogRelay relay(asked.job, job, own_console);
   SavedWeights saved = open_saved_weights(asked.watch.checkpoints, asked.initial_weights);
   RunConfig config = follow_record(asked, saved, job, relay.console());
   Run run(config, job, relay);
-  run.result = {.setup = config.setup, .cpu_name = cpu_name(), .warnings = config.warnings};
+  run.result = {.setup = config.setup, .cpu_name = measure::cpu_name(), .warnings = config.warnings};
   run.result.provenance = {.label = config.watch.label, .flags = config.watch.flags};
-  if (const std::optional<Warning>& crowding = run.devices.crowding()) {
+  if (const std::optional<measure::Warning>& crowding = run.devices.crowding()) {
     run.warn(*crowding);
   }
   const bool succeeded = run.trains() ? run_training(run, std::move(saved))
                                       : run_evaluation(run, std::move(saved), asked, config);
   if (config.job.has_controller) {
-    relay.end(has_measurement(run.result) ? format_result_json(run.result) : "", succeeded);
+    relay.end(has_measurement(run.result) ? report::format_result_json(run.result) : "", succeeded);
   }
   return {.result = std::move(run.result), .failed = !succeeded};
 }
 
 // Holds the variables that the chief deals out, until the workers have left.
-void run_server(const JobConfig& config, const Job& job, int threads, const Console& console) {
-  Transport& transport = *job.everyone();
-  const std::string text = receive_text(transport, Job::kChief);
+void run_server(const JobConfig& config, const Job& job, int threads, const report::Console& console) {
+  cluster::Transport& transport = *job.everyone();
+  const std::string text = cluster::receive_text(transport, Job::kChief);
   if (text.empty()) {
     console.note("the workers' mode has no use for servers, so this one holds no variables.");
     transport.stand_by();
     return;
   }
-  const ServerShare share = parse_server_share(text, transport.name(Job::kChief));
+  const training::ServerShare share = training::parse_server_share(text, transport.name(Job::kChief));
   int64_t variables = 0;
   int64_t elements = 0;
-  for (const ServerBucket& bucket : share.buckets) {
+  for (const training::ServerBucket& bucket : share.buckets) {
     variables += std::ssize(bucket.tensors);
     elements += bucket.elements();
   }
   const std::vector<int> savers = job.servers().savers;
-  const int64_t needed = server_bytes(share, config.workers, savers);
+  const int64_t needed = training::server_bytes(share, config.workers, savers);
   if (const MemoryBudget budget = available_memory(); needed > budget.bytes) {
     throw RunError(
         formatted("this server's variables need {}, but {} is available, limited by {}. Add servers to "
@@ -296,20 +296,20 @@ void run_server(const JobConfig& config, const Job& job, int threads, const Cons
   ThreadPool pool(job.host().processes() > 1 && !job.host().has_own_cpu_quota()
                       ? 1
                       : std::min(threads, kMostServerThreads));
-  const std::unique_ptr<Engine> engine = make_engine({}, pool);
+  const std::unique_ptr<engines::Engine> engine = engines::make_engine({}, pool);
   std::vector<int> workers(config.workers);
   std::iota(workers.begin(), workers.end(), Job::kChief);
-  serve_parameters(share, *engine, transport, workers, savers, Interruption::requested);
+  training::serve_parameters(share, *engine, transport, workers, savers, Interruption::requested);
 }
 
 // For the chief of a run that has no use for them.
 void dismiss_servers(const Job& job) {
   for (const int rank : job.servers().ranks) {
-    send_text(*job.everyone(), rank, "");
+    cluster::send_text(*job.everyone(), rank, "");
   }
 }
 
-Outcome play_role(const RunConfig& config, const Job& job, const Console& console) {
+Outcome play_role(const RunConfig& config, const Job& job, const report::Console& console) {
   switch (config.job.role) {
     case Role::kServer:
       run_server(config.job, job, config.threads, console);
@@ -324,9 +324,9 @@ Outcome play_role(const RunConfig& config, const Job& job, const Console& consol
 
 }  // namespace
 
-Outcome run_benchmark(const RunConfig& config, const Console& console) {
+Outcome run_benchmark(const RunConfig& config, const report::Console& console) {
   const Interruption interruption;
-  console.print(format_header(announced_setup(config)));
+  console.print(report::format_header(announced_setup(config)));
   if (config.job.role == Role::kServer) {
     console.print(formatted("Running parameter server {}", config.job.task));
   } else if (config.job.role == Role::kWorker && config.job.has_one_log && !config.job.is_alone()) {
@@ -338,16 +338,16 @@ Outcome run_benchmark(const RunConfig& config, const Console& console) {
   }
   Job job(config.job, console);
   try {
-    if (job.is_chief() && config.update.kind != UpdateRule::Kind::kServers) {
+    if (job.is_chief() && config.update.kind != training::UpdateRule::Kind::kServers) {
       dismiss_servers(job);
     }
     Outcome outcome = play_role(config, job, console);
     job.close();
     return outcome;
   } catch (...) {
-    job.fail(current_failure());
+    job.fail(training::current_failure());
     throw;
   }
 }
 
-}  // namespace cnnbench
+}  // namespace cnnbench::run

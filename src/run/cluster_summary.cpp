@@ -8,23 +8,23 @@
 #include "measure/verdict.h"
 #include "run/run.h"
 
-namespace cnnbench {
+namespace cnnbench::run {
 namespace {
 
 struct WorkerReport {
   double images = 0;
   double seconds = 0;
   std::string disturbance;
-  std::vector<ReplicaFacts> replicas;
+  std::vector<measure::ReplicaFacts> replicas;
 
   static auto fields(auto& self) {
     return std::tie(self.images, self.seconds, self.disturbance, self.replicas);
   }
 };
 
-WorkerReport own_report(const StepLoop& loop, const Result& result, int64_t worker, double barrier_seconds) {
-  const Timings& timings = result.timings;
-  const StepConfig& step = loop.planned().step;
+WorkerReport own_report(const StepLoop& loop, const measure::Result& result, int64_t worker, double barrier_seconds) {
+  const measure::Timings& timings = result.timings;
+  const training::StepConfig& step = loop.planned().step;
   const Devices& replicas = loop.devices();
   const int64_t steps = std::ssize(timings.step_seconds);
   const auto mean = [&](double seconds) {
@@ -34,9 +34,9 @@ WorkerReport own_report(const StepLoop& loop, const Result& result, int64_t work
       .images = static_cast<double>(steps * step.batch_size * replicas.size() * step.batches_per_step -
                                     timings.padding),
       .seconds = timings.seconds,
-      .disturbance = disturbance_of(result).value_or("")};
+      .disturbance = measure::disturbance_of(result).value_or("")};
   for (int replica = 0; replica < replicas.size(); ++replica) {
-    ReplicaFacts own{.name = replicas.name(replica),
+    measure::ReplicaFacts own{.name = replicas.name(replica),
                      .worker = worker,
                      .place = replicas.place(replica),
                      .step_seconds = mean(std::accumulate(timings.step_seconds.begin(),
@@ -50,14 +50,14 @@ WorkerReport own_report(const StepLoop& loop, const Result& result, int64_t work
   return report;
 }
 
-void describe_updates(const StepLoop& loop, const Result& result, ClusterFacts& facts) {
+void describe_updates(const StepLoop& loop, const measure::Result& result, measure::ClusterFacts& facts) {
   const LoopPlan& plan = loop.planned();
   facts.method = loop.replica().exchange().description();
   if (plan.step.forward_only) {
     return;
   }
   const auto steps = static_cast<double>(std::max<size_t>(result.timings.step_seconds.size(), 1));
-  for (const ExchangeTimes::Bucket& bucket : loop.replica().exchange().times().buckets) {
+  for (const training::ExchangeTimes::Bucket& bucket : loop.replica().exchange().times().buckets) {
     // The times are from the start of a step's last batch.
     const auto batches = static_cast<double>(plan.step.batches_per_step);
     const double earlier_batches = loop.compute_seconds(0) * (batches - 1) / batches;
@@ -65,25 +65,25 @@ void describe_updates(const StepLoop& loop, const Result& result, ClusterFacts& 
         {.bytes = bucket.bytes, .ready_seconds = (earlier_batches + bucket.ready_seconds) / steps});
   }
   facts.learning_rate = plan.learning_rate(std::max<int64_t>(loop.replica().global_step() - 1, 0));
-  if (plan.update.kind == UpdateRule::Kind::kSum) {
+  if (plan.update.kind == training::UpdateRule::Kind::kSum) {
     facts.rate_factor = static_cast<double>(facts.replicas.size());
-  } else if (plan.update.kind == UpdateRule::Kind::kServers) {
+  } else if (plan.update.kind == training::UpdateRule::Kind::kServers) {
     facts.rate_factor = static_cast<double>(facts.workers);
   }
 }
 
 // Empty for a lone replica, or if nobody has timed a step.
-std::optional<ClusterFacts> gather_cluster_facts(const StepLoop& loop, const JobConfig& job,
-                                                 const Result& result, double barrier_seconds) {
+std::optional<measure::ClusterFacts> gather_cluster_facts(const StepLoop& loop, const JobConfig& job,
+                                                 const measure::Result& result, double barrier_seconds) {
   const LoopPlan& plan = loop.planned();
   if (job.is_alone() && loop.devices().size() == 1) {
     return std::nullopt;
   }
-  ClusterFacts facts{
+  measure::ClusterFacts facts{
       .synchronous = plan.update.synchronous,
       .workers = job.workers,
-      .servers = plan.update.kind == UpdateRule::Kind::kServers ? std::ssize(job.server_hosts) : 0,
-      .exchanges = plan.update.kind != UpdateRule::Kind::kOwn};
+      .servers = plan.update.kind == training::UpdateRule::Kind::kServers ? std::ssize(job.server_hosts) : 0,
+      .exchanges = plan.update.kind != training::UpdateRule::Kind::kOwn};
   double images = 0;
   double longest_seconds = 0;
   for (const WorkerReport& report : loop.job().gather(own_report(loop, result, job.task, barrier_seconds))) {
@@ -108,10 +108,10 @@ std::optional<ClusterFacts> gather_cluster_facts(const StepLoop& loop, const Job
 
 }  // namespace
 
-void report_timings(Run& run, Timings timings, double barrier_seconds) {
+void report_timings(Run& run, measure::Timings timings, double barrier_seconds) {
   run.result.timings = std::move(timings);
   run.watchers.tell(&Watcher::timing_ends, run.result);
   run.result.cluster = gather_cluster_facts(run.main(), run.config.job, run.result, barrier_seconds);
 }
 
-}  // namespace cnnbench
+}  // namespace cnnbench::run

@@ -15,20 +15,20 @@
 #include "run/saved_weights.h"
 #include "training/weights.h"
 
-namespace cnnbench {
+namespace cnnbench::run {
 namespace {
 
 bool has_diverged(Run& run) {
   // New weights may have a huge loss from their first step on, and have lost nothing.
   const bool had_worked = run.health.weights_have_worked() || run.result.initial_global_step > 0;
-  Replica& first = run.main().replica();
+  training::Replica& first = run.main().replica();
   return (had_worked && !run.health.weights_work()) ||
-         find_non_finite(first.step_graph().graph, first.program(), Variable::Role::kTrainable);
+         training::find_non_finite(first.step_graph().graph, first.program(), graph::Variable::Role::kTrainable);
 }
 
 // Any other file is taken to be worth keeping.
 bool holds_diverged_weights(const std::filesystem::path& file) {
-  const std::optional<WeightsRecord> record = peek_at_record({}, file);
+  const std::optional<training::WeightsRecord> record = peek_at_record({}, file);
   return record && record->diverged;
 }
 
@@ -59,14 +59,14 @@ bool write_outputs(Run& run) {
     save(outputs.weights, [&] { write_weights_file(run); });
   }
   if (!keeps(outputs.batch, idle)) {
-    save(outputs.batch, [&] { Replica::save_batch(run.main().replicas(), outputs.batch); });
+    save(outputs.batch, [&] { training::Replica::save_batch(run.main().replicas(), outputs.batch); });
   }
   run.result.peak_memory_bytes = peak_resident_bytes();
   run.result.peak_virtual_bytes = peak_virtual_bytes();
   run.watchers.tell(&Watcher::network_is_spare, run.result);  // the profile's memory is not the run's
   if (!keeps(outputs.result, idle)) {
     save(outputs.result,
-         [&] { write_result_file(outputs.result, format_result_json(run.result), run.console); });
+         [&] { write_result_file(outputs.result, report::format_result_json(run.result), run.console); });
   }
   return written;
 }
@@ -75,19 +75,19 @@ bool write_outputs(Run& run) {
 
 void write_weights_file(Run& run) {
   const std::filesystem::path& file = run.config.outputs.weights;
-  const Graph& graph = run.main().step_graph().graph;
-  Program& program = run.main().replica().program();
+  const graph::Graph& graph = run.main().step_graph().graph;
+  engines::Program& program = run.main().replica().program();
   const bool diverged = has_diverged(run);
-  std::optional<WeightsRecord> record = run.main().record;
+  std::optional<training::WeightsRecord> record = run.main().record;
   if (record) {
     record->diverged = diverged;
   }
   if (!diverged || !would_replace_contents(file) || holds_diverged_weights(file)) {
-    save_variables(graph, program, file, record);
+    training::save_variables(graph, program, file, record);
     return;
   }
   const std::string beside = file.string() + ".diverged";
-  save_variables(graph, program, beside, record);
+  training::save_variables(graph, program, beside, record);
   throw RunError(
       formatted("the network diverged or died, so '{}' is left as it was, and this run's weights are in "
                 "'{}'. Try a lower "
@@ -95,12 +95,12 @@ void write_weights_file(Run& run) {
                 file.string(), beside));
 }
 
-bool has_measurement(const Result& result) {
-  return result.setup.mode == Mode::kEvaluation ? !result.evaluations.empty() : result.has_steps();
+bool has_measurement(const measure::Result& result) {
+  return result.setup.mode == measure::Mode::kEvaluation ? !result.evaluations.empty() : result.has_steps();
 }
 
 bool conclude(Run& run) {
-  Result& result = run.result;
+  measure::Result& result = run.result;
   run.main().close_input();  // makes room for the copies that saving takes
   if (result.partial) {
     run.warn({.code = "interrupted",
@@ -116,22 +116,22 @@ bool conclude(Run& run) {
   }
   // The total comes last on both streams, because scripts read the last lines.
   if (result.profile) {
-    run.console.remark(format_profile(*result.profile));
+    run.console.remark(report::format_profile(*result.profile));
   }
   if (result.cluster) {
-    run.console.remark(format_cluster_summary(result));
+    run.console.remark(report::format_cluster_summary(result));
   }
   if (result.gpu) {
-    run.console.remark(format_gpu_summary(result));
+    run.console.remark(report::format_gpu_summary(result));
   }
-  run.console.remark(format_summary(result));
+  run.console.remark(report::format_summary(result));
   if (result.has_steps()) {
-    run.console.remark(format_explanation(result));
+    run.console.remark(report::format_explanation(result));
   }
-  if (result.has_steps() && result.setup.mode != Mode::kTrainingAndEvaluation) {
-    run.console.print(format_total(result));
+  if (result.has_steps() && result.setup.mode != measure::Mode::kTrainingAndEvaluation) {
+    run.console.print(report::format_total(result));
   }
   return written && sound && !result.partial && !run.failed;
 }
 
-}  // namespace cnnbench
+}  // namespace cnnbench::run

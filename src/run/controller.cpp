@@ -9,11 +9,11 @@
 #include "run/interruption.h"
 #include "run/record_files.h"
 
-namespace cnnbench {
+namespace cnnbench::run {
 
 using RelayMessage = std::pair<RelayKind, std::string>;
 
-LogRelay::LogRelay(const JobConfig& config, const Job& job, const Console& own_console)
+LogRelay::LogRelay(const JobConfig& config, const Job& job, const report::Console& own_console)
     : own_console_(own_console),
       to_controller_(config.has_controller && job.is_chief() ? job.everyone() : nullptr) {
   if (!config.has_one_log || (job.is_chief() && !config.has_controller)) {
@@ -39,7 +39,7 @@ LogRelay::LogRelay(const JobConfig& config, const Job& job, const Console& own_c
 void LogRelay::send(RelayKind kind, std::string_view text) {
   if (to_controller_ != nullptr) {
     const std::scoped_lock lock(mutex_);
-    send_value(*to_controller_, to_controller_->size() - 1, RelayMessage(kind, text));
+    cluster::send_value(*to_controller_, to_controller_->size() - 1, RelayMessage(kind, text));
   }
 }
 
@@ -53,7 +53,7 @@ void LogRelay::pass_on(RelayKind kind, std::string_view text) {
 
 bool LogRelay::controller_wants_stop() {
   send(RelayKind::kStopQuestion, "");
-  return to_controller_ != nullptr && receive_value<bool>(*to_controller_, to_controller_->size() - 1);
+  return to_controller_ != nullptr && cluster::receive_value<bool>(*to_controller_, to_controller_->size() - 1);
 }
 
 void LogRelay::end(std::string_view result_json, bool succeeded) {
@@ -64,7 +64,7 @@ void LogRelay::end(std::string_view result_json, bool succeeded) {
   send(succeeded ? RelayKind::kRunSucceeded : RelayKind::kRunFailed, "");
 }
 
-bool run_controller(const Job& job, const std::filesystem::path& result_file, const Console& console) {
+bool run_controller(const Job& job, const std::filesystem::path& result_file, const report::Console& console) {
   if (!result_file.empty()) {
     require_writable(result_file);
   }
@@ -80,14 +80,14 @@ bool run_controller(const Job& job, const std::filesystem::path& result_file, co
     return std::exchange(pending, {});
   };
   for (;;) {
-    const auto [kind, text] = receive_value<RelayMessage>(*job.everyone(), Job::kChief);
+    const auto [kind, text] = cluster::receive_value<RelayMessage>(*job.everyone(), Job::kChief);
     if (kind == RelayKind::kOutputLines || kind == RelayKind::kErrorLines) {
       if (const std::optional<std::string> lines =
               whole_lines(kind == RelayKind::kOutputLines ? output : errors, text)) {
         kind == RelayKind::kOutputLines ? console.print(*lines) : console.remark(*lines);
       }
     } else if (kind == RelayKind::kStopQuestion) {
-      send_value(*job.everyone(), Job::kChief, Interruption::requested());
+      cluster::send_value(*job.everyone(), Job::kChief, Interruption::requested());
     } else if (kind == RelayKind::kResultText) {
       result += text;
     } else {
@@ -99,4 +99,4 @@ bool run_controller(const Job& job, const std::filesystem::path& result_file, co
   }
 }
 
-}  // namespace cnnbench
+}  // namespace cnnbench::run

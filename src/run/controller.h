@@ -11,7 +11,7 @@
 #include "report/console.h"
 #include "run/job.h"
 
-namespace cnnbench {
+namespace cnnbench::run {
 
 // Of a message from the chief to the controller.
 enum class RelayKind : uint8_t {
@@ -27,11 +27,11 @@ enum class RelayKind : uint8_t {
 // passes its own on, and the controller prints them.
 class LogRelay {
  public:
-  LogRelay(const JobConfig& config, const Job& job, const Console& own_console);
+  LogRelay(const JobConfig& config, const Job& job, const report::Console& own_console);
   LogRelay(const LogRelay&) = delete;
   LogRelay& operator=(const LogRelay&) = delete;
 
-  const Console& console() const { return relayed_ ? *relayed_ : own_console_; }
+  const report::Console& console() const { return relayed_ ? *relayed_ : own_console_; }
 
   // Asking also tells the controller that the run is making progress.
   bool controller_wants_stop();
@@ -43,15 +43,15 @@ class LogRelay {
   void send(RelayKind kind, std::string_view text);
   void pass_on(RelayKind kind, std::string_view text);
 
-  const Console& own_console_;
-  Transport* to_controller_;  // null unless this is the chief of a job that has one
+  const report::Console& own_console_;
+  cluster::Transport* to_controller_;  // null unless this is the chief of a job that has one
   std::mutex mutex_;
   Stream output_{nullptr, std::fclose};
   Stream errors_{nullptr, std::fclose};
-  std::optional<Console> relayed_;
+  std::optional<report::Console> relayed_;
 };
 
 // Returns whether the chief's run succeeded. An empty path is not written.
-bool run_controller(const Job& job, const std::filesystem::path& result_file, const Console& console);
+bool run_controller(const Job& job, const std::filesystem::path& result_file, const report::Console& console);
 
-}  // namespace cnnbench
+}  // namespace cnnbench::run

@@ -8,41 +8,41 @@
 #include "base/text.h"
 #include "training/weights.h"
 
-namespace cnnbench {
+namespace cnnbench::run {
 namespace {
 
 // The scripts' images have a deviation of 0.1, and all their labels are 1.
-class ConvnetTask final : public Classification {
+class ConvnetTask final : public training::Classification {
  public:
-  using Classification::Classification;
+  using training::Classification::Classification;
 
-  std::vector<Feed> inputs(int64_t examples) const override {
-    std::vector<Feed> feeds = Classification::inputs(examples);
+  std::vector<input::Feed> inputs(int64_t examples) const override {
+    std::vector<input::Feed> feeds = training::Classification::inputs(examples);
     feeds[0].noise = {.deviation = 0.1F / 0.8796F};  // truncation takes the rest
     return feeds;
   }
 
-  std::vector<Feed> targets(int64_t examples) const override {
-    std::vector<Feed> feeds = Classification::targets(examples);
+  std::vector<input::Feed> targets(int64_t examples) const override {
+    std::vector<input::Feed> feeds = training::Classification::targets(examples);
     feeds[0].noise = {.first_id = 1, .ids = 1};
     return feeds;
   }
 };
 
-std::vector<double> time_phase(StepLoop& loop, const RunSetup& setup, const Console& console) {
+std::vector<double> time_phase(StepLoop& loop, const measure::RunSetup& setup, const report::Console& console) {
   constexpr int64_t kStepsBetweenLines = 10;
-  loop.load({drawn_weights(loop.step_graph().graph, loop.planned().seed, loop.devices().pool(0))});
+  loop.load({training::drawn_weights(loop.step_graph().graph, loop.planned().seed, loop.devices().pool(0))});
   loop.open_input();
   loop.start();
   for (int64_t count = 0; count < setup.warmup_steps; ++count) {
     loop.step();
   }
   loop.restart_clocks();
-  TimedStep step;
+  measure::TimedStep step;
   while (step.number < setup.timed_steps) {
     step = loop.step();
     if (step.number % kStepsBetweenLines == 0) {
-      console.print(format_convnet_step(local_timestamp(), step.number, step.seconds));
+      console.print(report::format_convnet_step(report::local_timestamp(), step.number, step.seconds));
     }
   }
   if (!step.result.scores.finite) {
@@ -55,20 +55,20 @@ std::vector<double> time_phase(StepLoop& loop, const RunSetup& setup, const Cons
 
 }  // namespace
 
-LoopPlan convnet_plan(const RunConfig& benchmark, ConvnetPhase phase) {
+LoopPlan convnet_plan(const RunConfig& benchmark, report::ConvnetPhase phase) {
   const auto task = std::make_shared<const ConvnetTask>(benchmark.model, benchmark.step.classes);
   const auto seed = static_cast<uint64_t>(benchmark.setup.seed);
   return {.task = task,
           .step = {.batch_size = benchmark.step.batch_size,
                    .data_format = benchmark.step.data_format,
-                   .forward_only = phase == ConvnetPhase::kForward,
+                   .forward_only = phase == report::ConvnetPhase::kForward,
                    .updates = false,
                    .dropout = false},
-          .input = task->choose_input({}, seed, Split::kTraining),
+          .input = task->choose_input({}, seed, input::Split::kTraining),
           .seed = seed};
 }
 
-void time_convnet(const ConvnetConfig& config, const RunConfig& benchmark, const Console& console) {
+void time_convnet(const ConvnetConfig& config, const RunConfig& benchmark, const report::Console& console) {
   for (const auto& path : {config.csv_file, config.json_file}) {
     if (!path.empty()) {
       require_writable(path);
@@ -88,22 +88,22 @@ void time_convnet(const ConvnetConfig& config, const RunConfig& benchmark, const
   console.remark(formatted("{}, batch {}, {}, threads: {}; {}", benchmark.model.name,
                            benchmark.step.batch_size, benchmark.setup.precision, devices.pool(0).threads(),
                            devices.engine(0).description()));
-  if (const std::optional<SelfCheck> check = check_engines(all)) {
+  if (const std::optional<training::SelfCheck> check = check_engines(all)) {
     console.remark(formatted("Self-check passed: worst error {:.1e}, of {:.1e} allowed", check->worst_error,
                              check->tolerance));
   }
-  std::vector<PhaseTiming> timings;
-  for (const ConvnetPhase phase : config.phases) {
-    timings.push_back(summarize_phase(phase, time_phase(loops.front(), benchmark.setup, console)));
+  std::vector<report::PhaseTiming> timings;
+  for (const report::ConvnetPhase phase : config.phases) {
+    timings.push_back(report::summarize_phase(phase, time_phase(loops.front(), benchmark.setup, console)));
     loops.pop_front();
-    console.print(format_phase(timings.back()));
+    console.print(report::format_phase(timings.back()));
   }
   if (!config.csv_file.empty()) {
-    write_file(config.csv_file, format_phases_csv(timings));
+    write_file(config.csv_file, report::format_phases_csv(timings));
   }
   if (!config.json_file.empty()) {
-    write_file(config.json_file, format_phases_json(timings));
+    write_file(config.json_file, report::format_phases_json(timings));
   }
 }
 
-}  // namespace cnnbench
+}  // namespace cnnbench::run

@@ -5,7 +5,7 @@
 #include "base/text.h"
 #include "cluster/join.h"
 
-namespace cnnbench {
+namespace cnnbench::run {
 
 Devices::Devices(const DeviceConfig& config, const Job& job)
     : job_(job), replicas_(config.replicas), threads_(size() == 1 ? 1 : size() + 1) {
@@ -17,7 +17,7 @@ Devices::Devices(const DeviceConfig& config, const Job& job)
       replicas_[index].config.gpu = config.gpus.at(index);
     }
   }
-  group_ = make_local_group(names);
+  group_ = cluster::make_local_group(names);
   const std::vector<int> threads = share_out_cpus(config);
   each([&](int index) {
     if (!replicas_[index].cpus.empty()) {
@@ -84,10 +84,10 @@ void Devices::on(int replica, const std::function<void()>& work) {
   });
 }
 
-Engine& Devices::engine(int replica) {
+engines::Engine& Devices::engine(int replica) {
   Place& own = replicas_[replica];
   if (!own.engine) {
-    own.engine = make_engine(own.config, *own.pool);
+    own.engine = engines::make_engine(own.config, *own.pool);
   }
   return *own.engine;
 }
@@ -109,4 +109,4 @@ std::string Devices::place(int replica) const {
   return formatted("CPU{} {}", cpus.size() == 1 ? "" : "s", format_cpus(cpus));
 }
 
-}  // namespace cnnbench
+}  // namespace cnnbench::run

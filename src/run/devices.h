@@ -12,11 +12,11 @@
 #include "run/job.h"
 #include "training/exchange/team.h"
 
-namespace cnnbench {
+namespace cnnbench::run {
 
 // See the fields of the same names in RunConfig.
 struct DeviceConfig {
-  EngineConfig engine;
+  engines::EngineConfig engine;
   int threads = 1;
   bool threads_given = false;
   int replicas = 1;
@@ -30,37 +30,37 @@ class Devices {
   Devices(const DeviceConfig& config, const Job& job);
 
   int size() const { return static_cast<int>(replicas_.size()); }
-  const std::optional<Warning>& crowding() const { return crowding_; }
+  const std::optional<measure::Warning>& crowding() const { return crowding_; }
 
   // Calls `work` for all replicas at once, each on its own CPUs. If one throws, the others' exchanges fail.
   void each(const std::function<void(int replica)>& work);
   void on(int replica, const std::function<void()>& work);
 
   // An engine is made on first use, so that later ones find the kernels that the first has measured.
-  Engine& engine(int replica);
-  const EngineConfig& engine_config(int replica) const { return replicas_[replica].config; }
+  engines::Engine& engine(int replica);
+  const engines::EngineConfig& engine_config(int replica) const { return replicas_[replica].config; }
   ThreadPool& pool(int replica) { return *replicas_[replica].pool; }
-  Team team(int replica) const { return {.replicas = group_[replica].get(), .processes = job_.workers()}; }
+  cluster::Team team(int replica) const { return {.replicas = group_[replica].get(), .processes = job_.workers()}; }
   std::string name(int replica) const;
   std::string place(int replica) const;
 
  private:
   struct Place {
-    EngineConfig config;
+    engines::EngineConfig config;
     CpuList cpus;  // empty: not bound
     std::unique_ptr<ThreadPool> pool;
-    std::unique_ptr<Engine> engine;
+    std::unique_ptr<engines::Engine> engine;
   };
 
   std::vector<int> share_out_cpus(const DeviceConfig& config);
 
   const Job& job_;
-  std::vector<std::unique_ptr<Transport>> group_;
+  std::vector<std::unique_ptr<cluster::Transport>> group_;
   std::vector<Place> replicas_;
-  std::optional<Warning> crowding_;
+  std::optional<measure::Warning> crowding_;
   // With several replicas, member i + 1 is the thread of replica i. Member 0, the caller, only waits: it
   // stays unbound, and so do the threads that it starts.
-  ThreadGroup threads_;
+  training::ThreadGroup threads_;
 };
 
-}  // namespace cnnbench
+}  // namespace cnnbench::run

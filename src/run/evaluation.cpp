@@ -9,12 +9,12 @@
 #include "run/run.h"
 #include "run/shared_weights.h"
 
-namespace cnnbench {
+namespace cnnbench::run {
 namespace {
 
 // What one worker has found on its own part of the validation data.
 struct WorkerScores {
-  Scores scores;
+  training::Scores scores;
   double seconds = 0;
   bool inputs_differ = false;  // one example that is repeated gets the same output from any network
 };
@@ -33,11 +33,11 @@ class Evaluator {
     while (!is_complete() && !Interruption::requested()) {
       take_step();
     }
-    Timings timings = loop_.timings();
+    measure::Timings timings = loop_.timings();
     // So the next evaluation sees the same examples, and no decoding for it slows the training down.
     loop_.close_input();
     own_.seconds = timings.seconds;
-    const Evaluation evaluation =
+    const measure::Evaluation evaluation =
         of_all_workers({.global_step = global_step, .elapsed_seconds = since_first_step.seconds()});
 
     const bool complete = !run_.job.any(!is_complete());
@@ -50,7 +50,7 @@ class Evaluator {
         warn_of_equal_outputs(global_step);
       }
       run_.result.evaluations.push_back(evaluation);
-      run_.console.print(format_accuracy(evaluation));
+      run_.console.print(report::format_accuracy(evaluation));
     }
     if (complete) {
       run_.watchers.tell(&Watcher::evaluation_ends, evaluation);
@@ -66,7 +66,7 @@ class Evaluator {
       loop_.exclude(pause.seconds());
       run_.watchers.tell(&Watcher::step_starts, steps_);
     }
-    const TimedStep step = loop_.step();
+    const measure::TimedStep step = loop_.step();
     compare_inputs(loop_.last_batch());
     passes_ += loop_.last_batch().ends_pass ? 1 : 0;
     own_.scores.add(step.result.scores);
@@ -75,7 +75,7 @@ class Evaluator {
     unshown_seconds_ += step.seconds;
     if (step.number % run_.config.display.every == 0) {
       const auto examples = static_cast<double>(std::exchange(unshown_examples_, 0));
-      run_.console.print(format_evaluation_step(step.number, examples / std::exchange(unshown_seconds_, 0)));
+      run_.console.print(report::format_evaluation_step(step.number, examples / std::exchange(unshown_seconds_, 0)));
     }
     run_.check_health(step, "evaluation");
     if (is_main_) {
@@ -88,9 +88,9 @@ class Evaluator {
     return (length.steps > 0 && steps_ == length.steps) || (length.passes > 0 && passes_ == length.passes);
   }
 
-  void compare_inputs(const Batch& batch) {
+  void compare_inputs(const input::Batch& batch) {
     for (int64_t row = 0; row < batch.examples - batch.padding && !own_.inputs_differ; ++row) {
-      const Batch example = batch.part(row, batch.examples);
+      const input::Batch example = batch.part(row, batch.examples);
       for (size_t input = 0; input < loop_.step_graph().inputs.size(); ++input) {
         const std::span<const std::byte> bytes = example.feeds[input].bytes;
         if (first_example_.size() == input) {
@@ -101,8 +101,8 @@ class Evaluator {
     }
   }
 
-  Evaluation of_all_workers(Evaluation evaluation) const {
-    Scores scores;
+  measure::Evaluation of_all_workers(measure::Evaluation evaluation) const {
+    training::Scores scores;
     bool inputs_differ = false;
     for (const WorkerScores& part : run_.job.gather(own_)) {
       scores.add(part.scores);
@@ -146,4 +146,4 @@ void evaluate(Run& run, int64_t global_step, const Stopwatch& since_first_step) 
   Evaluator(run).run(global_step, since_first_step);
 }
 
-}  // namespace cnnbench
+}  // namespace cnnbench::run

@@ -10,7 +10,7 @@
 #include "base/kernel_files.h"
 #include "base/text.h"
 
-namespace cnnbench {
+namespace cnnbench::run {
 
 HostShare::HostShare(std::filesystem::path root) : root_(std::move(root)), cpus_wanted_(usable_cpus(root_)) {
   std::set<std::string> pools;
@@ -74,4 +74,4 @@ MemoryBudget HostShare::memory() const {
   return std::ranges::min(limits, {}, &MemoryBudget::bytes);
 }
 
-}  // namespace cnnbench
+}  // namespace cnnbench::run

@@ -9,7 +9,7 @@
 #include "base/cpu_layout.h"
 #include "base/resources.h"
 
-namespace cnnbench {
+namespace cnnbench::run {
 
 // This process's part of its machine, given the other workers there. A limit is divided only among those that
 // it binds: containers with one host name share the machine's memory, but each has its own cgroup's.
@@ -57,4 +57,4 @@ class HostShare {
   std::map<std::string, int> other_users_;  // by pool
 };
 
-}  // namespace cnnbench
+}  // namespace cnnbench::run

@@ -23,7 +23,7 @@
 #include "base/signals.h"
 #include "base/text.h"
 
-namespace cnnbench {
+namespace cnnbench::run {
 
 Interruption::Interruption() {
   forget_stop_signals();
@@ -155,4 +155,4 @@ OrphanHandler::~OrphanHandler() {
   orphan_plan().handler = nullptr;
 }
 
-}  // namespace cnnbench
+}  // namespace cnnbench::run

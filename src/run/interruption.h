@@ -7,7 +7,7 @@
 
 #include "base/signals.h"
 
-namespace cnnbench {
+namespace cnnbench::run {
 
 // While it lives, the signals of kStopSignals only ask the run to stop. The same SIGINT, SIGTERM or SIGQUIT
 // again, a second or more later, ends the process at once with status 1.
@@ -50,4 +50,4 @@ class OrphanHandler {
   OrphanHandler& operator=(const OrphanHandler&) = delete;
 };
 
-}  // namespace cnnbench
+}  // namespace cnnbench::run

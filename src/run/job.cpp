@@ -22,7 +22,7 @@
 #include "report/console.h"
 #include "run/interruption.h"
 
-namespace cnnbench {
+namespace cnnbench::run {
 namespace {
 
 // What each process tells all others at the start.
@@ -34,15 +34,15 @@ struct Introduction {
   static auto fields(auto& self) { return std::tie(self.host, self.can_save, self.terms); }
 };
 
-std::unique_ptr<Transport> join_job(const JobConfig& config, const JoinOptions& options) {
+std::unique_ptr<cluster::Transport> join_job(const JobConfig& config, const cluster::JoinOptions& options) {
   if (config.worker_hosts.empty()) {
-    return join_launched_ranks(options);
+    return cluster::join_launched_ranks(options);
   }
-  const std::vector<Member> members = config.members();
+  const std::vector<cluster::Member> members = config.members();
   const int64_t rank = config.role == Role::kWorker   ? config.task
                        : config.role == Role::kServer ? config.workers + config.task
                                                       : std::ssize(members) - 1;
-  return join_hosts(members, static_cast<int>(rank), options);
+  return cluster::join_hosts(members, static_cast<int>(rank), options);
 }
 
 std::vector<int> ranks_from(int64_t first, int64_t count) {
@@ -55,9 +55,9 @@ std::vector<int> ranks_from(int64_t first, int64_t count) {
 
 // Messages are C++ values, whose layout and meaning any change of the sources may alter. The rest of the
 // build ID may differ, so that one job can span kinds of CPU. This first message must stay a plain text.
-std::optional<std::string> find_other_sources(Transport& everyone) {
+std::optional<std::string> find_other_sources(cluster::Transport& everyone) {
   const std::string_view id = build_id();
-  const std::vector<std::string> sources = all_gather(everyone, id.substr(0, id.find('-')));
+  const std::vector<std::string> sources = cluster::all_gather(everyone, id.substr(0, id.find('-')));
   const auto other =
       std::ranges::find_if(sources, [&](const std::string& one) { return one != sources.front(); });
   if (other == sources.end()) {
@@ -69,7 +69,7 @@ std::optional<std::string> find_other_sources(Transport& everyone) {
 }
 
 std::optional<std::string> find_other_terms(const std::vector<Introduction>& members,
-                                            const Transport& everyone) {
+                                            const cluster::Transport& everyone) {
   const auto shown = [](const std::string& value) { return value.empty() ? "unset" : value; };
   const Terms& chiefs = members.front().terms;
   for (int rank = 1; rank < everyone.size(); ++rank) {
@@ -89,8 +89,8 @@ std::optional<std::string> find_other_terms(const std::vector<Introduction>& mem
 
 }  // namespace
 
-std::vector<Member> JobConfig::members() const {
-  std::vector<Member> members;
+std::vector<cluster::Member> JobConfig::members() const {
+  std::vector<cluster::Member> members;
   const auto add = [&](const char* job, const std::vector<std::string>& hosts) {
     for (size_t index = 0; index < hosts.size(); ++index) {
       members.push_back({.name = formatted("{} {}", job, index), .address = hosts[index]});
@@ -110,7 +110,7 @@ class Watchdog {
   // What a process has to notice the failure and to leave in good order.
   static constexpr double kGraceSeconds = 10;
 
-  explicit Watchdog(const Console& console);
+  explicit Watchdog(const report::Console& console);
 
   void report_failure(const std::string& reason);
   // For a process with a step to finish or a checkpoint to write. Each call replaces the last.
@@ -121,7 +121,7 @@ class Watchdog {
  private:
   void watch(const std::stop_token& stop);
 
-  const Console& console_;
+  const report::Console& console_;
   std::atomic<bool> joined_ = false;
   std::atomic<double> extension_seconds_ = 0;
   std::mutex mutex_;
@@ -130,7 +130,7 @@ class Watchdog {
   std::jthread thread_;
 };
 
-Watchdog::Watchdog(const Console& console)
+Watchdog::Watchdog(const report::Console& console)
     : console_(console), thread_([this](const std::stop_token& stop) { watch(stop); }) {}
 
 void Watchdog::report_failure(const std::string& reason) {
@@ -157,7 +157,7 @@ void Watchdog::watch(const std::stop_token& stop) {
   }
 }
 
-Job::Job(const JobConfig& config, const Console& console) : config_(config) {
+Job::Job(const JobConfig& config, const report::Console& console) : config_(config) {
   if (config.is_alone()) {
     return;
   }
@@ -175,7 +175,7 @@ Job::Job(const JobConfig& config, const Console& console) : config_(config) {
     watchdog_->report_failure(formatted("{} failed: {}", own_name(), reason));
   });
   if (config.role == Role::kWorker && config.workers < everyone_->size()) {
-    workers_ = make_subgroup(*everyone_, ranks_from(0, config.workers));
+    workers_ = cluster::make_subgroup(*everyone_, ranks_from(0, config.workers));
   }
   handshake();
 }
@@ -194,7 +194,7 @@ void Job::handshake() {
   };
   refuse(find_other_sources(*everyone_));
   const std::vector<Introduction> members =
-      all_gather(*everyone_, Introduction{host_.description(), config_.can_save, config_.terms});
+      cluster::all_gather(*everyone_, Introduction{host_.description(), config_.can_save, config_.terms});
   refuse(find_other_terms(members, *everyone_));
   for (int rank = 0; rank < std::min(config_.workers, std::ssize(members)); ++rank) {
     if (rank != everyone_->rank()) {
@@ -208,14 +208,14 @@ void Job::handshake() {
 
 std::string Job::own_name() const { return everyone_ ? everyone_->name(everyone_->rank()) : ""; }
 
-Transport* Job::workers() const {
+cluster::Transport* Job::workers() const {
   if (config_.workers == 1) {
     return nullptr;
   }
   return workers_ ? workers_.get() : everyone_.get();
 }
 
-ServerGroup Job::servers() const {
+training::ServerGroup Job::servers() const {
   return {.transport = everyone_.get(),
           .ranks = ranks_from(config_.workers, std::ssize(config_.server_hosts)),
           .savers = savers_};
@@ -228,7 +228,7 @@ bool Job::any(bool mine) const {
 
 void Job::copy_from_chief(std::span<std::byte> bytes) const {
   if (workers() != nullptr) {
-    broadcast(*workers(), bytes);
+    cluster::broadcast(*workers(), bytes);
   }
 }
 
@@ -245,7 +245,7 @@ void Job::fail(const std::string& reason) const {
 }
 
 bool Job::must_rescue() const {
-  return everyone_ && first_survivor(savers_, everyone_->survivors()) == everyone_->rank();
+  return everyone_ && training::first_survivor(savers_, everyone_->survivors()) == everyone_->rank();
 }
 
 void Job::allow_for_saving(double seconds) const {
@@ -263,4 +263,4 @@ void Job::close() {
   everyone_.reset();
 }
 
-}  // namespace cnnbench
+}  // namespace cnnbench::run

@@ -12,7 +12,7 @@
 #include "run/job_config.h"
 #include "training/exchange/exchange.h"
 
-namespace cnnbench {
+namespace cnnbench::run {
 
 class Watchdog;
 
@@ -22,16 +22,16 @@ class Job {
   static constexpr int kChief = 0;  // its rank
 
   // Returns once all processes have turned up. Throws a RunError if their sources or terms differ.
-  Job(const JobConfig& config, const Console& console);
+  Job(const JobConfig& config, const report::Console& console);
   ~Job();
 
   bool is_chief() const { return config_.is_chief(); }
   std::string own_name() const;  // empty when alone
 
   // Null when alone. Its ranks are the workers, then the servers, then the controller.
-  Transport* everyone() const { return everyone_.get(); }
-  Transport* workers() const;  // null without other workers
-  ServerGroup servers() const;
+  cluster::Transport* everyone() const { return everyone_.get(); }
+  cluster::Transport* workers() const;  // null without other workers
+  training::ServerGroup servers() const;
 
   const HostShare& host() const { return host_; }
 
@@ -40,7 +40,7 @@ class Job {
   // By worker. cluster/collectives.h says which types can travel.
   template <typename T = std::string>
   std::vector<T> gather(const T& value) const {
-    return workers() == nullptr ? std::vector<T>{value} : all_gather(*workers(), value);
+    return workers() == nullptr ? std::vector<T>{value} : cluster::all_gather(*workers(), value);
   }
   template <typename Plain>
   Plain from_chief(Plain value) const {
@@ -62,11 +62,11 @@ class Job {
 
   const JobConfig& config_;
   std::unique_ptr<Watchdog> watchdog_;
-  std::unique_ptr<Transport> everyone_;
-  std::unique_ptr<Transport> workers_;  // if they are not everyone
+  std::unique_ptr<cluster::Transport> everyone_;
+  std::unique_ptr<cluster::Transport> workers_;  // if they are not everyone
   std::optional<OrphanHandler> orphan_handler_;
   HostShare host_;
   std::vector<int> savers_;  // see ServerGroup
 };
 
-}  // namespace cnnbench
+}  // namespace cnnbench::run

@@ -7,7 +7,7 @@
 
 #include "cluster/join.h"
 
-namespace cnnbench {
+namespace cnnbench::run {
 
 enum class Role : uint8_t { kWorker, kServer, kController };
 
@@ -26,13 +26,13 @@ struct JobConfig {
   std::string controller_host;
   bool has_one_log = false;  // only the controller, or else the chief, prints steps and totals
   bool can_save = false;     // this worker trains, and has a place to save that if the job fails
-  Deadlines deadlines;
+  cluster::Deadlines deadlines;
   std::string token;  // see JoinOptions
   Terms terms;        // the chief must have each of them too
 
-  std::vector<Member> members() const;  // of the host lists, by rank
+  std::vector<cluster::Member> members() const;  // of the host lists, by rank
   bool is_chief() const { return role == Role::kWorker && task == 0; }
   bool is_alone() const { return workers == 1 && server_hosts.empty() && !has_controller; }
 };
 
-}  // namespace cnnbench
+}  // namespace cnnbench::run

@@ -7,19 +7,19 @@
 #include "measure/verdict.h"
 #include "measure/usage.h"
 
-namespace cnnbench {
+namespace cnnbench::run {
 
-bool tune_kernels(Engine& engine, const Graph& graph, const Console& console) {
-  const UsageMeter meter;
-  Tuning tuning = engine.tune(graph);
+bool tune_kernels(engines::Engine& engine, const graph::Graph& graph, const report::Console& console) {
+  const measure::UsageMeter meter;
+  engines::Tuning tuning = engine.tune(graph);
   const size_t layers = tuning.measured.size();
   if (layers > 0) {
     // A stored choice is kept for good, so a wrong one would slow every later run.
-    if (const std::optional<std::string> cause = disturbance_of(meter.finish())) {
+    if (const std::optional<std::string> cause = measure::disturbance_of(meter.finish())) {
       tuning.trouble = *cause + " So the choices serve only this run, and the next measures again.";
     } else {
       try {
-        add_to_kernel_cache(tuning.file, tuning.measured);
+        engines::add_to_kernel_cache(tuning.file, tuning.measured);
       } catch (const RunError& error) {
         tuning.trouble = error.what();
       }
@@ -37,4 +37,4 @@ bool tune_kernels(Engine& engine, const Graph& graph, const Console& console) {
   return layers > 0;
 }
 
-}  // namespace cnnbench
+}  // namespace cnnbench::run

@@ -7,7 +7,7 @@
 #include "base/error.h"
 #include "base/text.h"
 
-namespace cnnbench {
+namespace cnnbench::run {
 namespace {
 
 constexpr const char* kNothingFits = "Not even a batch of 1 fits: free some memory, or raise that limit.";
@@ -70,4 +70,4 @@ void require_memory(const MemoryDemand& demand, int64_t batch_size, const Memory
                            format_bytes(budget.bytes), budget.limited_by, remedy));
 }
 
-}  // namespace cnnbench
+}  // namespace cnnbench::run

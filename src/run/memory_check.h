@@ -6,7 +6,7 @@
 
 #include "base/resources.h"
 
-namespace cnnbench {
+namespace cnnbench::run {
 
 // For what no plan counts: code, generated kernels, the self-check, the allocator's slack.
 inline constexpr int64_t kMemoryMarginBytes = int64_t{128} << 20;
@@ -24,4 +24,4 @@ struct MemoryDemand {
 // Throws a RunError that gives the bytes needed, the budget and the largest batch that fits.
 void require_memory(const MemoryDemand& demand, int64_t batch_size, const MemoryBudget& budget);
 
-}  // namespace cnnbench
+}  // namespace cnnbench::run

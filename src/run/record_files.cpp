@@ -8,7 +8,7 @@
 #include "base/files.h"
 #include "base/text.h"
 
-namespace cnnbench {
+namespace cnnbench::run {
 
 void prepare_record_file(const std::filesystem::path& file, std::string_view flag) {
   if (file.has_parent_path()) {
@@ -17,7 +17,7 @@ void prepare_record_file(const std::filesystem::path& file, std::string_view fla
   require_writable(file);
 }
 
-void write_result_file(const std::filesystem::path& file, std::string_view json, const Console& console) {
+void write_result_file(const std::filesystem::path& file, std::string_view json, const report::Console& console) {
   const auto is_whole = [](std::string_view text) {
     return text.find("\"partial\": false") != std::string_view::npos;
   };
@@ -31,14 +31,14 @@ void write_result_file(const std::filesystem::path& file, std::string_view json,
                          file.string(), beside));
 }
 
-void write_trace(const TraceConfig& config, std::span<const TraceSpan> spans, std::string_view device,
+void write_trace(const TraceConfig& config, std::span<const report::TraceSpan> spans, std::string_view device,
                  double unix_start_seconds) {
-  write_file(config.file, config.chrome_format ? format_chrome_trace(spans, device)
-                                               : format_step_stats(spans, device, unix_start_seconds));
+  write_file(config.file, config.chrome_format ? report::format_chrome_trace(spans, device)
+                                               : report::format_step_stats(spans, device, unix_start_seconds));
 }
 
 OutputLocks::OutputLocks(const RunConfig& config) {
-  if (std::ranges::count(config.warnings, "unconnected_ranks", &Warning::code) == 0) {
+  if (std::ranges::count(config.warnings, "unconnected_ranks", &measure::Warning::code) == 0) {
     return;
   }
   const std::filesystem::path& logs = config.watch.benchmark_log.folder;
@@ -77,4 +77,4 @@ OutputLocks::Lock::~Lock() {
   }
 }
 
-}  // namespace cnnbench
+}  // namespace cnnbench::run

@@ -10,16 +10,16 @@
 #include "report/trace.h"
 #include "run/run_config.h"
 
-namespace cnnbench {
+namespace cnnbench::run {
 
 // Makes the file's folder, and throws what writing the file would throw. `flag` chose it.
 void prepare_record_file(const std::filesystem::path& file, std::string_view flag);
 
 // A partial result that would replace a whole one goes beside it, with a note.
-void write_result_file(const std::filesystem::path& file, std::string_view json, const Console& console);
+void write_result_file(const std::filesystem::path& file, std::string_view json, const report::Console& console);
 
 // Of a step that began at `unix_start_seconds`.
-void write_trace(const TraceConfig& config, std::span<const TraceSpan> spans, std::string_view device,
+void write_trace(const TraceConfig& config, std::span<const report::TraceSpan> spans, std::string_view device,
                  double unix_start_seconds);
 
 // Ranks that a launcher has started, but that nothing connects, all get the same flags, and each writes the
@@ -44,4 +44,4 @@ class OutputLocks {
   std::list<Lock> locks_;
 };
 
-}  // namespace cnnbench
+}  // namespace cnnbench::run

@@ -11,18 +11,18 @@
 #include "input/data_files.h"
 #include "input/layouts/listing.h"
 
-namespace cnnbench {
+namespace cnnbench::run {
 namespace {
 
 namespace fs = std::filesystem;
 
 bool changes_weights(const RunConfig& config) {
-  return config.setup.mode == Mode::kTraining || config.setup.mode == Mode::kTrainingAndEvaluation;
+  return config.setup.mode == measure::Mode::kTraining || config.setup.mode == measure::Mode::kTrainingAndEvaluation;
 }
 
 // Only images have preprocessing and class names that a record follows.
 bool reads_files(const RunConfig& config) {
-  return config.input.kind == InputKind::kFiles && config.task->inputs(1).front().is_images;
+  return config.input.kind == input::InputKind::kFiles && config.task->inputs(1).front().is_images;
 }
 
 // CIFAR-10 has one way to prepare its images for evaluation.
@@ -32,9 +32,9 @@ bool has_choice_of_recipe(const RunConfig& config) {
 
 // The data format decides only the order in which images are flattened for a dense layer.
 bool depends_on_data_format(const RunConfig& config) {
-  const Graph graph = build_step_graph(*config.task, {.batch_size = 1, .forward_only = true}).graph;
-  return std::ranges::any_of(graph.nodes(), [&](const Node& node) {
-    if (!std::holds_alternative<Flatten>(node.op)) {
+  const graph::Graph graph = training::build_step_graph(*config.task, {.batch_size = 1, .forward_only = true}).graph;
+  return std::ranges::any_of(graph.nodes(), [&](const graph::Node& node) {
+    if (!std::holds_alternative<graph::Flatten>(node.op)) {
       return false;
     }
     const Shape& images = graph.shape(node.inputs[0]);
@@ -42,51 +42,51 @@ bool depends_on_data_format(const RunConfig& config) {
   });
 }
 
-std::optional<DataFormat> format_to_adopt(const RunConfig& asked,
-                                          const std::optional<WeightsRecord>& record) {
+std::optional<graph::DataFormat> format_to_adopt(const RunConfig& asked,
+                                          const std::optional<training::WeightsRecord>& record) {
   const bool differs = record && record->data_format && record->data_format != asked.step.data_format;
   return differs && !asked.given.data_format && depends_on_data_format(asked) ? record->data_format
                                                                               : std::nullopt;
 }
 
-std::string preprocessor_flags(Preprocessor preprocessor) {
-  if (preprocessor == Preprocessor::kOfficialModels) {
-    return formatted("--input_preprocessor={}", name_of(preprocessor));
+std::string preprocessor_flags(input::Preprocessor preprocessor) {
+  if (preprocessor == input::Preprocessor::kOfficialModels) {
+    return formatted("--input_preprocessor={}", training::name_of(preprocessor));
   }
-  return preprocessor == Preprocessor::kMlPerf ? "--ml_perf" : "--input_preprocessor=default --noml_perf";
+  return preprocessor == input::Preprocessor::kMlPerf ? "--ml_perf" : "--input_preprocessor=default --noml_perf";
 }
 
 // Two flags choose among the three, and either may be given alone.
-Preprocessor preprocessor_to_use(const RunConfig& asked, Preprocessor trained) {
-  const Preprocessor own = asked.input.recipe.preprocessor;
-  if (own == Preprocessor::kOfficialModels || (asked.given.ml_perf && own == Preprocessor::kMlPerf)) {
+input::Preprocessor preprocessor_to_use(const RunConfig& asked, input::Preprocessor trained) {
+  const input::Preprocessor own = asked.input.recipe.preprocessor;
+  if (own == input::Preprocessor::kOfficialModels || (asked.given.ml_perf && own == input::Preprocessor::kMlPerf)) {
     return own;
   }
   const bool ruled_out =
-      trained == Preprocessor::kOfficialModels ? asked.given.input_preprocessor : asked.given.ml_perf;
+      trained == input::Preprocessor::kOfficialModels ? asked.given.input_preprocessor : asked.given.ml_perf;
   return ruled_out ? own : trained;
 }
 
 // Holds the chief's flags against its weights. The outcome is a record of only what the run has to adopt.
 class RecordFollower {
  public:
-  RecordFollower(const RunConfig& asked, const SavedWeights& saved, const Console& console)
+  RecordFollower(const RunConfig& asked, const SavedWeights& saved, const report::Console& console)
       : asked_(asked), saved_(saved), console_(console) {}
 
-  WeightsRecord follow() {
+  training::WeightsRecord follow() {
     if (saved_.record) {
       check_network(*saved_.record);
       follow_preprocessing(*saved_.record);
     }
     follow_data_format();
     if (reads_files(asked_)) {
-      follow_classes(*asked_.input.files(evaluates_only() ? Split::kValidation : Split::kTraining));
+      follow_classes(*asked_.input.files(evaluates_only() ? input::Split::kValidation : input::Split::kTraining));
     }
     return adopted_;
   }
 
  private:
-  bool evaluates_only() const { return asked_.setup.mode == Mode::kEvaluation; }
+  bool evaluates_only() const { return asked_.setup.mode == measure::Mode::kEvaluation; }
   bool resumes() const { return saved_.source == SavedWeights::Source::kTrainDir && changes_weights(asked_); }
 
   std::string trained_with(const std::string& what) const {
@@ -106,7 +106,7 @@ class RecordFollower {
     console_.note(fault + ", which the weights do not suit.");
   }
 
-  void check_network(const WeightsRecord& record) const {
+  void check_network(const training::WeightsRecord& record) const {
     if (record.network_digest == asked_.setup.network_digest) {
       return;
     }
@@ -119,13 +119,13 @@ class RecordFollower {
   }
 
   void follow_data_format() {
-    const std::optional<DataFormat> trained = saved_.record ? saved_.record->data_format : std::nullopt;
-    const std::string own = formatted("--data_format={}", name_of(asked_.step.data_format));
+    const std::optional<graph::DataFormat> trained = saved_.record ? saved_.record->data_format : std::nullopt;
+    const std::string own = formatted("--data_format={}", training::name_of(asked_.step.data_format));
     adopted_.data_format = format_to_adopt(asked_, saved_.record);
     if (adopted_.data_format) {
-      note_adoption(formatted("--data_format={}", name_of(*trained)));
+      note_adoption(formatted("--data_format={}", training::name_of(*trained)));
     } else if (trained && trained != asked_.step.data_format && depends_on_data_format(asked_)) {
-      contradict(formatted("with --data_format={}", name_of(*trained)), own, "Leave that flag out");
+      contradict(formatted("with --data_format={}", training::name_of(*trained)), own, "Leave that flag out");
     } else if (!saved_.record && !asked_.given.data_format && (saved_.checkpoint || evaluates_only()) &&
                depends_on_data_format(asked_)) {
       console_.note(
@@ -135,7 +135,7 @@ class RecordFollower {
     }
   }
 
-  void follow_preprocessing(const WeightsRecord& record) {
+  void follow_preprocessing(const training::WeightsRecord& record) {
     if (!record.preprocessor || !reads_files(asked_)) {
       return;
     }
@@ -143,17 +143,17 @@ class RecordFollower {
       contradict(formatted("on images prepared for --data_name={}", record.dataset),
                  formatted("--data_name={}", asked_.setup.dataset), "Give the first");
     } else if (has_choice_of_recipe(asked_) &&
-               follow_preprocessor(*record.preprocessor) != Preprocessor::kOfficialModels && record.resize) {
+               follow_preprocessor(*record.preprocessor) != input::Preprocessor::kOfficialModels && record.resize) {
       follow_resize(*record.resize);
     }
   }
 
-  Preprocessor follow_preprocessor(Preprocessor trained) {
-    const Preprocessor used = preprocessor_to_use(asked_, trained);
+  input::Preprocessor follow_preprocessor(input::Preprocessor trained) {
+    const input::Preprocessor used = preprocessor_to_use(asked_, trained);
     if (used != asked_.input.recipe.preprocessor) {
       adopted_.preprocessor = used;
       note_adoption(preprocessor_flags(used));
-    } else if ((used == Preprocessor::kDefault) != (trained == Preprocessor::kDefault)) {
+    } else if ((used == input::Preprocessor::kDefault) != (trained == input::Preprocessor::kDefault)) {
       contradict("with " + preprocessor_flags(trained),
                  preprocessor_flags(used) + ", and so pixels of another scale",
                  "Leave out --input_preprocessor and --ml_perf");
@@ -163,8 +163,8 @@ class RecordFollower {
     return used;
   }
 
-  void follow_resize(ResizeMethod trained) {
-    const auto flag = [](ResizeMethod method) { return formatted("--resize_method={}", name_of(method)); };
+  void follow_resize(input::ResizeMethod trained) {
+    const auto flag = [](input::ResizeMethod method) { return formatted("--resize_method={}", training::name_of(method)); };
     if (trained == asked_.input.recipe.resize) {
       return;
     }
@@ -181,7 +181,7 @@ class RecordFollower {
         formatted("{}, and this run's {} may change its accuracy.", trained_with("with " + trained), own));
   }
 
-  void follow_classes(const DataFiles& data) {
+  void follow_classes(const input::DataFiles& data) {
     check_cifar_numbering(data);
     if (!saved_.record || saved_.record->classes.empty()) {
       if (!data.classes.empty() && (!saved_.record || evaluates_only())) {
@@ -194,7 +194,7 @@ class RecordFollower {
       return;
     }
     try {
-      with_classes(data, trained);
+      input::with_classes(data, trained);
     } catch (const RunError& error) {
       if (resumes()) {
         throw RunError(
@@ -213,8 +213,8 @@ class RecordFollower {
   }
 
   // CIFAR-10's own files count from 0 and name no classes. Named classes count from 1.
-  void check_cifar_numbering(const DataFiles& data) const {
-    const std::optional<WeightsRecord>& record = saved_.record;
+  void check_cifar_numbering(const input::DataFiles& data) const {
+    const std::optional<training::WeightsRecord>& record = saved_.record;
     const std::string folder = data.folder.string();
     if (data.is_cifar10 && record && !record->classes.empty()) {
       contradict("on named classes, whose labels count from 1",
@@ -237,15 +237,15 @@ class RecordFollower {
   }
 
   // For weights that name no classes, the data has to decide the labels.
-  void infer_classes(const DataFiles& data) {
+  void infer_classes(const input::DataFiles& data) {
     std::vector<std::string> as_text = data.classes;
     std::erase(as_text, "");
     std::ranges::sort(as_text);
     const bool reordered =
         as_text != data.classes &&
-        std::ranges::all_of(as_text, [](const std::string& name) { return whole_number(name).has_value(); });
+        std::ranges::all_of(as_text, [](const std::string& name) { return input::whole_number(name).has_value(); });
     const auto could_have_trained_here = [&] {
-      return !evaluates_only() || has_training_split(asked_.input.path);
+      return !evaluates_only() || input::has_training_split(asked_.input.path);
     };
     const std::string unnamed = formatted("'{}' does not record its classes", saved_.path.string());
     const std::string folder = data.folder.string();
@@ -261,7 +261,7 @@ class RecordFollower {
                     "wrong if it was trained in text order (1, 10, 2), as by PyTorch or cnnbench's first "
                     "release: put a letter before each name then.",
                     unnamed, folder));
-    } else if (data.layout == Layout::kClassFolders && std::ssize(data.classes) + 1 < asked_.step.classes &&
+    } else if (data.layout == input::Layout::kClassFolders && std::ssize(data.classes) + 1 < asked_.step.classes &&
                !could_have_trained_here()) {
       console_.note(
           formatted("{}, so the {} folders in '{}' are labelled in the order of their names. The labels are "
@@ -283,68 +283,68 @@ class RecordFollower {
       return !saved_.record && !is_from_tensorflow();
     }
     constexpr int64_t kFirstTensorBytes = 1024;
-    const InputFile file(saved_.path);
+    const formats::InputFile file(saved_.path);
     return file.read_string(0, std::min(file.size(), kFirstTensorBytes)).find(R"(":{"data_offsets":)") !=
            std::string::npos;
   }
 
   const RunConfig& asked_;
   const SavedWeights& saved_;
-  const Console& console_;
-  WeightsRecord adopted_;
+  const report::Console& console_;
+  training::WeightsRecord adopted_;
 };
 
-void adopt(const WeightsRecord& adopted, RunConfig& config) {
-  const auto show = [&](std::string_view flag, decltype(FlagSetting::value) value) {
-    if (const auto setting = std::ranges::find(config.watch.flags, flag, &FlagSetting::name);
+void adopt(const training::WeightsRecord& adopted, RunConfig& config) {
+  const auto show = [&](std::string_view flag, decltype(measure::FlagSetting::value) value) {
+    if (const auto setting = std::ranges::find(config.watch.flags, flag, &measure::FlagSetting::name);
         setting != config.watch.flags.end()) {
       setting->value = std::move(value);
     }
   };
   if (adopted.data_format) {
     config.step.data_format = *adopted.data_format;
-    config.setup.data_format = name_of(*adopted.data_format);
+    config.setup.data_format = training::name_of(*adopted.data_format);
     show("data_format", config.setup.data_format);
-    if (adopted.data_format == DataFormat::kNhwc) {  // not every device has kernels for NCHW
-      config.engine.layout = DataFormat::kNhwc;
+    if (adopted.data_format == graph::DataFormat::kNhwc) {  // not every device has kernels for NCHW
+      config.engine.layout = graph::DataFormat::kNhwc;
     }
   }
   if (adopted.preprocessor) {
-    const bool official = adopted.preprocessor == Preprocessor::kOfficialModels;
+    const bool official = adopted.preprocessor == input::Preprocessor::kOfficialModels;
     config.input.recipe.preprocessor = *adopted.preprocessor;
     show("input_preprocessor",
-         std::string(name_of(official ? *adopted.preprocessor : Preprocessor::kDefault)));
-    show("ml_perf", adopted.preprocessor == Preprocessor::kMlPerf);
+         std::string(training::name_of(official ? *adopted.preprocessor : input::Preprocessor::kDefault)));
+    show("ml_perf", adopted.preprocessor == input::Preprocessor::kMlPerf);
     if (config.watch.mlperf) {
-      config.watch.mlperf->uses_boxes = adopted.preprocessor != Preprocessor::kMlPerf;
-      config.watch.mlperf->subtracts_means = adopted.preprocessor != Preprocessor::kDefault;
+      config.watch.mlperf->uses_boxes = adopted.preprocessor != input::Preprocessor::kMlPerf;
+      config.watch.mlperf->subtracts_means = adopted.preprocessor != input::Preprocessor::kDefault;
     }
   }
   config.input.class_names = adopted.classes;
   if (adopted.resize) {
     config.input.recipe.resize = *adopted.resize;
-    show("resize_method", std::string(name_of(*adopted.resize)));
+    show("resize_method", std::string(training::name_of(*adopted.resize)));
   }
 }
 
 }  // namespace
 
-RunSetup announced_setup(const RunConfig& asked) {
-  RunSetup setup = asked.setup;
-  if (const std::optional<DataFormat> format =
+measure::RunSetup announced_setup(const RunConfig& asked) {
+  measure::RunSetup setup = asked.setup;
+  if (const std::optional<graph::DataFormat> format =
           format_to_adopt(asked, peek_at_record(asked.watch.checkpoints, asked.initial_weights))) {
-    setup.data_format = name_of(*format);
+    setup.data_format = training::name_of(*format);
   }
   return setup;
 }
 
 RunConfig follow_record(const RunConfig& asked, const SavedWeights& saved, const Job& job,
-                        const Console& console) {
-  const WeightsRecord own = saved.source == SavedWeights::Source::kNone
-                                ? WeightsRecord()
+                        const report::Console& console) {
+  const training::WeightsRecord own = saved.source == SavedWeights::Source::kNone
+                                ? training::WeightsRecord()
                                 : RecordFollower(asked, saved, console).follow();
   RunConfig config = asked;
-  adopt(parse_weights_record(job.gather(format_weights_record(own)).at(Job::kChief), "the chief's weights"),
+  adopt(training::parse_weights_record(job.gather(training::format_weights_record(own)).at(Job::kChief), "the chief's weights"),
         config);
   return config;
 }
@@ -356,13 +356,13 @@ bool sees_the_same(const RunConfig& first, const RunConfig& second) {
          first.input.class_names == second.input.class_names;
 }
 
-std::optional<WeightsRecord> record_after_run(const RunConfig& config, const SavedWeights& saved) {
+std::optional<training::WeightsRecord> record_after_run(const RunConfig& config, const SavedWeights& saved) {
   if (!changes_weights(config) && saved.source != SavedWeights::Source::kNone) {
     return saved.record;
   }
   // Steps on synthetic or replayed images do not change how real ones have to be prepared and labelled.
   const bool learns_from_files = changes_weights(config) && reads_files(config);
-  WeightsRecord record = learns_from_files ? WeightsRecord() : saved.record.value_or(WeightsRecord());
+  training::WeightsRecord record = learns_from_files ? training::WeightsRecord() : saved.record.value_or(training::WeightsRecord());
   record.model = config.model.name;
   record.network_digest = config.setup.network_digest;
   if (!record.preprocessor) {
@@ -372,12 +372,12 @@ std::optional<WeightsRecord> record_after_run(const RunConfig& config, const Sav
     record.data_format = config.step.data_format;
   }
   if (learns_from_files) {
-    const Recipe recipe = has_choice_of_recipe(config) ? config.input.recipe : Recipe();
-    record.classes = class_names(config.input, Split::kTraining);
+    const input::Recipe recipe = has_choice_of_recipe(config) ? config.input.recipe : input::Recipe();
+    record.classes = input::class_names(config.input, input::Split::kTraining);
     record.preprocessor = recipe.preprocessor;
-    record.resize = recipe.preprocessor == Preprocessor::kOfficialModels ? Recipe().resize : recipe.resize;
+    record.resize = recipe.preprocessor == input::Preprocessor::kOfficialModels ? input::Recipe().resize : recipe.resize;
   }
   return record;
 }
 
-}  // namespace cnnbench
+}  // namespace cnnbench::run

@@ -11,14 +11,14 @@
 
 // The phases of one worker's run, which benchmark.cpp calls in turn.
 
-namespace cnnbench {
+namespace cnnbench::run {
 
 struct Run : RunState {
   Run(const RunConfig& run_config, const Job& own_job, LogRelay& log_relay)
       : RunState{.console = log_relay.console()}, config(run_config), job(own_job), relay(log_relay) {}
 
-  bool trains() const { return config.setup.mode != Mode::kEvaluation; }  // or runs forward passes
-  bool evaluates() const { return !trains() || config.setup.mode == Mode::kTrainingAndEvaluation; }
+  bool trains() const { return config.setup.mode != measure::Mode::kEvaluation; }  // or runs forward passes
+  bool evaluates() const { return !trains() || config.setup.mode == measure::Mode::kTrainingAndEvaluation; }
   StepLoop& main() { return trains() ? training : evaluation; }  // whose steps the run reports
 
   const RunConfig& config;
@@ -40,7 +40,7 @@ void evaluate(Run& run, int64_t global_step, const Stopwatch& since_first_step);
 
 // Puts the main loop's times into the result, with those of the other workers. `barrier_seconds` were spent
 // between the steps, waiting for those. Every worker calls it.
-void report_timings(Run& run, Timings timings, double barrier_seconds);
+void report_timings(Run& run, measure::Timings timings, double barrier_seconds);
 
 // Writes the output files, then prints the summary and the ruled total. Returns false if the run has failed,
 // and the console has been told why.
@@ -50,6 +50,6 @@ bool conclude(Run& run);
 void write_weights_file(Run& run);
 
 // False if the run had nothing left to do, or was stopped before its first figure.
-bool has_measurement(const Result& result);
+bool has_measurement(const measure::Result& result);
 
-}  // namespace cnnbench
+}  // namespace cnnbench::run

@@ -20,7 +20,7 @@
 #include "training/exchange/exchange.h"
 #include "training/step_graph.h"
 
-namespace cnnbench {
+namespace cnnbench::run {
 
 // An evaluation ends at whichever of these comes first. 0 sets no limit.
 struct EvaluationLength {
@@ -89,7 +89,7 @@ struct WatchConfig {
   int64_t burn_in_period_steps = 0;
   bool profile = false;
   std::string label;
-  std::vector<FlagSetting> flags;
+  std::vector<measure::FlagSetting> flags;
 };
 
 struct DisplayConfig {
@@ -114,19 +114,19 @@ struct GivenSettings {
 };
 
 struct RunConfig {
-  RunSetup setup;
-  Model model;
-  std::shared_ptr<const Task> task;  // decides the network, its feeds, its loss and its metrics
-  StepConfig step;
-  RateSchedule rate;
+  measure::RunSetup setup;
+  models::Model model;
+  std::shared_ptr<const training::Task> task;  // decides the network, its feeds, its loss and its metrics
+  training::StepConfig step;
+  graph::RateSchedule rate;
   std::filesystem::path initial_weights;  // empty: drawn from setup.seed
-  InputConfig input;
-  EngineConfig engine;
+  input::InputConfig input;
+  engines::EngineConfig engine;
   int threads = 1;             // of all replicas together
   bool threads_given = false;  // otherwise workers on one machine divide them
   int replicas = 1;            // in this process
   std::vector<int> gpus;       // of each; empty on the CPU
-  UpdateRule update;
+  training::UpdateRule update;
   JobConfig job;
   EvaluationConfig evaluation;
   WatchConfig watch;
@@ -134,7 +134,7 @@ struct RunConfig {
   OutputFiles outputs;
   GivenSettings given;
   bool strict = false;            // whether a diverged or dead network fails the run
-  std::vector<Warning> warnings;  // known beforehand, and already shown; the result repeats them
+  std::vector<measure::Warning> warnings;  // known beforehand, and already shown; the result repeats them
 
   DeviceConfig devices() const {
     return {.engine = engine,
@@ -144,7 +144,7 @@ struct RunConfig {
             .gpus = gpus};
   }
   // By which a step of all workers advances the global step: servers count each worker's update.
-  int64_t updates_per_round() const { return update.kind == UpdateRule::Kind::kServers ? job.workers : 1; }
+  int64_t updates_per_round() const { return update.kind == training::UpdateRule::Kind::kServers ? job.workers : 1; }
 };
 
-}  // namespace cnnbench
+}  // namespace cnnbench::run

@@ -6,23 +6,23 @@
 #include "training/train_folder.h"
 #include "training/weights.h"
 
-namespace cnnbench {
+namespace cnnbench::run {
 namespace {
 
 namespace fs = std::filesystem;
 
-std::optional<BundleReader> open_newest_checkpoint(const fs::path& folder) {
-  const auto newest = [&] { return folder.empty() ? std::nullopt : find_checkpoint(folder); };
+std::optional<formats::BundleReader> open_newest_checkpoint(const fs::path& folder) {
+  const auto newest = [&] { return folder.empty() ? std::nullopt : training::find_checkpoint(folder); };
   try {
-    return std::optional<BundleReader>(newest());
+    return std::optional<formats::BundleReader>(newest());
   } catch (const RunError&) {
     // A trainer may have replaced it between our reading the list and opening the files.
-    return std::optional<BundleReader>(newest());
+    return std::optional<formats::BundleReader>(newest());
   }
 }
 
-std::optional<BundleReader> open_pretrained(const fs::path& folder) {
-  std::optional<BundleReader> checkpoint = open_newest_checkpoint(folder);
+std::optional<formats::BundleReader> open_pretrained(const fs::path& folder) {
+  std::optional<formats::BundleReader> checkpoint = open_newest_checkpoint(folder);
   if (!checkpoint && !folder.empty()) {
     throw RunError(
         formatted("--pretrain_dir='{}' holds no checkpoint to start from. Give a folder with a file named "
@@ -35,7 +35,7 @@ std::optional<BundleReader> open_pretrained(const fs::path& folder) {
 }  // namespace
 
 int64_t SavedWeights::global_step() const {
-  return source == Source::kTrainDir && checkpoint ? checkpoint_step(*checkpoint) : 0;
+  return source == Source::kTrainDir && checkpoint ? training::checkpoint_step(*checkpoint) : 0;
 }
 
 SavedWeights open_saved_weights(const CheckpointConfig& folders, const fs::path& weights_file) {
@@ -47,7 +47,7 @@ SavedWeights open_saved_weights(const CheckpointConfig& folders, const fs::path&
   }
   if (saved.checkpoint) {
     saved.path = saved.checkpoint->prefix();
-    saved.record = checkpoint_record(*saved.checkpoint);
+    saved.record = training::checkpoint_record(*saved.checkpoint);
     return saved;
   }
   if (weights_file.empty()) {
@@ -55,10 +55,10 @@ SavedWeights open_saved_weights(const CheckpointConfig& folders, const fs::path&
   }
   return {.source = SavedWeights::Source::kWeightsFile,
           .path = weights_file,
-          .record = weights_file_record(weights_file)};
+          .record = training::weights_file_record(weights_file)};
 }
 
-std::optional<WeightsRecord> peek_at_record(const CheckpointConfig& folders, const fs::path& weights_file) {
+std::optional<training::WeightsRecord> peek_at_record(const CheckpointConfig& folders, const fs::path& weights_file) {
   try {
     return open_saved_weights(folders, weights_file).record;
   } catch (const RunError&) {
@@ -66,4 +66,4 @@ std::optional<WeightsRecord> peek_at_record(const CheckpointConfig& folders, con
   }
 }
 
-}  // namespace cnnbench
+}  // namespace cnnbench::run

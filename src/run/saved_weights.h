@@ -8,7 +8,7 @@
 #include "run/run_config.h"
 #include "training/weights_record.h"
 
-namespace cnnbench {
+namespace cnnbench::run {
 
 // The weights that a run starts from. Only the chief has any.
 struct SavedWeights {
@@ -16,8 +16,8 @@ struct SavedWeights {
 
   Source source = Source::kNone;
   std::filesystem::path path;              // of the file, or the checkpoint's prefix
-  std::optional<BundleReader> checkpoint;  // keeps its files open
-  std::optional<WeightsRecord> record;
+  std::optional<formats::BundleReader> checkpoint;  // keeps its files open
+  std::optional<training::WeightsRecord> record;
 
   // Only a training's own folder resumes it. Any other weights start a new one.
   int64_t global_step() const;
@@ -28,7 +28,7 @@ struct SavedWeights {
 SavedWeights open_saved_weights(const CheckpointConfig& folders, const std::filesystem::path& weights_file);
 
 // Their record, for what must be decided before the run can report faults. Nothing if there is any fault.
-std::optional<WeightsRecord> peek_at_record(const CheckpointConfig& folders,
+std::optional<training::WeightsRecord> peek_at_record(const CheckpointConfig& folders,
                                             const std::filesystem::path& weights_file);
 
-}  // namespace cnnbench
+}  // namespace cnnbench::run

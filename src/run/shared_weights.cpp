@@ -14,53 +14,53 @@
 #include "training/checkpoint.h"
 #include "training/weights.h"
 
-namespace cnnbench {
+namespace cnnbench::run {
 namespace {
 
 // One source for each replica, all of which yield what `chiefs` yields on the chief. The replicas of a job
 // must ask for the same variables together, each on its own thread. Those of a process share one buffer.
-std::vector<WeightSource> broadcast_from_chief(const StepLoop& loop, const WeightSource& chiefs) {
-  const Graph& graph = loop.step_graph().graph;
-  const WeightSource buffers =
-      loop.job().is_chief() ? chiefs : weights_from([&graph](const Variable& variable) {
+std::vector<engines::WeightSource> broadcast_from_chief(const StepLoop& loop, const engines::WeightSource& chiefs) {
+  const graph::Graph& graph = loop.step_graph().graph;
+  const engines::WeightSource buffers =
+      loop.job().is_chief() ? chiefs : training::weights_from([&graph](const graph::Variable& variable) {
         return HostTensor(graph.type(variable.value));
       });
   const auto shared = std::make_shared<std::span<const std::byte>>();
-  std::vector<WeightSource> sources;
+  std::vector<engines::WeightSource> sources;
   sources.reserve(loop.devices().size());
   for (int index = 0; index < loop.devices().size(); ++index) {
-    sources.emplace_back([=, &job = loop.job(), team = loop.devices().team(index)](const Variable& variable) {
-      barrier(*team.replicas);  // all have finished with the previous variable
+    sources.emplace_back([=, &job = loop.job(), team = loop.devices().team(index)](const graph::Variable& variable) {
+      cluster::barrier(*team.replicas);  // all have finished with the previous variable
       if (index == 0) {
         *shared = buffers(variable);
-        if (variable.role != Variable::Role::kSum) {  // which starts as zeros everywhere
+        if (variable.role != graph::Variable::Role::kSum) {  // which starts as zeros everywhere
           job.copy_from_chief({const_cast<std::byte*>(shared->data()), shared->size()});
         }
       }
-      barrier(*team.replicas);
+      cluster::barrier(*team.replicas);
       return *shared;
     });
   }
   return sources;
 }
 
-RestoredState state_of_tower(const SavedWeights& saved, const StepLoop& loop, int tower) {
-  const StepGraph& step = loop.step_graph();
+training::RestoredState state_of_tower(const SavedWeights& saved, const StepLoop& loop, int tower) {
+  const training::StepGraph& step = loop.step_graph();
   if (saved.checkpoint) {
-    return restore_checkpoint(step, *saved.checkpoint, tower);
+    return training::restore_checkpoint(step, *saved.checkpoint, tower);
   }
   const uint64_t seed = loop.planned().seed;
   return {.weights = saved.source == SavedWeights::Source::kWeightsFile
-                         ? loaded_weights(step.graph, saved.path)
-                         : drawn_weights(step.graph,
+                         ? training::loaded_weights(step.graph, saved.path)
+                         : training::drawn_weights(step.graph,
                                          tower == 0 ? seed : Random(seed).fork("tower").fork(tower).bits(),
                                          loop.devices().pool(tower)),
           .scaler = {.scale = step.config.loss_scaling.scale}};
 }
 
-uint64_t digest_of_weights(Replica& replica) {
+uint64_t digest_of_weights(training::Replica& replica) {
   uint64_t digest = 0;
-  for (const StepGraph::Trainable& trainable : replica.step_graph().training->trainables) {
+  for (const training::StepGraph::Trainable& trainable : replica.step_graph().training->trainables) {
     std::string bytes(replica.step_graph().graph.type(trainable.variable.value).bytes(), '\0');
     replica.program().read(trainable.variable.value, std::as_writable_bytes(std::span(bytes)));
     digest = Random(digest).fork(std::hash<std::string>()(bytes)).bits();
@@ -70,12 +70,12 @@ uint64_t digest_of_weights(Replica& replica) {
 
 }  // namespace
 
-int64_t start_from(const SavedWeights& saved, StepLoop& loop, const Console& console) {
-  const RestoredState first = state_of_tower(saved, loop, 0);
+int64_t start_from(const SavedWeights& saved, StepLoop& loop, const report::Console& console) {
+  const training::RestoredState first = state_of_tower(saved, loop, 0);
   if (first.note) {
     console.note(*first.note);
   }
-  std::vector<WeightSource> sources = {first.weights};
+  std::vector<engines::WeightSource> sources = {first.weights};
   if (loop.has_independent_weights()) {
     for (int tower = 1; tower < loop.devices().size(); ++tower) {
       sources.push_back(state_of_tower(saved, loop, tower).weights);
@@ -90,17 +90,17 @@ int64_t start_from(const SavedWeights& saved, StepLoop& loop, const Console& con
 }
 
 void share_statistics(StepLoop& loop) {
-  if (loop.has_independent_weights() || team_size(loop.devices().team(0)) == 1) {
+  if (loop.has_independent_weights() || training::team_size(loop.devices().team(0)) == 1) {
     return;
   }
-  const Graph& graph = loop.step_graph().graph;
-  const std::vector<WeightSource> sources =
-      broadcast_from_chief(loop, weights_from([&](const Variable& variable) {
-                             return read_tensor(graph, loop.replica().program(), variable.value);
+  const graph::Graph& graph = loop.step_graph().graph;
+  const std::vector<engines::WeightSource> sources =
+      broadcast_from_chief(loop, training::weights_from([&](const graph::Variable& variable) {
+                             return training::read_tensor(graph, loop.replica().program(), variable.value);
                            }));
   loop.devices().each([&](int index) {
-    for (const Variable& variable : graph.variables()) {
-      if (variable.role == Variable::Role::kStatistic) {
+    for (const graph::Variable& variable : graph.variables()) {
+      if (variable.role == graph::Variable::Role::kStatistic) {
         loop.replica(index).program().write(variable.value, sources[index](variable));
       }
     }
@@ -125,4 +125,4 @@ void require_equal_weights(StepLoop& loop) {
   }
 }
 
-}  // namespace cnnbench
+}  // namespace cnnbench::run

@@ -12,7 +12,7 @@
 #include "training/exchange/team.h"
 #include "training/weights.h"
 
-namespace cnnbench {
+namespace cnnbench::run {
 namespace {
 
 struct LoopBytes {
@@ -28,25 +28,25 @@ LoopBytes bytes_of_loops(std::span<StepLoop* const> loops, HostCopies copies, si
   LoopBytes bytes{.other = kMemoryMarginBytes};
   for (size_t index = 0; index < loops.size(); ++index) {
     const LoopPlan& plan = loops[index]->planned();
-    StepConfig config = plan.step;
+    training::StepConfig config = plan.step;
     if (plan.batch_flag == loops[varied]->planned().batch_flag) {
       config.batch_size = batch_size;
     } else if (index > varied) {
       config.batch_size = 1;
     }
-    const StepGraph step = build_step_graph(*plan.task, config);
+    const training::StepGraph step = training::build_step_graph(*plan.task, config);
     const int64_t scored_output = step.graph.type(step.output).bytes();
     bytes.of_engine += devices.engine(0).bytes_needed(step.graph);
     bytes.other += plan.input.bytes_needed(config.batch_size * devices.size()) +
-                   (scored_output + exchange_bytes(step, plan.update)) * devices.size();
+                   (scored_output + training::exchange_bytes(step, plan.update)) * devices.size();
     if (index > 0) {  // it shares the first loop's variables
-      for (const Variable& variable : step.graph.variables()) {
+      for (const graph::Variable& variable : step.graph.variables()) {
         bytes.of_engine -= step.graph.type(variable.value).bytes();
       }
     } else if (copies == HostCopies::kForSummaries) {
-      bytes.other += std::max(2 * largest_variable_bytes(step.graph), step.feeds.front().type.bytes());
+      bytes.other += std::max(2 * training::largest_variable_bytes(step.graph), step.feeds.front().type.bytes());
     } else if (copies == HostCopies::kOneVariable) {
-      bytes.other += largest_variable_bytes(step.graph);
+      bytes.other += training::largest_variable_bytes(step.graph);
     }
   }
   return bytes;
@@ -61,7 +61,7 @@ void check_memory(std::span<StepLoop* const> loops, HostCopies copies) {
       if (index == 0 || plan.batch_flag != loops[index - 1]->planned().batch_flag) {
         require_memory(
             {.bytes = [&](int64_t trial) { return part(bytes_of_loops(loops, copies, index, trial)); },
-             .least_bytes_per_example = total_bytes(plan.task->feeds(1)),
+             .least_bytes_per_example = input::total_bytes(plan.task->feeds(1)),
              .least_bytes = kMemoryMarginBytes,
              .flag = plan.batch_flag},
             plan.step.batch_size, budget);
@@ -79,12 +79,12 @@ void check_memory(std::span<StepLoop* const> loops, HostCopies copies) {
 
 }  // namespace
 
-TimedStep StepLoop::step() {
+measure::TimedStep StepLoop::step() {
   const Stopwatch clock;
   const int64_t batches = plan_.step.batches_per_step;
   const int replicas = devices_.size();
   const int passes = replica().exchange().is_priming() ? 2 : 1;  // a priming pass is not a step of its own
-  std::vector<StepResult> parts(batches * replicas);
+  std::vector<training::StepResult> parts(batches * replicas);
   double input_wait_seconds = 0;
   for (int64_t count = 0; count < passes * batches; ++count) {
     job_.check();  // an evaluation, or a step of many batches, may exchange nothing for long
@@ -101,12 +101,12 @@ TimedStep StepLoop::step() {
     });
   }
   has_stepped_ = true;
-  const StepResult own = combine(parts);
-  const StepResult result = plan_.combines_workers ? combine(job_.gather(own)) : own;
+  const training::StepResult own = training::combine(parts);
+  const training::StepResult result = plan_.combines_workers ? training::combine(job_.gather(own)) : own;
   return count_step(result, clock.seconds(), input_wait_seconds);
 }
 
-TimedStep StepLoop::count_step(const StepResult& result, double seconds, double input_wait_seconds) {
+measure::TimedStep StepLoop::count_step(const training::StepResult& result, double seconds, double input_wait_seconds) {
   for (int index = 0; index < devices_.size(); ++index) {
     Clock& own = clocks_[index];
     const double total = compute_seconds(index);
@@ -124,25 +124,25 @@ void StepLoop::plan(LoopPlan plan) {
   plan_ = std::move(plan);
 }
 
-void StepLoop::load(const std::vector<WeightSource>& weights) {
+void StepLoop::load(const std::vector<engines::WeightSource>& weights) {
   replicas_.resize(devices_.size());
   // Each on its own CPUs, because a page lies on the NUMA node that first touches it.
   devices_.each([&](int index) {
     if (replicas_[index]) {
-      write_variables(graph_.graph, replica(index).program(), weights.at(index));
+      training::write_variables(graph_.graph, replica(index).program(), weights.at(index));
       return;
     }
-    const Team team = devices_.team(index);
-    const int rank = team_rank(team);
-    replicas_[index] = std::make_unique<Replica>(
-        graph_, devices_.engine(index), weights.empty() ? WeightSource() : weights[index],
-        ReplicaSetup{.learning_rate = plan_.learning_rate,
+    const cluster::Team team = devices_.team(index);
+    const int rank = training::team_rank(team);
+    replicas_[index] = std::make_unique<training::Replica>(
+        graph_, devices_.engine(index), weights.empty() ? engines::WeightSource() : weights[index],
+        training::ReplicaSetup{.learning_rate = plan_.learning_rate,
                      .dropout_seed = rank == 0 ? plan_.seed : Random(plan_.seed).fork(rank).bits(),
                      .peers = {.rule = plan_.update, .team = team, .servers = job_.servers()}});
   });
 }
 
-void StepLoop::start(int64_t global_step, LossScaler scaler) {
+void StepLoop::start(int64_t global_step, training::LossScaler scaler) {
   devices_.each([&](int index) { replica(index).start(global_step, scaler); });
   restart_clocks();
 }
@@ -155,7 +155,7 @@ void StepLoop::open_input() {
 
 void StepLoop::restart_clocks() {
   clocks_.assign(replicas_.size(), {});
-  for (const std::unique_ptr<Replica>& own : replicas_) {
+  for (const std::unique_ptr<training::Replica>& own : replicas_) {
     own->exchange().restart_clock();
   }
   timings_ = {};  // nothing is reserved: people ask for a huge number of steps to mean "until I stop it"
@@ -163,9 +163,9 @@ void StepLoop::restart_clocks() {
   since_restart_ = {};
 }
 
-Timings StepLoop::timings() const {
+measure::Timings StepLoop::timings() const {
   const double seconds = since_restart_.seconds() - excluded_seconds_;
-  Timings timings = timings_;
+  measure::Timings timings = timings_;
   timings.seconds = seconds;
   return timings;
 }
@@ -174,19 +174,19 @@ double StepLoop::compute_seconds(int replica) const {
   return clocks_[replica].busy_seconds - replicas_[replica]->exchange().times().waiting_seconds;
 }
 
-std::vector<Replica*> StepLoop::replicas() const {
-  std::vector<Replica*> all(replicas_.size());
+std::vector<training::Replica*> StepLoop::replicas() const {
+  std::vector<training::Replica*> all(replicas_.size());
   std::ranges::transform(replicas_, all.begin(), [](const auto& own) { return own.get(); });
   return all;
 }
 
-std::vector<Replica*> StepLoop::towers() const {
+std::vector<training::Replica*> StepLoop::towers() const {
   return has_independent_weights() ? replicas() : std::vector{&replica()};
 }
 
-void fit_loops(std::span<StepLoop* const> loops, HostCopies copies, const Console& console) {
+void fit_loops(std::span<StepLoop* const> loops, HostCopies copies, const report::Console& console) {
   Devices& devices = loops.front()->devices();
-  require_abilities(devices.engine_config(0), /*training=*/!loops.front()->planned().step.forward_only);
+  engines::require_abilities(devices.engine_config(0), /*training=*/!loops.front()->planned().step.forward_only);
   const auto tune = [&](int index) {
     bool changed = false;
     for (const StepLoop* loop : loops) {
@@ -210,19 +210,19 @@ void fit_loops(std::span<StepLoop* const> loops, HostCopies copies, const Consol
   });
 }
 
-std::optional<SelfCheck> check_engines(std::span<StepLoop* const> loops) {
+std::optional<training::SelfCheck> check_engines(std::span<StepLoop* const> loops) {
   Devices& devices = loops.front()->devices();
-  std::vector<Graph> graphs;
+  std::vector<graph::Graph> graphs;
   for (const StepLoop* loop : loops) {
-    StepConfig step = loop->planned().step;
+    training::StepConfig step = loop->planned().step;
     step.batch_size = 1;
-    graphs.push_back(build_step_graph(*loop->planned().task, step).graph);
+    graphs.push_back(training::build_step_graph(*loop->planned().task, step).graph);
   }
-  std::vector<std::optional<SelfCheck>> checks(devices.size());
+  std::vector<std::optional<training::SelfCheck>> checks(devices.size());
   devices.each([&](int index) {
-    checks[index] = check_engine(devices.engine_config(index), devices.pool(index), graphs);
+    checks[index] = training::check_engine(devices.engine_config(index), devices.pool(index), graphs);
   });
   return std::ranges::max(checks, {}, [](const auto& check) { return check ? check->worst_error : 0; });
 }
 
-}  // namespace cnnbench
+}  // namespace cnnbench::run

@@ -16,7 +16,7 @@
 #include "run/shared_weights.h"
 #include "training/train_folder.h"
 
-namespace cnnbench {
+namespace cnnbench::run {
 namespace {
 
 // A chief that seemed lost may be writing its own checkpoint, and then gives the folder up soon.
@@ -35,8 +35,8 @@ std::unique_ptr<Watcher> wait_for_folder(Run& run, const CheckpointConfig& confi
 
 // Workers that are cut off from each other all take themselves for the first survivor.
 bool is_saved_already(const Run& run, const std::filesystem::path& folder, int64_t own_step) {
-  const std::optional<std::filesystem::path> newest = find_checkpoint(folder);
-  const int64_t step = newest ? step_in_name(*newest).value_or(-1) : -1;
+  const std::optional<std::filesystem::path> newest = training::find_checkpoint(folder);
+  const int64_t step = newest ? training::step_in_name(*newest).value_or(-1) : -1;
   return step >= own_step && step <= own_step + run.config.updates_per_round();
 }
 
@@ -68,7 +68,7 @@ void rescue_training(Run& run) {
   if (!run.job.must_rescue()) {
     return;
   }
-  Replica& first = run.training.replica();
+  training::Replica& first = run.training.replica();
   try {
     if (!run.job.is_chief()) {
       save_in_place_of_chief(run);
@@ -168,7 +168,7 @@ class TrainingPhases {
     }
     run_.console.print("Running warm up");
     for (int64_t number = 1 - steps; number <= 0 && !must_stop(); ++number) {
-      TimedStep step = take_step(number);
+      measure::TimedStep step = take_step(number);
       run_.check_health(step, "warm-up");
       step.number = number;
       run_.watchers.tell(&Watcher::step_ends, step, std::nullopt);
@@ -176,34 +176,34 @@ class TrainingPhases {
   }
 
   void measure() {
-    Result& result = run_.result;
+    measure::Result& result = run_.result;
     if (run_.job.any(wants_stop())) {  // also the barrier at which the clocks start
       result.partial = true;
       return;
     }
     const DisplayConfig& display = run_.config.display;
-    const StepColumns columns{
+    const report::StepColumns columns{
         .loss_name = setup_.loss_type,
-        .metrics = display.accuracy ? loop_.step_graph().scorer.metrics : std::vector<MetricName>()};
-    SpeedStatistics statistics(
+        .metrics = display.accuracy ? loop_.step_graph().scorer.metrics : std::vector<training::MetricName>()};
+    measure::SpeedStatistics statistics(
         setup_.global_batch_size / (run_.config.job.has_one_log ? 1 : run_.config.job.workers),
         display.smoothing);
     run_.console.print("Done warm up");
     if (!synchronous_) {
       run_.console.print("Waiting for other replicas to finish warm up");  // scripts may wait for this line
     }
-    run_.console.print(format_step_heading(columns));
+    run_.console.print(report::format_step_heading(columns));
     barrier_seconds_ = 0;
     loop_.restart_clocks();
     // A worker that waits for no other may take any share of the job's steps.
     const int64_t most_steps = timed_steps_ * (synchronous_ ? 1 : updates_per_round_);
     for (int64_t number = 1; number <= most_steps && !must_stop(); ++number) {
-      const TimedStep step = take_step(number);
+      const measure::TimedStep step = take_step(number);
       statistics.add(step.seconds);
       std::optional<double> shown_speed;
       if (number == 1 || number % display.every == 0) {
-        const Speed speed = statistics.speed();
-        run_.console.print(format_step_line(columns, step, speed));
+        const measure::Speed speed = statistics.speed();
+        run_.console.print(report::format_step_line(columns, step, speed));
         shown_speed = speed.mean;
       }
       run_.check_health(step, "timed");
@@ -213,14 +213,14 @@ class TrainingPhases {
         pause_to_evaluate();
       }
     }
-    Timings timings = loop_.timings();
+    measure::Timings timings = loop_.timings();
     const bool is_whole =
         synchronous_ ? std::ssize(timings.step_seconds) == timed_steps_ : has_reached_last_step();
     result.partial = !run_.job.any(is_whole || is_done());
     report_timings(run_, std::move(timings), barrier_seconds_);
   }
 
-  TimedStep take_step(int64_t number) {
+  measure::TimedStep take_step(int64_t number) {
     const Stopwatch pause;
     run_.watchers.tell(&Watcher::before_step, number);
     loop_.exclude(pause.seconds());
@@ -228,7 +228,7 @@ class TrainingPhases {
     // A failure of the job shows only when the step ends, so the watchdog must allow for that much.
     constexpr double kStepsOfGrace = 3;
     run_.job.allow_for_saving(kStepsOfGrace * longest_step_seconds_);
-    const TimedStep step = loop_.step();
+    const measure::TimedStep step = loop_.step();
     longest_step_seconds_ = std::max(longest_step_seconds_, step.seconds);
     allow_long_saves();
     return step;
@@ -250,7 +250,7 @@ class TrainingPhases {
     evaluate(run_, first_.global_step(), since_first_step_);
     if (reached_target()) {
       run_.console.print(
-          formatted("Stopping, as eval accuracy at least {} was reached", json_number(*setup_.target_top_1)));
+          formatted("Stopping, as eval accuracy at least {} was reached", report::json_number(*setup_.target_top_1)));
     } else if (!Interruption::requested()) {
       run_.console.print("Resuming training");
     }
@@ -281,9 +281,9 @@ class TrainingPhases {
   bool reached_target() const { return run_.result.reached_target(); }
 
   Run& run_;
-  const RunSetup& setup_;
+  const measure::RunSetup& setup_;
   StepLoop& loop_;
-  Replica& first_;
+  training::Replica& first_;
   bool synchronous_;
   int64_t updates_per_round_;
   int64_t timed_steps_;
@@ -298,4 +298,4 @@ class TrainingPhases {
 
 void train(Run& run) { TrainingPhases(run).run(); }
 
-}  // namespace cnnbench
+}  // namespace cnnbench::run

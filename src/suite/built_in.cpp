@@ -3,7 +3,7 @@
 #include "base/text.h"
 #include "suite/suite.h"
 
-namespace cnnbench {
+namespace cnnbench::suite {
 namespace {
 
 struct BenchmarkClass {
@@ -181,4 +181,4 @@ constexpr BuiltInSuite kBuiltInSuites[] = {
 
 std::span<const BuiltInSuite> built_in_suites() { return kBuiltInSuites; }
 
-}  // namespace cnnbench
+}  // namespace cnnbench::suite

@@ -27,7 +27,7 @@
 #include "run/interruption.h"
 #include "suite/scratch_folder.h"
 
-namespace cnnbench {
+namespace cnnbench::suite {
 namespace {
 
 namespace fs = std::filesystem;
@@ -38,7 +38,7 @@ constexpr double kWatchSeconds = 0.25;
 // log from that.
 class ChildLog {
  public:
-  ChildLog(fs::path path, const CommandSecrets& secrets)
+  ChildLog(fs::path path, const report::CommandSecrets& secrets)
       : path_(std::move(path)),
         secrets_(secrets),
         descriptor_(open(path_.c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_APPEND | O_CLOEXEC, 0666)) {
@@ -85,7 +85,7 @@ class ChildLog {
   }
 
   fs::path path_;
-  const CommandSecrets& secrets_;
+  const report::CommandSecrets& secrets_;
   int descriptor_;
   std::ifstream unscrubbed_;
 };
@@ -119,9 +119,9 @@ std::optional<ChildEnd> watch_child(ChildProcess& child, const ChildRun& run, Ch
     const std::optional<ChildEnd> end = child.wait_for(kWatchSeconds);
     const double now = outcome.wall_seconds = clock.seconds();
     // A scheduler signals all of a job's processes, so this comes before blaming the child.
-    if (Interruption::requested() && !(end && end->succeeded())) {
+    if (run::Interruption::requested() && !(end && end->succeeded())) {
       outcome.end = RunEnd::kInterrupted;
-      outcome.reason = formatted("{} interrupted it.", Interruption::signal_name());
+      outcome.reason = formatted("{} interrupted it.", run::Interruption::signal_name());
       return std::nullopt;
     }
     if (end) {
@@ -243,7 +243,7 @@ void explain_failure(const ChildEnd& end, bool memory_ran_out, ChildOutcome& out
 void read_outcome(const ChildRun& run, const fs::path& folder, ChildOutcome& outcome) {
   const bool from_log = outcome.result_json.empty() && !run.program.empty();
   try {
-    outcome.result = read_result(folder / (from_log ? kLogFileName : kResultFileName), run.keep_diverged);
+    outcome.result = results::read_result(folder / (from_log ? kLogFileName : kResultFileName), run.keep_diverged);
   } catch (const RunError& error) {
     outcome.end = RunEnd::kFailed;
     outcome.reason = outcome.result_json.empty()
@@ -269,7 +269,7 @@ int64_t size_named_in(const std::string& refusal) {
 
 }  // namespace
 
-CommandSecrets secrets_of(const ChildRun& run) {
+report::CommandSecrets secrets_of(const ChildRun& run) {
   std::vector<std::string> words;
   if (!run.process.environment.empty()) {
     words.emplace_back("env");
@@ -283,7 +283,7 @@ CommandSecrets secrets_of(const ChildRun& run) {
     words.emplace_back("cnnbench");
   }
   words.insert(words.end(), run.arguments.begin(), run.arguments.end());
-  CommandSecrets secrets(words);
+  report::CommandSecrets secrets(words);
   if (!is_bare(run)) {
     secrets.add_environment();
   }
@@ -295,7 +295,7 @@ ChildOutcome run_child(const ChildRun& run) {
   const fs::path folder = run.folder.empty() ? scratch.emplace().path() : fs::absolute(run.folder);
   std::error_code ignored;
   fs::remove(folder / kResultFileName, ignored);
-  const CommandSecrets secrets = secrets_of(run);
+  const report::CommandSecrets secrets = secrets_of(run);
   ChildLog log(folder / kLogFileName, secrets);
   const std::string kills_before = kills_for_memory();
 
@@ -314,7 +314,7 @@ ChildOutcome run_child(const ChildRun& run) {
 }
 
 ChildRun parse_child_command(std::string_view command) {
-  const std::vector<std::string> words = split_command(command);
+  const std::vector<std::string> words = report::split_command(command);
   ChildRun run;
   auto word = words.begin();
   for (; word != words.end() && sets_variable(*word); ++word) {
@@ -355,4 +355,4 @@ ChildRun with_batch_size(ChildRun run, int64_t size) {
   return run;
 }
 
-}  // namespace cnnbench
+}  // namespace cnnbench::suite

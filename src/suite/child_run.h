@@ -11,7 +11,7 @@
 #include "report/secrets.h"
 #include "results/stored/stored_result.h"
 
-namespace cnnbench {
+namespace cnnbench::suite {
 
 // One run of the benchmark in a fresh process.
 struct ChildRun {
@@ -44,7 +44,7 @@ enum class RunEnd : uint8_t {
 struct ChildOutcome {
   RunEnd end = RunEnd::kFinished;
   std::string reason;       // why there is no result, in whole sentences
-  StoredResult result;      // only if finished. It may still not be usable(), as after a loss of NaN.
+  results::StoredResult result;      // only if finished. It may still not be usable(), as after a loss of NaN.
   std::string result_json;  // its result file, which a failed run may leave too; else empty
   std::string log_tail;     // the end of what it printed, on both streams
   double start_unix_seconds = 0;
@@ -57,7 +57,7 @@ struct ChildOutcome {
 ChildRun parse_child_command(std::string_view command);
 
 // Of all its words: "env" and its variables, the launcher, the program or "cnnbench", and last the arguments.
-CommandSecrets secrets_of(const ChildRun& run);
+report::CommandSecrets secrets_of(const ChildRun& run);
 
 // Whatever befalls the child is an outcome. Neither that nor the log holds a secret of the command.
 // Throws a RunError only if the folder cannot be written.
@@ -74,4 +74,4 @@ LargestBatch find_largest_batch(int64_t limit, const std::function<ChildOutcome(
 
 ChildRun with_batch_size(ChildRun run, int64_t size);
 
-}  // namespace cnnbench
+}  // namespace cnnbench::suite

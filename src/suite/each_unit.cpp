@@ -17,7 +17,7 @@
 #include "suite/trial.h"
 #include "suite/trial_loop.h"
 
-namespace cnnbench {
+namespace cnnbench::suite {
 namespace {
 
 namespace fs = std::filesystem;
@@ -31,7 +31,7 @@ TrialSeries series_on_unit(const UnitJob& job, const MachineUnit& unit) {
                      .plan = {.trial = {.case_name = kEachCaseName, .unit = unit.name}, .run = job.run},
                      .trials = job.trials};
   series.plan.run.process = unit.confinement;
-  series.plan.run.process.hidden_variables = launcher_variables();
+  series.plan.run.process.hidden_variables = cluster::launcher_variables();
   return series;
 }
 
@@ -73,20 +73,20 @@ std::string unfinished_reason(const UnitJob& job) {
   return formatted("The job ended, or still runs, before this one has all its {} trials.", job.trials);
 }
 
-void receive_trial(Transport& ranks, int from, const fs::path& root, const fs::path& folder) {
+void receive_trial(cluster::Transport& ranks, int from, const fs::path& root, const fs::path& folder) {
   ScratchFolder scratch(root);
-  write_file(scratch.path() / kResultFileName, receive_text(ranks, from));
-  write_file(scratch.path() / kLogFileName, receive_text(ranks, from));
+  write_file(scratch.path() / kResultFileName, cluster::receive_text(ranks, from));
+  write_file(scratch.path() / kLogFileName, cluster::receive_text(ranks, from));
   scratch.move_to(folder);
 }
 
 // All ranks run a trial at the same time, and send its files to rank 0.
-StoredResults run_in_lockstep(Transport& ranks, const std::vector<std::string>& names, const UnitJob& job,
-                              const Console& console) {
-  const Interruption interruption;
-  StoredResults results;
+results::StoredResults run_in_lockstep(cluster::Transport& ranks, const std::vector<std::string>& names, const UnitJob& job,
+                              const report::Console& console) {
+  const run::Interruption interruption;
+  results::StoredResults results;
   for (int64_t number = 1; number <= job.trials; ++number) {
-    barrier(ranks);
+    cluster::barrier(ranks);
     if (ranks.rank() == 0) {
       console.remark(formatted("[{}/{}] on {} ranks", number, job.trials, ranks.size()));
     }
@@ -96,8 +96,8 @@ StoredResults run_in_lockstep(Transport& ranks, const std::vector<std::string>& 
     ScratchFolder scratch(ranks.rank() == 0 ? job.folder : fs::path());
     const TrialRecord record = run_trial(plan, scratch.path());
     if (ranks.rank() != 0) {
-      send_text(ranks, 0, read_file_if_present(scratch.path() / kResultFileName).value_or(""));
-      send_text(ranks, 0, record.outcome.log_tail);
+      cluster::send_text(ranks, 0, read_file_if_present(scratch.path() / kResultFileName).value_or(""));
+      cluster::send_text(ranks, 0, record.outcome.log_tail);
       continue;
     }
     for (int rank = 0; rank < ranks.size(); ++rank) {
@@ -107,7 +107,7 @@ StoredResults run_in_lockstep(Transport& ranks, const std::vector<std::string>& 
       } else {
         receive_trial(ranks, rank, job.folder, folder);
       }
-      results.push_back(read_result(folder / kResultFileName, job.run.keep_diverged));
+      results.push_back(results::read_result(folder / kResultFileName, job.run.keep_diverged));
       console.remark(formatted("    {}: {}", names[rank], describe_trial(results.back())));
     }
   }
@@ -156,8 +156,8 @@ std::vector<MachineUnit> cpu_units(const CpuList& cpus) {
   });
 }
 
-StoredResults run_on_each_unit(const std::vector<MachineUnit>& units, const UnitJob& job,
-                               const Console& console) {
+results::StoredResults run_on_each_unit(const std::vector<MachineUnit>& units, const UnitJob& job,
+                               const report::Console& console) {
   std::vector<TrialSeries> all;
   for (const MachineUnit& unit : units) {
     all.push_back(series_on_unit(job, unit));
@@ -176,8 +176,8 @@ void mark_job_unjoined(const fs::path& folder, int ranks) {
   mark_unfinished(folder, formatted("the job of {} ranks", ranks), "", "Not all of its ranks have started.");
 }
 
-StoredResults run_on_each_rank(Transport& ranks, const UnitJob& job, const Console& console) {
-  const std::vector<std::string> hosts = all_gather(ranks, describe_machine().hostname);
+results::StoredResults run_on_each_rank(cluster::Transport& ranks, const UnitJob& job, const report::Console& console) {
+  const std::vector<std::string> hosts = cluster::all_gather(ranks, measure::describe_machine().hostname);
   const std::vector<std::string> names = rank_names(hosts);
   if (ranks.rank() != 0) {
     return run_in_lockstep(ranks, names, job, console);
@@ -194,7 +194,7 @@ StoredResults run_on_each_rank(Transport& ranks, const UnitJob& job, const Conso
   };
   mark_all(unfinished_reason(job));
   mark_finished(job.folder);
-  StoredResults results;
+  results::StoredResults results;
   try {
     results = run_in_lockstep(ranks, names, job, console);
   } catch (const std::exception& error) {
@@ -207,4 +207,4 @@ StoredResults run_on_each_rank(Transport& ranks, const UnitJob& job, const Conso
   return results;
 }
 
-}  // namespace cnnbench
+}  // namespace cnnbench::suite

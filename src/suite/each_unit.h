@@ -11,7 +11,7 @@
 #include "report/console.h"
 #include "suite/child_run.h"
 
-namespace cnnbench {
+namespace cnnbench::suite {
 
 // A part of this machine, and what confines a process to it.
 struct MachineUnit {
@@ -39,8 +39,8 @@ struct UnitJob {
 inline constexpr std::string_view kUnfinishedFileName = "unfinished.json";
 
 // One unit at a time, in rounds. A trial that fails is among the results.
-StoredResults run_on_each_unit(const std::vector<MachineUnit>& units, const UnitJob& job,
-                               const Console& console);
+results::StoredResults run_on_each_unit(const std::vector<MachineUnit>& units, const UnitJob& job,
+                               const report::Console& console);
 
 // Rank 0 calls it before the ranks join, which they never do if a host is dead. It leaves a failed trial in
 // the job's folder, which run_on_each_rank() removes.
@@ -48,6 +48,6 @@ void mark_job_unjoined(const std::filesystem::path& folder, int ranks);
 
 // Every rank calls it, and they run at the same time. Rank 0 gets all results, also into its folder, and the
 // others none, so they need share no file system.
-StoredResults run_on_each_rank(Transport& ranks, const UnitJob& job, const Console& console);
+results::StoredResults run_on_each_rank(cluster::Transport& ranks, const UnitJob& job, const report::Console& console);
 
-}  // namespace cnnbench
+}  // namespace cnnbench::suite

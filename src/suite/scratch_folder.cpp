@@ -7,7 +7,7 @@
 #include "base/error.h"
 #include "base/text.h"
 
-namespace cnnbench {
+namespace cnnbench::suite {
 namespace {
 
 namespace fs = std::filesystem;
@@ -61,4 +61,4 @@ void move_path(const fs::path& source, const fs::path& target) {
   }
 }
 
-}  // namespace cnnbench
+}  // namespace cnnbench::suite

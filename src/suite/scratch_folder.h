@@ -2,7 +2,7 @@
 
 #include <filesystem>
 
-namespace cnnbench {
+namespace cnnbench::suite {
 
 // A new folder with a hidden name, which goes with its contents when this object does.
 class ScratchFolder {
@@ -28,4 +28,4 @@ class ScratchFolder {
 // Creates the folders above `target` too. Throws a RunError.
 void move_path(const std::filesystem::path& source, const std::filesystem::path& target);
 
-}  // namespace cnnbench
+}  // namespace cnnbench::suite

@@ -20,7 +20,7 @@
 #include "base/resources.h"
 #include "base/text.h"
 
-namespace cnnbench {
+namespace cnnbench::suite {
 namespace {
 
 bool is_flag_word(std::string_view word) {
@@ -238,4 +238,4 @@ std::vector<SuiteCase> filter_cases(const std::vector<SuiteCase>& cases,
   return kept;
 }
 
-}  // namespace cnnbench
+}  // namespace cnnbench::suite

@@ -10,7 +10,7 @@
 
 #include "results/stored/stored_result.h"
 
-namespace cnnbench {
+namespace cnnbench::suite {
 
 // A flag of the benchmark. This folder passes flags on, and leaves it to cli/ to know them.
 struct Setting {
@@ -34,7 +34,7 @@ struct SuiteCase {
   std::string name;
   std::string place;
   std::vector<Setting> settings;  // a later one wins
-  std::vector<StoredThreshold> thresholds;
+  std::vector<results::StoredThreshold> thresholds;
   int64_t trials = 3;
   double time_limit = 0;  // seconds for each run; 0: none
   std::vector<std::string> launcher;
@@ -89,4 +89,4 @@ struct BuiltInSuite {
 
 std::span<const BuiltInSuite> built_in_suites();
 
-}  // namespace cnnbench
+}  // namespace cnnbench::suite

@@ -23,7 +23,7 @@
 #define TOML_ENABLE_FORMATTERS 0
 #include <toml++/toml.h>
 
-namespace cnnbench {
+namespace cnnbench::suite {
 namespace {
 
 // A key of a TOML file, with its values as text and its place for messages.
@@ -175,10 +175,10 @@ TomlEntry parse_toml(std::span<const std::string> lines, const std::string& file
                                  kLongestLine));
     }
     text += normalize_line(lines[index], scan) + "\n";
-    if (scan.deepest > kMostJsonLevels) {
+    if (scan.deepest > formats::kMostJsonLevels) {
       throw UsageError(
           formatted("{}this is nested more than {} deep. Close each [ and {{, and put text in quotes.",
-                    place_in(file, index + 1), kMostJsonLevels));
+                    place_in(file, index + 1), formats::kMostJsonLevels));
     }
   }
   try {
@@ -188,7 +188,7 @@ TomlEntry parse_toml(std::span<const std::string> lines, const std::string& file
     const std::string_view line = trim(lines[number - 1]);
     const size_t value = line.find('=') + 1;  // may be a launcher
     const std::string shown =
-        std::string(line.substr(0, value)) + command_without_secrets(line.substr(value));
+        std::string(line.substr(0, value)) + report::command_without_secrets(line.substr(value));
     throw UsageError(formatted("{}{}. {}\n       {}", place_in(file, number), error.description(),
                                syntax_remedy(line, error.description()), shown.substr(0, 200)));
   }
@@ -298,7 +298,7 @@ std::string name_text(const TomlEntry& entry, std::string_view text) {
 
 std::vector<std::string> words_in(const TomlEntry& entry) {
   try {
-    return split_command(join(entry.values, " "));
+    return report::split_command(join(entry.values, " "));
   } catch (const UsageError& error) {
     refuse_entry(entry, error.what());
   }
@@ -321,7 +321,7 @@ bool read_threshold(const TomlEntry& entry, const std::string& key, SuiteCase& t
   const ThresholdMetric* metric =
       is_minimum || key.starts_with("max_") ? find_metric(key.substr(4)) : nullptr;
   if (metric != nullptr) {
-    StoredThreshold& threshold = threshold_on(metric->name, target.thresholds);
+    results::StoredThreshold& threshold = threshold_on(metric->name, target.thresholds);
     (is_minimum ? threshold.minimum : threshold.maximum) = bound_of(entry, metric->unit);
   }
   return metric != nullptr;
@@ -387,7 +387,7 @@ void read_entries(const Entries& entries, bool shared, SuiteCase& target) {
 }
 
 void check_thresholds(const SuiteCase& one) {
-  for (const StoredThreshold& threshold : one.thresholds) {
+  for (const results::StoredThreshold& threshold : one.thresholds) {
     if (threshold.minimum > threshold.maximum) {
       throw UsageError(
           formatted("{0}min_{1} is above max_{1}, so this case cannot pass.", one.place, threshold.metric));
@@ -467,4 +467,4 @@ std::vector<std::string> suite_keys() {
   return keys;
 }
 
-}  // namespace cnnbench
+}  // namespace cnnbench::suite

@@ -19,7 +19,7 @@
 #include "suite/suite_run.h"
 #include "suite/trial_loop.h"
 
-namespace cnnbench {
+namespace cnnbench::suite {
 namespace {
 
 namespace fs = std::filesystem;
@@ -29,9 +29,9 @@ constexpr const char* kFingerprintFile = ".fingerprint";
 constexpr const char* kReportFiles[] = {"results.csv", "results.md", "junit.xml", "report.html"};
 
 // Empty if it is missing or damaged.
-std::optional<SuiteManifest> read_manifest(const fs::path& folder) {
+std::optional<results::SuiteManifest> read_manifest(const fs::path& folder) {
   try {
-    return parse_suite_manifest(read_stored_text(folder / kSuiteManifestFile).value_or(""));
+    return results::parse_suite_manifest(results::read_stored_text(folder / results::kSuiteManifestFile).value_or(""));
   } catch (const RunError&) {
     return std::nullopt;
   }
@@ -67,9 +67,9 @@ std::string plain_file_name(std::string text) {
   return text.substr(0, 64);
 }
 
-std::optional<StoredResult> read_trial(const fs::path& folder, bool keep_diverged) {
+std::optional<results::StoredResult> read_trial(const fs::path& folder, bool keep_diverged) {
   try {
-    StoredResult result = read_result(folder / kResultFileName, keep_diverged);
+    results::StoredResult result = results::read_result(folder / kResultFileName, keep_diverged);
     return result.trial.status.empty() ? std::nullopt : std::optional(std::move(result));
   } catch (const RunError&) {
     return std::nullopt;  // a damaged trial is run again
@@ -78,7 +78,7 @@ std::optional<StoredResult> read_trial(const fs::path& folder, bool keep_diverge
 
 }  // namespace
 
-SuiteFolder::SuiteFolder(fs::path path, SuiteManifest manifest, ResumeMode resume)
+SuiteFolder::SuiteFolder(fs::path path, results::SuiteManifest manifest, ResumeMode resume)
     : path_(std::move(path)),
       set_aside_folder_(path_ / kSetAsideFolder / compact_time()),
       manifest_(std::move(manifest)),
@@ -95,7 +95,7 @@ SuiteFolder::SuiteFolder(fs::path path, SuiteManifest manifest, ResumeMode resum
   check_manifest();
   ScratchFolder::remove_leftovers(path_);
   std::set<fs::path> wanted;
-  for (const ExpectedCase& one : manifest_.cases) {
+  for (const results::ExpectedCase& one : manifest_.cases) {
     wanted.insert(path_ / one.folder);
   }
   for (const char* report : kReportFiles) {
@@ -117,26 +117,26 @@ SuiteFolder::SuiteFolder(fs::path path, SuiteManifest manifest, ResumeMode resum
 }
 
 void SuiteFolder::check_manifest() const {
-  const std::optional<SuiteManifest> old = read_manifest(path_);
+  const std::optional<results::SuiteManifest> old = read_manifest(path_);
   if (resume_ == ResumeMode::kNever && old) {
     return;
   }
   if (!old) {
-    std::vector<const char*> ours = {kSuiteManifestFile, kCasesFolder};
+    std::vector<const char*> ours = {results::kSuiteManifestFile, kCasesFolder};
     ours.insert(ours.end(), std::begin(kReportFiles), std::end(kReportFiles));
     for (const char* name : ours) {
       if (std::error_code ignored; fs::exists(path_ / name, ignored)) {
         throw UsageError(
             formatted("'{}' has no sound {}, and its {} would be replaced. Give another --output_dir.",
-                      path_.string(), kSuiteManifestFile, name));
+                      path_.string(), results::kSuiteManifestFile, name));
       }
     }
-  } else if (old->layout_version != kSuiteLayoutVersion) {
+  } else if (old->layout_version != results::kSuiteLayoutVersion) {
     throw UsageError(formatted(
         "a later version of cnnbench wrote '{}'. Give another --output_dir, or --restart.", path_.string()));
-  } else if (json_string(old->name) != json_string(manifest_.name)) {  // a stored name is valid UTF-8
+  } else if (report::json_string(old->name) != report::json_string(manifest_.name)) {  // a stored name is valid UTF-8
     throw UsageError(formatted("'{}' holds the suite {}. Give another --output_dir, or --restart.",
-                               path_.string(), json_string(old->name)));
+                               path_.string(), report::json_string(old->name)));
   } else if (resume_ == ResumeMode::kIfUnfinished && old->finished) {
     // Going on would pass old figures off as today's.
     throw UsageError(
@@ -148,7 +148,7 @@ void SuiteFolder::check_manifest() const {
 
 void SuiteFolder::write_manifest(bool finished) {
   manifest_.finished = finished;
-  write_file(path_ / kSuiteManifestFile, format_suite_manifest(manifest_));
+  write_file(path_ / results::kSuiteManifestFile, results::format_suite_manifest(manifest_));
 }
 
 void SuiteFolder::set_aside(const fs::path& entry) {
@@ -161,11 +161,11 @@ fs::path SuiteFolder::case_folder(const std::string& case_name) {
   return fs::path(kCasesFolder) / folder_name_for(case_name);
 }
 
-std::map<int64_t, StoredResult> SuiteFolder::take_over(const std::string& case_name, int64_t trials,
+std::map<int64_t, results::StoredResult> SuiteFolder::take_over(const std::string& case_name, int64_t trials,
                                                        const std::string& fingerprint, bool keep_diverged) {
-  std::map<int64_t, StoredResult> kept;
+  std::map<int64_t, results::StoredResult> kept;
   for (const auto& [number, trial] : trial_folders_in(path_ / case_folder(case_name))) {
-    std::optional<StoredResult> result;
+    std::optional<results::StoredResult> result;
     if (number <= trials && read_file_if_present(trial / kFingerprintFile) == fingerprint) {
       result = read_trial(trial, keep_diverged);
     }
@@ -186,24 +186,24 @@ void SuiteFolder::stamp(const fs::path& trial_folder, const std::string& fingerp
   write_file(trial_folder / kFingerprintFile, fingerprint);
 }
 
-void SuiteFolder::finish(const StoredResults& results) {
-  const ResultSummary summary = summarize_results(results);
+void SuiteFolder::finish(const results::StoredResults& results) {
+  const results::ResultSummary summary = results::summarize_results(results);
   for (const char* report : kReportFiles) {
-    write_file(path_ / report, export_as(*export_format_of(report), summary));
+    write_file(path_ / report, results::export_as(*results::export_format_of(report), summary));
   }
   write_manifest(/*finished=*/true);
 }
 
 fs::path default_suite_folder(const fs::path& parent, const std::string& suite, ResumeMode resume) {
   // With the host, since the nodes of a cluster share their working directory.
-  const std::string start = plain_file_name(suite) + "." + plain_file_name(describe_machine().hostname) + ".";
+  const std::string start = plain_file_name(suite) + "." + plain_file_name(measure::describe_machine().hostname) + ".";
   fs::path last;
   for (const fs::path& entry : entries_in(parent)) {
     last = entry.filename().string().starts_with(start) ? entry : last;
   }
   if (!last.empty() &&
       (resume == ResumeMode::kAlways ||
-       (resume == ResumeMode::kIfUnfinished && !read_manifest(last).value_or(SuiteManifest()).finished))) {
+       (resume == ResumeMode::kIfUnfinished && !read_manifest(last).value_or(results::SuiteManifest()).finished))) {
     return last;
   }
   const std::string time = compact_time();
@@ -212,4 +212,4 @@ fs::path default_suite_folder(const fs::path& parent, const std::string& suite, 
   return fs::exists(fresh, ignored) ? parent / (start + time) : fresh;
 }
 
-}  // namespace cnnbench
+}  // namespace cnnbench::suite

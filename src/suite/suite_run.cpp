@@ -28,7 +28,7 @@
 #include "suite/trial.h"
 #include "suite/trial_loop.h"
 
-namespace cnnbench {
+namespace cnnbench::suite {
 namespace {
 
 namespace fs = std::filesystem;
@@ -65,8 +65,8 @@ uint64_t hash_of_folder(const fs::path& top, bool only_checkpoints) {
     for (const std::string& name : names) {
       const fs::path path = waiting.front() / name;
       const bool is_checkpoint = name == "checkpoint" || name.find(".ckpt") != std::string::npos;
-      if (name.starts_with('.') || name == kDefaultResultsFolder || (only_checkpoints && !is_checkpoint) ||
-          fs::exists(path / kSuiteManifestFile, ignored)) {
+      if (name.starts_with('.') || name == results::kDefaultResultsFolder || (only_checkpoints && !is_checkpoint) ||
+          fs::exists(path / results::kSuiteManifestFile, ignored)) {
         continue;
       }
       hash = hash.fork(name);
@@ -116,7 +116,7 @@ Fingerprinter::Fingerprinter() {
       formatted("{} {}", fs::file_size(program, ignored),
                 fs::last_write_time(program, ignored).time_since_epoch().count()),
       cpu_identity(), format_cpus(allowed_cpus()), formatted("{}", cpu_quota().value_or(0))};
-  for (const auto& [name, value] : recordable_environment()) {
+  for (const auto& [name, value] : measure::recordable_environment()) {
     // A job that is queued again gets other numbers. The GPUs themselves are among a case's facts.
     if (!name.starts_with("SLURM_") && name != "CUDA_VISIBLE_DEVICES") {
       parts.push_back(name + "=" + value);
@@ -154,13 +154,13 @@ std::string Fingerprinter::fingerprint_of(const TrialPlan& plan, const CaseInput
       parts.push_back(digest_of(launcher[i]));
     }
   }
-  for (const StoredThreshold& threshold : plan.trial.thresholds) {
+  for (const results::StoredThreshold& threshold : plan.trial.thresholds) {
     parts.push_back(formatted("{} {} {}", threshold.metric, threshold.minimum, threshold.maximum));
   }
   if (plan.baseline) {
     const auto [entry, is_new] = baselines_.try_emplace(plan.baseline->path, 0);
     if (is_new) {
-      for (const StoredResult& result : *plan.baseline->results) {
+      for (const results::StoredResult& result : *plan.baseline->results) {
         entry->second = Random(entry->second).fork(formatted("{}", result.images_per_second)).bits();
       }
     }
@@ -208,17 +208,17 @@ void provide_fake_data(const std::filesystem::path& folder) {
                black_jpeg(width, static_cast<JDIMENSION>(30 + random.below(270))));
   }
   ThreadPool pool(1);
-  convert_images({.source = scratch.path() / "images", .target = scratch.path() / "shards", .shards = 8},
+  input::convert_images({.source = scratch.path() / "images", .target = scratch.path() / "shards", .shards = 8},
                  pool);
   move_path(scratch.path() / "shards", folder);
 }
 
-SuiteManifest manifest_of(const SuiteJob& job) {
+results::SuiteManifest manifest_of(const SuiteJob& job) {
   std::map<std::string, int64_t> trials;
   for (const PlannedCase& one : job.cases) {
     trials[one.plan.trial.case_name] = one.trials;
   }
-  SuiteManifest manifest{.name = job.name};
+  results::SuiteManifest manifest{.name = job.name};
   for (const std::string& name : job.all_case_names) {
     manifest.cases.push_back(
         {.name = name, .folder = SuiteFolder::case_folder(name), .trials = trials[name]});
@@ -237,7 +237,7 @@ void supply_fake_data(const fs::path& suite_folder, TrialPlan& plan) {
 }
 
 void announce_resumption(const std::vector<TrialSeries>& cases, const SuiteFolder& folder,
-                         const Console& console) {
+                         const report::Console& console) {
   int64_t all = 0;
   int64_t kept = 0;
   std::set<std::string> other_hosts;
@@ -248,7 +248,7 @@ void announce_resumption(const std::vector<TrialSeries>& cases, const SuiteFolde
       other_hosts.insert(trial.host);
     }
   }
-  other_hosts.erase(describe_machine().hostname);
+  other_hosts.erase(measure::describe_machine().hostname);
   other_hosts.erase("");
   if (kept > 0) {
     console.note(
@@ -269,7 +269,7 @@ void announce_resumption(const std::vector<TrialSeries>& cases, const SuiteFolde
 
 }  // namespace
 
-std::vector<TrialSeries> run_suite(const SuiteJob& job, const Console& console) {
+std::vector<TrialSeries> run_suite(const SuiteJob& job, const report::Console& console) {
   SuiteFolder folder(job.folder, manifest_of(job), job.resume);
   Fingerprinter fingerprinter;
   std::vector<TrialSeries> cases;
@@ -303,4 +303,4 @@ std::vector<TrialSeries> run_suite(const SuiteJob& job, const Console& console) 
   return cases;
 }
 
-}  // namespace cnnbench
+}  // namespace cnnbench::suite

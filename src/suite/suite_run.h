@@ -13,7 +13,7 @@
 #include "results/stored/stored_result.h"
 #include "suite/trial_loop.h"
 
-namespace cnnbench {
+namespace cnnbench::suite {
 
 // When a suite goes on from the trials that its folder holds already.
 enum class ResumeMode : uint8_t {
@@ -28,20 +28,20 @@ enum class ResumeMode : uint8_t {
 class SuiteFolder {
  public:
   // The manifest lists the cases of the whole suite, whatever a filter selects.
-  SuiteFolder(std::filesystem::path path, SuiteManifest manifest, ResumeMode resume);
+  SuiteFolder(std::filesystem::path path, results::SuiteManifest manifest, ResumeMode resume);
 
   static std::filesystem::path case_folder(const std::string& case_name);  // below the root
 
   // Returns the case's trials, by number from 1 to `trials`, where one with this fingerprint is to be kept.
   // Sets all others aside.
-  std::map<int64_t, StoredResult> take_over(const std::string& case_name, int64_t trials,
+  std::map<int64_t, results::StoredResult> take_over(const std::string& case_name, int64_t trials,
                                             const std::string& fingerprint, bool keep_diverged);
 
   // Marks a trial's folder as having been run in the way that the fingerprint stands for.
   static void stamp(const std::filesystem::path& trial_folder, const std::string& fingerprint);
 
   // Writes the reports, and marks the run as finished.
-  void finish(const StoredResults& results);
+  void finish(const results::StoredResults& results);
 
   int64_t trials_set_aside() const { return trials_set_aside_; }
   const std::filesystem::path& set_aside_folder() const { return set_aside_folder_; }  // where those are
@@ -53,7 +53,7 @@ class SuiteFolder {
 
   std::filesystem::path path_;
   std::filesystem::path set_aside_folder_;
-  SuiteManifest manifest_;
+  results::SuiteManifest manifest_;
   ResumeMode resume_;
   std::optional<FileLock> lock_;
   int64_t trials_set_aside_ = 0;
@@ -88,6 +88,6 @@ struct SuiteJob {
 
 // Runs the trials that the folder lacks, and writes its reports. Returns a series for each of the job's
 // cases. Throws a RunError if a signal interrupts it.
-std::vector<TrialSeries> run_suite(const SuiteJob& job, const Console& console);
+std::vector<TrialSeries> run_suite(const SuiteJob& job, const report::Console& console);
 
-}  // namespace cnnbench
+}  // namespace cnnbench::suite

@@ -9,7 +9,7 @@
 
 #include "results/stored/stored_result.h"
 
-namespace cnnbench {
+namespace cnnbench::suite {
 
 enum class MetricUnit : uint8_t { kPlain, kSeconds, kBytes, kFraction };
 
@@ -17,7 +17,7 @@ enum class MetricUnit : uint8_t { kPlain, kSeconds, kBytes, kFraction };
 struct ThresholdMetric {
   std::string_view name;
   MetricUnit unit = MetricUnit::kPlain;
-  double (*read)(const StoredResult&) = nullptr;
+  double (*read)(const results::StoredResult&) = nullptr;
 };
 
 inline constexpr std::string_view kSpeedMetric = "images_per_sec";
@@ -27,34 +27,34 @@ std::span<const ThresholdMetric> threshold_metrics();
 const ThresholdMetric* find_metric(std::string_view name);  // null if there is none
 
 // The one for that metric, which is added without bounds if it is missing.
-StoredThreshold& threshold_on(std::string_view metric, std::vector<StoredThreshold>& thresholds);
+results::StoredThreshold& threshold_on(std::string_view metric, std::vector<results::StoredThreshold>& thresholds);
 
 // Whether or not that counts as the run's fault.
-bool diverged_or_died(const StoredResult& result);
+bool diverged_or_died(const results::StoredResult& result);
 
 // Sets each one's value and whether it is met: a value on a bound meets it, and a missing one does not. A
 // network that diverged or died has no accuracy.
 // Returns a sentence for each that is missed.
-std::vector<std::string> judge_thresholds(const StoredResult& result,
-                                          std::vector<StoredThreshold>& thresholds);
+std::vector<std::string> judge_thresholds(const results::StoredResult& result,
+                                          std::vector<results::StoredThreshold>& thresholds);
 
 struct BaselineMatch {
-  Trials runs;           // usable and undisturbed ones that the trial is held against
+  results::Trials runs;           // usable and undisturbed ones that the trial is held against
   std::string mismatch;  // a sentence on why there are none, which fails the trial
 };
 
 // Earlier results, from which a trial's threshold comes.
 struct Baseline {
   std::filesystem::path path;
-  const StoredResults* results = nullptr;
+  const results::StoredResults* results = nullptr;
   double tolerance = 0;   // a fraction
   bool any_case = false;  // if the results are of one case, that is the one, if it has the network and mode
 
   // The case with the trial's name, or else the one nearest to its configuration that does not contradict it.
-  BaselineMatch match(const StoredResult& trial, std::string_view metric) const;
+  BaselineMatch match(const results::StoredResult& trial, std::string_view metric) const;
 
   // Raises the minimum of `metric` to what `runs`, which are some, typically reach, less the tolerance.
-  void tighten(const Trials& runs, std::string_view metric, std::vector<StoredThreshold>& thresholds) const;
+  void tighten(const results::Trials& runs, std::string_view metric, std::vector<results::StoredThreshold>& thresholds) const;
 };
 
-}  // namespace cnnbench
+}  // namespace cnnbench::suite

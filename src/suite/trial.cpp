@@ -27,7 +27,7 @@
 #include "suite/child_run.h"
 #include "suite/thresholds.h"
 
-namespace cnnbench {
+namespace cnnbench::suite {
 namespace {
 
 const char* status_after(RunEnd end) {
@@ -49,16 +49,16 @@ void search_batches(TrialPlan& plan, TrialRecord& record) {
 
 // Returns what is amiss, if anything is.
 std::vector<std::string> judge_usable_run(TrialPlan& plan, TrialRecord& record) {
-  StoredResult& result = record.outcome.result;
+  results::StoredResult& result = record.outcome.result;
   result.trial = plan.trial;
   const std::string_view metric = plan.largest_batch_up_to > 0 ? kLargestBatchMetric : kSpeedMetric;
   const auto [earlier, mismatch] = plan.baseline ? plan.baseline->match(result, metric) : BaselineMatch();
   if (!earlier.empty()) {
     plan.baseline->tighten(earlier, metric, plan.trial.thresholds);
     std::vector<std::string> differences;
-    for (const Difference& difference : differences_between(earlier, {&result})) {
+    for (const results::Difference& difference : results::differences_between(earlier, {&result})) {
       if (difference.before != "unknown") {  // as most things are, of a log
-        differences.push_back(describe(difference));
+        differences.push_back(results::describe(difference));
       }
     }
     if (!differences.empty()) {
@@ -73,7 +73,7 @@ std::vector<std::string> judge_usable_run(TrialPlan& plan, TrialRecord& record) 
 }
 
 void judge_trial(TrialPlan& plan, TrialRecord& record) {
-  StoredTrial& trial = plan.trial;
+  results::StoredTrial& trial = plan.trial;
   const ChildOutcome& outcome = record.outcome;
   trial.wall_seconds = outcome.wall_seconds;
   if (outcome.finished() && outcome.result.usable()) {
@@ -90,16 +90,16 @@ void judge_trial(TrialPlan& plan, TrialRecord& record) {
 using Json = nlohmann::ordered_json;
 
 // Empty unless the run left a result.
-JsonDocument run_json(const ChildOutcome& outcome) {
+results::JsonDocument run_json(const ChildOutcome& outcome) {
   try {
-    const JsonDocument run(outcome.result_json);
-    return run["schema_version"].exists() ? run : JsonDocument();
+    const results::JsonDocument run(outcome.result_json);
+    return run["schema_version"].exists() ? run : results::JsonDocument();
   } catch (const RunError&) {
     return {};
   }
 }
 
-void scrub_texts(Json& json, const CommandSecrets& secrets) {
+void scrub_texts(Json& json, const report::CommandSecrets& secrets) {
   if (json.is_string()) {
     json = secrets.scrubbed(json.get<std::string>());
   } else if (json.is_structured()) {
@@ -112,12 +112,12 @@ void scrub_texts(Json& json, const CommandSecrets& secrets) {
 // The child wrote to a folder that is about to be renamed, so with that flag its command could not be
 // repeated.
 void restate_command(const ChildRun& run, Json& json) {
-  const CommandSecrets secrets = secrets_of(run);
+  const report::CommandSecrets secrets = secrets_of(run);
   if (!run.program.empty()) {  // another program may record anything
     scrub_texts(json, secrets);
   }
   std::vector<std::string> words;
-  for (const Json& word : JsonField(&json)["config"]["arguments"].value()) {
+  for (const Json& word : results::JsonField(&json)["config"]["arguments"].value()) {
     if (word.is_string() && !word.get<std::string>().starts_with("--json=")) {
       words.push_back(secrets.scrubbed(word));
     }
@@ -126,15 +126,15 @@ void restate_command(const ChildRun& run, Json& json) {
   const std::span all(secrets.shown_words());
   const std::span start = all.first(all.size() - run.arguments.size());
   const std::string command = run.program.empty() && !words.empty()
-                                  ? shell_command(start) + " " + shell_command(words)
-                                  : shell_command(all);
+                                  ? report::shell_command(start) + " " + report::shell_command(words)
+                                  : report::shell_command(all);
   json["command"] = run.process.cpus.empty()
                         ? command
                         : formatted("taskset -c {} {}", format_cpus(run.process.cpus), command);
   if (!run.program.empty() || start.size() > 1) {
-    json["trial"]["started_by"] = shell_command(start);
+    json["trial"]["started_by"] = report::shell_command(start);
   }
-  if (!JsonField(&json)["config"]["flags"]["json"].value().is_null()) {
+  if (!results::JsonField(&json)["config"]["flags"]["json"].value().is_null()) {
     json["config"]["flags"]["json"] = nullptr;
   }
 }
@@ -156,7 +156,7 @@ void add_named_value(Json& list, std::string_view name, double value) {
 
 Json perfzero_extras(const TrialRecord& record) {
   Json extras = Json::array();
-  const StoredResult& result = record.outcome.result;
+  const results::StoredResult& result = record.outcome.result;
   if (record.result.trial.largest_batch > 0) {
     add_named_value(extras, "max_batch_size", static_cast<double>(record.result.trial.largest_batch));
     return extras;
@@ -173,7 +173,7 @@ Json perfzero_extras(const TrialRecord& record) {
 }
 
 Json perfzero_result(const TrialRecord& record) {
-  const StoredResult& result = record.result;
+  const results::StoredResult& result = record.result;
   const double step_seconds = static_cast<double>(result.global_batch_size) / result.images_per_second;
   Json json;
   json["name"] = result.trial.case_name;
@@ -181,7 +181,7 @@ Json perfzero_result(const TrialRecord& record) {
   json["succeeded"] = record.passed();
   json["extras"] = perfzero_extras(record);
   Json& metrics = json["metrics"] = Json::array();
-  for (const StoredThreshold& threshold : result.trial.thresholds) {
+  for (const results::StoredThreshold& threshold : result.trial.thresholds) {
     add_named_value(metrics, threshold.metric, threshold.value);
     for (const auto& [key, bound] :
          {std::pair("min_value", threshold.minimum), {"max_value", threshold.maximum}}) {
@@ -194,7 +194,7 @@ Json perfzero_result(const TrialRecord& record) {
   return json;
 }
 
-Json perfzero_benchmark_info(const TrialPlan& plan, const TrialRecord& record, JsonField run) {
+Json perfzero_benchmark_info(const TrialPlan& plan, const TrialRecord& record, results::JsonField run) {
   Json json;
   json["harness_name"] = "perfzero";
   json["harness_info"]["branch"] = "";
@@ -204,7 +204,7 @@ Json perfzero_benchmark_info(const TrialPlan& plan, const TrialRecord& record, J
   if (const Json& label = run["label"].value(); label.is_string()) {
     json["execution_label"] = label;
   }
-  const CommandSecrets secrets = secrets_of(plan.run);
+  const report::CommandSecrets secrets = secrets_of(plan.run);
   for (const std::string& argument : std::span(secrets.shown_words()).last(plan.run.arguments.size())) {
     const size_t equals = argument.find('=');
     json["flags"][argument.substr(2, equals - 2)] =
@@ -214,15 +214,15 @@ Json perfzero_benchmark_info(const TrialPlan& plan, const TrialRecord& record, J
   return json;
 }
 
-Json perfzero_system_info(JsonField run) {
-  const MachineFacts machine = describe_machine();
+Json perfzero_system_info(results::JsonField run) {
+  const measure::MachineFacts machine = measure::describe_machine();
   Json json;
-  if (const std::vector<JsonField> gpus = run["gpu"]["devices"].items(); !gpus.empty()) {
+  if (const std::vector<results::JsonField> gpus = run["gpu"]["devices"].items(); !gpus.empty()) {
     json["accelerator_driver_version"] = run["gpu"]["driver_version"].value();
     json["accelerator_model"] = gpus.front()["name"].value();
     json["accelerator_count"] = gpus.size();
   }
-  json["cpu_model"] = cpu_name();
+  json["cpu_model"] = measure::cpu_name();
   json["physical_cpu_count"] = machine.physical_cores;
   json["logical_cpu_count"] = machine.logical_cpus;
   json["cpu_socket_count"] = machine.sockets;
@@ -235,7 +235,7 @@ Json perfzero_system_info(JsonField run) {
 TrialRecord run_trial(TrialPlan plan, const std::filesystem::path& folder) {
   plan.run.folder = folder;
   TrialRecord record;
-  if (Interruption::requested()) {
+  if (run::Interruption::requested()) {
     record.outcome.end = RunEnd::kInterrupted;
   } else if (plan.largest_batch_up_to > 0) {
     search_batches(plan, record);
@@ -243,7 +243,7 @@ TrialRecord run_trial(TrialPlan plan, const std::filesystem::path& folder) {
     record.outcome = run_child(plan.run);
   }
   if (record.outcome.end == RunEnd::kInterrupted) {
-    throw TrialInterrupted(formatted("{} interrupted the runs.", Interruption::signal_name()));
+    throw TrialInterrupted(formatted("{} interrupted the runs.", run::Interruption::signal_name()));
   }
   judge_trial(plan, record);
   if (record.outcome.finished() && record.outcome.result_json.empty()) {  // its log is its result
@@ -252,7 +252,7 @@ TrialRecord run_trial(TrialPlan plan, const std::filesystem::path& folder) {
     return record;
   }
   write_file(folder / kResultFileName, format_trial_json(plan, record));
-  record.result = read_result(folder / kResultFileName, plan.run.keep_diverged);
+  record.result = results::read_result(folder / kResultFileName, plan.run.keep_diverged);
   return record;
 }
 
@@ -261,7 +261,7 @@ std::string describe_status(std::string status) {
   return status == "not finite" ? "diverged or dead" : status;
 }
 
-std::string describe_trial(const StoredResult& result) {
+std::string describe_trial(const results::StoredResult& result) {
   const std::string status = describe_status(result.trial.status);
   std::string speed = formatted("{:.2f} images/sec", result.images_per_second);
   if (status == "passed") {
@@ -273,7 +273,7 @@ std::string describe_trial(const StoredResult& result) {
 std::string format_trial_json(const TrialPlan& judged, const TrialRecord& record) {
   Json json = run_json(record.outcome).value();
   if (json.is_null()) {
-    json["schema_version"] = kResultSchemaVersion;
+    json["schema_version"] = report::kResultSchemaVersion;
     json["images_per_sec"] = nullptr;
     json["start_unix_seconds"] = record.outcome.start_unix_seconds;
     json["config"]["arguments"] = judged.run.arguments;
@@ -281,12 +281,12 @@ std::string format_trial_json(const TrialPlan& judged, const TrialRecord& record
         record.outcome.result.host.empty() ? host_name() : record.outcome.result.host;
   }
   restate_command(judged.run, json);
-  write_trial(judged.trial, json["trial"]);
-  return json_file_text(json);
+  results::write_trial(judged.trial, json["trial"]);
+  return report::json_file_text(json);
 }
 
 std::string format_perfzero_summary(const TrialPlan& plan, const TrialRecord& record) {
-  const JsonDocument run = run_json(record.outcome);
+  const results::JsonDocument run = run_json(record.outcome);
   Json json;
   json["execution_id"] = execution_id(record.outcome.start_unix_seconds);
   json["execution_timestamp"] = record.outcome.start_unix_seconds;
@@ -294,7 +294,7 @@ std::string format_perfzero_summary(const TrialPlan& plan, const TrialRecord& re
   json["benchmark_info"] = perfzero_benchmark_info(plan, record, run);
   json["setup_info"] = Json::object();
   json["ml_framework_info"]["name"] = "cnnbench";
-  json["ml_framework_info"]["version"] = version();
+  json["ml_framework_info"]["version"] = report::version();
   json["ml_framework_info"]["build_version"] = json["benchmark_info"]["harness_info"]["hash"];
   json["system_info"] = perfzero_system_info(run);
   if (run["process"].exists()) {
@@ -302,7 +302,7 @@ std::string format_perfzero_summary(const TrialPlan& plan, const TrialRecord& re
     json["process_info"]["max_vms"] = run["process"]["max_vms_bytes"].value();
     json["process_info"]["max_cpu_percent"] = run["process"]["max_cpu_percent"].value();
   }
-  return json_file_text(json);
+  return report::json_file_text(json);
 }
 
-}  // namespace cnnbench
+}  // namespace cnnbench::suite

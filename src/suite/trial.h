@@ -10,10 +10,10 @@
 #include "suite/child_run.h"
 #include "suite/thresholds.h"
 
-namespace cnnbench {
+namespace cnnbench::suite {
 
 struct TrialPlan {
-  StoredTrial trial;  // what it is called, and the bounds of its thresholds
+  results::StoredTrial trial;  // what it is called, and the bounds of its thresholds
   ChildRun run;
   std::optional<Baseline> baseline;
   int64_t largest_batch_up_to = 0;  // if not 0, the trial is the search for that batch
@@ -22,7 +22,7 @@ struct TrialPlan {
 // A trial that has come to an end, good or bad.
 struct TrialRecord {
   ChildOutcome outcome;
-  StoredResult result;                // as its file reads back, with the trial's status and thresholds
+  results::StoredResult result;                // as its file reads back, with the trial's status and thresholds
   std::vector<std::string> warnings;  // for the console
 
   bool passed() const { return result.trial.status == "passed"; }
@@ -40,7 +40,7 @@ TrialRecord run_trial(TrialPlan plan, const std::filesystem::path& folder);
 std::string describe_status(std::string status);  // "out of memory"
 
 // "14.20 images/sec", with what is wrong if anything is
-std::string describe_trial(const StoredResult& result);
+std::string describe_trial(const results::StoredResult& result);
 
 // The run's result file, or the least that stands in for one, with the key "trial".
 std::string format_trial_json(const TrialPlan& judged, const TrialRecord& record);
@@ -48,4 +48,4 @@ std::string format_trial_json(const TrialPlan& judged, const TrialRecord& record
 // What PerfZero writes to perfzero_summary.json.
 std::string format_perfzero_summary(const TrialPlan& plan, const TrialRecord& record);
 
-}  // namespace cnnbench
+}  // namespace cnnbench::suite

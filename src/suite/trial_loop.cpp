@@ -12,14 +12,14 @@
 #include "run/interruption.h"
 #include "suite/scratch_folder.h"
 
-namespace cnnbench {
+namespace cnnbench::suite {
 namespace {
 
 namespace fs = std::filesystem;
 
 // The same command can do other work later: a model file may be edited, and a launcher picks the machine.
 // Returns how the trial differs from its series, or nothing.
-std::string change_of_work(const TrialSeries& series, const StoredResult& trial) {
+std::string change_of_work(const TrialSeries& series, const results::StoredResult& trial) {
   for (const char* name : {"cpu", "gpu", "network_digest", "usable_cpus"}) {
     const auto knows_it = [&](const auto& entry) { return !entry.second.fact(name).empty(); };
     const std::string value = trial.fact(name);
@@ -52,23 +52,23 @@ TrialRecord run_and_keep(TrialSeries& series, const TrialPlan& plan, const fs::p
   return record;
 }
 
-void print_trial(const TrialRecord& record, const Console& console) {
-  const StoredResult& result = record.result;
+void print_trial(const TrialRecord& record, const report::Console& console) {
+  const results::StoredResult& result = record.result;
   for (const std::string& warning : record.warnings) {
     console.warning(warning);
   }
   const int64_t largest = result.trial.largest_batch;
   console.remark(formatted("    {}{} ({:.1f} s)", largest > 0 ? formatted("largest batch {}, ", largest) : "",
                            describe_trial(result), record.outcome.wall_seconds));
-  for (const Warning& warning : result.usable() ? result.warnings : std::vector<Warning>()) {
+  for (const measure::Warning& warning : result.usable() ? result.warnings : std::vector<measure::Warning>()) {
     console.remark("    warning: ", warning.message);
   }
 }
 
 // Each trial has had a warning of its own, but that has scrolled away by the end.
-void warn_of_disturbed_trials(const StoredResults& results, const Console& console) {
-  const Trials timed = usable_trials(as_trials(results));
-  if (const size_t disturbed = timed.size() - undisturbed_trials(timed).size(); disturbed > 0) {
+void warn_of_disturbed_trials(const results::StoredResults& results, const report::Console& console) {
+  const results::Trials timed = results::usable_trials(results::as_trials(results));
+  if (const size_t disturbed = timed.size() - results::undisturbed_trials(timed).size(); disturbed > 0) {
     console.warning(formatted(
         "{} of {} trials were disturbed, so these speeds may be too low. Measure again on a quiet machine.",
         disturbed, timed.size()));
@@ -84,10 +84,10 @@ size_t series_at_turn(RoundOrder order, int64_t round, size_t turn, size_t count
 
 }  // namespace
 
-StoredResults TrialSeries::results() const { return results_of(std::span(this, 1)); }
+results::StoredResults TrialSeries::results() const { return results_of(std::span(this, 1)); }
 
-StoredResults results_of(std::span<const TrialSeries> all) {
-  StoredResults results;
+results::StoredResults results_of(std::span<const TrialSeries> all) {
+  results::StoredResults results;
   for (const TrialSeries& series : all) {
     for (const auto& entry : series.done) {
       results.push_back(entry.second);
@@ -96,13 +96,13 @@ StoredResults results_of(std::span<const TrialSeries> all) {
   return results;
 }
 
-void run_trials(std::span<TrialSeries> all, const fs::path& root, RoundOrder order, const Console& console,
+void run_trials(std::span<TrialSeries> all, const fs::path& root, RoundOrder order, const report::Console& console,
                 const AfterTrial& after_trial) {
   int64_t expected = 0;
   for (const TrialSeries& series : all) {
     expected += series.trials - std::ssize(series.done);
   }
-  const Interruption interruption;
+  const run::Interruption interruption;
   const Stopwatch clock;
   ProgressBar bar("All runs", stderr, /*log_interval=*/120);
   int64_t started = 0;
@@ -149,4 +149,4 @@ std::string folder_name_for(std::string_view text) {
 
 std::string trial_folder_name(int64_t number) { return formatted("trial-{}", number); }
 
-}  // namespace cnnbench
+}  // namespace cnnbench::suite

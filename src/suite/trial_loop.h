@@ -12,7 +12,7 @@
 #include "results/analysis/estimate.h"
 #include "suite/trial.h"
 
-namespace cnnbench {
+namespace cnnbench::suite {
 
 // Below the root, for trials that no longer count. No reader looks there.
 inline constexpr const char* kSetAsideFolder = ".earlier";
@@ -23,15 +23,15 @@ struct TrialSeries {
   std::filesystem::path folder;  // below the root; it gets a folder for each trial
   TrialPlan plan;
   int64_t trials = 1;                    // how many are wanted
-  std::map<int64_t, StoredResult> done;  // by number. Those that are here already do not run again.
+  std::map<int64_t, results::StoredResult> done;  // by number. Those that are here already do not run again.
   // May add files to a trial's folder, which then appears whole or not at all.
   std::function<void(const TrialPlan&, const TrialRecord&, const std::filesystem::path& folder)> add_files;
 
-  StoredResults results() const;
-  Interval speed() const { return typical_speed(as_trials(results())); }
+  results::StoredResults results() const;
+  results::Interval speed() const { return results::typical_speed(results::as_trials(results())); }
 };
 
-StoredResults results_of(std::span<const TrialSeries> all);
+results::StoredResults results_of(std::span<const TrialSeries> all);
 
 // The order of the series within a round. The last two keep a drift in the machine's speed from favouring
 // one.
@@ -49,11 +49,11 @@ using AfterTrial = std::function<void(TrialSeries&, const TrialRecord&)>;
 // Throws a TrialInterrupted after a stop signal, and a RunError if a trial ran another network, or on other
 // hardware, than the rest of its series. Such a trial is set aside.
 void run_trials(std::span<TrialSeries> all, const std::filesystem::path& root, RoundOrder order,
-                const Console& console, const AfterTrial& after_trial = {});
+                const report::Console& console, const AfterTrial& after_trial = {});
 
 // A name for a file that shows what it can of the user's text, and differs for each text.
 std::string folder_name_for(std::string_view text);
 
 std::string trial_folder_name(int64_t number);  // "trial-2"
 
-}  // namespace cnnbench
+}  // namespace cnnbench::suite

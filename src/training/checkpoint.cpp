@@ -10,7 +10,7 @@
 #include "training/train_folder.h"
 #include "training/weights.h"
 
-namespace cnnbench {
+namespace cnnbench::training {
 namespace {
 
 constexpr const char* kGlobalStep = "global_step";
@@ -21,7 +21,7 @@ constexpr const char* kRecordTensor = "cnnbench/record";
 constexpr int64_t kLargestStep = 1'000'000'000'000'000;  // leaves room to go on counting
 
 bool is_adam_power(const std::string& variable) {
-  return variable == kAdamBeta1Power || variable == kAdamBeta2Power;
+  return variable == graph::kAdamBeta1Power || variable == graph::kAdamBeta2Power;
 }
 
 // Where TensorFlow puts one of Adam's powers when the loss scale is automatic.
@@ -39,7 +39,7 @@ std::string in_tower(std::string name, int tower) {
 }
 
 // What stands before the names of the network's variables. Also knows the forms of older releases.
-std::string find_scope(const BundleReader& checkpoint, const std::string& variable) {
+std::string find_scope(const formats::BundleReader& checkpoint, const std::string& variable) {
   for (const char* scope : {"v/cg/", "v0/cg/", "ps_var/v0/cg/", "v/", "v0/", "ps_var/v0/", "cg/", ""}) {
     if (checkpoint.contains(scope + variable)) {
       return scope;
@@ -51,7 +51,7 @@ std::string find_scope(const BundleReader& checkpoint, const std::string& variab
       checkpoint.prefix().string(), checkpoint_name(variable, "parameter_server")));
 }
 
-std::string find_name(const BundleReader& checkpoint, const std::string& scope, const std::string& variable,
+std::string find_name(const formats::BundleReader& checkpoint, const std::string& scope, const std::string& variable,
                       int tower) {
   if (!is_adam_power(variable)) {
     return scope + variable;
@@ -68,10 +68,10 @@ std::string find_name(const BundleReader& checkpoint, const std::string& scope, 
 
 // The weights under `scope` that are neither one of the variables nor any optimizer's slot for one. Scalars
 // are counters, and an auxiliary head, which tf_cnn_benchmarks gives NASNet, has no part in the logits.
-std::vector<std::string> foreign_tensors(const BundleReader& checkpoint, const std::string& scope,
-                                         const Graph& graph) {
+std::vector<std::string> foreign_tensors(const formats::BundleReader& checkpoint, const std::string& scope,
+                                         const graph::Graph& graph) {
   std::set<std::string> known = {kRecordTensor};
-  for (const Variable& variable : graph.variables()) {
+  for (const graph::Variable& variable : graph.variables()) {
     known.insert(scope + variable.name);
   }
   std::vector<std::string> names = checkpoint.names();
@@ -82,7 +82,7 @@ std::vector<std::string> foreign_tensors(const BundleReader& checkpoint, const s
   return names;
 }
 
-LossScaler restored_scaler(const BundleReader& checkpoint, LossScaler scaler) {
+LossScaler restored_scaler(const formats::BundleReader& checkpoint, LossScaler scaler) {
   if (checkpoint.contains(kLossScale)) {
     // TensorFlow's scale has no bounds, and may have run down to 0.
     const float scale = checkpoint.read_floats(kLossScale, {}).values<float>()[0];
@@ -95,7 +95,7 @@ LossScaler restored_scaler(const BundleReader& checkpoint, LossScaler scaler) {
 }
 
 template <typename Number>
-BundleTensor scalar(const char* name, BundleType type, Number value) {
+formats::BundleTensor scalar(const char* name, formats::BundleType type, Number value) {
   return {.name = name, .type = type, .fill = [value](std::span<std::byte> bytes) {
             std::ranges::copy(std::as_bytes(std::span(&value, 1)), bytes.begin());
           }};
@@ -115,11 +115,11 @@ std::string checkpoint_name(const std::string& variable, std::string_view variab
 void save_checkpoint(const std::vector<Replica*>& towers, const std::filesystem::path& prefix,
                      std::string_view variable_update, const std::optional<WeightsRecord>& record) {
   Replica& first = *towers.front();
-  const Graph& graph = first.step_graph().graph;
+  const graph::Graph& graph = first.step_graph().graph;
   const bool automatic = first.step_graph().config.loss_scaling.automatic;
-  std::vector<BundleTensor> tensors = {scalar(kGlobalStep, BundleType::kInt64, first.global_step())};
+  std::vector<formats::BundleTensor> tensors = {scalar(kGlobalStep, formats::BundleType::kInt64, first.global_step())};
   for (int tower = 0; tower < std::ssize(towers); ++tower) {
-    for (const Variable& variable : lasting_variables(graph)) {
+    for (const graph::Variable& variable : lasting_variables(graph)) {
       const std::string name = automatic && is_adam_power(variable.name)
                                    ? inside_overflow_test(variable.name)
                                    : checkpoint_name(variable.name, variable_update);
@@ -131,32 +131,32 @@ void save_checkpoint(const std::vector<Replica*>& towers, const std::filesystem:
   }
   const LossScaler& scaler = first.loss_scaler();
   if (automatic || scaler.scale != 1) {
-    tensors.push_back(scalar(kLossScale, BundleType::kFloat32, scaler.scale));
+    tensors.push_back(scalar(kLossScale, formats::BundleType::kFloat32, scaler.scale));
   }
   if (automatic) {
     const int64_t steps = std::min<int64_t>(scaler.clean_steps, std::numeric_limits<int32_t>::max());
-    tensors.push_back(scalar(kCleanSteps, BundleType::kInt32, static_cast<int32_t>(steps)));
+    tensors.push_back(scalar(kCleanSteps, formats::BundleType::kInt32, static_cast<int32_t>(steps)));
   }
   if (record) {
     const std::string text = format_weights_record(*record);
     tensors.push_back({.name = kRecordTensor,
-                       .type = BundleType::kUint8,
+                       .type = formats::BundleType::kUint8,
                        .shape = {std::ssize(text)},
                        .fill = [text](std::span<std::byte> bytes) {
                          std::ranges::copy(std::as_bytes(std::span(text)), bytes.begin());
                        }});
   }
-  write_bundle(prefix, std::move(tensors));
+  formats::write_bundle(prefix, std::move(tensors));
 }
 
-std::optional<WeightsRecord> checkpoint_record(const BundleReader& checkpoint) {
+std::optional<WeightsRecord> checkpoint_record(const formats::BundleReader& checkpoint) {
   if (!checkpoint.contains(kRecordTensor)) {
     return std::nullopt;
   }
   return parse_weights_record(checkpoint.read_text(kRecordTensor), checkpoint.prefix());
 }
 
-int64_t checkpoint_step(const BundleReader& checkpoint) {
+int64_t checkpoint_step(const formats::BundleReader& checkpoint) {
   const int64_t step = checkpoint.contains(kGlobalStep) ? checkpoint.read_integer(kGlobalStep)
                                                         : step_in_name(checkpoint.prefix()).value_or(0);
   if (step < 0 || step > kLargestStep) {
@@ -166,25 +166,25 @@ int64_t checkpoint_step(const BundleReader& checkpoint) {
   return step;
 }
 
-RestoredState restore_checkpoint(const StepGraph& step, const BundleReader& checkpoint, int tower) {
-  const Graph& graph = step.graph;
+RestoredState restore_checkpoint(const StepGraph& step, const formats::BundleReader& checkpoint, int tower) {
+  const graph::Graph& graph = step.graph;
   const std::string& first_name = graph.variables().front().name;
   std::string scope = find_scope(checkpoint, first_name);
   if (!scope.starts_with("v0/") || !checkpoint.contains(in_tower(scope, tower) + first_name)) {
     tower = 0;
   }
   scope = in_tower(scope, tower);
-  const auto read = [&graph, &checkpoint, scope, tower](const Variable& variable) {
+  const auto read = [&graph, &checkpoint, scope, tower](const graph::Variable& variable) {
     const std::string name = find_name(checkpoint, scope, variable.name, tower);
-    const bool is_fresh = variable.role == Variable::Role::kSum ||
-                          (variable.role == Variable::Role::kSlot && !checkpoint.contains(name));
+    const bool is_fresh = variable.role == graph::Variable::Role::kSum ||
+                          (variable.role == graph::Variable::Role::kSlot && !checkpoint.contains(name));
     return is_fresh ? constant_value(graph, variable)
                     : checkpoint.read_floats(name, graph.shape(variable.value));
   };
   RestoredState state{.weights = weights_from(read), .scaler = {.scale = step.config.loss_scaling.scale}};
-  for (const Variable& variable : lasting_variables(graph)) {
+  for (const graph::Variable& variable : lasting_variables(graph)) {
     const std::string name = find_name(checkpoint, scope, variable.name, tower);
-    if (variable.role == Variable::Role::kSlot && !checkpoint.contains(name)) {
+    if (variable.role == graph::Variable::Role::kSlot && !checkpoint.contains(name)) {
       state.note = state.note.value_or(
           formatted("'{}' lacks this optimizer's state, such as '{}', so that starts afresh.",
                     checkpoint.prefix().string(), name));
@@ -205,4 +205,4 @@ RestoredState restore_checkpoint(const StepGraph& step, const BundleReader& chec
   return state;
 }
 
-}  // namespace cnnbench
+}  // namespace cnnbench::training

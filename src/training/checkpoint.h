@@ -11,7 +11,7 @@
 #include "training/replica.h"
 #include "training/weights_record.h"
 
-namespace cnnbench {
+namespace cnnbench::training {
 
 // A replica's whole state, under the names that tf_cnn_benchmarks gives it.
 
@@ -23,19 +23,19 @@ void save_checkpoint(const std::vector<Replica*>& towers, const std::filesystem:
                      std::string_view variable_update, const std::optional<WeightsRecord>& record = {});
 
 // Those of tf_cnn_benchmarks and of cnnbench's first release have none.
-std::optional<WeightsRecord> checkpoint_record(const BundleReader& checkpoint);
+std::optional<WeightsRecord> checkpoint_record(const formats::BundleReader& checkpoint);
 
 // The steps that it has been trained for.
-int64_t checkpoint_step(const BundleReader& checkpoint);
+int64_t checkpoint_step(const formats::BundleReader& checkpoint);
 
 struct RestoredState {
-  WeightSource weights;  // refers to the graph and the checkpoint
+  engines::WeightSource weights;  // refers to the graph and the checkpoint
   LossScaler scaler;
   std::optional<std::string> note;  // on what did not match, but does no harm
 };
 
 // Takes a checkpoint of any --variable_update; of independent replicas, that of `tower`, or else the first. A
 // weight that is missing or misshapen, or that the model lacks, is a RunError.
-RestoredState restore_checkpoint(const StepGraph& step, const BundleReader& checkpoint, int tower = 0);
+RestoredState restore_checkpoint(const StepGraph& step, const formats::BundleReader& checkpoint, int tower = 0);
 
-}  // namespace cnnbench
+}  // namespace cnnbench::training

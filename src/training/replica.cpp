@@ -13,7 +13,7 @@
 #include "training/checkpoint.h"
 #include "training/weights.h"
 
-namespace cnnbench {
+namespace cnnbench::training {
 
 void LossScaler::adjust(bool overflowed, int64_t growth_steps) {
   constexpr float kLimit = 0x1p64F;  // a scale of 0 or infinity could never recover
@@ -23,7 +23,7 @@ void LossScaler::adjust(bool overflowed, int64_t growth_steps) {
   }
 }
 
-Replica::Replica(const StepGraph& step, Engine& engine, const WeightSource& weights, ReplicaSetup setup)
+Replica::Replica(const StepGraph& step, engines::Engine& engine, const engines::WeightSource& weights, ReplicaSetup setup)
     : step_(step),
       learning_rate_(std::move(setup.learning_rate)),
       dropout_seed_(setup.dropout_seed),
@@ -42,7 +42,7 @@ void Replica::start(int64_t global_step, LossScaler scaler) {
   exchange_->start(global_step);
 }
 
-StepResult Replica::run(const Batch& batch, int64_t micro_batch) {
+StepResult Replica::run(const input::Batch& batch, int64_t micro_batch) {
   feed(batch, micro_batch);
   if (!step_.training) {
     program_->run_step();
@@ -78,7 +78,7 @@ StepResult Replica::run(const Batch& batch, int64_t micro_batch) {
   return result;
 }
 
-void Replica::feed(const Batch& batch, int64_t micro_batch) {
+void Replica::feed(const input::Batch& batch, int64_t micro_batch) {
   const size_t inputs = step_.inputs.size();
   for (size_t index = 0; index < inputs; ++index) {
     if (batch.feeds[index].changed || !has_batch_) {
@@ -107,7 +107,7 @@ void Replica::feed(const Batch& batch, int64_t micro_batch) {
   }
 }
 
-StepResult Replica::fetch(const Batch& batch) {
+StepResult Replica::fetch(const input::Batch& batch) {
   program_->read(step_.output, std::as_writable_bytes(std::span(output_)));
   return {.loss = step_.training ? read_scalar(*program_, step_.training->loss) : 0,
           .scores = step_.scorer.score(output_, batch)};
@@ -121,15 +121,15 @@ UpdateStep Replica::update_step() const {
 }
 
 void Replica::add_histograms(GradientUnits units) {
-  Histogram of_logarithms;
+  formats::Histogram of_logarithms;
   for (const StepGraph::Trainable& trainable : step_.training->trainables) {
     const float decay = trainable.optimizer.weight_decay * static_cast<float>(units.decay_count);
     const HostTensor weight_tensor = read_tensor(step_.graph, *program_, trainable.variable.value);
     const HostTensor gradient_tensor = read_tensor(step_.graph, *program_, trainable.gradient);
     const std::span<const float> weights = weight_tensor.values<float>();
     const std::span<const float> gradients = gradient_tensor.values<float>();
-    Histogram of_weights;
-    Histogram of_gradients;
+    formats::Histogram of_weights;
+    formats::Histogram of_gradients;
     for (size_t index = 0; index < weights.size(); ++index) {
       const float gradient = gradients[index] / units.divisor + decay * weights[index];
       if (gradient != 0) {
@@ -147,7 +147,7 @@ void Replica::add_histograms(GradientUnits units) {
   histograms_.add_histogram("log_gradients_summary/log_gradients", of_logarithms);
 }
 
-Summary Replica::take_histograms() {
+formats::Summary Replica::take_histograms() {
   histogram_options_.reset();
   return std::exchange(histograms_, {});
 }
@@ -165,19 +165,19 @@ void Replica::save_batch(const std::vector<Replica*>& replicas, const std::files
   }
   const StepGraph& step = replicas.front()->step_;
   const size_t inputs = step.inputs.size();
-  std::vector<TensorDeclaration> tensors;
+  std::vector<formats::TensorDeclaration> tensors;
   tensors.reserve(step.feeds.size() + 1);
-  for (const Feed& feed : step.feeds) {
+  for (const input::Feed& feed : step.feeds) {
     tensors.push_back({.name = feed.name, .type = feed.type});
   }
   tensors.insert(tensors.begin() + std::ssize(step.inputs),
                  {.name = "logits", .type = step.graph.type(step.output)});
-  for (TensorDeclaration& tensor : tensors) {
+  for (formats::TensorDeclaration& tensor : tensors) {
     std::vector<int64_t> sizes = tensor.type.shape.sizes();
     sizes.front() *= std::ssize(replicas);
     tensor.type.shape = Shape(std::move(sizes));
   }
-  write_safetensors(file, tensors, [&](size_t index, std::span<std::byte> bytes) {
+  formats::write_safetensors(file, tensors, [&](size_t index, std::span<std::byte> bytes) {
     const size_t share = bytes.size() / replicas.size();
     for (Replica* replica : replicas) {
       if (index < inputs) {
@@ -192,4 +192,4 @@ void Replica::save_batch(const std::vector<Replica*>& replicas, const std::files
   });
 }
 
-}  // namespace cnnbench
+}  // namespace cnnbench::training

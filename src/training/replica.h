@@ -14,7 +14,7 @@
 #include "training/exchange/exchange.h"
 #include "training/step_graph.h"
 
-namespace cnnbench {
+namespace cnnbench::training {
 
 // The factor that keeps small gradients from vanishing in 16 bits.
 struct LossScaler {
@@ -26,7 +26,7 @@ struct LossScaler {
 };
 
 struct ReplicaSetup {
-  RateSchedule learning_rate;
+  graph::RateSchedule learning_rate;
   uint64_t dropout_seed = 0;
   Peers peers;
 };
@@ -40,18 +40,18 @@ struct HistogramOptions {
 class Replica {
  public:
   // `step` and `engine` must outlive it. Without `weights`, it shares those of the engine's other programs.
-  Replica(const StepGraph& step, Engine& engine, const WeightSource& weights, ReplicaSetup setup);
+  Replica(const StepGraph& step, engines::Engine& engine, const engines::WeightSource& weights, ReplicaSetup setup);
 
   // Comes before the first step, once the weights are set. All replicas of a job call it together.
   void start(int64_t global_step, LossScaler scaler);
   // Runs one of a step's batches, and returns when the work is done. The last one ends with the update.
-  StepResult run(const Batch& batch, int64_t micro_batch);
+  StepResult run(const input::Batch& batch, int64_t micro_batch);
   // See the functions of these names in Exchange.
   void finish() { exchange_->finish(global_step_); }
   void collect_state() { exchange_->collect_state(global_step_); }
 
   const StepGraph& step_graph() const { return step_; }
-  Program& program() { return *program_; }
+  engines::Program& program() { return *program_; }
   Exchange& exchange() { return *exchange_; }
   int64_t global_step() const { return global_step_; }
   const LossScaler& loss_scaler() const { return scaler_; }
@@ -59,7 +59,7 @@ class Replica {
   // Has the next update record histograms of its gradients, which are those of the total loss: unscaled, with
   // the weight decay, and before clipping. take_histograms() returns them, and ends the request.
   void request_histograms(const HistogramOptions& options) { histogram_options_ = options; }
-  Summary take_histograms();
+  formats::Summary take_histograms();
 
   // Makes the program's own run_step() repeat the last batch without changing the weights.
   void stop_learning();
@@ -69,15 +69,15 @@ class Replica {
   static void save_batch(const std::vector<Replica*>& replicas, const std::filesystem::path& file);
 
  private:
-  void feed(const Batch& batch, int64_t micro_batch);
-  StepResult fetch(const Batch& batch);
+  void feed(const input::Batch& batch, int64_t micro_batch);
+  StepResult fetch(const input::Batch& batch);
   UpdateStep update_step() const;
   void add_histograms(GradientUnits units);
 
   const StepGraph& step_;
-  RateSchedule learning_rate_;
+  graph::RateSchedule learning_rate_;
   uint64_t dropout_seed_;
-  std::unique_ptr<Program> program_;
+  std::unique_ptr<engines::Program> program_;
   std::unique_ptr<Exchange> exchange_;
   LossScaler scaler_;
   int64_t global_step_ = 0;
@@ -86,7 +86,7 @@ class Replica {
   std::vector<std::vector<std::byte>> targets_;  // of the last batch; a graph for inference has none
   std::vector<float> output_;
   std::optional<HistogramOptions> histogram_options_;
-  Summary histograms_;
+  formats::Summary histograms_;
 };
 
-}  // namespace cnnbench
+}  // namespace cnnbench::training

@@ -18,7 +18,7 @@
 #include "graph/passes/passes.h"
 #include "training/weights.h"
 
-namespace cnnbench {
+namespace cnnbench::training {
 namespace {
 
 constexpr double kFp32Tolerance = 1e-3;
@@ -36,32 +36,32 @@ constexpr double kFlippingTolerance = 0.75;
 constexpr int32_t kClasses = 11;
 
 // Each kind of layer that a ResNet has, with enough channels to get the tuned kernels.
-Value small_network(Builder& b, Value images) {
-  constexpr NormOptions kNorm{.decay = 0.9F, .epsilon = 1e-5F, .gamma = true};
-  const auto layer = [&](Value x, int64_t channels, int64_t kernel, int64_t stride) {
+graph::Value small_network(graph::Builder& b, graph::Value images) {
+  constexpr graph::NormOptions kNorm{.decay = 0.9F, .epsilon = 1e-5F, .gamma = true};
+  const auto layer = [&](graph::Value x, int64_t channels, int64_t kernel, int64_t stride) {
     return b.conv_norm(
-        x, {.channels = channels, .kernel = kernel, .stride = stride, .padding = Padding::kFixed}, kNorm);
+        x, {.channels = channels, .kernel = kernel, .stride = stride, .padding = graph::Padding::kFixed}, kNorm);
   };
-  const auto block = [&](Value x, Value shortcut, int64_t stride) {
-    const Value y = b.relu(layer(b.relu(layer(x, 32, 1, 1)), 32, 3, stride));
+  const auto block = [&](graph::Value x, graph::Value shortcut, int64_t stride) {
+    const graph::Value y = b.relu(layer(b.relu(layer(x, 32, 1, 1)), 32, 3, stride));
     return b.relu(b.add(shortcut, layer(y, b.shape(shortcut).channels(), 1, 1)));
   };
-  Value x =
-      b.max_pool(b.relu(layer(images, 32, 7, 2)), {.kernel = 3, .stride = 2, .padding = Padding::kSame});
+  graph::Value x =
+      b.max_pool(b.relu(layer(images, 32, 7, 2)), {.kernel = 3, .stride = 2, .padding = graph::Padding::kSame});
   x = block(x, x, 1);
   x = block(x, layer(x, 80, 1, 2), 2);
   x = b.add(x, b.conv(b.relu(b.batch_norm(x)), {.channels = 80}));
   return b.dense_relu(b.spatial_mean(x), {.features = 24});
 }
 
-Value residual_conv_of_norm(Builder& b, Value x) {
+graph::Value residual_conv_of_norm(graph::Builder& b, graph::Value x) {
   x = b.batch_norm(x);
   return b.flatten(b.add(x, b.conv(x, {.channels = 16})));
 }
 
 // Pixels enough for kernels to split their work into chunks and partial sums, as they do for a real batch on
 // a few threads. With so many, some ReLU would always be close to flipping, so it has none.
-Value wide_network(Builder& b, Value x) {
+graph::Value wide_network(graph::Builder& b, graph::Value x) {
   for (const int64_t kernel : {1, 3, 1}) {
     x = b.conv(x, {.channels = 16, .kernel = kernel});
   }
@@ -69,31 +69,31 @@ Value wide_network(Builder& b, Value x) {
 }
 
 // The end of the wide network, for a batch that grows with the threads.
-Value norm_and_conv(Builder& b, Value images) {
+graph::Value norm_and_conv(graph::Builder& b, graph::Value images) {
   return residual_conv_of_norm(b, b.conv(images, {.channels = 16}));
 }
 
 // Just large enough for Winograd's method at a stride of 2. The residual network has such a layer too, but
 // its gradients are not compared in 16 bits.
-Value strided_network(Builder& b, Value images) {
-  const Value x = b.conv(images, {.channels = 32, .kernel = 1});
-  return b.flatten(b.conv(x, {.channels = 32, .kernel = 3, .stride = 2, .padding = Padding::kFixed}));
+graph::Value strided_network(graph::Builder& b, graph::Value images) {
+  const graph::Value x = b.conv(images, {.channels = 32, .kernel = 1});
+  return b.flatten(b.conv(x, {.channels = 32, .kernel = 3, .stride = 2, .padding = graph::Padding::kFixed}));
 }
 
 // The layers that the other models add, likewise without anything that could flip.
-Value branching_network(Builder& b, Value images) {
-  Value x = b.conv_bias(images, {.channels = 20, .kernel = 5});
+graph::Value branching_network(graph::Builder& b, graph::Value images) {
+  graph::Value x = b.conv_bias(images, {.channels = 20, .kernel = 5});
   x = b.concat({x, b.conv_bias(b.batch_norm(x), {.channels = 12, .kernel = 3}),
                 b.conv(x, {.channels = 16, .kernel = 1, .kernel_width = 7})});
   x = b.add(b.depthwise_conv(x, {.kernel = 3, .stride = 2}),
-            b.average_pool(x, {.kernel = 3, .padding = Padding::kSame}));
+            b.average_pool(x, {.kernel = 3, .padding = graph::Padding::kSame}));
   // These two get Winograd's smaller tiles.
   x = b.concat({x, b.conv(x, {.channels = 16, .kernel = 5})});
-  x = b.conv(x, {.channels = 40, .kernel = 3, .padding = Padding::kValid});
+  x = b.conv(x, {.channels = 40, .kernel = 3, .padding = graph::Padding::kValid});
   return b.dropout(b.flatten(b.local_response_norm(x, {.radius = 2, .alpha = 0.1F})), 0.8F);
 }
 
-StepGraph step_of(const Model& model, bool forward_only, OptimizerKind optimizer = OptimizerKind::kMomentum,
+StepGraph step_of(const models::Model& model, bool forward_only, graph::OptimizerKind optimizer = graph::OptimizerKind::kMomentum,
                   int64_t batch_size = 2) {
   return build_step_graph(model, {.batch_size = batch_size,
                                   .classes = kClasses,
@@ -103,11 +103,11 @@ StepGraph step_of(const Model& model, bool forward_only, OptimizerKind optimizer
 
 // One graph that both engines run.
 struct CheckCase {
-  Graph graph;                         // its first output is compared, and in training the loss too
+  graph::Graph graph;                         // its first output is compared, and in training the loss too
   std::string output_name;             // for the error message
-  std::function<void(Program&)> feed;  // writes the inputs and the variables
-  std::optional<Value> loss;
-  std::optional<Objective> objective;
+  std::function<void(engines::Program&)> feed;  // writes the inputs and the variables
+  std::optional<graph::Value> loss;
+  std::optional<engines::Objective> objective;
   bool can_flip = false;  // it has gradients through ReLUs or max pools
   bool splits_batch = false;
 };
@@ -115,10 +115,10 @@ struct CheckCase {
 CheckCase network_case(const StepGraph& step, ThreadPool& pool) {
   CheckCase check{.graph = step.graph,
                   .output_name = step.training ? "the logits" : "the forward-only logits",
-                  .feed = [step, &pool](Program& program) { feed_self_check(step, program, pool); }};
-  for (const Node& node : step.graph.nodes()) {
-    check.can_flip |= step.training && node.is<Relu, MaxPool>();
-    if (node.is<SoftmaxCrossEntropy>()) {
+                  .feed = [step, &pool](engines::Program& program) { feed_self_check(step, program, pool); }};
+  for (const graph::Node& node : step.graph.nodes()) {
+    check.can_flip |= step.training && node.is<graph::Relu, graph::MaxPool>();
+    if (node.is<graph::SoftmaxCrossEntropy>()) {
       check.loss = step.training.value().loss;
       check.objective = {.loss = node.outputs[0], .optimizer = step.config.optimizer};
     }
@@ -127,7 +127,7 @@ CheckCase network_case(const StepGraph& step, ThreadPool& pool) {
 }
 
 // These reach each of the engines' own kernels, and the passes that fuse them.
-std::vector<CheckCase> network_cases(bool training, OptimizerKind optimizer, ThreadPool& pool) {
+std::vector<CheckCase> network_cases(bool training, graph::OptimizerKind optimizer, ThreadPool& pool) {
   std::vector steps = {self_check_step(!training),
                        step_of({.image_side = 64, .features = wide_network}, !training),
                        step_of({.image_side = 16, .features = strided_network}, !training),
@@ -135,7 +135,7 @@ std::vector<CheckCase> network_cases(bool training, OptimizerKind optimizer, Thr
   // On a CPU, a convolution writes the norm before it only if there are 512 pixels for each thread.
   constexpr int kThreadsThatTheWideNetworkFills = 16;
   if (training && pool.threads() > kThreadsThatTheWideNetworkFills) {
-    steps.push_back(step_of({.image_side = 32, .features = norm_and_conv}, false, OptimizerKind::kMomentum,
+    steps.push_back(step_of({.image_side = 32, .features = norm_and_conv}, false, graph::OptimizerKind::kMomentum,
                             divide_up(pool.threads(), 2)));
   }
   std::vector<CheckCase> cases;
@@ -149,8 +149,8 @@ std::vector<CheckCase> network_cases(bool training, OptimizerKind optimizer, Thr
 
 // Floats are exact in 16 bits, so rounding flips no comparison, and far from zero, so they can divide.
 // Integers are valid as indices into any axis of a float operand.
-void feed_op(const Graph& graph, Program& program) {
-  const std::vector<Value>& operands = graph.nodes().front().inputs;
+void feed_op(const graph::Graph& graph, engines::Program& program) {
+  const std::vector<graph::Value>& operands = graph.nodes().front().inputs;
   int64_t index_bound = 64;
   for (const auto& [shape, element] : graph.types(operands)) {
     for (const int64_t size : shape.sizes()) {
@@ -159,7 +159,7 @@ void feed_op(const Graph& graph, Program& program) {
   }
   for (const bool is_signed : {true, false}) {  // a root or a logarithm needs the second
     Random random(kSeed);
-    for (const Value operand : operands) {
+    for (const graph::Value operand : operands) {
       HostTensor noise(graph.type(operand));
       if (noise.type().element == ElementType::kInt32) {
         std::ranges::generate(noise.values<int32_t>(),
@@ -181,49 +181,49 @@ void feed_op(const Graph& graph, Program& program) {
 }
 
 // The node alone, on noise.
-CheckCase op_case(const Graph& source, const Node& node) {
-  Graph graph;
-  std::vector<Value> operands;
-  for (const Value input : node.inputs) {
-    const bool is_variable = std::ranges::count(source.variables(), input, &Variable::value) > 0;
+CheckCase op_case(const graph::Graph& source, const graph::Node& node) {
+  graph::Graph graph;
+  std::vector<graph::Value> operands;
+  for (const graph::Value input : node.inputs) {
+    const bool is_variable = std::ranges::count(source.variables(), input, &graph::Variable::value) > 0;
     operands.push_back(
         is_variable ? graph.add_variable({.name = std::to_string(operands.size())}, source.shape(input))
                     : graph.add_input(source.type(input)));
   }
   graph.add_output(graph.add(node.op, operands));
   return {.graph = graph,
-          .output_name = formatted("the op {}", op_name(node.op)),
-          .feed = [graph](Program& program) { feed_op(graph, program); }};
+          .output_name = formatted("the op {}", graph::op_name(node.op)),
+          .feed = [graph](engines::Program& program) { feed_op(graph, program); }};
 }
 
 // Adds the smallest node of each kind of op that `graph` has and no case yet does. So a new op needs no entry
 // in this file.
-void add_op_cases(const Graph& graph, std::vector<CheckCase>& cases) {
+void add_op_cases(const graph::Graph& graph, std::vector<CheckCase>& cases) {
   constexpr int64_t kMostBytes = 16 << 20;  // a larger one would hold up the start, and take unplanned memory
   std::set<std::string_view> covered;
   for (const CheckCase& check : cases) {
-    for (const Node& node : check.graph.nodes()) {
-      covered.insert(op_name(node.op));
+    for (const graph::Node& node : check.graph.nodes()) {
+      covered.insert(graph::op_name(node.op));
     }
   }
-  std::set<Value> side_outputs;  // such as where a maximum lay, which noise cannot stand in for
-  std::map<std::string_view, std::pair<int64_t, const Node*>> smallest;
-  for (const Node& node : graph.nodes()) {
-    if (node.outputs.empty() || writes_variables(node.op) || node.is<CheckFinite>()) {
+  std::set<graph::Value> side_outputs;  // such as where a maximum lay, which noise cannot stand in for
+  std::map<std::string_view, std::pair<int64_t, const graph::Node*>> smallest;
+  for (const graph::Node& node : graph.nodes()) {
+    if (node.outputs.empty() || graph::writes_variables(node.op) || node.is<graph::CheckFinite>()) {
       continue;  // the optimizer's part, not the network's
     }
     side_outputs.insert(node.outputs.begin() + 1, node.outputs.end());
     int64_t bytes = graph.type(node.outputs[0]).bytes();
     bool suits =
-        !covered.contains(op_name(node.op)) && graph.type(node.outputs[0]).element == ElementType::kFloat32;
-    for (const Value input : node.inputs) {
+        !covered.contains(graph::op_name(node.op)) && graph.type(node.outputs[0]).element == ElementType::kFloat32;
+    for (const graph::Value input : node.inputs) {
       const TensorType& type = graph.type(input);
       bytes += type.bytes();
       suits &= !side_outputs.contains(input) &&
                (type.element == ElementType::kFloat32 || type.element == ElementType::kInt32);
     }
     if (suits && bytes <= kMostBytes) {
-      auto& best = smallest.try_emplace(op_name(node.op), bytes, &node).first->second;
+      auto& best = smallest.try_emplace(graph::op_name(node.op), bytes, &node).first->second;
       best = bytes < best.first ? std::pair(bytes, &node) : best;
     }
   }
@@ -232,25 +232,25 @@ void add_op_cases(const Graph& graph, std::vector<CheckCase>& cases) {
   }
 }
 
-bool has_backward_pass(const Graph& graph) { return graph.phase() != Phase::kForward; }
+bool has_backward_pass(const graph::Graph& graph) { return graph.phase() != graph::Phase::kForward; }
 
-bool can_run(const Engine& engine, const Graph& graph) {
+bool can_run(const engines::Engine& engine, const graph::Graph& graph) {
   try {
-    expand_unsupported(graph, [&](const Node& node) { return engine.supports(node); });
+    graph::expand_unsupported(graph, [&](const graph::Node& node) { return engine.supports(node); });
     return true;
   } catch (const RunError&) {
     return false;
   }
 }
 
-std::vector<CheckCase> cases_for(std::span<const Graph> graphs, const EngineConfig& config,
+std::vector<CheckCase> cases_for(std::span<const graph::Graph> graphs, const engines::EngineConfig& config,
                                  ThreadPool& pool) {
-  OptimizerKind optimizer = OptimizerKind::kMomentum;
+  graph::OptimizerKind optimizer = graph::OptimizerKind::kMomentum;
   std::set<bool> modes = graphs.empty() ? std::set{false, config.record->trains} : std::set<bool>();
-  for (const Graph& graph : graphs) {
+  for (const graph::Graph& graph : graphs) {
     modes.insert(has_backward_pass(graph));
-    for (const Node& node : graph.nodes()) {
-      optimizer = node.is<Update>() ? std::get<Update>(node.op).optimizer.kind : optimizer;
+    for (const graph::Node& node : graph.nodes()) {
+      optimizer = node.is<graph::Update>() ? std::get<graph::Update>(node.op).optimizer.kind : optimizer;
     }
   }
   std::vector<CheckCase> cases;
@@ -258,9 +258,9 @@ std::vector<CheckCase> cases_for(std::span<const Graph> graphs, const EngineConf
     std::ranges::move(network_cases(training, optimizer, pool), std::back_inserter(cases));
   }
   // An engine need not run an op that the run has no use for.
-  const std::unique_ptr<Engine> engine = make_engine(config, pool);
+  const std::unique_ptr<engines::Engine> engine = engines::make_engine(config, pool);
   std::erase_if(cases, [&](const CheckCase& check) { return !can_run(*engine, check.graph); });
-  for (const Graph& graph : graphs) {
+  for (const graph::Graph& graph : graphs) {
     add_op_cases(graph, cases);
   }
   return cases;
@@ -273,16 +273,16 @@ struct NamedValues {
 };
 
 // What the inputs and the variables hold before the step.
-using StartValues = std::map<Value, HostTensor>;
+using StartValues = std::map<graph::Value, HostTensor>;
 
 // The output, and in training the loss and the change of each variable.
-std::vector<NamedValues> read_results(const CheckCase& check, const StartValues& start, Program& program) {
-  const Graph& graph = check.graph;
+std::vector<NamedValues> read_results(const CheckCase& check, const StartValues& start, engines::Program& program) {
+  const graph::Graph& graph = check.graph;
   std::vector<NamedValues> results;
   results.push_back({check.output_name, read_tensor(graph, program, graph.outputs().front())});
   if (check.loss) {
     results.push_back({"the loss", read_tensor(graph, program, *check.loss)});
-    for (const Variable& variable : graph.variables()) {
+    for (const graph::Variable& variable : graph.variables()) {
       HostTensor change = read_tensor(graph, program, variable.value);
       std::ranges::transform(change.values<float>(), start.at(variable.value).values<float>(),
                              change.values<float>().begin(), std::minus<>());
@@ -298,15 +298,15 @@ struct Expectation {
 };
 
 Expectation run_on_oracle(const CheckCase& check, ThreadPool& pool) {
-  const Graph& graph = check.graph;
-  const EngineRecord* oracle = *std::ranges::find_if(engine_records(), &EngineRecord::is_oracle);
-  const std::unique_ptr<Engine> engine = make_engine({.record = oracle}, pool);
-  const std::unique_ptr<Program> program = engine->compile(graph);
+  const graph::Graph& graph = check.graph;
+  const engines::EngineRecord* oracle = *std::ranges::find_if(engines::engine_records(), &engines::EngineRecord::is_oracle);
+  const std::unique_ptr<engines::Engine> engine = engines::make_engine({.record = oracle}, pool);
+  const std::unique_ptr<engines::Program> program = engine->compile(graph);
   check.feed(*program);
-  std::vector<Value> fed = graph.inputs();
-  std::ranges::transform(graph.variables(), std::back_inserter(fed), &Variable::value);
+  std::vector<graph::Value> fed = graph.inputs();
+  std::ranges::transform(graph.variables(), std::back_inserter(fed), &graph::Variable::value);
   Expectation expected;
-  for (const Value value : fed) {
+  for (const graph::Value value : fed) {
     expected.start.emplace(value, read_tensor(graph, *program, value));
   }
   program->run_step();
@@ -315,15 +315,15 @@ Expectation run_on_oracle(const CheckCase& check, ThreadPool& pool) {
 }
 
 // Each case gets a new engine, since the programs of one share their variables by name.
-SelfCheck compare_with(const Expectation& expected, const CheckCase& check, EngineConfig config,
+SelfCheck compare_with(const Expectation& expected, const CheckCase& check, engines::EngineConfig config,
                        ThreadPool& pool) {
   config.splits_any_batch = check.splits_batch;
-  const std::unique_ptr<Engine> engine = make_engine(config, pool);
-  const std::unique_ptr<Program> program = engine->compile(
+  const std::unique_ptr<engines::Engine> engine = engines::make_engine(config, pool);
+  const std::unique_ptr<engines::Program> program = engine->compile(
       {.graph = check.graph,
-       .weights = [&](const Variable& variable) { return expected.start.at(variable.value).bytes(); },
+       .weights = [&](const graph::Variable& variable) { return expected.start.at(variable.value).bytes(); },
        .objective = check.objective});
-  for (const Value input : check.graph.inputs()) {
+  for (const graph::Value input : check.graph.inputs()) {
     program->write(input, expected.start.at(input).bytes());
   }
   program->run_step();
@@ -333,9 +333,9 @@ SelfCheck compare_with(const Expectation& expected, const CheckCase& check, Engi
   const std::vector<NamedValues> got = read_results(check, expected.start, *program);
 
   // A framework decides on TF32 itself.
-  const bool tf32 = config.record->takes<GpuOptions>() ? config.gpu_options.tf32 : config.gpu.has_value();
-  const bool rounds = config.precision != Precision::kFp32 || tf32;
-  SelfCheck result{.tolerance = config.precision == Precision::kBf16 ? kBf16Tolerance
+  const bool tf32 = config.record->takes<engines::GpuOptions>() ? config.gpu_options.tf32 : config.gpu.has_value();
+  const bool rounds = config.precision != engines::Precision::kFp32 || tf32;
+  SelfCheck result{.tolerance = config.precision == engines::Precision::kBf16 ? kBf16Tolerance
                                 : rounds                             ? kTenBitTolerance
                                                                      : kFp32Tolerance};
   for (size_t index = 0; index < got.size(); ++index) {
@@ -365,17 +365,17 @@ StepGraph self_check_step(bool forward_only) {
   return step_of({.image_side = 27, .features = small_network}, forward_only);
 }
 
-void feed_self_check(const StepGraph& step, Program& program, ThreadPool& pool) {
+void feed_self_check(const StepGraph& step, engines::Program& program, ThreadPool& pool) {
   initialize_variables(step.graph, program, kSeed, pool);
   Random random(kSeed);
   // Zeros and ones would hide a bias, gamma or statistic that is left out.
-  const auto write_noise = [&](Value value, float mean, float deviation) {
+  const auto write_noise = [&](graph::Value value, float mean, float deviation) {
     std::vector<float> values(step.graph.shape(value).elements());
     random.fill_truncated_normal(values, mean, deviation);
     program.write(value, std::as_bytes(std::span(values)));
   };
-  for (const Variable& variable : step.graph.variables()) {
-    if (variable.role == Variable::Role::kSlot) {
+  for (const graph::Variable& variable : step.graph.variables()) {
+    if (variable.role == graph::Variable::Role::kSlot) {
       write_noise(variable.value, variable.initializer.mean + 0.02F,
                   0.01F);  // a mean square must be positive
     } else if (variable.initializer.deviation == 0) {
@@ -395,28 +395,28 @@ void feed_self_check(const StepGraph& step, Program& program, ThreadPool& pool) 
   }
 }
 
-std::vector<EngineConfig> engines_to_check(const EngineConfig& config) {
-  std::vector<EngineConfig> engines = {config};
+std::vector<engines::EngineConfig> engines_to_check(const engines::EngineConfig& config) {
+  std::vector<engines::EngineConfig> engines = {config};
   if (config.record->other_configs_to_check != nullptr) {
     std::ranges::move(config.record->other_configs_to_check(config), std::back_inserter(engines));
   }
-  for (EngineConfig& engine : engines) {
+  for (engines::EngineConfig& engine : engines) {
     engine.tuning_folder.clear();
   }
   return engines;
 }
 
-std::optional<SelfCheck> check_engine(const EngineConfig& config, ThreadPool& pool,
-                                      std::span<const Graph> graphs) {
-  require_abilities(config, std::ranges::any_of(graphs, has_backward_pass));
+std::optional<SelfCheck> check_engine(const engines::EngineConfig& config, ThreadPool& pool,
+                                      std::span<const graph::Graph> graphs) {
+  engines::require_abilities(config, std::ranges::any_of(graphs, has_backward_pass));
   if (config.record->is_oracle) {
     return std::nullopt;
   }
-  const std::vector<EngineConfig> engines = engines_to_check(config);
+  const std::vector<engines::EngineConfig> engines = engines_to_check(config);
   std::optional<SelfCheck> worst;
   for (const CheckCase& check : cases_for(graphs, engines.front(), pool)) {
     const Expectation expected = run_on_oracle(check, pool);
-    for (const EngineConfig& engine : engines) {
+    for (const engines::EngineConfig& engine : engines) {
       const SelfCheck result = compare_with(expected, check, engine, pool);
       worst = !worst || result.worst_error > worst->worst_error ? result : worst;
     }
@@ -424,4 +424,4 @@ std::optional<SelfCheck> check_engine(const EngineConfig& config, ThreadPool& po
   return worst;
 }
 
-}  // namespace cnnbench
+}  // namespace cnnbench::training

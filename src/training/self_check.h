@@ -8,7 +8,7 @@
 #include "engines/registry.h"
 #include "training/step_graph.h"
 
-namespace cnnbench {
+namespace cnnbench::training {
 
 struct SelfCheck {
   double worst_error = 0;  // the largest relative error of any tensor
@@ -21,17 +21,17 @@ struct SelfCheck {
 //
 // Returns the worst result, or nothing for the reference engine. Throws a RunError that names the first
 // tensor to disagree.
-std::optional<SelfCheck> check_engine(const EngineConfig& config, ThreadPool& pool,
-                                      std::span<const Graph> graphs = {});
+std::optional<SelfCheck> check_engine(const engines::EngineConfig& config, ThreadPool& pool,
+                                      std::span<const graph::Graph> graphs = {});
 
 // The rest is for tests.
 
 // The configs that between them reach every kernel that a run with `config` may use. None autotunes, so the
 // check runs the same way every time.
-std::vector<EngineConfig> engines_to_check(const EngineConfig& config);
+std::vector<engines::EngineConfig> engines_to_check(const engines::EngineConfig& config);
 
 // The residual network: its step, and its weights and batch written into a program compiled from that.
 StepGraph self_check_step(bool forward_only);
-void feed_self_check(const StepGraph& step, Program& program, ThreadPool& pool);
+void feed_self_check(const StepGraph& step, engines::Program& program, ThreadPool& pool);
 
-}  // namespace cnnbench
+}  // namespace cnnbench::training

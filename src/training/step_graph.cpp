@@ -6,52 +6,52 @@
 #include "graph/autodiff.h"
 #include "graph/builder.h"
 
-namespace cnnbench {
+namespace cnnbench::training {
 namespace {
 
-Value add_slot(Graph& graph, std::string name, float initial_value, Shape shape) {
+graph::Value add_slot(graph::Graph& graph, std::string name, float initial_value, Shape shape) {
   return graph.add_variable(
-      {.name = std::move(name), .role = Variable::Role::kSlot, .initializer = {.mean = initial_value}},
+      {.name = std::move(name), .role = graph::Variable::Role::kSlot, .initializer = {.mean = initial_value}},
       std::move(shape));
 }
 
-Optimizer optimizer_of(const Variable& variable, Optimizer optimizer) {
+graph::Optimizer optimizer_of(const graph::Variable& variable, graph::Optimizer optimizer) {
   if (!variable.decays) {
     optimizer.weight_decay = 0;
   }
-  if (variable.part == Variable::Part::kNorm) {
+  if (variable.part == graph::Variable::Part::kNorm) {
     optimizer.bf16_weights = false;
   }
   return optimizer;
 }
 
-Value add_sum(Graph& graph, const Variable& variable, Value gradient, Value keep) {
-  const Value sum = graph.add_variable(
-      {.name = variable.name + "/gradient_sum", .role = Variable::Role::kSum}, graph.shape(gradient));
-  graph.add_node(Accumulate{}, {sum, gradient, keep});
+graph::Value add_sum(graph::Graph& graph, const graph::Variable& variable, graph::Value gradient, graph::Value keep) {
+  const graph::Value sum = graph.add_variable(
+      {.name = variable.name + "/gradient_sum", .role = graph::Variable::Role::kSum}, graph.shape(gradient));
+  graph.add_node(graph::Accumulate{}, {sum, gradient, keep});
   return sum;
 }
 
-std::vector<Value> add_inputs(Graph& graph, const std::vector<Feed>& feeds) {
-  std::vector<Value> values;
+std::vector<graph::Value> add_inputs(graph::Graph& graph, const std::vector<input::Feed>& feeds) {
+  std::vector<graph::Value> values;
   values.reserve(feeds.size());
-  for (const Feed& feed : feeds) {
+  for (const input::Feed& feed : feeds) {
     values.push_back(graph.add_input(feed.type));
   }
   return values;
 }
 
-StepGraph::Training add_training(Graph& graph, const Task& task, Value output, const StepConfig& config) {
+StepGraph::Training add_training(graph::Graph& graph, const Task& task, graph::Value output, const StepConfig& config) {
   StepGraph::Training training{.targets = add_inputs(graph, task.targets(config.batch_size)),
                                .rate = graph.add_input({}),
                                .loss_scale = graph.add_input({}),
                                .divisor = graph.add_input({})};
-  std::vector<Variable> trainable;
-  std::vector<Value> weights;
-  std::vector<Value> decaying;
-  for (Variable variable : graph.variables()) {
-    if (variable.role == Variable::Role::kTrainable) {
-      variable.decays &= !config.decays_only_weights || variable.part == Variable::Part::kWeights;
+  std::vector<graph::Variable> trainable;
+  std::vector<graph::Value> weights;
+  std::vector<graph::Value> decaying;
+  for (graph::Variable variable : graph.variables()) {
+    if (variable.role == graph::Variable::Role::kTrainable) {
+      variable.decays &= !config.decays_only_weights || variable.part == graph::Variable::Part::kWeights;
       trainable.push_back(variable);
       weights.push_back(variable.value);
       if (variable.decays) {
@@ -60,18 +60,18 @@ StepGraph::Training add_training(Graph& graph, const Task& task, Value output, c
     }
   }
 
-  const Value base_loss = task.loss(graph, output, training.targets);
+  const graph::Value base_loss = task.loss(graph, output, training.targets);
   training.objective = {.loss = base_loss, .optimizer = config.optimizer};
   training.loss = base_loss;
   if (config.loss_includes_decay && config.optimizer.weight_decay != 0) {
     training.loss =
-        graph.add(Add{}, {base_loss, graph.add(L2Penalty{config.optimizer.weight_decay}, decaying)});
+        graph.add(graph::Add{}, {base_loss, graph.add(graph::L2Penalty{config.optimizer.weight_decay}, decaying)});
   }
   graph.add_output(training.loss);
 
-  std::vector<Value> gradients = differentiate(graph, base_loss, training.loss_scale, weights);
+  std::vector<graph::Value> gradients = graph::differentiate(graph, base_loss, training.loss_scale, weights);
   if (!config.updates) {
-    for (const Value gradient : gradients) {
+    for (const graph::Value gradient : gradients) {
       graph.add_output(gradient);  // an engine would drop what nothing reads
     }
     return training;
@@ -83,12 +83,12 @@ StepGraph::Training add_training(Graph& graph, const Task& task, Value output, c
     }
   }
   if (config.loss_scaling.automatic) {
-    training.overflow = graph.add(CheckFinite{}, gradients);
+    training.overflow = graph.add(graph::CheckFinite{}, gradients);
     graph.add_output(*training.overflow);
   }
 
-  graph.begin_phase(Phase::kApply);
-  const Value rate = add_update_rate(graph, training.rate, config.optimizer);
+  graph.begin_phase(graph::Phase::kApply);
+  const graph::Value rate = add_update_rate(graph, training.rate, config.optimizer);
   for (size_t index = 0; index < trainable.size(); ++index) {
     StepGraph::Trainable updated{.variable = trainable[index],
                                  .gradient = gradients[index],
@@ -102,29 +102,29 @@ StepGraph::Training add_training(Graph& graph, const Task& task, Value output, c
 
 }  // namespace
 
-Value add_update_rate(Graph& graph, Value rate, const Optimizer& optimizer, const std::string& prefix) {
-  if (optimizer.kind != OptimizerKind::kAdam) {
+graph::Value add_update_rate(graph::Graph& graph, graph::Value rate, const graph::Optimizer& optimizer, const std::string& prefix) {
+  if (optimizer.kind != graph::OptimizerKind::kAdam) {
     return rate;
   }
-  return graph.add(AdamRate{.beta1 = optimizer.momentum, .beta2 = optimizer.square_decay},
-                   {rate, add_slot(graph, prefix + kAdamBeta1Power, optimizer.momentum, {}),
-                    add_slot(graph, prefix + kAdamBeta2Power, optimizer.square_decay, {})});
+  return graph.add(graph::AdamRate{.beta1 = optimizer.momentum, .beta2 = optimizer.square_decay},
+                   {rate, add_slot(graph, prefix + graph::kAdamBeta1Power, optimizer.momentum, {}),
+                    add_slot(graph, prefix + graph::kAdamBeta2Power, optimizer.square_decay, {})});
 }
 
-void add_update(Graph& graph, const StepGraph::Trainable& trainable, Value rate, Value divisor) {
-  const Variable& variable = trainable.variable;
-  std::vector<Value> inputs = {variable.value, trainable.gradient, rate, divisor};
-  for (const Slot& slot : slots_of(trainable.optimizer.kind)) {
+void add_update(graph::Graph& graph, const StepGraph::Trainable& trainable, graph::Value rate, graph::Value divisor) {
+  const graph::Variable& variable = trainable.variable;
+  std::vector<graph::Value> inputs = {variable.value, trainable.gradient, rate, divisor};
+  for (const graph::Slot& slot : graph::slots_of(trainable.optimizer.kind)) {
     inputs.push_back(add_slot(graph, formatted("{}/{}", variable.name, slot.name), slot.initial_value,
                               graph.shape(variable.value)));
   }
-  graph.add_node(Update{trainable.optimizer}, std::move(inputs));
+  graph.add_node(graph::Update{trainable.optimizer}, std::move(inputs));
 }
 
 StepGraph build_step_graph(const Task& task, const StepConfig& config) {
   StepGraph step{.config = config, .feeds = task.feeds(config.batch_size), .scorer = task.scorer()};
   step.inputs = add_inputs(step.graph, task.inputs(config.batch_size));
-  Builder builder(
+  graph::Builder builder(
       step.graph,
       {.training = !config.forward_only, .dropout = config.dropout, .data_format = config.data_format});
   step.output = task.network(builder, step.inputs);
@@ -136,8 +136,8 @@ StepGraph build_step_graph(const Task& task, const StepConfig& config) {
   return step;
 }
 
-StepGraph build_step_graph(const Model& model, const StepConfig& config) {
+StepGraph build_step_graph(const models::Model& model, const StepConfig& config) {
   return build_step_graph(Classification(model, config.classes), config);
 }
 
-}  // namespace cnnbench
+}  // namespace cnnbench::training

@@ -10,7 +10,7 @@
 #include "graph/optimizer.h"
 #include "training/task.h"
 
-namespace cnnbench {
+namespace cnnbench::training {
 
 struct LossScaling {
   float scale = 1;         // fixed, or the first
@@ -21,7 +21,7 @@ struct LossScaling {
 struct StepConfig {
   int64_t batch_size = 0;
   int64_t classes = 0;  // only for a Classification
-  DataFormat data_format = DataFormat::kNchw;
+  graph::DataFormat data_format = graph::DataFormat::kNchw;
   bool forward_only = false;        // no loss and no update; batch norm uses its moving statistics
   bool updates = true;              // if not, the gradients are outputs, and the weights never change
   bool loss_includes_decay = true;  // whether the reported loss has the L2 term; gradients always do
@@ -32,46 +32,46 @@ struct StepConfig {
   // at all if the gradients already hold it.
   int64_t decay_count = 1;
   LossScaling loss_scaling;
-  Optimizer optimizer;  // its bf16_weights spares the norms
+  graph::Optimizer optimizer;  // its bf16_weights spares the norms
 };
 
 // One step of one replica, and the values through which it is fed and read.
 struct StepGraph {
   struct Trainable {
-    Variable variable;
-    Value gradient;       // what the update reads
-    Optimizer optimizer;  // with the decay of one replica
+    graph::Variable variable;
+    graph::Value gradient;       // what the update reads
+    graph::Optimizer optimizer;  // with the decay of one replica
   };
   struct Training {
-    std::vector<Value> targets;
-    Value rate;
-    Value loss_scale;
-    Value divisor;  // of the gradients, in the update: the loss scale times the batches of a step
-    std::optional<Value> keep_sums;  // with several batches to a step: 0 for the first, and then 1
-    std::optional<Value> overflow;   // with automatic scaling: NaN if any gradient is not finite, else 0
-    Value loss;                      // as reported: unscaled, and from before the update
-    Objective objective;
+    std::vector<graph::Value> targets;
+    graph::Value rate;
+    graph::Value loss_scale;
+    graph::Value divisor;  // of the gradients, in the update: the loss scale times the batches of a step
+    std::optional<graph::Value> keep_sums;  // with several batches to a step: 0 for the first, and then 1
+    std::optional<graph::Value> overflow;   // with automatic scaling: NaN if any gradient is not finite, else 0
+    graph::Value loss;                      // as reported: unscaled, and from before the update
+    engines::Objective objective;
     std::vector<Trainable> trainables;
   };
 
   StepConfig config;
-  Graph graph;
-  std::vector<Feed> feeds;  // the inputs, then the targets
-  std::vector<Value> inputs;
-  Value output;
+  graph::Graph graph;
+  std::vector<input::Feed> feeds;  // the inputs, then the targets
+  std::vector<graph::Value> inputs;
+  graph::Value output;
   Scorer scorer;
-  std::optional<Value> dropout_seed;
+  std::optional<graph::Value> dropout_seed;
   std::optional<Training> training;  // empty when forward only
 };
 
 // Allocates no tensors, so any batch size may be tried. graph.flops() is the work of one batch.
 StepGraph build_step_graph(const Task& task, const StepConfig& config);
 // The same for the Classification of config.classes by that model.
-StepGraph build_step_graph(const Model& model, const StepConfig& config);
+StepGraph build_step_graph(const models::Model& model, const StepConfig& config);
 
 // Both add to the apply phase of any graph, with the optimizer's slots. add_update_rate() returns the
 // learning rate that updates take; the names of its own variables begin with `prefix`.
-Value add_update_rate(Graph& graph, Value rate, const Optimizer& optimizer, const std::string& prefix = "");
-void add_update(Graph& graph, const StepGraph::Trainable& trainable, Value rate, Value divisor);
+graph::Value add_update_rate(graph::Graph& graph, graph::Value rate, const graph::Optimizer& optimizer, const std::string& prefix = "");
+void add_update(graph::Graph& graph, const StepGraph::Trainable& trainable, graph::Value rate, graph::Value divisor);
 
-}  // namespace cnnbench
+}  // namespace cnnbench::training

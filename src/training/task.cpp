@@ -6,7 +6,7 @@
 #include "base/random.h"
 #include "input/file_input.h"
 
-namespace cnnbench {
+namespace cnnbench::training {
 namespace {
 
 // It counts, since searching would not vectorize.
@@ -18,11 +18,11 @@ bool is_finite_row(std::span<const float> row) {
   return finite == row.size();
 }
 
-Scores score_logits(std::span<const float> logits, const Batch& batch, int64_t example) {
+Scores score_logits(std::span<const float> logits, const input::Batch& batch, int64_t example) {
   if (!is_finite_row(logits)) {
     return {};
   }
-  const int32_t label = batch.values<int32_t>(kLabelsFeed)[example];
+  const int32_t label = batch.values<int32_t>(input::kLabelsFeed)[example];
   const float own = logits[label];
   size_t above = 0;
   size_t equal = 0;
@@ -56,7 +56,7 @@ std::vector<NamedMetric> Scores::means(std::span<const MetricName> metrics) cons
   return values;
 }
 
-Scores Scorer::score(std::span<const float> output, const Batch& batch) const {
+Scores Scorer::score(std::span<const float> output, const input::Batch& batch) const {
   const size_t width = output.size() / batch.examples;
   Scores all;
   for (int64_t example = 0; example < batch.examples - batch.padding; ++example) {
@@ -81,56 +81,56 @@ StepResult combine(std::span<const StepResult> parts) {
   return total;
 }
 
-std::vector<Feed> Task::feeds(int64_t examples) const {
-  std::vector<Feed> all = inputs(examples);
+std::vector<input::Feed> Task::feeds(int64_t examples) const {
+  std::vector<input::Feed> all = inputs(examples);
   std::ranges::move(targets(examples), std::back_inserter(all));
   return all;
 }
 
-InputChoice Task::choose_input(const InputConfig& config, uint64_t seed, Split split) const {
-  const WorkerShare share = config.share;
+input::InputChoice Task::choose_input(const input::InputConfig& config, uint64_t seed, input::Split split) const {
+  const input::WorkerShare share = config.share;
   if (share.index > 0) {
     seed = Random(seed).fork("worker").fork(share.index).bits();
   }
   switch (config.kind) {
-    case InputKind::kFiles:
+    case input::InputKind::kFiles:
       return files(config, seed, split);
-    case InputKind::kReplayed:
+    case input::InputKind::kReplayed:
       return {
-          .bytes_needed = [=, this](int64_t examples) { return total_bytes(feeds(examples * share.count)); },
+          .bytes_needed = [=, this](int64_t examples) { return input::total_bytes(feeds(examples * share.count)); },
           .open =
               [=, this, path = config.path](int64_t examples) {
-                return make_replay_source(feeds(examples * share.count), path, share);
+                return input::make_replay_source(feeds(examples * share.count), path, share);
               }};
-    case InputKind::kSynthetic:
+    case input::InputKind::kSynthetic:
       break;
   }
-  return {.bytes_needed = [this](int64_t examples) { return total_bytes(feeds(examples)); },
-          .open = [=, this](int64_t examples) { return make_synthetic_source(feeds(examples), seed); }};
+  return {.bytes_needed = [this](int64_t examples) { return input::total_bytes(feeds(examples)); },
+          .open = [=, this](int64_t examples) { return input::make_synthetic_source(feeds(examples), seed); }};
 }
 
 // As in tf_cnn_benchmarks, synthetic images are not normalized, and no synthetic label is the last class.
-std::vector<Feed> Classification::inputs(int64_t examples) const {
+std::vector<input::Feed> Classification::inputs(int64_t examples) const {
   return {{.name = "images",
            .type = {Shape{examples, model_.image_side, model_.image_side, 3}},
            .is_images = true,
            .noise = {.mean = 127, .deviation = 60}}};
 }
 
-std::vector<Feed> Classification::targets(int64_t examples) const {
+std::vector<input::Feed> Classification::targets(int64_t examples) const {
   return {{.name = "labels",
            .type = {Shape{examples}, ElementType::kInt32},
            .ids = classes_,
            .noise = {.ids = classes_ - 1}}};
 }
 
-Value Classification::network(Builder& builder, std::span<const Value> inputs) const {
-  const Value features = model_.features(builder, inputs[0]);
+graph::Value Classification::network(graph::Builder& builder, std::span<const graph::Value> inputs) const {
+  const graph::Value features = model_.features(builder, inputs[0]);
   return model_.features_are_logits ? features : builder.dense_linear(features, {.features = classes_});
 }
 
-Value Classification::loss(Graph& graph, Value output, std::span<const Value> targets) const {
-  return graph.add(SoftmaxCrossEntropy{}, {output, targets[0]});
+graph::Value Classification::loss(graph::Graph& graph, graph::Value output, std::span<const graph::Value> targets) const {
+  return graph.add(graph::SoftmaxCrossEntropy{}, {output, targets[0]});
 }
 
 Scorer Classification::scorer() const {
@@ -139,13 +139,13 @@ Scorer Classification::scorer() const {
           .score_example = score_logits};
 }
 
-InputChoice Classification::files(const InputConfig& config, uint64_t seed, Split split) const {
-  const FileInput input(config.files(split), split, config, seed);
+input::InputChoice Classification::files(const input::InputConfig& config, uint64_t seed, input::Split split) const {
+  const input::FileInput input(config.files(split), split, config, seed);
   const auto shape = [this](int64_t examples) {
-    return BatchShape{.examples = examples, .side = model_.image_side, .classes = classes_};
+    return input::BatchShape{.examples = examples, .side = model_.image_side, .classes = classes_};
   };
   return {.bytes_needed = [=](int64_t examples) { return input.bytes_needed(shape(examples)); },
           .open = [=](int64_t examples) { return input.open(shape(examples)); }};
 }
 
-}  // namespace cnnbench
+}  // namespace cnnbench::training

@@ -13,7 +13,7 @@
 #include "input/sources.h"
 #include "models/model.h"
 
-namespace cnnbench {
+namespace cnnbench::training {
 
 // A metric is a mean over examples. It goes by a different name in each place that tf_cnn_benchmarks shows
 // it.
@@ -50,9 +50,9 @@ struct Scores {
 struct Scorer {
   std::vector<MetricName> metrics;  // a target accuracy applies to the first
   // Sets the sums and dead_examples for one example of the batch, from its row of the network's output.
-  std::function<Scores(std::span<const float> row, const Batch& batch, int64_t example)> score_example;
+  std::function<Scores(std::span<const float> row, const input::Batch& batch, int64_t example)> score_example;
 
-  Scores score(std::span<const float> output, const Batch& batch) const;
+  Scores score(std::span<const float> output, const input::Batch& batch) const;
 };
 
 struct StepResult {
@@ -70,39 +70,39 @@ class Task {
   virtual ~Task() = default;
 
   // A batch holds the network's inputs, then the targets, which only the loss and the scorer see.
-  virtual std::vector<Feed> inputs(int64_t examples) const = 0;
-  virtual std::vector<Feed> targets(int64_t examples) const = 0;
+  virtual std::vector<input::Feed> inputs(int64_t examples) const = 0;
+  virtual std::vector<input::Feed> targets(int64_t examples) const = 0;
   // Returns the network's output, whose axis 0 counts the examples.
-  virtual Value network(Builder& builder, std::span<const Value> inputs) const = 0;
+  virtual graph::Value network(graph::Builder& builder, std::span<const graph::Value> inputs) const = 0;
   // Returns a scalar: the mean over the batch, without weight decay.
-  virtual Value loss(Graph& graph, Value output, std::span<const Value> targets) const = 0;
+  virtual graph::Value loss(graph::Graph& graph, graph::Value output, std::span<const graph::Value> targets) const = 0;
   virtual Scorer scorer() const = 0;
   // One split of its data set. Throws a RunError if there is none at config.path.
-  virtual InputChoice files(const InputConfig& config, uint64_t seed, Split split) const = 0;
+  virtual input::InputChoice files(const input::InputConfig& config, uint64_t seed, input::Split split) const = 0;
 
-  std::vector<Feed> feeds(int64_t examples) const;
+  std::vector<input::Feed> feeds(int64_t examples) const;
   // The task must outlive the choice. Synthetic and replayed input is the same for both splits, and never
   // ends a pass.
-  InputChoice choose_input(const InputConfig& config, uint64_t seed, Split split) const;
+  input::InputChoice choose_input(const input::InputConfig& config, uint64_t seed, input::Split split) const;
 };
 
 // Gives each image one of `classes` labels.
 class Classification : public Task {
  public:
-  Classification(Model model, int64_t classes) : model_(std::move(model)), classes_(classes) {}
+  Classification(models::Model model, int64_t classes) : model_(std::move(model)), classes_(classes) {}
 
-  std::vector<Feed> inputs(int64_t examples) const override;
-  std::vector<Feed> targets(int64_t examples) const override;
-  Value network(Builder& builder, std::span<const Value> inputs) const override;
-  Value loss(Graph& graph, Value output, std::span<const Value> targets) const override;
+  std::vector<input::Feed> inputs(int64_t examples) const override;
+  std::vector<input::Feed> targets(int64_t examples) const override;
+  graph::Value network(graph::Builder& builder, std::span<const graph::Value> inputs) const override;
+  graph::Value loss(graph::Graph& graph, graph::Value output, std::span<const graph::Value> targets) const override;
   // Top-1 and top-5 accuracy. Of equal logits the lower class comes first, as with argmax. A row with a
   // non-finite logit, or with one value for all classes, is a miss.
   Scorer scorer() const override;
-  InputChoice files(const InputConfig& config, uint64_t seed, Split split) const override;
+  input::InputChoice files(const input::InputConfig& config, uint64_t seed, input::Split split) const override;
 
  private:
-  Model model_;
+  models::Model model_;
   int64_t classes_;
 };
 
-}  // namespace cnnbench
+}  // namespace cnnbench::training

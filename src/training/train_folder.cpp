@@ -18,7 +18,7 @@
 #include "formats/input_file.h"
 #include "formats/tensor_bundle.h"
 
-namespace cnnbench {
+namespace cnnbench::training {
 namespace {
 
 namespace fs = std::filesystem;
@@ -29,24 +29,24 @@ constexpr int64_t kMaxListBytes = int64_t{16} << 20;
 
 bool is_bundle(const fs::path& prefix) {
   std::error_code ignored;
-  return fs::exists(bundle_index_path(prefix), ignored);
+  return fs::exists(formats::bundle_index_path(prefix), ignored);
 }
 
-std::optional<CheckpointList> read_list(const fs::path& folder) {
+std::optional<formats::CheckpointList> read_list(const fs::path& folder) {
   const fs::path path = folder / kListName;
   if (std::error_code ignored; fs::status(path, ignored).type() == fs::file_type::not_found) {
     return std::nullopt;
   }
-  const InputFile file(path);
+  const formats::InputFile file(path);
   try {
     if (file.size() > kMaxListBytes) {
-      throw FormatError(
+      throw formats::FormatError(
           formatted("its {} bytes are over the limit of {}", file.size(), format_bytes(kMaxListBytes)));
     }
     std::string text(file.size(), '\0');
     file.read(0, std::as_writable_bytes(std::span(text)));
-    return parse_checkpoint_list(text);
-  } catch (const FormatError& error) {
+    return formats::parse_checkpoint_list(text);
+  } catch (const formats::FormatError& error) {
     throw RunError(formatted(
         "cannot read '{}': {}. Make it name a checkpoint, with a line such as: model_checkpoint_path: "
         "\"model.ckpt-110\"",
@@ -74,7 +74,7 @@ void refuse_unlisted_v1_checkpoints(const fs::path& folder) {
   for (const fs::path& file : files_in(folder)) {
     const std::string name = file.filename();
     if (name.find(".ckpt") != std::string::npos && name.find(".data-") == std::string::npos) {
-      refuse_v1_checkpoint(file);
+      formats::refuse_v1_checkpoint(file);
     }
   }
 }
@@ -82,7 +82,7 @@ void refuse_unlisted_v1_checkpoints(const fs::path& folder) {
 // tf_cnn_benchmarks evaluates a prefix only if it ends in "ckpt-" and the step.
 std::string unused_name(const fs::path& folder, int64_t global_step) {
   std::string name = kNameStart + std::to_string(global_step);
-  for (int64_t attempt = 2; has_bundle_files(folder / name); ++attempt) {
+  for (int64_t attempt = 2; formats::has_bundle_files(folder / name); ++attempt) {
     name = formatted("model-{}.ckpt-{}", attempt, global_step);
   }
   return name;
@@ -92,7 +92,7 @@ constexpr const char* kSavesFileName = ".saved_checkpoints";
 
 // The index has every tensor's checksum, so it stands for the whole bundle. Empty if there is none.
 std::string bundle_fingerprint(const std::filesystem::path& prefix) {
-  const std::optional<std::string> index = read_file_if_present(bundle_index_path(prefix));
+  const std::optional<std::string> index = read_file_if_present(formats::bundle_index_path(prefix));
   return index ? formatted("{:016x}", Random(0).fork(*index).bits()) : "";
 }
 
@@ -106,10 +106,10 @@ std::optional<fs::path> find_checkpoint(const fs::path& path) {
         return prefix;
       }
     }
-    refuse_v1_checkpoint(path);
+    formats::refuse_v1_checkpoint(path);
     return std::nullopt;
   }
-  const std::optional<CheckpointList> list = read_list(path);
+  const std::optional<formats::CheckpointList> list = read_list(path);
   if (!list) {
     refuse_unlisted_v1_checkpoints(path);
     return std::nullopt;
@@ -119,13 +119,13 @@ std::optional<fs::path> find_checkpoint(const fs::path& path) {
     if (is_bundle(prefix)) {
       return prefix;
     }
-    refuse_v1_checkpoint(prefix);
+    formats::refuse_v1_checkpoint(prefix);
   }
   throw RunError(formatted(
       "'{}' names the checkpoint '{}', but '{}' is missing. Put it back, name another checkpoint there, or "
       "delete that list to start afresh.",
       (path / kListName).string(), list->newest,
-      bundle_index_path(path / file_name_in(list->newest)).string()));
+      formats::bundle_index_path(path / file_name_in(list->newest)).string()));
 }
 
 std::optional<fs::path> find_unlisted_checkpoint(const fs::path& folder) {
@@ -164,7 +164,7 @@ TrainFolder::TrainFolder(fs::path folder, Retention retention) : folder_(std::mo
   }
   create_folder(folder_, "train_dir");
   require_writable(folder_ / kListName);
-  const CheckpointList list = read_list(folder_).value_or(CheckpointList{});
+  const formats::CheckpointList list = read_list(folder_).value_or(formats::CheckpointList{});
   std::set<std::string> names;
   for (const std::string& recorded : list.kept) {
     const std::string name = file_name_in(recorded);
@@ -199,7 +199,7 @@ fs::path TrainFolder::add(int64_t global_step, bool sound,
     rotation_->add(name, sound);
     write_list(std::move(names));
   } catch (const RunError&) {
-    remove_bundle(folder_ / name);  // or it would take up room for ever
+    formats::remove_bundle(folder_ / name);  // or it would take up room for ever
     throw;
   }
   return folder_ / name;
@@ -221,7 +221,7 @@ void TrainFolder::write_list(std::deque<std::string> names) {
   names.erase(names.begin(), names.end() - std::min(std::ssize(names), kMostListed));
   fsync(lock_->descriptor());
   write_file(folder_ / kListName,
-             format_checkpoint_list({.newest = names.back(), .kept = {names.begin(), names.end()}}));
+             formats::format_checkpoint_list({.newest = names.back(), .kept = {names.begin(), names.end()}}));
   fsync(lock_->descriptor());
   listed_ = std::move(names);
 }
@@ -321,11 +321,11 @@ std::vector<std::string> Rotation::delete_surplus() {
   for (Save& save : rotating_ | std::views::reverse) {
     const std::filesystem::path prefix = folder_ / save.name;
     const bool has_room = (save.sound ? sound_left : std::ssize(left)) < most_kept_;
-    if (std::error_code ignored; has_room && std::filesystem::exists(bundle_index_path(prefix), ignored)) {
+    if (std::error_code ignored; has_room && std::filesystem::exists(formats::bundle_index_path(prefix), ignored)) {
       sound_left += save.sound ? 1 : 0;
       left.push_front(std::move(save));
     } else if (const std::string now = bundle_fingerprint(prefix); now.empty() || now == save.fingerprint) {
-      remove_bundle(prefix);  // without an index, it is what a kill has left of an earlier deletion
+      formats::remove_bundle(prefix);  // without an index, it is what a kill has left of an earlier deletion
       deleted.push_back(std::move(save.name));
     }
   }
@@ -333,4 +333,4 @@ std::vector<std::string> Rotation::delete_surplus() {
   return deleted;
 }
 
-}  // namespace cnnbench
+}  // namespace cnnbench::training

@@ -10,7 +10,7 @@
 
 #include "base/files.h"
 
-namespace cnnbench {
+namespace cnnbench::training {
 
 // A checkpoint is known by the prefix of its files, as in "train/model.ckpt-110".
 
@@ -101,4 +101,4 @@ class TrainFolder {
   std::optional<FileLock> lock_;
 };
 
-}  // namespace cnnbench
+}  // namespace cnnbench::training

@@ -15,19 +15,19 @@
 #include "formats/safetensors.h"
 #include "formats/tensor_bundle.h"
 
-namespace cnnbench {
+namespace cnnbench::training {
 namespace {
 
 constexpr const char* kRecordKey = "cnnbench_record";  // in a safetensors file's metadata
 
-void refuse_unknown_tensors(const Graph& graph, const SafetensorsReader& reader,
+void refuse_unknown_tensors(const graph::Graph& graph, const formats::SafetensorsReader& reader,
                             const std::filesystem::path& file) {
-  std::set<std::string> known = {kAdamBeta1Power, kAdamBeta2Power};
-  for (const Variable& variable : graph.variables()) {
+  std::set<std::string> known = {graph::kAdamBeta1Power, graph::kAdamBeta2Power};
+  for (const graph::Variable& variable : graph.variables()) {
     known.insert(variable.name);
-    if (variable.role == Variable::Role::kTrainable) {
-      for (const OptimizerKind kind : kOptimizerKinds) {
-        for (const Slot& slot : slots_of(kind)) {
+    if (variable.role == graph::Variable::Role::kTrainable) {
+      for (const graph::OptimizerKind kind : graph::kOptimizerKinds) {
+        for (const graph::Slot& slot : graph::slots_of(kind)) {
           known.insert(formatted("{}/{}", variable.name, slot.name));
         }
       }
@@ -50,39 +50,39 @@ bool is_finite(const HostTensor& tensor) {
 }  // namespace
 
 std::optional<WeightsRecord> weights_file_record(const std::filesystem::path& file) {
-  refuse_v1_checkpoint(file);
-  if (std::error_code ignored; exists(bundle_index_path(file), ignored) || file.extension() == ".index") {
+  formats::refuse_v1_checkpoint(file);
+  if (std::error_code ignored; exists(formats::bundle_index_path(file), ignored) || file.extension() == ".index") {
     throw RunError(
         formatted("'{}' is a TensorFlow checkpoint, but --load_weights takes a safetensors file. Give it as "
                   "--pretrain_dir, or with --eval as --train_dir.",
                   file.string()));
   }
-  const std::optional<std::string> text = SafetensorsReader(file).metadata(kRecordKey);
+  const std::optional<std::string> text = formats::SafetensorsReader(file).metadata(kRecordKey);
   return text ? std::optional(parse_weights_record(*text, file)) : std::nullopt;
 }
 
-std::vector<Variable> lasting_variables(const Graph& graph) {
-  std::vector<Variable> variables = graph.variables();
-  std::erase_if(variables, [](const Variable& variable) { return variable.role == Variable::Role::kSum; });
+std::vector<graph::Variable> lasting_variables(const graph::Graph& graph) {
+  std::vector<graph::Variable> variables = graph.variables();
+  std::erase_if(variables, [](const graph::Variable& variable) { return variable.role == graph::Variable::Role::kSum; });
   return variables;
 }
 
-int64_t largest_variable_bytes(const Graph& graph) {
+int64_t largest_variable_bytes(const graph::Graph& graph) {
   int64_t largest = 0;
-  for (const Variable& variable : graph.variables()) {
+  for (const graph::Variable& variable : graph.variables()) {
     largest = std::max(largest, graph.type(variable.value).bytes());
   }
   return largest;
 }
 
-HostTensor read_tensor(const Graph& graph, Program& program, Value value) {
+HostTensor read_tensor(const graph::Graph& graph, engines::Program& program, graph::Value value) {
   HostTensor tensor(graph.type(value));
   program.read(value, tensor.bytes());
   return tensor;
 }
 
-std::optional<std::string> find_non_finite(const Graph& graph, Program& program, Variable::Role role) {
-  for (const Variable& variable : graph.variables()) {
+std::optional<std::string> find_non_finite(const graph::Graph& graph, engines::Program& program, graph::Variable::Role role) {
+  for (const graph::Variable& variable : graph.variables()) {
     if (variable.role == role && !is_finite(read_tensor(graph, program, variable.value))) {
       return variable.name;
     }
@@ -90,24 +90,24 @@ std::optional<std::string> find_non_finite(const Graph& graph, Program& program,
   return std::nullopt;
 }
 
-WeightSource weights_from(std::function<HostTensor(const Variable&)> read) {
+engines::WeightSource weights_from(std::function<HostTensor(const graph::Variable&)> read) {
   return [read = std::move(read), held = std::make_shared<std::optional<HostTensor>>()](
-             const Variable& variable) -> std::span<const std::byte> {
+             const graph::Variable& variable) -> std::span<const std::byte> {
     held->reset();
     return held->emplace(read(variable)).bytes();
   };
 }
 
-HostTensor constant_value(const Graph& graph, const Variable& variable) {
+HostTensor constant_value(const graph::Graph& graph, const graph::Variable& variable) {
   HostTensor tensor(graph.type(variable.value));
   std::ranges::fill(tensor.values<float>(), variable.initializer.mean);
   return tensor;
 }
 
-WeightSource drawn_weights(const Graph& graph, uint64_t seed, ThreadPool& pool) {
-  return weights_from([&graph, seed, &pool](const Variable& variable) {
+engines::WeightSource drawn_weights(const graph::Graph& graph, uint64_t seed, ThreadPool& pool) {
+  return weights_from([&graph, seed, &pool](const graph::Variable& variable) {
     constexpr int64_t kValuesPerTask = 1 << 16;  // changing it changes the weights that a seed gives
-    const Initializer& initial = variable.initializer;
+    const graph::Initializer& initial = variable.initializer;
     if (initial.deviation == 0) {
       return constant_value(graph, variable);
     }
@@ -122,61 +122,61 @@ WeightSource drawn_weights(const Graph& graph, uint64_t seed, ThreadPool& pool) 
   });
 }
 
-WeightSource loaded_weights(const Graph& graph, const std::filesystem::path& file) {
-  const auto reader = std::make_shared<const SafetensorsReader>(file);
+engines::WeightSource loaded_weights(const graph::Graph& graph, const std::filesystem::path& file) {
+  const auto reader = std::make_shared<const formats::SafetensorsReader>(file);
   refuse_unknown_tensors(graph, *reader, file);
-  return weights_from([&graph, reader](const Variable& variable) {
-    const bool is_fresh = variable.role == Variable::Role::kSum ||
-                          (variable.role == Variable::Role::kSlot && !reader->contains(variable.name));
+  return weights_from([&graph, reader](const graph::Variable& variable) {
+    const bool is_fresh = variable.role == graph::Variable::Role::kSum ||
+                          (variable.role == graph::Variable::Role::kSlot && !reader->contains(variable.name));
     return is_fresh ? constant_value(graph, variable)
                     : reader->read(variable.name, graph.type(variable.value));
   });
 }
 
-void write_scalar(Program& program, Value value, float number) {
+void write_scalar(engines::Program& program, graph::Value value, float number) {
   program.write(value, std::as_bytes(std::span(&number, 1)));
 }
 
-float read_scalar(Program& program, Value value) {
+float read_scalar(engines::Program& program, graph::Value value) {
   float number = 0;
   program.read(value, std::as_writable_bytes(std::span(&number, 1)));
   return number;
 }
 
-void write_variables(const Graph& graph, Program& program, const WeightSource& weights) {
-  for (const Variable& variable : graph.variables()) {
+void write_variables(const graph::Graph& graph, engines::Program& program, const engines::WeightSource& weights) {
+  for (const graph::Variable& variable : graph.variables()) {
     program.write(variable.value, weights(variable));
   }
 }
 
-void initialize_variables(const Graph& graph, Program& program, uint64_t seed, ThreadPool& pool) {
+void initialize_variables(const graph::Graph& graph, engines::Program& program, uint64_t seed, ThreadPool& pool) {
   write_variables(graph, program, drawn_weights(graph, seed, pool));
 }
 
-void reset_slots(const Graph& graph, Program& program) {
-  for (const Variable& variable : graph.variables()) {
-    if (variable.role == Variable::Role::kSlot) {
+void reset_slots(const graph::Graph& graph, engines::Program& program) {
+  for (const graph::Variable& variable : graph.variables()) {
+    if (variable.role == graph::Variable::Role::kSlot) {
       program.write(variable.value, constant_value(graph, variable).bytes());
     }
   }
 }
 
-void save_variables(const Graph& graph, Program& program, const std::filesystem::path& file,
+void save_variables(const graph::Graph& graph, engines::Program& program, const std::filesystem::path& file,
                     const std::optional<WeightsRecord>& record) {
-  const std::vector<Variable> variables = lasting_variables(graph);
-  std::vector<TensorDeclaration> tensors;
+  const std::vector<graph::Variable> variables = lasting_variables(graph);
+  std::vector<formats::TensorDeclaration> tensors;
   tensors.reserve(variables.size());
-  for (const Variable& variable : variables) {
+  for (const graph::Variable& variable : variables) {
     tensors.push_back({.name = variable.name, .type = graph.type(variable.value)});
   }
-  SafetensorsMetadata metadata;
+  formats::SafetensorsMetadata metadata;
   if (record) {
     metadata[kRecordKey] = format_weights_record(*record);
   }
-  write_safetensors(
+  formats::write_safetensors(
       file, tensors,
       [&](size_t index, std::span<std::byte> bytes) { program.read(variables[index].value, bytes); },
       metadata);
 }
 
-}  // namespace cnnbench
+}  // namespace cnnbench::training

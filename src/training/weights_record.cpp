@@ -10,23 +10,23 @@
 #include "formats/input_file.h"
 #include "formats/json_nesting.h"
 
-namespace cnnbench {
+namespace cnnbench::training {
 namespace {
 
 template <typename Choice, size_t kCount>
 using ChoiceNames = std::array<std::pair<Choice, std::string_view>, kCount>;
 
-constexpr ChoiceNames<DataFormat, 2> kFormatNames = {
-    {{DataFormat::kNchw, "NCHW"}, {DataFormat::kNhwc, "NHWC"}}};
-constexpr ChoiceNames<Preprocessor, 3> kPreprocessorNames = {
-    {{Preprocessor::kDefault, "default"},
-     {Preprocessor::kMlPerf, "ml_perf"},
-     {Preprocessor::kOfficialModels, "official_models_imagenet"}}};
-constexpr ChoiceNames<ResizeMethod, 5> kResizeNames = {{{ResizeMethod::kNearest, "nearest"},
-                                                        {ResizeMethod::kBilinear, "bilinear"},
-                                                        {ResizeMethod::kBicubic, "bicubic"},
-                                                        {ResizeMethod::kArea, "area"},
-                                                        {ResizeMethod::kRoundRobin, "round_robin"}}};
+constexpr ChoiceNames<graph::DataFormat, 2> kFormatNames = {
+    {{graph::DataFormat::kNchw, "NCHW"}, {graph::DataFormat::kNhwc, "NHWC"}}};
+constexpr ChoiceNames<input::Preprocessor, 3> kPreprocessorNames = {
+    {{input::Preprocessor::kDefault, "default"},
+     {input::Preprocessor::kMlPerf, "ml_perf"},
+     {input::Preprocessor::kOfficialModels, "official_models_imagenet"}}};
+constexpr ChoiceNames<input::ResizeMethod, 5> kResizeNames = {{{input::ResizeMethod::kNearest, "nearest"},
+                                                        {input::ResizeMethod::kBilinear, "bilinear"},
+                                                        {input::ResizeMethod::kBicubic, "bicubic"},
+                                                        {input::ResizeMethod::kArea, "area"},
+                                                        {input::ResizeMethod::kRoundRobin, "round_robin"}}};
 
 template <typename Choice, size_t kCount>
 std::string_view name_among(const ChoiceNames<Choice, kCount>& names, Choice choice) {
@@ -45,7 +45,7 @@ std::optional<Choice> read_choice(const nlohmann::json& record, const char* key,
       return choice;
     }
   }
-  throw FormatError(formatted("this version knows no {} '{}'", key, given));
+  throw formats::FormatError(formatted("this version knows no {} '{}'", key, given));
 }
 
 // A file's name need not be UTF-8, as JSON's strings must. Such a name is stored as a list of its bytes.
@@ -83,9 +83,9 @@ WeightsRecord record_from_json(const nlohmann::json& json) {
 
 }  // namespace
 
-std::string_view name_of(DataFormat format) { return name_among(kFormatNames, format); }
-std::string_view name_of(Preprocessor preprocessor) { return name_among(kPreprocessorNames, preprocessor); }
-std::string_view name_of(ResizeMethod method) { return name_among(kResizeNames, method); }
+std::string_view name_of(graph::DataFormat format) { return name_among(kFormatNames, format); }
+std::string_view name_of(input::Preprocessor preprocessor) { return name_among(kPreprocessorNames, preprocessor); }
+std::string_view name_of(input::ResizeMethod method) { return name_among(kResizeNames, method); }
 
 std::string format_weights_record(const WeightsRecord& record) {
   nlohmann::json json = {{"model", name_to_json(record.model)},
@@ -116,13 +116,13 @@ WeightsRecord parse_weights_record(std::string_view text, const std::filesystem:
                   source.string(), cause.what()));
   };
   try {
-    require_shallow_json(text);
+    formats::require_shallow_json(text);
     return record_from_json(nlohmann::json::parse(text));
   } catch (const nlohmann::json::exception& error) {
     throw refusal(error);
-  } catch (const FormatError& error) {
+  } catch (const formats::FormatError& error) {
     throw refusal(error);
   }
 }
 
-}  // namespace cnnbench
+}  // namespace cnnbench::training

@@ -11,7 +11,7 @@
 #include "base/cpu_layout.h"
 #include "support/temporary_folder.h"
 
-namespace cnnbench {
+namespace cnnbench::api {
 namespace {
 
 using testing::AllOf;
@@ -163,4 +163,4 @@ TEST(PublicBenchmark, LeavesTheCallersProcessAsItWas) {
 }
 
 }  // namespace
-}  // namespace cnnbench
+}  // namespace cnnbench::api

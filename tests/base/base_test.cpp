@@ -22,7 +22,7 @@
 #include "base/thread_pool.h"
 #include "support/temporary_folder.h"
 
-namespace cnnbench {
+namespace cnnbench::inline base {
 namespace {
 
 using testing::ElementsAre;
@@ -219,4 +219,4 @@ TEST(AtomicFile, NamesThePathAndTheRemedy) {
 }
 
 }  // namespace
-}  // namespace cnnbench
+}  // namespace cnnbench::inline base

@@ -8,7 +8,7 @@
 #include "base/text.h"
 #include "support/temporary_folder.h"
 
-namespace cnnbench {
+namespace cnnbench::inline base {
 namespace {
 
 // Two nodes of three cores. The second thread of core c is CPU c + 6.
@@ -71,4 +71,4 @@ TEST(AffinityMask, BindsAChild) {
 }
 
 }  // namespace
-}  // namespace cnnbench
+}  // namespace cnnbench::inline base

@@ -2,7 +2,7 @@
 
 #include <gmock/gmock.h>
 
-namespace cnnbench {
+namespace cnnbench::inline base {
 namespace {
 
 std::string log_of_progress(double interval) {
@@ -23,4 +23,4 @@ TEST(ProgressBar, LogsPlainLinesAndOnlyAtItsInterval) {
 }
 
 }  // namespace
-}  // namespace cnnbench
+}  // namespace cnnbench::inline base

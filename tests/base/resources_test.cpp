@@ -11,7 +11,7 @@
 #include "base/text.h"
 #include "support/temporary_folder.h"
 
-namespace cnnbench {
+namespace cnnbench::inline base {
 namespace {
 
 TEST(UsableCpus, FollowsTheAffinityMask) {
@@ -114,4 +114,4 @@ TEST(Arena, BecomesResidentWhenTouchedAndRefusesTheImpossible) {
 }
 
 }  // namespace
-}  // namespace cnnbench
+}  // namespace cnnbench::inline base

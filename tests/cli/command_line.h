@@ -7,7 +7,7 @@
 #include "base/error.h"
 #include "base/text.h"
 
-namespace cnnbench {
+namespace cnnbench::cli {
 
 // The words of a command line in which no word has a space.
 inline std::vector<std::string> words_of(std::string_view line) {
@@ -33,4 +33,4 @@ struct Expectation {
   std::string_view text;
 };
 
-}  // namespace cnnbench
+}  // namespace cnnbench::cli

@@ -18,7 +18,7 @@
 #include "run/convnet_timing.h"
 #include "support/temporary_folder.h"
 
-namespace cnnbench {
+namespace cnnbench::cli {
 namespace {
 
 using testing::ContainsRegex;
@@ -38,7 +38,7 @@ class Commands : public testing::Test {
     std::FILE* output = std::fopen(path("output").c_str(), "w");
     std::FILE* errors = std::fopen(path("errors").c_str(), "w");
     const std::string refusal = refusal_of([&] {
-      run_command(*find_command(words.front()), std::span(words).subspan(1), Console(output, errors));
+      run_command(*find_command(words.front()), std::span(words).subspan(1), report::Console(output, errors));
     });
     std::fclose(output);
     std::fclose(errors);
@@ -58,10 +58,10 @@ class Commands : public testing::Test {
   TemporaryFolder folder_;
 };
 
-RunConfig config_of(const std::string& line) {
-  ParsedFlags parsed = parse_flags(words_of("--device=cpu --dry_run " + line));
-  adopt_model_defaults(parsed.values);
-  return configure(parsed, [](const std::string& note) { ADD_FAILURE() << note; });
+run::RunConfig config_of(const std::string& line) {
+  flags::ParsedFlags parsed = parse_flags(words_of("--device=cpu --dry_run " + line));
+  flags::adopt_model_defaults(parsed.values);
+  return flags::configure(parsed, [](const std::string& note) { ADD_FAILURE() << note; });
 }
 
 TEST_F(Commands, AllHaveHelp) {
@@ -123,9 +123,9 @@ TEST_F(Commands, BashCompletesCommandsFlagsAndValues) {
 TEST_F(Commands, EveryShellLearnsEveryFlag) {
   const std::string zsh = output_of("completion zsh");
   const std::string fish = output_of("completion fish");
-  for (const Flag* flag : all_flags()) {
+  for (const flags::Flag* flag : flags::all_flags()) {
     EXPECT_THAT(zsh,
-                HasSubstr("'--" + std::string(flag->name) + (flag->type == FlagType::kBoolean ? "[" : "=[")));
+                HasSubstr("'--" + std::string(flag->name) + (flag->type == flags::FlagType::kBoolean ? "[" : "=[")));
     EXPECT_THAT(fish, HasSubstr(" -l " + std::string(flag->name) + " "));
   }
 }
@@ -152,43 +152,43 @@ TEST_F(Commands, ConvnetPrintsAndWritesWhatTheScriptsDo) {
 }
 
 TEST(TextTable, LinesUpWideAndCombinedCharacters) {
-  const std::vector<TableRow> rows = {
+  const std::vector<report::TableRow> rows = {
       {"abcde", "1"}, {"\u8a13\u7df4", "22"}, {"e\u0301\u00e9", "3"}, {"\xFF", "4"}, {"", "5"}};
   EXPECT_THAT(
-      split(TextTable{"lr", rows}.text(), '\n'),
+      split(report::TextTable{"lr", rows}.text(), '\n'),
       ElementsAre("abcde   1", "\u8a13\u7df4   22", "e\u0301\u00e9      3", "\xFF       4", "        5"));
 }
 
 TEST(Convnet, CountsEveryStep) {
   const std::vector<double> seconds = {1, 2, 3, 6};
-  const std::vector<PhaseTiming> timings = {
-      summarize_phase(ConvnetPhase::kForward, std::span(seconds).first(2)),
-      summarize_phase(ConvnetPhase::kForwardBackward, seconds)};
-  EXPECT_THAT(format_phase(timings[1]), HasSubstr("across 4 steps, 3.000 +/- 1.871 sec"));
-  EXPECT_EQ(format_phases_json(timings),
+  const std::vector<report::PhaseTiming> timings = {
+      report::summarize_phase(report::ConvnetPhase::kForward, std::span(seconds).first(2)),
+      report::summarize_phase(report::ConvnetPhase::kForwardBackward, seconds)};
+  EXPECT_THAT(report::format_phase(timings[1]), HasSubstr("across 4 steps, 3.000 +/- 1.871 sec"));
+  EXPECT_EQ(report::format_phases_json(timings),
             "{\n  \"time_fw_norm\": 1.5,\n  \"time_fwbw_norm\": 3,\n  \"execution_time\": 3\n}\n");
 }
 
 TEST(Convnet, KeepsEveryGradientThoughNoUpdateReadsIt) {
-  const LoopPlan plan = convnet_plan(
-      {.model = *find_model("imagenet", "convnet_alexnet"), .step = {.batch_size = 2, .classes = 1000}},
-      ConvnetPhase::kForwardBackward);
-  Graph graph = build_step_graph(*plan.task, plan.step).graph;
+  const run::LoopPlan plan = run::convnet_plan(
+      {.model = *models::find_model("imagenet", "convnet_alexnet"), .step = {.batch_size = 2, .classes = 1000}},
+      report::ConvnetPhase::kForwardBackward);
+  graph::Graph graph = training::build_step_graph(*plan.task, plan.step).graph;
   const double flops = graph.flops();
-  remove_dead_nodes(graph);
+  graph::remove_dead_nodes(graph);
   EXPECT_EQ(graph.flops(), flops);
   EXPECT_EQ(
-      std::ranges::count_if(graph.nodes(), [](const Node& node) { return node.is<ConvKernelGradient>(); }),
+      std::ranges::count_if(graph.nodes(), [](const graph::Node& node) { return node.is<graph::ConvWeightGradient>(); }),
       5);
   EXPECT_EQ(graph.outputs().size(), 2 + graph.variables().size());  // with the logits and the loss
 }
 
 TEST(ModelChoice, SmallResnetBringsItsOwnDefaults) {
-  const RunConfig usual = config_of("--model=small_resnet");
-  EXPECT_EQ(usual.step.optimizer.kind, OptimizerKind::kAdam);
+  const run::RunConfig usual = config_of("--model=small_resnet");
+  EXPECT_EQ(usual.step.optimizer.kind, graph::OptimizerKind::kAdam);
   EXPECT_EQ(usual.step.optimizer.weight_decay, 0);
   EXPECT_EQ(usual.step.classes, 500);
-  EXPECT_EQ(config_of("--model=small_resnet --optimizer=sgd").step.optimizer.kind, OptimizerKind::kSgd);
+  EXPECT_EQ(config_of("--model=small_resnet --optimizer=sgd").step.optimizer.kind, graph::OptimizerKind::kSgd);
   EXPECT_THAT(config_of("--model=small_resnet --data_dir=d").setup.arguments, testing::Contains("--ml_perf"));
   EXPECT_THAT(config_of("--model=small_resnet --data_dir=cifar10").setup.arguments,
               Not(testing::Contains("--ml_perf")));
@@ -204,7 +204,7 @@ TEST(ModelChoice, PrintsTheNamesOfTfCnnBenchmarks) {
 
 TEST_F(Commands, AModelFileTakesTheDataSetsClassesAndSide) {
   folder_.write("net", "batch_size 5\ndense classes\n");
-  const RunConfig config = config_of("--data_name=cifar10 --model=" + path("net"));
+  const run::RunConfig config = config_of("--data_name=cifar10 --model=" + path("net"));
   EXPECT_EQ(config.setup.model, path("net"));
   EXPECT_EQ(config.step.batch_size, 5);
   EXPECT_EQ(config.step.classes, 11);
@@ -212,4 +212,4 @@ TEST_F(Commands, AModelFileTakesTheDataSetsClassesAndSide) {
 }
 
 }  // namespace
-}  // namespace cnnbench
+}  // namespace cnnbench::cli

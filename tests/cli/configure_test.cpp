@@ -12,7 +12,7 @@
 #include "cli/flag_parser.h"
 #include "report/run_log.h"
 
-namespace cnnbench {
+namespace cnnbench::cli {
 namespace {
 
 using testing::ElementsAre;
@@ -20,14 +20,14 @@ using testing::HasSubstr;
 using testing::IsEmpty;
 
 struct ConfiguredRun {
-  RunConfig config;
+  run::RunConfig config;
   std::vector<std::string> notes;
 };
 
 ConfiguredRun configured(const std::string& line) {
   ConfiguredRun run;
   run.config =
-      configure(parse_flags(words_of(line)), [&](const std::string& note) { run.notes.push_back(note); });
+      flags::configure(parse_flags(words_of(line)), [&](const std::string& note) { run.notes.push_back(note); });
   return run;
 }
 
@@ -43,7 +43,7 @@ void expect_refusals(const std::string& common, std::span<const Expectation> cas
 constexpr const char* kCluster = "--dry_run --job_name=worker --worker_hosts=a:1,b:1 --ps_hosts=c:1";
 
 std::vector<int64_t> evaluation_steps(const std::string& flag) {
-  const RunConfig config =
+  const run::RunConfig config =
       on_cpu("--data_name=cifar10 --batch_size=3000 --eval_during_training_" + flag).config;
   std::vector<int64_t> steps;
   for (int64_t step = 1; step <= 50; ++step) {
@@ -61,12 +61,12 @@ TEST(Configure, SchedulesEvaluations) {
   EXPECT_THAT(evaluation_steps("every_n_epochs=1e-300"), testing::SizeIs(50));
   EXPECT_THAT(evaluation_steps("at_specified_steps=9,2,2,0"), ElementsAre(2, 9));
   EXPECT_THAT(evaluation_steps("at_specified_epochs=0,0.5,3"), ElementsAre(9, 50));
-  EXPECT_EQ(on_cpu("--eval_during_training_every_n_epochs=0").config.setup.mode, Mode::kTraining);
+  EXPECT_EQ(on_cpu("--eval_during_training_every_n_epochs=0").config.setup.mode, measure::Mode::kTraining);
 }
 
 TEST(Configure, ChoosesTheLengthOfAnEvaluation) {
   const auto length = [](const std::string& line) {
-    const EvaluationLength found =
+    const run::EvaluationLength found =
         on_cpu("--dry_run --data_name=cifar10 --batch_size=100 " + line).config.evaluation.length;
     return std::vector{found.steps, found.passes};
   };
@@ -89,8 +89,8 @@ TEST(Configure, DefaultsAreTheOriginals) {
   EXPECT_EQ(config.model.name, "trivial");
   EXPECT_EQ(config.step.batch_size, 32);
   EXPECT_EQ(config.step.classes, 1001);
-  EXPECT_EQ(config.step.data_format, DataFormat::kNchw);
-  EXPECT_EQ(config.step.optimizer.kind, OptimizerKind::kSgd);
+  EXPECT_EQ(config.step.data_format, graph::DataFormat::kNchw);
+  EXPECT_EQ(config.step.optimizer.kind, graph::OptimizerKind::kSgd);
   EXPECT_EQ(config.step.optimizer.weight_decay, 4e-5F);
   EXPECT_FALSE(config.step.optimizer.clip);
   EXPECT_EQ(config.setup.warmup_steps, 10);
@@ -107,13 +107,13 @@ TEST(Configure, FlagsReachTheirConfigs) {
       "--data_dir=d --datasets_num_private_threads=3 --datasets_parallel_interleave_cycle_length=4 "
       "--num_intra_threads=1 --autotune_threshold=3 --display_perf_ewma=0.25 --num_epochs=0.001 "
       "--disable_passes=" +
-      std::string(kCpuEngine.passes.front()));
+      std::string(engines::kCpuEngine.passes.front()));
   EXPECT_THAT(notes, IsEmpty());
-  EXPECT_EQ(config.step.optimizer.kind, OptimizerKind::kMomentum);
+  EXPECT_EQ(config.step.optimizer.kind, graph::OptimizerKind::kMomentum);
   EXPECT_EQ(config.step.optimizer.momentum, 0.5);
   EXPECT_EQ(config.step.optimizer.clip, 2);
   EXPECT_FALSE(config.step.loss_includes_decay);
-  EXPECT_EQ(config.step.data_format, DataFormat::kNhwc);
+  EXPECT_EQ(config.step.data_format, graph::DataFormat::kNhwc);
   EXPECT_EQ(config.input.path, "d");
   EXPECT_EQ(config.input.threads, 3);
   EXPECT_EQ(config.input.cycle_length, 4);
@@ -121,15 +121,15 @@ TEST(Configure, FlagsReachTheirConfigs) {
   EXPECT_EQ(config.setup.warmup_steps, 45);
   EXPECT_EQ(config.setup.timed_steps, 41);  // 1281 examples
   EXPECT_EQ(config.display.smoothing, 0.25);
-  EXPECT_THAT(config.engine.disabled_passes, ElementsAre(std::string(kCpuEngine.passes.front())));
+  EXPECT_THAT(config.engine.disabled_passes, ElementsAre(std::string(engines::kCpuEngine.passes.front())));
 }
 
 TEST(Configure, RateFlagsCountEpochsInGlobalBatches) {
   const std::string common = "--data_name=cifar10 --batch_size=4000 ";  // 12.5 steps an epoch
-  const RateSchedule pieces = on_cpu(common + "--piecewise_learning_rate_schedule=1;1;2;3;4").config.rate;
+  const graph::RateSchedule pieces = on_cpu(common + "--piecewise_learning_rate_schedule=1;1;2;3;4").config.rate;
   EXPECT_THAT((std::vector{pieces(11), pieces(12), pieces(36), pieces(37)}), ElementsAre(1, 2, 2, 4));
 
-  const RateSchedule stairs =
+  const graph::RateSchedule stairs =
       on_cpu(common +
              "--init_learning_rate=8 --num_epochs_per_decay=1 --minimum_learning_rate=3 "
              "--learning_rate_decay_factor=0.5 --num_learning_rate_warmup_epochs=0.35")
@@ -141,15 +141,15 @@ TEST(Configure, RateFlagsCountEpochsInGlobalBatches) {
 }
 
 TEST(Configure, LegacyFlagsBecomeTheirSuccessors) {
-  for (const Flag* flag : all_flags()) {
-    if (flag->is(kEarlierName)) {
+  for (const flags::Flag* flag : flags::all_flags()) {
+    if (flag->is(flags::kEarlierName)) {
       const auto [config, notes] = on_cpu("--dry_run --" + std::string(flag->name) + "=1");
       EXPECT_THAT(notes.at(0), HasSubstr(flag->name));
     }
   }
   EXPECT_EQ(on_cpu("--learning_rate 0.25").config.rate(0), 0.25);
   EXPECT_EQ(on_cpu("--nccl True --variable_update=replicated").config.setup.all_reduce, "nccl");
-  EXPECT_EQ(on_cpu("--data_dir=d --use_synthetic_gpu_images").config.input.kind, InputKind::kSynthetic);
+  EXPECT_EQ(on_cpu("--data_dir=d --use_synthetic_gpu_images").config.input.kind, input::InputKind::kSynthetic);
 }
 
 TEST(Configure, FlagsWithoutEffectGetOneNoteEach) {
@@ -170,15 +170,15 @@ TEST(Configure, TensorFlowsFlagsActOnItsEngine) {
       "--gpu_memory_frac_for_testing=0.5 --forward_only --freeze_when_forward_only --graph_file=g "
       "--libtensorflow=own --gpu_thread_mode=gpu_shared --num_gpus=2");
   EXPECT_THAT(notes, IsEmpty());
-  const TensorFlowOptions& options = config.engine.tensorflow;
-  EXPECT_EQ(config.engine.record, &kTensorFlowEngine);
+  const engines::TensorFlowOptions& options = config.engine.tensorflow;
+  EXPECT_EQ(config.engine.record, &engines::kTensorFlowEngine);
   EXPECT_EQ(config.engine.library, "own");
   EXPECT_EQ(config.engine.graph_file, "g");
   EXPECT_TRUE(options.xla && options.freezes && options.gpu.allow_growth);
   EXPECT_EQ(options.inter_op_threads, 3);
   EXPECT_EQ(options.rewriter_config, "a:b");
   EXPECT_EQ(options.gpu.memory_fraction, 0.5);
-  EXPECT_EQ(config.engine.layout, DataFormat::kNchw);
+  EXPECT_EQ(config.engine.layout, graph::DataFormat::kNchw);
   EXPECT_THAT(options.environment, testing::Contains(testing::Pair("TF_GPU_THREAD_COUNT", "4")));
 
   EXPECT_THAT(on_cpu("--dry_run --engine=tensorflow").notes, ElementsAre(HasSubstr("NCHW only with --mkl")));
@@ -205,8 +205,8 @@ TEST(Configure, DefaultsOfMissingFeaturesPassQuietly) {
 }
 
 TEST(Configure, EveryFlagCanBeGivenAlone) {
-  for (const Flag* flag : all_flags()) {
-    const std::string value = flag->type == FlagType::kChoice ? flag->choice_list().back() : "1";
+  for (const flags::Flag* flag : flags::all_flags()) {
+    const std::string value = flag->type == flags::FlagType::kChoice ? flag->choice_list().back() : "1";
     const std::string refusal =
         refusal_of([&] { on_cpu("--dry_run --" + std::string(flag->name) + "=" + value); });
     EXPECT_THAT(refusal, testing::AnyOf("accepted", HasSubstr(flag->name), HasSubstr("flag file")));
@@ -327,7 +327,7 @@ TEST(DryRun, ShowsTheHeaderOfTheIntendedMachine) {
       {"--eval --train_dir=t --data_dir=d", "Num batches: 1563\nNum epochs:  1.00\n"},
   };
   for (const auto& [line, text] : kCases) {
-    EXPECT_THAT(format_header(configured("--dry_run " + std::string(line)).config.setup), HasSubstr(text));
+    EXPECT_THAT(report::format_header(configured("--dry_run " + std::string(line)).config.setup), HasSubstr(text));
   }
 }
 
@@ -335,10 +335,10 @@ TEST(DryRun, CountsTheWorkersOfACluster) {
   const auto [config, notes] = configured(std::string(kCluster) + " --task_index=1 --nocross_replica_sync");
   EXPECT_EQ(config.setup.global_batch_size, 64);
   EXPECT_THAT(config.setup.devices, ElementsAre("/job:worker/replica:0/task:1/gpu:0"));
-  EXPECT_THAT(format_header(config.setup), HasSubstr("parameter_server\nSync:        False\n"));
+  EXPECT_THAT(report::format_header(config.setup), HasSubstr("parameter_server\nSync:        False\n"));
   EXPECT_THAT(notes, IsEmpty());
 
-  const RunSetup one_session = configured(std::string(kCluster) +
+  const measure::RunSetup one_session = configured(std::string(kCluster) +
                                           " --variable_update=distributed_all_reduce --all_reduce_spec=xring "
                                           "--controller_host=d:1")
                                    .config.setup;
@@ -348,4 +348,4 @@ TEST(DryRun, CountsTheWorkersOfACluster) {
 }
 
 }  // namespace
-}  // namespace cnnbench
+}  // namespace cnnbench::cli

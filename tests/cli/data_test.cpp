@@ -23,7 +23,7 @@
 #include "run/benchmark.h"
 #include "support/temporary_folder.h"
 
-namespace cnnbench {
+namespace cnnbench::cli {
 namespace {
 
 using enum ExitStatus;
@@ -44,32 +44,32 @@ class Data : public testing::Test {
   }
 
   // Leaves both streams in `shown_`.
-  void with_console(const std::function<void(const Console&)>& use) {
+  void with_console(const std::function<void(const report::Console&)>& use) {
     const auto close = [](std::FILE* file) { std::fclose(file); };
     const std::unique_ptr<std::FILE, decltype(close)> log(std::fopen((folder_.path() / "log").c_str(), "w"),
                                                           close);
-    use(Console(log.get(), log.get()));
+    use(report::Console(log.get(), log.get()));
     shown_ = read_file_if_present(folder_.path() / "log").value();
   }
 
   ExitStatus command(const std::string& line) {
     const std::vector<std::string> words = words_of(line);
     ExitStatus status{};
-    with_console([&](const Console& console) {
+    with_console([&](const report::Console& console) {
       status = run_command(*find_command(words.front()), std::span(words).subspan(1), console);
     });
     return status;
   }
 
-  RunConfig configured(const std::string& line) {
+  run::RunConfig configured(const std::string& line) {
     shown_.clear();
-    return configure(parse_flags(words_of("--device=cpu " + line)),
+    return flags::configure(parse_flags(words_of("--device=cpu " + line)),
                      [&](const std::string& note) { shown_ += note; });
   }
 
   void write_images() const {
     for (const char* name : {"train/cat/1.jpg", "train/cat/2.jpg", "train/dog/3.jpg", "val/dog/4.jpg"}) {
-      folder_.write(std::string("images/") + name, make_jpeg({.noise = 50}));
+      folder_.write(std::string("images/") + name, input::make_jpeg({.noise = 50}));
     }
   }
 
@@ -83,7 +83,7 @@ TEST_F(Data, ConvertedShardsHoldWhatTheFoldersDo) {
   EXPECT_THAT(shown_, HasSubstr("train: images 3, classes 2, shards 2"));
   EXPECT_EQ(read_file_if_present(folder_.path() / "shards/labels.txt"), "cat\ndog\n");
   const auto validation = [&](const char* name) {
-    return take(*FileInput(folder_.path() / name, Split::kValidation, {}, 1).open({2, 8, 1001}), 1);
+    return input::take(*input::FileInput(folder_.path() / name, input::Split::kValidation, {}, 1).open({2, 8, 1001}), 1);
   };
   EXPECT_EQ(validation("shards"), validation("images"));
 
@@ -91,19 +91,19 @@ TEST_F(Data, ConvertedShardsHoldWhatTheFoldersDo) {
   EXPECT_THAT(shown_,
               AllOf(HasSubstr("train: TFRecord shards"), HasSubstr("Files:    2\n  Examples: 3"),
                     HasSubstr("2 in use, from 1 to 2, with 1 to 2 examples each"), HasSubstr("48x40")));
-  EXPECT_THAT([&] { command("convert_images @/images @/shards"); }, fails_saying("already holds shards"));
+  EXPECT_THAT([&] { command("convert_images @/images @/shards"); }, formats::fails_saying("already holds shards"));
 }
 
 TEST_F(Data, AFailedConversionLeavesNoShards) {
   write_images();
-  folder_.write("images/val/dog/5.jpg", make_jpeg().substr(0, 300));
-  EXPECT_THAT([&] { command("convert_images @/images @/shards"); }, fails_saying("5.jpg", "ends early"));
+  folder_.write("images/val/dog/5.jpg", input::make_jpeg().substr(0, 300));
+  EXPECT_THAT([&] { command("convert_images @/images @/shards"); }, formats::fails_saying("5.jpg", "ends early"));
   EXPECT_TRUE(std::filesystem::is_empty(folder_.path() / "shards"));
 }
 
 TEST_F(Data, CheckListsAllDamage) {
-  folder_.write("train-0-of-2", imagenet_shard(1) + "cut");
-  folder_.write("train-1-of-2", tfrecord(imagenet_example("junk", 1)) + imagenet_shard(2, 1000));
+  folder_.write("train-0-of-2", input::imagenet_shard(1) + "cut");
+  folder_.write("train-1-of-2", formats::tfrecord(input::imagenet_example("junk", 1)) + input::imagenet_shard(2, 1000));
   EXPECT_EQ(command("check_data --data_dir=@"), kFailedRun);
   EXPECT_THAT(shown_,
               AllOf(HasSubstr("Examples: 2"), HasSubstr("Faults:   3"), HasSubstr("0-of-2', record 2"),
@@ -130,12 +130,12 @@ TEST_F(Data, TimeInputShowsTheStagesThatRun) {
             kSuccess);
   EXPECT_THAT(shown_, ContainsRegex("\ndistort +[0-9.]+ .*\nnetwork +[0-9.]+ "));
   folder_.write("train-0-of-1", "cut");
-  EXPECT_THAT([&] { command("time_input @"); }, fails_saying("record 1"));
+  EXPECT_THAT([&] { command("time_input @"); }, formats::fails_saying("record 1"));
 }
 
 TEST_F(Data, TheFilesTellTheDataSetExceptInADryRun) {
-  folder_.write("imagenet/data_batch_1.bin", std::string(1 + kCifarImageBytes, '\0'));
-  folder_.write("cifar10/train-0-of-1", imagenet_shard(1));
+  folder_.write("imagenet/data_batch_1.bin", std::string(1 + formats::kCifarImageBytes, '\0'));
+  folder_.write("cifar10/train-0-of-1", input::imagenet_shard(1));
   EXPECT_EQ(configured("--data_dir=@/imagenet").setup.dataset, "cifar10");
   EXPECT_EQ(configured("--data_dir=@/imagenet --dry_run").setup.dataset, "imagenet");
   EXPECT_EQ(configured("--data_dir=@/cifar10").setup.dataset, "imagenet");
@@ -144,27 +144,27 @@ TEST_F(Data, TheFilesTellTheDataSetExceptInADryRun) {
 
 TEST_F(Data, TheWordsOfAPathDoNotChooseTheDataSet) {
   for (const std::string name : {"cocoa_beans", "coco", "cifar10", "cifar10-lab/librispeech"}) {
-    folder_.write(name + "/ripe/1.jpg", make_jpeg());
-    folder_.write(name + "/green/1.jpg", make_jpeg());
+    folder_.write(name + "/ripe/1.jpg", input::make_jpeg());
+    folder_.write(name + "/green/1.jpg", input::make_jpeg());
     EXPECT_EQ(configured("--data_dir=@/" + name).setup.dataset, "imagenet") << name;
     EXPECT_EQ(command("check_data @/" + name), kSuccess) << name;
-    const ParsedFlags child = parse_flags(words_of("--model=lenet --data_dir=@/" + name));
+    const flags::ParsedFlags child = parse_flags(words_of("--model=lenet --data_dir=@/" + name));
     EXPECT_NO_THROW(check_child_flags(child.values)) << name;
   }
 }
 
 TEST_F(Data, SyntheticIsReadAsNoDataSet) {
-  const RunConfig config = configured("--data_name=synthetic");
-  EXPECT_EQ(config.input.kind, InputKind::kSynthetic);
+  const run::RunConfig config = configured("--data_name=synthetic");
+  EXPECT_EQ(config.input.kind, input::InputKind::kSynthetic);
   EXPECT_EQ(config.setup.dataset, "imagenet");
   EXPECT_THAT(shown_, HasSubstr("--data_name=synthetic is read as"));
   EXPECT_THROW(configured("--data_name=synthetic --data_dir=@"), UsageError);
 }
 
 TEST_F(Data, EpochsCountTheExamplesThatAreThere) {
-  folder_.write("train-0-of-1", imagenet_shard(20));
-  folder_.write("validation-0-of-1", imagenet_shard(8));
-  const RunConfig config = configured(
+  folder_.write("train-0-of-1", input::imagenet_shard(20));
+  folder_.write("validation-0-of-1", input::imagenet_shard(8));
+  const run::RunConfig config = configured(
       "--data_dir=@ --batch_size=2 --num_epochs=3 --piecewise_learning_rate_schedule=0.5;2;0.25 "
       "--eval_during_training_every_n_epochs=1 --num_eval_epochs=0.5");
   EXPECT_EQ(config.setup.timed_steps, 30);
@@ -177,49 +177,49 @@ TEST_F(Data, EpochsCountTheExamplesThatAreThere) {
   EXPECT_EQ(configured("--data_dir=@ --batch_size=2 --eval --train_dir=t").setup.timed_steps, 4);
   EXPECT_EQ(configured("--data_dir=@ --dry_run").setup.training_examples, 1'281'167);
   EXPECT_EQ(configured("--batch_size=2").setup.training_examples, 1'281'167);
-  folder_.write("train-0-of-1", imagenet_shard(5));
+  folder_.write("train-0-of-1", input::imagenet_shard(5));
   EXPECT_EQ(configured("--data_dir=@").setup.training_examples, 5);
 }
 
 TEST_F(Data, MissingShardsFailTheCheckAndMarkARun) {
-  folder_.write("train-0-of-3", imagenet_shard(1));
-  folder_.write("train-2-of-3", imagenet_shard(1));
+  folder_.write("train-0-of-3", input::imagenet_shard(1));
+  folder_.write("train-2-of-3", input::imagenet_shard(1));
   EXPECT_EQ(command("check_data @"), kFailedRun);
   EXPECT_THAT(shown_, AllOf(HasSubstr("Faults:   1"), HasSubstr("only 2 of the 3 shards")));
   EXPECT_THAT(configured("--data_dir=@").warnings,
-              testing::Contains(testing::Field(&Warning::code, "incomplete_data")));
+              testing::Contains(testing::Field(&measure::Warning::code, "incomplete_data")));
 }
 
 TEST_F(Data, LooseValidationImagesAreConvertedWithTheirLabelsOrRefused) {
   for (const char* name : {"train/n1/1.jpg", "train/n2/2.jpg", "val/a.jpg", "val/b.jpg", "test/c.jpg"}) {
-    folder_.write(std::string("images/") + name, make_jpeg());
+    folder_.write(std::string("images/") + name, input::make_jpeg());
   }
-  EXPECT_THAT([&] { command("convert_images @/images @/shards"); }, fails_saying("images/val", "no labels"));
+  EXPECT_THAT([&] { command("convert_images @/images @/shards"); }, formats::fails_saying("images/val", "no labels"));
   EXPECT_EQ(command("check_data @/images"), kFailedRun);
   EXPECT_THAT(shown_, AllOf(HasSubstr("Examples: 2"), HasSubstr("no labels")));
   folder_.write("images/LOC_val_solution.csv", "ImageId,PredictionString\na,n2 1 1 9 9\nb,n1 1 1 9 9\n");
   ASSERT_EQ(command("convert_images @/images @/shards"), kSuccess);
   EXPECT_THAT(shown_, HasSubstr("images/test' is not converted"));
-  const auto labels = [&](const PipelineOptions& options) {
-    return copy_of(FileInput(folder_.path() / "shards", Split::kValidation, options, 1)
+  const auto labels = [&](const input::PipelineOptions& options) {
+    return input::copy_of(input::FileInput(folder_.path() / "shards", input::Split::kValidation, options, 1)
                        .open({2, 8, 1001})
                        ->next()
-                       .values<int32_t>(kLabelsFeed));
+                       .values<int32_t>(input::kLabelsFeed));
   };
   EXPECT_THAT(labels({}), testing::ElementsAre(2, 1));
   EXPECT_THAT(labels({.class_names = {"n2", "n0", "n1"}}), testing::ElementsAre(1, 3));
-  EXPECT_THAT(class_names(configured("--data_dir=@/shards").input, Split::kTraining),
+  EXPECT_THAT(input::class_names(configured("--data_dir=@/shards").input, input::Split::kTraining),
               testing::ElementsAre("n1", "n2"));
 }
 
 TEST_F(Data, FlagsReachThePipelineOrGetANote) {
-  const InputConfig input = configured(
+  const input::InputConfig input = configured(
                                 "--data_dir=@ --ml_perf --resize_method=area --distortions "
                                 "--nodistort_color_in_yiq --datasets_use_caching --batch_group_size=3")
                                 .input;
   EXPECT_THAT(input.recipe,
-              testing::FieldsAre(Preprocessor::kMlPerf, ResizeMethod::kArea, true, ColourSpace::kHsv));
-  EXPECT_EQ(input.caching, Caching::kAllRecords);
+              testing::FieldsAre(input::Preprocessor::kMlPerf, input::ResizeMethod::kArea, true, input::ColourSpace::kHsv));
+  EXPECT_EQ(input.caching, input::Caching::kAllRecords);
   EXPECT_EQ(input.batches_per_group, 3);
   EXPECT_EQ(shown_, "");
   configured("--data_dir=@ --data_name=cifar10 --ml_perf");
@@ -229,19 +229,19 @@ TEST_F(Data, FlagsReachThePipelineOrGetANote) {
 }
 
 TEST_F(Data, BlackAndWhiteReachTheNetworkInSixteenBits) {
-  if (!cpu_has_bf16()) {
+  if (!engines::cpu_has_bf16()) {
     GTEST_SKIP() << "this CPU has no bf16";
   }
-  folder_.write("train-0-of-1", tfrecord(imagenet_example(make_jpeg({.colour = {0}}), 0)) +
-                                    tfrecord(imagenet_example(make_jpeg({.colour = {255}}), 1)));
+  folder_.write("train-0-of-1", formats::tfrecord(input::imagenet_example(input::make_jpeg({.colour = {0}}), 0)) +
+                                    formats::tfrecord(input::imagenet_example(input::make_jpeg({.colour = {255}}), 1)));
   // With round_robin, the four rows take the four methods.
   for (const bool official : {false, true}) {
-    const RunConfig config = configured(
+    const run::RunConfig config = configured(
         "--data_dir=@ --model=lenet --precision=bf16 --batch_size=4 --num_warmup_batches=0 --num_batches=1 "
         "--resize_method=round_robin --save_batch=@/batch --input_preprocessor=" +
         std::string(official ? "official_models_imagenet" : "default"));
-    with_console([&](const Console& console) { EXPECT_FALSE(run_benchmark(config, console).failed); });
-    const SafetensorsReader batch(folder_.path() / "batch");
+    with_console([&](const report::Console& console) { EXPECT_FALSE(run::run_benchmark(config, console).failed); });
+    const formats::SafetensorsReader batch(folder_.path() / "batch");
     const HostTensor labels = batch.read("labels", {{4}, ElementType::kInt32});
     const HostTensor images = batch.read("images", {{4, 28, 28, 3}});
     constexpr float kMeans[] = {123.68F, 116.78F, 103.94F};
@@ -254,4 +254,4 @@ TEST_F(Data, BlackAndWhiteReachTheNetworkInSixteenBits) {
 }
 
 }  // namespace
-}  // namespace cnnbench
+}  // namespace cnnbench::cli

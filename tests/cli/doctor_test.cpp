@@ -5,7 +5,7 @@
 #include "cli/doctor/checks.h"
 #include "cli/program.h"
 
-namespace cnnbench {
+namespace cnnbench::cli {
 namespace {
 
 Circumstances fine_machine() {
@@ -128,4 +128,4 @@ TEST_F(Doctor, SetsNothingUpUnderTheLauncherAndNeitherDoesTheVersion) {
 }
 
 }  // namespace
-}  // namespace cnnbench
+}  // namespace cnnbench::cli

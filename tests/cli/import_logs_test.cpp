@@ -3,7 +3,7 @@
 #include "base/text.h"
 #include "cli/program.h"
 
-namespace cnnbench {
+namespace cnnbench::cli {
 namespace {
 
 using testing::AllOf;
@@ -66,4 +66,4 @@ TEST_F(ImportLogs, TakesOneRunFromAllFilesThatItLeft) {
 }
 
 }  // namespace
-}  // namespace cnnbench
+}  // namespace cnnbench::cli

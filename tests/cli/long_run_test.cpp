@@ -11,7 +11,7 @@
 #include "input/sample_data.h"
 #include "support/events.h"
 
-namespace cnnbench {
+namespace cnnbench::cli {
 namespace {
 
 namespace fs = std::filesystem;
@@ -149,7 +149,7 @@ TEST_F(LongRun, SavesWhenItsConsoleCloses) {
 }
 
 TEST_F(LongRun, EvaluatesEachExampleOnce) {
-  folder_.write("data/validation-00000-of-00001", imagenet_shard(/*examples=*/7));
+  folder_.write("data/validation-00000-of-00001", input::imagenet_shard(/*examples=*/7));
   const std::string lenet = "--data_name=imagenet --model=lenet --train_dir=t ";
   tiny(lenet + "--num_batches=1");
   const Finished run = tiny(lenet + "--eval --data_dir=data --eval_batch_size=3 --display_every=2");
@@ -286,4 +286,4 @@ TEST_F(LongRun, PrintsMlPerfsLines) {
 }
 
 }  // namespace
-}  // namespace cnnbench
+}  // namespace cnnbench::cli

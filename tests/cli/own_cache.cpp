@@ -7,7 +7,7 @@
 
 #include "support/temporary_folder.h"
 
-namespace cnnbench {
+namespace cnnbench::cli {
 namespace {
 
 class OwnCache final : public testing::Environment {
@@ -23,4 +23,4 @@ class OwnCache final : public testing::Environment {
     testing::AddGlobalTestEnvironment(new OwnCache);
 
 }  // namespace
-}  // namespace cnnbench
+}  // namespace cnnbench::cli

@@ -17,7 +17,7 @@
 #include "flags/configure.h"
 #include "input/sample_data.h"
 
-namespace cnnbench {
+namespace cnnbench::cli {
 namespace {
 
 using testing::ContainsRegex;
@@ -26,8 +26,8 @@ using testing::Not;
 
 std::vector<std::string> names_of_path_flags() {
   std::vector<std::string> names;
-  for (const Flag* flag : all_flags()) {
-    if (flag->path != PathUse::kNone) {
+  for (const flags::Flag* flag : flags::all_flags()) {
+    if (flag->path != flags::PathUse::kNone) {
       names.emplace_back(flag->name);
     }
   }
@@ -39,12 +39,12 @@ std::string verdict_on(const std::vector<std::string>& words) {
 }
 
 TEST(PathFlags, EveryFlagThatIsNamedLikeAPathSaysSo) {
-  for (const Flag* flag : all_flags()) {
+  for (const flags::Flag* flag : flags::all_flags()) {
     const std::string_view name = flag->name;
-    if (flag->group->no_effect_because.empty() && flag->type == FlagType::kText &&
+    if (flag->group->no_effect_because.empty() && flag->type == flags::FlagType::kText &&
         (name.ends_with("_dir") || name.ends_with("file") || name.ends_with("_path") ||
          name.ends_with("json"))) {
-      EXPECT_NE(flag->path, PathUse::kNone) << name;
+      EXPECT_NE(flag->path, flags::PathUse::kNone) << name;
     }
   }
 }
@@ -56,7 +56,7 @@ TEST(PathFlags, AllExpandATilde) {
   const std::string home = std::getenv("HOME") != nullptr ? std::getenv("HOME") : users_home;
   for (const std::string& name : names_of_path_flags()) {
     const auto value = [&](const std::string& text) {
-      return parse_flags(std::vector{formatted("--{}={}", name, text)}).values.text(*find_flag(name));
+      return parse_flags(std::vector{formatted("--{}={}", name, text)}).values.text(*flags::find_flag(name));
     };
     if (name != "flagfile") {
       EXPECT_EQ(value("~/x"), home + "/x") << name;
@@ -66,9 +66,9 @@ TEST(PathFlags, AllExpandATilde) {
     }
     EXPECT_THAT(verdict_on({"--" + name + "=~no.such.user/x"}), HasSubstr("home folder that is unknown"));
   }
-  EXPECT_EQ(parse_flags(words_of("--output=~/a.md,~/b.csv")).values.text(kOutput),
+  EXPECT_EQ(parse_flags(words_of("--output=~/a.md,~/b.csv")).values.text(flags::kOutput),
             home + "/a.md," + home + "/b.csv");
-  EXPECT_EQ(parse_flags(words_of("--label=~/x")).values[kLabel], "~/x");
+  EXPECT_EQ(parse_flags(words_of("--label=~/x")).values[flags::kLabel], "~/x");
 }
 
 TEST(PathFlags, AllRefuseWhatAShellHasLeftBehind) {
@@ -92,8 +92,8 @@ TEST(PathFlags, AllRefuseWhatAShellHasLeftBehind) {
 }
 
 TEST(PathFlags, MayBeEmptyWhereTheOriginalsScriptsLeaveThemSo) {
-  const ParsedFlags parsed = parse_flags(words_of("--data_dir= --trace_file="));
-  EXPECT_FALSE(parsed.values.has(kDataDir) || parsed.values.has(kTraceFile));
+  const flags::ParsedFlags parsed = parse_flags(words_of("--data_dir= --trace_file="));
+  EXPECT_FALSE(parsed.values.has(flags::kDataDir) || parsed.values.has(flags::kTraceFile));
   EXPECT_THAT(parsed.notes, testing::UnorderedElementsAre(HasSubstr("synthetic"), HasSubstr("no trace")));
 }
 
@@ -107,7 +107,7 @@ TEST(PathFlags, NoOutputNamesAnInputOrAnotherOutput) {
   std::filesystem::create_hard_link(file, twin);
   for (const std::string& output : names_of_path_flags()) {
     for (const std::string& other : names_of_path_flags()) {
-      if (find_flag(output)->path != PathUse::kOutput || find_flag(other)->path == PathUse::kFolder ||
+      if (flags::find_flag(output)->path != flags::PathUse::kOutput || flags::find_flag(other)->path == flags::PathUse::kFolder ||
           other == output) {
         continue;
       }
@@ -160,7 +160,7 @@ TEST_F(Outputs, SpareFlagFilesCheckpointsAndLogs) {
 }
 
 TEST_F(Outputs, SpareDataButMayLieBesideIt) {
-  folder_.write("data/train-00000-of-00001", imagenet_shard(3));
+  folder_.write("data/train-00000-of-00001", input::imagenet_shard(3));
   expect_refused("small --data_dir=data --json=data/train-00000-of-00001", "data/train-00000-of-00001");
   expect_refused(
       "mkdir links; ln -s ../data/train-00000-of-00001 links; small --data_dir=links "
@@ -192,7 +192,7 @@ TEST_F(Outputs, SpareWhatASuitesOtherCasesRead) {
   const std::string start = "batch_size = 2\n[case.a]\nsave_weights = ";
   folder_.write("s.toml", start + "'net.txt'\n[case.b]\nmodel = 'net.txt'\n");
   expect_refused("cnnbench suite s.toml", "net.txt");
-  folder_.write("data/train-00000-of-00001", imagenet_shard(3));
+  folder_.write("data/train-00000-of-00001", input::imagenet_shard(3));
   folder_.write("s.toml", start + "'data/train-00000-of-00001'\n[case.b]\ndata_dir = 'data'\n");
   expect_refused("cnnbench suite s.toml", "data/train-00000-of-00001");
   folder_.write("s.toml",
@@ -284,4 +284,4 @@ TEST_F(Outputs, GetNoMessagesWhenAStandardStreamIsClosed) {
 }
 
 }  // namespace
-}  // namespace cnnbench
+}  // namespace cnnbench::cli

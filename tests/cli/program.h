@@ -13,7 +13,7 @@
 #include "formats/safetensors.h"
 #include "support/temporary_folder.h"
 
-namespace cnnbench {
+namespace cnnbench::cli {
 
 using Json = nlohmann::json;
 
@@ -52,10 +52,10 @@ class Executable : public testing::Test {
 
   // Weights of the trivial model for CIFAR-10, all with one value.
   void write_weights(const std::string& name, float value) const {
-    const std::vector<TensorDeclaration> tensors = {
+    const std::vector<formats::TensorDeclaration> tensors = {
         {"affine0/weights", {{3072, 1}}}, {"affine0/biases", {{1}}},         {"affine1/weights", {{1, 4096}}},
         {"affine1/biases", {{4096}}},     {"affine2/weights", {{4096, 11}}}, {"affine2/biases", {{11}}}};
-    write_safetensors(folder_.path() / name, tensors, [&](size_t /*index*/, std::span<std::byte> bytes) {
+    formats::write_safetensors(folder_.path() / name, tensors, [&](size_t /*index*/, std::span<std::byte> bytes) {
       std::fill_n(reinterpret_cast<float*>(bytes.data()), bytes.size() / sizeof(float), value);
     });
   }
@@ -63,4 +63,4 @@ class Executable : public testing::Test {
   TemporaryFolder folder_;
 };
 
-}  // namespace cnnbench
+}  // namespace cnnbench::cli

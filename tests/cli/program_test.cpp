@@ -15,7 +15,7 @@
 #include "input/sample_data.h"
 #include "report/version.h"
 
-namespace cnnbench {
+namespace cnnbench::cli {
 namespace {
 
 using testing::ContainsRegex;
@@ -36,7 +36,7 @@ TEST_F(Executable, PrintsTheOriginalsLines) {
   };
   EXPECT_THAT(
       split(run.output, '\n'),
-      ElementsAre("cnnbench:    " + std::string(version()), "Model:       trivial",
+      ElementsAre("cnnbench:    " + std::string(report::version()), "Model:       trivial",
                   "Dataset:     imagenet (synthetic)", "Mode:        training", "SingleSess:  False",
                   "Batch size:  4 global", "             4 per device", "Num batches: 5", "Num epochs:  0.00",
                   "Devices:     ['/cpu:0']", "NUMA bind:   False", "Data format: NCHW", "Optimizer:   sgd",
@@ -59,7 +59,7 @@ TEST_F(Executable, WritesTheResult) {
   ASSERT_EQ(run.status, 0) << run.errors;
   const Json json = result();
   EXPECT_EQ(json["schema_version"], 1);
-  EXPECT_EQ(json["cnnbench_version"], version());
+  EXPECT_EQ(json["cnnbench_version"], report::version());
   EXPECT_DOUBLE_EQ(json["images_per_sec"], 3 * 4 / json["timed_seconds"].get<double>());
   EXPECT_GT(json["gflops_per_sec"], 0);
   EXPECT_GT(json["peak_memory_bytes"], 1 << 20);
@@ -107,18 +107,18 @@ TEST_F(Executable, SavedWeightsAndBatchContinueTheRunExactly) {
 }
 
 TEST_F(Executable, TrainsOnRecords) {
-  folder_.write("data/train-00000-of-00001", imagenet_shard(/*examples=*/3, /*first_label=*/7));
+  folder_.write("data/train-00000-of-00001", input::imagenet_shard(/*examples=*/3, /*first_label=*/7));
   const Finished run = shell("small --data_dir=data --save_batch=batch");
   ASSERT_EQ(run.status, 0) << run.errors;
   EXPECT_THAT(run.output, HasSubstr("Dataset:     imagenet\n"));
   const HostTensor labels =
-      SafetensorsReader(folder_.path() / "batch").read("labels", {{4}, ElementType::kInt32});
+      formats::SafetensorsReader(folder_.path() / "batch").read("labels", {{4}, ElementType::kInt32});
   const std::span<const int32_t> values = labels.values<int32_t>();
   EXPECT_THAT(std::vector(values.begin(), values.end()), Each(testing::AnyOf(7, 8, 9)));
 }
 
 TEST_F(Executable, BadInputFailsTheRunByName) {
-  folder_.write("data/train-00000-of-00001", imagenet_shard(3).substr(0, 500));
+  folder_.write("data/train-00000-of-00001", input::imagenet_shard(3).substr(0, 500));
   // A sanitizer cannot start under this limit, and has one of its own.
   const std::string limit = kSanitized ? "" : "ulimit -d 2000000; ";
   for (const std::string name : {"data_dir=data", "data_dir=gone", "load_weights=gone", "load_batch=gone"}) {
@@ -205,7 +205,7 @@ TEST_F(Executable, WrongCommandLinesExitWithTwo) {
 }
 
 TEST_F(Executable, InformationAndDryRunsSucceedAndWriteNothing) {
-  EXPECT_EQ(shell("cnnbench --version | head -n 1").output, "cnnbench " + std::string(version()) + "\n");
+  EXPECT_EQ(shell("cnnbench --version | head -n 1").output, "cnnbench " + std::string(report::version()) + "\n");
   const Finished help = shell("cnnbench --help");
   EXPECT_EQ(help.status, 0);
   EXPECT_THAT(help.output, StartsWith("Usage: cnnbench"));
@@ -247,4 +247,4 @@ TEST_F(Executable, NoticesALauncher) {
 }
 
 }  // namespace
-}  // namespace cnnbench
+}  // namespace cnnbench::cli

@@ -7,7 +7,7 @@
 #include "cli/program.h"
 #include "results/stored/reader.h"
 
-namespace cnnbench {
+namespace cnnbench::cli {
 namespace {
 
 using testing::AllOf;
@@ -27,8 +27,8 @@ class FirstRelease : public Executable {
                           std::filesystem::copy_options::recursive);
   }
 
-  StoredResults stored(const std::string& name) const {
-    Reading reading = read_results(folder_.path() / name);
+  results::StoredResults stored(const std::string& name) const {
+    results::Reading reading = results::read_results(folder_.path() / name);
     EXPECT_THAT(reading.notes, IsEmpty());
     return std::move(reading.results);
   }
@@ -40,7 +40,7 @@ class FirstRelease : public Executable {
 };
 
 TEST_F(FirstRelease, ResultOpensWhole) {
-  const StoredResult run = stored("result.json").at(0);
+  const results::StoredResult run = stored("result.json").at(0);
   const Json json = Json::parse(contents("result.json"));
   EXPECT_EQ(run.fault, "");
   EXPECT_EQ(run.label, "before");
@@ -60,7 +60,7 @@ TEST_F(FirstRelease, ResultOpensWhole) {
               IsSupersetOf({Pair("cpu", "AMD EPYC"), Pair("threads", "1"), Pair("memory", "24 GiB")}));
   EXPECT_THAT(run.software, IsSupersetOf({Pair("cnnbench", "0.1.0"), Pair("onednn", "3.13.4"),
                                           Pair("kernel", "Linux 6.1.0"), Pair("compiler", "GNU 15.3.0")}));
-  const StoredExplanation& why = run.explanation;
+  const results::StoredExplanation& why = run.explanation;
   EXPECT_EQ(why.limit, "compute");
   EXPECT_THAT(why.findings, ElementsAre(FieldsAre(HasSubstr("55% of the time"), HasSubstr("try a larger"))));
   EXPECT_EQ(why.peak_flops_per_second, 92081011757.10211);
@@ -78,7 +78,7 @@ TEST_F(FirstRelease, ResultIsTheSameCaseAsItsCommandToday) {
 
 TEST_F(FirstRelease, LogAndItsImportOpenWhole) {
   for (const char* name : {"result.log", "imported"}) {
-    const StoredResult run = stored(name).at(0);
+    const results::StoredResult run = stored(name).at(0);
     EXPECT_EQ(run.fault, "") << name;
     EXPECT_EQ(run.images_per_second, 137841.44) << name;
     EXPECT_THAT(run.step_numbers, ElementsAre(1, 10, 20)) << name;
@@ -95,11 +95,11 @@ TEST_F(FirstRelease, BucketsAndLinksGiveAProjection) {
 }
 
 TEST_F(FirstRelease, SuiteFolderOpensWhole) {
-  const StoredResults trials = stored("suite_folder");
+  const results::StoredResults trials = stored("suite_folder");
   ASSERT_EQ(trials.size(), 2);
   EXPECT_EQ(trials[0].trial.case_name, "broken");
   EXPECT_THAT(trials[0].fault, HasSubstr("cannot list 'missing'"));
-  const StoredTrial& trial = trials[1].trial;
+  const results::StoredTrial& trial = trials[1].trial;
   EXPECT_EQ(trial.suite, "nightly");
   EXPECT_EQ(trial.case_name, "training/batch_size=2");
   EXPECT_EQ(trial.number, 1);
@@ -147,7 +147,7 @@ TEST_F(FirstRelease, TrainingGoesOnFromItsCheckpointAndItsWeights) {
 // Only inference reads the moving statistics.
 TEST_F(FirstRelease, CheckpointAndWeightsGiveTheStoredLogits) {
   const auto logits_in = [&](const char* name) {
-    const HostTensor logits = SafetensorsReader(folder_.path() / name).read("logits", {{4, 5}});
+    const HostTensor logits = formats::SafetensorsReader(folder_.path() / name).read("logits", {{4, 5}});
     return std::vector(logits.values<float>().begin(), logits.values<float>().end());
   };
   for (const std::string start : {"--train_dir=train_dir", "--load_weights=weights.safetensors"}) {
@@ -159,4 +159,4 @@ TEST_F(FirstRelease, CheckpointAndWeightsGiveTheStoredLogits) {
 }
 
 }  // namespace
-}  // namespace cnnbench
+}  // namespace cnnbench::cli

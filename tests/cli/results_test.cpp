@@ -3,7 +3,7 @@
 #include "base/text.h"
 #include "cli/program.h"
 
-namespace cnnbench {
+namespace cnnbench::cli {
 namespace {
 
 using testing::AllOf;
@@ -121,4 +121,4 @@ TEST_F(ResultCommands, ABaselineMustBeOfTheSameWorkAndUndisturbed) {
 }
 
 }  // namespace
-}  // namespace cnnbench
+}  // namespace cnnbench::cli

@@ -14,7 +14,7 @@
 #include "flags/configure.h"
 #include "support/temporary_folder.h"
 
-namespace cnnbench {
+namespace cnnbench::cli {
 namespace {
 
 using testing::ContainsRegex;
@@ -25,7 +25,7 @@ using testing::Not;
 std::string reading_of(const std::string& line) {
   try {
     return join(parse_flags(words_of(line)).values.arguments(), " ");
-  } catch (const FlagSyntaxError& error) {
+  } catch (const flags::FlagSyntaxError& error) {
     return std::string("refused: ") + error.what();
   }
 }
@@ -108,8 +108,8 @@ TEST(Syntax, RandomWordsAreRefusedOrRoundTrip) {
   const std::vector<std::string> values = {"",     "0",     "1",   "-1", "True", "f",   "0x",
                                            "0x10", "1_0",   "_",   ".5", "1e-9", "nan", "cpu",
                                            "NHWC", "1, 2,", "a=b", "--", "\xFF", "="};
-  std::vector<const Flag*> flags(all_flags().begin(), all_flags().end());
-  std::erase(flags, &kFlagfile);  // which would read whatever has such a name
+  std::vector<const flags::Flag*> flags(flags::all_flags().begin(), flags::all_flags().end());
+  std::erase(flags, &flags::kFlagfile);  // which would read whatever has such a name
   Random random(7);
   const auto any_of = [&](const auto& items) { return items[random.below(std::ssize(items))]; };
   int accepted = 0;
@@ -181,10 +181,10 @@ TEST_F(FlagFile, KeepsValuesThatHoldSpaces) {
 }
 
 TEST_F(FlagFile, NoTextFlagSwallowsTheRestOfItsLine) {
-  for (const Flag* flag : all_flags()) {
-    if (flag->type == FlagType::kText && flag != &kFlagfile) {
+  for (const flags::Flag* flag : flags::all_flags()) {
+    if (flag->type == flags::FlagType::kText && flag != &flags::kFlagfile) {
       const std::string line = "--" + std::string(flag->name) + "=x --batch_size=8";
-      EXPECT_EQ(parse_flags(words_of(with_file("flags", line))).values[kBatchSize], 8) << line;
+      EXPECT_EQ(parse_flags(words_of(with_file("flags", line))).values[flags::kBatchSize], 8) << line;
     }
   }
   constexpr Expectation kRefused[] = {{"--label=a --batch_sise=8", "Did you mean --batch_size?"},
@@ -258,18 +258,18 @@ TEST(Help, NamesEveryFlagAndDescribesTheIdleOnesOnlyInFull) {
   const std::string brief = help_text(/*full=*/false);
   const std::string full = help_text(/*full=*/true);
   const std::string xml = help_xml();
-  for (const Flag* flag : all_flags()) {
+  for (const flags::Flag* flag : flags::all_flags()) {
     EXPECT_THAT(brief, HasSubstr(flag->name));
     EXPECT_THAT(xml, HasSubstr("<name>" + std::string(flag->name) + "</name>"));
   }
   EXPECT_THAT(brief, HasSubstr("Values: trivial"));
-  EXPECT_THAT(brief, Not(HasSubstr(kUseTfLayers.help)));
-  EXPECT_THAT(full, HasSubstr(kUseTfLayers.help));
+  EXPECT_THAT(brief, Not(HasSubstr(flags::kUseTfLayers.help)));
+  EXPECT_THAT(full, HasSubstr(flags::kUseTfLayers.help));
 }
 
 TEST(Help, ListsThePassesOfEachEngineOnce) {
-  const std::vector<std::string> listed = kDisablePasses.known_values();
-  for (const EngineRecord* kind : {&kCpuEngine, &kCudaEngine}) {
+  const std::vector<std::string> listed = flags::kDisablePasses.known_values();
+  for (const engines::EngineRecord* kind : {&engines::kCpuEngine, &engines::kCudaEngine}) {
     for (const std::string_view pass : kind->passes) {
       EXPECT_THAT(listed, testing::Contains(pass).Times(1));
     }
@@ -289,4 +289,4 @@ TEST(Help, ReferenceInTheDocsIsCurrent) {
 }
 
 }  // namespace
-}  // namespace cnnbench
+}  // namespace cnnbench::cli

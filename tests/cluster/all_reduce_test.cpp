@@ -9,7 +9,7 @@
 #include "cluster/all_reduce.h"
 #include "cluster/groups.h"
 
-namespace cnnbench {
+namespace cnnbench::cluster {
 namespace {
 
 using testing::ElementsAre;
@@ -207,4 +207,4 @@ TEST(AllReduceSpec, AnyTextIsReadOrRefused) {
 }
 
 }  // namespace
-}  // namespace cnnbench
+}  // namespace cnnbench::cluster

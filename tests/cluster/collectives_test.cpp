@@ -8,7 +8,7 @@
 #include "base/error.h"
 #include "cluster/groups.h"
 
-namespace cnnbench {
+namespace cnnbench::cluster {
 namespace {
 
 using testing::Each;
@@ -90,4 +90,4 @@ TEST(LocalGroup, AFailureOrAWrongSizeEndsEveryWait) {
 }
 
 }  // namespace
-}  // namespace cnnbench
+}  // namespace cnnbench::cluster

@@ -11,7 +11,7 @@
 
 #include "cluster/join.h"
 
-namespace cnnbench {
+namespace cnnbench::cluster {
 
 inline std::vector<std::unique_ptr<Transport>> local_group_of(int size) {
   std::vector<std::string> names;
@@ -44,4 +44,4 @@ inline void on_threads(int count, const std::function<void(int)>& work) {
   EXPECT_EQ(errors_of_threads(count, work), std::vector<std::string>(count));
 }
 
-}  // namespace cnnbench
+}  // namespace cnnbench::cluster

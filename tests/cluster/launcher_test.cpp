@@ -8,7 +8,7 @@
 
 #include "base/error.h"
 
-namespace cnnbench {
+namespace cnnbench::cluster {
 namespace {
 
 Launch launch_with(const std::vector<std::pair<const char*, const char*>>& variables) {
@@ -98,4 +98,4 @@ TEST(Launcher, RanksOfOneMachineTakeDifferentGpus) {
 }
 
 }  // namespace
-}  // namespace cnnbench
+}  // namespace cnnbench::cluster

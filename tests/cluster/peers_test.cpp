@@ -7,7 +7,7 @@
 #include "cluster/join.h"
 #include "cluster/link_speed.h"
 
-namespace cnnbench {
+namespace cnnbench::cluster {
 namespace {
 
 TEST(Address, IsAHostAndAPort) {
@@ -200,4 +200,4 @@ TEST(LinkSpeed, EveryMemberGetsTheSameFigures) {
 }
 
 }  // namespace
-}  // namespace cnnbench
+}  // namespace cnnbench::cluster

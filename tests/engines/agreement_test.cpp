@@ -16,7 +16,7 @@
 #include "graph/builder.h"
 #include "graph/passes/passes.h"
 
-namespace cnnbench {
+namespace cnnbench::engines {
 namespace {
 
 constexpr double kTolerance = 1e-4;
@@ -257,4 +257,4 @@ TEST(EveryEngine, PassesANanOn) {
 }
 
 }  // namespace
-}  // namespace cnnbench
+}  // namespace cnnbench::engines

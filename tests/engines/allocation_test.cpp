@@ -97,7 +97,7 @@ int posix_memalign(void** memory, size_t alignment, size_t bytes) noexcept {
 #pragma GCC visibility pop
 // NOLINTEND
 
-namespace cnnbench {
+namespace cnnbench::engines {
 namespace {
 
 constexpr size_t kLargestTableBytes = 4096;  // oneDNN allocates small tables of its own
@@ -160,4 +160,4 @@ TEST(CpuEngine, WouldBeSeenToAllocateInAnyWay) {
 }
 
 }  // namespace
-}  // namespace cnnbench
+}  // namespace cnnbench::engines

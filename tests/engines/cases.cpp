@@ -8,7 +8,7 @@
 #include "base/random.h"
 #include "graph/builder.h"
 
-namespace cnnbench {
+namespace cnnbench::engines {
 namespace {
 
 Value input(Graph& graph, const Shape& shape) { return graph.add_input({shape}); }
@@ -469,4 +469,4 @@ Case random_network(uint64_t seed, bool training, const Shape& input) {
   return layers("random_network_" + std::to_string(seed), input, training, build);
 }
 
-}  // namespace cnnbench
+}  // namespace cnnbench::engines

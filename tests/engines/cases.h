@@ -5,9 +5,10 @@
 #include <string>
 #include <vector>
 
+#include "engines/vocabulary.h"
 #include "graph/graph.h"
 
-namespace cnnbench {
+namespace cnnbench::engines {
 
 // A small graph to check. The harness gives every input and variable a seeded value.
 struct Case {
@@ -33,4 +34,4 @@ Case random_wide_convolution(uint64_t seed, int64_t least_side = 12);
 // Layers joined in any order, with branches, to meet the passes and the planner with the unexpected.
 Case random_network(uint64_t seed, bool training, const Shape& input = {1, 4, 4, 17});
 
-}  // namespace cnnbench
+}  // namespace cnnbench::engines

@@ -9,7 +9,7 @@
 #include "engines/harness.h"
 #include "engines/registry.h"
 
-namespace cnnbench {
+namespace cnnbench::engines {
 namespace {
 
 std::vector<Floats> outcome_on(const EngineRecord& record, const Experiment& experiment) {
@@ -57,4 +57,4 @@ TEST(GenericOps, AnIndexOutsideTheTableGivesNanAndNoGradient) {
 }
 
 }  // namespace
-}  // namespace cnnbench
+}  // namespace cnnbench::engines

@@ -12,7 +12,7 @@
 #include "engines/harness.h"
 #include "engines/registry.h"
 
-namespace cnnbench {
+namespace cnnbench::engines {
 namespace {
 
 using testing::ElementsAre;
@@ -187,4 +187,4 @@ TEST_F(Reference, MomentumIsNesterovsAfterUnscalingDecayAndClipping) {
 }
 
 }  // namespace
-}  // namespace cnnbench
+}  // namespace cnnbench::engines

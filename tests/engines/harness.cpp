@@ -8,7 +8,7 @@
 #include "base/random.h"
 #include "graph/autodiff.h"
 
-namespace cnnbench {
+namespace cnnbench::engines {
 namespace {
 
 HostTensor draw(const TensorType& type, Random random, float mean, float deviation) {
@@ -119,4 +119,4 @@ void for_each_instruction_set(const std::function<void()>& body) {
   hwy::SetSupportedTargetsForTest(0);
 }
 
-}  // namespace cnnbench
+}  // namespace cnnbench::engines

@@ -8,7 +8,7 @@
 #include "engines/cases.h"
 #include "engines/engine.h"
 
-namespace cnnbench {
+namespace cnnbench::engines {
 
 using Floats = std::vector<float>;
 
@@ -38,4 +38,4 @@ double mean_error(const Floats& got, const Floats& expected, double floor);
 
 void for_each_instruction_set(const std::function<void()>& body);
 
-}  // namespace cnnbench
+}  // namespace cnnbench::engines

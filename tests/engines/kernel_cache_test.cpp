@@ -15,7 +15,7 @@
 #include "base/random.h"
 #include "support/temporary_folder.h"
 
-namespace cnnbench {
+namespace cnnbench::engines {
 namespace {
 
 class KernelCache : public testing::Test {
@@ -94,4 +94,4 @@ TEST_F(KernelCache, NamesAPlaceThatCannotBeWritten) {
 }
 
 }  // namespace
-}  // namespace cnnbench
+}  // namespace cnnbench::engines

@@ -8,7 +8,7 @@
 #include "engines/two_layers.h"
 #include "graph/builder.h"
 
-namespace cnnbench {
+namespace cnnbench::engines {
 namespace {
 
 using testing::Each;
@@ -104,4 +104,4 @@ TEST(CpuEngine, KeepsNoPackedWeightsThatALargeBatchPaysFor) {
 }
 
 }  // namespace
-}  // namespace cnnbench
+}  // namespace cnnbench::engines

@@ -3,7 +3,7 @@
 #include "base/sanitizers.h"
 #include "engines/host/host_engine.h"
 
-namespace cnnbench {
+namespace cnnbench::engines {
 namespace {
 
 TEST(TensorFence, OpensToAKernelOnlyWhatItOwnsAndTheOutputs) {
@@ -39,4 +39,4 @@ TEST(TensorFence, OpensToAKernelOnlyWhatItOwnsAndTheOutputs) {
 }
 
 }  // namespace
-}  // namespace cnnbench
+}  // namespace cnnbench::engines

@@ -18,7 +18,7 @@
 #include "graph/builder.h"
 #include "support/temporary_folder.h"
 
-namespace cnnbench::cpu {
+namespace cnnbench::engines::cpu {
 namespace {
 
 using testing::ElementsAre;
@@ -193,4 +193,4 @@ TEST(Tuning, EveryCandidateRoundsLittleInBf16) {
 }
 
 }  // namespace
-}  // namespace cnnbench::cpu
+}  // namespace cnnbench::engines::cpu

@@ -7,7 +7,7 @@
 #include "graph/autodiff.h"
 #include "graph/builder.h"
 
-namespace cnnbench {
+namespace cnnbench::engines {
 
 // Two 1x1 convolutions of 16 channels over one pixel, and when training, sgd on the sum of the result.
 struct TwoLayers {
@@ -42,4 +42,4 @@ struct TwoLayers {
   std::vector<Value> gradients;
 };
 
-}  // namespace cnnbench
+}  // namespace cnnbench::engines

@@ -8,7 +8,7 @@
 
 #include "flags/configure.h"
 
-namespace cnnbench {
+namespace cnnbench::flags {
 namespace {
 
 template <typename Declared, typename Value>
@@ -17,7 +17,7 @@ constexpr bool kCanSet =
 
 static_assert(kCanSet<BooleanFlag, bool> && !kCanSet<BooleanFlag, int> && !kCanSet<BooleanFlag, const char*>);
 static_assert(kCanSet<IntegerFlag, int> && !kCanSet<IntegerFlag, const char*>);
-static_assert(kCanSet<EnumFlag<Precision>, Precision> && !kCanSet<EnumFlag<Precision>, DataFormat>);
+static_assert(kCanSet<EnumFlag<engines::Precision>, engines::Precision> && !kCanSet<EnumFlag<engines::Precision>, graph::DataFormat>);
 
 TEST(FlagTable, HasDistinctNamesAndValidDefaults) {
   std::set<std::string_view> names;
@@ -35,20 +35,20 @@ TEST(FlagTable, ReadsEachChoiceAsItsValue) {
     flags.parse(flag, text);
     return flags[flag];
   };
-  for (const Precision precision : {Precision::kFp32, Precision::kBf16, Precision::kFp16}) {
-    EXPECT_EQ(value(kPrecision, name_of(precision)), precision);
+  for (const engines::Precision precision : {engines::Precision::kFp32, engines::Precision::kBf16, engines::Precision::kFp16}) {
+    EXPECT_EQ(value(kPrecision, engines::name_of(precision)), precision);
   }
-  EXPECT_EQ(value(kDataFormat, "NHWC"), DataFormat::kNhwc);
-  EXPECT_EQ(value(kDataFormat, "NCHW"), DataFormat::kNchw);
-  EXPECT_EQ(value(kOptimizer, "sgd"), OptimizerKind::kSgd);
-  EXPECT_EQ(value(kOptimizer, "momentum"), OptimizerKind::kMomentum);
-  EXPECT_EQ(value(kOptimizer, "rmsprop"), OptimizerKind::kRmsProp);
-  EXPECT_EQ(value(kOptimizer, "adam"), OptimizerKind::kAdam);
-  EXPECT_EQ(value(kResizeMethod, "nearest"), ResizeMethod::kNearest);
-  EXPECT_EQ(value(kResizeMethod, "bilinear"), ResizeMethod::kBilinear);
-  EXPECT_EQ(value(kResizeMethod, "bicubic"), ResizeMethod::kBicubic);
-  EXPECT_EQ(value(kResizeMethod, "area"), ResizeMethod::kArea);
-  EXPECT_EQ(value(kResizeMethod, "round_robin"), ResizeMethod::kRoundRobin);
+  EXPECT_EQ(value(kDataFormat, "NHWC"), graph::DataFormat::kNhwc);
+  EXPECT_EQ(value(kDataFormat, "NCHW"), graph::DataFormat::kNchw);
+  EXPECT_EQ(value(kOptimizer, "sgd"), graph::OptimizerKind::kSgd);
+  EXPECT_EQ(value(kOptimizer, "momentum"), graph::OptimizerKind::kMomentum);
+  EXPECT_EQ(value(kOptimizer, "rmsprop"), graph::OptimizerKind::kRmsProp);
+  EXPECT_EQ(value(kOptimizer, "adam"), graph::OptimizerKind::kAdam);
+  EXPECT_EQ(value(kResizeMethod, "nearest"), input::ResizeMethod::kNearest);
+  EXPECT_EQ(value(kResizeMethod, "bilinear"), input::ResizeMethod::kBilinear);
+  EXPECT_EQ(value(kResizeMethod, "bicubic"), input::ResizeMethod::kBicubic);
+  EXPECT_EQ(value(kResizeMethod, "area"), input::ResizeMethod::kArea);
+  EXPECT_EQ(value(kResizeMethod, "round_robin"), input::ResizeMethod::kRoundRobin);
   EXPECT_EQ(value(kDevice, ""), DeviceKind::kUnset);
   EXPECT_EQ(value(kJobName, ""), JobName::kUnset);
 }
@@ -61,10 +61,10 @@ TEST(FlagTable, KeepsEachGroupTogether) {
 }
 
 TEST(FlagTable, HasTheFlagThatEachFrameworkNames) {
-  for (const EngineRecord* engine : engine_records()) {
+  for (const engines::EngineRecord* engine : engines::engine_records()) {
     EXPECT_TRUE(!engine->framework || find_flag(engine->framework->library_flag) != nullptr) << engine->name;
   }
 }
 
 }  // namespace
-}  // namespace cnnbench
+}  // namespace cnnbench::flags

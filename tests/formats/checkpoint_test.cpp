@@ -12,7 +12,7 @@
 #include "formats/tensor_bundle.h"
 #include "support/temporary_folder.h"
 
-namespace cnnbench {
+namespace cnnbench::formats {
 namespace {
 
 namespace fs = std::filesystem;
@@ -204,4 +204,4 @@ TEST(CheckpointList, KeepsAnyPathAndSurvivesAnyDamage) {
 }
 
 }  // namespace
-}  // namespace cnnbench
+}  // namespace cnnbench::formats

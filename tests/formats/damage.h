@@ -8,7 +8,7 @@
 #include "base/error.h"
 #include "base/random.h"
 
-namespace cnnbench {
+namespace cnnbench::formats {
 
 inline std::string random_bytes(Random& random, int64_t count) {
   std::string bytes(count, '\0');
@@ -46,4 +46,4 @@ bool is_refused(const Attempt& attempt) {
   }
 }
 
-}  // namespace cnnbench
+}  // namespace cnnbench::formats

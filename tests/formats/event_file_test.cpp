@@ -11,7 +11,7 @@
 #include "support/events.h"
 #include "support/temporary_folder.h"
 
-namespace cnnbench {
+namespace cnnbench::formats {
 namespace {
 
 using testing::ElementsAre;
@@ -74,4 +74,4 @@ TEST(Histogram, CountsEachValueBelowItsBucketsLimit) {
 }
 
 }  // namespace
-}  // namespace cnnbench
+}  // namespace cnnbench::formats

@@ -6,7 +6,7 @@
 #include "formats/input_file.h"
 #include "formats/protobuf.h"
 
-namespace cnnbench {
+namespace cnnbench::formats {
 namespace {
 
 std::string sample_graph_def() {
@@ -41,4 +41,4 @@ TEST(GraphDefText, IsPlainTextOrRefusedWhateverTheDamage) {
 }
 
 }  // namespace
-}  // namespace cnnbench
+}  // namespace cnnbench::formats

@@ -6,7 +6,7 @@
 
 #include "formats/input_file.h"
 
-namespace cnnbench {
+namespace cnnbench::formats {
 namespace {
 
 std::string nested_lists(int levels) { return std::string(levels, '[') + std::string(levels, ']'); }
@@ -26,4 +26,4 @@ TEST(JsonNesting, TakesNoTextForStructure) {
 }
 
 }  // namespace
-}  // namespace cnnbench
+}  // namespace cnnbench::formats

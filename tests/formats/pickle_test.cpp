@@ -10,7 +10,7 @@
 #include "formats/record_bytes.h"
 #include "support/temporary_folder.h"
 
-namespace cnnbench {
+namespace cnnbench::formats {
 namespace {
 
 using namespace std::string_literals;
@@ -175,4 +175,4 @@ TEST_F(CifarPickle, SaysWhatIsWrong) {
 }
 
 }  // namespace
-}  // namespace cnnbench
+}  // namespace cnnbench::formats

@@ -10,7 +10,7 @@
 // Builds TFRecords and tf.train.Examples. Records may be concatenated into a file, and features into an
 // Example.
 
-namespace cnnbench {
+namespace cnnbench::formats {
 
 template <typename Number>
 std::string little_endian(Number number) {
@@ -67,4 +67,4 @@ inline std::string integers_feature(std::string_view name, const std::vector<int
   return feature(name, 3, packed ? bytes_field(1, list) : list);
 }
 
-}  // namespace cnnbench
+}  // namespace cnnbench::formats

@@ -13,7 +13,7 @@
 #include "formats/record_bytes.h"
 #include "support/temporary_folder.h"
 
-namespace cnnbench {
+namespace cnnbench::formats {
 namespace {
 
 using namespace std::string_literals;
@@ -242,4 +242,4 @@ TEST(Example, RandomDamageIsRefusedOrStaysInBounds) {
 }
 
 }  // namespace
-}  // namespace cnnbench
+}  // namespace cnnbench::formats

@@ -13,7 +13,7 @@
 #include "formats/record_bytes.h"
 #include "support/temporary_folder.h"
 
-namespace cnnbench {
+namespace cnnbench::formats {
 namespace {
 
 using testing::ElementsAre;
@@ -141,4 +141,4 @@ TEST_F(Safetensors, ADamagedHeaderGivesTheRightValuesOrAnError) {
 }
 
 }  // namespace
-}  // namespace cnnbench
+}  // namespace cnnbench::formats

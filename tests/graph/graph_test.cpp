@@ -6,7 +6,7 @@
 #include "graph/autodiff.h"
 #include "graph/rate_schedule.h"
 
-namespace cnnbench {
+namespace cnnbench::graph {
 namespace {
 
 using testing::FieldsAre;
@@ -102,4 +102,4 @@ TEST(RateSchedule, ChangesAtTheRightSteps) {
 }
 
 }  // namespace
-}  // namespace cnnbench
+}  // namespace cnnbench::graph

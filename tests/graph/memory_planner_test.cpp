@@ -6,7 +6,7 @@
 
 #include "base/random.h"
 
-namespace cnnbench {
+namespace cnnbench::graph {
 namespace {
 
 TEST(PlaceBlocks, NeverOverlapsLiveBlocksAndWastesLittle) {
@@ -102,4 +102,4 @@ TEST(PlanMemory, AChainReusesMemoryUnlessToldNotTo) {
 }
 
 }  // namespace
-}  // namespace cnnbench
+}  // namespace cnnbench::graph

@@ -12,7 +12,7 @@
 #include "graph/builder.h"
 #include "graph/node_facts.h"
 
-namespace cnnbench {
+namespace cnnbench::graph {
 namespace {
 
 using testing::ElementsAre;
@@ -134,4 +134,4 @@ TEST(Passes, DeadNodesGoButUpdatesStay) {
 }
 
 }  // namespace
-}  // namespace cnnbench
+}  // namespace cnnbench::graph

@@ -9,7 +9,7 @@
 #include "input/file_input.h"
 #include "support/temporary_folder.h"
 
-namespace cnnbench {
+namespace cnnbench::input {
 
 class DataFolder : public testing::Test {
  protected:
@@ -41,4 +41,4 @@ class DataFolder : public testing::Test {
   TemporaryFolder folder_;
 };
 
-}  // namespace cnnbench
+}  // namespace cnnbench::input

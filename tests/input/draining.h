@@ -7,7 +7,7 @@
 #include "input/batch.h"
 #include "input/record_stream.h"
 
-namespace cnnbench {
+namespace cnnbench::input {
 
 template <typename Value>
 std::vector<Value> copy_of(std::span<const Value> values) {
@@ -35,4 +35,4 @@ inline std::vector<std::string> take_epoch(RecordStream& stream) {
   return records;
 }
 
-}  // namespace cnnbench
+}  // namespace cnnbench::input

@@ -18,7 +18,7 @@
 #include "input/sample_png.h"
 #include "input/record_stream.h"
 
-namespace cnnbench {
+namespace cnnbench::input {
 namespace {
 
 using enum Split;
@@ -51,20 +51,20 @@ TEST_F(Shards, MayLieInSubfolders) {
 TEST_F(Shards, MustExistAndBeFiles) {
   const auto listing = [&] { input(); };
   EXPECT_THAT([&] { find_data_files(folder_.path() / "absent", kTraining); },
-              fails_saying("absent", "--data_dir"));
-  EXPECT_THAT(listing, fails_saying(folder_.path().string(), "train-*-of-*"));
+              formats::fails_saying("absent", "--data_dir"));
+  EXPECT_THAT(listing, formats::fails_saying(folder_.path().string(), "train-*-of-*"));
   ASSERT_EQ(mkfifo((folder_.path() / "train-2-of-3").c_str(), 0600), 0);
-  EXPECT_THAT(listing, fails_saying("train-2-of-3", "a pipe"));
+  EXPECT_THAT(listing, formats::fails_saying("train-2-of-3", "a pipe"));
   std::filesystem::create_directory(folder_.path() / "train-1-of-3");
-  EXPECT_THAT(listing, fails_saying("train-1-of-3", "a folder"));
+  EXPECT_THAT(listing, formats::fails_saying("train-1-of-3", "a folder"));
   std::filesystem::create_symlink("nowhere", folder_.path() / "train-0-of-3");
-  EXPECT_THAT(listing, fails_saying("train-0-of-3", "No such file"));
-  EXPECT_THAT([&] { input(kValidation); }, fails_saying("validation-*-of-*"));
+  EXPECT_THAT(listing, formats::fails_saying("train-0-of-3", "No such file"));
+  EXPECT_THAT([&] { input(kValidation); }, formats::fails_saying("validation-*-of-*"));
 }
 
 TEST_F(Shards, AreReadInRotationInANewOrderEachEpoch) {
   for (const std::string name : {"a", "b", "c", "d"}) {
-    folder_.write("train-" + name + "-of-5", tfrecord(name + "1") + tfrecord(name + "2"));
+    folder_.write("train-" + name + "-of-5", formats::tfrecord(name + "1") + formats::tfrecord(name + "2"));
   }
   touch({"train-0-of-5"});
   const auto stream = input(kTraining, {.cycle_length = 2}).read_records();
@@ -86,22 +86,22 @@ TEST_F(ClassFolders, AreNumberedByTheTrainingSplit) {
   EXPECT_THAT(listed(), ElementsAre("train/cat/deep/2.png=1", "train/dog/1.JPG=2", "train/dog/no suffix=2"));
   EXPECT_THAT(listed(kValidation), ElementsAre("val/dog/4.jpeg=2"));
   touch({"val/emu/5.jpg"});
-  EXPECT_THAT([&] { listed(kValidation); }, fails_saying("val/emu", "same classes"));
+  EXPECT_THAT([&] { listed(kValidation); }, formats::fails_saying("val/emu", "same classes"));
 }
 
 TEST_F(ClassFolders, WithoutSplitsAreForTraining) {
   touch({"b/1.jpg", "a/2.jpg"});
   EXPECT_THAT(listed(), ElementsAre("a/2.jpg=1", "b/1.jpg=2"));
-  EXPECT_THAT([&] { listed(kValidation); }, fails_saying("no validation split"));
+  EXPECT_THAT([&] { listed(kValidation); }, formats::fails_saying("no validation split"));
 }
 
 TEST_F(ClassFolders, RefuseLoopsAndTooManyClasses) {
   for (int label = 1; label <= 11; ++label) {
     touch({formatted("{}/1.jpg", label)});
   }
-  EXPECT_THAT([&] { input(kTraining, {.dataset = find_dataset("cifar10")}); }, fails_saying("11 classes"));
+  EXPECT_THAT([&] { input(kTraining, {.dataset = find_dataset("cifar10")}); }, formats::fails_saying("11 classes"));
   std::filesystem::create_directory_symlink(".", folder_.path() / "1/again");
-  EXPECT_THAT([&] { listed(); }, fails_saying("link that loops"));
+  EXPECT_THAT([&] { listed(); }, formats::fails_saying("link that loops"));
 }
 
 TEST_F(ClassFolders, FeedAnyFormatAndNameABrokenFile) {
@@ -110,12 +110,12 @@ TEST_F(ClassFolders, FeedAnyFormatAndNameABrokenFile) {
   EXPECT_THAT(copy_of(input().open(kFileShape)->next().values<int32_t>(kLabelsFeed)),
               UnorderedElementsAre(1, 1, 2, 2));
   touch({"b/2.gif"}, "GIF89a");
-  EXPECT_THAT([&] { input().open(kFileShape)->next(); }, fails_saying("b/2.gif': the image is a GIF"));
+  EXPECT_THAT([&] { input().open(kFileShape)->next(); }, formats::fails_saying("b/2.gif': the image is a GIF"));
 }
 
 // Red counts the columns, green the rows, and blue is 255.
 std::string cifar_record(char label) {
-  std::string record(1 + kCifarImageBytes, '\xFF');
+  std::string record(1 + formats::kCifarImageBytes, '\xFF');
   record[0] = label;
   for (int pixel = 0; pixel < 1024; ++pixel) {
     record[1 + pixel] = static_cast<char>(pixel % 32);
@@ -137,7 +137,7 @@ TEST_F(CifarBatches, AreRecognisedWhereTheArchivePutsThem) {
   EXPECT_THAT(listed(), ElementsAre("cifar-10-batches-bin/data_batch_1.bin"));
   EXPECT_THAT(listed(kValidation), ElementsAre("cifar-10-batches-bin/test_batch.bin"));
   EXPECT_EQ(recognise_dataset(folder_.path()), find_dataset("cifar10"));
-  EXPECT_THAT([&] { input(); }, fails_saying("--data_name=cifar10"));
+  EXPECT_THAT([&] { input(); }, formats::fails_saying("--data_name=cifar10"));
 }
 
 TEST_F(CifarBatches, AreEvaluatedInOrderAndUnchanged) {
@@ -180,9 +180,9 @@ TEST_F(CifarBatches, DamageNamesItsRecord) {
     input(kTraining, {.dataset = find_dataset("cifar10")}).open(kCifarShape)->next();
   };
   touch({"data_batch_1.bin"}, cifar_record(1) + cifar_record(11));
-  EXPECT_THAT(reading, fails_saying("data_batch_1.bin', record 2 at byte 3073", "label is 11"));
+  EXPECT_THAT(reading, formats::fails_saying("data_batch_1.bin', record 2 at byte 3073", "label is 11"));
   touch({"data_batch_1.bin"}, cifar_record(1) + "cut");
-  EXPECT_THAT(reading, fails_saying("record 2 at byte 3073", "ends after 3"));
+  EXPECT_THAT(reading, formats::fails_saying("record 2 at byte 3073", "ends after 3"));
 }
 
 TEST_F(Pipeline, DependsOnTheSeedButNotOnThreadsOrGroups) {
@@ -215,8 +215,8 @@ void expect_black_and_white(const Batch& batch, const std::vector<float>& black,
 TEST_F(Pipeline, KeepsBlackAndWhiteThroughEveryResizeMethodAndPreprocessor) {
   using enum ResizeMethod;
   touch({"train-0-of-1", "validation-0-of-1"},
-        tfrecord(imagenet_example(make_jpeg({.colour = {0}}), 0)) +
-            tfrecord(imagenet_example(make_jpeg({.colour = {255}}), 1)));
+        formats::tfrecord(imagenet_example(make_jpeg({.colour = {0}}), 0)) +
+            formats::tfrecord(imagenet_example(make_jpeg({.colour = {255}}), 1)));
   for (const Split split : {kTraining, kValidation}) {
     for (const ResizeMethod method : {kNearest, kBilinear, kBicubic, kArea, kRoundRobin}) {
       const auto open = [&](Preprocessor preprocessor) {
@@ -233,7 +233,7 @@ TEST_F(Pipeline, KeepsBlackAndWhiteThroughEveryResizeMethodAndPreprocessor) {
 }
 
 TEST_F(Pipeline, DistortsColoursOnlyInTrainingWithTheDefaultRecipe) {
-  touch({"train-0-of-1", "validation-0-of-1"}, tfrecord(imagenet_example(make_jpeg(), 1)));
+  touch({"train-0-of-1", "validation-0-of-1"}, formats::tfrecord(imagenet_example(make_jpeg(), 1)));
   const auto changes = [&](Split split, Preprocessor preprocessor) {
     const auto values = [&](bool distortions) {
       return take(*input(split, {.recipe = {.preprocessor = preprocessor, .distortions = distortions}})
@@ -280,20 +280,20 @@ TEST_F(Pipeline, DamageNamesItsRecord) {
   const std::string place = formatted("train-0-of-1', record 3 at byte {}", sound.size());
   const std::vector<std::pair<std::string, std::string>> cases = {
       {"cut", "the file ends inside"},
-      {tfrecord("\xFF"), "not a valid protocol buffer"},
-      {tfrecord(imagenet_example(make_jpeg(), 1001)), "label is 1001"},
-      {tfrecord(imagenet_example(make_jpeg().substr(0, 300), 1)), "ends early"},
+      {formats::tfrecord("\xFF"), "not a valid protocol buffer"},
+      {formats::tfrecord(imagenet_example(make_jpeg(), 1001)), "label is 1001"},
+      {formats::tfrecord(imagenet_example(make_jpeg().substr(0, 300), 1)), "ends early"},
   };
   for (const auto& [damaged, cause] : cases) {
     touch({"train-0-of-1"}, sound + damaged);
-    EXPECT_THAT([&] { input().open(kFileShape)->next(); }, fails_saying(place, cause));
+    EXPECT_THAT([&] { input().open(kFileShape)->next(); }, formats::fails_saying(place, cause));
   }
 }
 
 TEST_F(Pipeline, NamesAFolderWithoutRecords) {
   touch({"validation-0-of-1"});
   EXPECT_THAT([&] { input(kValidation).open(kFileShape)->next(); },
-              fails_saying(folder_.path().string(), "no records"));
+              formats::fails_saying(folder_.path().string(), "no records"));
 }
 
 TEST_F(Pipeline, CountsItsShuffleBufferUpToTheLimitAndItsCacheInFull) {
@@ -309,4 +309,4 @@ TEST_F(Pipeline, CountsItsShuffleBufferUpToTheLimitAndItsCacheInFull) {
 }
 
 }  // namespace
-}  // namespace cnnbench
+}  // namespace cnnbench::input

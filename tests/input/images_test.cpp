@@ -14,7 +14,7 @@
 #include "input/sample_data.h"
 #include "input/sample_png.h"
 
-namespace cnnbench {
+namespace cnnbench::input {
 namespace {
 
 using testing::ElementsAre;
@@ -117,7 +117,7 @@ TEST(Jpeg, OurScanDecoderGivesExactlyLibjpegsPixels) {
 TEST(Jpeg, OurScanDecoderAgreesWithLibjpegOnDamage) {
   const auto pixels_of = [](const std::string& jpeg) {
     std::vector<float> pixels;  // none if it is refused
-    is_refused([&] { pixels = values_in(decode_image(jpeg)); });
+    formats::is_refused([&] { pixels = values_in(decode_image(jpeg)); });
     return pixels;
   };
   Random random(8);
@@ -129,7 +129,7 @@ TEST(Jpeg, OurScanDecoderAgreesWithLibjpegOnDamage) {
     const size_t tables = sound.find("\xFF\xC4");
     for (int trial = 0; trial < 500; ++trial) {
       const std::string jpeg = sound.substr(0, tables) +
-                               mutate(sound.substr(tables, sound.size() - tables - 2), random) + "\xFF\xD9";
+                               formats::mutate(sound.substr(tables, sound.size() - tables - 2), random) + "\xFF\xD9";
       const std::vector<float> pixels = pixels_of(jpeg);
       ASSERT_EQ(pixels, pixels_of(jpeg + "trailer")) << "trial " << trial;
       decoded += pixels.empty() ? 0 : 1;
@@ -142,10 +142,10 @@ TEST(Jpeg, EveryCutIsDamageEvenBelowTheRegion) {
   for (const std::string& jpeg : noisy_jpegs_of_every_kind({17, 34})) {
     // The last two bytes are the end marker, and a stuffed zero may come before them.
     for (size_t length = 0; length < jpeg.size() - 3; ++length) {
-      ASSERT_TRUE(is_refused([&] { decode_corner(jpeg.substr(0, length)); }))
+      ASSERT_TRUE(formats::is_refused([&] { decode_corner(jpeg.substr(0, length)); }))
           << length << " of " << jpeg.size();
     }
-    EXPECT_THAT([&] { decode_corner(jpeg.substr(0, jpeg.size() - 9)); }, fails_saying("ends early"));
+    EXPECT_THAT([&] { decode_corner(jpeg.substr(0, jpeg.size() - 9)); }, formats::fails_saying("ends early"));
   }
 }
 
@@ -162,18 +162,18 @@ TEST(Jpeg, IsSoundIfAllItsPixelsAreThere) {
 TEST(Jpeg, MissingPixelsAreDamageDespiteAnEndMarker) {
   const std::string jpeg = make_jpeg({.noise = 256});
   EXPECT_THAT([&] { decode_image(jpeg.substr(0, jpeg.size() - 200) + "\xFF\xD9"); },
-              fails_saying("premature end"));
+              formats::fails_saying("premature end"));
 }
 
 TEST(Decode, NamesOtherFormats) {
-  EXPECT_THAT([] { decode_image("RIFF....WEBP"); }, fails_saying("is a WebP"));
-  EXPECT_THAT([] { decode_image(""); }, fails_saying("0 bytes are neither a JPEG"));
+  EXPECT_THAT([] { decode_image("RIFF....WEBP"); }, formats::fails_saying("is a WebP"));
+  EXPECT_THAT([] { decode_image(""); }, formats::fails_saying("0 bytes are neither a JPEG"));
 }
 
 TEST(Jpeg, RefusesTooManyPixels) {
   std::string jpeg = make_jpeg();
   jpeg.replace(jpeg.find("\xFF\xC0") + 5, 4, "\xEA\x60\xEA\x60");
-  EXPECT_THAT([&] { decode_corner(jpeg); }, fails_saying("60000x60000", "limit of 100 million"));
+  EXPECT_THAT([&] { decode_corner(jpeg); }, formats::fails_saying("60000x60000", "limit of 100 million"));
 }
 
 TEST(Jpeg, RefusesTooManyScans) {
@@ -181,7 +181,7 @@ TEST(Jpeg, RefusesTooManyScans) {
   for (int scan = 0; scan < kMaxJpegScans; ++scan) {
     options.scans.push_back({1, {scan % 3}, 1 + scan / 3, 1 + scan / 3});
   }
-  EXPECT_THAT([&] { decode_corner(make_jpeg(options)); }, fails_saying("limit of 100 scans"));
+  EXPECT_THAT([&] { decode_corner(make_jpeg(options)); }, formats::fails_saying("limit of 100 scans"));
   options.scans.pop_back();
   EXPECT_NO_THROW(decode_corner(make_jpeg(options)));
 }
@@ -193,9 +193,9 @@ TEST(Jpeg, RandomDamageIsRefusedOrDecodedAndPrintsNothing) {
   for (const std::string& jpeg : noisy_jpegs_of_every_kind({20, 35})) {
     for (int trial = 0; trial < 300; ++trial) {
       Region region;
-      refusals += static_cast<int>(is_refused([&] {
+      refusals += static_cast<int>(formats::is_refused([&] {
         const Image image = decode_image(
-            mutate(jpeg, random), [&](ImageSize size) { return region = random_region(size, random); });
+            formats::mutate(jpeg, random), [&](ImageSize size) { return region = random_region(size, random); });
         EXPECT_EQ(image.size, region.size);
       }));
     }
@@ -231,7 +231,7 @@ TEST(Png, EveryCutBeforeItsEndChunkIsDamage) {
   constexpr size_t kEndChunkBytes = 12;
   const std::string png = make_png({});
   for (size_t length = 0; length <= png.size(); ++length) {
-    ASSERT_EQ(is_refused([&] { decode_corner(png.substr(0, length)); }),
+    ASSERT_EQ(formats::is_refused([&] { decode_corner(png.substr(0, length)); }),
               length < png.size() - kEndChunkBytes);
   }
 }
@@ -241,7 +241,7 @@ TEST(Png, RandomDamageIsRefusedOrHarmless) {
   const std::vector<float> pixels = values_in(decode_image(png));
   Random random(6);
   for (int trial = 0; trial < 500; ++trial) {
-    is_refused([&] { EXPECT_EQ(values_in(decode_image(mutate(png, random))), pixels); });
+    formats::is_refused([&] { EXPECT_EQ(values_in(decode_image(formats::mutate(png, random))), pixels); });
   }
 }
 
@@ -284,8 +284,8 @@ TEST(Crop, IsTheWholeImageWhenNoAttemptSucceeds) {
 }
 
 std::string box_features(const std::vector<float>& lefts) {
-  return floats_feature("image/object/bbox/xmin", lefts) + floats_feature("image/object/bbox/ymin", {0.25F}) +
-         floats_feature("image/object/bbox/xmax", {0.5F}) + floats_feature("image/object/bbox/ymax", {1.5F});
+  return formats::floats_feature("image/object/bbox/xmin", lefts) + formats::floats_feature("image/object/bbox/ymin", {0.25F}) +
+         formats::floats_feature("image/object/bbox/xmax", {0.5F}) + formats::floats_feature("image/object/bbox/ymax", {1.5F});
 }
 
 TEST(LabelledImage, HasItsBoxesClipped) {
@@ -299,9 +299,9 @@ TEST(LabelledImage, HasItsBoxesClipped) {
 TEST(LabelledImage, SaysWhatIsWrong) {
   const std::string sound = imagenet_example("pixels", 0);
   const std::vector<std::pair<std::string, std::string>> cases = {
-      {integers_feature("image/class/label", {1}), "'image/encoded' is missing"},
-      {strings_feature("image/encoded", {"pixels"}), "'image/class/label' is missing"},
-      {sound + integers_feature("image/class/label", {1, 2}), "2 values"},
+      {formats::integers_feature("image/class/label", {1}), "'image/encoded' is missing"},
+      {formats::strings_feature("image/encoded", {"pixels"}), "'image/class/label' is missing"},
+      {sound + formats::integers_feature("image/class/label", {1, 2}), "2 values"},
       {imagenet_example("pixels", 1001), "label is 1001, but the classes are 0 to 1000"},
       {imagenet_example("pixels", -1), "label is -1"},
       {imagenet_example("pixels", int64_t{1} << 32), "label is 4294967296"},
@@ -309,9 +309,9 @@ TEST(LabelledImage, SaysWhatIsWrong) {
       {sound + box_features({std::numeric_limits<float>::quiet_NaN()}), "NaN"},
   };
   for (const auto& [record, cause] : cases) {
-    EXPECT_THAT([&] { parse_labelled_image(record, 1001); }, fails_saying(cause));
+    EXPECT_THAT([&] { parse_labelled_image(record, 1001); }, formats::fails_saying(cause));
   }
 }
 
 }  // namespace
-}  // namespace cnnbench
+}  // namespace cnnbench::input

@@ -16,7 +16,7 @@
 #include "input/sample_data.h"
 #include "input/tools/convert.h"
 
-namespace cnnbench {
+namespace cnnbench::input {
 namespace {
 
 using enum Split;
@@ -75,7 +75,7 @@ TEST_F(Layouts, MissingAndMixedFilesAreFaults) {
 }
 
 std::string tfds_record(int64_t label) {
-  return tfrecord(strings_feature("image", {make_jpeg()}) + integers_feature("label", {label}));
+  return formats::tfrecord(formats::strings_feature("image", {make_jpeg()}) + formats::integers_feature("label", {label}));
 }
 
 TEST_F(Layouts, TensorFlowDatasetsCountFromZero) {
@@ -85,11 +85,11 @@ TEST_F(Layouts, TensorFlowDatasetsCountFromZero) {
   touch({version + "label.labels.txt"}, "n1\r\nn2\r\n\r\n");
   EXPECT_THAT(first_labels(kTraining, 1), ElementsAre(1));
   EXPECT_THAT(found().classes, ElementsAre("n1", "n2"));
-  EXPECT_THAT([&] { found(kValidation); }, fails_saying("no validation split"));
+  EXPECT_THAT([&] { found(kValidation); }, formats::fails_saying("no validation split"));
   touch({version + "imagenet2012-validation.tfrecord-00000-of-00001"}, tfds_record(999) + tfds_record(1));
   EXPECT_THAT(first_labels(kValidation, 2), ElementsAre(1000, 2));
   touch({version + "imagenet2012-validation.tfrecord-00000-of-00001"}, tfds_record(-1));
-  EXPECT_THAT([&] { first_labels(kValidation, 1); }, fails_saying("label is -1"));
+  EXPECT_THAT([&] { first_labels(kValidation, 1); }, formats::fails_saying("label is -1"));
 }
 
 TEST_F(Layouts, TensorFlowDatasetsCifarHasCifarsLabels) {
@@ -115,10 +115,10 @@ TEST_F(Layouts, OtherFormatsAreRefusedByName) {
       {"flowers.zip", "archive"}};
   for (const auto& [file, format] : cases) {
     start_afresh({file}, "other contents");
-    EXPECT_THAT([&] { found(); }, fails_saying(file, format));
+    EXPECT_THAT([&] { found(); }, formats::fails_saying(file, format));
   }
   start_afresh({"data/train-00000-of-00002.parquet", "assets/banner.png"}, "other contents");
-  EXPECT_THAT([&] { found(); }, fails_saying("Parquet"));
+  EXPECT_THAT([&] { found(); }, formats::fails_saying("Parquet"));
   start_afresh({"train/n01/1.jpg", "train/n01.tar", "train/n02.tar"});
   EXPECT_THAT(found().faults, ElementsAre(HasSubstr("shift: n02.tar.")));
 }
@@ -177,7 +177,7 @@ TEST_F(Layouts, WhatHasTwoMeaningsIsRefused) {
       {{"bus/1.jpg", "car/2.jpg", "train/diesel/3.jpg", "train/steam/4.jpg"}, "may be a split"}};
   for (const auto& [names, cause] : cases) {
     start_afresh(names);
-    EXPECT_THAT([&] { found(); }, fails_saying(cause));
+    EXPECT_THAT([&] { found(); }, formats::fails_saying(cause));
   }
 }
 
@@ -193,7 +193,7 @@ TEST_F(Layouts, KagglesImageNetHasItsLabelsInAListOrInAnnotations) {
   touch({images + "train/n1/1.JPEG", images + "train/n2/2.JPEG", images + "val/v_1.JPEG",
          images + "val/v_2.JPEG", images + "test/t.JPEG"});
   const auto right = ElementsAre(images + "val/v_1.JPEG=2", images + "val/v_2.JPEG=1");
-  EXPECT_THAT([&] { found(kValidation); }, fails_saying("LOC_val_solution.csv"));
+  EXPECT_THAT([&] { found(kValidation); }, formats::fails_saying("LOC_val_solution.csv"));
   touch({"ILSVRC/Annotations/CLS-LOC/val/v_1.xml"},
         "<owner><name>me</name></owner><object>\n<name>n2</name></object>");
   touch({"ILSVRC/Annotations/CLS-LOC/val/v_2.xml"}, "<object><name>n1</name></object>");
@@ -212,7 +212,7 @@ TEST_F(Layouts, KagglesImageNetHasItsLabelsInAListOrInAnnotations) {
        {std::pair("v_1,n2\n", "no class for the image 'v_2.JPEG'"), std::pair("v_1,n2\nv_1,n1\n", "line 2"),
         std::pair("v_1,n2\nv_2,n9\n", "class 'n9'")}) {
     touch({"LOC_val_solution.csv"}, list);
-    EXPECT_THAT([&] { found(kValidation); }, fails_saying(cause));
+    EXPECT_THAT([&] { found(kValidation); }, formats::fails_saying(cause));
   }
 }
 
@@ -236,8 +236,8 @@ TEST_F(Layouts, ADamagedListGivesLabelsOfTheClassesOrAnError) {
   Random random(1);
   for (int trial = 0; trial < 50; ++trial) {
     std::ofstream(folder_.path() / "LOC_val_solution.csv")
-        << mutate("ImageId,Prediction\na,n2 1 2\nb,n1 3 4\n", random);
-    is_refused([&] { EXPECT_THAT(listed(kValidation), ElementsAre("val/a.jpg=2", "val/b.jpg=1")); });
+        << formats::mutate("ImageId,Prediction\na,n2 1 2\nb,n1 3 4\n", random);
+    formats::is_refused([&] { EXPECT_THAT(listed(kValidation), ElementsAre("val/a.jpg=2", "val/b.jpg=1")); });
   }
 }
 
@@ -271,14 +271,14 @@ TEST_F(Layouts, OnlyPlainlyHeldOutFoldersAreEvaluatedWhole) {
   touch({"v2/0/a.jpg", "v2/10/b.jpg", "pets/cat/1.jpg", "pets/dog/2.jpg", "val/cat/1.jpg", "val/dog/2.jpg"});
   EXPECT_EQ(find_evaluation_files(folder_.path() / "v2").files.back().label, 11);
   EXPECT_THAT(find_evaluation_files(folder_.path() / "val/").files, SizeIs(2));
-  EXPECT_THAT([&] { find_evaluation_files(folder_.path() / "pets"); }, fails_saying("no validation split"));
+  EXPECT_THAT([&] { find_evaluation_files(folder_.path() / "pets"); }, formats::fails_saying("no validation split"));
 }
 
 TEST_F(Layouts, AListOfNamesGivesTheLabels) {
   touch({"val/dog/1.jpg"}, make_jpeg());
   EXPECT_THAT(first_labels(kValidation, 1, {.class_names = {"cat", "dog"}}), ElementsAre(2));
   EXPECT_THAT([&] { input(kValidation, {.class_names = {"cat", "emu"}}); },
-              fails_saying("class 'dog'", "cat, emu"));
+              formats::fails_saying("class 'dog'", "cat, emu"));
   start_afresh({"val/41/1.jpg"}, make_jpeg());
   EXPECT_THAT(first_labels(kValidation, 1, {.class_names = std::vector<std::string>(1000, "n01")}),
               ElementsAre(42));
@@ -306,7 +306,7 @@ class Counting : public DataFolder {
   // Shards of `records` empty records each, which are links to one file.
   ExampleCount count(int64_t present, int64_t total, int64_t records, int64_t standard_size) const {
     std::filesystem::remove_all(folder_.path());
-    const std::string record = tfrecord("");
+    const std::string record = formats::tfrecord("");
     std::string contents;
     for (int64_t i = 0; i < records; ++i) {
       contents += record;
@@ -329,7 +329,7 @@ TEST_F(Counting, IsExactForSmallSplitsAndForTheStandardOne) {
 }
 
 TEST_F(Counting, KnowsImageNetsValidationShardsFromAFewOfThem) {
-  const std::string record = tfrecord(std::string(8000, 'x'));
+  const std::string record = formats::tfrecord(std::string(8000, 'x'));
   std::string contents;
   for (int i = 0; i < 390; ++i) {
     contents += record;
@@ -346,7 +346,7 @@ using Stagings = DataFolder;
 TEST_F(Stagings, AreOneAtATime) {
   Staging first(folder_.path());
   write_file(first.add("train-0-of-1"), "first");
-  EXPECT_THAT([&] { const Staging second(folder_.path()); }, fails_saying("another conversion"));
+  EXPECT_THAT([&] { const Staging second(folder_.path()); }, formats::fails_saying("another conversion"));
   first.publish();
   EXPECT_EQ(read_file_if_present(folder_.path() / "train-0-of-1"), "first");
 }
@@ -355,10 +355,10 @@ TEST_F(Stagings, PublishAllOrNothingAndReplaceNothing) {
   Staging staging(folder_.path());
   write_file(staging.add("train-0-of-2"), "ours");
   const std::filesystem::path second = staging.add("train-1-of-2");
-  EXPECT_THAT([&] { staging.publish(); }, fails_saying("train-1-of-2", "No such file"));
+  EXPECT_THAT([&] { staging.publish(); }, formats::fails_saying("train-1-of-2", "No such file"));
   write_file(second, "ours");
   touch({"train-1-of-2"}, "theirs");
-  EXPECT_THAT([&] { staging.publish(); }, fails_saying("train-1-of-2", "exists"));
+  EXPECT_THAT([&] { staging.publish(); }, formats::fails_saying("train-1-of-2", "exists"));
   EXPECT_THAT(listed(), ElementsAre("train-1-of-2"));
   EXPECT_EQ(read_file_if_present(folder_.path() / "train-1-of-2"), "theirs");
 }
@@ -366,7 +366,7 @@ TEST_F(Stagings, PublishAllOrNothingAndReplaceNothing) {
 TEST_F(Stagings, ClearOnlyTheShardsOfADeadConversionOnThisHost) {
   touch({".unfinished/train-0-of-9", ".unfinished/notes"});
   touch({".unfinished/.lock"}, "another.host.invalid");
-  EXPECT_THAT([&] { const Staging staging(folder_.path()); }, fails_saying("another.host.invalid"));
+  EXPECT_THAT([&] { const Staging staging(folder_.path()); }, formats::fails_saying("another.host.invalid"));
   EXPECT_TRUE(std::filesystem::exists(folder_.path() / ".unfinished/train-0-of-9"));
   touch({".unfinished/.lock"});
   const Staging staging(folder_.path());
@@ -375,4 +375,4 @@ TEST_F(Stagings, ClearOnlyTheShardsOfADeadConversionOnThisHost) {
 }
 
 }  // namespace
-}  // namespace cnnbench
+}  // namespace cnnbench::input

@@ -12,7 +12,7 @@
 
 // The expected values with three decimals are those of TensorFlow 2.19's own ops.
 
-namespace cnnbench {
+namespace cnnbench::input {
 namespace {
 
 using enum ResizeMethod;
@@ -198,4 +198,4 @@ TEST(Preprocessing, OfficialEvaluationCutsFrom256PixelsWhateverTheSide) {
 }
 
 }  // namespace
-}  // namespace cnnbench
+}  // namespace cnnbench::input

@@ -15,7 +15,7 @@
 
 // Makes JPEGs and ImageNet records. A test that includes this uses cnnbench_input and JPEG::JPEG.
 
-namespace cnnbench {
+namespace cnnbench::input {
 
 struct JpegOptions {
   ImageSize size = {.width = 48, .height = 40};
@@ -80,7 +80,7 @@ inline std::string make_jpeg(const JpegOptions& options = {}) {
 }
 
 inline std::string imagenet_example(const std::string& jpeg, int64_t label) {
-  return strings_feature("image/encoded", {jpeg}) + integers_feature("image/class/label", {label});
+  return formats::strings_feature("image/encoded", {jpeg}) + formats::integers_feature("image/class/label", {label});
 }
 
 // The contents of a shard of small noisy pictures, labelled from `first_label` upwards.
@@ -88,9 +88,9 @@ inline std::string imagenet_shard(int64_t examples, int64_t first_label = 1) {
   const std::string jpeg = make_jpeg({.colour = {0, 0, 0}, .noise = 256});
   std::string shard;
   for (int64_t label = first_label; label < first_label + examples; ++label) {
-    shard += tfrecord(imagenet_example(jpeg, label));
+    shard += formats::tfrecord(imagenet_example(jpeg, label));
   }
   return shard;
 }
 
-}  // namespace cnnbench
+}  // namespace cnnbench::input

@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-namespace cnnbench {
+namespace cnnbench::input {
 
 struct PngOptions {
   std::vector<uint8_t> pixel = {200, 100, 50};  // these bytes repeat along each row
@@ -45,4 +45,4 @@ inline std::string make_png(const PngOptions& options) {
   return bytes;
 }
 
-}  // namespace cnnbench
+}  // namespace cnnbench::input

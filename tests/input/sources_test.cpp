@@ -20,7 +20,7 @@
 #include "input/sources.h"
 #include "support/temporary_folder.h"
 
-namespace cnnbench {
+namespace cnnbench::input {
 namespace {
 
 using testing::Each;
@@ -78,9 +78,9 @@ class Files : public testing::Test {
   std::filesystem::path write_batch(int32_t second_label) const {
     const std::vector<float> images = {0, 1, 2, 3, 4, 5};
     const std::vector<int32_t> labels = {0, second_label};
-    const std::vector<TensorDeclaration> tensors = {{"images", {{2, 1, 1, 3}}},
+    const std::vector<formats::TensorDeclaration> tensors = {{"images", {{2, 1, 1, 3}}},
                                                     {"labels", {{2}, ElementType::kInt32}}};
-    write_safetensors(folder_.path() / "batch", tensors, [&](size_t index, std::span<std::byte> bytes) {
+    formats::write_safetensors(folder_.path() / "batch", tensors, [&](size_t index, std::span<std::byte> bytes) {
       std::ranges::copy(index == 0 ? std::as_bytes(std::span(images)) : std::as_bytes(std::span(labels)),
                         bytes.begin());
     });
@@ -102,11 +102,11 @@ TEST_F(Replay, RepeatsTheFile) {
 
 TEST_F(Replay, NamesTheTensorThatDoesNotFit) {
   EXPECT_THAT([&] { make_replay_source(feeds_of(kShape), write_batch(1)); },
-              fails_saying("batch'", "'images'", "[2, 1, 1, 3]", "[4, 8, 8, 3]"));
+              formats::fails_saying("batch'", "'images'", "[2, 1, 1, 3]", "[4, 8, 8, 3]"));
   for (const int32_t label : {-1, 11}) {
     EXPECT_THAT(
         [&] { make_replay_source(feeds_of({.examples = 2, .side = 1, .classes = 11}), write_batch(label)); },
-        fails_saying("batch'", "'labels'", formatted("{} at index 1", label)));
+        formats::fails_saying("batch'", "'labels'", formatted("{} at index 1", label)));
   }
 }
 
@@ -115,13 +115,13 @@ class CountingStream : public RecordStream {
  public:
   CountingStream(int64_t size, std::atomic<int64_t>& reads) : size_(size), reads_(reads) {}
 
-  std::optional<Record> next() override {
+  std::optional<formats::Record> next() override {
     if (position_ == size_) {
       position_ = 0;
       return std::nullopt;
     }
     ++reads_;
-    return Record{.bytes = formatted("{:08}", position_++)};
+    return formats::Record{.bytes = formatted("{:08}", position_++)};
   }
 
  private:
@@ -209,7 +209,7 @@ TEST_F(Cache, RepeatsTheFirstRecordInEpochs) {
   EXPECT_EQ(reads_, 1);
 }
 
-int32_t prepare_number(const Record& record, int64_t index, std::span<float> image) {
+int32_t prepare_number(const formats::Record& record, int64_t index, std::span<float> image) {
   std::ranges::fill(image, index);
   return std::stoi(record.bytes);
 }
@@ -251,7 +251,7 @@ TEST_F(Prefetch, PassesOfferEachRecordOnceAndArePaddedWithZeros) {
 
 TEST_F(Prefetch, ThrowsTheEarliestFailureWhenItsBatchIsDue) {
   std::latch later_one_is_failing(1);
-  const auto prepare = [&](const Record& record, int64_t index, std::span<float> image) {
+  const auto prepare = [&](const formats::Record& record, int64_t index, std::span<float> image) {
     if (index == 5) {
       later_one_is_failing.wait();
       throw RunError("earlier");
@@ -264,14 +264,14 @@ TEST_F(Prefetch, ThrowsTheEarliestFailureWhenItsBatchIsDue) {
   };
   const auto source = prefetch_batches(kShape, numbers(100), prepare, {.threads = 2});
   EXPECT_THAT(copy_of(source->next().values<int32_t>(kLabelsFeed)), ElementsAre(0, 1, 2, 3));
-  EXPECT_THAT([&] { source->next(); }, fails_saying("earlier"));
-  EXPECT_THAT([&] { source->next(); }, fails_saying("earlier"));
+  EXPECT_THAT([&] { source->next(); }, formats::fails_saying("earlier"));
+  EXPECT_THAT([&] { source->next(); }, formats::fails_saying("earlier"));
 }
 
 TEST_F(Prefetch, BeginsNoExampleWhileItIsHeld) {
   std::latch last_has_begun(1);
   std::latch is_held(1);
-  const auto prepare = [&](const Record& record, int64_t index, std::span<float> image) {
+  const auto prepare = [&](const formats::Record& record, int64_t index, std::span<float> image) {
     if (index == kShape.examples) {
       last_has_begun.count_down();
       is_held.wait();
@@ -305,4 +305,4 @@ TEST_F(Files, SizesOfTheLargestBatchDoNotOverflow) {
 }
 
 }  // namespace
-}  // namespace cnnbench
+}  // namespace cnnbench::input

@@ -7,7 +7,7 @@
 #include "input/file_input.h"
 #include "support/temporary_folder.h"
 
-namespace cnnbench {
+namespace cnnbench::input {
 namespace {
 
 TEST(WorkerShares, AreDisjointAndMakeUpTheDataWhateverTheSeeds) {
@@ -20,7 +20,7 @@ TEST(WorkerShares, AreDisjointAndMakeUpTheDataWhateverTheSeeds) {
     for (int64_t file = 0; file < files; ++file) {
       std::string shard;
       for (int64_t left = workers + random.below(5); left > 0; --left) {
-        shard += tfrecord(*written.insert(formatted("{} of {}", left, file)));
+        shard += formats::tfrecord(*written.insert(formatted("{} of {}", left, file)));
       }
       folder.write(formatted("train-{:05}-of-{:05}", file, files), shard);
     }
@@ -29,7 +29,7 @@ TEST(WorkerShares, AreDisjointAndMakeUpTheDataWhateverTheSeeds) {
       const auto records = FileInput(folder.path(), Split::kTraining,
                                      {.share = {.index = worker, .count = workers}}, random.bits())
                                .read_records();
-      while (const std::optional<Record> record = records->next()) {
+      while (const std::optional<formats::Record> record = records->next()) {
         read.insert(record->bytes);
       }
     }
@@ -38,4 +38,4 @@ TEST(WorkerShares, AreDisjointAndMakeUpTheDataWhateverTheSeeds) {
 }
 
 }  // namespace
-}  // namespace cnnbench
+}  // namespace cnnbench::input

@@ -6,24 +6,24 @@
 
 #include "training/rig.h"
 
-namespace cnnbench {
+namespace cnnbench::measure {
 namespace {
 
 TEST(FixedStep, NoticesTheLowestBitOfAnyGradient) {
-  Rig rig(small_model(), kMomentum);
+  training::Rig rig(training::small_model(), training::kMomentum);
   rig.step();
-  const Graph& graph = rig.replica.step_graph().graph;
-  Program& program = rig.replica.program();
+  const graph::Graph& graph = rig.replica.step_graph().graph;
+  engines::Program& program = rig.replica.program();
   FixedStep fixed(graph, program, true);
   const uint32_t expected = fixed.run();
   size_t backward_kernels = 0;
-  program.observe([&](const KernelTime& kernel) { backward_kernels += kernel.phase == "backward" ? 1 : 0; });
+  program.observe([&](const engines::KernelTime& kernel) { backward_kernels += kernel.phase == "backward" ? 1 : 0; });
   fixed.run();
 
-  for (const Node& node : graph.nodes()) {
-    if (node.is<Update>()) {
+  for (const graph::Node& node : graph.nodes()) {
+    if (node.is<graph::Update>()) {
       size_t left = backward_kernels;
-      program.observe([&](const KernelTime& kernel) {
+      program.observe([&](const engines::KernelTime& kernel) {
         if (kernel.phase == "backward" && --left == 0) {
           float& value = program.in_host_memory(node.inputs[1]).back();
           value = std::bit_cast<float>(std::bit_cast<uint32_t>(value) ^ 1);
@@ -38,4 +38,4 @@ TEST(FixedStep, NoticesTheLowestBitOfAnyGradient) {
 }
 
 }  // namespace
-}  // namespace cnnbench
+}  // namespace cnnbench::measure

@@ -5,7 +5,7 @@
 #include "base/text.h"
 #include "support/temporary_folder.h"
 
-namespace cnnbench {
+namespace cnnbench::measure {
 namespace {
 
 TEST(MachineFacts, CountCoresAcrossSocketsAndSkipOfflineCpus) {
@@ -34,4 +34,4 @@ TEST(Machine, IsNamedAfterItsFirstProcessor) {
 }
 
 }  // namespace
-}  // namespace cnnbench
+}  // namespace cnnbench::measure

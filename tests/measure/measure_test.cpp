@@ -13,7 +13,7 @@
 #include "measure/statistics.h"
 #include "measure/timings.h"
 
-namespace cnnbench {
+namespace cnnbench::measure {
 namespace {
 
 using testing::HasSubstr;
@@ -85,12 +85,12 @@ TEST(HealthMonitor, WarnsOnceOfEachKind) {
   EXPECT_FALSE(monitor.inspect({.loss = 7}, "warm-up", 1));
   EXPECT_TRUE(monitor.healthy());
 
-  const StepResult dead{.loss = 7, .scores = {.examples = 1, .dead_examples = 1}};
+  const training::StepResult dead{.loss = 7, .scores = {.examples = 1, .dead_examples = 1}};
   EXPECT_EQ(monitor.inspect(dead, "warm-up", 2).value().code, "constant_logits");
   EXPECT_FALSE(monitor.inspect(dead, "timed", 1));
   EXPECT_FALSE(monitor.healthy());
 
-  const StepResult diverged{.loss = std::numeric_limits<float>::infinity()};
+  const training::StepResult diverged{.loss = std::numeric_limits<float>::infinity()};
   const Warning warning = monitor.inspect(diverged, "timed", 2).value();
   EXPECT_EQ(warning.code, "non_finite_loss");
   EXPECT_THAT(warning.message, HasSubstr("at timed step 2"));
@@ -103,4 +103,4 @@ TEST(HealthMonitor, NamesTheLogitsWhenThereIsNoLoss) {
 }
 
 }  // namespace
-}  // namespace cnnbench
+}  // namespace cnnbench::measure

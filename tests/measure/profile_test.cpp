@@ -11,7 +11,7 @@
 #include "measure/verdict.h"
 #include "training/rig.h"
 
-namespace cnnbench {
+namespace cnnbench::measure {
 namespace {
 
 TEST(KernelTally, KeepsTheBestTimesAndClaimsNoRoofThatItDoesNotKnow) {
@@ -35,7 +35,7 @@ TEST(KernelTally, KeepsTheBestTimesAndClaimsNoRoofThatItDoesNotKnow) {
   EXPECT_EQ(profile.ops.at(0).roof_share(), 0.75);
   EXPECT_FALSE(profile.ops.at(1).is_compute_bound());
   EXPECT_EQ(profile.layers.at(0).seconds, 6);
-  EXPECT_EQ(verdict_on({.profile = profile}).limit, Limit::kCompute);
+  EXPECT_EQ(verdict_on({.setup = {.engine = "native"}, .profile = profile}).limit, Limit::kCompute);
   EXPECT_EQ(verdict_on({.profile = tally.profile({.bytes = 10}, 300)}).limit, Limit::kUnknown);
 
   KernelTally silent;
@@ -45,7 +45,7 @@ TEST(KernelTally, KeepsTheBestTimesAndClaimsNoRoofThatItDoesNotKnow) {
   EXPECT_FALSE(total.roof_share());
 }
 
-ProfileRow one_kernel(KernelTime kernel, const Peaks& peaks) {
+ProfileRow one_kernel(engines::KernelTime kernel, const engines::Peaks& peaks) {
   KernelTally tally;
   kernel.end = kernel.start + std::chrono::seconds(1);
   tally.add(kernel);
@@ -54,7 +54,7 @@ ProfileRow one_kernel(KernelTime kernel, const Peaks& peaks) {
 }
 
 TEST(KernelTally, SetsWhatRanAgainstTheRoofForItsSize) {
-  const Peaks peaks{.flops = 100, .bytes = 1000, .cached_bytes = {{100, 4000}, {400, 2000}, {1600, 900}}};
+  const engines::Peaks peaks{.flops = 100, .bytes = 1000, .cached_bytes = {{100, 4000}, {400, 2000}, {1600, 900}}};
   EXPECT_EQ(one_kernel({.flops = 300, .skipped_flops = 225, .bytes = 1}, peaks).roof_share(), 0.75);
   EXPECT_EQ(one_kernel({.flops = 110, .bytes = 1}, peaks).roof_share(), 1);
   EXPECT_EQ(one_kernel({.bytes = 200}, peaks).roof_share(), 0.05);
@@ -64,15 +64,15 @@ TEST(KernelTally, SetsWhatRanAgainstTheRoofForItsSize) {
 
 // Of the direct method's operations in a convolution of 8 images of 16x16 pixels.
 double executed_share(int64_t kernel, int64_t channels, const std::set<std::string>& passes_off) {
-  Graph graph;
-  const Value x = graph.add_input({Shape{8, 16, 16, channels}});
-  const Value y = Builder(graph, {}).conv(x, {.channels = channels, .kernel = kernel});
+  graph::Graph graph;
+  const graph::Value x = graph.add_input({Shape{8, 16, 16, channels}});
+  const graph::Value y = graph::Builder(graph, {}).conv(x, {.channels = channels, .kernel = kernel});
   graph.add_output(y);
   ThreadPool pool(1);
-  const auto engine = make_engine({.disabled_passes = passes_off}, pool);
+  const auto engine = engines::make_engine({.disabled_passes = passes_off}, pool);
   const auto program = engine->compile(graph);
   double skipped = 0;
-  program->observe([&](const KernelTime& one) { skipped += one.skipped_flops; });
+  program->observe([&](const engines::KernelTime& one) { skipped += one.skipped_flops; });
   program->run_gradients({});
   return 1 - skipped / graph.flops();
 }
@@ -84,11 +84,11 @@ TEST(Profile, CountsTheOperationsOfTheAlgorithmThatRuns) {
 }
 
 TEST(LayerNames, GiveEachLayerItsGradientsAndUpdates) {
-  const Graph graph = build_step_graph(small_model(), kMomentum).graph;
-  const std::vector<std::string> names = layer_names(graph);
+  const graph::Graph graph = training::build_step_graph(training::small_model(), training::kMomentum).graph;
+  const std::vector<std::string> names = graph::layer_names(graph);
   std::map<std::string, std::string> ops;
   for (size_t index = 0; index < names.size(); ++index) {
-    ops[names[index]] += formatted("{} ", op_name(graph.nodes()[index].op));
+    ops[names[index]] += formatted("{} ", graph::op_name(graph.nodes()[index].op));
   }
   EXPECT_EQ(ops["conv1"], "conv conv_kernel_gradient conv_input_gradient update ");
   EXPECT_THAT(ops["conv0/batchnorm0"],
@@ -97,4 +97,4 @@ TEST(LayerNames, GiveEachLayerItsGradientsAndUpdates) {
 }
 
 }  // namespace
-}  // namespace cnnbench
+}  // namespace cnnbench::measure

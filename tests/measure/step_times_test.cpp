@@ -7,7 +7,7 @@
 
 #include "base/random.h"
 
-namespace cnnbench {
+namespace cnnbench::measure {
 namespace {
 
 // Step times about 0.05 s, each of which keeps `memory` of the last one's deviation.
@@ -53,4 +53,4 @@ TEST(StepTimes, DriftIsReportedAndWidensTheInterval) {
 }
 
 }  // namespace
-}  // namespace cnnbench
+}  // namespace cnnbench::measure

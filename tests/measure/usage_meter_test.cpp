@@ -8,7 +8,7 @@
 #include "base/text.h"
 #include "support/temporary_folder.h"
 
-namespace cnnbench {
+namespace cnnbench::measure {
 namespace {
 
 TEST(UsageCounters, ShowWhatDisturbedOurCpusAndIgnoreTheOthers) {
@@ -49,4 +49,4 @@ TEST(UsageCounters, BlameOtherLoadForThreadsThatHaveEndedOnlyOnCrowdedCpus) {
 }
 
 }  // namespace
-}  // namespace cnnbench
+}  // namespace cnnbench::measure

@@ -9,7 +9,7 @@
 #include "engines/registry.h"
 #include "measure/statistics.h"
 
-namespace cnnbench {
+namespace cnnbench::measure {
 namespace {
 
 std::string limits_after(void (*change)(Result&)) {
@@ -62,13 +62,13 @@ TEST(Verdict, AdvisesOnlyWhatTheRunCouldChange) {
   Result result{.setup = {.engine = "native", .precision = "fp32"},
                 .engine = {.threads = 1, .measures_kernels = true},
                 .profile = Profile{.total = near, .ops = {near}}};
-  EXPECT_EQ(advice(result).find("bf16") != std::string::npos, cpu_has_bf16());
+  EXPECT_EQ(advice(result).find("bf16") != std::string::npos, engines::cpu_has_bf16());
   result.setup.precision = "bf16";
   EXPECT_THAT(advice(result), Not(HasSubstr("precision")));
   result.profile->total.least_seconds = 0.1;
   EXPECT_THAT(advice(result), testing::EndsWith("try a larger --batch_size."));
 
-  result.setup.input = InputKind::kFiles;
+  result.setup.input = input::InputKind::kFiles;
   result.timings = {.step_seconds = std::vector(10, 1.0), .input_wait_seconds = 5, .seconds = 10};
   result.usage = Usage{.seconds = 10, .own_seconds = 10, .input_busy = 0.1};
   EXPECT_THAT(advice(result), testing::AllOf(HasSubstr("storage"), Not(HasSubstr("cores"))));
@@ -124,4 +124,4 @@ TEST(Verdict, TellsAStragglerFromNoiseAndFromOneStall) {
 }
 
 }  // namespace
-}  // namespace cnnbench
+}  // namespace cnnbench::measure

@@ -10,7 +10,7 @@
 #include "models/networks.h"
 #include "models/model.h"
 
-namespace cnnbench {
+namespace cnnbench::models {
 namespace {
 
 // Semicolons stand for line breaks.
@@ -45,4 +45,4 @@ TEST(NetworkDigest, StaysAsReleased) {
 }
 
 }  // namespace
-}  // namespace cnnbench
+}  // namespace cnnbench::models

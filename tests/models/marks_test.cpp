@@ -5,7 +5,7 @@
 #include "base/text.h"
 #include "models/file/model_file.h"
 
-namespace cnnbench {
+namespace cnnbench::models {
 namespace {
 
 // Semicolons stand for line breaks. The number of logits shows which tensors were joined.
@@ -44,4 +44,4 @@ TEST(Marks, YieldTheirWordsToABlockUnlessTheFileUsesThem) {
 }
 
 }  // namespace
-}  // namespace cnnbench
+}  // namespace cnnbench::models

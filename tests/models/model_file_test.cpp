@@ -14,7 +14,7 @@
 #include "models/summary.h"
 #include "support/temporary_folder.h"
 
-namespace cnnbench {
+namespace cnnbench::models {
 namespace {
 
 using testing::HasSubstr;
@@ -35,7 +35,7 @@ std::string verdict_on(const std::string& text) {
 }
 
 std::vector<std::string> layers_of(const Model& model) {
-  const StepGraph step = step_of(model);
+  const training::StepGraph step = step_of(model);
   std::vector<std::string> lines;
   for (const LayerSummary& layer : summarize_layers(step.graph, step.inputs[0], step.output)) {
     lines.push_back(formatted("{} {} {}", layer.description, layer.output.to_string(), layer.parameters));
@@ -85,8 +85,8 @@ TEST(ModelFile, TrainsWithLayerNormAndSilu) {
       model_of("conv 8 3 2; layer_norm; silu; dense 12; layer_norm epsilon=1e-3; silu; dense classes");
   EXPECT_THAT(layers_of(model),
               testing::IsSupersetOf({"layer_norm [1, 8, 8, 8] 16", "layer_norm [1, 12] 24"}));
-  const Trained expected = train(model, {.batch_size = 4}, &kReferenceEngine, 5, 0.1F);
-  const Trained actual = train(model, {.batch_size = 4}, &kCpuEngine, 5, 0.1F);
+  const Trained expected = train(model, {.batch_size = 4}, &engines::kReferenceEngine, 5, 0.1F);
+  const Trained actual = train(model, {.batch_size = 4}, &engines::kCpuEngine, 5, 0.1F);
   EXPECT_LT(actual.losses.back(), actual.losses.front() - 0.5F);
   EXPECT_LT(relative_error(actual.first_change, expected.first_change), 1e-3);
 }
@@ -247,13 +247,13 @@ TEST(ModelFile, RandomNetworksAgreeWithTheReferenceEngine) {
     if (verdict_on(text) != "accepted") {
       continue;
     }
-    const StepConfig config{.batch_size = 5, .forward_only = ++tested % 4 == 0};
-    const Trained expected = train(model_of(text), config, &kReferenceEngine, 1, 1);
-    const Trained actual = train(model_of(text), config, &kCpuEngine, 1, 1);
+    const training::StepConfig config{.batch_size = 5, .forward_only = ++tested % 4 == 0};
+    const Trained expected = train(model_of(text), config, &engines::kReferenceEngine, 1, 1);
+    const Trained actual = train(model_of(text), config, &engines::kCpuEngine, 1, 1);
     EXPECT_LT(relative_error(actual.logits, expected.logits), 1e-3) << text;
     EXPECT_LT(relative_error(actual.first_change, expected.first_change), 1e-2) << text;
   }
 }
 
 }  // namespace
-}  // namespace cnnbench
+}  // namespace cnnbench::models

@@ -9,7 +9,7 @@
 #include "models/model.h"
 #include "models/summary.h"
 
-namespace cnnbench {
+namespace cnnbench::models {
 namespace {
 
 Graph network(const std::string& name) {
@@ -155,7 +155,7 @@ TEST(Models, FromOtherLibrariesKeepTheirNamesAndDecayTheirNorms) {
 
 TEST(Models, NasnetDropsMorePathsInLaterCells) {
   std::vector<Dropout> drops;
-  const StepGraph step = step_of(model_named("cifar10/nasnet"));
+  const training::StepGraph step = step_of(model_named("cifar10/nasnet"));
   for (const Node& node : step.graph.nodes()) {
     if (node.is<Dropout>() && node.phase == Phase::kForward) {
       drops.push_back(std::get<Dropout>(node.op));
@@ -227,4 +227,4 @@ TEST(Models, BelongToTheirDataset) {
 }
 
 }  // namespace
-}  // namespace cnnbench
+}  // namespace cnnbench::models

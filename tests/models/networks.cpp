@@ -9,12 +9,12 @@
 #include "base/thread_pool.h"
 #include "models/model.h"
 
-namespace cnnbench {
+namespace cnnbench::models {
 namespace {
 
 // Repeats one stretch of noise, since drawing every weight of every model would take most of the tests' time.
 // Its length is prime, so no two rows of a matrix are alike.
-void write_noise(const Graph& graph, Program& program, Value value, Initializer initializer,
+void write_noise(const Graph& graph, engines::Program& program, Value value, Initializer initializer,
                  std::vector<float>& values) {
   values.resize(graph.shape(value).elements());
   const size_t period = std::min<size_t>(values.size(), 10'007);
@@ -25,14 +25,14 @@ void write_noise(const Graph& graph, Program& program, Value value, Initializer 
   program.write(value, std::as_bytes(std::span(values)));
 }
 
-std::vector<float> read(const Graph& graph, Program& program, Value value) {
+std::vector<float> read(const Graph& graph, engines::Program& program, Value value) {
   std::vector<float> values(graph.shape(value).elements());
   program.read(value, std::as_writable_bytes(std::span(values)));
   return values;
 }
 
-void write_training_inputs(const StepGraph& step, Program& program, float rate) {
-  const StepGraph::Training& training = step.training.value();
+void write_training_inputs(const training::StepGraph& step, engines::Program& program, float rate) {
+  const training::StepGraph::Training& training = step.training.value();
   std::vector<int32_t> labels(step.config.batch_size, 0);
   labels.front() = 1;
   program.write(training.targets[0], std::as_bytes(std::span(labels)));
@@ -56,17 +56,17 @@ const Model& model_named(std::string_view name) {
   return *found;
 }
 
-StepGraph step_of(const Model& model, StepConfig config) {
+training::StepGraph step_of(const Model& model, training::StepConfig config) {
   config.classes = model.dataset == "cifar10" ? 11 : 1001;
-  return build_step_graph(model, config);
+  return training::build_step_graph(model, config);
 }
 
-Trained train(const Model& model, const StepConfig& config, const EngineRecord* engine, int steps,
+Trained train(const Model& model, const training::StepConfig& config, const engines::EngineRecord* engine, int steps,
               float rate) {
   ThreadPool pool(2);
-  const StepGraph step = step_of(model, config);
+  const training::StepGraph step = step_of(model, config);
   const Graph& graph = step.graph;
-  const auto runner = make_engine({.record = engine}, pool);
+  const auto runner = engines::make_engine({.record = engine}, pool);
   const auto program = runner->compile(graph);
   std::vector<float> buffer;
   write_noise(graph, *program, step.inputs[0], {.deviation = 1}, buffer);
@@ -103,4 +103,4 @@ double relative_error(const std::vector<float>& actual, const std::vector<float>
   return error == 0 ? 0 : std::sqrt(error / norm);
 }
 
-}  // namespace cnnbench
+}  // namespace cnnbench::models

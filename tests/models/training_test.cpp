@@ -9,7 +9,7 @@
 #include "models/networks.h"
 #include "models/model.h"
 
-namespace cnnbench {
+namespace cnnbench::models {
 namespace {
 
 // With every layer, on images that are about as small as those allow.
@@ -44,7 +44,7 @@ TEST_P(EveryModel, TrainsForTwoSteps) {
   // Without weight decay only a gradient can move the first layer, and the clip keeps the wildest nets
   // finite.
   const Trained trained =
-      train(shrunk(GetParam()), {.batch_size = 3, .optimizer = {.clip = 1e-4F}}, &kCpuEngine, 2, 1);
+      train(shrunk(GetParam()), {.batch_size = 3, .optimizer = {.clip = 1e-4F}}, &engines::kCpuEngine, 2, 1);
   ASSERT_TRUE(std::isfinite(trained.losses[0]) && std::isfinite(trained.losses[1]));
   EXPECT_NE(trained.losses[1], trained.losses[0]);
   EXPECT_GT(std::ranges::count_if(trained.first_change, [](float change) { return std::abs(change) > 0; }),
@@ -57,9 +57,9 @@ class EachKindOfModel : public testing::TestWithParam<std::string> {};
 
 TEST_P(EachKindOfModel, AgreesWithTheReferenceEngine) {
   const Model model = shrunk(GetParam());
-  const StepConfig config{.batch_size = 2};
-  const Trained expected = train(model, config, &kReferenceEngine, 1, 1);
-  const Trained actual = train(model, config, &kCpuEngine, 1, 1);
+  const training::StepConfig config{.batch_size = 2};
+  const Trained expected = train(model, config, &engines::kReferenceEngine, 1, 1);
+  const Trained actual = train(model, config, &engines::kCpuEngine, 1, 1);
   EXPECT_LT(relative_error(actual.logits, expected.logits), 2e-3);
   // Rounding flips a few ReLUs, each of which moves the gradient: by a tenth in all, in the deepest nets.
   EXPECT_LT(relative_error(actual.first_change, expected.first_change), 0.3);
@@ -76,11 +76,11 @@ INSTANTIATE_TEST_SUITE_P(Models, EachKindOfModel,
 // In training, each norm of so deep a network without shortcuts magnifies the rounding errors before it: a
 // change in the last bit of the pixels moves the reference engine's own logits by 30% at a batch of 2.
 TEST(Inception4, AgreesWithTheReferenceEngineInInference) {
-  const StepConfig config{.batch_size = 1, .forward_only = true};
-  EXPECT_LT(relative_error(train(shrunk("inception4"), config, &kCpuEngine, 1, 0).logits,
-                           train(shrunk("inception4"), config, &kReferenceEngine, 1, 0).logits),
+  const training::StepConfig config{.batch_size = 1, .forward_only = true};
+  EXPECT_LT(relative_error(train(shrunk("inception4"), config, &engines::kCpuEngine, 1, 0).logits,
+                           train(shrunk("inception4"), config, &engines::kReferenceEngine, 1, 0).logits),
             1e-4);
 }
 
 }  // namespace
-}  // namespace cnnbench
+}  // namespace cnnbench::models

@@ -7,7 +7,7 @@
 #include "report/run_log.h"
 #include "report/summary.h"
 
-namespace cnnbench {
+namespace cnnbench::report {
 namespace {
 
 using testing::EndsWith;
@@ -16,10 +16,10 @@ using testing::HasSubstr;
 constexpr float kNan = std::numeric_limits<float>::quiet_NaN();
 constexpr float kInfinity = std::numeric_limits<float>::infinity();
 
-Result sample_result() {
+measure::Result sample_result() {
   return {.setup = {.batch_size = 32, .global_batch_size = 32},
           .engine = {.description = "cpu (some kernels)", .threads = 2},
-          .self_check = SelfCheck{.worst_error = 2e-6, .tolerance = 1e-3},
+          .self_check = training::SelfCheck{.worst_error = 2e-6, .tolerance = 1e-3},
           .flops_per_step = 7.5e11,
           .timings = {.step_seconds = {2.5, 2.25, 1},
                       .losses = {7.5, kNan, kInfinity},
@@ -29,12 +29,12 @@ Result sample_result() {
 }
 
 TEST(StepLine, HasTheColumnsOfTheHeading) {
-  const TimedStep step{.number = 20, .result = {.loss = 7.7171, .scores = {.examples = 8, .sums = {1, 6}}}};
-  const Speed speed{.mean = 314.66, .standard_error = 0.04, .jitter = 12.35001};
+  const measure::TimedStep step{.number = 20, .result = {.loss = 7.7171, .scores = {.examples = 8, .sums = {1, 6}}}};
+  const measure::Speed speed{.mean = 314.66, .standard_error = 0.04, .jitter = 12.35001};
   StepColumns columns{.loss_name = "base_loss"};
   EXPECT_EQ(format_step_heading(columns), "Step\tImg/sec\tbase_loss");
   EXPECT_EQ(format_step_line(columns, step, speed), "20\timages/sec: 314.7 +/- 0.0 (jitter = 12.4)\t7.717");
-  columns.metrics = Classification({}, 0).scorer().metrics;
+  columns.metrics = training::Classification({}, 0).scorer().metrics;
   EXPECT_EQ(format_step_heading(columns), "Step\tImg/sec\tbase_loss\ttop_1_accuracy\ttop_5_accuracy");
   EXPECT_THAT(format_step_line(columns, step, speed), EndsWith("\t7.717\t0.125\t0.750"));
 }
@@ -59,7 +59,7 @@ TEST(Total, StandsBetweenRules) {
 }
 
 TEST(ResultJson, HoldsOnlyWhatJsonAllows) {
-  Result result = sample_result();
+  measure::Result result = sample_result();
   result.setup.arguments = {"--data_dir=caf\xE9/\"x\""};
   std::string json = format_result_json(result);
   std::erase_if(json, [](char c) { return c == ' ' || c == '\n'; });
@@ -68,4 +68,4 @@ TEST(ResultJson, HoldsOnlyWhatJsonAllows) {
 }
 
 }  // namespace
-}  // namespace cnnbench
+}  // namespace cnnbench::report

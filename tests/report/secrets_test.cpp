@@ -8,7 +8,7 @@
 #include "base/text.h"
 #include "report/shell_command.h"
 
-namespace cnnbench {
+namespace cnnbench::report {
 namespace {
 
 using testing::HasSubstr;
@@ -108,4 +108,4 @@ TEST(Secrets, SurviveAnyText) {
 }
 
 }  // namespace
-}  // namespace cnnbench
+}  // namespace cnnbench::report

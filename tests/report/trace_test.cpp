@@ -5,7 +5,7 @@
 #include <nlohmann/json.hpp>
 #include <vector>
 
-namespace cnnbench {
+namespace cnnbench::report {
 namespace {
 
 // The events after the one that names the process.
@@ -34,4 +34,4 @@ TEST(ChromeTrace, HoldsEveryKernelWithinTheStep) {
 }
 
 }  // namespace
-}  // namespace cnnbench
+}  // namespace cnnbench::report

@@ -13,7 +13,7 @@
 #include "results/analysis/scaling.h"
 #include "results/stored_runs.h"
 
-namespace cnnbench {
+namespace cnnbench::results {
 namespace {
 
 using testing::Contains;
@@ -339,4 +339,4 @@ TEST(Scaling, TellsWeakFromStrong) {
 }
 
 }  // namespace
-}  // namespace cnnbench
+}  // namespace cnnbench::results

@@ -2,11 +2,12 @@
 
 #include <gmock/gmock.h>
 
+#include "formats/damage.h"
 #include "results/analysis/cases.h"
 #include "results/stored/result_file.h"
 #include "results/stored_logs.h"
 
-namespace cnnbench {
+namespace cnnbench::results {
 namespace {
 
 using testing::ElementsAre;
@@ -197,7 +198,7 @@ TEST(WrappedLogs, AreRefusedByNameAlsoInAFolder) {
         {"run.log.gz", std::string("\x1F\x8B\x08")}}) {
     const TemporaryFolder folder;
     const std::filesystem::path file = folder.write(name, text);
-    EXPECT_THAT([&] { read_results(file); }, fails_saying(name, "cannot read"));
+    EXPECT_THAT([&] { read_results(file); }, formats::fails_saying(name, "cannot read"));
     folder.write("z.log", kOriginalLog);
     const Reading reading = read_results(folder.path());
     EXPECT_THAT(speeds_of(reading.results), ElementsAre(0, 629.52)) << name;
@@ -292,4 +293,4 @@ TEST(EchoedCommands, LeaveTheirSecretsBehind) {
 }
 
 }  // namespace
-}  // namespace cnnbench
+}  // namespace cnnbench::results

@@ -12,7 +12,7 @@
 #include "results/stored_runs.h"
 #include "support/temporary_folder.h"
 
-namespace cnnbench {
+namespace cnnbench::results {
 namespace {
 
 using enum ExportFormat;
@@ -198,4 +198,4 @@ TEST(Reports, AreDrawnByABrowser) {
 }
 
 }  // namespace
-}  // namespace cnnbench
+}  // namespace cnnbench::results

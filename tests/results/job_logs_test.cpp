@@ -11,7 +11,7 @@
 #include "results/stored/result_file.h"
 #include "results/stored_logs.h"
 
-namespace cnnbench {
+namespace cnnbench::results {
 namespace {
 
 using testing::ElementsAre;
@@ -213,4 +213,4 @@ TEST(LoggedWorkers, Of2017AreCountedOnlyWhereTheLogShowsIt) {
 }
 
 }  // namespace
-}  // namespace cnnbench
+}  // namespace cnnbench::results

@@ -9,7 +9,7 @@
 #include "results/stored/run_records.h"
 #include "results/stored_logs.h"
 
-namespace cnnbench {
+namespace cnnbench::results {
 namespace {
 
 using testing::ElementsAre;
@@ -88,19 +88,19 @@ TEST(PerfZeroFiles, ShowFailures) {
   EXPECT_THAT(failure("[]", R"([{"name": "top_1", "value": 0.5, "min_value": 0.7}])"),
               HasSubstr("at least 0.7"));
   EXPECT_THAT([&] { failure("examples_per_sec", "max_batch_size"); },
-              fails_saying("reports no examples_per_sec"));
+              formats::fails_saying("reports no examples_per_sec"));
   EXPECT_THAT(speeds_in(kPerfZeroStart, "perfzero.log"), ElementsAre(0));
   EXPECT_THAT(speeds_in_files({{"1/perfzero_summary.json", kPerfZeroSummary},
                                {"2/perfzero_summary.json", with_replaced(kPerfZeroSummary, "5231", "5239")}}),
               ElementsAre(629.5231, 629.5239));
   Random random(4);
   for (int round = 0; round < 300; ++round) {
-    is_refused([&] {
-      for (const RunRecord& record : read_benchmark_log(mutate(kBenchmarkRun, random), kMetrics).records) {
+    formats::is_refused([&] {
+      for (const RunRecord& record : read_benchmark_log(formats::mutate(kBenchmarkRun, random), kMetrics).records) {
         EXPECT_GE(record.result.replicas, 0);
       }
     });
-    is_refused([&] { EXPECT_LE(read_perfzero_log(mutate(kPerfZeroEnd, random)).records.size(), 1); });
+    formats::is_refused([&] { EXPECT_LE(read_perfzero_log(formats::mutate(kPerfZeroEnd, random)).records.size(), 1); });
   }
 }
 
@@ -119,7 +119,7 @@ TEST(BenchmarkLogs, GiveOnlyTheRunThatTheyDescribe) {
               ElementsAre(629.5231, 99));
   EXPECT_THAT(speeds(earlier), ElementsAre(0));
   EXPECT_THAT(speeds(kMetrics.substr(0, kMetrics.size() - 9)), ElementsAre(0));
-  EXPECT_THAT([] { speeds_in(kMetrics, "metric.log"); }, fails_saying("benchmark_run.log"));
+  EXPECT_THAT([] { speeds_in(kMetrics, "metric.log"); }, formats::fails_saying("benchmark_run.log"));
   const std::string chief = with_replaced(kBenchmarkRun, "'/gpu", "'/job:worker/task:0/gpu");
   EXPECT_EQ(read_benchmark_log(chief, logged_metric("average", 1800, 60)).records.at(0).result.replicas, 6);
 }
@@ -157,4 +157,4 @@ TEST(StoredFolders, KeepALogOfAnotherRunWithTheSameSpeed) {
 }
 
 }  // namespace
-}  // namespace cnnbench
+}  // namespace cnnbench::results

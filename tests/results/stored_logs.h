@@ -11,7 +11,7 @@
 #include "results/stored/reader.h"
 #include "support/temporary_folder.h"
 
-namespace cnnbench {
+namespace cnnbench::results {
 
 inline std::string sample_file(const std::string& name) {
   return read_file_if_present(std::filesystem::path(CNNBENCH_RESULTS_DATA) / name).value();
@@ -106,4 +106,4 @@ inline std::vector<double> speeds_in_files(const std::vector<std::pair<std::stri
   return speeds;
 }
 
-}  // namespace cnnbench
+}  // namespace cnnbench::results

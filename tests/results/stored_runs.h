@@ -5,7 +5,7 @@
 
 #include "results/stored/stored_result.h"
 
-namespace cnnbench {
+namespace cnnbench::results {
 
 // A usable run, unlike any other that this has made.
 inline StoredResult stored_run(double speed, const std::string& model = "resnet50", int64_t batch = 32,
@@ -35,4 +35,4 @@ inline StoredResults operator+(StoredResults first, const StoredResults& second)
   return first;
 }
 
-}  // namespace cnnbench
+}  // namespace cnnbench::results

@@ -14,7 +14,7 @@
 #include "results/stored_logs.h"
 #include "support/temporary_folder.h"
 
-namespace cnnbench {
+namespace cnnbench::results {
 namespace {
 
 using enum ExportFormat;
@@ -43,15 +43,15 @@ TEST(StoredFiles, OfTheFirstReleaseOpenWhole) {
 }
 
 TEST(StoredFiles, OfThisVersionGiveWhatWasWritten) {
-  Result result{.setup = {.model = "m", .batch_size = 4, .global_batch_size = 8},
+  measure::Result result{.setup = {.model = "m", .batch_size = 4, .global_batch_size = 8},
                 .timings = {.step_seconds = {0.25, 0.75}, .losses = {2, 1}, .seconds = 1}};
-  const StoredResult run = parse_result_file(format_result_json(result), false).value();
+  const StoredResult run = parse_result_file(report::format_result_json(result), false).value();
   EXPECT_EQ(run.fault, "");
   EXPECT_EQ(run.images_per_second, 16);
   EXPECT_EQ(run.replicas, 2);
   EXPECT_EQ(run.step_percentile(0.5), 0.5);
 
-  const auto fault = [&](bool keep) { return parse_result_file(format_result_json(result), keep)->fault; };
+  const auto fault = [&](bool keep) { return parse_result_file(report::format_result_json(result), keep)->fault; };
   result.timings.losses[1] = NAN;
   EXPECT_THAT(fault(false), HasSubstr("diverged"));
   EXPECT_EQ(fault(true), "");
@@ -68,15 +68,15 @@ TEST(StoredFiles, ThatCannotBeReadSayWhy) {
     return [contents] { speeds_in(contents, "a.json"); };
   };
   EXPECT_THAT(reading(with_replaced(good, "\"schema_version\": 1", "\"schema_version\": 2")),
-              fails_saying("a.json", "schema_version 2", "newer"));
-  EXPECT_THAT(reading(good.substr(0, 500)), fails_saying("a.json", "cut short"));
-  EXPECT_THAT(reading(with_replaced(good, "false", "nay")), fails_saying("damaged at byte"));
-  EXPECT_THAT(reading("\x1F\x8B\x08"), fails_saying("compressed"));
-  EXPECT_THAT(reading(""), fails_saying("empty"));
-  EXPECT_THAT(reading(std::string(100000, '[')), fails_saying("nested"));
-  EXPECT_THAT(reading(R"({"schema_version": 1, "images_per_sec": 1e999})"), fails_saying("too large"));
-  EXPECT_THAT(reading(R"({"name": "x"})"), fails_saying("holds no result"));
-  EXPECT_THAT([] { read_results("/no/such/file"); }, fails_saying("/no/such/file", "No such file"));
+              formats::fails_saying("a.json", "schema_version 2", "newer"));
+  EXPECT_THAT(reading(good.substr(0, 500)), formats::fails_saying("a.json", "cut short"));
+  EXPECT_THAT(reading(with_replaced(good, "false", "nay")), formats::fails_saying("damaged at byte"));
+  EXPECT_THAT(reading("\x1F\x8B\x08"), formats::fails_saying("compressed"));
+  EXPECT_THAT(reading(""), formats::fails_saying("empty"));
+  EXPECT_THAT(reading(std::string(100000, '[')), formats::fails_saying("nested"));
+  EXPECT_THAT(reading(R"({"schema_version": 1, "images_per_sec": 1e999})"), formats::fails_saying("too large"));
+  EXPECT_THAT(reading(R"({"name": "x"})"), formats::fails_saying("holds no result"));
+  EXPECT_THAT([] { read_results("/no/such/file"); }, formats::fails_saying("/no/such/file", "No such file"));
   EXPECT_THAT(speeds_in(R"({"schema_version": 1, "images_per_sec": -3})", "a.json"), ElementsAre(0));
   EXPECT_EQ(speeds_in("\xEF\xBB\xBF" + with_replaced(good, "\n", "\r\n"), "a.JSON"), speeds_in(good, "a"));
 }
@@ -124,10 +124,10 @@ TEST(StoredFiles, DamagedAtRandomAreRefusedOrReported) {
       written_by(kHorovodLog, {"[1,0] ", "[1,1] "}) + kOriginalLog;
   StoredResults all;
   for (int round = 0; round < 1000; ++round) {
-    is_refused(
-        [&] { std::ranges::move(import_log(mutate(mutate(log, random), random)), std::back_inserter(all)); });
-    is_refused([&] {
-      if (std::optional<StoredResult> run = parse_result_file(mutate(json, random), false)) {
+    formats::is_refused(
+        [&] { std::ranges::move(import_log(formats::mutate(formats::mutate(log, random), random)), std::back_inserter(all)); });
+    formats::is_refused([&] {
+      if (std::optional<StoredResult> run = parse_result_file(formats::mutate(json, random), false)) {
         all.push_back(*run);
       }
     });
@@ -144,4 +144,4 @@ TEST(StoredFiles, DamagedAtRandomAreRefusedOrReported) {
 }
 
 }  // namespace
-}  // namespace cnnbench
+}  // namespace cnnbench::results

@@ -13,7 +13,7 @@
 #include "results/stored/result_file.h"
 #include "results/stored_runs.h"
 
-namespace cnnbench {
+namespace cnnbench::results {
 namespace {
 
 using enum ExportFormat;
@@ -365,4 +365,4 @@ TEST(LongHistories, StillPlaceEachChange) {
 }
 
 }  // namespace
-}  // namespace cnnbench
+}  // namespace cnnbench::results

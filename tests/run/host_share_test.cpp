@@ -8,7 +8,7 @@
 #include "base/cpu_layout.h"
 #include "support/temporary_folder.h"
 
-namespace cnnbench {
+namespace cnnbench::run {
 namespace {
 
 // The limits of a pod, and of two containers in it.
@@ -73,4 +73,4 @@ TEST_F(HostShareTest, PassesOverOtherMachines) {
 }
 
 }  // namespace
-}  // namespace cnnbench
+}  // namespace cnnbench::run

@@ -8,7 +8,7 @@
 
 #include "base/error.h"
 
-namespace cnnbench {
+namespace cnnbench::run {
 namespace {
 
 using testing::HasSubstr;
@@ -84,4 +84,4 @@ TEST_F(MemoryCheck, NeverPlansAnAbsurdBatch) {
 }
 
 }  // namespace
-}  // namespace cnnbench
+}  // namespace cnnbench::run

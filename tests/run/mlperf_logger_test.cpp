@@ -6,14 +6,14 @@
 #include "run/watchers/watchers.h"
 #include "support/temporary_folder.h"
 
-namespace cnnbench {
+namespace cnnbench::run {
 namespace {
 
 TEST(MlPerfLogger, CountsEachImageOnceThoughServersCountEachWorkersStep) {
   const TemporaryFolder folder;
   const std::filesystem::path log = folder.path() / "log";
   const std::unique_ptr<std::FILE, int (*)(std::FILE*)> file(std::fopen(log.c_str(), "w"), std::fclose);
-  const Console console(file.get());
+  const report::Console console(file.get());
   const JobConfig alone;
   const Job job(alone, console);
   Devices devices({}, job);
@@ -28,4 +28,4 @@ TEST(MlPerfLogger, CountsEachImageOnceThoughServersCountEachWorkersStep) {
 }
 
 }  // namespace
-}  // namespace cnnbench
+}  // namespace cnnbench::run

@@ -13,7 +13,7 @@
 #include "support/events.h"
 #include "support/temporary_folder.h"
 
-namespace cnnbench {
+namespace cnnbench::run {
 namespace {
 
 using testing::HasSubstr;
@@ -22,12 +22,12 @@ constexpr int64_t kUsers = 6;
 constexpr int64_t kItems = 9;
 
 // A user likes an item if both ids are even or both are odd, which neither id tells alone.
-class Ratings : public BatchSource {
+class Ratings : public input::BatchSource {
  public:
   Ratings(int64_t examples, uint64_t seed)
       : random_(seed), users_(examples), items_(examples), likes_(examples) {}
 
-  Batch next() override {
+  input::Batch next() override {
     for (size_t row = 0; row < users_.size(); ++row) {
       users_[row] = static_cast<int32_t>(random_.below(kUsers));
       items_[row] = static_cast<int32_t>(random_.below(kItems));
@@ -46,47 +46,47 @@ class Ratings : public BatchSource {
   std::vector<float> likes_;
 };
 
-class Recommendation : public Task {
+class Recommendation : public training::Task {
  public:
-  std::vector<Feed> inputs(int64_t examples) const override {
+  std::vector<input::Feed> inputs(int64_t examples) const override {
     const TensorType ids{Shape{examples}, ElementType::kInt32};
     return {{.name = "users", .type = ids, .ids = kUsers}, {.name = "items", .type = ids, .ids = kItems}};
   }
 
-  std::vector<Feed> targets(int64_t examples) const override {
+  std::vector<input::Feed> targets(int64_t examples) const override {
     return {{.name = "likes", .type = {Shape{examples, 1}}}};
   }
 
-  Value network(Builder& b, std::span<const Value> inputs) const override {
-    const Value user = b.embedding(inputs[0], {.rows = kUsers, .features = 4, .name = "users"});
-    const Value item = b.embedding(inputs[1], {.rows = kItems, .features = 4, .name = "items"});
-    const Value product = b.apply(Binary{Arithmetic::kMultiply}, {user, item});
-    return b.apply(Reduce{.kind = Reduce::Kind::kSum, .axes = {1}}, {product});
+  graph::Value network(graph::Builder& b, std::span<const graph::Value> inputs) const override {
+    const graph::Value user = b.embedding(inputs[0], {.rows = kUsers, .features = 4, .name = "users"});
+    const graph::Value item = b.embedding(inputs[1], {.rows = kItems, .features = 4, .name = "items"});
+    const graph::Value product = b.apply(graph::Binary{graph::Arithmetic::kMultiply}, {user, item});
+    return b.apply(graph::Reduce{.kind = graph::Reduce::Kind::kSum, .axes = {1}}, {product});
   }
 
-  Value loss(Graph& graph, Value output, std::span<const Value> targets) const override {
-    const Value error = graph.add(Binary{Arithmetic::kSubtract}, {output, targets[0]});
-    const Value mean = graph.add(Reduce{.kind = Reduce::Kind::kMeanSquare, .axes = {0, 1}}, {error});
-    return graph.add(Reshape{Shape{}}, {mean});
+  graph::Value loss(graph::Graph& graph, graph::Value output, std::span<const graph::Value> targets) const override {
+    const graph::Value error = graph.add(graph::Binary{graph::Arithmetic::kSubtract}, {output, targets[0]});
+    const graph::Value mean = graph.add(graph::Reduce{.kind = graph::Reduce::Kind::kMeanSquare, .axes = {0, 1}}, {error});
+    return graph.add(graph::Reshape{Shape{}}, {mean});
   }
 
-  Scorer scorer() const override {
+  training::Scorer scorer() const override {
     return {.metrics = {{.key = "hit_rate", .column = "hit_rate", .title = "Hit rate"}},
-            .score_example = [](std::span<const float> row, const Batch& batch, int64_t example) {
-              return Scores{.sums = {row[0] * batch.values<float>(2)[example] > 0 ? 1.0 : 0.0}};
+            .score_example = [](std::span<const float> row, const input::Batch& batch, int64_t example) {
+              return training::Scores{.sums = {row[0] * batch.values<float>(2)[example] > 0 ? 1.0 : 0.0}};
             }};
   }
 
-  InputChoice files(const InputConfig& /*config*/, uint64_t seed, Split split) const override {
-    seed += split == Split::kValidation ? 1 : 0;
-    return {.bytes_needed = [this](int64_t examples) { return total_bytes(feeds(examples)); },
+  input::InputChoice files(const input::InputConfig& /*config*/, uint64_t seed, input::Split split) const override {
+    seed += split == input::Split::kValidation ? 1 : 0;
+    return {.bytes_needed = [this](int64_t examples) { return input::total_bytes(feeds(examples)); },
             .open = [=](int64_t examples) { return std::make_unique<Ratings>(examples, seed); }};
   }
 };
 
 class ToyTask : public testing::Test {
  protected:
-  RunConfig config_of(Mode mode, InputKind input, int64_t steps) const {
+  RunConfig config_of(measure::Mode mode, input::InputKind input, int64_t steps) const {
     return {.setup = {.input = input,
                       .mode = mode,
                       .batch_size = 16,
@@ -95,17 +95,17 @@ class ToyTask : public testing::Test {
                       .training_examples = 1000,
                       .loss_type = "total_loss"},
             .task = std::make_shared<Recommendation>(),
-            .step = {.batch_size = 16, .optimizer = {.kind = OptimizerKind::kAdam, .epsilon = 1e-8F}},
-            .rate = constant_rate(0.03),
+            .step = {.batch_size = 16, .optimizer = {.kind = graph::OptimizerKind::kAdam, .epsilon = 1e-8F}},
+            .rate = graph::constant_rate(0.03),
             .input =
                 [&] {
-                  InputConfig config;
+                  input::InputConfig config;
                   config.kind = input;
                   config.path = path("batch");
                   return config;
                 }(),
             .replicas = 2,
-            .update = {.kind = UpdateRule::Kind::kMean},
+            .update = {.kind = training::UpdateRule::Kind::kMean},
             .evaluation = {.length = {.steps = 4}, .is_due = [](int64_t step) { return step == 1; }},
             .display = {.every = 50, .accuracy = true},
             .outputs = {.result = path("result.json")}};
@@ -115,7 +115,7 @@ class ToyTask : public testing::Test {
   nlohmann::json run(const RunConfig& config) {
     const std::unique_ptr<std::FILE, int (*)(std::FILE*)> log(std::fopen(path("log").c_str(), "w"),
                                                               std::fclose);
-    EXPECT_FALSE(run_benchmark(config, Console(log.get(), log.get())).failed);
+    EXPECT_FALSE(run_benchmark(config, report::Console(log.get(), log.get())).failed);
     printed_ = read_file_if_present(path("log")).value();
     return nlohmann::json::parse(read_file_if_present(path("result.json")).value());
   }
@@ -127,7 +127,7 @@ class ToyTask : public testing::Test {
 };
 
 TEST_F(ToyTask, LearnsIsEvaluatedAndReportsItsOwnMetric) {
-  RunConfig training = config_of(Mode::kTrainingAndEvaluation, InputKind::kFiles, 100);
+  RunConfig training = config_of(measure::Mode::kTrainingAndEvaluation, input::InputKind::kFiles, 100);
   training.watch.checkpoints.train_dir = path("train");
   training.watch.summaries = {.folder = path("train"), .verbosity = 3, .period_steps = 50};
   const nlohmann::json trained = run(training);
@@ -138,22 +138,22 @@ TEST_F(ToyTask, LearnsIsEvaluatedAndReportsItsOwnMetric) {
   EXPECT_THAT(printed_, HasSubstr("\nHit rate = 1.0000 [128 examples]\n"));
   EXPECT_TRUE(read_events(path("train")).contains("hit_rate"));
 
-  RunConfig evaluation = config_of(Mode::kEvaluation, InputKind::kFiles, 4);
+  RunConfig evaluation = config_of(measure::Mode::kEvaluation, input::InputKind::kFiles, 4);
   evaluation.watch.checkpoints.train_dir = path("train");
   EXPECT_EQ(run(evaluation)["accuracy"], trained["accuracy"]);
 }
 
 TEST_F(ToyTask, SavesASyntheticBatchByTheNamesOfItsFeedsAndReplaysIt) {
-  RunConfig synthetic = config_of(Mode::kTraining, InputKind::kSynthetic, 1);
+  RunConfig synthetic = config_of(measure::Mode::kTraining, input::InputKind::kSynthetic, 1);
   synthetic.outputs.batch = path("batch");
   const nlohmann::json loss = run(synthetic)["steps"]["loss"];
-  const SafetensorsReader saved(path("batch"));
+  const formats::SafetensorsReader saved(path("batch"));
   EXPECT_THAT(saved.names(), testing::ElementsAre("items", "likes", "logits", "users"));
   const HostTensor users = saved.read("users", {Shape{32}, ElementType::kInt32});
   EXPECT_EQ(std::ranges::max(users.values<int32_t>()), kUsers - 1);
 
-  EXPECT_EQ(run(config_of(Mode::kTraining, InputKind::kReplayed, 1))["steps"]["loss"], loss);
+  EXPECT_EQ(run(config_of(measure::Mode::kTraining, input::InputKind::kReplayed, 1))["steps"]["loss"], loss);
 }
 
 }  // namespace
-}  // namespace cnnbench
+}  // namespace cnnbench::run

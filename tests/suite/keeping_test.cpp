@@ -5,7 +5,7 @@
 #include "base/cpu_layout.h"
 #include "suite/suites.h"
 
-namespace cnnbench {
+namespace cnnbench::suite {
 namespace {
 
 using testing::HasSubstr;
@@ -38,7 +38,7 @@ TEST_F(Suites, ResumeOnlyTheSameWork) {
                                        {"printf 2 > data/train-00000-of-00001", true},
                                        {"echo >> fake", true}}) {
     shell(change);
-    const Finished run = suite("--resume");
+    const cli::Finished run = suite("--resume");
     EXPECT_EQ(run.status, 0) << run.errors;
     EXPECT_EQ(calls(), counts ? "1\n" : "\n") << change;
     set_aside += counts ? 1 : 0;
@@ -65,10 +65,10 @@ TEST_F(Suites, StopIfTheNetworkChangesUnderThem) {
   folder_.write("net.txt", kTinyNetwork);
   folder_.write("edit", "\"$@\" && sed -i 's/conv 4/conv 8/' net.txt");
   folder_.write("s.toml", kTinyNetworkFlags + "trials = 2\nnum_batches = 2\nlauncher = 'sh edit'");
-  const Finished run = suite();
+  const cli::Finished run = suite();
   EXPECT_EQ(run.status, 1);
   EXPECT_THAT(run.errors, HasSubstr("trial 2 is not the same work"));
-  const StoredResults results = all_stored();
+  const results::StoredResults results = all_stored();
   ASSERT_EQ(results.size(), 2);
   EXPECT_TRUE(results[0].usable());
   EXPECT_EQ(results[1].fault, "its suite did not finish");
@@ -98,7 +98,7 @@ TEST_F(Suites, RefuseDeepJson) {
   folder_.write("copy", "for word; do :; done; cp deep \"${word#*=}\"");
   folder_.write("s.toml", "trials = 1\n[case.a]\nlauncher = 'sh copy'");
   EXPECT_EQ(suite().status, 2);
-  const Finished run = suite("--output_dir=new");
+  const cli::Finished run = suite("--output_dir=new");
   EXPECT_EQ(run.status, 1);
   EXPECT_THAT(run.errors, HasSubstr("nested more than 32 deep"));
 }
@@ -114,7 +114,7 @@ TEST_F(Suites, WriteNoSecretAndMangleNoOtherWord) {
     launcher = "sh srun fail --password hunter2"
     [case.c]
     launcher = "TOKEN=hunter2 srun")");
-  const Finished run = shell(
+  const cli::Finished run = shell(
       "export CNNBENCH_JOB_TOKEN=hunter2-of-the-job; cnnbench suite s.toml --output_dir=out; "
       "cnnbench interleave --trials=1 --output_dir=pairs 'KEY=hunter2 sh srun pass 2 3 4' "
       "'sh srun pass --token=hunter2 3 4'; cnnbench interleave '' 'TOKEN=hunter2 a | b'");
@@ -129,7 +129,7 @@ TEST_F(Suites, WriteNoSecretAndMangleNoOtherWord) {
 TEST_F(Suites, SpreadNoSecretOfAStoredResultOrAnIdleFlag) {
   folder_.write("old.json", R"({"schema_version": 1, "images_per_sec": 1,
     "trial": {"started_by": "srun --export=ALL,TOKEN=hunter2 cnnbench"}})");
-  EXPECT_EQ(read_results(folder_.path() / "old.json").results.at(0).fact("started_by"),
+  EXPECT_EQ(results::read_results(folder_.path() / "old.json").results.at(0).fact("started_by"),
             "srun --export=ALL,TOKEN=... cnnbench");
   EXPECT_EQ(shell("small --data_name=cifar10 --launcher='env TOKEN=hunter2 mpirun'").status, 0);
   EXPECT_THAT(contents("result.json"), Not(HasSubstr("hunter2")));
@@ -143,7 +143,7 @@ TEST_F(Suites, PassASignalOnAndWaitForTheCheckpoint) {
       "\"$@\" > steps & until grep -q images/sec steps; do sleep 0.1; done; kill -USR1 $PPID; wait");
   folder_.write("s.toml", kTinyNetworkFlags +
                               "trials = 1\nrun_seconds = 600\ntrain_dir = 'saved'\nlauncher = 'sh launch'");
-  const Finished run = suite();
+  const cli::Finished run = suite();
   EXPECT_THAT(run.errors, HasSubstr("SIGUSR1 interrupted the runs"));
   EXPECT_THAT(contents("saved/checkpoint"), testing::ContainsRegex("model.ckpt-[1-9]"));
 }
@@ -161,4 +161,4 @@ TEST_F(Suites, WarnOfDisturbedTrialsAndBaselines) {
 }
 
 }  // namespace
-}  // namespace cnnbench
+}  // namespace cnnbench::suite

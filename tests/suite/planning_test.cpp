@@ -13,7 +13,7 @@
 #include "suite/trial_loop.h"
 #include "support/temporary_folder.h"
 
-namespace cnnbench {
+namespace cnnbench::suite {
 namespace {
 
 using testing::ElementsAre;
@@ -80,7 +80,7 @@ TEST(SuiteFile, ReadsWhatPeopleType) {
 }
 
 TEST(SuiteFile, GivesTheLineOfEachMistake) {
-  constexpr Expectation kMistakes[] = {
+  constexpr cli::Expectation kMistakes[] = {
       {"\n[[case]]\nmodel = lenet", "s.toml:3: "},
       {"[case]\nmodel = 'a'\n[case]\n", "s.toml:3: "},
       {"[[case]]\nmodel = 'a'\nModel = 'b'", "s.toml:3: Model: this repeats s.toml:2"},
@@ -101,14 +101,14 @@ TEST(SuiteFile, GivesTheLineOfEachMistake) {
       {"[[case]]\nlauncher = ['a 1', 'a 2']", "s.toml:2: launcher: give one value"},
       {"[[benchmark]]\nmodel = 'a'", "s.toml:1: benchmark: no such table"},
       {"# nothing\ntrials = 2", "holds no cases"}};
-  for (const Expectation& mistake : kMistakes) {
-    EXPECT_THAT(refusal_of([&] { cases_in(mistake.line); }), HasSubstr(mistake.text)) << mistake.line;
+  for (const cli::Expectation& mistake : kMistakes) {
+    EXPECT_THAT(cli::refusal_of([&] { cases_in(mistake.line); }), HasSubstr(mistake.text)) << mistake.line;
   }
   std::string huge;
   for (int axis = 0; axis < 70; ++axis) {
     huge += formatted("flag{} = [1, 2]\n", axis);
   }
-  EXPECT_THAT(refusal_of([&] { cases_in(huge); }), HasSubstr("s.toml:14: this makes more than 10000 cases"));
+  EXPECT_THAT(cli::refusal_of([&] { cases_in(huge); }), HasSubstr("s.toml:14: this makes more than 10000 cases"));
 }
 
 TEST(SuiteFile, RefusesDamageByName) {
@@ -121,7 +121,7 @@ TEST(SuiteFile, RefusesDamageByName) {
       text.replace(random.below(std::ssize(text)), random.below(3), 1,
                    kDamage[random.below(std::ssize(kDamage))]);
     }
-    if (const std::string refusal = refusal_of([&] { cases_in(text); }); refusal != "accepted") {
+    if (const std::string refusal = cli::refusal_of([&] { cases_in(text); }); refusal != "accepted") {
       ++refused;
       ASSERT_THAT(refusal, testing::StartsWith("s.toml:")) << text;
     }
@@ -136,15 +136,15 @@ TEST(SuiteFilter, TakesNamesPartsAndExpressions) {
   EXPECT_THAT(chosen({"net"}), ElementsAre("a.net", "a.net_big"));
   EXPECT_THAT(chosen({"++ (", "^a.*g$"}), ElementsAre("a.net_big", "c++ (b)"));
   EXPECT_THAT(chosen({"a.filter:net_.*"}), ElementsAre("a.net_big"));
-  EXPECT_THAT(refusal_of([&] { chosen({"net", "[x"}); }), HasSubstr("'[x' selects no case"));
+  EXPECT_THAT(cli::refusal_of([&] { chosen({"net", "[x"}); }), HasSubstr("'[x' selects no case"));
 }
 
 TEST(SuiteFilter, RefusesAnExpressionThatWouldTakeGigabytes) {
   const std::vector<SuiteCase> cases = {{.name = "a"}};
   for (const std::string& pattern : {std::string("((b{999}){999}){999}"), "b" + std::string(60, '+')}) {
-    EXPECT_THAT(refusal_of([&] { filter_cases(cases, Words{pattern}); }), HasSubstr("too complex"));
+    EXPECT_THAT(cli::refusal_of([&] { filter_cases(cases, Words{pattern}); }), HasSubstr("too complex"));
   }
-  EXPECT_THAT(refusal_of([&] { filter_cases(cases, Words{std::string(100'000, '(')}); }),
+  EXPECT_THAT(cli::refusal_of([&] { filter_cases(cases, Words{std::string(100'000, '(')}); }),
               HasSubstr("--filter"));
 }
 
@@ -157,7 +157,7 @@ TEST(SuiteFile, RefusesWhatWouldTakeTheStackOrTheMemory) {
         {times(10'001, "[[case]]\n"), "more than 10000 cases"},
         {"label = '''" + times(500, times(1000, "x") + "\n") + "'''\n" + times(1000, "[[case]]\n"),
          "add up to more"}}) {
-    EXPECT_THAT(refusal_of([&] { cases_in(text); }), HasSubstr(message));
+    EXPECT_THAT(cli::refusal_of([&] { cases_in(text); }), HasSubstr(message));
   }
   EXPECT_EQ(cases_in("weight_decay = [0.1, " + times(40, "0.2, ") + "]\nlabel = '" + times(40, "[.") +
                      "'\n[[case]]\nweight_decay = 0")
@@ -167,7 +167,7 @@ TEST(SuiteFile, RefusesWhatWouldTakeTheStackOrTheMemory) {
 
 TEST(Thresholds, OnAccuracyAreNeverMetByADeadOrDivergedNetwork) {
   for (const char* code : {"constant_logits", "non_finite_loss", "non_finite_logits", "skipped_update"}) {
-    std::vector<StoredThreshold> thresholds = {{.metric = "top_1", .minimum = 0.5},
+    std::vector<results::StoredThreshold> thresholds = {{.metric = "top_1", .minimum = 0.5},
                                                {.metric = "images_per_sec", .minimum = 1}};
     judge_thresholds({.images_per_second = 2, .warnings = {{.code = code}}, .top_1 = 1}, thresholds);
     EXPECT_EQ(thresholds[0].met, code == std::string_view("skipped_update")) << code;
@@ -192,7 +192,7 @@ TEST(PerfZeroSuite, SpellsOutTheWordsOfAName) {
 }
 
 TEST(Thresholds, PassOnTheBoundAndFailWithoutAFigure) {
-  std::vector<StoredThreshold> thresholds = {{.metric = "images_per_sec", .minimum = 10, .maximum = 10},
+  std::vector<results::StoredThreshold> thresholds = {{.metric = "images_per_sec", .minimum = 10, .maximum = 10},
                                              {.metric = "top_1", .maximum = 1},
                                              {.metric = "loss", .maximum = 2}};
   EXPECT_THAT(judge_thresholds({.images_per_second = 10, .losses = {1, 2.5}}, thresholds),
@@ -202,10 +202,10 @@ TEST(Thresholds, PassOnTheBoundAndFailWithoutAFigure) {
 }
 
 TEST(CommandWords, AreSplitWithoutAShell) {
-  EXPECT_THAT(split_command(R"( a\ b '$(c)'"\"d" '' e\)"
+  EXPECT_THAT(report::split_command(R"( a\ b '$(c)'"\"d" '' e\)"
                             "\nf"),
               ElementsAre("a b", "$(c)\"d", "", "ef"));
-  EXPECT_THAT(refusal_of([] { split_command("a 'b"); }), HasSubstr("is not closed"));
+  EXPECT_THAT(cli::refusal_of([] { report::split_command("a 'b"); }), HasSubstr("is not closed"));
   const ChildRun ours = parse_child_command("A=1=2 cnnbench --b=c");
   EXPECT_THAT(ours.process.environment, ElementsAre(testing::Pair("A", "1=2")));
   EXPECT_THAT(ours.arguments, ElementsAre("--b=c"));
@@ -256,4 +256,4 @@ TEST(LargestBatch, IsNotClaimedAfterAnotherKindOfFailure) {
 }
 
 }  // namespace
-}  // namespace cnnbench
+}  // namespace cnnbench::suite

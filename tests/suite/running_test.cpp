@@ -12,7 +12,7 @@
 #include "suite/suites.h"
 #include "suite/trial_loop.h"
 
-namespace cnnbench {
+namespace cnnbench::suite {
 namespace {
 
 namespace fs = std::filesystem;
@@ -39,7 +39,7 @@ TEST_F(Suites, RecordEveryWayToEndAndGoOn) {
     model = "AlexNet"
     max_peak_memory_bytes = "1 TB"
   )toml");
-  const Finished run = suite();
+  const cli::Finished run = suite();
   EXPECT_EQ(run.status, 1);
   EXPECT_THAT(run.output, HasSubstr("1 of 7 cases passed")) << run.errors;
   const std::string odd = "=1+1 <script> ../../$(touch x)";
@@ -56,7 +56,7 @@ TEST_F(Suites, RecordEveryWayToEndAndGoOn) {
   EXPECT_THAT(stored("no_data")["trial"]["reason"].get<std::string>(), HasSubstr("missing"));
   EXPECT_THAT(stored(odd)["command"].get<std::string>(), Not(HasSubstr("--json")));
   EXPECT_EQ(stored("crash", 1, "perfzero_summary.json")["benchmark_result"]["wall_time"], -1);
-  const Json summary = stored("slow", 1, "perfzero_summary.json");
+  const cli::Json summary = stored("slow", 1, "perfzero_summary.json");
   EXPECT_EQ(summary["benchmark_result"]["extras"][0]["value"], stored("slow")["images_per_sec"]);
   EXPECT_EQ(summary["benchmark_result"]["metrics"][0]["min_value"], 1e9);
   EXPECT_GT(summary["process_info"]["max_rss"], 1 << 20);
@@ -76,7 +76,7 @@ TEST_F(Suites, CheckEveryCaseBeforeTheFirstRuns) {
         {"train_dir = 'x'", "s.toml:5: in the case 'b': --train_dir"},
         {"json = 'x'", "s.toml:5: in the case 'b': --json"}}) {
     folder_.write("s.toml", formatted("launcher = 'sh ./fake 1'\n[case.a]\nxla = true\n[case.b]\n{}", line));
-    const Finished run = suite();
+    const cli::Finished run = suite();
     EXPECT_EQ(run.status, 2);
     EXPECT_THAT(run.errors, HasSubstr(message));
   }
@@ -87,11 +87,11 @@ TEST_F(Suites, CheckEveryCaseBeforeTheFirstRuns) {
 TEST_F(Suites, ThatComeWithTheProgramAreSound) {
   EXPECT_THAT(shell("cnnbench suite").output, HasSubstr("\nperfzero "));
   for (const char* name : {"quick", "standard", "perfzero", "'" CNNBENCH_EXAMPLES "/nightly.toml'"}) {
-    const Finished run = shell(formatted("cnnbench suite {} --list_cases", name));
+    const cli::Finished run = shell(formatted("cnnbench suite {} --list_cases", name));
     EXPECT_EQ(run.status, 0) << run.errors;
     EXPECT_THAT(run.output, HasSubstr("--model=resnet50"));
   }
-  const Finished fake = shell(
+  const cli::Finished fake = shell(
       "cnnbench suite perfzero --filter=fakedistort_128batch --output_dir=out --device=cpu --num_gpus=1 "
       "--batch_size=4 --num_batches=1 --num_warmup_batches=0 --kernel_choice=fixed --keep_diverged");
   EXPECT_EQ(fake.status, 0) << fake.errors;
@@ -105,11 +105,11 @@ TEST_F(Suites, ResumeAfterAnySignal) {
                 "$PPID; exec sleep 100; fi; exec sh ./fake 2 \"$@\"");
   for (const std::string signal : {"INT", "TERM", "USR1", "XCPU", "KILL"}) {
     folder_.write("signal", signal);
-    const Finished stopped = suite("--restart");
+    const cli::Finished stopped = suite("--restart");
     EXPECT_EQ(stopped.status, signal == "KILL" ? 137 : 1) << stopped.errors;
     EXPECT_EQ(calls(), "1 2 1\n");
     EXPECT_FALSE(fs::exists(folder_.path() / "out/junit.xml"));
-    const Finished resumed = suite();
+    const cli::Finished resumed = suite();
     EXPECT_EQ(resumed.status, 0) << resumed.errors;
     EXPECT_EQ(calls(), "2\n");
     EXPECT_EQ(all_stored().size(), 4);
@@ -162,7 +162,7 @@ TEST_F(Suites, MatchALogToTheCaseWithItsConfiguration) {
 }
 
 TEST_F(Suites, InterleaveTwoCommandsInBalancedOrder) {
-  const Finished slower =
+  const cli::Finished slower =
       shell("cnnbench interleave --trials=4 --output_dir=out 'sh ./fake 200' 'sh ./fake 100'");
   EXPECT_EQ(slower.status, 1) << slower.errors;
   EXPECT_THAT(slower.output, HasSubstr("slower"));
@@ -173,20 +173,20 @@ TEST_F(Suites, InterleaveTwoCommandsInBalancedOrder) {
   EXPECT_THAT(shell("cnnbench interleave 'sh ./fake 200' false").errors, HasSubstr("the candidate failed"));
   EXPECT_EQ(shell("cnnbench interleave -- '' --model=resnet5").status, 2);
   EXPECT_EQ(shell("cnnbench interleave --output_dir=out -- '' ''").status, 2);
-  const Finished real =
+  const cli::Finished real =
       shell("cnnbench interleave --trials=1 " + kTinyRun + " -- --batch_size=1 --batch_size=2");
   EXPECT_THAT(real.output, HasSubstr("batch_size: 1 -> 2")) << real.errors;
 }
 
 TEST_F(Suites, FindTheLargestAndTheFastestBatch) {
-  const Finished run =
+  const cli::Finished run =
       shell("cnnbench best_batch --max_batch_size=3 --trials=1 --output_dir=out " + kTinyRun);
   ASSERT_EQ(run.status, 0) << run.errors;
-  const StoredResults trials = all_stored();
+  const results::StoredResults trials = all_stored();
   ASSERT_EQ(trials.size(), 3);
   EXPECT_THAT(run.output, HasSubstr(formatted(
                               "largest batch: 3\nfastest batch: {} ",
-                              std::ranges::max(trials, {}, &StoredResult::images_per_second).batch_size)));
+                              std::ranges::max(trials, {}, &results::StoredResult::images_per_second).batch_size)));
 }
 
 TEST_F(Suites, FindTheLargestBatchUnderAMemoryLimit) {
@@ -196,7 +196,7 @@ TEST_F(Suites, FindTheLargestBatchUnderAMemoryLimit) {
   folder_.write("s.toml",
                 "trials = 1\nfind = 'largest_batch'\nforward_only = true\ndevice = 'cpu'\nthreads = "
                 "1\nkernel_choice = 'fixed'");
-  const Finished run = shell("ulimit -v 600000; cnnbench suite s.toml --output_dir=out --keep_diverged");
+  const cli::Finished run = shell("ulimit -v 600000; cnnbench suite s.toml --output_dir=out --keep_diverged");
   ASSERT_EQ(run.status, 0) << run.errors;
   const int64_t largest = stored("s")["trial"]["max_batch_size"];
   EXPECT_EQ(stored("s")["config"]["batch_size"], largest);
@@ -207,7 +207,7 @@ TEST_F(Suites, FindTheLargestBatchUnderAMemoryLimit) {
 }
 
 TEST_F(Suites, ConfineEachRunToItsCpu) {
-  const Finished run = shell(formatted("taskset -c {} '" CNNBENCH_PROGRAM
+  const cli::Finished run = shell(formatted("taskset -c {} '" CNNBENCH_PROGRAM
                                        "' each cpu --trials=1 --output_dir=out --batch_size=1 {}",
                                        allowed_cpus().back(), kTinyRun));
   EXPECT_EQ(run.status, 3) << run.errors;  // one alone has no peers
@@ -224,12 +224,12 @@ class Units : public Suites {
     return {.run = {.program = {"sh", "-c", script}}, .trials = 3, .folder = folder_.path()};
   }
 
-  static std::vector<std::string> outliers_in(const StoredResults& results) {
+  static std::vector<std::string> outliers_in(const results::StoredResults& results) {
     std::vector<std::string> outliers;
-    const std::vector<Fleet> fleets = find_outliers(results, {});
-    for (const NodeSpeed& node : fleets.at(0).nodes) {
-      if (node.status != NodeStatus::kNormal) {
-        outliers.push_back(formatted("{} {}", node.name, name_of(node.status)));
+    const std::vector<results::Fleet> fleets = results::find_outliers(results, {});
+    for (const results::NodeSpeed& node : fleets.at(0).nodes) {
+      if (node.status != results::NodeStatus::kNormal) {
+        outliers.push_back(formatted("{} {}", node.name, results::name_of(node.status)));
       }
     }
     return outliers;
@@ -243,25 +243,25 @@ TEST_F(Units, RotateTheirOrderAndSkipWhatIsDoneOrDropped) {
         {.name = speed, .folder = speed, .plan = {.run = job_at("echo " + speed).run}, .trials = 4});
   }
   all[0].done[2] = {};
-  run_trials(all, folder_.path(), RoundOrder::kRotating, Console(),
+  run_trials(all, folder_.path(), RoundOrder::kRotating, report::Console(),
              [&](TrialSeries& series, const TrialRecord& record) {
                series.trials = series.name == "2" && record.result.trial.number == 3 ? 0 : series.trials;
              });
   EXPECT_EQ(calls(), "1 2 3 2 3 3 1 2 1 3\n");
-  EXPECT_EQ(read_result(folder_.path() / "3/trial-4/result.json", false).trial.number, 4);
+  EXPECT_EQ(results::read_result(folder_.path() / "3/trial-4/result.json", false).trial.number, 4);
 }
 
 TEST_F(Units, NameTheSlowGpuAndTheBrokenOne) {
   const UnitJob job = job_at("case $CUDA_VISIBLE_DEVICES in 5) echo 70;; 6) exit 1;; *) echo 100;; esac");
-  EXPECT_THAT(outliers_in(run_on_each_unit(gpu_units(5, "2,3, 5,6,7"), job, Console())),
+  EXPECT_THAT(outliers_in(run_on_each_unit(gpu_units(5, "2,3, 5,6,7"), job, report::Console())),
               ElementsAre("gpu 6 failed", "gpu 5 slow"));
 }
 
 TEST_F(Units, BindToTheirNodesCpus) {
   const int cpu = allowed_cpus().back();
   const UnitJob job = job_at("awk '/Cpus_allowed_list/ { print 1 $2 }' /proc/self/status");
-  const StoredResults results =
-      run_on_each_unit(numa_units({{.number = 4, .cores = {{cpu}}}}), job, Console());
+  const results::StoredResults results =
+      run_on_each_unit(numa_units({{.number = 4, .cores = {{cpu}}}}), job, report::Console());
   EXPECT_EQ(results.at(0).trial.unit, "numa node 4");
   EXPECT_EQ(std::to_string(static_cast<int>(results.at(0).images_per_second)), formatted("1{}", cpu));
 }
@@ -279,8 +279,8 @@ TEST_F(Units, LoseEquallyManyCoresToABinding) {
 
 TEST_F(Units, GatherAllRanksAndHideTheLauncher) {
   setenv("PMIX_RANK", "0", 1);
-  const auto ranks = make_local_group({"a", "b", "c", "d"});
-  std::vector<StoredResults> results(ranks.size());
+  const auto ranks = cluster::make_local_group({"a", "b", "c", "d"});
+  std::vector<results::StoredResults> results(ranks.size());
   {
     std::vector<std::jthread> threads;
     threads.reserve(ranks.size());
@@ -288,7 +288,7 @@ TEST_F(Units, GatherAllRanksAndHideTheLauncher) {
       threads.emplace_back([&, rank] {
         results[rank] = run_on_each_rank(
             *ranks[rank], job_at(formatted("[ -z \"$PMIX_RANK\" ] && echo {}", rank == 2 ? 60 : 100)),
-            Console());
+            report::Console());
         ranks[rank]->close();
       });
     }
@@ -300,8 +300,8 @@ TEST_F(Units, GatherAllRanksAndHideTheLauncher) {
 
 TEST_F(Units, LeaveEvidenceOfALostRank) {
   mark_job_unjoined(folder_.path(), 3);
-  EXPECT_THAT(outliers_in(read_results(folder_.path()).results), ElementsAre("the job of 3 ranks failed"));
-  const auto ranks = make_local_group({"a", "b", "c"});
+  EXPECT_THAT(outliers_in(results::read_results(folder_.path()).results), ElementsAre("the job of 3 ranks failed"));
+  const auto ranks = cluster::make_local_group({"a", "b", "c"});
   {
     std::vector<std::jthread> threads;
     threads.reserve(ranks.size());
@@ -310,18 +310,18 @@ TEST_F(Units, LeaveEvidenceOfALostRank) {
         UnitJob job = job_at("echo 100");
         if (rank == 2) {
           job.trials = 2;
-          run_on_each_rank(*ranks[rank], job, Console());
+          run_on_each_rank(*ranks[rank], job, report::Console());
           const std::string last_trial = formatted("ls '{}'/*rank-2*/trial-2", folder_.path().string());
           shell(formatted("for i in $(seq 600); do {} && break; sleep 0.1; done", last_trial));
           ranks[rank]->fail("it lost its power.");
         } else {
-          EXPECT_THROW(run_on_each_rank(*ranks[rank], job, Console()), RunError);
+          EXPECT_THROW(run_on_each_rank(*ranks[rank], job, report::Console()), RunError);
         }
       });
     }
   }
-  const StoredResults results = read_results(folder_.path()).results;
-  EXPECT_EQ(usable_trials(as_trials(results)).size(), 6);
+  const results::StoredResults results = results::read_results(folder_.path()).results;
+  EXPECT_EQ(results::usable_trials(results::as_trials(results)).size(), 6);
   EXPECT_THAT(outliers_in(results), testing::Contains(testing::EndsWith("(rank 2) failed")));
   EXPECT_THAT(results.back().fault, HasSubstr("lost its power"));
 }
@@ -329,11 +329,11 @@ TEST_F(Units, LeaveEvidenceOfALostRank) {
 TEST_F(Units, LeaveEvidenceWhenTheyAreKilled) {
   const UnitJob job =
       job_at(formatted("cd '{}'; find gpu-* -name unfinished.json | wc -l", folder_.path().string()));
-  const StoredResults results = run_on_each_unit(gpu_units(2, nullptr), job, Console());
+  const results::StoredResults results = run_on_each_unit(gpu_units(2, nullptr), job, report::Console());
   EXPECT_EQ(static_cast<int>(results.front().images_per_second), 2);  // what a kill would have left
   EXPECT_EQ(static_cast<int>(results.back().images_per_second), 1);
-  EXPECT_EQ(read_results(folder_.path()).results.size(), 6);
+  EXPECT_EQ(results::read_results(folder_.path()).results.size(), 6);
 }
 
 }  // namespace
-}  // namespace cnnbench
+}  // namespace cnnbench::suite

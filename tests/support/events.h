@@ -16,14 +16,14 @@ using Events = std::map<std::string, std::map<int64_t, std::string>>;
 
 inline void add_event(std::string_view event, Events& events) {
   int64_t step = 0;
-  for (WireReader reader(event); const auto field = reader.next_field();) {
+  for (formats::WireReader reader(event); const auto field = reader.next_field();) {
     if (field->number == 2) {
-      step = static_cast<int64_t>(WireReader(field->payload).read_varint());
+      step = static_cast<int64_t>(formats::WireReader(field->payload).read_varint());
     }
   }
-  WireReader summary(WireReader(event).next_bytes_field(5).value_or(""));
+  formats::WireReader summary(formats::WireReader(event).next_bytes_field(5).value_or(""));
   while (const auto value = summary.next_bytes_field(1)) {
-    WireReader fields(*value);
+    formats::WireReader fields(*value);
     const std::string tag(fields.next_bytes_field(1).value());
     events[tag][step] = fields.next_field().value().payload;
   }
@@ -34,7 +34,7 @@ inline Events read_events(const std::filesystem::path& folder) {
   Events events;
   for (const std::filesystem::directory_entry& file : std::filesystem::directory_iterator(folder)) {
     if (file.path().filename().string().starts_with("events.out.tfevents.")) {
-      for (TfRecordReader reader(file.path()); const auto record = reader.next();) {
+      for (formats::TfRecordReader reader(file.path()); const auto record = reader.next();) {
         add_event(record->bytes, events);
       }
     }
@@ -45,7 +45,7 @@ inline Events read_events(const std::filesystem::path& folder) {
 inline std::map<int64_t, float> scalars_of(const Events& events, const std::string& tag) {
   std::map<int64_t, float> scalars;
   for (const auto& [step, bytes] : events.at(tag)) {
-    scalars[step] = load_little_endian<float>(bytes);
+    scalars[step] = formats::load_little_endian<float>(bytes);
   }
   return scalars;
 }

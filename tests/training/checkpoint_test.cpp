@@ -9,7 +9,7 @@
 #include "training/rig.h"
 #include "training/weights.h"
 
-namespace cnnbench {
+namespace cnnbench::training {
 namespace {
 
 using testing::HasSubstr;
@@ -20,7 +20,7 @@ class Checkpoint : public testing::Test {
  protected:
   // Returns the note, if there is one.
   std::string restore(Rig& rig) const {
-    const BundleReader checkpoint(prefix_);
+    const formats::BundleReader checkpoint(prefix_);
     const RestoredState state = restore_checkpoint(rig.built, checkpoint);
     rig.set_weights(state.weights);
     rig.replica.start(checkpoint_step(checkpoint), state.scaler);
@@ -32,17 +32,17 @@ class Checkpoint : public testing::Test {
 };
 
 TEST_F(Checkpoint, ContinuesEveryOptimizerExactly) {
-  const RateSchedule rate = staircase_rate(0.01, 0.5, 2, 0);
-  for (const OptimizerKind kind : kOptimizerKinds) {
+  const graph::RateSchedule rate = graph::staircase_rate(0.01, 0.5, 2, 0);
+  for (const graph::OptimizerKind kind : graph::kOptimizerKinds) {
     StepConfig config = kMomentum;
     config.optimizer.kind = kind;
-    config.loss_scaling = {.scale = 4, .automatic = kind != OptimizerKind::kSgd, .growth_steps = 2};
+    config.loss_scaling = {.scale = 4, .automatic = kind != graph::OptimizerKind::kSgd, .growth_steps = 2};
     Rig first(small_model(), config, rate);
     for (int step = 0; step < 3; ++step) {
       first.step();
     }
     save_checkpoint({&first.replica}, prefix_,
-                    kind == OptimizerKind::kAdam ? "replicated" : "parameter_server");
+                    kind == graph::OptimizerKind::kAdam ? "replicated" : "parameter_server");
     Rig second(small_model(), config, rate);
     EXPECT_THAT(restore(second), IsEmpty());
     EXPECT_EQ(second.replica.global_step(), 3);
@@ -55,15 +55,15 @@ TEST_F(Checkpoint, ContinuesEveryOptimizerExactly) {
 
 TEST_F(Checkpoint, HasTheOriginalsNames) {
   StepConfig config = kMomentum;
-  config.optimizer.kind = OptimizerKind::kAdam;
+  config.optimizer.kind = graph::OptimizerKind::kAdam;
   Rig plain(small_model(), config);
   save_checkpoint({&plain.replica}, prefix_, "parameter_server");
-  EXPECT_THAT(BundleReader(prefix_).names(), IsSupersetOf({"global_step", "v/cg/conv0/conv2d/kernel/Adam_1",
+  EXPECT_THAT(formats::BundleReader(prefix_).names(), IsSupersetOf({"global_step", "v/cg/conv0/conv2d/kernel/Adam_1",
                                                            "append_apply_gradient_ops/beta1_power"}));
   config.loss_scaling.automatic = true;
   Rig scaled(small_model(), config);
   save_checkpoint({&scaled.replica}, prefix_, "horovod");
-  EXPECT_THAT(BundleReader(prefix_).names(),
+  EXPECT_THAT(formats::BundleReader(prefix_).names(),
               IsSupersetOf({"loss_scale", "loss_scale_normal_steps", "v0/cg/conv1/batchnorm1/moving_mean",
                             "append_apply_gradient_ops/cond_if_grad_has_inf_nan/beta2_power"}));
   EXPECT_THAT(restore(plain), IsEmpty());
@@ -74,43 +74,43 @@ TEST_F(Checkpoint, SaysWhatDoesNotMatch) {
   save_checkpoint({&saved.replica}, prefix_, "parameter_server");
 
   StepConfig config = kMomentum;
-  config.optimizer.kind = OptimizerKind::kRmsProp;
+  config.optimizer.kind = graph::OptimizerKind::kRmsProp;
   Rig other_optimizer(small_model(), config);
   EXPECT_THAT(restore(other_optimizer), HasSubstr("kernel/RMSProp"));
 
   Rig wider(small_model(32), kMomentum);
-  EXPECT_THAT([&] { restore(wider); }, fails_saying("conv0/conv2d/kernel", "[3, 3, 3, 32]"));
+  EXPECT_THAT([&] { restore(wider); }, formats::fails_saying("conv0/conv2d/kernel", "[3, 3, 3, 32]"));
 
   Rig shallower(
       {.image_side = 8,
-       .features = [](Builder& b,
-                      Value x) { return b.flatten(b.conv_norm(x, {.channels = 16, .kernel = 3}, {})); }},
+       .features = [](graph::Builder& b,
+                      graph::Value x) { return b.flatten(b.conv_norm(x, {.channels = 16, .kernel = 3}, {})); }},
       kMomentum);
-  EXPECT_THAT([&] { restore(shallower); }, fails_saying("another network", "no use for 8"));
+  EXPECT_THAT([&] { restore(shallower); }, formats::fails_saying("another network", "no use for 8"));
 }
 
 TEST_F(Checkpoint, CarriesItsRecordAndSoDoesAWeightsFile) {
   const WeightsRecord record{.model = "caf\xE9 \"net\".txt",
                              .network_digest = "0123456789abcdef",
                              .dataset = "imagenet",
-                             .data_format = DataFormat::kNhwc,
-                             .preprocessor = Preprocessor::kMlPerf,
-                             .resize = ResizeMethod::kArea,
+                             .data_format = graph::DataFormat::kNhwc,
+                             .preprocessor = input::Preprocessor::kMlPerf,
+                             .resize = input::ResizeMethod::kArea,
                              .classes = {"2", "10", "a\nb", "caf\u00E9", "\xFF"}};
   Rig rig(small_model(), kMomentum);
   for (const std::optional<WeightsRecord>& saved : {std::optional(record), std::optional<WeightsRecord>()}) {
     save_checkpoint({&rig.replica}, prefix_, "parameter_server", saved);
-    EXPECT_EQ(checkpoint_record(BundleReader(prefix_)), saved);
+    EXPECT_EQ(checkpoint_record(formats::BundleReader(prefix_)), saved);
     EXPECT_THAT(restore(rig), IsEmpty());
     rig.save_weights(folder_.path() / "weights", saved);
     EXPECT_EQ(weights_file_record(folder_.path() / "weights"), saved);
   }
-  EXPECT_THAT([&] { weights_file_record(prefix_); }, fails_saying("TensorFlow checkpoint", "--pretrain_dir"));
+  EXPECT_THAT([&] { weights_file_record(prefix_); }, formats::fails_saying("TensorFlow checkpoint", "--pretrain_dir"));
 }
 
 TEST(WeightsRecord, DamageIsAnErrorThatNamesTheFile) {
   const std::string sound = format_weights_record(
-      {.model = "m", .dataset = "d", .data_format = DataFormat::kNchw, .classes = {"a", "\xFF"}});
+      {.model = "m", .dataset = "d", .data_format = graph::DataFormat::kNchw, .classes = {"a", "\xFF"}});
   Random random(1);
   int refused = 0;
   for (int trial = 0; trial < 2000; ++trial) {
@@ -124,7 +124,7 @@ TEST(WeightsRecord, DamageIsAnErrorThatNamesTheFile) {
     }
   }
   EXPECT_GT(refused, 1000);
-  EXPECT_THAT([] { parse_weights_record(std::string(100000, '['), "saved"); }, fails_saying("'saved'"));
+  EXPECT_THAT([] { parse_weights_record(std::string(100000, '['), "saved"); }, formats::fails_saying("'saved'"));
   EXPECT_EQ(parse_weights_record(R"({"later": 1,)" + sound.substr(1), "saved").model, "m");
 }
 
@@ -134,9 +134,9 @@ double summed_gradient(const StepConfig& config) {
   Rig rig(small_model(), config);
   rig.replica.request_histograms({.each_variable = true, .variable_update = "replicated"});
   rig.step();
-  EventFile(folder.path()).write(1, rig.replica.take_histograms());
+  formats::EventFile(folder.path()).write(1, rig.replica.take_histograms());
   const std::string histogram = read_events(folder.path()).at("v0/cg/conv0/conv2d/kernel/gradients").at(1);
-  return load_little_endian<double>(histogram.substr(3 * 9 + 1));  // after three other doubles, and the tags
+  return formats::load_little_endian<double>(histogram.substr(3 * 9 + 1));  // after three other doubles, and the tags
 }
 
 TEST(Histograms, ShowGradientsUnscaledAndWithTheirDecay) {
@@ -150,4 +150,4 @@ TEST(Histograms, ShowGradientsUnscaledAndWithTheirDecay) {
 }
 
 }  // namespace
-}  // namespace cnnbench
+}  // namespace cnnbench::training

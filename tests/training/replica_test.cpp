@@ -12,7 +12,7 @@
 #include "support/temporary_folder.h"
 #include "training/rig.h"
 
-namespace cnnbench {
+namespace cnnbench::training {
 namespace {
 
 using testing::HasSubstr;
@@ -32,7 +32,7 @@ TEST(Replica, LearnsOneBatchByHeart) {
 
 TEST(Replica, TakesTheRateOfTheStepAndReportsTheLossBeforeTheUpdate) {
   Rig rig(small_model(), {.batch_size = 4, .classes = 5},
-          piecewise_rate(0, {{.first_step = 1, .rate = 0.01}}));
+          graph::piecewise_rate(0, {{.first_step = 1, .rate = 0.01}}));
   const float first = rig.step().loss;
   EXPECT_EQ(rig.step().loss, first);
   EXPECT_LT(rig.step().loss, first);
@@ -54,7 +54,7 @@ TEST(Replica, DecayActsWhetherOrNotTheLossShowsIt) {
 TEST(Replica, InitialWeightsDependOnTheSeedAndNotOnTheThreads) {
   const TemporaryFolder folder;
   const auto initial = [&](int threads, uint64_t seed) {
-    Rig rig(small_model(96), kMomentum, constant_rate(0), threads);
+    Rig rig(small_model(96), kMomentum, graph::constant_rate(0), threads);
     rig.set_weights(drawn_weights(rig.built.graph, seed, rig.pool));
     rig.save_weights(folder.path() / "weights");
     return read_file_if_present(folder.path() / "weights");
@@ -86,8 +86,8 @@ TEST(Replica, NamesAMissingUnknownOrMisshapenTensor) {
   const TemporaryFolder folder;
   const auto file = folder.path() / "weights";
   Rig rig(small_model(), kMomentum);
-  const auto expect_blamed = [&](const TensorDeclaration& only, const char* blamed) {
-    write_safetensors(file, std::span(&only, 1), [](size_t /*index*/, std::span<std::byte> /*bytes*/) {});
+  const auto expect_blamed = [&](const formats::TensorDeclaration& only, const char* blamed) {
+    formats::write_safetensors(file, std::span(&only, 1), [](size_t /*index*/, std::span<std::byte> /*bytes*/) {});
     EXPECT_THAT([&] { rig.load_weights(file); }, ThrowsMessage<RunError>(HasSubstr(blamed)));
   };
   expect_blamed({"conv0/conv2d/kernel", {Shape{3, 3, 3, 16}}}, "conv0/batchnorm0/gamma");
@@ -104,7 +104,7 @@ std::vector<float> losses_of(Rig&& rig, int steps) {
 TEST(Replica, AutomaticScalingSkipsAnOverflowAndGrowsAfterCleanSteps) {
   StepConfig config = kMomentum;
   config.loss_scaling = {.scale = 64, .automatic = true, .growth_steps = 2};
-  const Model model{.image_side = 4, .features = [](Builder& b, Value x) { return b.flatten(x); }};
+  const models::Model model{.image_side = 4, .features = [](graph::Builder& b, graph::Value x) { return b.flatten(x); }};
   Rig rig(model, config);
   const auto step_on = [&](const std::vector<float>& images) {
     return rig.replica.run(batch_of(images, rig.labels), 0);
@@ -119,18 +119,18 @@ TEST(Replica, AutomaticScalingSkipsAnOverflowAndGrowsAfterCleanSteps) {
 }
 
 TEST(Replica, DropoutChangesEachStepAndRepeatsEachRun) {
-  const Model model{.image_side = 8,
-                    .features = [](Builder& b, Value x) { return b.dropout(b.flatten(x), 0.5F); }};
-  const std::vector<float> losses = losses_of(Rig(model, kMomentum, constant_rate(0)), 2);
+  const models::Model model{.image_side = 8,
+                    .features = [](graph::Builder& b, graph::Value x) { return b.dropout(b.flatten(x), 0.5F); }};
+  const std::vector<float> losses = losses_of(Rig(model, kMomentum, graph::constant_rate(0)), 2);
   EXPECT_NE(losses[0], losses[1]);
-  EXPECT_EQ(losses_of(Rig(model, kMomentum, constant_rate(0), 1), 2), losses);
+  EXPECT_EQ(losses_of(Rig(model, kMomentum, graph::constant_rate(0), 1), 2), losses);
   const std::vector<float> without =
-      losses_of(Rig(model, {.batch_size = 4, .classes = 5, .dropout = false}, constant_rate(0)), 2);
+      losses_of(Rig(model, {.batch_size = 4, .classes = 5, .dropout = false}, graph::constant_rate(0)), 2);
   EXPECT_EQ(without[0], without[1]);
 }
 
 TEST(Replica, CanLeaveBiasesOutOfTheDecay) {
-  const Model model{.image_side = 2, .features = [](Builder& b, Value x) {
+  const models::Model model{.image_side = 2, .features = [](graph::Builder& b, graph::Value x) {
                       return b.dense_linear(b.flatten(x), {.features = 5, .initial_bias = 2});
                     }};
   StepConfig spared = kMomentum;
@@ -139,7 +139,7 @@ TEST(Replica, CanLeaveBiasesOutOfTheDecay) {
 }
 
 Scores scores_of(const std::vector<float>& logits, const std::vector<int32_t>& labels, int64_t padding = 0) {
-  Batch batch = batch_of({}, labels);
+  input::Batch batch = batch_of({}, labels);
   batch.padding = padding;
   return Classification({}, 0).scorer().score(logits, batch);
 }
@@ -168,4 +168,4 @@ TEST(Classification, TiesGoToTheLowerClassAndDeadOrNonFiniteRowsAreMisses) {
 }
 
 }  // namespace
-}  // namespace cnnbench
+}  // namespace cnnbench::training

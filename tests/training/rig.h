@@ -13,29 +13,29 @@
 #include "training/replica.h"
 #include "training/weights.h"
 
-namespace cnnbench {
+namespace cnnbench::training {
 
-inline Model small_model(int64_t channels = 16) {
-  return {.image_side = 8, .features = [channels](Builder& b, Value x) {
+inline models::Model small_model(int64_t channels = 16) {
+  return {.image_side = 8, .features = [channels](graph::Builder& b, graph::Value x) {
             x = b.relu(b.conv_norm(x, {.channels = channels, .kernel = 3}, {.gamma = true}));
             return b.flatten(b.relu(b.add(x, b.conv_norm(x, {.channels = channels, .kernel = 3}, {}))));
           }};
 }
 
 inline constexpr StepConfig kMomentum{
-    .batch_size = 4, .classes = 5, .optimizer = {.kind = OptimizerKind::kMomentum, .weight_decay = 0.01F}};
+    .batch_size = 4, .classes = 5, .optimizer = {.kind = graph::OptimizerKind::kMomentum, .weight_decay = 0.01F}};
 
-inline Batch batch_of(std::span<const float> images, std::span<const int32_t> labels) {
+inline input::Batch batch_of(std::span<const float> images, std::span<const int32_t> labels) {
   return {.feeds = {{.bytes = std::as_bytes(images)}, {.bytes = std::as_bytes(labels)}},
           .examples = std::ssize(labels)};
 }
 
 // A replica with an engine of its own, and one batch.
 struct Rig {
-  explicit Rig(const Model& model, const StepConfig& config, RateSchedule rate = constant_rate(0.01),
+  explicit Rig(const models::Model& model, const StepConfig& config, graph::RateSchedule rate = graph::constant_rate(0.01),
                int threads = 2, const Peers& peers = {})
       : pool(threads),
-        engine(make_engine({}, pool)),
+        engine(engines::make_engine({}, pool)),
         built(build_step_graph(model, config)),
         replica(built, *engine, drawn_weights(built.graph, 1, pool),
                 {.learning_rate = std::move(rate), .peers = peers}),
@@ -55,18 +55,18 @@ struct Rig {
     return result;
   }
 
-  void set_weights(const WeightSource& weights) { write_variables(built.graph, replica.program(), weights); }
+  void set_weights(const engines::WeightSource& weights) { write_variables(built.graph, replica.program(), weights); }
   void load_weights(const std::filesystem::path& file) { set_weights(loaded_weights(built.graph, file)); }
   void save_weights(const std::filesystem::path& file, const std::optional<WeightsRecord>& record = {}) {
     save_variables(built.graph, replica.program(), file, record);
   }
 
   ThreadPool pool;
-  std::unique_ptr<Engine> engine;
+  std::unique_ptr<engines::Engine> engine;
   StepGraph built;
   Replica replica;
   std::vector<float> images;
   std::vector<int32_t> labels;
 };
 
-}  // namespace cnnbench
+}  // namespace cnnbench::training

@@ -12,7 +12,7 @@
 #include "engines/reference/ops.h"
 #include "engines/registry.h"
 
-namespace cnnbench {
+namespace cnnbench::training {
 namespace {
 
 using testing::Contains;
@@ -22,38 +22,38 @@ using testing::Not;
 using testing::SizeIs;
 using testing::ThrowsMessage;
 
-using GraphEdit = std::function<void(Graph&)>;
+using GraphEdit = std::function<void(graph::Graph&)>;
 
 // The cpu engine, after `edit` has had the graph.
-class EditedEngine final : public Engine {
+class EditedEngine final : public engines::Engine {
  public:
   static inline GraphEdit edit;  // a record's `make` can capture nothing
 
-  EditedEngine(EngineConfig config, ThreadPool& pool) {
-    config.record = &kCpuEngine;
-    inner_ = make_engine(config, pool);
+  EditedEngine(engines::EngineConfig config, ThreadPool& pool) {
+    config.record = &engines::kCpuEngine;
+    inner_ = engines::make_engine(config, pool);
   }
 
   std::string description() const override { return "edited"; }
   std::vector<std::string> passes() const override { return inner_->passes(); }
-  int64_t bytes_needed(const Graph& graph) const override { return inner_->bytes_needed(graph); }
-  std::unique_ptr<Program> compile(const CompileRequest& request) override {
-    Graph edited = request.graph;
+  int64_t bytes_needed(const graph::Graph& graph) const override { return inner_->bytes_needed(graph); }
+  std::unique_ptr<engines::Program> compile(const engines::CompileRequest& request) override {
+    graph::Graph edited = request.graph;
     edit(edited);
-    std::unique_ptr<Program> program = request.with_weights(inner_->compile(edited));
-    program->observe([](const KernelTime& kernel) { kernels_run.emplace(kernel.name); });
+    std::unique_ptr<engines::Program> program = request.with_weights(inner_->compile(edited));
+    program->observe([](const engines::KernelTime& kernel) { kernels_run.emplace(kernel.name); });
     return program;
   }
 
   static inline std::set<std::string> kernels_run;
 
  private:
-  std::unique_ptr<Engine> inner_;
+  std::unique_ptr<engines::Engine> inner_;
 };
 
-void check_edited(GraphEdit edit, std::span<const Graph> graphs = {}, int threads = 2) {
-  EngineRecord record = kCpuEngine;
-  record.make = [](const EngineConfig& config, ThreadPool& pool) -> std::unique_ptr<Engine> {
+void check_edited(GraphEdit edit, std::span<const graph::Graph> graphs = {}, int threads = 2) {
+  engines::EngineRecord record = engines::kCpuEngine;
+  record.make = [](const engines::EngineConfig& config, ThreadPool& pool) -> std::unique_ptr<engines::Engine> {
     return std::make_unique<EditedEngine>(config, pool);
   };
   EditedEngine::edit = std::move(edit);
@@ -64,8 +64,8 @@ void check_edited(GraphEdit edit, std::span<const Graph> graphs = {}, int thread
 
 template <typename Kind>
 GraphEdit spoiling(const std::function<void(Kind&)>& spoil) {
-  return [=](Graph& graph) {
-    for (Node& node : graph.mutable_nodes()) {
+  return [=](graph::Graph& graph) {
+    for (graph::Node& node : graph.mutable_nodes()) {
       if (auto* op = std::get_if<Kind>(&node.op)) {
         spoil(*op);
       }
@@ -75,14 +75,14 @@ GraphEdit spoiling(const std::function<void(Kind&)>& spoil) {
 
 template <typename Kind>
 void expect_caught(const char* blamed, const std::function<void(Kind&)>& spoil,
-                   std::span<const Graph> graphs = {}) {
+                   std::span<const graph::Graph> graphs = {}) {
   EXPECT_THAT([&] { check_edited(spoiling(spoil), graphs); }, ThrowsMessage<RunError>(HasSubstr(blamed)));
 }
 
 // What a run passes to the check.
-std::vector<Graph> run_of(
+std::vector<graph::Graph> run_of(
     StepConfig config,
-    Value (*features)(Builder&, Value) = [](Builder& b, Value images) { return b.flatten(images); }) {
+    graph::Value (*features)(graph::Builder&, graph::Value) = [](graph::Builder& b, graph::Value images) { return b.flatten(images); }) {
   config.batch_size = 1;
   config.classes = 3;
   return {build_step_graph({.image_side = 4, .features = features}, config).graph};
@@ -98,25 +98,25 @@ TEST(SelfCheck, PassesOnTheCpuEngineWithRoomToSpare) {
 }
 
 TEST(SelfCheck, PassesInBf16OnFewThreadsAndOnMany) {
-  if (!cpu_has_bf16()) {
+  if (!engines::cpu_has_bf16()) {
     GTEST_SKIP() << "this CPU has no bf16";
   }
   for (const int threads : {2, 33}) {
     ThreadPool pool(threads);
-    const SelfCheck check = check_engine({.precision = Precision::kBf16}, pool).value();
+    const SelfCheck check = check_engine({.precision = engines::Precision::kBf16}, pool).value();
     EXPECT_GT(check.worst_error, 1e-4);  // or it has computed in fp32
     EXPECT_LT(check.worst_error, check.tolerance / 2);
   }
 }
 
 TEST(SelfCheck, RunsOnlyTheModesOfTheRunEachWithItsOwnPasses) {
-  const auto kernels_for = [](const std::vector<Graph>& graphs) {
-    check_edited([](Graph& /*graph*/) {}, graphs);
+  const auto kernels_for = [](const std::vector<graph::Graph>& graphs) {
+    check_edited([](graph::Graph& /*graph*/) {}, graphs);
     return EditedEngine::kernels_run;
   };
   const auto infers = testing::IsSupersetOf({"take_examples", "conv+scale+shift+relu"});
   const auto trains = Contains("update");
-  std::vector<Graph> graphs = run_of({.forward_only = true});
+  std::vector<graph::Graph> graphs = run_of({.forward_only = true});
   EXPECT_THAT(kernels_for(graphs), testing::AllOf(infers, Not(trains)));
   EXPECT_THAT(kernels_for(run_of({})), testing::AllOf(trains, Not(Contains("take_examples"))));
   graphs.push_back(run_of({}).front());
@@ -124,29 +124,29 @@ TEST(SelfCheck, RunsOnlyTheModesOfTheRunEachWithItsOwnPasses) {
 }
 
 TEST(SelfCheck, UsesTheRunsOptimizer) {
-  const std::function spoil_adam = [](AdamRate& op) { op.beta1 = 0.5F; };
-  expect_caught("the change of", spoil_adam, run_of({.optimizer = {.kind = OptimizerKind::kAdam}}));
+  const std::function spoil_adam = [](graph::AdamRate& op) { op.beta1 = 0.5F; };
+  expect_caught("the change of", spoil_adam, run_of({.optimizer = {.kind = graph::OptimizerKind::kAdam}}));
   EXPECT_NO_THROW(check_edited(spoiling(spoil_adam), run_of({})));
 }
 
 // The check's own networks have neither of these ops.
-Value silu_of_layer_norm(Builder& b, Value images) {
-  const Value gamma = b.variable({.name = "gamma"}, {3});
-  const Value beta = b.variable({.name = "beta"}, {3});
-  const Value x = b.conv(images, {.channels = 3});
-  return b.flatten(b.apply(Unary{Silu{}}, {b.apply(LayerNorm{1e-5F}, {x, gamma, beta})}));
+graph::Value silu_of_layer_norm(graph::Builder& b, graph::Value images) {
+  const graph::Value gamma = b.variable({.name = "gamma"}, {3});
+  const graph::Value beta = b.variable({.name = "beta"}, {3});
+  const graph::Value x = b.conv(images, {.channels = 3});
+  return b.flatten(b.apply(graph::Unary{graph::Silu{}}, {b.apply(graph::LayerNorm{1e-5F}, {x, gamma, beta})}));
 }
 
 TEST(SelfCheck, CoversTheOpsThatOnlyTheRunsNetworkHas) {
   const auto inference = run_of({.forward_only = true}, silu_of_layer_norm);
-  expect_caught<LayerNorm>("the op layer_norm", [](LayerNorm& op) { op.epsilon = 0.02F; }, inference);
+  expect_caught<graph::LayerNorm>("the op layer_norm", [](graph::LayerNorm& op) { op.epsilon = 0.02F; }, inference);
 
   // Training has the parts that a composite op expands into.
   std::set<std::string_view> run_alone;
   check_edited(
-      [&](const Graph& graph) {
+      [&](const graph::Graph& graph) {
         if (graph.nodes().size() == 1) {
-          run_alone.insert(op_name(graph.nodes().front().op));
+          run_alone.insert(graph::op_name(graph.nodes().front().op));
         }
       },
       run_of({}, silu_of_layer_norm));
@@ -155,22 +155,22 @@ TEST(SelfCheck, CoversTheOpsThatOnlyTheRunsNetworkHas) {
 }
 
 TEST(SelfCheck, CatchesASmallFaultInEachPartOfAStep) {
-  expect_caught<Normalize>("the forward-only logits", [](Normalize& op) { op.epsilon = 0.02F; });
-  expect_caught<BatchNorm>("the logits", [](BatchNorm& op) { op.epsilon = NAN; });
-  expect_caught<L2Penalty>("the loss", [](L2Penalty& op) { op.weight_decay *= 1.05F; });
-  expect_caught<BatchNormGradient>("the change of conv0", [](BatchNormGradient& op) { op.epsilon = 0.01F; });
-  expect_caught<UpdateMovingStatistics>("moving_variance",
-                                        [](UpdateMovingStatistics& op) { op.samples = 1; });
-  expect_caught<Update>("the change of", [](Update& op) { op.optimizer.momentum = 0.89F; });
+  expect_caught<graph::Normalize>("the forward-only logits", [](graph::Normalize& op) { op.epsilon = 0.02F; });
+  expect_caught<graph::BatchNorm>("the logits", [](graph::BatchNorm& op) { op.epsilon = NAN; });
+  expect_caught<graph::L2Penalty>("the loss", [](graph::L2Penalty& op) { op.weight_decay *= 1.05F; });
+  expect_caught<graph::BatchNormGradient>("the change of conv0", [](graph::BatchNormGradient& op) { op.epsilon = 0.01F; });
+  expect_caught<graph::UpdateMovingStatistics>("moving_variance",
+                                        [](graph::UpdateMovingStatistics& op) { op.samples = 1; });
+  expect_caught<graph::Update>("the change of", [](graph::Update& op) { op.optimizer.momentum = 0.89F; });
 }
 
 // In 16 bits, the gradients of a network that has ReLUs are not compared.
 TEST(SelfCheck, ReachesEachOfWinogradsWeightGradientsInANetworkWithoutRelus) {
   ThreadPool pool(2);
   std::vector<std::string> reached;
-  check_edited([&](const Graph& graph) {
-    if (std::ranges::none_of(graph.nodes(), [](const Node& node) { return node.is<Relu>(); })) {
-      for (const KernelChoice& choice : make_engine({}, pool)->kernel_choices(graph)) {
+  check_edited([&](const graph::Graph& graph) {
+    if (std::ranges::none_of(graph.nodes(), [](const graph::Node& node) { return node.is<graph::Relu>(); })) {
+      for (const engines::KernelChoice& choice : engines::make_engine({}, pool)->kernel_choices(graph)) {
         reached.push_back(choice.kernel + " " + choice.layer);
       }
     }
@@ -185,11 +185,11 @@ TEST(SelfCheck, ReachesEachOfWinogradsWeightGradientsInANetworkWithoutRelus) {
 TEST(SelfCheck, ReachesAConvolutionThatWritesItsNormOnAnyNumberOfThreads) {
   for (const int threads : {2, 16, 17, 64}) {
     bool reached = false;
-    const auto find_norm = [&](const Graph& graph) {
-      const auto heuristic = [&](const Node& node) { return cpu::candidates_for(graph, node, {}).at(0); };
+    const auto find_norm = [&](const graph::Graph& graph) {
+      const auto heuristic = [&](const graph::Node& node) { return engines::cpu::candidates_for(graph, node, {}).at(0); };
       for (size_t index = 0; index < graph.nodes().size(); ++index) {
-        reached |= graph.nodes()[index].is<BatchNorm>() &&
-                   cpu::overlap_at(graph, index, threads, heuristic).written_later;
+        reached |= graph.nodes()[index].is<graph::BatchNorm>() &&
+                   engines::cpu::overlap_at(graph, index, threads, heuristic).written_later;
       }
     };
     check_edited(find_norm, run_of({}), threads);
@@ -198,12 +198,12 @@ TEST(SelfCheck, ReachesAConvolutionThatWritesItsNormOnAnyNumberOfThreads) {
 }
 
 TEST(SelfCheck, AddsTheLibrarysKernelsOnlyWhereAutotuningMayPickThem) {
-  const std::vector<EngineConfig> engines =
+  const std::vector<engines::EngineConfig> engines =
       engines_to_check({.disabled_passes = {"in_place"}, .tuning_folder = "kernels"});
   ASSERT_THAT(engines, SizeIs(2));
   EXPECT_THAT(engines[0].disabled_passes, ElementsAre("in_place"));
   EXPECT_THAT(engines[1].disabled_passes, ElementsAre("gemm", "in_place", "winograd"));
-  EXPECT_THAT(engines[1].disabled_passes, testing::IsSubsetOf(kCpuEngine.passes));
+  EXPECT_THAT(engines[1].disabled_passes, testing::IsSubsetOf(engines::kCpuEngine.passes));
   EXPECT_TRUE(engines[0].tuning_folder.empty() && engines[1].tuning_folder.empty());
 
   EXPECT_THAT(engines_to_check({}), SizeIs(1));
@@ -211,32 +211,32 @@ TEST(SelfCheck, AddsTheLibrarysKernelsOnlyWhereAutotuningMayPickThem) {
 }
 
 TEST(SelfCheck, CoversBothLibrariesOfAGpuAndPlainFp32) {
-  const std::vector<EngineConfig> engines =
-      engines_to_check({.record = &kCudaEngine, .precision = Precision::kFp16, .tuning_folder = "k"});
+  const std::vector<engines::EngineConfig> engines =
+      engines_to_check({.record = &engines::kCudaEngine, .precision = engines::Precision::kFp16, .tuning_folder = "k"});
   ASSERT_THAT(engines, SizeIs(3));
   EXPECT_THAT(engines[1].disabled_passes, ElementsAre("gemm", "own0"));
-  EXPECT_EQ(engines[1].precision, Precision::kFp16);
-  EXPECT_TRUE(engines[2].precision == Precision::kFp32 && !engines[2].gpu_options.tf32);
+  EXPECT_EQ(engines[1].precision, engines::Precision::kFp16);
+  EXPECT_TRUE(engines[2].precision == engines::Precision::kFp32 && !engines[2].gpu_options.tf32);
 }
 
 TEST(SelfCheck, ReportsTheWorseErrorWithRoomToSpare) {
   ThreadPool pool(2);
-  const auto error = [&](const EngineConfig& config) {
+  const auto error = [&](const engines::EngineConfig& config) {
     return check_engine(config, pool).value().worst_error;
   };
   const SelfCheck both = check_engine({.tuning_folder = "kernels"}, pool).value();
   EXPECT_EQ(both.worst_error, std::max(error({}), error({.disabled_passes = {"gemm", "winograd"}})));
   EXPECT_LT(both.worst_error, both.tolerance / 10);
-  EXPECT_FALSE(check_engine({.record = &kReferenceEngine}, pool));
+  EXPECT_FALSE(check_engine({.record = &engines::kReferenceEngine}, pool));
 }
 
 // How far the nearest positive runner-up of any window is below its maximum.
-float closest_contest(const Window& window, const Shape& x, const std::vector<float>& values) {
+float closest_contest(const graph::Window& window, const Shape& x, const std::vector<float>& values) {
   float closest = INFINITY;
   const int64_t channels = x.channels();
   for (int64_t i = 0; i < window.output_shape(x[0], channels).elements(); ++i) {
     std::vector<float> cells;
-    reference::for_each_tap(window, i / channels, [&](int64_t /*tap*/, int64_t pixel) {
+    engines::reference::for_each_tap(window, i / channels, [&](int64_t /*tap*/, int64_t pixel) {
       cells.push_back(values[pixel * channels + i % channels]);
     });
     std::ranges::sort(cells, std::greater<>());
@@ -249,24 +249,24 @@ float closest_contest(const Window& window, const Shape& x, const std::vector<fl
 TEST(SelfCheck, NoReluOrMaxPoolIsCloseToFlipping) {
   ThreadPool pool(2);
   StepGraph step = self_check_step(false);
-  Graph& graph = step.graph;
-  std::vector<Node> switches;
+  graph::Graph& graph = step.graph;
+  std::vector<graph::Node> switches;
   std::ranges::copy_if(graph.nodes(), std::back_inserter(switches),
-                       [](const Node& node) { return node.is<Relu, MaxPool>(); });
-  for (const Node& node : switches) {
+                       [](const graph::Node& node) { return node.is<graph::Relu, graph::MaxPool>(); });
+  for (const graph::Node& node : switches) {
     graph.add_output(node.inputs[0]);
   }
-  const auto engine = make_engine({.record = &kReferenceEngine}, pool);
+  const auto engine = engines::make_engine({.record = &engines::kReferenceEngine}, pool);
   const auto program = engine->compile(graph);
   feed_self_check(step, *program, pool);
   program->run_gradients({});
 
   ASSERT_FALSE(switches.empty());
-  for (const Node& node : switches) {
+  for (const graph::Node& node : switches) {
     const Shape& shape = graph.shape(node.inputs[0]);
     std::vector<float> values(shape.elements());
     program->read(node.inputs[0], std::as_writable_bytes(std::span(values)));
-    const auto* max_pool = std::get_if<MaxPool>(&node.op);
+    const auto* max_pool = std::get_if<graph::MaxPool>(&node.op);
     const float margin =
         max_pool != nullptr
             ? closest_contest(max_pool->window, shape, values)
@@ -276,4 +276,4 @@ TEST(SelfCheck, NoReluOrMaxPoolIsCloseToFlipping) {
 }
 
 }  // namespace
-}  // namespace cnnbench
+}  // namespace cnnbench::training

@@ -6,7 +6,7 @@
 #include "training/exchange/gradients.h"
 #include "training/rig.h"
 
-namespace cnnbench {
+namespace cnnbench::training {
 namespace {
 
 std::vector<ServerShare> shares_of_small_model(size_t servers) {
@@ -48,4 +48,4 @@ TEST(ServerShares, AreReadBackOrRefusedWhateverIsDamaged) {
 }
 
 }  // namespace
-}  // namespace cnnbench
+}  // namespace cnnbench::training

@@ -11,13 +11,13 @@
 #include "support/temporary_folder.h"
 #include "training/weights.h"
 
-namespace cnnbench {
+namespace cnnbench::training {
 namespace {
 
 namespace fs = std::filesystem;
 using testing::ElementsAre;
 
-void write_empty_bundle(const fs::path& prefix) { write_bundle(prefix, {}); }
+void write_empty_bundle(const fs::path& prefix) { formats::write_bundle(prefix, {}); }
 
 std::set<int64_t> steps_in(const fs::path& folder) {
   std::set<int64_t> steps;
@@ -32,7 +32,7 @@ std::set<int64_t> steps_in(const fs::path& folder) {
 // Another step's, or another training's, has other bytes.
 std::function<void(const fs::path&)> bundle_named(const std::string& tensor) {
   return [=](const fs::path& prefix) {
-    write_bundle(prefix, {{.name = tensor, .fill = [](std::span<std::byte> /*bytes*/) {}}});
+    formats::write_bundle(prefix, {{.name = tensor, .fill = [](std::span<std::byte> /*bytes*/) {}}});
   };
 }
 
@@ -45,14 +45,14 @@ void add_checkpoints(const fs::path& path, Retention retention, const std::vecto
   }
 }
 
-CheckpointList list_in(const fs::path& folder) {
-  return parse_checkpoint_list(read_file_if_present(folder / "checkpoint").value());
+formats::CheckpointList list_in(const fs::path& folder) {
+  return formats::parse_checkpoint_list(read_file_if_present(folder / "checkpoint").value());
 }
 
-void edit_list(const fs::path& folder, const std::function<void(CheckpointList&)>& edit) {
-  CheckpointList list = list_in(folder);
+void edit_list(const fs::path& folder, const std::function<void(formats::CheckpointList&)>& edit) {
+  formats::CheckpointList list = list_in(folder);
   edit(list);
-  write_file(folder / "checkpoint", format_checkpoint_list(list));
+  write_file(folder / "checkpoint", formats::format_checkpoint_list(list));
 }
 
 TEST(TrainFolder, KeepsTheNewestAcrossRuns) {
@@ -85,10 +85,10 @@ TEST(TrainFolder, NeverDeletesWhatWasCopiedInOrUnlisted) {
   const TemporaryFolder temporary;
   const fs::path& path = temporary.path();
   bundle_named("copied")(path / "model.ckpt-1");
-  temporary.write("checkpoint", format_checkpoint_list({"model.ckpt-1", {"model.ckpt-1"}}));
+  temporary.write("checkpoint", formats::format_checkpoint_list({"model.ckpt-1", {"model.ckpt-1"}}));
   add_checkpoints(path, {5}, {2, 3, 4, 5});
   bundle_named("copied")(path / "model.ckpt-2");
-  edit_list(path, [](CheckpointList& list) { std::erase(list.kept, "model.ckpt-3"); });
+  edit_list(path, [](formats::CheckpointList& list) { std::erase(list.kept, "model.ckpt-3"); });
   add_checkpoints(path, {.most_kept = 1, .asked = true}, {6, 7});
   EXPECT_THAT(steps_in(path), ElementsAre(1, 2, 3, 7));
 }
@@ -98,7 +98,7 @@ TEST(TrainFolder, GoingBackOrStartingAfreshOverwritesNothing) {
     const TemporaryFolder temporary;
     const fs::path& path = temporary.path();
     add_checkpoints(path, {3}, {1, 2, 3});
-    edit_list(path, [](CheckpointList& list) { list.newest = "model.ckpt-1"; });
+    edit_list(path, [](formats::CheckpointList& list) { list.newest = "model.ckpt-1"; });
     if (!has_list) {
       fs::remove(path / "checkpoint");
     }
@@ -106,8 +106,8 @@ TEST(TrainFolder, GoingBackOrStartingAfreshOverwritesNothing) {
     EXPECT_EQ(find_checkpoint(path), path / "model-2.ckpt-2");
     add_checkpoints(path, {.most_kept = 1, .asked = true}, {3, 4, 5});
     EXPECT_THAT(steps_in(path), ElementsAre(1, 2, 3, 5));
-    EXPECT_TRUE(BundleReader(path / "model.ckpt-2").contains("own"));
-    EXPECT_FALSE(has_bundle_files(path / "model-2.ckpt-2"));
+    EXPECT_TRUE(formats::BundleReader(path / "model.ckpt-2").contains("own"));
+    EXPECT_FALSE(formats::has_bundle_files(path / "model-2.ckpt-2"));
   }
 }
 
@@ -125,18 +125,18 @@ TEST(TrainFolder, TheListStaysShortWhenAllAreKept) {
   const TemporaryFolder temporary;
   const fs::path& path = temporary.path();
   add_checkpoints(path, {0}, {1, 2});
-  edit_list(path, [&](CheckpointList& list) {
+  edit_list(path, [&](formats::CheckpointList& list) {
     for (int64_t step = 3; step <= TrainFolder::kMostListed; ++step) {
       list.newest = list.kept.emplace_back("model.ckpt-" + std::to_string(step));
-      fs::create_hard_link(path / "model.ckpt-1.index", bundle_index_path(path / list.newest));
+      fs::create_hard_link(path / "model.ckpt-1.index", formats::bundle_index_path(path / list.newest));
     }
   });
   add_checkpoints(path, {0}, {2000, 2001});
   EXPECT_EQ(std::ssize(list_in(path).kept), TrainFolder::kMostListed);
   EXPECT_EQ(list_in(path).kept.front(), "model.ckpt-3");
-  EXPECT_TRUE(has_bundle_files(path / "model.ckpt-1"));
+  EXPECT_TRUE(formats::has_bundle_files(path / "model.ckpt-1"));
   add_checkpoints(path, {.most_kept = 1, .asked = true}, {2002});
-  EXPECT_FALSE(has_bundle_files(path / "model.ckpt-1"));
+  EXPECT_FALSE(formats::has_bundle_files(path / "model.ckpt-1"));
 }
 
 TEST(TrainFolder, KeepsTheLastCheckpointWhenAWriteFails) {
@@ -174,7 +174,7 @@ TEST(TrainFolder, DeletesNothingOutsideItself) {
 TEST(TrainFolder, ServesOneRunAtATime) {
   const TemporaryFolder temporary;
   const TrainFolder first(temporary.path(), {1});
-  EXPECT_THAT([&] { const TrainFolder second(temporary.path(), {1}); }, fails_saying("another run"));
+  EXPECT_THAT([&] { const TrainFolder second(temporary.path(), {1}); }, formats::fails_saying("another run"));
 }
 
 TEST(FindCheckpoint, TakesAPrefixAFileOrAMovedFolder) {
@@ -182,35 +182,35 @@ TEST(FindCheckpoint, TakesAPrefixAFileOrAMovedFolder) {
   const fs::path prefix = temporary.path() / "model.ckpt-7";
   write_empty_bundle(prefix);
   EXPECT_EQ(find_checkpoint(prefix), prefix);
-  EXPECT_EQ(find_checkpoint(bundle_index_path(prefix)), prefix);
+  EXPECT_EQ(find_checkpoint(formats::bundle_index_path(prefix)), prefix);
   EXPECT_EQ(find_checkpoint(temporary.path() / "model.ckpt-8"), std::nullopt);
-  EXPECT_THAT([&] { const TrainFolder folder(prefix, {1}); }, fails_saying("names one checkpoint"));
+  EXPECT_THAT([&] { const TrainFolder folder(prefix, {1}); }, formats::fails_saying("names one checkpoint"));
 
   temporary.write("checkpoint", "model_checkpoint_path: \"/old/place/model.ckpt-7\"");
   EXPECT_EQ(find_checkpoint(temporary.path()), prefix);
-  remove_bundle(prefix);
-  EXPECT_THAT([&] { find_checkpoint(temporary.path()); }, fails_saying("model.ckpt-7.index", "missing"));
+  formats::remove_bundle(prefix);
+  EXPECT_THAT([&] { find_checkpoint(temporary.path()); }, formats::fails_saying("model.ckpt-7.index", "missing"));
   temporary.write("checkpoint", "");
   EXPECT_THAT([&] { find_checkpoint(temporary.path()); },
-              fails_saying("checkpoint'", "model_checkpoint_path"));
+              formats::fails_saying("checkpoint'", "model_checkpoint_path"));
 }
 
 TEST(FindCheckpoint, RefusesTheSingleFileFormatByItsName) {
   const TemporaryFolder temporary;
   const fs::path& path = temporary.path();
-  const std::string table = serialize_sorted_table({{"", "slices"}});
+  const std::string table = formats::serialize_sorted_table({{"", "slices"}});
   temporary.write("slim/net.ckpt", table);
   temporary.write("listed/model.ckpt-5", table);
   temporary.write("listed/checkpoint", "model_checkpoint_path: \"/gone/model.ckpt-5\"");
   temporary.write("shards/model.ckpt-5-00000-of-00002", table);
   temporary.write("shards/checkpoint", "model_checkpoint_path: \"model.ckpt-5-????\?-of-00002\"");
   for (const char* name : {"slim/net.ckpt", "slim", "listed", "listed/model.ckpt-5", "shards"}) {
-    EXPECT_THAT([&] { find_checkpoint(path / name); }, fails_saying("V1")) << name;
+    EXPECT_THAT([&] { find_checkpoint(path / name); }, formats::fails_saying("V1")) << name;
   }
-  EXPECT_THAT([&] { weights_file_record(path / "slim/net.ckpt"); }, fails_saying("V1"));
+  EXPECT_THAT([&] { weights_file_record(path / "slim/net.ckpt"); }, formats::fails_saying("V1"));
   write_empty_bundle(path / "model.ckpt-1");
   EXPECT_EQ(find_checkpoint(path), std::nullopt);
 }
 
 }  // namespace
-}  // namespace cnnbench
+}  // namespace cnnbench::training

@@ -9,15 +9,15 @@
 #include "api/program_call.h"
 #include "base/error.h"
 
-struct CnnbenchModel : cnnbench::ModelDraft {
+struct CnnbenchModel : cnnbench::api::ModelDraft {
   using ModelDraft::ModelDraft;
 };
 
 struct CnnbenchAnswer {
-  cnnbench::Fields fields;
+  cnnbench::api::Fields fields;
 };
 
-namespace cnnbench {
+namespace cnnbench::api {
 namespace {
 
 std::filesystem::path own_library() {
@@ -66,27 +66,27 @@ Fields describe_tensor(const ModelDraft& model, ModelDraft::TensorId tensor) {
 }
 
 }  // namespace
-}  // namespace cnnbench
+}  // namespace cnnbench::api
 
 CnnbenchAnswer* cnnbench_new_model(const char* name, const char* settings, CnnbenchModel** model) noexcept {
-  return cnnbench::answer_of([&] {
+  return cnnbench::api::answer_of([&] {
     *model = std::make_unique<CnnbenchModel>(name, settings).release();
-    return cnnbench::describe_tensor(**model, (*model)->images());
+    return cnnbench::api::describe_tensor(**model, (*model)->images());
   });
 }
 
 CnnbenchAnswer* cnnbench_add_layer(CnnbenchModel* model, const char* layer, const int64_t* inputs,
                                    size_t input_count) noexcept {
-  return cnnbench::answer_of([&] {
-    cnnbench::require_model(model);
-    return cnnbench::describe_tensor(*model, model->add_layer(layer, {inputs, input_count}));
+  return cnnbench::api::answer_of([&] {
+    cnnbench::api::require_model(model);
+    return cnnbench::api::describe_tensor(*model, model->add_layer(layer, {inputs, input_count}));
   });
 }
 
 CnnbenchAnswer* cnnbench_model_text(const CnnbenchModel* model) noexcept {
-  return cnnbench::answer_of([&] {
-    cnnbench::require_model(model);
-    return cnnbench::Fields{{"text", model->text()}};
+  return cnnbench::api::answer_of([&] {
+    cnnbench::api::require_model(model);
+    return cnnbench::api::Fields{{"text", model->text()}};
   });
 }
 
@@ -94,15 +94,15 @@ void cnnbench_delete_model(CnnbenchModel* model) noexcept { delete model; }
 
 CnnbenchAnswer* cnnbench_benchmark(const char* model_name, const char* model_text, const char* const* flags,
                                    const char* program, bool quiet) noexcept {
-  return cnnbench::answer_of([&] {
-    cnnbench::ProgramCall call{.program = *program != '\0' ? program : cnnbench::kInstalledProgram,
+  return cnnbench::api::answer_of([&] {
+    cnnbench::api::ProgramCall call{.program = *program != '\0' ? program : cnnbench::api::kInstalledProgram,
                                .model_name = model_name != nullptr ? model_name : "",
                                .model_text = model_text != nullptr ? model_text : "",
                                .quiet = quiet};
     for (; *flags != nullptr; ++flags) {
       call.flags.emplace_back(*flags);
     }
-    return cnnbench::call_program(call);
+    return cnnbench::api::call_program(call);
   });
 }
 

@@ -12,21 +12,21 @@
 #include "suite/child_run.h"
 #include "suite/scratch_folder.h"
 
-namespace cnnbench {
+namespace cnnbench::cli {
 
 // The command line of a command that runs the benchmark in child processes. All here throw a UsageError.
 struct ParentFlags {
-  FlagValues own;
-  FlagValues child;  // the benchmark's, to pass on
+  flags::FlagValues own;
+  flags::FlagValues child;  // the benchmark's, to pass on
   std::vector<std::string> words;
 
-  int64_t trials_or(int64_t usual) const { return own.has(kTrials) ? own[kTrials] : usual; }
+  int64_t trials_or(int64_t usual) const { return own.has(flags::kTrials) ? own[flags::kTrials] : usual; }
   // With the benchmark's flags, the time limit and --keep_diverged.
-  ChildRun child_run() const;
+  suite::ChildRun child_run() const;
 };
 
 ParentFlags parse_parent_flags(std::string_view command, std::span<const std::string> arguments,
-                               size_t most_words, const Console& console);
+                               size_t most_words, const report::Console& console);
 
 struct CheckedChild {
   std::vector<std::string> notes;  // that it will print
@@ -34,31 +34,31 @@ struct CheckedChild {
 };
 
 // Refuses what a child would refuse on any machine, and what its parent must decide. Opens no device.
-CheckedChild check_child_flags(const FlagValues& flags);
+CheckedChild check_child_flags(const flags::FlagValues& flags);
 
-bool saves_checkpoints(const FlagValues& flags);
-bool saves_work(const FlagValues& flags);  // as in ChildRun
+bool saves_checkpoints(const flags::FlagValues& flags);
+bool saves_work(const flags::FlagValues& flags);  // as in ChildRun
 
 // Refuses a training that would go on from the checkpoint of the trial before it.
-void require_repeatable(const FlagValues& flags);
+void require_repeatable(const flags::FlagValues& flags);
 
 // Whether the flags say how long to run.
-bool sets_run_length(const FlagValues& flags);
+bool sets_run_length(const flags::FlagValues& flags);
 
 // Just enough steps to show that the batch fits.
-FlagValues as_memory_probe(FlagValues flags);
+flags::FlagValues as_memory_probe(flags::FlagValues flags);
 
 // --output_dir, which must be new or empty, or else a temporary folder.
 class TrialsFolder {
  public:
   // `may_retry`: it may hold the mark of a job whose ranks never joined, which has measured nothing.
-  explicit TrialsFolder(const FlagValues& own, bool may_retry = false);
+  explicit TrialsFolder(const flags::FlagValues& own, bool may_retry = false);
 
   const std::filesystem::path& path() const { return path_; }
 
  private:
-  std::optional<ScratchFolder> scratch_;
+  std::optional<suite::ScratchFolder> scratch_;
   std::filesystem::path path_;
 };
 
-}  // namespace cnnbench
+}  // namespace cnnbench::cli

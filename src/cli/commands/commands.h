@@ -10,7 +10,7 @@
 #include "results/analysis/comparison.h"
 #include "results/analysis/outliers.h"
 
-namespace cnnbench {
+namespace cnnbench::cli {
 
 Command models_command();  // models.cpp
 Command layers_command();
@@ -31,24 +31,24 @@ Command completion_command();             // completion.cpp
 
 inline ExitStatus success_if(bool passed) { return passed ? ExitStatus::kSuccess : ExitStatus::kFailedRun; }
 
-inline void print_notes(std::span<const std::string> notes, const Console& console) {
+inline void print_notes(std::span<const std::string> notes, const report::Console& console) {
   for (const std::string& note : notes) {
     console.note(note);
   }
 }
 
-Margins chosen_margins(const FlagValues& flags);  // --tolerance and --run_noise
+results::Margins chosen_margins(const flags::FlagValues& flags);  // --tolerance and --run_noise
 
 // Each prints to standard output, ends with the verdict, and returns the exit status for it.
-ExitStatus print_comparison(const Comparison& comparison, const Console& console);
-ExitStatus print_outliers(const std::vector<Fleet>& fleets, const Console& console);
+ExitStatus print_comparison(const results::Comparison& comparison, const report::Console& console);
+ExitStatus print_outliers(const std::vector<results::Fleet>& fleets, const report::Console& console);
 
 // Five columns that sum up the trials of one case, of which the first is its name.
-TableRow speed_heading(const std::string& name);
-TableRow speed_cells(const std::string& name, const StoredResults& trials);
+report::TableRow speed_heading(const std::string& name);
+report::TableRow speed_cells(const std::string& name, const results::StoredResults& trials);
 
 // A figure that is not known is a dash.
 std::string figure_cell(double value, int decimals = 2);
-std::string interval_cell(const Interval& speed);
+std::string interval_cell(const results::Interval& speed);
 
-}  // namespace cnnbench
+}  // namespace cnnbench::cli

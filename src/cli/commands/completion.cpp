@@ -5,7 +5,7 @@
 #include "cli/commands/commands.h"
 #include "cli/commands/table.h"
 
-namespace cnnbench {
+namespace cnnbench::cli {
 namespace {
 
 struct Option {
@@ -31,14 +31,14 @@ std::string hint_from(std::string_view help) {
   return hint.ends_with('.') ? hint.substr(0, hint.size() - 1) : hint;
 }
 
-void add_options(const Flag& flag, std::vector<Option>& options) {
+void add_options(const flags::Flag& flag, std::vector<Option>& options) {
   Option option{.name = std::string(flag.name),
-                .takes_value = flag.type != FlagType::kBoolean,
-                .takes_file = flag.type == FlagType::kText,
+                .takes_value = flag.type != flags::FlagType::kBoolean,
+                .takes_file = flag.type == flags::FlagType::kText,
                 .hint = hint_from(flag.help)};
   option.values = flag.known_values != nullptr ? flag.known_values() : flag.choice_list();
   options.push_back(option);
-  if (flag.type == FlagType::kBoolean && flag.default_text == "true") {
+  if (flag.type == flags::FlagType::kBoolean && flag.default_text == "true") {
     options.push_back({.name = "no" + option.name, .hint = "Turn --" + option.name + " off"});
   }
 }
@@ -51,13 +51,13 @@ std::vector<Context> contexts() {
     context.words = command.subjects != nullptr ? command.subjects() : std::vector<std::string>();
     context.takes_file = command.usage.find("FILE") != std::string_view::npos ||
                          command.usage.find("FOLDER") != std::string_view::npos;
-    for (const Flag* flag : command.flags) {
+    for (const flags::Flag* flag : command.flags) {
       add_options(*flag, context.options);
     }
     context.options.push_back({.name = "help", .hint = "Describe the command"});
   }
   Context& benchmark = all.emplace_back(Context{.words = command_names()});
-  for (const Flag* flag : all_flags()) {
+  for (const flags::Flag* flag : flags::all_flags()) {
     add_options(*flag, benchmark.options);
   }
   return all;
@@ -169,7 +169,7 @@ std::string fish_script() {
 
 std::vector<std::string> shells() { return {"bash", "zsh", "fish"}; }
 
-ExitStatus run_completion(std::span<const std::string> arguments, const Console& console) {
+ExitStatus run_completion(std::span<const std::string> arguments, const report::Console& console) {
   constexpr std::array kScripts = {bash_script, zsh_script, fish_script};
   console.print(kScripts.at(chosen_subject("completion", parse_command_flags("completion", arguments, 1)))());
   return ExitStatus::kSuccess;
@@ -187,4 +187,4 @@ Command completion_command() {
           .subjects = shells};
 }
 
-}  // namespace cnnbench
+}  // namespace cnnbench::cli

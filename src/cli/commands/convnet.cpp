@@ -5,18 +5,18 @@
 #include "flags/configure.h"
 #include "run/convnet_timing.h"
 
-namespace cnnbench {
+namespace cnnbench::cli {
 namespace {
 
 std::vector<std::string> networks() { return {"alexnet", "overfeat", "small_overfeat"}; }
 
-std::vector<ConvnetPhase> chosen_phases(const FlagValues& flags) {
-  std::vector<ConvnetPhase> phases;
-  if (!flags[kForwardBackwardOnly]) {
-    phases.push_back(ConvnetPhase::kForward);
+std::vector<report::ConvnetPhase> chosen_phases(const flags::FlagValues& flags) {
+  std::vector<report::ConvnetPhase> phases;
+  if (!flags[flags::kForwardBackwardOnly]) {
+    phases.push_back(report::ConvnetPhase::kForward);
   }
-  if (!flags[kForwardOnly]) {
-    phases.push_back(ConvnetPhase::kForwardBackward);
+  if (!flags[flags::kForwardOnly]) {
+    phases.push_back(report::ConvnetPhase::kForwardBackward);
   }
   if (phases.empty()) {
     throw UsageError(
@@ -26,23 +26,23 @@ std::vector<ConvnetPhase> chosen_phases(const FlagValues& flags) {
   return phases;
 }
 
-ExitStatus run_convnet(std::span<const std::string> arguments, const Console& console) {
-  ParsedFlags parsed = parse_command_flags("convnet", arguments, 1);
-  FlagValues& flags = parsed.values;
-  flags.set(kModel, "convnet_" + networks()[chosen_subject("convnet", parsed)]);
-  const ConvnetConfig config{
-      .phases = chosen_phases(flags), .csv_file = flags[kCsvFile], .json_file = flags[kTimerJson]};
-  for (const Flag* flag : FlagList{&kForwardBackwardOnly, &kCsvFile, &kTimerJson}) {
+ExitStatus run_convnet(std::span<const std::string> arguments, const report::Console& console) {
+  flags::ParsedFlags parsed = parse_command_flags("convnet", arguments, 1);
+  flags::FlagValues& flags = parsed.values;
+  flags.set(flags::kModel, "convnet_" + networks()[chosen_subject("convnet", parsed)]);
+  const run::ConvnetConfig config{
+      .phases = chosen_phases(flags), .csv_file = flags[flags::kCsvFile], .json_file = flags[flags::kTimerJson]};
+  for (const flags::Flag* flag : flags::FlagList{&flags::kForwardBackwardOnly, &flags::kCsvFile, &flags::kTimerJson}) {
     flags.unset(*flag);
   }
 
   // The other flags mean what they mean to the benchmark.
-  const RunConfig benchmark =
-      configure(std::move(parsed), [&](const std::string& note) { console.note(note); });
-  for (const Warning& warning : benchmark.warnings) {
+  const run::RunConfig benchmark =
+      flags::configure(std::move(parsed), [&](const std::string& note) { console.note(note); });
+  for (const measure::Warning& warning : benchmark.warnings) {
     console.warning(warning.message);
   }
-  time_convnet(config, benchmark, console);
+  run::time_convnet(config, benchmark, console);
   return ExitStatus::kSuccess;
 }
 
@@ -55,10 +55,10 @@ Command convnet_command() {
               "Time the forward pass, then forward and backward, with no update, as the scripts of "
               "convnet-benchmarks do.",
           .run = run_convnet,
-          .flags = {&kBatchSize, &kNumBatches, &kForwardOnly, &kForwardBackwardOnly, &kDataFormat, &kCsvFile,
-                    &kTimerJson, &kNumWarmupBatches, &kDevice, &kPrecision, &kUseFp16, &kNumIntraThreads,
-                    &kEngine, &kDisablePasses, &kTfRandomSeed, &kKernelChoice, &kFlagfile},
+          .flags = {&flags::kBatchSize, &flags::kNumBatches, &flags::kForwardOnly, &flags::kForwardBackwardOnly, &flags::kDataFormat, &flags::kCsvFile,
+                    &flags::kTimerJson, &flags::kNumWarmupBatches, &flags::kDevice, &flags::kPrecision, &flags::kUseFp16, &flags::kNumIntraThreads,
+                    &flags::kEngine, &flags::kDisablePasses, &flags::kTfRandomSeed, &flags::kKernelChoice, &flags::kFlagfile},
           .subjects = networks};
 }
 
-}  // namespace cnnbench
+}  // namespace cnnbench::cli

@@ -12,7 +12,7 @@
 #include "report/text_table.h"
 #include "report/version.h"
 
-namespace cnnbench {
+namespace cnnbench::cli {
 namespace {
 
 std::string status_word(const Check& check) {
@@ -21,39 +21,39 @@ std::string status_word(const Check& check) {
 }
 
 std::string checks_as_text(const Checks& checks) {
-  std::vector<TableRow> rows;
+  std::vector<report::TableRow> rows;
   for (const Check& check : checks) {
     rows.push_back({"", status_word(check), check.name, check.detail});
     if (!check.remedy.empty()) {
       rows.push_back({"", "", "", "-> " + check.remedy});
     }
   }
-  return TextTable{"llll", rows}.text();
+  return report::TextTable{"llll", rows}.text();
 }
 
 std::string checks_as_json(const Checks& checks) {
   std::vector<std::string> entries;
   for (const Check& check : checks) {
     entries.push_back(formatted(R"(    {{"name": {}, "status": "{}", "detail": {}, "remedy": {}}})",
-                                json_string(check.name), status_word(check), json_string(check.detail),
-                                check.remedy.empty() ? "null" : json_string(check.remedy)));
+                                report::json_string(check.name), status_word(check), report::json_string(check.detail),
+                                check.remedy.empty() ? "null" : report::json_string(check.remedy)));
   }
   return "[\n" + join(entries, ",\n") + "\n  ]";
 }
 
-ExitStatus run_doctor(std::span<const std::string> arguments, const Console& console) {
-  const std::string json_file = parse_command_flags("doctor", arguments, 0).values[kJson];
+ExitStatus run_doctor(std::span<const std::string> arguments, const report::Console& console) {
+  const std::string json_file = parse_command_flags("doctor", arguments, 0).values[flags::kJson];
   const Circumstances now = observe_circumstances();  // before the probes, which would count as load
   const Checks speed = check_speed(now);
   const Checks abilities = check_abilities();
   console.print(
       formatted("cnnbench {}, revision {}\n{}: {}, {}\n\nWhat runs here\n{}\n\nWhat bears on speed\n{}",
-                version(), revision_text(), now.machine.hostname, cpu_name(), now.machine.kernel,
+                report::version(), revision_text(), now.machine.hostname, measure::cpu_name(), now.machine.kernel,
                 checks_as_text(abilities), checks_as_text(speed)));
   if (!json_file.empty()) {
     write_file(json_file, formatted("{{\n  \"cnnbench_version\": {},\n  \"hostname\": {},\n  \"abilities\": "
                                     "{},\n  \"speed\": {}\n}}\n",
-                                    json_string(version()), json_string(now.machine.hostname),
+                                    report::json_string(report::version()), report::json_string(now.machine.hostname),
                                     checks_as_json(abilities), checks_as_json(speed)));
   }
   return std::ranges::count(abilities, Check::Status::kBroken, &Check::status) > 0 ? ExitStatus::kFailedRun
@@ -67,7 +67,7 @@ Command doctor_command() {
           .usage = "[--json=FILE]",
           .summary = "Say what this machine can run, what is missing and what will cost speed.",
           .run = run_doctor,
-          .flags = {&kJson}};
+          .flags = {&flags::kJson}};
 }
 
-}  // namespace cnnbench
+}  // namespace cnnbench::cli

@@ -11,76 +11,76 @@
 #include "flags/configure.h"
 #include "suite/each_unit.h"
 
-namespace cnnbench {
+namespace cnnbench::cli {
 namespace {
 
 std::vector<std::string> unit_kinds() { return {"gpu", "numa", "cpu", "host"}; }
 
 // Refuses what would join the units, or take a run off the one that it is meant to test.
-void confine_flags(const std::string& kind, FlagValues& flags) {
-  const auto refuse_if = [&](bool wrong, const Flag& flag) {
+void confine_flags(const std::string& kind, flags::FlagValues& flags) {
+  const auto refuse_if = [&](bool wrong, const flags::Flag& flag) {
     if (wrong) {
       throw UsageError(formatted("'each {}' runs on one at a time, which {} does not. Leave the flag out.",
                                  kind, flags.argument(flag)));
     }
   };
-  refuse_if(flags.has(kJobName), kJobName);
-  refuse_if(flags[kVariableUpdate] == VariableUpdate::kHorovod, kVariableUpdate);
+  refuse_if(flags.has(flags::kJobName), flags::kJobName);
+  refuse_if(flags[flags::kVariableUpdate] == flags::VariableUpdate::kHorovod, flags::kVariableUpdate);
   if (kind == "host") {
     return;
   }
-  const DeviceKind device = kind == "gpu" ? DeviceKind::kGpu : DeviceKind::kCpu;
-  refuse_if(flags.has(kDevice) && flags[kDevice] != device, kDevice);
-  refuse_if(kind == "gpu" && flags.changed(kNumGpus), kNumGpus);
-  refuse_if(flags.has(kGpuIndices), kGpuIndices);
-  flags.set(kDevice, device);
+  const flags::DeviceKind device = kind == "gpu" ? flags::DeviceKind::kGpu : flags::DeviceKind::kCpu;
+  refuse_if(flags.has(flags::kDevice) && flags[flags::kDevice] != device, flags::kDevice);
+  refuse_if(kind == "gpu" && flags.changed(flags::kNumGpus), flags::kNumGpus);
+  refuse_if(flags.has(flags::kGpuIndices), flags::kGpuIndices);
+  flags.set(flags::kDevice, device);
 }
 
-std::vector<MachineUnit> units_of_kind(const std::string& kind, const Console& console) {
+std::vector<suite::MachineUnit> units_of_kind(const std::string& kind, const report::Console& console) {
   if (kind == "gpu") {
-    const gpu::Inventory& gpus = gpu::inventory();
+    const engines::gpu::Inventory& gpus = engines::gpu::inventory();
     if (gpus.cards.empty()) {
       throw UsageError(
           formatted("'each gpu' has nothing to run on, because {}. For CPUs, give 'each numa' or 'each cpu'.",
                     gpus.trouble));
     }
-    console.note(gpu::kUnverified);
-    return gpu_units(static_cast<int>(gpus.cards.size()), std::getenv("CUDA_VISIBLE_DEVICES"));
+    console.note(engines::gpu::kUnverified);
+    return suite::gpu_units(static_cast<int>(gpus.cards.size()), std::getenv("CUDA_VISIBLE_DEVICES"));
   }
-  return kind == "numa" ? numa_units(comparable_nodes(numa_nodes(allowed_cpus()), numa_nodes(online_cpus())))
-                        : cpu_units(allowed_cpus());
+  return kind == "numa" ? suite::numa_units(suite::comparable_nodes(numa_nodes(allowed_cpus()), numa_nodes(online_cpus())))
+                        : suite::cpu_units(allowed_cpus());
 }
 
-ExitStatus judge_units(const StoredResults& results, const ParentFlags& flags, const Console& console) {
-  return print_outliers(find_outliers(results, chosen_margins(flags.own)), console);
+ExitStatus judge_units(const results::StoredResults& results, const ParentFlags& flags, const report::Console& console) {
+  return print_outliers(results::find_outliers(results, chosen_margins(flags.own)), console);
 }
 
-ExitStatus run_on_launched_hosts(const ParentFlags& flags, UnitJob job, const Console& console) {
-  if (current_launch().ranks < 2) {
+ExitStatus run_on_launched_hosts(const ParentFlags& flags, suite::UnitJob job, const report::Console& console) {
+  if (cluster::current_launch().ranks < 2) {
     throw UsageError("'each host' needs two or more ranks. Start it with mpirun or srun, one on each host.");
   }
   // A host that hangs must end as one failed trial, before the others give up waiting for it.
   constexpr double kUsualLimitSeconds = 1800;
-  job.run.time_limit = flags.own.real_if_set(kTimeLimit).value_or(kUsualLimitSeconds);
-  Deadlines deadlines = chosen_deadlines(flags.child);
+  job.run.time_limit = flags.own.real_if_set(flags::kTimeLimit).value_or(kUsualLimitSeconds);
+  cluster::Deadlines deadlines = flags::chosen_deadlines(flags.child);
   deadlines.message += job.run.time_limit;
   std::optional<TrialsFolder> folder;
   std::exception_ptr refusal;  // waits until the others can be told
-  if (current_launch().rank == 0) {
+  if (cluster::current_launch().rank == 0) {
     try {
       job.folder = folder.emplace(flags.own, /*may_retry=*/true).path();
-      mark_job_unjoined(job.folder, current_launch().ranks);
+      suite::mark_job_unjoined(job.folder, cluster::current_launch().ranks);
     } catch (const std::exception&) {
       refusal = std::current_exception();
     }
   }
-  const std::unique_ptr<Transport> ranks = join_launched_ranks({.deadlines = deadlines});
-  StoredResults results;
+  const std::unique_ptr<cluster::Transport> ranks = cluster::join_launched_ranks({.deadlines = deadlines});
+  results::StoredResults results;
   try {
     if (refusal) {
       std::rethrow_exception(refusal);
     }
-    results = run_on_each_rank(*ranks, job, console);
+    results = suite::run_on_each_rank(*ranks, job, console);
   } catch (const std::exception& error) {
     ranks->fail(error.what());
     throw;
@@ -90,18 +90,18 @@ ExitStatus run_on_launched_hosts(const ParentFlags& flags, UnitJob job, const Co
   return folder ? judge_units(results, flags, console) : ExitStatus::kSuccess;
 }
 
-ExitStatus run_each(std::span<const std::string> arguments, const Console& console) {
+ExitStatus run_each(std::span<const std::string> arguments, const report::Console& console) {
   ParentFlags flags = parse_parent_flags("each", arguments, 1, console);
   const std::string kind = unit_kinds()[chosen_subject("each", {.words = flags.words})];
   confine_flags(kind, flags.child);
   require_repeatable(flags.child);
   print_notes(check_child_flags(flags.child).notes, console);
-  UnitJob job{.run = flags.child_run(), .trials = flags.trials_or(5)};
+  suite::UnitJob job{.run = flags.child_run(), .trials = flags.trials_or(5)};
   if (kind == "host") {
     return run_on_launched_hosts(flags, job, console);
   }
-  const std::vector<MachineUnit> units = units_of_kind(kind, console);
-  const auto cpu_count = [](const MachineUnit& unit) { return unit.confinement.cpus.size(); };
+  const std::vector<suite::MachineUnit> units = units_of_kind(kind, console);
+  const auto cpu_count = [](const suite::MachineUnit& unit) { return unit.confinement.cpus.size(); };
   if (const auto [fewest, most] = std::ranges::minmax(units, {}, cpu_count);
       cpu_count(fewest) < cpu_count(most)) {
     console.warning(formatted("this process may use {} CPUs of {} but {} of {}, so their speeds will differ.",
@@ -109,7 +109,7 @@ ExitStatus run_each(std::span<const std::string> arguments, const Console& conso
   }
   const TrialsFolder folder(flags.own);
   job.folder = folder.path();
-  return judge_units(run_on_each_unit(units, job, console), flags, console);
+  return judge_units(suite::run_on_each_unit(units, job, console), flags, console);
 }
 
 }  // namespace
@@ -121,9 +121,9 @@ Command each_command() {
               "Run the benchmark on every GPU, NUMA node, CPU or launched host separately, and name the "
               "outlier. It takes the benchmark's flags too.",
           .run = run_each,
-          .flags = {&kModel, &kBatchSize, &kTrials, &kTimeLimit, &kTolerance, &kRunNoise, &kKeepDiverged,
-                    &kOutputDir},
+          .flags = {&flags::kModel, &flags::kBatchSize, &flags::kTrials, &flags::kTimeLimit, &flags::kTolerance, &flags::kRunNoise, &flags::kKeepDiverged,
+                    &flags::kOutputDir},
           .subjects = unit_kinds};
 }
 
-}  // namespace cnnbench
+}  // namespace cnnbench::cli

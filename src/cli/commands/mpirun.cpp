@@ -36,7 +36,7 @@
 #include "flags/configure.h"
 #include "run/interruption.h"
 
-namespace cnnbench {
+namespace cnnbench::cli {
 namespace {
 
 std::atomic<pid_t> mpirun_pid = 0;
@@ -134,7 +134,7 @@ ChildOptions mpirun_options(const ErrorRelay& relay) {
 }
 
 // Returns nothing after a second signal.
-std::optional<ChildEnd> wait_for_ranks(ChildProcess& mpirun, const Console& console) {
+std::optional<ChildEnd> wait_for_ranks(ChildProcess& mpirun, const report::Console& console) {
   constexpr double kWatchSeconds = 0.2;
   for (bool told = false; !mpirun_must_abort;) {
     if (const std::optional<ChildEnd> end = mpirun.wait_for(told ? 5 * kWatchSeconds : kWatchSeconds)) {
@@ -168,7 +168,7 @@ void wait_for_orphaned_workers() {
 
 void abort_ranks(ChildProcess& mpirun) {
   constexpr double kSecondsToObey = 2;
-  for (const int signal : {kKillRankSignal, SIGHUP}) {
+  for (const int signal : {run::kKillRankSignal, SIGHUP}) {
     kill(mpirun.pid(), signal);
     if (mpirun.wait_for(kSecondsToObey)) {
       return;
@@ -176,7 +176,7 @@ void abort_ranks(ChildProcess& mpirun) {
   }
 }
 
-ExitStatus exit_status_after(const ChildEnd& end, const Console& console) {
+ExitStatus exit_status_after(const ChildEnd& end, const report::Console& console) {
   constexpr int kSignalStatuses = 128;  // mpirun reports a rank's signal as a shell does
   if (end.succeeded()) {
     return ExitStatus::kSuccess;
@@ -194,8 +194,8 @@ ExitStatus exit_status_after(const ChildEnd& end, const Console& console) {
   return ExitStatus::kFailedRun;
 }
 
-ExitStatus run_mpirun(std::span<const std::string> arguments, const Console& console) {
-  std::vector<std::string> words = {matching_mpirun()};
+ExitStatus run_mpirun(std::span<const std::string> arguments, const report::Console& console) {
+  std::vector<std::string> words = {cluster::matching_mpirun()};
   if (arguments.empty()) {
     console.print(words.front());
     return ExitStatus::kSuccess;
@@ -230,14 +230,14 @@ ExitStatus run_mpirun(std::span<const std::string> arguments, const Console& con
 // In the order of LinkTest.
 std::vector<std::string> link_tests() { return {"model", "sweep", "pairs"}; }
 
-ExitStatus time_links(std::span<const std::string> arguments, const Console& console) {
-  ParsedFlags parsed = parse_flags(arguments, 1);
+ExitStatus time_links(std::span<const std::string> arguments, const report::Console& console) {
+  flags::ParsedFlags parsed = parse_flags(arguments, 1);
   const auto test =
-      static_cast<LinkTest>(parsed.words.empty() ? 0 : chosen_subject("all_reduce_benchmark", parsed));
-  const bool dry_run = parsed.values[kDryRun];
-  const AllReduceConfig config =
-      configure_all_reduce(test, std::move(parsed), [&](const std::string& note) { console.note(note); });
-  return success_if(dry_run || run_all_reduce_benchmark(config, console));
+      static_cast<run::LinkTest>(parsed.words.empty() ? 0 : chosen_subject("all_reduce_benchmark", parsed));
+  const bool dry_run = parsed.values[flags::kDryRun];
+  const run::AllReduceConfig config =
+      flags::configure_all_reduce(test, std::move(parsed), [&](const std::string& note) { console.note(note); });
+  return success_if(dry_run || run::run_all_reduce_benchmark(config, console));
 }
 
 }  // namespace
@@ -249,40 +249,40 @@ std::vector<Command> link_commands() {
                "Time communication alone: the sum of a model's gradients, sums of growing sizes, or the link "
                "between each pair of processes.",
            .run = time_links,
-           .flags = {&kVariableUpdate,
-                     &kModel,
-                     &kDataName,
-                     &kNumGpus,
-                     &kDevice,
-                     &kItersPerStep,
-                     &kNumBatches,
-                     &kNumWarmupBatches,
-                     &kDisplayEvery,
-                     &kAllReduceSpec,
-                     &kHierarchicalCopy,
-                     &kGradientRepacking,
-                     &kAggSmallGradsMaxBytes,
-                     &kAggSmallGradsMaxGroup,
-                     &kLocalParameterDevice,
-                     &kUseFp16,
-                     &kPrecision,
-                     &kCompactGradientTransfer,
-                     &kGpuIndices,
-                     &kSweepMinBytes,
-                     &kSweepMaxBytes,
-                     &kWorkerHosts,
-                     &kTaskIndex,
-                     &kJobName,
-                     &kStartupTimeoutSecs,
-                     &kPeerTimeoutSecs,
-                     &kMessageTimeoutSecs,
-                     &kJobTokenFile,
-                     &kTraceFile,
-                     &kUseChromeTraceFormat,
-                     &kJson,
-                     &kStrict,
-                     &kDryRun,
-                     &kFlagfile},
+           .flags = {&flags::kVariableUpdate,
+                     &flags::kModel,
+                     &flags::kDataName,
+                     &flags::kNumGpus,
+                     &flags::kDevice,
+                     &flags::kItersPerStep,
+                     &flags::kNumBatches,
+                     &flags::kNumWarmupBatches,
+                     &flags::kDisplayEvery,
+                     &flags::kAllReduceSpec,
+                     &flags::kHierarchicalCopy,
+                     &flags::kGradientRepacking,
+                     &flags::kAggSmallGradsMaxBytes,
+                     &flags::kAggSmallGradsMaxGroup,
+                     &flags::kLocalParameterDevice,
+                     &flags::kUseFp16,
+                     &flags::kPrecision,
+                     &flags::kCompactGradientTransfer,
+                     &flags::kGpuIndices,
+                     &flags::kSweepMinBytes,
+                     &flags::kSweepMaxBytes,
+                     &flags::kWorkerHosts,
+                     &flags::kTaskIndex,
+                     &flags::kJobName,
+                     &flags::kStartupTimeoutSecs,
+                     &flags::kPeerTimeoutSecs,
+                     &flags::kMessageTimeoutSecs,
+                     &flags::kJobTokenFile,
+                     &flags::kTraceFile,
+                     &flags::kUseChromeTraceFormat,
+                     &flags::kJson,
+                     &flags::kStrict,
+                     &flags::kDryRun,
+                     &flags::kFlagfile},
            .subjects = link_tests},
           {.name = "mpirun",
            .usage = "[ARGUMENTS]",
@@ -290,4 +290,4 @@ std::vector<Command> link_commands() {
            .run = run_mpirun}};
 }
 
-}  // namespace cnnbench
+}  // namespace cnnbench::cli

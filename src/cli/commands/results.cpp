@@ -17,49 +17,49 @@
 #include "results/stored/reader.h"
 #include "results/stored/result_file.h"
 
-namespace cnnbench {
+namespace cnnbench::cli {
 namespace {
 
-void print_findings(TextTable table, const std::vector<Remarks>& all_remarks, const Console& console) {
+void print_findings(report::TextTable table, const std::vector<results::Remarks>& all_remarks, const report::Console& console) {
   constexpr size_t kWidestCell = 100;
-  for (TableRow& row : table.rows) {
+  for (report::TableRow& row : table.rows) {
     for (std::string& cell : row) {
-      cell = shortened(cell, kWidestCell);
+      cell = results::shortened(cell, kWidestCell);
     }
   }
   if (table.rows.size() > 1) {
     console.print(table.text());
   }
-  for (const Remarks& remarks : all_remarks) {
-    console.print("\n" + one_line(remarks.subject) + ":");
+  for (const results::Remarks& remarks : all_remarks) {
+    console.print("\n" + results::one_line(remarks.subject) + ":");
     for (const std::string& line : remarks.lines) {
-      console.print("  " + one_line(line));
+      console.print("  " + results::one_line(line));
     }
   }
 }
 
-void print_histories(const std::vector<History>& histories, const Console& console) {
-  for (const History& history : histories) {
+void print_histories(const std::vector<results::History>& histories, const report::Console& console) {
+  for (const results::History& history : histories) {
     console.print(formatted("{}{}: {}", &history == &histories.front() ? "" : "\n",
-                            one_line(history.case_name), history_verdict(history)));
-    print_findings(period_table(history), history_remarks(history), console);
+                            results::one_line(history.case_name), results::history_verdict(history)));
+    print_findings(results::period_table(history), results::history_remarks(history), console);
   }
 }
 
 // Only a fleet has a verdict, or fails.
-ExitStatus print_summary(const ResultSummary& summary, const Console& console) {
-  print_findings(case_table(summary), case_remarks(summary), console);
+ExitStatus print_summary(const results::ResultSummary& summary, const report::Console& console) {
+  print_findings(results::case_table(summary), results::case_remarks(summary), console);
   if (summary.fleet_fails) {
-    const bool names_a_node = worst_status(summary.fleets) >= NodeStatus::kSlow;
-    console.print("\nverdict: " + (names_a_node ? one_line(outlier_verdict(summary.fleets))
+    const bool names_a_node = results::worst_status(summary.fleets) >= results::NodeStatus::kSlow;
+    console.print("\nverdict: " + (names_a_node ? results::one_line(results::outlier_verdict(summary.fleets))
                                                 : "failed: a result among those of the nodes is unusable"));
   }
   return success_if(!summary.fleet_fails);
 }
 
-void check_outputs(const FlagValues& flags) {
-  for (const std::string& file : flags[kOutput]) {
-    if (!export_format_of(file)) {
+void check_outputs(const flags::FlagValues& flags) {
+  for (const std::string& file : flags[flags::kOutput]) {
+    if (!results::export_format_of(file)) {
       throw UsageError(formatted(
           "--output names '{}', whose format is unknown. End it in .html, .csv, .md, or .xml for JUnit.",
           file));
@@ -69,74 +69,74 @@ void check_outputs(const FlagValues& flags) {
 }
 
 template <typename Findings>
-void write_outputs(const Findings& findings, const ParsedFlags& parsed, const Console& console) {
-  const PageTitle title{.heading = parsed.values[kTitle], .sources = parsed.words};
-  for (const std::string& file : parsed.values[kOutput]) {
-    write_file(file, export_as(*export_format_of(file), findings, title));
-    console.remark(formatted("Wrote {}", one_line(file)));
+void write_outputs(const Findings& findings, const flags::ParsedFlags& parsed, const report::Console& console) {
+  const results::PageTitle title{.heading = parsed.values[flags::kTitle], .sources = parsed.words};
+  for (const std::string& file : parsed.values[flags::kOutput]) {
+    write_file(file, results::export_as(*results::export_format_of(file), findings, title));
+    console.remark(formatted("Wrote {}", results::one_line(file)));
   }
 }
 
-Reading read_and_note(std::span<const std::string> paths, const ReadOptions& options,
-                      const Console& console) {
-  Reading reading = read_results(std::vector<std::filesystem::path>(paths.begin(), paths.end()), options);
+results::Reading read_and_note(std::span<const std::string> paths, const results::ReadOptions& options,
+                      const report::Console& console) {
+  results::Reading reading = results::read_results(std::vector<std::filesystem::path>(paths.begin(), paths.end()), options);
   for (const std::string& note : reading.notes) {
-    console.note(one_line(note));
+    console.note(results::one_line(note));
   }
   return reading;
 }
 
-StoredResults read_named(std::span<const std::string> paths, const FlagValues& flags,
-                         const Console& console) {
-  return read_and_note(paths, {.keep_diverged = flags[kKeepDiverged]}, console).results;
+results::StoredResults read_named(std::span<const std::string> paths, const flags::FlagValues& flags,
+                         const report::Console& console) {
+  return read_and_note(paths, {.keep_diverged = flags[flags::kKeepDiverged]}, console).results;
 }
 
-ParsedFlags parse_with_paths(std::string_view command, std::span<const std::string> arguments) {
-  ParsedFlags parsed = parse_command_flags(command, arguments, SIZE_MAX);
+flags::ParsedFlags parse_with_paths(std::string_view command, std::span<const std::string> arguments) {
+  flags::ParsedFlags parsed = parse_command_flags(command, arguments, SIZE_MAX);
   if (parsed.words.empty()) {
     throw UsageError(formatted("after '{}', give result files, logs or folders of them.", command));
   }
   return parsed;
 }
 
-ExitStatus compare_stored(std::span<const std::string> arguments, const Console& console) {
-  const ParsedFlags parsed = parse_command_flags("compare", arguments, SIZE_MAX);
+ExitStatus compare_stored(std::span<const std::string> arguments, const report::Console& console) {
+  const flags::ParsedFlags parsed = parse_command_flags("compare", arguments, SIZE_MAX);
   if (parsed.words.size() != 2) {
     throw UsageError(
         "after 'compare', give two paths: the baseline and the candidate. Each is a result file, a log, or a "
         "folder of them.");
   }
   check_outputs(parsed.values);
-  const StoredResults baseline = read_named(std::span(parsed.words).first(1), parsed.values, console);
-  const StoredResults candidate = read_named(std::span(parsed.words).last(1), parsed.values, console);
-  const Comparison comparison = compare_results(baseline, candidate, chosen_margins(parsed.values));
+  const results::StoredResults baseline = read_named(std::span(parsed.words).first(1), parsed.values, console);
+  const results::StoredResults candidate = read_named(std::span(parsed.words).last(1), parsed.values, console);
+  const results::Comparison comparison = results::compare_results(baseline, candidate, chosen_margins(parsed.values));
   write_outputs(comparison, parsed, console);
   return print_comparison(comparison, console);
 }
 
-ExitStatus report_stored(std::span<const std::string> arguments, const Console& console) {
-  const ParsedFlags parsed = parse_with_paths("report", arguments);
+ExitStatus report_stored(std::span<const std::string> arguments, const report::Console& console) {
+  const flags::ParsedFlags parsed = parse_with_paths("report", arguments);
   check_outputs(parsed.values);
-  const StoredResults results = read_named(parsed.words, parsed.values, console);
-  const ResultSummary summary = summarize_results(results, chosen_margins(parsed.values));
+  const results::StoredResults results = read_named(parsed.words, parsed.values, console);
+  const results::ResultSummary summary = results::summarize_results(results, chosen_margins(parsed.values));
   write_outputs(summary, parsed, console);
   const ExitStatus status = print_summary(summary, console);
-  if (parsed.values[kOutput].empty()) {
+  if (parsed.values[flags::kOutput].empty()) {
     console.note("for charts, add --output=report.html.");
   }
   return status;
 }
 
-ExitStatus outliers_of_stored(std::span<const std::string> arguments, const Console& console) {
-  const ParsedFlags parsed = parse_with_paths("outliers", arguments);
-  const StoredResults results = read_named(parsed.words, parsed.values, console);
-  return print_outliers(find_outliers(results, chosen_margins(parsed.values)), console);
+ExitStatus outliers_of_stored(std::span<const std::string> arguments, const report::Console& console) {
+  const flags::ParsedFlags parsed = parse_with_paths("outliers", arguments);
+  const results::StoredResults results = read_named(parsed.words, parsed.values, console);
+  return print_outliers(results::find_outliers(results, chosen_margins(parsed.values)), console);
 }
 
-ExitStatus history_of_stored(std::span<const std::string> arguments, const Console& console) {
-  const ParsedFlags parsed = parse_with_paths("history", arguments);
-  const StoredResults results = read_named(parsed.words, parsed.values, console);
-  print_histories(trace_histories(results, chosen_margins(parsed.values)), console);
+ExitStatus history_of_stored(std::span<const std::string> arguments, const report::Console& console) {
+  const flags::ParsedFlags parsed = parse_with_paths("history", arguments);
+  const results::StoredResults results = read_named(parsed.words, parsed.values, console);
+  print_histories(results::trace_histories(results, chosen_margins(parsed.values)), console);
   return ExitStatus::kSuccess;
 }
 
@@ -227,8 +227,8 @@ void write_imported(const fs::path& path, const std::string& contents) {
   }
 }
 
-ExitStatus import_stored_logs(std::span<const std::string> arguments, const Console& console) {
-  const ParsedFlags parsed = parse_command_flags("import_logs", arguments, SIZE_MAX);
+ExitStatus import_stored_logs(std::span<const std::string> arguments, const report::Console& console) {
+  const flags::ParsedFlags parsed = parse_command_flags("import_logs", arguments, SIZE_MAX);
   const std::vector<std::string>& paths = parsed.words;
   if (std::error_code error;
       paths.size() < 2 || paths.back().empty() || fs::is_regular_file(paths.back(), error)) {
@@ -236,16 +236,16 @@ ExitStatus import_stored_logs(std::span<const std::string> arguments, const Cons
   }
   const std::span<const std::string> logs = std::span(paths).first(paths.size() - 1);
   // A file keeps the warning and no fault, so that whoever reads it can choose.
-  const Reading reading = read_and_note(logs, {.keep_diverged = true, .only_logs = true}, console);
+  const results::Reading reading = read_and_note(logs, {.keep_diverged = true, .only_logs = true}, console);
   ResultPlaces places(common_folder(logs), paths.back());
-  for (const StoredResult& result : reading.results) {
-    const std::string contents = format_imported_result(result);
+  for (const results::StoredResult& result : reading.results) {
+    const std::string contents = results::format_imported_result(result);
     const fs::path path = places.choose(result.file, contents);
     write_imported(path, contents);
-    const std::string fault = parse_result_file(contents, /*keep_diverged=*/false)->fault;
+    const std::string fault = results::parse_result_file(contents, /*keep_diverged=*/false)->fault;
     console.print(
-        one_line(formatted("{} -> {}: {}", result.source, path.string(),
-                           fault.empty() ? speed_text(result.images_per_second) + " images/sec" : fault)));
+        results::one_line(formatted("{} -> {}: {}", result.source, path.string(),
+                           fault.empty() ? results::speed_text(result.images_per_second) + " images/sec" : fault)));
   }
   if (reading.unreadable > 0) {
     throw RunError(formatted(
@@ -260,30 +260,30 @@ ExitStatus import_stored_logs(std::span<const std::string> arguments, const Cons
 
 }  // namespace
 
-Margins chosen_margins(const FlagValues& flags) {
-  return {.tolerance = flags[kTolerance] / 100, .run_noise = flags[kRunNoise] / 100};
+results::Margins chosen_margins(const flags::FlagValues& flags) {
+  return {.tolerance = flags[flags::kTolerance] / 100, .run_noise = flags[flags::kRunNoise] / 100};
 }
 
-ExitStatus print_comparison(const Comparison& comparison, const Console& console) {
-  print_findings(comparison_table(comparison), comparison_remarks(comparison), console);
-  console.print("\nverdict: " + comparison_verdict(comparison));
-  if (comparison.overall() >= Change::kSlower) {
+ExitStatus print_comparison(const results::Comparison& comparison, const report::Console& console) {
+  print_findings(results::comparison_table(comparison), results::comparison_remarks(comparison), console);
+  console.print("\nverdict: " + results::comparison_verdict(comparison));
+  if (comparison.overall() >= results::Change::kSlower) {
     return ExitStatus::kFailedRun;
   }
-  return comparison.overall() == Change::kCannotTell ? ExitStatus::kCannotTell : ExitStatus::kSuccess;
+  return comparison.overall() == results::Change::kCannotTell ? ExitStatus::kCannotTell : ExitStatus::kSuccess;
 }
 
-ExitStatus print_outliers(const std::vector<Fleet>& fleets, const Console& console) {
-  for (const Fleet& fleet : fleets) {
-    console.print(one_line(fleet.case_name) + ": " + fleet_summary(fleet));
-    print_findings(fleet_table(fleet), fleet_remarks(fleet), console);
+ExitStatus print_outliers(const std::vector<results::Fleet>& fleets, const report::Console& console) {
+  for (const results::Fleet& fleet : fleets) {
+    console.print(results::one_line(fleet.case_name) + ": " + results::fleet_summary(fleet));
+    print_findings(results::fleet_table(fleet), results::fleet_remarks(fleet), console);
     console.print("");
   }
-  console.print("verdict: " + one_line(outlier_verdict(fleets)));
-  if (worst_status(fleets) >= NodeStatus::kSlow) {
+  console.print("verdict: " + results::one_line(results::outlier_verdict(fleets)));
+  if (results::worst_status(fleets) >= results::NodeStatus::kSlow) {
     return ExitStatus::kFailedRun;
   }
-  return worst_status(fleets) == NodeStatus::kCannotTell ? ExitStatus::kCannotTell : ExitStatus::kSuccess;
+  return results::worst_status(fleets) == results::NodeStatus::kCannotTell ? ExitStatus::kCannotTell : ExitStatus::kSuccess;
 }
 
 std::vector<Command> result_commands() {
@@ -291,26 +291,26 @@ std::vector<Command> result_commands() {
            .usage = "BASELINE_FILE_OR_FOLDER CANDIDATE_FILE_OR_FOLDER [FLAGS]",
            .summary = "Say whether results or logs are faster, slower or the same as others.",
            .run = compare_stored,
-           .flags = {&kTolerance, &kRunNoise, &kKeepDiverged, &kOutput, &kTitle}},
+           .flags = {&flags::kTolerance, &flags::kRunNoise, &flags::kKeepDiverged, &flags::kOutput, &flags::kTitle}},
           {.name = "outliers",
            .usage = "FILE_OR_FOLDER... [FLAGS]",
            .summary = "Name the nodes that are slower than the others.",
            .run = outliers_of_stored,
-           .flags = {&kTolerance, &kRunNoise, &kKeepDiverged}},
+           .flags = {&flags::kTolerance, &flags::kRunNoise, &flags::kKeepDiverged}},
           {.name = "history",
            .usage = "FILE_OR_FOLDER... [FLAGS]",
            .summary = "Show each case over time, and where its speed changed.",
            .run = history_of_stored,
-           .flags = {&kTolerance, &kRunNoise, &kKeepDiverged}},
+           .flags = {&flags::kTolerance, &flags::kRunNoise, &flags::kKeepDiverged}},
           {.name = "report",
            .usage = "FILE_OR_FOLDER... [FLAGS]",
            .summary = "Sum up results or logs, and write them as HTML, CSV, Markdown or JUnit XML.",
            .run = report_stored,
-           .flags = {&kOutput, &kTitle, &kTolerance, &kRunNoise, &kKeepDiverged}},
+           .flags = {&flags::kOutput, &flags::kTitle, &flags::kTolerance, &flags::kRunNoise, &flags::kKeepDiverged}},
           {.name = "import_logs",
            .usage = "FILE_OR_FOLDER... RESULT_FOLDER",
            .summary = "Turn logs of tf_cnn_benchmarks and PerfZero into result files.",
            .run = import_stored_logs}};
 }
 
-}  // namespace cnnbench
+}  // namespace cnnbench::cli

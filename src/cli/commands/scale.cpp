@@ -17,14 +17,14 @@
 #include "results/analysis/scaling.h"
 #include "suite/trial_loop.h"
 
-namespace cnnbench {
+namespace cnnbench::cli {
 namespace {
 
 constexpr std::string_view kCountMark = "{n}";
 
 // Those of --counts, rising and each once.
-std::vector<int64_t> chosen_counts(const FlagValues& flags) {
-  const std::vector<int64_t> given = flags[kCounts];
+std::vector<int64_t> chosen_counts(const flags::FlagValues& flags) {
+  const std::vector<int64_t> given = flags[flags::kCounts];
   const std::set<int64_t> counts(given.begin(), given.end());
   return {counts.begin(), counts.end()};
 }
@@ -41,14 +41,14 @@ class ScalePlan {
  public:
   explicit ScalePlan(const ParentFlags& flags)
       : flags_(flags),
-        scales_ranks_(flags.own.has(kLauncher) || flags.child[kVariableUpdate] == VariableUpdate::kHorovod),
-        is_local_(!flags.own.has(kLauncher) || flags.own[kLauncher] == "local"),
+        scales_ranks_(flags.own.has(flags::kLauncher) || flags.child[flags::kVariableUpdate] == flags::VariableUpdate::kHorovod),
+        is_local_(!flags.own.has(flags::kLauncher) || flags.own[flags::kLauncher] == "local"),
         counts_(chosen_counts(flags.own)) {
     refuse_unsuitable_flags();
-    FlagValues child = flags.child;
-    const bool on_gpu = is_local_ && chosen_topology(child).on_gpu;
-    adopt_model_defaults(child);
-    batch_size_ = chosen_batch_size(child, chosen_model(child));
+    flags::FlagValues child = flags.child;
+    const bool on_gpu = is_local_ && flags::chosen_topology(child).on_gpu;
+    flags::adopt_model_defaults(child);
+    batch_size_ = flags::chosen_batch_size(child, flags::chosen_model(child));
     if (counts_.empty()) {
       choose_counts(on_gpu);
     }
@@ -60,7 +60,7 @@ class ScalePlan {
   std::string_view unit() const { return scales_ranks_ ? "ranks" : "replicas"; }
   int64_t threads() const { return threads_; }  // of each; 0 if that is not ours to choose
 
-  std::vector<ScalePoint> points(bool strong, const Console& console) const {
+  std::vector<ScalePoint> points(bool strong, const report::Console& console) const {
     std::vector<ScalePoint> all;
     for (const int64_t count : counts_) {
       const int64_t examples = batch_size_ * (strong ? counts_.front() : count);
@@ -74,56 +74,56 @@ class ScalePlan {
     return all;
   }
 
-  FlagValues flags_at(const ScalePoint& point) const {
-    FlagValues child = flags_.child;
-    child.set(kBatchSize, point.batch_size);
+  flags::FlagValues flags_at(const ScalePoint& point) const {
+    flags::FlagValues child = flags_.child;
+    child.set(flags::kBatchSize, point.batch_size);
     if (!scales_ranks_ && point.count > 1) {
-      child.set(kNumGpus, point.count);
+      child.set(flags::kNumGpus, point.count);
     }
     if (threads_ > 0) {
-      child.set(kNumIntraThreads, threads_ * (scales_ranks_ ? 1 : point.count));
-      child.set(kDevice, DeviceKind::kCpu);
+      child.set(flags::kNumIntraThreads, threads_ * (scales_ranks_ ? 1 : point.count));
+      child.set(flags::kDevice, flags::DeviceKind::kCpu);
     }
     // These need a partner, and alone they would do just what the plain mode does.
-    if (point.count == 1 && child[kNumGpus] == 1) {
-      child.unset(kHierarchicalCopy);
-      if (child[kVariableUpdate] == VariableUpdate::kCollectiveAllReduce) {
-        child.set(kVariableUpdate, VariableUpdate::kReplicated);
+    if (point.count == 1 && child[flags::kNumGpus] == 1) {
+      child.unset(flags::kHierarchicalCopy);
+      if (child[flags::kVariableUpdate] == flags::VariableUpdate::kCollectiveAllReduce) {
+        child.set(flags::kVariableUpdate, flags::VariableUpdate::kReplicated);
       }
     }
     return child;
   }
 
-  ChildRun run_at(const ScalePoint& point) const {
-    ChildRun run = flags_.child_run();
+  suite::ChildRun run_at(const ScalePoint& point) const {
+    suite::ChildRun run = flags_.child_run();
     run.arguments = flags_at(point).arguments();
     for (int64_t index = 0; index < point.count && !shares_.empty(); ++index) {
       run.process.cpus.insert(run.process.cpus.end(), shares_[index].begin(), shares_[index].end());
     }
     if (scales_ranks_) {
       run.launcher =
-          is_local_ ? local_mpirun_command(static_cast<int>(point.count)) : launcher_words(point.count);
+          is_local_ ? cluster::local_mpirun_command(static_cast<int>(point.count)) : launcher_words(point.count);
     }
     return run;
   }
 
  private:
   void refuse_unsuitable_flags() const {
-    const FlagValues& child = flags_.child;
-    for (const Flag* flag : FlagList{&kJobName, &kTrainDir, &kLoadBatch, &kEval}) {
+    const flags::FlagValues& child = flags_.child;
+    for (const flags::Flag* flag : flags::FlagList{&flags::kJobName, &flags::kTrainDir, &flags::kLoadBatch, &flags::kEval}) {
       if (child.changed(*flag)) {
         throw UsageError(
             formatted("scale starts runs of several sizes itself, so it does not take --{}. Leave it out.",
                       flag->name));
       }
     }
-    if (!scales_ranks_ && child.given(kNumGpus)) {
+    if (!scales_ranks_ && child.given(flags::kNumGpus)) {
       throw UsageError("scale chooses --num_gpus itself. Give --counts instead, as in --counts=1,2,4.");
     }
-    if (scales_ranks_ && !connects_ranks(child)) {
+    if (scales_ranks_ && !flags::connects_ranks(child)) {
       throw UsageError("--launcher needs a mode that connects ranks. Give --variable_update=horovod.");
     }
-    if (!is_local_ && flags_.own[kLauncher].find(kCountMark) == std::string::npos) {
+    if (!is_local_ && flags_.own[flags::kLauncher].find(kCountMark) == std::string::npos) {
       throw UsageError(
           "--launcher needs {n} where the number of ranks goes, as in --launcher='mpirun -np {n}'.");
     }
@@ -135,7 +135,7 @@ class ScalePlan {
           formatted("scale does not know how many {} to try. Give them, as in --counts=1,2,4,8.", unit()));
     }
     constexpr int64_t kMostByDefault = 4;
-    const int64_t fitting = usable_cpus() / std::max<int64_t>(flags_.child[kNumIntraThreads], 1);
+    const int64_t fitting = usable_cpus() / std::max<int64_t>(flags_.child[flags::kNumIntraThreads], 1);
     const int64_t most = std::max(std::min(fitting, kMostByDefault), std::ssize(numa_nodes(allowed_cpus())));
     for (int64_t count = 1; count <= most; ++count) {
       counts_.push_back(count);
@@ -144,7 +144,7 @@ class ScalePlan {
 
   void divide_cpus() {
     const int64_t most = counts_.back();
-    const int64_t given = flags_.child[kNumIntraThreads];
+    const int64_t given = flags_.child[flags::kNumIntraThreads];
     if (most * std::max<int64_t>(given, 1) > usable_cpus()) {
       throw UsageError(formatted("{} {} need {} CPUs, but only {} can be used here. Give lower --counts{}.",
                                  most, unit(), most * std::max<int64_t>(given, 1), usable_cpus(),
@@ -157,7 +157,7 @@ class ScalePlan {
   }
 
   std::vector<std::string> launcher_words(int64_t count) const {
-    std::vector<std::string> words = split_command(flags_.own[kLauncher]);
+    std::vector<std::string> words = report::split_command(flags_.own[flags::kLauncher]);
     for (std::string& word : words) {
       for (size_t at = 0; (at = word.find(kCountMark)) != std::string::npos;) {
         word.replace(at, kCountMark.size(), std::to_string(count));
@@ -175,26 +175,26 @@ class ScalePlan {
   std::vector<CpuList> shares_;
 };
 
-using ScaleSpeeds = std::map<ScalePoint, Interval>;
+using ScaleSpeeds = std::map<ScalePoint, results::Interval>;
 
 // Measures the speed at each of the map's points. Returns whether every trial passed.
 bool measure_points(const ScalePlan& plan, const ParentFlags& flags, ScaleSpeeds& speeds,
-                    const Console& console) {
+                    const report::Console& console) {
   const TrialsFolder folder(flags.own);
   std::vector<ScalePoint> points;
-  std::vector<TrialSeries> all;
+  std::vector<suite::TrialSeries> all;
   for (const auto& [point, speed] : speeds) {
     const std::string name = formatted("{}-{}-batch-{}", plan.unit(), point.count, point.batch_size);
     points.push_back(point);
-    const ChildRun run = plan.run_at(point);
+    const suite::ChildRun run = plan.run_at(point);
     all.push_back({.name = name, .folder = name, .plan = {.run = run}, .trials = flags.trials_or(3)});
   }
   bool all_passed = true;
-  run_trials(all, folder.path(), RoundOrder::kFixed, console,
-             [&](TrialSeries& series, const TrialRecord& record) {
+  suite::run_trials(all, folder.path(), suite::RoundOrder::kFixed, console,
+             [&](suite::TrialSeries& series, const suite::TrialRecord& record) {
                const ScalePoint& point = points[&series - all.data()];
                if (record.passed() &&
-                   record.result.replicas != point.count * plan.flags_at({.count = 1})[kNumGpus]) {
+                   record.result.replicas != point.count * plan.flags_at({.count = 1})[flags::kNumGpus]) {
                  throw RunError(
                      formatted("a run that should have had {} {} had {} replicas in all. Check --launcher.",
                                point.count, plan.unit(), record.result.replicas));
@@ -207,26 +207,26 @@ bool measure_points(const ScalePlan& plan, const ParentFlags& flags, ScaleSpeeds
 
 std::string format_scaling(const ScalePlan& plan, const std::vector<ScalePoint>& points,
                            const ScaleSpeeds& speeds) {
-  std::vector<TableRow> rows = {
+  std::vector<report::TableRow> rows = {
       {std::string(plan.unit()), "batch of each", "images/sec", "95% interval", "speed-up", "efficiency"}};
   for (const ScalePoint& point : points) {
-    const Interval speed = speeds.at(point);
+    const results::Interval speed = speeds.at(point);
     const double gain = speed.value / speeds.at(points.front()).value;
     const double growth = static_cast<double>(point.count) / static_cast<double>(points.front().count);
     rows.push_back({std::to_string(point.count), std::to_string(point.batch_size), figure_cell(speed.value),
                     interval_cell(speed), figure_cell(gain),
                     std::isnan(gain) ? "-" : formatted("{:.0f}%", 100 * gain / growth)});
   }
-  return TextTable{"rrrrrr", rows}.text();
+  return report::TextTable{"rrrrrr", rows}.text();
 }
 
-ExitStatus run_scale(std::span<const std::string> arguments, const Console& console) {
+ExitStatus run_scale(std::span<const std::string> arguments, const report::Console& console) {
   const ParentFlags flags = parse_parent_flags("scale", arguments, 0, console);
   const ScalePlan plan(flags);
   std::vector<std::pair<std::string, std::vector<ScalePoint>>> studies;
   ScaleSpeeds speeds;
   for (const std::string kind : {"weak", "strong"}) {
-    if (flags.own.text(kScaling) == kind || flags.own[kScaling] == ScalingKinds::kBoth) {
+    if (flags.own.text(flags::kScaling) == kind || flags.own[flags::kScaling] == flags::ScalingKinds::kBoth) {
       for (const ScalePoint& point :
            studies.emplace_back(kind, plan.points(kind == "strong", console)).second) {
         speeds.try_emplace(point);
@@ -246,34 +246,34 @@ ExitStatus run_scale(std::span<const std::string> arguments, const Console& cons
 
 constexpr double kBytesPerGigabit = 1e9 / 8;
 
-NodeLink chosen_link(const FlagValues& flags) {
-  if (!flags.has(kLinks) && !flags.has(kLinkGbits)) {
+results::NodeLink chosen_link(const flags::FlagValues& flags) {
+  if (!flags.has(flags::kLinks) && !flags.has(flags::kLinkGbits)) {
     throw UsageError("project needs the network's speed. Give --links, or --link_gbits.");
   }
-  NodeLink link = flags.has(kLinks) ? read_slowest_link(flags[kLinks]) : NodeLink();
-  if (flags.has(kLinkGbits)) {
-    link.bytes_per_second = flags[kLinkGbits] * kBytesPerGigabit;
+  results::NodeLink link = flags.has(flags::kLinks) ? results::read_slowest_link(flags[flags::kLinks]) : results::NodeLink();
+  if (flags.has(flags::kLinkGbits)) {
+    link.bytes_per_second = flags[flags::kLinkGbits] * kBytesPerGigabit;
   }
-  if (flags.given(kLinkLatencyUs) || !flags.has(kLinks)) {
-    link.latency_seconds = flags[kLinkLatencyUs] / 1e6;
+  if (flags.given(flags::kLinkLatencyUs) || !flags.has(flags::kLinks)) {
+    link.latency_seconds = flags[flags::kLinkLatencyUs] / 1e6;
   }
   return link;
 }
 
-ExitStatus run_project(std::span<const std::string> arguments, const Console& console) {
-  const ParsedFlags parsed = parse_command_flags("project", arguments, 1);
+ExitStatus run_project(std::span<const std::string> arguments, const report::Console& console) {
+  const flags::ParsedFlags parsed = parse_command_flags("project", arguments, 1);
   if (parsed.words.empty()) {
     throw UsageError("after 'project', give the result file of a run with two or more replicas.");
   }
-  const NodeLink link = chosen_link(parsed.values);
-  const NodeStep step = read_node_step(parsed.words.front());
+  const results::NodeLink link = chosen_link(parsed.values);
+  const results::NodeStep step = results::read_node_step(parsed.words.front());
   std::vector<int64_t> counts = chosen_counts(parsed.values);
   if (counts.empty()) {
     counts = {1, 2, 4, 8, 16, 32, 64, 128, 256};
   }
-  std::vector<TableRow> rows = {{"nodes", "step ms", "not hidden ms", "projected images/sec", "efficiency"}};
+  std::vector<report::TableRow> rows = {{"nodes", "step ms", "not hidden ms", "projected images/sec", "efficiency"}};
   for (const int64_t nodes : counts) {
-    const double seconds = projected_step_seconds(step, link, nodes);
+    const double seconds = results::projected_step_seconds(step, link, nodes);
     rows.push_back({std::to_string(nodes), formatted("{:.1f}", 1e3 * seconds),
                     formatted("{:.1f}", 1e3 * (seconds - step.own_seconds)),
                     formatted("{:.2f}", step.images * static_cast<double>(nodes) / seconds),
@@ -284,7 +284,7 @@ ExitStatus run_project(std::span<const std::string> arguments, const Console& co
                               ? formatted("{} parameter server{}", step.servers, step.servers == 1 ? "" : "s")
                               : std::string("a ring"),
                           link.bytes_per_second / kBytesPerGigabit, link.latency_seconds * 1e6));
-  console.print(TextTable{"rrrrr", rows}.text());
+  console.print(report::TextTable{"rrrrr", rows}.text());
   console.note(
       "it takes every node to be as fast as the measured worker, and no switch to be shared. "
       "docs/scaling.md says what else it leaves out.");
@@ -300,13 +300,13 @@ std::vector<Command> scaling_commands() {
                "Run 1, 2, ... replicas or ranks, and show speed-up and efficiency. It takes the benchmark's "
                "flags too.",
            .run = run_scale,
-           .flags = {&kModel, &kBatchSize, &kVariableUpdate, &kDevice, &kCounts, &kScaling, &kLauncher,
-                     &kTrials, &kTimeLimit, &kKeepDiverged, &kOutputDir}},
+           .flags = {&flags::kModel, &flags::kBatchSize, &flags::kVariableUpdate, &flags::kDevice, &flags::kCounts, &flags::kScaling, &flags::kLauncher,
+                     &flags::kTrials, &flags::kTimeLimit, &flags::kKeepDiverged, &flags::kOutputDir}},
           {.name = "project",
            .usage = "RESULT (--links=FILE | --link_gbits=N) [FLAGS]",
            .summary = "Estimate a run's speed on many nodes, from its step, its buckets and a link's speed.",
            .run = run_project,
-           .flags = {&kLinks, &kLinkGbits, &kLinkLatencyUs, &kCounts}}};
+           .flags = {&flags::kLinks, &flags::kLinkGbits, &flags::kLinkLatencyUs, &flags::kCounts}}};
 }
 
-}  // namespace cnnbench
+}  // namespace cnnbench::cli

@@ -17,21 +17,21 @@
 #include "suite/suite.h"
 #include "suite/suite_run.h"
 
-namespace cnnbench {
+namespace cnnbench::cli {
 namespace {
 
 // The results that plans point into, by the path that they were read from.
-using BaselineStore = std::map<std::filesystem::path, StoredResults>;
+using BaselineStore = std::map<std::filesystem::path, results::StoredResults>;
 
-void apply_command_line(const ParentFlags& flags, SuiteCase& one) {
-  for (Setting& setting : settings_from_words(flags.child.arguments(), "")) {
-    const Flag* flag = find_flag(setting.flag);
+void apply_command_line(const ParentFlags& flags, suite::SuiteCase& one) {
+  for (suite::Setting& setting : suite::settings_from_words(flags.child.arguments(), "")) {
+    const flags::Flag* flag = flags::find_flag(setting.flag);
     if (setting.values.empty()) {  // --name or --noname
       setting = {.flag = flag != nullptr ? setting.flag : setting.flag.substr(2),
                  .values = {flag != nullptr ? "true" : "false"}};
     }
     // The name still shows what runs. Going last, the setting also wins over another spelling of its flag.
-    if (const auto old = std::ranges::find(one.settings, setting.flag, &Setting::flag);
+    if (const auto old = std::ranges::find(one.settings, setting.flag, &suite::Setting::flag);
         old != one.settings.end()) {
       old->values = setting.values;
       old->place.clear();
@@ -39,23 +39,23 @@ void apply_command_line(const ParentFlags& flags, SuiteCase& one) {
     one.settings.push_back(std::move(setting));
   }
   one.trials = flags.trials_or(one.trials);
-  one.time_limit = flags.own.real_if_set(kTimeLimit).value_or(one.time_limit);
-  if (flags.own.given(kBaseline)) {
-    one.baseline = flags.own[kBaseline];
+  one.time_limit = flags.own.real_if_set(flags::kTimeLimit).value_or(one.time_limit);
+  if (flags.own.given(flags::kBaseline)) {
+    one.baseline = flags.own[flags::kBaseline];
   }
-  if (flags.own.given(kTolerance) || !one.tolerance) {
+  if (flags.own.given(flags::kTolerance) || !one.tolerance) {
     one.tolerance = chosen_margins(flags.own).tolerance;
   }
 }
 
-void refuse_unknown_key(const Setting& setting) {
+void refuse_unknown_key(const suite::Setting& setting) {
   const std::string& key = setting.flag;
-  if (find_flag(key) != nullptr ||
-      (setting.values.empty() && key.starts_with("no") && find_flag(key.substr(2)) != nullptr)) {
+  if (flags::find_flag(key) != nullptr ||
+      (setting.values.empty() && key.starts_with("no") && flags::find_flag(key.substr(2)) != nullptr)) {
     return;
   }
-  std::vector<std::string> known = suite_keys();
-  for (const Flag* flag : all_flags()) {
+  std::vector<std::string> known = suite::suite_keys();
+  for (const flags::Flag* flag : flags::all_flags()) {
     known.emplace_back(flag->name);
   }
   throw UsageError(formatted("'{}' is neither a key of a suite nor a flag. {}--help lists the flags.", key,
@@ -63,11 +63,11 @@ void refuse_unknown_key(const Setting& setting) {
 }
 
 // What a shell, or the person who typed it, would take for granted.
-Setting completed(Setting setting, const FlagValues& own) {
-  const Flag* flag = find_flag(setting.flag);
+suite::Setting completed(suite::Setting setting, const flags::FlagValues& own) {
+  const flags::Flag* flag = flags::find_flag(setting.flag);
   for (std::string& value : setting.values) {
-    if (const size_t mark = value.find(kRootDataMark); mark != std::string::npos) {
-      value.replace(mark, kRootDataMark.size(), own[kRootDataDir]);
+    if (const size_t mark = value.find(suite::kRootDataMark); mark != std::string::npos) {
+      value.replace(mark, suite::kRootDataMark.size(), own[flags::kRootDataDir]);
     }
     const bool is_name =
         flag->known_values != nullptr && std::ranges::count(flag->known_values(), lower_case(value)) > 0;
@@ -76,13 +76,13 @@ Setting completed(Setting setting, const FlagValues& own) {
   return setting;
 }
 
-FlagValues flags_of_case(const SuiteCase& one, const FlagValues& own) {
+flags::FlagValues flags_of_case(const suite::SuiteCase& one, const flags::FlagValues& own) {
   std::vector<std::string> words;
-  for (const Setting& setting : one.settings) {
+  for (const suite::Setting& setting : one.settings) {
     try {
       refuse_unknown_key(setting);
       // No unset variable makes a value empty in a file, where data_dir = ["", "/data"] sweeps both inputs.
-      if (setting.values == std::vector{std::string()} && find_flag(setting.flag)->path != PathUse::kNone) {
+      if (setting.values == std::vector{std::string()} && flags::find_flag(setting.flag)->path != flags::PathUse::kNone) {
         std::erase_if(words, [&](const std::string& word) { return word.starts_with(setting.argument()); });
         continue;
       }
@@ -92,15 +92,15 @@ FlagValues flags_of_case(const SuiteCase& one, const FlagValues& own) {
       throw UsageError(setting.place + error.what());
     }
   }
-  const FlagValues flags = parse_flags(words).values;
+  const flags::FlagValues flags = parse_flags(words).values;
   return one.finds_largest_batch && !sets_run_length(flags) ? as_memory_probe(flags) : flags;
 }
 
 // That of the setting that the message names first, or else the case's.
-std::string place_at_fault(const SuiteCase& one, std::string_view message) {
+std::string place_at_fault(const suite::SuiteCase& one, std::string_view message) {
   std::string place = one.place;
   size_t earliest = message.size();
-  for (const Setting& setting : one.settings) {
+  for (const suite::Setting& setting : one.settings) {
     if (const size_t mention = message.find("--" + setting.flag); mention < earliest) {
       earliest = mention;
       place = setting.place;
@@ -110,16 +110,16 @@ std::string place_at_fault(const SuiteCase& one, std::string_view message) {
 }
 
 // In one spelling for each path.
-std::filesystem::path path_in(const FlagValues& flags, const Flag& flag) {
+std::filesystem::path path_in(const flags::FlagValues& flags, const flags::Flag& flag) {
   std::error_code ignored;
   return (std::filesystem::absolute(flags.text(flag), ignored) / "").lexically_normal().parent_path();
 }
 
-std::set<std::filesystem::path> paths_written_by(const std::vector<FlagValues>& cases) {
+std::set<std::filesystem::path> paths_written_by(const std::vector<flags::FlagValues>& cases) {
   std::set<std::filesystem::path> paths;
-  for (const FlagValues& flags : cases) {
-    for (const Flag* flag : all_flags()) {
-      if ((flag->path == PathUse::kOutput || (flag == &kTrainDir && saves_checkpoints(flags))) &&
+  for (const flags::FlagValues& flags : cases) {
+    for (const flags::Flag* flag : flags::all_flags()) {
+      if ((flag->path == flags::PathUse::kOutput || (flag == &flags::kTrainDir && saves_checkpoints(flags))) &&
           flags.has(*flag)) {
         paths.insert(path_in(flags, *flag));
       }
@@ -130,37 +130,37 @@ std::set<std::filesystem::path> paths_written_by(const std::vector<FlagValues>& 
 
 // What the suite writes itself is left out: it is not yet there when a fingerprint is first taken. A model
 // file counts by its network, so that its comments may change, and no hash of a token is stored.
-CaseInputs inputs_of(const FlagValues& flags, const std::set<std::filesystem::path>& written) {
-  CaseInputs inputs;
-  for (const Flag* flag : all_flags()) {
-    const bool is_input = (flag->path == PathUse::kInput && flag != &kModel && !flag->is(kNamesSecret)) ||
-                          flag->is(kHoldsCheckpoints);
+suite::CaseInputs inputs_of(const flags::FlagValues& flags, const std::set<std::filesystem::path>& written) {
+  suite::CaseInputs inputs;
+  for (const flags::Flag* flag : flags::all_flags()) {
+    const bool is_input = (flag->path == flags::PathUse::kInput && flag != &flags::kModel && !flag->is(flags::kNamesSecret)) ||
+                          flag->is(flags::kHoldsCheckpoints);
     if (is_input && flags.changed(*flag) && !written.contains(path_in(flags, *flag))) {
-      (flag->is(kHoldsCheckpoints) ? inputs.checkpoint_folders : inputs.paths)
+      (flag->is(flags::kHoldsCheckpoints) ? inputs.checkpoint_folders : inputs.paths)
           .push_back(path_in(flags, *flag));
     }
   }
-  if (flags[kDevice] != DeviceKind::kCpu) {
-    for (const gpu::Card& card : gpu::inventory().cards) {
+  if (flags[flags::kDevice] != flags::DeviceKind::kCpu) {
+    for (const engines::gpu::Card& card : engines::gpu::inventory().cards) {
       inputs.facts.push_back(formatted("{} {} {}", card.name, card.bus_id, card.memory_bytes));
     }
   }
   return inputs;
 }
 
-const StoredResults& read_baseline(const SuiteCase& one, const FlagValues& own, BaselineStore& baselines,
-                                   const Console& console) {
+const results::StoredResults& read_baseline(const suite::SuiteCase& one, const flags::FlagValues& own, BaselineStore& baselines,
+                                   const report::Console& console) {
   if (!baselines.contains(one.baseline)) {
     try {
-      Reading reading = read_results(one.baseline, {.keep_diverged = own[kKeepDiverged]});
+      results::Reading reading = results::read_results(one.baseline, {.keep_diverged = own[flags::kKeepDiverged]});
       print_notes(reading.notes, console);
-      if (std::ranges::none_of(reading.results, &StoredResult::usable)) {
+      if (std::ranges::none_of(reading.results, &results::StoredResult::usable)) {
         throw RunError(formatted("'{}' holds no run whose speed can be used: {}. Give another.",
                                  one.baseline.string(), reading.results.front().fault));
       }
       baselines[one.baseline] = std::move(reading.results);
     } catch (const RunError& error) {
-      throw RunError(formatted("{}the baseline: {}", own.given(kBaseline) ? "" : one.place, error.what()));
+      throw RunError(formatted("{}the baseline: {}", own.given(flags::kBaseline) ? "" : one.place, error.what()));
     }
   }
   return baselines[one.baseline];
@@ -168,21 +168,21 @@ const StoredResults& read_baseline(const SuiteCase& one, const FlagValues& own, 
 
 // Applies the command line to the suite, and checks every case that it selects. Leaves the job's folder and
 // resume unset. Throws a UsageError that gives the line of the suite's file.
-SuiteJob plan_suite(Suite suite, const ParentFlags& flags, BaselineStore& baselines, const Console& console) {
-  std::ranges::for_each(suite.cases, [&](SuiteCase& one) { apply_command_line(flags, one); });
-  const std::vector<SuiteCase> all = expand_sweeps(suite.cases);
-  SuiteJob job{.name = suite.name, .all_case_names = mapped(all, &SuiteCase::name)};
+suite::SuiteJob plan_suite(suite::Suite suite, const ParentFlags& flags, BaselineStore& baselines, const report::Console& console) {
+  std::ranges::for_each(suite.cases, [&](suite::SuiteCase& one) { apply_command_line(flags, one); });
+  const std::vector<suite::SuiteCase> all = suite::expand_sweeps(suite.cases);
+  suite::SuiteJob job{.name = suite.name, .all_case_names = mapped(all, &suite::SuiteCase::name)};
   std::set<std::string> notes;
-  const std::vector<SuiteCase> selected = filter_cases(all, flags.own[kFilter]);
-  const std::vector<FlagValues> all_values =
-      mapped(selected, [&](const SuiteCase& one) { return flags_of_case(one, flags.own); });
+  const std::vector<suite::SuiteCase> selected = suite::filter_cases(all, flags.own[flags::kFilter]);
+  const std::vector<flags::FlagValues> all_values =
+      mapped(selected, [&](const suite::SuiteCase& one) { return flags_of_case(one, flags.own); });
   const std::set<std::filesystem::path> written = paths_written_by(all_values);
   for (size_t index = 0; index < selected.size(); ++index) {
-    const SuiteCase& one = selected[index];
-    const FlagValues& values = all_values[index];
-    CaseInputs inputs = inputs_of(values, written);
+    const suite::SuiteCase& one = selected[index];
+    const flags::FlagValues& values = all_values[index];
+    suite::CaseInputs inputs = inputs_of(values, written);
     try {
-      if (values[kVariableUpdate] == VariableUpdate::kHorovod && current_launch().ranks > 1) {
+      if (values[flags::kVariableUpdate] == flags::VariableUpdate::kHorovod && cluster::current_launch().ranks > 1) {
         throw UsageError(
             "--variable_update=horovod cannot join the ranks that started the suite. Start the suite alone, "
             "and give the case launcher = \"mpirun ...\".");
@@ -197,16 +197,16 @@ SuiteJob plan_suite(Suite suite, const ParentFlags& flags, BaselineStore& baseli
       throw UsageError(
           formatted("{}in the case '{}': {}", place_at_fault(one, error.what()), one.name, error.what()));
     }
-    TrialPlan plan{.trial = {.suite = suite.name, .case_name = one.name, .thresholds = one.thresholds},
+    suite::TrialPlan plan{.trial = {.suite = suite.name, .case_name = one.name, .thresholds = one.thresholds},
                    .run = {.arguments = values.arguments(),
                            .launcher = one.launcher,
                            .time_limit = one.time_limit,
-                           .keep_diverged = flags.own[kKeepDiverged],
+                           .keep_diverged = flags.own[flags::kKeepDiverged],
                            .saves_work = saves_work(values)},
-                   .largest_batch_up_to = one.finds_largest_batch ? flags.own[kMaxBatchSize] : 0};
+                   .largest_batch_up_to = one.finds_largest_batch ? flags.own[flags::kMaxBatchSize] : 0};
     if (one.launcher.empty()) {
       // Each launched host may run a suite of its own.
-      plan.run.process.hidden_variables = launcher_variables();
+      plan.run.process.hidden_variables = cluster::launcher_variables();
     }
     if (!one.baseline.empty()) {
       plan.baseline = {.path = one.baseline,
@@ -221,7 +221,7 @@ SuiteJob plan_suite(Suite suite, const ParentFlags& flags, BaselineStore& baseli
 }
 
 std::vector<std::string> built_in_suite_names() {
-  return mapped(built_in_suites(), [](const BuiltInSuite& suite) { return std::string(suite.name); });
+  return mapped(suite::built_in_suites(), [](const suite::BuiltInSuite& suite) { return std::string(suite.name); });
 }
 
 // Empty for a built-in suite, which wins over a file of its name.
@@ -232,8 +232,8 @@ std::string suite_file_named(const std::string& word) {
 }
 
 // Only the parent knows what the other cases read, and that it reads these files itself.
-void spare_suite_files(const SuiteJob& job, const std::string& suite_file) {
-  std::vector<FlagValues> runs;
+void spare_suite_files(const suite::SuiteJob& job, const std::string& suite_file) {
+  std::vector<flags::FlagValues> runs;
   std::set<std::string> files = {suite_file};
   for (const auto& one : job.cases) {
     runs.push_back(parse_flags(one.plan.run.arguments).values);
@@ -244,31 +244,31 @@ void spare_suite_files(const SuiteJob& job, const std::string& suite_file) {
   refuse_overwrites_among(runs, files);
 }
 
-Suite chosen_suite(const std::string& word) {
+suite::Suite chosen_suite(const std::string& word) {
   const std::string file = suite_file_named(word);
   if (file.empty()) {
-    return std::ranges::find(built_in_suites(), lower_case(word), &BuiltInSuite::name)->make();
+    return std::ranges::find(suite::built_in_suites(), lower_case(word), &suite::BuiltInSuite::name)->make();
   }
   if (std::error_code ignored; !std::filesystem::exists(file, ignored)) {
     throw UsageError(formatted("'{}' is neither a file nor a built-in suite. {}Those are: {}.", word,
                                did_you_mean(word, built_in_suite_names()),
                                join(built_in_suite_names(), ", ")));
   }
-  return read_suite_file(file);
+  return suite::read_suite_file(file);
 }
 
 std::string list_built_in_suites() {
-  std::vector<TableRow> rows = {{"suite", "cases", "what"}};
-  for (const BuiltInSuite& suite : built_in_suites()) {
-    rows.push_back({std::string(suite.name), std::to_string(expand_sweeps(suite.make().cases).size()),
+  std::vector<report::TableRow> rows = {{"suite", "cases", "what"}};
+  for (const suite::BuiltInSuite& suite : suite::built_in_suites()) {
+    rows.push_back({std::string(suite.name), std::to_string(suite::expand_sweeps(suite.make().cases).size()),
                     std::string(suite.summary)});
   }
-  return TextTable{"lrl", rows}.text();
+  return report::TextTable{"lrl", rows}.text();
 }
 
-std::string list_thresholds(const TrialPlan& plan) {
+std::string list_thresholds(const suite::TrialPlan& plan) {
   std::vector<std::string> bounds;
-  for (const StoredThreshold& threshold : plan.trial.thresholds) {
+  for (const results::StoredThreshold& threshold : plan.trial.thresholds) {
     for (const auto& [relation, bound] : {std::pair(">=", threshold.minimum), {"<=", threshold.maximum}}) {
       if (!std::isnan(bound)) {
         bounds.push_back(formatted("{}{}{:.12g}", threshold.metric, relation, bound));
@@ -281,56 +281,56 @@ std::string list_thresholds(const TrialPlan& plan) {
   return bounds.empty() ? "-" : join(bounds, ",");
 }
 
-std::string list_cases(const SuiteJob& job) {
-  std::vector<TableRow> rows = {{"case", "trials", "time_limit", "thresholds", "flags"}};
+std::string list_cases(const suite::SuiteJob& job) {
+  std::vector<report::TableRow> rows = {{"case", "trials", "time_limit", "thresholds", "flags"}};
   for (const auto& [plan, trials, inputs] : job.cases) {
     rows.push_back({plan.trial.case_name, std::to_string(trials),
                     plan.run.time_limit > 0 ? formatted("{:g}", plan.run.time_limit) : "-",
-                    list_thresholds(plan), shell_command(plan.run.arguments)});
+                    list_thresholds(plan), report::shell_command(plan.run.arguments)});
   }
-  return TextTable{"lrrll", rows}.text();
+  return report::TextTable{"lrrll", rows}.text();
 }
 
-ResumeMode chosen_resume(const FlagValues& own) {
-  if (own[kRestart] && own[kResume]) {
+suite::ResumeMode chosen_resume(const flags::FlagValues& own) {
+  if (own[flags::kRestart] && own[flags::kResume]) {
     throw UsageError("--restart cannot be combined with --resume. Give one of them.");
   }
-  if (own[kRestart]) {
-    return ResumeMode::kNever;
+  if (own[flags::kRestart]) {
+    return suite::ResumeMode::kNever;
   }
-  return own[kResume] ? ResumeMode::kAlways : ResumeMode::kIfUnfinished;
+  return own[flags::kResume] ? suite::ResumeMode::kAlways : suite::ResumeMode::kIfUnfinished;
 }
 
 // Returns whether every trial passed.
-bool print_suite_summary(const SuiteJob& job, const std::vector<TrialSeries>& cases, const Console& console) {
-  std::vector<TableRow> rows = {speed_heading("case")};
+bool print_suite_summary(const suite::SuiteJob& job, const std::vector<suite::TrialSeries>& cases, const report::Console& console) {
+  std::vector<report::TableRow> rows = {speed_heading("case")};
   rows.front().emplace_back("status");
   std::vector<std::string> failures;
-  for (const TrialSeries& one : cases) {
-    const StoredResults trials = one.results();
-    const auto failed = [](const StoredResult& result) { return !result.failure().empty(); };
+  for (const suite::TrialSeries& one : cases) {
+    const results::StoredResults trials = one.results();
+    const auto failed = [](const results::StoredResult& result) { return !result.failure().empty(); };
     const auto first = std::ranges::find_if(trials, failed);
     std::string status = "passed";
     if (first != trials.end()) {
-      status = formatted("{} in {} of {}", describe_status(first->trial.status),
+      status = formatted("{} in {} of {}", suite::describe_status(first->trial.status),
                          std::ranges::count_if(trials, failed), trials.size());
       failures.push_back(formatted("{}, trial {}: {} See '{}'.", one.name, first->trial.number,
-                                   first->trial.reason, (first->file.parent_path() / kLogFileName).string()));
+                                   first->trial.reason, (first->file.parent_path() / suite::kLogFileName).string()));
     } else if (one.plan.largest_batch_up_to > 0) {
       status += formatted(", largest batch {}", trials.front().batch_size);
     }
     rows.emplace_back(speed_cells(one.name, trials)).push_back(status);
   }
-  console.print(TextTable{"lrrrrl", rows}.text());
+  console.print(report::TextTable{"lrrrrl", rows}.text());
   std::ranges::for_each(failures, [&](const std::string& failure) { console.error(failure); });
   console.print(formatted("{} of {} cases passed. The results are in '{}'.", cases.size() - failures.size(),
                           cases.size(), job.folder.string()));
   return failures.empty();
 }
 
-ExitStatus run_suite_command(std::span<const std::string> arguments, const Console& console) {
+ExitStatus run_suite_command(std::span<const std::string> arguments, const report::Console& console) {
   const ParentFlags flags = parse_parent_flags("suite", arguments, 1, console);
-  const bool only_lists = flags.own[kListCases] || flags.own[kDryRun];
+  const bool only_lists = flags.own[flags::kListCases] || flags.own[flags::kDryRun];
   if (flags.words.empty()) {
     // A script whose variable for the suite's name is unset must not pass.
     if (!arguments.empty() && !only_lists) {
@@ -341,18 +341,18 @@ ExitStatus run_suite_command(std::span<const std::string> arguments, const Conso
     return ExitStatus::kSuccess;
   }
   BaselineStore baselines;
-  SuiteJob job = plan_suite(chosen_suite(flags.words.front()), flags, baselines, console);
+  suite::SuiteJob job = plan_suite(chosen_suite(flags.words.front()), flags, baselines, console);
   spare_suite_files(job, suite_file_named(flags.words.front()));
   job.resume = chosen_resume(flags.own);
-  job.folder = flags.own[kOutputDir];
+  job.folder = flags.own[flags::kOutputDir];
   if (only_lists) {
     console.print(list_cases(job));
     return ExitStatus::kSuccess;
   }
   if (job.folder.empty()) {
-    job.folder = default_suite_folder(kDefaultResultsFolder, job.name, job.resume);
+    job.folder = suite::default_suite_folder(results::kDefaultResultsFolder, job.name, job.resume);
   }
-  return success_if(print_suite_summary(job, run_suite(job, console), console));
+  return success_if(print_suite_summary(job, suite::run_suite(job, console), console));
 }
 
 }  // namespace
@@ -365,9 +365,9 @@ Command suite_command() {
           "Run a suite's cases, each trial in a fresh process, and check their thresholds. The benchmark's "
           "flags apply to every case. An interrupted suite resumes. Alone, it lists the built-in suites.",
       .run = run_suite_command,
-      .flags = {&kFilter, &kListCases, &kDryRun, &kTrials, &kTimeLimit, &kOutputDir, &kResume, &kRestart,
-                &kBaseline, &kTolerance, &kKeepDiverged, &kRootDataDir, &kMaxBatchSize, &kDevice},
+      .flags = {&flags::kFilter, &flags::kListCases, &flags::kDryRun, &flags::kTrials, &flags::kTimeLimit, &flags::kOutputDir, &flags::kResume, &flags::kRestart,
+                &flags::kBaseline, &flags::kTolerance, &flags::kKeepDiverged, &flags::kRootDataDir, &flags::kMaxBatchSize, &flags::kDevice},
       .subjects = built_in_suite_names};
 }
 
-}  // namespace cnnbench
+}  // namespace cnnbench::cli

@@ -8,11 +8,11 @@
 #include "cli/flag_parser.h"
 #include "cli/help.h"
 
-namespace cnnbench {
+namespace cnnbench::cli {
 namespace {
 
-ExitStatus print_help(std::span<const std::string> arguments, const Console& console) {
-  const ParsedFlags parsed = parse_command_flags("help", arguments, 1);
+ExitStatus print_help(std::span<const std::string> arguments, const report::Console& console) {
+  const flags::ParsedFlags parsed = parse_command_flags("help", arguments, 1);
   console.print(parsed.words.empty() ? help_text(/*full=*/false)
                                      : help_text(commands()[chosen_subject("help", parsed)]));
   return ExitStatus::kSuccess;
@@ -61,7 +61,7 @@ std::vector<std::string> command_names() {
 }
 
 ExitStatus run_command(const Command& command, std::span<const std::string> arguments,
-                       const Console& console) {
+                       const report::Console& console) {
   if (std::ranges::any_of(arguments, asks_for_help)) {
     console.print(help_text(command));
     return ExitStatus::kSuccess;
@@ -69,11 +69,11 @@ ExitStatus run_command(const Command& command, std::span<const std::string> argu
   return command.run(arguments, console);
 }
 
-ParsedFlags parse_command_flags(std::string_view name, std::span<const std::string> arguments,
+flags::ParsedFlags parse_command_flags(std::string_view name, std::span<const std::string> arguments,
                                 size_t most_words) {
-  ParsedFlags parsed = parse_flags(arguments, most_words);
-  const std::vector<const Flag*>& taken = find_command(name)->flags;
-  for (const Flag* flag : all_flags()) {
+  flags::ParsedFlags parsed = parse_flags(arguments, most_words);
+  const std::vector<const flags::Flag*>& taken = find_command(name)->flags;
+  for (const flags::Flag* flag : flags::all_flags()) {
     if (parsed.values.given(*flag) && std::ranges::count(taken, flag) == 0) {
       throw UsageError(formatted(
           "the command {0} does not take --{1}. Leave it out; see cnnbench {0} --help.", name, flag->name));
@@ -86,7 +86,7 @@ ParsedFlags parse_command_flags(std::string_view name, std::span<const std::stri
   return parsed;
 }
 
-size_t chosen_subject(std::string_view name, const ParsedFlags& parsed) {
+size_t chosen_subject(std::string_view name, const flags::ParsedFlags& parsed) {
   const std::vector<std::string> subjects = find_command(name)->subjects();
   const std::string word = parsed.words.empty() ? "" : parsed.words.front();
   const auto found = std::ranges::find(subjects, word);
@@ -99,4 +99,4 @@ size_t chosen_subject(std::string_view name, const ParsedFlags& parsed) {
   return found - subjects.begin();
 }
 
-}  // namespace cnnbench
+}  // namespace cnnbench::cli

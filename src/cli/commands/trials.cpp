@@ -18,18 +18,18 @@
 #include "run/interruption.h"
 #include "suite/trial_loop.h"
 
-namespace cnnbench {
+namespace cnnbench::cli {
 namespace {
 
 // A side's own flags win over the shared ones.
-ChildRun side_of(const std::string& command, const ParentFlags& flags, const Console& console) {
-  const ChildRun typed = parse_child_command(command);
-  ChildRun run = flags.child_run();
+suite::ChildRun side_of(const std::string& command, const ParentFlags& flags, const report::Console& console) {
+  const suite::ChildRun typed = suite::parse_child_command(command);
+  suite::ChildRun run = flags.child_run();
   run.program = typed.program;
   run.process = typed.process;
   run.arguments.insert(run.arguments.end(), typed.arguments.begin(), typed.arguments.end());
   if (run.program.empty()) {
-    const FlagValues values = parse_flags(run.arguments).values;
+    const flags::FlagValues values = parse_flags(run.arguments).values;
     require_repeatable(values);
     run.saves_work = saves_work(values);
     print_notes(check_child_flags(values).notes, console);
@@ -44,7 +44,7 @@ ChildRun side_of(const std::string& command, const ParentFlags& flags, const Con
   return run;
 }
 
-ExitStatus run_interleave(std::span<const std::string> arguments, const Console& console) {
+ExitStatus run_interleave(std::span<const std::string> arguments, const report::Console& console) {
   const ParentFlags flags = parse_parent_flags("interleave", arguments, arguments.size(), console);
   if (flags.words.size() != 2) {
     throw UsageError(
@@ -52,50 +52,50 @@ ExitStatus run_interleave(std::span<const std::string> arguments, const Console&
         "--model=resnet50 -- '--precision=fp32' '--precision=bf16'");
   }
   const std::string pairing = formatted("{} {}", utc_timestamp(), getpid());
-  std::vector<TrialSeries> sides;
+  std::vector<suite::TrialSeries> sides;
   for (const char* name : {"baseline", "candidate"}) {
     // This may throw, which within the nested braces below would make GCC destroy a member twice.
-    const ChildRun run = side_of(flags.words[sides.size()], flags, console);
+    const suite::ChildRun run = side_of(flags.words[sides.size()], flags, console);
     sides.push_back({.name = name,
                      .folder = name,
                      .plan = {.trial = {.pairing = pairing}, .run = run},
-                     .trials = flags.trials_or(kDefaultTrials)});
+                     .trials = flags.trials_or(results::kDefaultTrials)});
   }
   const TrialsFolder folder(flags.own);
-  run_trials(sides, folder.path(), RoundOrder::kAlternating, console,
-             [](TrialSeries& side, const TrialRecord& record) {
+  suite::run_trials(sides, folder.path(), suite::RoundOrder::kAlternating, console,
+             [](suite::TrialSeries& side, const suite::TrialRecord& record) {
                if (!record.passed()) {
                  const std::string message = formatted("the {} failed, so there is nothing to compare: {}",
                                                        side.name, record.result.trial.reason);
-                 if (record.outcome.end == RunEnd::kRefused) {
+                 if (record.outcome.end == suite::RunEnd::kRefused) {
                    throw UsageError(message);
                  }
                  throw RunError(message);
                }
              });
-  return print_comparison(compare_results(sides[0].results(), sides[1].results(), chosen_margins(flags.own)),
+  return print_comparison(results::compare_results(sides[0].results(), sides[1].results(), chosen_margins(flags.own)),
                           console);
 }
 
-int64_t find_batch_that_fits(const ChildRun& probe, int64_t limit, const Console& console) {
-  const Interruption interruption;
-  const LargestBatch largest = find_largest_batch(limit, [&](int64_t size) {
+int64_t find_batch_that_fits(const suite::ChildRun& probe, int64_t limit, const report::Console& console) {
+  const run::Interruption interruption;
+  const suite::LargestBatch largest = suite::find_largest_batch(limit, [&](int64_t size) {
     console.remark(formatted("Does a batch of {} fit?", size));
-    ChildOutcome outcome = run_child(with_batch_size(probe, size));
+    suite::ChildOutcome outcome = suite::run_child(suite::with_batch_size(probe, size));
     console.remark("    ", outcome.finished() ? "Yes." : "No: " + outcome.reason);
     return outcome;
   });
-  if (largest.outcome.end == RunEnd::kRefused) {
+  if (largest.outcome.end == suite::RunEnd::kRefused) {
     throw UsageError(largest.outcome.reason);
   }
-  if (largest.size == 0 || Interruption::requested()) {
+  if (largest.size == 0 || run::Interruption::requested()) {
     throw RunError("the search for the largest batch failed: " + largest.outcome.reason);
   }
   return largest.size;
 }
 
 // The indices of the series that have a speed, the fastest first.
-std::vector<size_t> ranked_by_speed(const std::vector<TrialSeries>& all) {
+std::vector<size_t> ranked_by_speed(const std::vector<suite::TrialSeries>& all) {
   std::vector<size_t> ranked;
   for (size_t index = 0; index < all.size(); ++index) {
     if (!std::isnan(all[index].speed().value)) {
@@ -107,26 +107,26 @@ std::vector<size_t> ranked_by_speed(const std::vector<TrialSeries>& all) {
 }
 
 // Every size gets one trial, and the three fastest get the rest.
-std::vector<TrialSeries> time_batch_sizes(const std::vector<int64_t>& sizes, const ParentFlags& flags,
-                                          const std::filesystem::path& folder, const Console& console) {
+std::vector<suite::TrialSeries> time_batch_sizes(const std::vector<int64_t>& sizes, const ParentFlags& flags,
+                                          const std::filesystem::path& folder, const report::Console& console) {
   constexpr size_t kFinalists = 3;
   const int64_t trials = flags.trials_or(3);
-  ChildRun run = flags.child_run();
+  suite::ChildRun run = flags.child_run();
   run.keep_diverged = true;  // one learning rate serves all sizes, and may be far too high for the smallest
-  std::vector<TrialSeries> all;
+  std::vector<suite::TrialSeries> all;
   all.reserve(sizes.size());
   for (const int64_t size : sizes) {
     // The first sizes stand in for the finalists, so that the loop expects the right number of trials.
     all.push_back({.name = formatted("batch {}", size),
                    .folder = formatted("batch-{}", size),
-                   .plan = {.run = with_batch_size(run, size)},
+                   .plan = {.run = suite::with_batch_size(run, size)},
                    .trials = all.size() < kFinalists ? trials : 1});
   }
-  run_trials(all, folder, RoundOrder::kFixed, console,
-             [&](TrialSeries& series, const TrialRecord& /*record*/) {
+  suite::run_trials(all, folder, suite::RoundOrder::kFixed, console,
+             [&](suite::TrialSeries& series, const suite::TrialRecord& /*record*/) {
                if (&series == &all.back() && series.done.size() == 1) {
                  const std::vector<size_t> ranked = ranked_by_speed(all);
-                 std::ranges::for_each(all, [](TrialSeries& one) { one.trials = 1; });
+                 std::ranges::for_each(all, [](suite::TrialSeries& one) { one.trials = 1; });
                  for (size_t rank = 0; rank < std::min(ranked.size(), kFinalists); ++rank) {
                    all[ranked[rank]].trials = trials;
                  }
@@ -136,8 +136,8 @@ std::vector<TrialSeries> time_batch_sizes(const std::vector<int64_t>& sizes, con
 }
 
 // Fails if a size gave no speed for any reason but a lack of memory, which comes and goes.
-ExitStatus print_batch_sizes(const std::vector<int64_t>& sizes, const std::vector<TrialSeries>& all,
-                             const FlagValues& own, const Console& console) {
+ExitStatus print_batch_sizes(const std::vector<int64_t>& sizes, const std::vector<suite::TrialSeries>& all,
+                             const flags::FlagValues& own, const report::Console& console) {
   const std::vector<size_t> ranked = ranked_by_speed(all);
   if (ranked.empty()) {
     throw RunError("no batch size gave a speed: " + all.front().done.at(1).trial.reason);
@@ -145,31 +145,31 @@ ExitStatus print_batch_sizes(const std::vector<int64_t>& sizes, const std::vecto
   const double best = all[ranked.front()].speed().value;
   int64_t sufficient = sizes[ranked.front()];
   bool passed = true;
-  TextTable table{"rrrrr", {speed_heading("batch_size")}};
+  report::TextTable table{"rrrrr", {speed_heading("batch_size")}};
   for (size_t index = 0; index < sizes.size(); ++index) {
-    const StoredResults trials = all[index].results();
+    const results::StoredResults trials = all[index].results();
     table.rows.push_back(speed_cells(std::to_string(sizes[index]), trials));
     if (all[index].speed().value >= (1 - chosen_margins(own).tolerance) * best) {
       sufficient = std::min(sufficient, sizes[index]);
     }
-    if (const auto failed = std::ranges::find_if_not(trials, &StoredResult::usable); failed != trials.end()) {
+    if (const auto failed = std::ranges::find_if_not(trials, &results::StoredResult::usable); failed != trials.end()) {
       console.warning(formatted("a trial at batch {} gave no speed: {}", sizes[index], failed->trial.reason));
       passed = passed && failed->trial.status == "out_of_memory";
     }
   }
-  if (sizes.back() == own[kMaxBatchSize]) {
-    console.note(own.argument(kMaxBatchSize) + " ended the search, so a larger batch may fit too.");
+  if (sizes.back() == own[flags::kMaxBatchSize]) {
+    console.note(own.argument(flags::kMaxBatchSize) + " ended the search, so a larger batch may fit too.");
   }
   console.print(table.text());
   console.print(formatted("largest batch: {}", sizes.back()));
   console.print(formatted("fastest batch: {} ({:.2f} images/sec)", sizes[ranked.front()], best));
-  console.print(formatted("smallest batch within {}% of that: {}", own.text(kTolerance), sufficient));
+  console.print(formatted("smallest batch within {}% of that: {}", own.text(flags::kTolerance), sufficient));
   return success_if(passed);
 }
 
-ExitStatus run_best_batch(std::span<const std::string> arguments, const Console& console) {
+ExitStatus run_best_batch(std::span<const std::string> arguments, const report::Console& console) {
   ParentFlags flags = parse_parent_flags("best_batch", arguments, 0, console);
-  for (const Flag* flag : FlagList{&kBatchSize, &kEval, &kLoadBatch, &kTrainDir}) {
+  for (const flags::Flag* flag : flags::FlagList{&flags::kBatchSize, &flags::kEval, &flags::kLoadBatch, &flags::kTrainDir}) {
     if (flags.child.changed(*flag)) {
       throw UsageError(
           formatted("best_batch makes short runs at batch sizes of its own, so it does not take --{}. Leave "
@@ -178,16 +178,16 @@ ExitStatus run_best_batch(std::span<const std::string> arguments, const Console&
     }
   }
   if (!sets_run_length(flags.child)) {
-    flags.child.set(kRunSeconds, 2);
+    flags.child.set(flags::kRunSeconds, 2);
   }
-  if (!flags.child.has(kNumWarmupBatches)) {
-    flags.child.set(kNumWarmupBatches, 2);
+  if (!flags.child.has(flags::kNumWarmupBatches)) {
+    flags.child.set(flags::kNumWarmupBatches, 2);
   }
   print_notes(check_child_flags(flags.child).notes, console);
   const TrialsFolder folder(flags.own);
-  ChildRun probe = flags.child_run();
+  suite::ChildRun probe = flags.child_run();
   probe.arguments = as_memory_probe(flags.child).arguments();
-  const int64_t largest = find_batch_that_fits(probe, flags.own[kMaxBatchSize], console);
+  const int64_t largest = find_batch_that_fits(probe, flags.own[flags::kMaxBatchSize], console);
   std::vector<int64_t> sizes;
   for (int64_t size = 1; size < largest; size *= 2) {
     sizes.push_back(size);
@@ -199,20 +199,20 @@ ExitStatus run_best_batch(std::span<const std::string> arguments, const Console&
 struct EngineContender {
   std::string name;
   std::string runtime;  // its framework and that one's version
-  ChildRun run;
+  suite::ChildRun run;
   std::string absence;  // why it has no speed
 };
 
-std::vector<std::string> chosen_engines(const FlagValues& flags) {
-  const std::vector<std::string> known = engine_choices();
+std::vector<std::string> chosen_engines(const flags::FlagValues& flags) {
+  const std::vector<std::string> known = engines::engine_choices();
   std::vector<std::string> names;
-  for (const std::string& name : flags.given(kEngines) ? flags[kEngines] : known) {
+  for (const std::string& name : flags.given(flags::kEngines) ? flags[flags::kEngines] : known) {
     if (std::ranges::count(known, name) == 0) {
       throw UsageError(formatted("--engines: there is no engine '{}'. {}Choose from {}.", name,
                                  did_you_mean(name, known), join(known, ", ")));
     }
     // The reference engine would take hours over a real model.
-    if (std::ranges::count(names, name) == 0 && (flags.given(kEngines) || !engine_named(name).is_oracle)) {
+    if (std::ranges::count(names, name) == 0 && (flags.given(flags::kEngines) || !engines::engine_named(name).is_oracle)) {
       names.push_back(name);
     }
   }
@@ -223,13 +223,13 @@ std::vector<std::string> chosen_engines(const FlagValues& flags) {
 }
 
 // With these, one engine would overwrite another's files, or start from where it ended.
-void refuse_single_engine_flags(const FlagValues& flags) {
-  if (flags.given(kEngine)) {
+void refuse_single_engine_flags(const flags::FlagValues& flags) {
+  if (flags.given(flags::kEngine)) {
     throw UsageError(
         "the command engines does not take --engine. List several in --engines, or leave it out.");
   }
-  for (const Flag* flag : all_flags()) {
-    if (flag->is(kForOneRun) && flags.has(*flag) && !(flags[kEval] && flag == &kTrainDir)) {
+  for (const flags::Flag* flag : flags::all_flags()) {
+    if (flag->is(flags::kForOneRun) && flags.has(*flag) && !(flags[flags::kEval] && flag == &flags::kTrainDir)) {
       throw UsageError(
           formatted("the engines cannot share {}. Leave it out, or run each alone with --engine.",
                     flags.argument(*flag)));
@@ -238,13 +238,13 @@ void refuse_single_engine_flags(const FlagValues& flags) {
 }
 
 // One that the user did not ask for by name may be missing.
-EngineContender enter_engine(const std::string& name, const ParentFlags& parent, const Console& console) {
-  FlagValues flags = parent.child;
-  const bool required = flags.given(kEngines);
-  flags.unset(kEngines);
-  flags.set(kEngine, name);
-  if (engine_named(name).passes.empty()) {
-    flags.unset(kDisablePasses);
+EngineContender enter_engine(const std::string& name, const ParentFlags& parent, const report::Console& console) {
+  flags::FlagValues flags = parent.child;
+  const bool required = flags.given(flags::kEngines);
+  flags.unset(flags::kEngines);
+  flags.set(flags::kEngine, name);
+  if (engines::engine_named(name).passes.empty()) {
+    flags.unset(flags::kDisablePasses);
   }
   for (const std::string& note : check_child_flags(flags).notes) {
     console.note(name + ": " + note);
@@ -252,14 +252,14 @@ EngineContender enter_engine(const std::string& name, const ParentFlags& parent,
   EngineContender contender{.name = name, .runtime = "cnnbench", .run = parent.child_run()};
   contender.run.arguments = flags.arguments();
   contender.run.keep_diverged = true;  // as in a single run, that is a warning, or with --strict a failure
-  const EngineRecord& entry = engine_named(name);
+  const engines::EngineRecord& entry = engines::engine_named(name);
   if (!entry.framework) {
     return contender;
   }
-  const EngineConfig config{.record = &entry, .library = framework_library(flags, *entry.framework)};
+  const engines::EngineConfig config{.record = &entry, .library = flags::framework_library(flags, *entry.framework)};
   contender.runtime = entry.framework->title;
   try {
-    contender.runtime += " " + engine_libraries(config).front().version;
+    contender.runtime += " " + engines::engine_libraries(config).front().version;
   } catch (const RunError& error) {
     if (required || !config.library.empty()) {
       throw;
@@ -270,28 +270,28 @@ EngineContender enter_engine(const std::string& name, const ParentFlags& parent,
 }
 
 std::string format_engines(const std::vector<EngineContender>& contenders,
-                           const std::vector<TrialSeries>& all) {
-  TextTable table{"lrrrrrrl", {speed_heading("engine")}};
+                           const std::vector<suite::TrialSeries>& all) {
+  report::TextTable table{"lrrrrrrl", {speed_heading("engine")}};
   table.rows[0].insert(table.rows[0].end(), {"against " + all[0].name, "last loss", "runs on"});
   std::string absences;
   for (size_t index = 0; index < all.size(); ++index) {
     const EngineContender& each = contenders[index];
-    StoredResults results = all[index].results();
-    std::erase_if(results, std::not_fn(&StoredResult::usable));
-    TableRow& row = table.rows.emplace_back(speed_cells(each.name, results));
+    results::StoredResults results = all[index].results();
+    std::erase_if(results, std::not_fn(&results::StoredResult::usable));
+    report::TableRow& row = table.rows.emplace_back(speed_cells(each.name, results));
     row.insert(row.end(),
                {figure_cell(all[index].speed().value / all[0].speed().value),
-                figure_cell(results.empty() ? kNoFigure : results.back().last_loss(), 3), each.runtime});
+                figure_cell(results.empty() ? results::kNoFigure : results.back().last_loss(), 3), each.runtime});
     absences += each.absence.empty() ? "" : formatted("\n{} {}", each.name, each.absence);
   }
   return table.text() + absences;
 }
 
-ExitStatus run_engines(std::span<const std::string> arguments, const Console& console) {
+ExitStatus run_engines(std::span<const std::string> arguments, const report::Console& console) {
   const ParentFlags flags = parse_parent_flags("engines", arguments, 0, console);
   refuse_single_engine_flags(flags.child);
   std::vector<EngineContender> contenders;
-  std::vector<TrialSeries> all;
+  std::vector<suite::TrialSeries> all;
   for (const std::string& name : chosen_engines(flags.child)) {
     const EngineContender& each = contenders.emplace_back(enter_engine(name, flags, console));
     all.push_back({.name = name,
@@ -301,9 +301,9 @@ ExitStatus run_engines(std::span<const std::string> arguments, const Console& co
   }
   const TrialsFolder folder(flags.own);
   bool passed = true;
-  run_trials(all, folder.path(), RoundOrder::kRotating, console,
-             [&](TrialSeries& engine, const TrialRecord& record) {
-               if (record.outcome.end == RunEnd::kRefused) {
+  suite::run_trials(all, folder.path(), suite::RoundOrder::kRotating, console,
+             [&](suite::TrialSeries& engine, const suite::TrialRecord& record) {
+               if (record.outcome.end == suite::RunEnd::kRefused) {
                  throw UsageError(engine.name + ": " + record.result.trial.reason);
                }
                if (!record.passed()) {
@@ -322,18 +322,18 @@ std::string figure_cell(double value, int decimals) {
   return std::isnan(value) ? "-" : formatted("{:.{}f}", value, decimals);
 }
 
-std::string interval_cell(const Interval& speed) {
+std::string interval_cell(const results::Interval& speed) {
   return std::isnan(speed.low) ? "-" : formatted("{:.2f} to {:.2f}", speed.low, speed.high);
 }
 
-TableRow speed_heading(const std::string& name) {
+report::TableRow speed_heading(const std::string& name) {
   return {name, "trials", "images/sec", "95% interval", "peak memory"};
 }
 
-TableRow speed_cells(const std::string& name, const StoredResults& trials) {
-  const Interval speed = typical_speed(as_trials(trials));
-  double memory = kNoFigure;
-  for (const StoredResult& trial : trials) {
+report::TableRow speed_cells(const std::string& name, const results::StoredResults& trials) {
+  const results::Interval speed = results::typical_speed(results::as_trials(trials));
+  double memory = results::kNoFigure;
+  for (const results::StoredResult& trial : trials) {
     memory = std::fmax(memory, trial.peak_memory_bytes);
   }
   return {name, std::to_string(trials.size()), figure_cell(speed.value), interval_cell(speed),
@@ -348,8 +348,8 @@ Command interleave_command() {
               "whole command line. The benchmark's flags before -- go to both. Exits with 0 if the candidate "
               "is the same or faster, 1 if it is slower, 3 if the runs cannot tell.",
           .run = run_interleave,
-          .flags = {&kModel, &kBatchSize, &kTrials, &kTimeLimit, &kTolerance, &kRunNoise, &kKeepDiverged,
-                    &kOutputDir}};
+          .flags = {&flags::kModel, &flags::kBatchSize, &flags::kTrials, &flags::kTimeLimit, &flags::kTolerance, &flags::kRunNoise, &flags::kKeepDiverged,
+                    &flags::kOutputDir}};
 }
 
 Command best_batch_command() {
@@ -357,8 +357,8 @@ Command best_batch_command() {
           .usage = "[FLAGS]",
           .summary = "Find the largest batch that fits, and the fastest. It takes the benchmark's flags too.",
           .run = run_best_batch,
-          .flags = {&kModel, &kForwardOnly, &kDevice, &kMaxBatchSize, &kTrials, &kTimeLimit, &kTolerance,
-                    &kOutputDir}};
+          .flags = {&flags::kModel, &flags::kForwardOnly, &flags::kDevice, &flags::kMaxBatchSize, &flags::kTrials, &flags::kTimeLimit, &flags::kTolerance,
+                    &flags::kOutputDir}};
 }
 
 Command engines_command() {
@@ -368,7 +368,7 @@ Command engines_command() {
               "Run a model on each available engine in turn, and print them side by side. It takes the "
               "benchmark's flags too.",
           .run = run_engines,
-          .flags = {&kModel, &kBatchSize, &kEngines, &kLibtensorflow, &kTrials, &kTimeLimit, &kOutputDir}};
+          .flags = {&flags::kModel, &flags::kBatchSize, &flags::kEngines, &flags::kLibtensorflow, &flags::kTrials, &flags::kTimeLimit, &flags::kOutputDir}};
 }
 
-}  // namespace cnnbench
+}  // namespace cnnbench::cli

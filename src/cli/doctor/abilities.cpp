@@ -23,7 +23,7 @@
 #include "flags/devices.h"
 #include "training/self_check.h"
 
-namespace cnnbench {
+namespace cnnbench::cli {
 namespace {
 
 class RunningProbe {
@@ -108,32 +108,32 @@ std::optional<Check> trouble_with_module(std::string_view module, std::string_vi
   return std::nullopt;
 }
 
-Check self_check_on_cpu(const char* name, Precision precision) {
+Check self_check_on_cpu(const char* name, engines::Precision precision) {
   try {
     ThreadPool pool(1);
-    const EngineConfig config{.precision = precision};
-    check_engine(config, pool);
-    return {name, kOk, make_engine(config, pool)->description() + " passes its self-check"};
+    const engines::EngineConfig config{.precision = precision};
+    training::check_engine(config, pool);
+    return {name, kOk, engines::make_engine(config, pool)->description() + " passes its self-check"};
   } catch (const RunError& error) {
     return {name, kBroken, error.what()};
   }
 }
 
 Checks probe_cpu() {
-  Checks checks = {self_check_on_cpu("cpu", Precision::kFp32)};
-  checks.push_back(cpu_has_bf16() ? self_check_on_cpu("cpu_bf16", Precision::kBf16)
+  Checks checks = {self_check_on_cpu("cpu", engines::Precision::kFp32)};
+  checks.push_back(engines::cpu_has_bf16() ? self_check_on_cpu("cpu_bf16", engines::Precision::kBf16)
                                   : Check{"cpu_bf16", kMissing, "it needs AVX-512 with bf16, or AMX",
                                           "Use --precision=fp32, which --use_fp16 also means on this CPU."});
   return checks;
 }
 
-std::string describe_cards(const gpu::Inventory& inventory) {
+std::string describe_cards(const engines::gpu::Inventory& inventory) {
   std::vector<std::string> cards;
   cards.reserve(inventory.cards.size());
-  for (const gpu::Card& card : inventory.cards) {
+  for (const engines::gpu::Card& card : inventory.cards) {
     cards.push_back(
         formatted("{} with {} ({})", card.name, format_bytes(card.memory_bytes),
-                  card.generation >= gpu::kFirstWithBf16AndTf32 ? "fp32, fp16, bf16" : "fp32, fp16"));
+                  card.generation >= engines::gpu::kFirstWithBf16AndTf32 ? "fp32, fp16, bf16" : "fp32, fp16"));
   }
   const bool alike = std::ranges::count(cards, cards.front()) == std::ssize(cards);
   return formatted("{}; the driver runs CUDA {}.{}",
@@ -142,7 +142,7 @@ std::string describe_cards(const gpu::Inventory& inventory) {
 }
 
 Checks probe_gpu() {
-  const gpu::Inventory& inventory = gpu::inventory();
+  const engines::gpu::Inventory& inventory = engines::gpu::inventory();
   if (!inventory.cards.empty()) {
     return {{"gpu", kOk, describe_cards(inventory)}};
   }
@@ -151,23 +151,23 @@ Checks probe_gpu() {
 }
 
 // For an engine that comes from a module.
-Checks probe_engine(const EngineRecord& engine) {
+Checks probe_engine(const engines::EngineRecord& engine) {
   const std::string name(engine.name);
   const bool needs_gpu = !engine.runs_on(/*gpu=*/false);
   if (const std::optional<Check> trouble = trouble_with_module(
           engine.module->file, needs_gpu ? "NVIDIA GPUs" : formatted("--engine={}", engine.choice))) {
     return {*trouble};
   }
-  if (needs_gpu && gpu::inventory().cards.empty()) {
+  if (needs_gpu && engines::gpu::inventory().cards.empty()) {
     return {{name, kMissing, "the module loads, but has no GPU to run on"}};
   }
-  EngineConfig config{.record = &engine};
+  engines::EngineConfig config{.record = &engine};
   if (engine.framework) {
-    config.library = framework_library({}, *engine.framework);
+    config.library = flags::framework_library({}, *engine.framework);
   }
   try {
     std::vector<std::string> libraries;
-    for (const LibraryVersion& library : engine_libraries(config)) {
+    for (const engines::LibraryVersion& library : engines::engine_libraries(config)) {
       libraries.push_back(library.name + " " + library.version);
     }
     return {
@@ -190,7 +190,7 @@ std::filesystem::path program_on_path(const char* name) {
 
 Check check_mpirun() {
   try {
-    const std::string own = matching_mpirun();
+    const std::string own = cluster::matching_mpirun();
     if (access(own.c_str(), X_OK) != 0) {
       return {"mpirun", kMissing, formatted("the module's own, {}, is not there", own),
               "Start the ranks with srun, or with the mpirun of the same MPI."};
@@ -236,7 +236,7 @@ std::vector<Probe> all_probes() {
   std::vector<Probe> probes = {
       {"cpu", probe_cpu, "Check the machine's memory and cooling, and install cnnbench again."},
       {"gpu", probe_gpu, "See nvidia-smi, and install NVIDIA's driver again."}};
-  for (const EngineRecord* entry : engine_records()) {
+  for (const engines::EngineRecord* entry : engines::engine_records()) {
     if (entry->module) {
       probes.push_back({std::string(entry->name), [entry] { return probe_engine(*entry); },
                         remedy_for_damage(entry->module->file)});
@@ -281,7 +281,7 @@ Checks check_abilities() {
   }
   Checks checks = run_probes(calls, kMostSeconds);
   checks.push_back(check_srun());
-  if (const Launch launch = current_launch(); !launch.launcher.empty()) {
+  if (const cluster::Launch launch = cluster::current_launch(); !launch.launcher.empty()) {
     checks.push_back(
         {"launch", kOk,
          formatted("this is rank {} of {}, under {}", launch.rank, launch.ranks, launch.launcher)});
@@ -301,4 +301,4 @@ void answer_probe_call(std::span<const std::string> arguments) {
   _exit(0);  // the exit handlers of a library that has half loaded may hang
 }
 
-}  // namespace cnnbench
+}  // namespace cnnbench::cli

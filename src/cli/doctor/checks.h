@@ -11,7 +11,7 @@
 #include "measure/machine.h"
 #include "measure/usage.h"
 
-namespace cnnbench {
+namespace cnnbench::cli {
 
 // One thing that the doctor has looked at.
 struct Check {
@@ -53,11 +53,11 @@ void write_probe_reply(const std::filesystem::path& file, const Checks& checks);
 
 // What bears on the speed of a run that starts now.
 struct Circumstances {
-  MachineFacts machine;
+  measure::MachineFacts machine;
   int64_t usable_numa_nodes = 1;  // those of the CPUs that it may use
-  Usage idle;                     // while this process slept
+  measure::Usage idle;                     // while this process slept
   MemoryBudget memory;
-  NamedTexts environment;
+  measure::NamedTexts environment;
   std::filesystem::path tuning_folder;
   bool can_keep_tuning = true;
   bool optimized = true;
@@ -68,4 +68,4 @@ Circumstances observe_circumstances();
 
 Checks check_speed(const Circumstances& now);
 
-}  // namespace cnnbench
+}  // namespace cnnbench::cli

@@ -10,7 +10,7 @@
 #include "flags/devices.h"
 #include "measure/usage.h"
 
-namespace cnnbench {
+namespace cnnbench::cli {
 namespace {
 
 #if defined(NDEBUG) && !defined(__SANITIZE_ADDRESS__) && !defined(__SANITIZE_THREAD__)
@@ -52,7 +52,7 @@ bool could_create(std::filesystem::path folder) {
 }
 
 void check_processors(const Circumstances& now, Checks& checks) {
-  const MachineFacts& machine = now.machine;
+  const measure::MachineFacts& machine = now.machine;
   const bool held_back = machine.cpu_quota && *machine.cpu_quota < static_cast<double>(machine.logical_cpus);
   checks.push_back(slow_if(
       held_back || machine.usable_cpus < machine.logical_cpus, "cpus",
@@ -86,7 +86,7 @@ void check_memory(const Circumstances& now, Checks& checks) {
   }
 }
 
-void check_disturbances(const Usage& idle, Checks& checks) {
+void check_disturbances(const measure::Usage& idle, Checks& checks) {
   constexpr double kBusyShare = 0.1;
   if (idle.others_seconds) {
     const double share = idle.share_of_cpus(*idle.others_seconds);
@@ -119,7 +119,7 @@ Check check_tuning_cache(const Circumstances& now) {
                  remedy);
 }
 
-void check_variables(const NamedTexts& environment, Checks& checks) {
+void check_variables(const measure::NamedTexts& environment, Checks& checks) {
   for (const auto& [name, value] : environment) {
     const auto* known = std::ranges::find(kSlowVariables, name, &SlowVariable::name);
     if (known != std::end(kSlowVariables) && !value.empty() &&
@@ -132,15 +132,15 @@ void check_variables(const NamedTexts& environment, Checks& checks) {
 }  // namespace
 
 Circumstances observe_circumstances() {
-  const UsageMeter meter;
+  const measure::UsageMeter meter;
   std::this_thread::sleep_for(std::chrono::milliseconds(300));
-  const Usage idle = meter.finish();
-  const std::filesystem::path kernel_cache = kernel_cache_folder();
-  return {.machine = describe_machine(),
+  const measure::Usage idle = meter.finish();
+  const std::filesystem::path kernel_cache = flags::kernel_cache_folder();
+  return {.machine = measure::describe_machine(),
           .usable_numa_nodes = std::ssize(numa_nodes(allowed_cpus())),
           .idle = idle,
           .memory = available_memory(),
-          .environment = recordable_environment(),
+          .environment = measure::recordable_environment(),
           .tuning_folder = kernel_cache,
           .can_keep_tuning = could_create(kernel_cache),
           .optimized = kOptimizedBuild};
@@ -160,4 +160,4 @@ Checks check_speed(const Circumstances& now) {
   return checks;
 }
 
-}  // namespace cnnbench
+}  // namespace cnnbench::cli

@@ -19,7 +19,7 @@
 #include "cluster/grpc/lane.h"
 #include "cluster/heartbeat.h"
 
-namespace cnnbench {
+namespace cnnbench::cluster {
 
 inline constexpr const char* kHandshakeKey = "cnnbench-greeting";  // as released
 inline constexpr const char* kCallBackMethod = "/cnnbench.Peer/CallBack";
@@ -161,4 +161,4 @@ class AddressProofs {
   OnTrouble on_trouble_;
 };
 
-}  // namespace cnnbench
+}  // namespace cnnbench::cluster

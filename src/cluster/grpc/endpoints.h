@@ -21,7 +21,7 @@
 #include "cluster/grpc/lane.h"
 #include "cluster/join.h"
 
-namespace cnnbench {
+namespace cnnbench::cluster {
 
 // How gRPC's servers and channels are set up. Names are resolved before they get here: gRPC's own resolver
 // ignores nsswitch.conf, and waits for minutes before it tries a name again.
@@ -133,4 +133,4 @@ inline void listen_on(const std::vector<Address>& numeric, const Credentials& cr
   }
 }
 
-}  // namespace cnnbench
+}  // namespace cnnbench::cluster

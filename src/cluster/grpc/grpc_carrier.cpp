@@ -22,7 +22,7 @@
 void absl::Mutex::Dtor() {}
 #endif
 
-namespace cnnbench {
+namespace cnnbench::cluster {
 namespace {
 
 using namespace std::chrono_literals;
@@ -462,9 +462,9 @@ std::unique_ptr<Carrier> make_grpc_carrier(const std::vector<Member>& members, i
 }
 
 }  // namespace
-}  // namespace cnnbench
+}  // namespace cnnbench::cluster
 
 CNNBENCH_MODULE_ENTRY const void* cnnbench_module() {
-  static constexpr cnnbench::CarrierModule kModule{.make = cnnbench::make_grpc_carrier};
+  static constexpr cnnbench::cluster::CarrierModule kModule{.make = cnnbench::cluster::make_grpc_carrier};
   return &kModule;
 }

@@ -12,7 +12,7 @@
 #include "base/error.h"
 #include "base/text.h"
 
-namespace cnnbench {
+namespace cnnbench::cluster {
 namespace {
 
 template <typename Object>
@@ -88,4 +88,4 @@ JobCertificate derive_certificate(const std::string& token) {
           .certificate = pem_text([&](BIO* out) { return PEM_write_bio_X509(out, certificate.get()); })};
 }
 
-}  // namespace cnnbench
+}  // namespace cnnbench::cluster

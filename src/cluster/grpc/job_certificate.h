@@ -2,7 +2,7 @@
 
 #include <string>
 
-namespace cnnbench {
+namespace cnnbench::cluster {
 
 // The name in every job's certificate. It belongs to no host.
 inline constexpr const char* kCertifiedName = "job.invalid";
@@ -17,4 +17,4 @@ struct JobCertificate {
 // TLS handshake succeeds only if both ends know the token. The token itself never travels.
 JobCertificate derive_certificate(const std::string& token);
 
-}  // namespace cnnbench
+}  // namespace cnnbench::cluster

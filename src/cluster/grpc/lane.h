@@ -15,7 +15,7 @@
 
 #include "cluster/mesh.h"
 
-namespace cnnbench {
+namespace cnnbench::cluster {
 
 // A tag of the completion queue, whose thread runs and deletes it.
 using Completion = std::function<void(bool ok)>;
@@ -176,4 +176,4 @@ class Lane : public std::enable_shared_from_this<Lane> {
   bool has_message_ = false;
 };
 
-}  // namespace cnnbench
+}  // namespace cnnbench::cluster

@@ -22,7 +22,7 @@
 #include "cluster/mesh.h"
 #include "cluster/mpi/survey.h"
 
-namespace cnnbench {
+namespace cnnbench::cluster {
 namespace {
 
 constexpr int kHeartbeatTag = 100;  // a channel's number is its tag
@@ -331,14 +331,14 @@ constexpr bool kIsOpenMpi = false;
 #endif
 
 }  // namespace
-}  // namespace cnnbench
+}  // namespace cnnbench::cluster
 
 // When a peer's socket closes, Open MPI calls this function of PMIx and then _exit(), whatever the error
 // handler is. The loader finds this definition before PMIx's own. It keeps the calling thread for good, so
 // that the others can save the training and leave.
 // NOLINTNEXTLINE(readability-identifier-naming)
 CNNBENCH_MODULE_ENTRY int PMIx_Abort(int status, const char* message, void* processes, size_t count) {
-  cnnbench::CarrierEvents* events = cnnbench::events_on_abort;
+  cnnbench::cluster::CarrierEvents* events = cnnbench::cluster::events_on_abort;
   if (events == nullptr) {
     const auto original = reinterpret_cast<decltype(&PMIx_Abort)>(dlsym(RTLD_NEXT, "PMIx_Abort"));
     return original == nullptr ? -1 : original(status, message, processes, count);
@@ -351,7 +351,7 @@ CNNBENCH_MODULE_ENTRY int PMIx_Abort(int status, const char* message, void* proc
 }
 
 CNNBENCH_MODULE_ENTRY const void* cnnbench_module() {
-  static constexpr cnnbench::CarrierModule kModule{
-      .make = cnnbench::make_mpi_carrier, .mpirun = CNNBENCH_MPIRUN, .is_open_mpi = cnnbench::kIsOpenMpi};
+  static constexpr cnnbench::cluster::CarrierModule kModule{
+      .make = cnnbench::cluster::make_mpi_carrier, .mpirun = CNNBENCH_MPIRUN, .is_open_mpi = cnnbench::cluster::kIsOpenMpi};
   return &kModule;
 }

@@ -13,7 +13,7 @@
 #include "base/random.h"
 #include "base/text.h"
 
-namespace cnnbench {
+namespace cnnbench::cluster {
 namespace {
 
 std::vector<std::string> host_names(MPI_Comm ranks, int size) {
@@ -134,4 +134,4 @@ CarrierFacts survey_ranks(MPI_Comm ranks, int rank, int size) {
   return facts;
 }
 
-}  // namespace cnnbench
+}  // namespace cnnbench::cluster

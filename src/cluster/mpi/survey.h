@@ -6,7 +6,7 @@
 
 #include "cluster/mesh.h"
 
-namespace cnnbench {
+namespace cnnbench::cluster {
 
 // Reads on after a member's name.
 std::string mpi_error_text(int code);
@@ -19,4 +19,4 @@ std::string mpi_library_name();
 // Tries out what the library does on this group. Every rank calls it.
 CarrierFacts survey_ranks(MPI_Comm ranks, int rank, int size);
 
-}  // namespace cnnbench
+}  // namespace cnnbench::cluster

@@ -8,7 +8,7 @@
 #include "base/arithmetic.h"
 #include "base/text.h"
 
-namespace cnnbench::cpu {
+namespace cnnbench::engines::cpu {
 namespace {
 
 // A node that has several algorithms, with all that bears on their speed.
@@ -46,7 +46,7 @@ Layer cut_down(Layer layer, int threads) {
           geometry.batch = std::min(geometry.batch, images);
           layer.inputs = {
               {std::is_same_v<Kind, ConvInputGradient> ? geometry.output_shape() : geometry.input_shape()},
-              {std::is_same_v<Kind, ConvKernelGradient> ? geometry.output_shape() : geometry.kernel_shape()}};
+              {std::is_same_v<Kind, ConvWeightGradient> ? geometry.output_shape() : geometry.kernel_shape()}};
         }
       },
       layer.op);
@@ -144,4 +144,4 @@ TunableLayer tunable_layer(const Graph& graph, const Node& node, std::span<const
   return tunable;
 }
 
-}  // namespace cnnbench::cpu
+}  // namespace cnnbench::engines::cpu

@@ -7,7 +7,7 @@
 #include "engines/autotuner.h"
 #include "engines/cpu/conv_gemm/choice.h"
 
-namespace cnnbench::cpu {
+namespace cnnbench::engines::cpu {
 
 // Makes an engine that runs everything by one algorithm.
 using EngineFor = std::function<std::unique_ptr<Engine>(Algorithm)>;
@@ -17,4 +17,4 @@ using EngineFor = std::function<std::unique_ptr<Engine>(Algorithm)>;
 TunableLayer tunable_layer(const Graph& graph, const Node& node, std::span<const Algorithm> candidates,
                            int threads, EngineFor engine_for);
 
-}  // namespace cnnbench::cpu
+}  // namespace cnnbench::engines::cpu

@@ -6,7 +6,7 @@
 #include "engines/cpu/norm_passes.h"
 #include "engines/cpu/rows.h"
 
-namespace cnnbench::cpu {
+namespace cnnbench::engines::cpu {
 namespace {
 
 // Runs the passes that no convolution takes over.
@@ -159,4 +159,4 @@ Kernel make_kernel(const UpdateMovingStatistics& op, const Context& context) {
   }};
 }
 
-}  // namespace cnnbench::cpu
+}  // namespace cnnbench::engines::cpu

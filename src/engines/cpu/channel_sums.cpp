@@ -4,7 +4,7 @@
 
 #include "engines/cpu/tasks.h"
 
-namespace cnnbench::cpu {
+namespace cnnbench::engines::cpu {
 namespace {
 
 constexpr int64_t kFewestRows = 32;
@@ -76,4 +76,4 @@ void ChannelSums::add_bands(Range channels, std::byte* scratch) const {
   }
 }
 
-}  // namespace cnnbench::cpu
+}  // namespace cnnbench::engines::cpu

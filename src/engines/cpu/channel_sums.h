@@ -7,7 +7,7 @@
 #include "base/thread_pool.h"
 #include "engines/cpu/simd/channels.h"
 
-namespace cnnbench::cpu {
+namespace cnnbench::engines::cpu {
 
 // Some rows and channels of a matrix.
 struct Patch {
@@ -87,4 +87,4 @@ class ChannelSums {
   int64_t bands_;
 };
 
-}  // namespace cnnbench::cpu
+}  // namespace cnnbench::engines::cpu

@@ -15,7 +15,7 @@
 #include "engines/host/host_engine.h"
 #include "graph/passes/passes.h"
 
-namespace cnnbench::cpu {
+namespace cnnbench::engines::cpu {
 namespace {
 
 // Raise this when a kernel's speed changes much, so that machines measure their choices again.
@@ -198,4 +198,4 @@ std::unique_ptr<Engine> make_cpu_engine(const EngineConfig& config, ThreadPool& 
   return std::make_unique<CpuEngine>(config, pool);
 }
 
-}  // namespace cnnbench::cpu
+}  // namespace cnnbench::engines::cpu

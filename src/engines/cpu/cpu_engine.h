@@ -7,7 +7,7 @@
 #include "base/thread_pool.h"
 #include "engines/registry.h"
 
-namespace cnnbench::cpu {
+namespace cnnbench::engines::cpu {
 
 constexpr const char* kSplitBatch = "split_batch";
 constexpr const char* kFoldBatchNorm = "fold_batch_norm";
@@ -34,4 +34,4 @@ std::vector<EngineConfig> other_configs_to_check(const EngineConfig& config);
 // The tuned engine: oneDNN, and our own SIMD kernels where those are faster.
 std::unique_ptr<Engine> make_cpu_engine(const EngineConfig& config, ThreadPool& pool);
 
-}  // namespace cnnbench::cpu
+}  // namespace cnnbench::engines::cpu

@@ -7,7 +7,7 @@
 #include "engines/cpu/rows.h"
 #include "engines/cpu/simd/response_norm.h"
 
-namespace cnnbench::cpu {
+namespace cnnbench::engines::cpu {
 namespace {
 
 // An op that is nothing but an epilogue on its first input. `epilogue_of` makes that from the operands.
@@ -187,4 +187,4 @@ Kernel make_kernel(const Unflatten& op, const Context& context) {
   return flattening_kernel(context, op.images, op.format, Towards::kImages);
 }
 
-}  // namespace cnnbench::cpu
+}  // namespace cnnbench::engines::cpu

@@ -5,7 +5,7 @@
 #include "engines/cpu/rows.h"
 #include "engines/cpu/simd/generic.h"
 
-namespace cnnbench::cpu {
+namespace cnnbench::engines::cpu {
 
 Kernel make_kernel(const Mapping& work, const Context& context) {
   Kernel kernel{.run = [work, &pool = context.pool](const Operands& o) {
@@ -92,4 +92,4 @@ Kernel make_kernel(const GatherGradient& op, const Context& context) {
   }};
 }
 
-}  // namespace cnnbench::cpu
+}  // namespace cnnbench::engines::cpu

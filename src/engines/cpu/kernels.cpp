@@ -6,7 +6,7 @@
 
 #include "engines/onednn_faults.h"
 
-namespace cnnbench::cpu {
+namespace cnnbench::engines::cpu {
 
 bool has_kernel(const Node& node) {
   return std::visit([]<typename Kind>(const Kind& /*op*/) { return HasKernel<Kind>; }, node.op);
@@ -40,7 +40,7 @@ bool supports_epilogue(const Node& node, Algorithm algorithm) {
 }
 
 bool takes_bf16(const Node& node) {
-  if (const auto* gradient = std::get_if<ConvKernelGradient>(&node.op)) {
+  if (const auto* gradient = std::get_if<ConvWeightGradient>(&node.op)) {
     return !window_exceeds_image(gradient->geometry.window);
   }
   return node.traits().takes_views || node.traits().mixes_precisions ||
@@ -54,4 +54,4 @@ bool takes_view(const Graph& graph, const Node& node, Value value, Algorithm alg
   return node.traits().takes_views && graph.shape(value).rank() == 4 && !node.is_weights(value);
 }
 
-}  // namespace cnnbench::cpu
+}  // namespace cnnbench::engines::cpu

@@ -7,7 +7,7 @@
 #include "engines/host/kernel.h"
 #include "engines/precision.h"
 
-namespace cnnbench::cpu {
+namespace cnnbench::engines::cpu {
 
 class OneDnn;
 
@@ -53,7 +53,7 @@ Kernel make_kernel(const Mapping& work, const Context& context);
 // conv_gemm/choice.cpp
 Kernel make_kernel(const Conv& op, const Context& context);
 Kernel make_kernel(const ConvInputGradient& op, const Context& context);
-Kernel make_kernel(const ConvKernelGradient& op, const Context& context);
+Kernel make_kernel(const ConvWeightGradient& op, const Context& context);
 Kernel make_kernel(const MatMul& op, const Context& context);
 
 // training.cpp
@@ -70,7 +70,7 @@ Kernel make_kernel(const AveragePool& op, const Context& context);
 Kernel make_kernel(const AveragePoolGradient& op, const Context& context);
 Kernel make_kernel(const DepthwiseConv& op, const Context& context);
 Kernel make_kernel(const DepthwiseInputGradient& op, const Context& context);
-Kernel make_kernel(const DepthwiseKernelGradient& op, const Context& context);
+Kernel make_kernel(const DepthwiseWeightGradient& op, const Context& context);
 Kernel make_kernel(const MaxPool& op, const Context& context);
 Kernel make_kernel(const MaxPoolGradient& op, const Context& context);
 Kernel make_kernel(const SpatialMean& op, const Context& context);
@@ -96,4 +96,4 @@ bool supports_epilogue(const Node& node, Algorithm algorithm);
 bool takes_bf16(const Node& node);
 bool takes_view(const Graph& graph, const Node& node, Value value, Algorithm algorithm);
 
-}  // namespace cnnbench::cpu
+}  // namespace cnnbench::engines::cpu

@@ -6,7 +6,7 @@
 #include "engines/cpu/channel_sums.h"
 #include "engines/host/kernel.h"
 
-namespace cnnbench::cpu {
+namespace cnnbench::engines::cpu {
 
 // From the four inputs that begin at `first`: gamma, beta, mean and variance.
 struct Statistics {
@@ -65,4 +65,4 @@ class NormPasses {
   ChannelSums sums_;
 };
 
-}  // namespace cnnbench::cpu
+}  // namespace cnnbench::engines::cpu

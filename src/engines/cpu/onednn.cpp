@@ -14,7 +14,7 @@
 #error "cnnbench needs a oneDNN built with ONEDNN_CPU_RUNTIME=THREADPOOL (the fastest here) or OMP"
 #endif
 
-namespace cnnbench::cpu {
+namespace cnnbench::engines::cpu {
 
 #if DNNL_CPU_THREADING_RUNTIME == DNNL_RUNTIME_THREADPOOL
 
@@ -130,4 +130,4 @@ void OneDnnCall::run(std::initializer_list<const void*> addresses, void* scratch
   primitive_.execute(onednn_->stream(), arguments_);
 }
 
-}  // namespace cnnbench::cpu
+}  // namespace cnnbench::engines::cpu

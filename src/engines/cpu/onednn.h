@@ -11,7 +11,7 @@
 #include "base/thread_pool.h"
 #include "engines/precision.h"
 
-namespace cnnbench::cpu {
+namespace cnnbench::engines::cpu {
 
 // oneDNN's engine and stream, running on our thread pool if the library was built to allow that.
 class OneDnn {
@@ -73,4 +73,4 @@ dnnl::memory::desc float_layout(const dnnl::memory::dims& sizes, const Layout& t
   return {sizes, precision == Precision::kBf16 ? Type::bf16 : Type::f32, tag_or_strides};
 }
 
-}  // namespace cnnbench::cpu
+}  // namespace cnnbench::engines::cpu

@@ -4,7 +4,7 @@
 
 #include "engines/cpu/conv_gemm/algorithms.h"
 
-namespace cnnbench::cpu {
+namespace cnnbench::engines::cpu {
 namespace {
 
 class Neighbours {
@@ -52,7 +52,7 @@ class Neighbours {
   }
 
   static bool feeds_weight_gradient(const Node& norm, const Node& conv) {
-    const auto* op = std::get_if<ConvKernelGradient>(&conv.op);
+    const auto* op = std::get_if<ConvWeightGradient>(&conv.op);
     return op != nullptr && conv.inputs[1] == norm.outputs[0] && conv.inputs[0] != norm.outputs[0] &&
            gathers_dy_once(op->geometry);
   }
@@ -84,4 +84,4 @@ Overlap overlap_at(const Graph& graph, size_t index, int threads,
   return overlap;
 }
 
-}  // namespace cnnbench::cpu
+}  // namespace cnnbench::engines::cpu

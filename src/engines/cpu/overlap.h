@@ -7,7 +7,7 @@
 #include "graph/graph.h"
 #include "graph/memory_planner.h"
 
-namespace cnnbench::cpu {
+namespace cnnbench::engines::cpu {
 
 // How a node shares work with its neighbours; see NormPasses.
 struct Overlap {
@@ -21,4 +21,4 @@ struct Overlap {
 Overlap overlap_at(const Graph& graph, size_t index, int threads,
                    const std::function<Algorithm(const Node&)>& algorithm_of);
 
-}  // namespace cnnbench::cpu
+}  // namespace cnnbench::engines::cpu

@@ -9,7 +9,7 @@
 #include "engines/cpu/conv_gemm/panels.h"
 #include "engines/cpu/rows.h"
 
-namespace cnnbench::cpu {
+namespace cnnbench::engines::cpu {
 namespace {
 
 // Trials of a millisecond or two, so that some fall between the turns of a competing process.
@@ -99,4 +99,4 @@ void PeakMeter::measure() {
   }
 }
 
-}  // namespace cnnbench::cpu
+}  // namespace cnnbench::engines::cpu

@@ -7,7 +7,7 @@
 #include "engines/peaks.h"
 #include "engines/precision.h"
 
-namespace cnnbench::cpu {
+namespace cnnbench::engines::cpu {
 
 // Finds what the pool's threads can do at best: our register tile on operands in the first-level cache, and
 // y += x on data of many sizes, up to far more than the caches hold.
@@ -28,4 +28,4 @@ class PeakMeter {
   Peaks peaks_;
 };
 
-}  // namespace cnnbench::cpu
+}  // namespace cnnbench::engines::cpu

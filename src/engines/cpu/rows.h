@@ -10,7 +10,7 @@
 
 // For the kernels that see a tensor as a [rows, channels] matrix.
 
-namespace cnnbench::cpu {
+namespace cnnbench::engines::cpu {
 
 inline simd::Extent extent_of(const Shape& shape) {
   return shape.rank() == 0 ? simd::Extent{1, 1} : simd::Extent{shape.rows(), shape.channels()};
@@ -75,4 +75,4 @@ inline std::vector<Overwrite> elementwise_overwrites(const Node& node, std::init
   return overwrites;
 }
 
-}  // namespace cnnbench::cpu
+}  // namespace cnnbench::engines::cpu

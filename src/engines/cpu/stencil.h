@@ -4,9 +4,10 @@
 #include <optional>
 #include <vector>
 
+#include "engines/vocabulary.h"
 #include "graph/window.h"
 
-namespace cnnbench::cpu {
+namespace cnnbench::engines::cpu {
 
 // Which pixels of a source image each pixel of a target image draws on. With it one loop, free of tests for
 // borders and strides, runs a window forwards or takes its gradient backwards.
@@ -38,4 +39,4 @@ struct Stencil {
   std::vector<int64_t> reach;  // by row: the source pixel after the last that it or an earlier row draws on
 };
 
-}  // namespace cnnbench::cpu
+}  // namespace cnnbench::engines::cpu

@@ -8,7 +8,7 @@
 
 // How the kernels cut their work into tasks.
 
-namespace cnnbench::cpu {
+namespace cnnbench::engines::cpu {
 
 constexpr int64_t float_bytes(int64_t floats) { return floats * int64_t{sizeof(float)}; }
 
@@ -35,4 +35,4 @@ void run_in_parts(ThreadPool& pool, int64_t total, const Body& body) {
   pool.run(parts, [&](int64_t part, int /*thread*/) { body(even_part(total, parts, part)); });
 }
 
-}  // namespace cnnbench::cpu
+}  // namespace cnnbench::engines::cpu

@@ -9,7 +9,7 @@
 #include "engines/cpu/simd/weights.h"
 #include "engines/cpu/tasks.h"
 
-namespace cnnbench::cpu {
+namespace cnnbench::engines::cpu {
 namespace {
 
 // One example's logits, less their largest, so that exp() cannot overflow.
@@ -133,4 +133,4 @@ Kernel make_kernel(const Accumulate& /*op*/, const Context& context) {
   }};
 }
 
-}  // namespace cnnbench::cpu
+}  // namespace cnnbench::engines::cpu

@@ -9,7 +9,7 @@
 
 // Pooling and depthwise convolutions, which write their output one line of pixels at a time.
 
-namespace cnnbench::cpu {
+namespace cnnbench::engines::cpu {
 namespace {
 
 // The steps are those from one position along this axis to the next, in source pixels and in taps.
@@ -171,7 +171,7 @@ Kernel make_kernel(const DepthwiseInputGradient& op, const Context& context) {
 }
 
 // Each band of lines has sums of its own, and these are added in a fixed order.
-Kernel make_kernel(const DepthwiseKernelGradient& op, const Context& context) {
+Kernel make_kernel(const DepthwiseWeightGradient& op, const Context& context) {
   const DepthwiseGeometry& geometry = op.geometry;
   const int64_t lines = geometry.batch * geometry.window.rows.output();
   const int64_t bands = std::min(lines, 4 * int64_t{context.pool.threads()});
@@ -199,4 +199,4 @@ Kernel make_kernel(const DepthwiseKernelGradient& op, const Context& context) {
           .scratch_bytes = float_bytes((bands - 1) * step)};
 }
 
-}  // namespace cnnbench::cpu
+}  // namespace cnnbench::engines::cpu

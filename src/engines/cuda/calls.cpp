@@ -4,7 +4,7 @@
 
 #include "base/text.h"
 
-namespace cnnbench::cuda {
+namespace cnnbench::engines::cuda {
 namespace {
 
 std::string text_of(const Axis& axis) {
@@ -41,4 +41,4 @@ std::string describe(const Problem& problem) {
   return std::visit([](const auto& kind) { return text_of(kind); }, problem);
 }
 
-}  // namespace cnnbench::cuda
+}  // namespace cnnbench::engines::cuda

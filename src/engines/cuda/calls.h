@@ -10,7 +10,7 @@
 
 // What a step is made of: launches of our kernels, and calls of NVIDIA's libraries in those libraries' terms.
 
-namespace cnnbench::cuda {
+namespace cnnbench::engines::cuda {
 
 constexpr int64_t bytes_of(Precision type) { return type == Precision::kFp32 ? 4 : 2; }
 // In 16 bytes, which is what our wide kernels and the tensor cores move at once.
@@ -25,7 +25,7 @@ struct Launch {
 // A cross-correlation of dense NHWC images with OHWI kernels, all of one type, summed in fp32. cuDNN pads
 // both ends of an axis alike.
 struct ConvProblem {
-  enum class Result : uint8_t { kOutput, kInputGradient, kKernelGradient };
+  enum class Result : uint8_t { kOutput, kInputGradient, kWeightGradient };
 
   Result result = Result::kOutput;
   Precision type = Precision::kFp32;
@@ -120,4 +120,4 @@ struct NormCall : LibraryCall {
 
 using Call = std::variant<Launch, ConvCall, MatmulCall, NormCall>;
 
-}  // namespace cnnbench::cuda
+}  // namespace cnnbench::engines::cuda

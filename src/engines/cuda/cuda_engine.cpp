@@ -12,7 +12,7 @@
 #include "engines/cuda/trials.h"
 #include "engines/gpu.h"
 
-namespace cnnbench::cuda {
+namespace cnnbench::engines::cuda {
 namespace {
 
 // Raise this when a kernel's speed changes much, so that machines measure their choices again.
@@ -132,4 +132,4 @@ std::unique_ptr<Engine> make_cuda_engine(std::unique_ptr<Device> device, const E
   return std::make_unique<CudaEngine>(std::move(device), config, pool);
 }
 
-}  // namespace cnnbench::cuda
+}  // namespace cnnbench::engines::cuda

@@ -5,10 +5,10 @@
 #include "engines/cuda/device.h"
 #include "engines/registry.h"
 
-namespace cnnbench::cuda {
+namespace cnnbench::engines::cuda {
 
 // Throws a RunError if the device lacks the config's precision.
 std::unique_ptr<Engine> make_cuda_engine(std::unique_ptr<Device> device, const EngineConfig& config,
                                          ThreadPool& pool);
 
-}  // namespace cnnbench::cuda
+}  // namespace cnnbench::engines::cuda

@@ -14,7 +14,7 @@
 
 // All that the engine asks of a GPU. nvidia/ implements it, and decides nothing.
 
-namespace cnnbench::cuda {
+namespace cnnbench::engines::cuda {
 
 // Work in one stream runs in order. Only events order it against another's, and against the host.
 enum class Stream : uint8_t { kCompute, kTransfer, kExchange };
@@ -116,4 +116,4 @@ class Device {
   }
 };
 
-}  // namespace cnnbench::cuda
+}  // namespace cnnbench::engines::cuda

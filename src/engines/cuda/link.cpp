@@ -5,7 +5,7 @@
 #include "base/error.h"
 #include "engines/cuda/program.h"
 
-namespace cnnbench::cuda {
+namespace cnnbench::engines::cuda {
 namespace {
 
 // Lists of tensors, each of which is joined into one buffer, summed there, and put back. All of that is in
@@ -193,4 +193,4 @@ std::unique_ptr<DeviceLink> make_link(Device& device, Transfers& transfers, cons
   return std::make_unique<CudaLink>(device, transfers, group, short_type);
 }
 
-}  // namespace cnnbench::cuda
+}  // namespace cnnbench::engines::cuda

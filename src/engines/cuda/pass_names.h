@@ -5,7 +5,7 @@
 
 // The program lists these without loading the module.
 
-namespace cnnbench::cuda {
+namespace cnnbench::engines::cuda {
 
 constexpr const char* kFuseAdd = "fuse_add";
 constexpr const char* kFuseRelu = "fuse_relu";
@@ -23,4 +23,4 @@ constexpr std::array<std::string_view, 11> kPasses = {
     kFuseAdd,   kFuseRelu,  kFuseReluGradient, kShareChannels, kFoldStride, kGemm,
     kCudnnNorm, kDeferNorm, kReluBits,         kInPlace,       kCudaGraph};
 
-}  // namespace cnnbench::cuda
+}  // namespace cnnbench::engines::cuda

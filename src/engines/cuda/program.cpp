@@ -8,7 +8,7 @@
 #include "engines/cuda/pass_names.h"
 #include "graph/node_facts.h"
 
-namespace cnnbench::cuda {
+namespace cnnbench::engines::cuda {
 
 KernelTimer::KernelTimer(Device& device, const Graph& graph, KernelObserver observer)
     : device_(device), graph_(graph), observer_(std::move(observer)), layers_(layer_names(graph)) {}
@@ -287,4 +287,4 @@ void CudaProgram::announce_gradients(const GradientReady& on_ready) {
   announcing_.back().done->wait();
 }
 
-}  // namespace cnnbench::cuda
+}  // namespace cnnbench::engines::cuda

@@ -16,7 +16,7 @@
 #include "engines/variable_table.h"
 #include "graph/graph.h"
 
-namespace cnnbench::cuda {
+namespace cnnbench::engines::cuda {
 
 // Times nodes by events in the compute stream, and tells an observer once they have run.
 class KernelTimer {
@@ -106,4 +106,4 @@ class CudaProgram final : public Program {
 std::unique_ptr<DeviceLink> make_link(Device& device, Transfers& transfers, const ReplicaGroup& group,
                                       Precision short_type);
 
-}  // namespace cnnbench::cuda
+}  // namespace cnnbench::engines::cuda

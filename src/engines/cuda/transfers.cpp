@@ -4,7 +4,7 @@
 #include <cstring>
 #include <utility>
 
-namespace cnnbench::cuda {
+namespace cnnbench::engines::cuda {
 
 Transfers::Transfers(Device& device, ThreadPool& pool, int64_t chunk_bytes)
     : device_(device), pool_(pool), chunk_bytes_(chunk_bytes) {
@@ -56,4 +56,4 @@ void Transfers::download(std::span<std::byte> bytes, const std::byte* from) {
   }
 }
 
-}  // namespace cnnbench::cuda
+}  // namespace cnnbench::engines::cuda

@@ -8,7 +8,7 @@
 #include "base/thread_pool.h"
 #include "engines/cuda/device.h"
 
-namespace cnnbench::cuda {
+namespace cnnbench::engines::cuda {
 
 // Copies between ordinary memory and the device, in the transfer stream. A copy goes in chunks through two
 // pinned buffers, so that the host fills or empties one while the other is on the bus.
@@ -39,4 +39,4 @@ class Transfers {
   size_t next_ = 0;
 };
 
-}  // namespace cnnbench::cuda
+}  // namespace cnnbench::engines::cuda

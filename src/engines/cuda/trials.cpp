@@ -7,7 +7,7 @@
 #include "base/arithmetic.h"
 #include "base/error.h"
 
-namespace cnnbench::cuda {
+namespace cnnbench::engines::cuda {
 namespace {
 
 // The layer's nodes, after a fill for each value that others would have written.
@@ -163,4 +163,4 @@ std::vector<TunableLayer> tunable_layers(const Plan& plan, const Target& target,
   return layers;
 }
 
-}  // namespace cnnbench::cuda
+}  // namespace cnnbench::engines::cuda

@@ -11,7 +11,7 @@
 #include "base/sanitizers.h"
 #include "graph/node_facts.h"
 
-namespace cnnbench {
+namespace cnnbench::engines {
 namespace {
 
 // Variables lie elsewhere, and are left out.
@@ -330,4 +330,4 @@ std::unique_ptr<Program> HostEngine::compile(const CompileRequest& request) {
   return request.with_weights(std::make_unique<HostProgram>(plan(request.graph), variables_, pool_));
 }
 
-}  // namespace cnnbench
+}  // namespace cnnbench::engines

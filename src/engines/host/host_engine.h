@@ -14,7 +14,7 @@
 #include "engines/host/kernel.h"
 #include "engines/variable_table.h"
 
-namespace cnnbench {
+namespace cnnbench::engines {
 
 // Everything about a program that is decided before memory is allocated.
 struct HostPlan {
@@ -127,4 +127,4 @@ class HostEngine : public Engine {
   VariableTable variables_;
 };
 
-}  // namespace cnnbench
+}  // namespace cnnbench::engines

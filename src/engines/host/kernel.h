@@ -10,7 +10,7 @@
 #include "graph/graph.h"
 #include "graph/memory_planner.h"
 
-namespace cnnbench {
+namespace cnnbench::engines {
 
 // How an engine that works in ordinary memory runs one node. It exists before any tensor does.
 struct Kernel {
@@ -42,4 +42,4 @@ struct Site {
   const Shape& output_shape(size_t index) const { return graph.shape(node.outputs.at(index)); }
 };
 
-}  // namespace cnnbench
+}  // namespace cnnbench::engines

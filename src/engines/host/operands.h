@@ -5,9 +5,10 @@
 #include <optional>
 #include <vector>
 
+#include "engines/vocabulary.h"
 #include "graph/ops/elementwise.h"
 
-namespace cnnbench {
+namespace cnnbench::engines {
 
 // A tensor seen as rows of channels. Only a kernel that its engine lets take views or bf16 meets either; for
 // the others it is just an address.
@@ -77,4 +78,4 @@ struct Operands {
   float* packed_floats() const { return reinterpret_cast<float*>(packed); }
 };
 
-}  // namespace cnnbench
+}  // namespace cnnbench::engines

@@ -6,7 +6,7 @@
 #include "base/sanitizers.h"
 #include "engines/reference/ops.h"
 
-namespace cnnbench::reference {
+namespace cnnbench::engines::reference {
 namespace {
 
 // The innermost loops, which sanitizers would slow down too much. Their callers check both ends.
@@ -113,7 +113,7 @@ void run(const ConvInputGradient& op, const Call& call) {
   });
 }
 
-void run(const ConvKernelGradient& op, const Call& call) {
+void run(const ConvWeightGradient& op, const Call& call) {
   const int64_t ins = op.geometry.in_channels;
   const int64_t outs = op.geometry.out_channels;
   const int64_t pixels = op.geometry.output_shape().rows();
@@ -138,7 +138,7 @@ void run(const DepthwiseInputGradient& op, const Call& call) {
   sum_products(op.geometry, call, &Term::y, &Term::kernel, &Term::x);
 }
 
-void run(const DepthwiseKernelGradient& op, const Call& call) {
+void run(const DepthwiseWeightGradient& op, const Call& call) {
   sum_products(op.geometry, call, &Term::x, &Term::y, &Term::kernel);
 }
 
@@ -175,4 +175,4 @@ void run(const Unflatten& op, const Call& call) {
   }
 }
 
-}  // namespace cnnbench::reference
+}  // namespace cnnbench::engines::reference

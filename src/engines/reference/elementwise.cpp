@@ -4,7 +4,7 @@
 
 #include "engines/reference/ops.h"
 
-namespace cnnbench::reference {
+namespace cnnbench::engines::reference {
 namespace {
 
 template <typename Formula>
@@ -108,4 +108,4 @@ void run(const GatherGradient& op, const Call& call) {
   std::ranges::copy(sums, call.out(0));
 }
 
-}  // namespace cnnbench::reference
+}  // namespace cnnbench::engines::reference

@@ -4,7 +4,7 @@
 
 #include "engines/reference/ops.h"
 
-namespace cnnbench::reference {
+namespace cnnbench::engines::reference {
 namespace {
 
 // The norm of one channel.
@@ -243,4 +243,4 @@ void run(const SpatialMeanGradient& op, const Call& call) {
   }
 }
 
-}  // namespace cnnbench::reference
+}  // namespace cnnbench::engines::reference

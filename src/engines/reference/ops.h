@@ -8,7 +8,7 @@
 #include "engines/host/operands.h"
 #include "graph/op.h"
 
-namespace cnnbench::reference {
+namespace cnnbench::engines::reference {
 
 struct Call : Operands {
   Types input_types;
@@ -43,10 +43,10 @@ inline bool passes_gradient(const Relu& relu, double y) { return y > 0 && y < re
 // conv_gemm.cpp
 void run(const Conv& op, const Call& call);
 void run(const ConvInputGradient& op, const Call& call);
-void run(const ConvKernelGradient& op, const Call& call);
+void run(const ConvWeightGradient& op, const Call& call);
 void run(const DepthwiseConv& op, const Call& call);
 void run(const DepthwiseInputGradient& op, const Call& call);
-void run(const DepthwiseKernelGradient& op, const Call& call);
+void run(const DepthwiseWeightGradient& op, const Call& call);
 void run(const Flatten& op, const Call& call);
 void run(const MatMul& op, const Call& call);
 void run(const Unflatten& op, const Call& call);
@@ -100,4 +100,4 @@ void run(const ContractionOp auto& op, const Call& call) { run(op.contraction(ca
 template <typename Kind>
 concept HasKernel = requires(Kind op, Call call) { run(op, call); };
 
-}  // namespace cnnbench::reference
+}  // namespace cnnbench::engines::reference

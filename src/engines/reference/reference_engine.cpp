@@ -7,7 +7,7 @@
 #include "engines/reference/ops.h"
 #include "graph/passes/passes.h"
 
-namespace cnnbench::reference {
+namespace cnnbench::engines::reference {
 namespace {
 
 void apply_epilogue(const Call& call, const std::optional<Activation>& activation) {
@@ -73,4 +73,4 @@ std::unique_ptr<Engine> make_engine(const EngineConfig& /*config*/, ThreadPool& 
   return std::make_unique<ReferenceEngine>(pool);
 }
 
-}  // namespace cnnbench::reference
+}  // namespace cnnbench::engines::reference

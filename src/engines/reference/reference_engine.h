@@ -5,9 +5,9 @@
 #include "base/thread_pool.h"
 #include "engines/registry.h"
 
-namespace cnnbench::reference {
+namespace cnnbench::engines::reference {
 
 // The oracle: plain loops that add up in double precision, with no passes and no memory used twice.
 std::unique_ptr<Engine> make_engine(const EngineConfig& config, ThreadPool& pool);
 
-}  // namespace cnnbench::reference
+}  // namespace cnnbench::engines::reference

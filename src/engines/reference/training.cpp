@@ -5,7 +5,7 @@
 #include "base/floats.h"
 #include "engines/reference/ops.h"
 
-namespace cnnbench::reference {
+namespace cnnbench::engines::reference {
 namespace {
 
 double log_sum_exp(std::span<const float> logits) {
@@ -117,4 +117,4 @@ void run(const CheckFinite& /*op*/, const Call& call) {
   }
 }
 
-}  // namespace cnnbench::reference
+}  // namespace cnnbench::engines::reference

@@ -14,7 +14,7 @@
 #include "base/text.h"
 #include "base/module.h"
 
-namespace cnnbench::tensorflow {
+namespace cnnbench::engines::tensorflow {
 namespace {
 
 namespace fs = std::filesystem;
@@ -142,4 +142,4 @@ void load_c_api(const EngineConfig& config) {
 
 const CApi& c_api() { return loaded_api.value(); }
 
-}  // namespace cnnbench::tensorflow
+}  // namespace cnnbench::engines::tensorflow

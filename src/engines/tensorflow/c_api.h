@@ -9,7 +9,7 @@
 // The part of TensorFlow's C API that this engine calls. That API's binary form is fixed within TensorFlow 2,
 // so one module drives any build of it, and needs none to be compiled.
 
-namespace cnnbench::tensorflow {
+namespace cnnbench::engines::tensorflow {
 
 struct TF_DeviceList;
 struct TF_Graph;
@@ -97,4 +97,4 @@ struct CApi {
 void load_c_api(const EngineConfig& config);
 const CApi& c_api();  // once it is loaded
 
-}  // namespace cnnbench::tensorflow
+}  // namespace cnnbench::engines::tensorflow

@@ -7,7 +7,7 @@
 #include "base/text.h"
 #include "graph/ops/rules.h"
 
-namespace cnnbench::tensorflow {
+namespace cnnbench::engines::tensorflow {
 
 Output DeviceVariable::read(OpWriter& ops, const Operations& after) const {
   return is_resource ? ops.add("ReadVariableOp", {handle}, {{"dtype", type}}, after)
@@ -107,4 +107,4 @@ void DeviceVariables::flush() {
   }
 }
 
-}  // namespace cnnbench::tensorflow
+}  // namespace cnnbench::engines::tensorflow

@@ -12,7 +12,7 @@
 #include "engines/tensorflow/session.h"
 #include "graph/graph.h"
 
-namespace cnnbench::tensorflow {
+namespace cnnbench::engines::tensorflow {
 
 // A tensor that stays in TensorFlow from one run to the next, as one of its variables.
 struct DeviceVariable {
@@ -73,4 +73,4 @@ class DeviceVariables {
   uint64_t version_ = 0;
 };
 
-}  // namespace cnnbench::tensorflow
+}  // namespace cnnbench::engines::tensorflow

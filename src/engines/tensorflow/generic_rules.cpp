@@ -2,7 +2,7 @@
 
 #include "engines/tensorflow/rules.h"
 
-namespace cnnbench::tensorflow {
+namespace cnnbench::engines::tensorflow {
 namespace {
 
 // The number type for formulas: each operation on it adds an op to TensorFlow's graph.
@@ -118,4 +118,4 @@ void lower(const GatherGradient& op, const Node& node, Lowering& to) {
                      {to.plain(node.inputs[0]), to.plain(node.inputs[1]), to.ops.integer(op.table[0])}));
 }
 
-}  // namespace cnnbench::tensorflow
+}  // namespace cnnbench::engines::tensorflow

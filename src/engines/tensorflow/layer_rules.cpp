@@ -4,7 +4,7 @@
 #include "base/text.h"
 #include "engines/tensorflow/rules.h"
 
-namespace cnnbench::tensorflow {
+namespace cnnbench::engines::tensorflow {
 namespace {
 
 bool is_zeros(Value value, const Lowering& to) {
@@ -244,4 +244,4 @@ void lower(const LocalResponseNormGradient& op, const Node& node, Lowering& to) 
   define_from_pixels(to, node.outputs[0], dx, form);
 }
 
-}  // namespace cnnbench::tensorflow
+}  // namespace cnnbench::engines::tensorflow

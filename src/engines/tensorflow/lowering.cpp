@@ -10,7 +10,7 @@
 #include "base/text.h"
 #include "engines/tensorflow/rules.h"
 
-namespace cnnbench::tensorflow {
+namespace cnnbench::engines::tensorflow {
 namespace {
 
 void lower_node(const Node& node, Lowering& to) {
@@ -150,4 +150,4 @@ void Lowering::note_write(Value variable, TF_Operation* write) {
   }
 }
 
-}  // namespace cnnbench::tensorflow
+}  // namespace cnnbench::engines::tensorflow

@@ -12,7 +12,7 @@
 #include "engines/tensorflow/op_writer.h"
 #include "graph/graph.h"
 
-namespace cnnbench::tensorflow {
+namespace cnnbench::engines::tensorflow {
 
 // How a tensor is held. The default is how the graph means it.
 struct Form {
@@ -125,4 +125,4 @@ std::string node_scope(const Graph& graph, size_t index);
 Integers in_layout(Integers nhwc, Form form);
 Attribute layout_attribute(Form form);
 
-}  // namespace cnnbench::tensorflow
+}  // namespace cnnbench::engines::tensorflow

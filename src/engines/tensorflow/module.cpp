@@ -12,7 +12,7 @@
 #include "graph/memory_planner.h"
 #include "graph/passes/passes.h"
 
-namespace cnnbench::tensorflow {
+namespace cnnbench::engines::tensorflow {
 namespace {
 
 class TensorFlowEngine final : public Engine {
@@ -88,6 +88,6 @@ std::unique_ptr<Engine> new_engine(const EngineConfig& config, ThreadPool& pool)
 constexpr EngineModule kModule{.libraries = loaded_libraries, .make = new_engine};
 
 }  // namespace
-}  // namespace cnnbench::tensorflow
+}  // namespace cnnbench::engines::tensorflow
 
-CNNBENCH_MODULE_ENTRY const void* cnnbench_module() { return &cnnbench::tensorflow::kModule; }
+CNNBENCH_MODULE_ENTRY const void* cnnbench_module() { return &cnnbench::engines::tensorflow::kModule; }

@@ -6,7 +6,7 @@
 #include "engines/tensorflow/session.h"
 #include "formats/protobuf.h"
 
-namespace cnnbench::tensorflow {
+namespace cnnbench::engines::tensorflow {
 namespace {
 
 // The field numbers of attr_value.proto and tensor.proto.
@@ -49,7 +49,7 @@ Attribute::Attribute(const char* key, DataType type) : name(key) {
 }
 
 Attribute::Attribute(const char* key, const Integers& integers) : name(key) {
-  WireWriter list;
+  formats::WireWriter list;
   for (const int64_t integer : integers) {
     list.add_integer(attr_value::kInteger, integer);
   }
@@ -57,7 +57,7 @@ Attribute::Attribute(const char* key, const Integers& integers) : name(key) {
 }
 
 Attribute::Attribute(const char* key, const Shape& shape) : name(key) {
-  value.add_message(attr_value::kShape, shape_message(shape));
+  value.add_message(attr_value::kShape, formats::shape_message(shape));
 }
 
 void OpWriter::enter(std::string scope, bool compiled) {
@@ -107,12 +107,12 @@ Output OpWriter::placeholder(DataType type, const Shape& shape) {
 }
 
 Output OpWriter::add_constant(DataType type, const Shape& shape, int field, std::string_view contents) {
-  WireWriter tensor;
+  formats::WireWriter tensor;
   tensor.add_integer(tensor_proto::kType, static_cast<int>(type))
-      .add_message(tensor_proto::kShape, shape_message(shape))
+      .add_message(tensor_proto::kShape, formats::shape_message(shape))
       .add_bytes(field, contents);
   return add("Const", {},
-             {{"dtype", type}, {"value", WireWriter().add_message(attr_value::kTensor, tensor)}});
+             {{"dtype", type}, {"value", formats::WireWriter().add_message(attr_value::kTensor, tensor)}});
 }
 
 Output OpWriter::constant(DataType type, const Shape& shape, std::span<const std::byte> contents) {
@@ -139,4 +139,4 @@ Output OpWriter::cast(Output x, DataType from, DataType to) {
   return from == to ? x : add("Cast", {x}, {{"DstT", to}});
 }
 
-}  // namespace cnnbench::tensorflow
+}  // namespace cnnbench::engines::tensorflow

@@ -13,7 +13,7 @@
 #include "engines/tensorflow/c_api.h"
 #include "formats/protobuf.h"
 
-namespace cnnbench::tensorflow {
+namespace cnnbench::engines::tensorflow {
 
 using Integers = std::vector<int64_t>;
 using Operations = std::vector<TF_Operation*>;
@@ -27,10 +27,10 @@ struct Attribute {
   Attribute(const char* key, DataType type);
   Attribute(const char* key, const Integers& integers);
   Attribute(const char* key, const Shape& shape);
-  Attribute(const char* key, WireWriter message) : name(key), value(std::move(message)) {}
+  Attribute(const char* key, formats::WireWriter message) : name(key), value(std::move(message)) {}
 
   const char* name;
-  WireWriter value;  // an AttrValue message
+  formats::WireWriter value;  // an AttrValue message
 };
 using Attributes = std::vector<Attribute>;
 
@@ -76,4 +76,4 @@ class OpWriter {
   std::map<std::string, int> uses_;  // of each name
 };
 
-}  // namespace cnnbench::tensorflow
+}  // namespace cnnbench::engines::tensorflow

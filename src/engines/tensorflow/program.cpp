@@ -13,7 +13,7 @@
 #include "engines/tensorflow/run_metadata.h"
 #include "formats/graph_def_text.h"
 
-namespace cnnbench::tensorflow {
+namespace cnnbench::engines::tensorflow {
 namespace {
 
 DataType compute_type_of(Precision precision) {
@@ -101,7 +101,7 @@ class SessionProgram final : public Program {
     }
     if (as_text) {
       for (ExportedGraph& graph : graphs) {
-        graph.contents = format_graph_def(graph.contents);
+        graph.contents = formats::format_graph_def(graph.contents);
       }
     }
     return graphs;
@@ -310,4 +310,4 @@ std::unique_ptr<Program> make_program(Runtime& runtime, const Graph& graph) {
   return std::make_unique<SessionProgram>(runtime, graph);
 }
 
-}  // namespace cnnbench::tensorflow
+}  // namespace cnnbench::engines::tensorflow

@@ -7,7 +7,7 @@
 #include "engines/tensorflow/op_writer.h"
 #include "engines/tensorflow/session.h"
 
-namespace cnnbench::tensorflow {
+namespace cnnbench::engines::tensorflow {
 
 // What the programs of one engine share.
 struct Runtime {
@@ -26,4 +26,4 @@ struct Runtime {
 // Adds the graph to the runtime's, which must outlive the program.
 std::unique_ptr<Program> make_program(Runtime& runtime, const Graph& graph);
 
-}  // namespace cnnbench::tensorflow
+}  // namespace cnnbench::engines::tensorflow

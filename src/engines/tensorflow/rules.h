@@ -5,7 +5,7 @@
 // For each op of ours, the ops that tf_cnn_benchmarks and tf.gradients would have made. TensorFlow's
 // optimizer and kernels tell apart forms that mean the same, so these keep to the original's.
 
-namespace cnnbench::tensorflow {
+namespace cnnbench::engines::tensorflow {
 
 // generic_rules.cpp
 void lower(const BatchMatMul& op, const Node& node, Lowering& to);
@@ -57,10 +57,10 @@ void lower(const AveragePool& op, const Node& node, Lowering& to);
 void lower(const AveragePoolGradient& op, const Node& node, Lowering& to);
 void lower(const Conv& op, const Node& node, Lowering& to);
 void lower(const ConvInputGradient& op, const Node& node, Lowering& to);
-void lower(const ConvKernelGradient& op, const Node& node, Lowering& to);
+void lower(const ConvWeightGradient& op, const Node& node, Lowering& to);
 void lower(const DepthwiseConv& op, const Node& node, Lowering& to);
 void lower(const DepthwiseInputGradient& op, const Node& node, Lowering& to);
-void lower(const DepthwiseKernelGradient& op, const Node& node, Lowering& to);
+void lower(const DepthwiseWeightGradient& op, const Node& node, Lowering& to);
 void lower(const MaxPool& op, const Node& node, Lowering& to);
 void lower(const MaxPoolGradient& op, const Node& node, Lowering& to);
 
@@ -68,4 +68,4 @@ void lower(const MaxPoolGradient& op, const Node& node, Lowering& to);
 template <typename Kind>
 concept HasRule = requires(Kind op, Node node, Lowering to) { lower(op, node, to); };
 
-}  // namespace cnnbench::tensorflow
+}  // namespace cnnbench::engines::tensorflow

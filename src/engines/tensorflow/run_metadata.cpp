@@ -12,7 +12,7 @@
 
 // The field numbers are those of config.proto and step_stats.proto.
 
-namespace cnnbench::tensorflow {
+namespace cnnbench::engines::tensorflow {
 namespace {
 
 using SteadyClock = std::chrono::steady_clock;
@@ -27,9 +27,9 @@ struct OpRecord {
 
 OpRecord read_op_record(std::string_view node_stats) {
   OpRecord record;
-  for (WireReader reader(node_stats); const std::optional<WireField> field = reader.next_field();) {
+  for (formats::WireReader reader(node_stats); const std::optional<formats::WireField> field = reader.next_field();) {
     const auto microseconds = [&] {
-      return std::chrono::microseconds(WireReader(field->payload).read_varint());
+      return std::chrono::microseconds(formats::WireReader(field->payload).read_varint());
     };
     if (field->number == /*node_name*/ 1) {
       record.name = field->payload;
@@ -52,12 +52,12 @@ OpRecord read_op_record(std::string_view node_stats) {
 // On a GPU, the device's own records time only the launches.
 std::vector<OpRecord> read_op_records(std::string_view metadata, bool on_gpu) {
   std::vector<OpRecord> records;
-  WireReader devices(WireReader(metadata).next_bytes_field(/*step_stats*/ 1).value_or(""));
+  formats::WireReader devices(formats::WireReader(metadata).next_bytes_field(/*step_stats*/ 1).value_or(""));
   while (const std::optional<std::string_view> device = devices.next_bytes_field(/*dev_stats*/ 1)) {
-    if (on_gpu && !WireReader(*device).next_bytes_field(/*device*/ 1).value_or("").ends_with("/stream:all")) {
+    if (on_gpu && !formats::WireReader(*device).next_bytes_field(/*device*/ 1).value_or("").ends_with("/stream:all")) {
       continue;
     }
-    for (WireReader ops(*device); const auto op = ops.next_bytes_field(/*node_stats*/ 2);) {
+    for (formats::WireReader ops(*device); const auto op = ops.next_bytes_field(/*node_stats*/ 2);) {
       records.push_back(read_op_record(*op));
     }
   }
@@ -99,7 +99,7 @@ void find_nodes(const Graph& graph, std::vector<OpRecord>& records) {
 std::string run_options(bool traces, bool on_gpu, bool keeps_graphs) {
   constexpr int kSoftwareTrace = 1;
   constexpr int kFullTrace = 3;
-  WireWriter options;
+  formats::WireWriter options;
   if (traces) {
     options.add_integer(/*trace_level*/ 1, on_gpu ? kFullTrace : kSoftwareTrace);
   }
@@ -111,10 +111,10 @@ std::string run_options(bool traces, bool on_gpu, bool keeps_graphs) {
 
 std::vector<ExportedGraph> partition_graphs(std::string_view metadata) {
   std::vector<ExportedGraph> graphs;
-  for (WireReader reader(metadata); const auto graph = reader.next_bytes_field(/*partition_graphs*/ 3);) {
-    const std::string_view first_node = WireReader(*graph).next_bytes_field(/*node*/ 1).value_or("");
+  for (formats::WireReader reader(metadata); const auto graph = reader.next_bytes_field(/*partition_graphs*/ 3);) {
+    const std::string_view first_node = formats::WireReader(*graph).next_bytes_field(/*node*/ 1).value_or("");
     graphs.push_back(
-        {.device = std::string(WireReader(first_node).next_bytes_field(/*device*/ 4).value_or("")),
+        {.device = std::string(formats::WireReader(first_node).next_bytes_field(/*device*/ 4).value_or("")),
          .contents = std::string(*graph)});
   }
   return graphs;
@@ -150,4 +150,4 @@ void report_kernels(std::string_view metadata, const Graph& graph, bool on_gpu,
   }
 }
 
-}  // namespace cnnbench::tensorflow
+}  // namespace cnnbench::engines::tensorflow

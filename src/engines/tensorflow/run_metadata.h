@@ -8,7 +8,7 @@
 
 // Asks a run for what TensorFlow can tell about it, and reads the answer.
 
-namespace cnnbench::tensorflow {
+namespace cnnbench::engines::tensorflow {
 
 // A RunOptions message, which is empty if it asks for nothing.
 std::string run_options(bool traces, bool on_gpu, bool keeps_graphs);
@@ -18,4 +18,4 @@ std::vector<ExportedGraph> partition_graphs(std::string_view metadata);
 void report_kernels(std::string_view metadata, const Graph& graph, bool on_gpu,
                     const KernelObserver& observer);
 
-}  // namespace cnnbench::tensorflow
+}  // namespace cnnbench::engines::tensorflow

@@ -12,7 +12,7 @@
 
 // The field numbers of messages are those of config.proto and rewriter_config.proto.
 
-namespace cnnbench::tensorflow {
+namespace cnnbench::engines::tensorflow {
 namespace {
 
 Owned<TF_Buffer> empty_buffer() { return {c_api().new_buffer(), c_api().delete_buffer}; }
@@ -40,19 +40,19 @@ std::vector<int> visible_gpus(const EngineConfig& config) {
   return gpus;
 }
 
-WireWriter gpu_options(const EngineConfig& config) {
+formats::WireWriter gpu_options(const EngineConfig& config) {
   const TensorFlowGpuOptions& gpu = config.tensorflow.gpu;
   std::vector<std::string> visible;
   for (const int index : visible_gpus(config)) {
     visible.push_back(std::to_string(index));
   }
-  WireWriter experimental;
+  formats::WireWriter experimental;
   experimental.add_integer(/*use_unified_memory*/ 2, gpu.unified_memory ? 1 : 0)
       .add_integer(/*timestamped_allocator*/ 5, gpu.timestamped_allocator ? 1 : 0)
       .add_integer(/*kernel_tracker_max_interval*/ 7, gpu.tracker_max_interval)
       .add_integer(/*kernel_tracker_max_bytes*/ 8, gpu.tracker_max_bytes)
       .add_integer(/*kernel_tracker_max_pending*/ 9, gpu.tracker_max_pending);
-  return WireWriter()
+  return formats::WireWriter()
       .add_double(/*per_process_gpu_memory_fraction*/ 1, gpu.memory_fraction)
       .add_integer(/*allow_growth*/ 4, gpu.allow_growth ? 1 : 0)
       .add_bytes(/*visible_device_list*/ 5, join(visible, ","))
@@ -60,26 +60,26 @@ WireWriter gpu_options(const EngineConfig& config) {
       .add_message(/*experimental*/ 9, experimental);
 }
 
-WireWriter devices_and_threads(const EngineConfig& config, int intra_op_threads) {
-  WireWriter message;
+formats::WireWriter devices_and_threads(const EngineConfig& config, int intra_op_threads) {
+  formats::WireWriter message;
   if (config.gpu) {
     message.add_message(/*gpu_options*/ 6, gpu_options(config));
   } else {
-    message.add_message(/*device_count*/ 1, WireWriter().add_bytes(1, "GPU").add_integer(2, 0));
+    message.add_message(/*device_count*/ 1, formats::WireWriter().add_bytes(1, "GPU").add_integer(2, 0));
   }
   const bool numa = config.tensorflow.numa_affinity;
   return message.add_integer(/*intra_op_parallelism_threads*/ 2, intra_op_threads)
       .add_integer(/*inter_op_parallelism_threads*/ 5, config.tensorflow.inter_op_threads)
       .add_integer(/*allow_soft_placement*/ 7, 1)
       .add_integer(/*use_per_session_threads*/ 9, 1)
-      .add_message(/*experimental*/ 16, WireWriter().add_integer(/*use_numa_affinity*/ 5, numa ? 1 : 0));
+      .add_message(/*experimental*/ 16, formats::WireWriter().add_integer(/*use_numa_affinity*/ 5, numa ? 1 : 0));
 }
 
 // The fields differ from version to version, so the library that is loaded does the reading: an op of its own
 // picks the message out of a GraphOptions in text form. The first session of a process fixes how GPU memory
 // is taken, which is why this one has the run's `settings`.
-std::string parse_rewriter_config(const std::string& text, const WireWriter& settings) {
-  const auto list = [](const WireWriter& items) { return WireWriter().add_message(1, items); };
+std::string parse_rewriter_config(const std::string& text, const formats::WireWriter& settings) {
+  const auto list = [](const formats::WireWriter& items) { return formats::WireWriter().add_message(1, items); };
   Session session(settings.bytes());
   OpWriter ops(session.graph(), "/device:CPU:0");
   ops.enter("rewriter_config");
@@ -90,8 +90,8 @@ std::string parse_rewriter_config(const std::string& text, const WireWriter& set
         ops.add("DecodeProtoV2", {ops.text("rewrite_options " + wrapped)},
                 {{"message_type", "tensorflow.GraphOptions"},
                  {"message_format", "text"},
-                 {"field_names", list(WireWriter().add_bytes(2, "rewrite_options"))},
-                 {"output_types", list(WireWriter().add_integer(6, static_cast<int>(DataType::kString)))}});
+                 {"field_names", list(formats::WireWriter().add_bytes(2, "rewrite_options"))},
+                 {"output_types", list(formats::WireWriter().add_integer(6, static_cast<int>(DataType::kString)))}});
     request.fetches.push_back({.operation = decoded.operation, .index = 1});
   }
   try {
@@ -104,9 +104,9 @@ std::string parse_rewriter_config(const std::string& text, const WireWriter& set
   }
 }
 
-WireWriter graph_options(const TensorFlowOptions& options, const WireWriter& settings) {
-  WireWriter optimizer;
-  WireWriter rewriter;
+formats::WireWriter graph_options(const TensorFlowOptions& options, const formats::WireWriter& settings) {
+  formats::WireWriter optimizer;
+  formats::WireWriter rewriter;
   std::string given;
   if (options.xla) {
     optimizer.add_integer(/*global_jit_level: ON_1*/ 5, 1).add_integer(/*cpu_global_jit*/ 7, 1);
@@ -119,7 +119,7 @@ WireWriter graph_options(const TensorFlowOptions& options, const WireWriter& set
   }
   rewriter.add_integer(/*pin_to_host_optimization: OFF, as in the original*/ 18, 2);
   // Of two values for a field, the later counts.
-  return WireWriter()
+  return formats::WireWriter()
       .add_message(/*optimizer_options*/ 3, optimizer)
       .add_bytes(/*rewrite_options*/ 10, given + rewriter.bytes());
 }
@@ -222,8 +222,8 @@ std::string device_name(const EngineConfig& config) {
 }
 
 std::string session_config(const EngineConfig& config, int intra_op_threads) {
-  WireWriter message = devices_and_threads(config, intra_op_threads);
+  formats::WireWriter message = devices_and_threads(config, intra_op_threads);
   return message.add_message(/*graph_options*/ 10, graph_options(config.tensorflow, message)).bytes();
 }
 
-}  // namespace cnnbench::tensorflow
+}  // namespace cnnbench::engines::tensorflow

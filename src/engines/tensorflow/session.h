@@ -13,7 +13,7 @@
 #include "engines/registry.h"
 #include "engines/tensorflow/c_api.h"
 
-namespace cnnbench::tensorflow {
+namespace cnnbench::engines::tensorflow {
 
 template <typename Object>
 using Owned = std::unique_ptr<Object, void (*)(Object*)>;
@@ -92,4 +92,4 @@ std::string device_name(const EngineConfig& config);
 // A ConfigProto message. Throws a UsageError if TensorFlow cannot read the rewriter's settings.
 std::string session_config(const EngineConfig& config, int intra_op_threads);
 
-}  // namespace cnnbench::tensorflow
+}  // namespace cnnbench::engines::tensorflow

@@ -6,7 +6,7 @@
 #include "base/text.h"
 #include "engines/tensorflow/rules.h"
 
-namespace cnnbench::tensorflow {
+namespace cnnbench::engines::tensorflow {
 namespace {
 
 Output unsigned_constant(OpWriter& ops, uint64_t value) {
@@ -195,4 +195,4 @@ void lower(const Update& op, const Node& node, Lowering& to) {
   }
 }
 
-}  // namespace cnnbench::tensorflow
+}  // namespace cnnbench::engines::tensorflow

@@ -5,7 +5,7 @@
 #include "engines/onednn_faults.h"
 #include "engines/tensorflow/rules.h"
 
-namespace cnnbench::tensorflow {
+namespace cnnbench::engines::tensorflow {
 namespace {
 
 bool pads_as_same(const WindowAxis& axis) {
@@ -137,7 +137,7 @@ void lower_input_gradient(const char* type, const Geometry& geometry, const Node
   to.define(node.outputs[0], sliding.unframe(dx), form);
 }
 
-void define_kernel_gradient(const char* type, Output x, const Shape& kernel, const Attributes& attributes,
+void define_weight_gradient(const char* type, Output x, const Shape& kernel, const Attributes& attributes,
                             const Node& node, Lowering& to) {
   const Output shape = to.ops.integers(kernel.sizes());
   to.define(node.outputs[0], to.ops.add(type, {x, shape, to.activations(node.inputs[1])}, attributes),
@@ -145,14 +145,14 @@ void define_kernel_gradient(const char* type, Output x, const Shape& kernel, con
 }
 
 template <typename Geometry>
-void lower_kernel_gradient(const char* type, const Geometry& geometry, const Node& node, Lowering& to) {
+void lower_weight_gradient(const char* type, const Geometry& geometry, const Node& node, Lowering& to) {
   const Sliding sliding = sliding_of(geometry, to.activations_form(node.inputs[0]), to);
-  define_kernel_gradient(type, sliding.frame(node.inputs[0]), geometry.kernel_shape(), sliding.convolution(),
+  define_weight_gradient(type, sliding.frame(node.inputs[0]), geometry.kernel_shape(), sliding.convolution(),
                          node, to);
 }
 
 // Of a 1x1 window, as one of stride 1 over the pixels that it meets.
-void lower_gathered_kernel_gradient(const char* type, const ConvGeometry& geometry, const Node& node,
+void lower_gathered_weight_gradient(const char* type, const ConvGeometry& geometry, const Node& node,
                                     Lowering& to) {
   const Form form = to.activations_form(node.inputs[0]);
   const auto& [rows, columns] = geometry.window;
@@ -160,7 +160,7 @@ void lower_gathered_kernel_gradient(const char* type, const ConvGeometry& geomet
       to.ops.add("StridedSlice", {to.activations(node.inputs[0]), to.ops.integers(Integers(4)),
                                   to.ops.integers(in_layout(geometry.input_shape().sizes(), form)),
                                   to.ops.integers(in_layout({1, rows.stride, columns.stride, 1}, form))});
-  define_kernel_gradient(type, pixels, geometry.kernel_shape(),
+  define_weight_gradient(type, pixels, geometry.kernel_shape(),
                          {{"strides", Integers(4, 1)}, {"padding", "VALID"}, layout_attribute(form)}, node,
                          to);
 }
@@ -195,12 +195,12 @@ void lower(const ConvInputGradient& op, const Node& node, Lowering& to) {
   lower_input_gradient("Conv2DBackpropInput", op.geometry, node, to);
 }
 
-void lower(const ConvKernelGradient& op, const Node& node, Lowering& to) {
+void lower(const ConvWeightGradient& op, const Node& node, Lowering& to) {
   constexpr const char* kType = "Conv2DBackpropFilter";
   if (!to.on_gpu && overruns_onednn_gather(op.geometry)) {
-    lower_gathered_kernel_gradient(kType, op.geometry, node, to);
+    lower_gathered_weight_gradient(kType, op.geometry, node, to);
   } else {
-    lower_kernel_gradient(kType, op.geometry, node, to);
+    lower_weight_gradient(kType, op.geometry, node, to);
   }
 }
 
@@ -212,8 +212,8 @@ void lower(const DepthwiseInputGradient& op, const Node& node, Lowering& to) {
   lower_input_gradient("DepthwiseConv2dNativeBackpropInput", op.geometry, node, to);
 }
 
-void lower(const DepthwiseKernelGradient& op, const Node& node, Lowering& to) {
-  lower_kernel_gradient("DepthwiseConv2dNativeBackpropFilter", op.geometry, node, to);
+void lower(const DepthwiseWeightGradient& op, const Node& node, Lowering& to) {
+  lower_weight_gradient("DepthwiseConv2dNativeBackpropFilter", op.geometry, node, to);
 }
 
 void lower(const MaxPool& op, const Node& node, Lowering& to) {
@@ -255,4 +255,4 @@ void lower(const AveragePoolGradient& op, const Node& node, Lowering& to) {
             sliding.unframe(to.ops.add("AvgPoolGrad", {sliding.framed_shape(), dy}, sliding.pool())), form);
 }
 
-}  // namespace cnnbench::tensorflow
+}  // namespace cnnbench::engines::tensorflow

@@ -2,7 +2,7 @@
 
 #include "graph/autodiff.h"
 
-namespace cnnbench {
+namespace cnnbench::graph {
 
 double ConvGeometry::flops() const {
   return 2.0 * static_cast<double>(output_shape().elements()) *
@@ -41,4 +41,4 @@ template struct ConvOp<DepthwiseGeometry, ConvResult::kOutput>;
 template struct ConvOp<DepthwiseGeometry, ConvResult::kInputGradient>;
 template struct ConvOp<DepthwiseGeometry, ConvResult::kWeightGradient>;
 
-}  // namespace cnnbench
+}  // namespace cnnbench::graph

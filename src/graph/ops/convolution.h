@@ -8,7 +8,7 @@
 #include "graph/ops/rules.h"
 #include "graph/window.h"
 
-namespace cnnbench {
+namespace cnnbench::graph {
 
 // What a convolution and its two gradients have in common. Activations are NHWC and weights HWIO.
 struct ConvGeometry {
@@ -64,9 +64,9 @@ struct ConvOp {
 
 using Conv = ConvOp<ConvGeometry, ConvResult::kOutput>;
 using ConvInputGradient = ConvOp<ConvGeometry, ConvResult::kInputGradient>;
-using ConvKernelGradient = ConvOp<ConvGeometry, ConvResult::kWeightGradient>;
+using ConvWeightGradient = ConvOp<ConvGeometry, ConvResult::kWeightGradient>;
 using DepthwiseConv = ConvOp<DepthwiseGeometry, ConvResult::kOutput>;
 using DepthwiseInputGradient = ConvOp<DepthwiseGeometry, ConvResult::kInputGradient>;
-using DepthwiseKernelGradient = ConvOp<DepthwiseGeometry, ConvResult::kWeightGradient>;
+using DepthwiseWeightGradient = ConvOp<DepthwiseGeometry, ConvResult::kWeightGradient>;
 
-}  // namespace cnnbench
+}  // namespace cnnbench::graph

@@ -2,7 +2,7 @@
 
 #include "graph/autodiff.h"
 
-namespace cnnbench {
+namespace cnnbench::graph {
 
 Types Fill::infer(const Types& inputs) const {
   expect_count(inputs, 0);
@@ -48,4 +48,4 @@ void Relu::gradient(Backward& backward) const {
   backward.derive(0, ReluGradient{*this}, {backward.dy(), backward.output(0)});
 }
 
-}  // namespace cnnbench
+}  // namespace cnnbench::graph

@@ -5,7 +5,7 @@
 
 #include "graph/ops/rules.h"
 
-namespace cnnbench {
+namespace cnnbench::graph {
 
 // () -> a tensor with `value` everywhere
 struct Fill {
@@ -70,4 +70,4 @@ struct ReluGradient {
   static Types infer(const Types& inputs) { return Add::infer(inputs); }
 };
 
-}  // namespace cnnbench
+}  // namespace cnnbench::graph

@@ -16,7 +16,7 @@
 #define CNNBENCH_FORMULA inline
 #endif
 
-namespace cnnbench {
+namespace cnnbench::graph {
 
 template <std::floating_point T>
 CNNBENCH_FORMULA T exponential(T x) {
@@ -179,4 +179,4 @@ struct Contraction {
   float factor = 1;
 };
 
-}  // namespace cnnbench
+}  // namespace cnnbench::graph

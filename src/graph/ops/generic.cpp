@@ -10,7 +10,7 @@
 #include "base/text.h"
 #include "graph/autodiff.h"
 
-namespace cnnbench {
+namespace cnnbench::graph {
 namespace {
 
 void expect_generic_inputs(const Types& inputs, size_t count) {
@@ -284,4 +284,4 @@ Types GatherGradient::infer(const Types& inputs) const {
   return {{table}};
 }
 
-}  // namespace cnnbench
+}  // namespace cnnbench::graph

@@ -11,7 +11,7 @@
 // Ops on float tensors of any rank up to Strides::kMostAxes, from which other ops can be composed. A family's
 // name() tells its members apart in profiles.
 
-namespace cnnbench {
+namespace cnnbench::graph {
 
 // An op that states its work in one of these forms needs no kernel of its own.
 template <typename Kind>
@@ -133,4 +133,4 @@ struct GatherGradient {
   Types infer(const Types& inputs) const;
 };
 
-}  // namespace cnnbench
+}  // namespace cnnbench::graph

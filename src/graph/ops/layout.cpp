@@ -4,7 +4,7 @@
 #include "graph/autodiff.h"
 #include "graph/ops/rules.h"
 
-namespace cnnbench {
+namespace cnnbench::graph {
 
 Types Concat::infer(const Types& inputs) {
   const Shape& first = expect_channels(inputs, 0);
@@ -64,4 +64,4 @@ Types PutExamples::infer(const Types& inputs) const {
   return {{Shape{x[0] * parts, x[1], x[2], x[3]}}};
 }
 
-}  // namespace cnnbench
+}  // namespace cnnbench::graph

@@ -7,7 +7,7 @@
 #include "graph/data_format.h"
 #include "graph/ops/rules.h"
 
-namespace cnnbench {
+namespace cnnbench::graph {
 
 // (x...) -> their channels side by side
 struct Concat {
@@ -67,4 +67,4 @@ struct PutExamples {
   Types infer(const Types& inputs) const;
 };
 
-}  // namespace cnnbench
+}  // namespace cnnbench::graph

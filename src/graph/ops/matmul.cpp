@@ -7,7 +7,7 @@
 #include "base/text.h"
 #include "graph/autodiff.h"
 
-namespace cnnbench {
+namespace cnnbench::graph {
 namespace {
 
 // Product is MatMul or BatchMatMul.
@@ -96,4 +96,4 @@ Contraction BatchMatMul::contraction(const Types& inputs) const {
 
 void BatchMatMul::gradient(Backward& backward) const { derive_factors<BatchMatMul>(each, backward); }
 
-}  // namespace cnnbench
+}  // namespace cnnbench::graph

@@ -6,7 +6,7 @@
 #include "graph/ops/formulas.h"
 #include "graph/ops/rules.h"
 
-namespace cnnbench {
+namespace cnnbench::graph {
 
 // (a, b) -> a * b, which is [rows, depth] * [depth, columns] after the transposes
 struct MatMul {
@@ -39,4 +39,4 @@ struct BatchMatMul {
   void gradient(Backward& backward) const;
 };
 
-}  // namespace cnnbench
+}  // namespace cnnbench::graph

@@ -4,7 +4,7 @@
 
 #include "graph/autodiff.h"
 
-namespace cnnbench {
+namespace cnnbench::graph {
 namespace {
 
 TensorType per_channel(const Shape& x) { return {Shape{x.channels()}}; }
@@ -77,4 +77,4 @@ Types LocalResponseNormGradient::infer(const Types& inputs) {
   return {x};
 }
 
-}  // namespace cnnbench
+}  // namespace cnnbench::graph

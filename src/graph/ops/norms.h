@@ -9,7 +9,7 @@
 #include "graph/ops/generic.h"
 #include "graph/ops/rules.h"
 
-namespace cnnbench {
+namespace cnnbench::graph {
 
 // (x, gamma, beta) -> (y, mean, variance): normalizes each channel by the batch's own mean and biased
 // variance
@@ -107,4 +107,4 @@ struct LayerNorm {
   }
 };
 
-}  // namespace cnnbench
+}  // namespace cnnbench::graph

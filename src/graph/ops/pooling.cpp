@@ -4,7 +4,7 @@
 #include "graph/autodiff.h"
 #include "graph/ops/rules.h"
 
-namespace cnnbench {
+namespace cnnbench::graph {
 
 Types MaxPool::infer(const Types& inputs) const {
   constexpr int64_t kMostCells = 256;  // a winner is one byte
@@ -57,4 +57,4 @@ Types SpatialMeanGradient::infer(const Types& inputs) const {
   return {{images}};
 }
 
-}  // namespace cnnbench
+}  // namespace cnnbench::graph

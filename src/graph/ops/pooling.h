@@ -7,7 +7,7 @@
 #include "graph/ops/rules.h"
 #include "graph/window.h"
 
-namespace cnnbench {
+namespace cnnbench::graph {
 
 // (x) -> (y, winners). Padding takes no part. `winners` holds the row-major tap of each window's first
 // maximum in one byte, so the gradient needs neither x nor y kept. A NaN wins.
@@ -72,4 +72,4 @@ struct SpatialMeanGradient {
   Types infer(const Types& inputs) const;
 };
 
-}  // namespace cnnbench
+}  // namespace cnnbench::graph

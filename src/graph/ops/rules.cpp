@@ -4,7 +4,7 @@
 
 #include "base/text.h"
 
-namespace cnnbench {
+namespace cnnbench::graph {
 namespace {
 
 std::string describe(const Types& types) {
@@ -51,4 +51,4 @@ const Shape& expect_channels(const Types& inputs, size_t index) {
   return inputs[index].shape;
 }
 
-}  // namespace cnnbench
+}  // namespace cnnbench::graph

@@ -14,7 +14,7 @@
 //   void gradient(Backward&)    if it can be differentiated, which is always through its first output
 //   kInputs, expand(inputs)     if other ops can compute it; it then needs no infer(), gradient() or kernel
 
-namespace cnnbench {
+namespace cnnbench::graph {
 
 class Backward;
 
@@ -56,4 +56,4 @@ const Shape& expect_rank(const Types& inputs, size_t index, int rank);
 // The shape of an input that is seen as [rows, channels].
 const Shape& expect_channels(const Types& inputs, size_t index);
 
-}  // namespace cnnbench
+}  // namespace cnnbench::graph

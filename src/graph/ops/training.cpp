@@ -6,7 +6,7 @@
 #include "graph/autodiff.h"
 #include "graph/ops/rules.h"
 
-namespace cnnbench {
+namespace cnnbench::graph {
 
 Dropout::Mask Dropout::mask(const int32_t* seed) const {
   const auto step = static_cast<uint32_t>(seed[1]);
@@ -79,4 +79,4 @@ Types Accumulate::infer(const Types& inputs) {
 
 Types CheckFinite::infer(const Types& inputs) { return L2Penalty::infer(inputs); }
 
-}  // namespace cnnbench
+}  // namespace cnnbench::graph

@@ -7,7 +7,7 @@
 #include "graph/ops/rules.h"
 #include "graph/optimizer.h"
 
-namespace cnnbench {
+namespace cnnbench::graph {
 
 // (x, seed) -> x / keep where an element is kept, else 0. The seed, int32[2], is any number and the global
 // step. It decides which are kept; so no mask is stored, the gradient is the same op, and all engines agree.
@@ -100,4 +100,4 @@ struct CheckFinite {
   static Types infer(const Types& inputs);
 };
 
-}  // namespace cnnbench
+}  // namespace cnnbench::graph

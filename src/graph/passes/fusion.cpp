@@ -6,7 +6,7 @@
 #include "graph/graph.h"
 #include "graph/passes/passes.h"
 
-namespace cnnbench {
+namespace cnnbench::graph {
 namespace {
 
 // A node's work, restated as an epilogue on one of its inputs.
@@ -207,4 +207,4 @@ void recompute_norms(Graph& graph) {
   }
 }
 
-}  // namespace cnnbench
+}  // namespace cnnbench::graph

@@ -8,7 +8,7 @@
 // Rewrites that keep what a graph computes, but for rounding. Its outputs, and the gradients that updates
 // read, keep their Values. Each is correct on its own and in any company; an engine picks those it can run.
 
-namespace cnnbench {
+namespace cnnbench::graph {
 
 using NodeFilter = std::function<bool(const Node&)>;
 
@@ -61,4 +61,4 @@ void store_images_in_bf16(Graph& graph, const NodeFilter& takes_bf16);
 // gaps between its rows.
 void share_channels(Graph& graph, const std::function<bool(const Node&, Value)>& takes_view);
 
-}  // namespace cnnbench
+}  // namespace cnnbench::graph

@@ -7,7 +7,7 @@
 #include "base/text.h"
 #include "graph/passes/passes.h"
 
-namespace cnnbench {
+namespace cnnbench::graph {
 namespace {
 
 void append_expanded(Graph& graph, Node node, const NodeFilter& keeps) {
@@ -70,4 +70,4 @@ void remove_dead_nodes(Graph& graph) {
   graph.mutable_nodes() = std::move(live);
 }
 
-}  // namespace cnnbench
+}  // namespace cnnbench::graph

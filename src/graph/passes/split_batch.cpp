@@ -6,7 +6,7 @@
 #include "graph/graph.h"
 #include "graph/passes/passes.h"
 
-namespace cnnbench {
+namespace cnnbench::graph {
 namespace {
 
 // How many nodes at the start of the graph treat each example on its own, and make activations or a norm's
@@ -111,4 +111,4 @@ void split_batch(Graph& graph, int64_t part_bytes, const WeightGrowth& growth) {
   nodes = std::move(looped);
 }
 
-}  // namespace cnnbench
+}  // namespace cnnbench::graph

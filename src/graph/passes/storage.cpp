@@ -7,7 +7,7 @@
 #include "graph/node_facts.h"
 #include "graph/passes/passes.h"
 
-namespace cnnbench {
+namespace cnnbench::graph {
 namespace {
 
 class Bf16Conversion {
@@ -121,4 +121,4 @@ void share_channels(Graph& graph, const std::function<bool(const Node&, Value)>&
   }
 }
 
-}  // namespace cnnbench
+}  // namespace cnnbench::graph

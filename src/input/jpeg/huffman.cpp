@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-namespace cnnbench {
+namespace cnnbench::input {
 namespace {
 
 constexpr int kLongestCode = 16;
@@ -72,4 +72,4 @@ void HuffmanTable::add_pairs(const Code& first) {
   }
 }
 
-}  // namespace cnnbench
+}  // namespace cnnbench::input

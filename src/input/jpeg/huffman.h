@@ -10,7 +10,7 @@
 // The Huffman codes of sequential JPEG (ITU T.81, F.2.2). A symbol is a code, which gives a run of zero
 // coefficients and a size, followed by that many bits of the next coefficient's value.
 
-namespace cnnbench {
+namespace cnnbench::input {
 
 // Reads from the highest bit down. It loads up to 16 bytes past the bits that have been taken.
 class BitReader {
@@ -91,4 +91,4 @@ class HuffmanTable {
   std::array<Symbols, 1 << kLookupBits> lookup_{};
 };
 
-}  // namespace cnnbench
+}  // namespace cnnbench::input

@@ -13,7 +13,7 @@
 #include "input/jpeg/libjpeg.h"
 #include "input/jpeg/scan_decoder.h"
 
-namespace cnnbench {
+namespace cnnbench::input {
 namespace {
 
 constexpr std::string_view kEndOfImage = "\xFF\xD9";
@@ -203,18 +203,18 @@ class Decoder {
       throw std::bad_alloc();
     }
     if (jpeg_.input_scan_number > kMaxJpegScans) {
-      throw FormatError(formatted("the JPEG has more than the limit of {} scans", kMaxJpegScans));
+      throw formats::FormatError(formatted("the JPEG has more than the limit of {} scans", kMaxJpegScans));
     }
     if (ran_out_of_bytes_) {
       throw_ends_early();
     }
     std::array<char, JMSG_LENGTH_MAX> message{};
     errors_.format_message(reinterpret_cast<j_common_ptr>(&jpeg_), message.data());
-    throw FormatError(formatted("the JPEG cannot be decoded ({})", message.data()));
+    throw formats::FormatError(formatted("the JPEG cannot be decoded ({})", message.data()));
   }
 
   [[noreturn]] void throw_ends_early() const {
-    throw FormatError(formatted("the JPEG ends early, after {} bytes", bytes_.size()));
+    throw formats::FormatError(formatted("the JPEG ends early, after {} bytes", bytes_.size()));
   }
 
   void read_row(uint8_t* row) {
@@ -269,4 +269,4 @@ Image decode_jpeg(std::string_view bytes, const ChooseRegion& choose_region) {
   return judge.decode(region);
 }
 
-}  // namespace cnnbench
+}  // namespace cnnbench::input

@@ -4,7 +4,7 @@
 
 #include "input/image.h"
 
-namespace cnnbench {
+namespace cnnbench::input {
 
 // Every scan passes over the whole image, yet may take only a few bytes. Encoders write about ten.
 inline constexpr int kMaxJpegScans = 100;
@@ -15,4 +15,4 @@ inline constexpr int kMaxJpegScans = 100;
 // Throws a FormatError on a broken JPEG. One that has been cut short is broken wherever the region lies.
 Image decode_jpeg(std::string_view bytes, const ChooseRegion& choose_region);
 
-}  // namespace cnnbench
+}  // namespace cnnbench::input

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-namespace cnnbench {
+namespace cnnbench::input {
 namespace {
 
 constexpr unsigned kLastCoefficient = DCTSIZE2 - 1;
@@ -162,4 +162,4 @@ bool ScanDecoder::decode_mcu(int64_t column, std::span<const JBLOCKARRAY> blocks
   return true;
 }
 
-}  // namespace cnnbench
+}  // namespace cnnbench::input

@@ -11,7 +11,7 @@
 #include "input/jpeg/huffman.h"
 #include "input/jpeg/libjpeg.h"
 
-namespace cnnbench {
+namespace cnnbench::input {
 
 // Turns the one scan of a sequential JPEG into coefficients. That is most of the work of decoding a photo,
 // and this does it faster than libjpeg: it takes two symbols at a time, branches only at the ends of blocks,
@@ -52,4 +52,4 @@ class ScanDecoder {
   BitReader reader_;
 };
 
-}  // namespace cnnbench
+}  // namespace cnnbench::input

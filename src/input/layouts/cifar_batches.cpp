@@ -5,7 +5,7 @@
 #include "input/layouts/layouts.h"
 #include "input/layouts/listing.h"
 
-namespace cnnbench {
+namespace cnnbench::input {
 namespace {
 
 namespace fs = std::filesystem;
@@ -69,4 +69,4 @@ std::optional<DataFiles> find_cifar_batches(const fs::path& root, Split split) {
   return std::nullopt;
 }
 
-}  // namespace cnnbench
+}  // namespace cnnbench::input

@@ -18,7 +18,7 @@
 #include "input/layouts/listing.h"
 #include "input/layouts/splits.h"
 
-namespace cnnbench {
+namespace cnnbench::input {
 namespace {
 
 namespace fs = std::filesystem;
@@ -52,7 +52,7 @@ std::vector<std::string> words_in_row(std::string row) {
 
 std::vector<std::string> rows_of(const fs::path& list) {
   try {
-    return read_typed_lines(InputFile(list).path(), kLargestLabelFileBytes);
+    return read_typed_lines(formats::InputFile(list).path(), kLargestLabelFileBytes);
   } catch (const UsageError& fault) {
     throw RunError(formatted("cannot read the labels in '{}': {}", list.string(), fault.what()));
   }
@@ -98,7 +98,7 @@ std::vector<std::string> classes_in_list(const fs::path& list, const std::vector
 // PASCAL VOC's XML, as ImageNet writes it: all objects of an image have its class.
 std::string class_in_annotation(const fs::path& annotation) {
   constexpr std::string_view kName = "<name>";
-  const InputFile file(annotation);
+  const formats::InputFile file(annotation);
   const std::string text = file.read_start(kLargestLabelFileBytes);
   const size_t start = text.find(kName, text.find("<object>"));
   const size_t end = text.find("</name>", start);
@@ -460,4 +460,4 @@ void explain_missing_class_folders(const fs::path& root, Split split) {
   }
 }
 
-}  // namespace cnnbench
+}  // namespace cnnbench::input

@@ -12,7 +12,7 @@
 // files returns nothing if the split does not lie there in its way, and throws a RunError if a folder cannot
 // be listed or has more than one meaning.
 
-namespace cnnbench {
+namespace cnnbench::input {
 
 // Beside converted shards. Line n names the class with label n.
 inline constexpr std::string_view kLabelsFile = "labels.txt";
@@ -34,4 +34,4 @@ std::vector<std::string> class_folder_names(const std::filesystem::path& root);
 // Throws a RunError if there is more to say than that the split is missing.
 void explain_missing_class_folders(const std::filesystem::path& root, Split split);
 
-}  // namespace cnnbench
+}  // namespace cnnbench::input

@@ -16,7 +16,7 @@
 #include "formats/record.h"
 #include "input/image.h"
 
-namespace cnnbench {
+namespace cnnbench::input {
 
 namespace fs = std::filesystem;
 
@@ -126,7 +126,7 @@ bool is_image(const fs::path& file) {
       std::ranges::count(kTexts, suffix) > 0 || !fs::is_regular_file(file, broken_link)) {
     return false;
   }
-  const InputFile other(file);
+  const formats::InputFile other(file);
   return has_image_signature(other.read_start(kSignatureBytes));
 }
 
@@ -203,7 +203,7 @@ std::optional<OtherFormat> other_format_of(const fs::path& file) {
   const std::optional<OtherFormat> format = format_in_name(file.filename().string());
   std::error_code unreadable;
   const bool misnamed =
-      format && fs::is_regular_file(file, unreadable) && (starts_like_tfrecord(file) || is_image(file));
+      format && fs::is_regular_file(file, unreadable) && (formats::starts_like_tfrecord(file) || is_image(file));
   return misnamed ? std::nullopt : format;
 }
 
@@ -222,4 +222,4 @@ void refuse_other_formats(const fs::path& folder, bool archives_too) {
   }
 }
 
-}  // namespace cnnbench
+}  // namespace cnnbench::input

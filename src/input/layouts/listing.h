@@ -9,7 +9,7 @@
 #include <string_view>
 #include <vector>
 
-namespace cnnbench {
+namespace cnnbench::input {
 
 inline constexpr int kMaxFolderDepth = 16;
 
@@ -55,4 +55,4 @@ std::optional<OtherFormat> other_format_of(const std::filesystem::path& file);
 // Throws a RunError that names the format, if a file of one lies at any depth below `folder`.
 void refuse_other_formats(const std::filesystem::path& folder, bool archives_too);
 
-}  // namespace cnnbench
+}  // namespace cnnbench::input

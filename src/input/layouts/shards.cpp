@@ -17,7 +17,7 @@
 #include "input/layouts/splits.h"
 #include "input/preprocess.h"
 
-namespace cnnbench {
+namespace cnnbench::input {
 namespace {
 
 namespace fs = std::filesystem;
@@ -98,7 +98,7 @@ bool is_unfinished(const fs::path& file) {
 }
 
 std::optional<std::string> first_bytes_of(const fs::path& shard) {
-  const std::optional<Record> record = DataFiles{.files = {{.name = shard.string()}}}.first_record();
+  const std::optional<formats::Record> record = DataFiles{.files = {{.name = shard.string()}}}.first_record();
   return record ? std::optional(record->bytes) : std::nullopt;
 }
 
@@ -163,11 +163,11 @@ void check_shard_numbers(DataFiles& shards) {
 
 // Other programs write a labels.txt too, in other forms. So it counts only if the first record bears it out.
 bool agrees_with_first_record(const std::vector<std::string>& names, const DataFiles& shards) {
-  const std::optional<Record> record = shards.first_record();
+  const std::optional<formats::Record> record = shards.first_record();
   if (!record) {
     return false;
   }
-  const Example example(record->bytes);
+  const formats::Example example(record->bytes);
   const std::vector<int64_t> labels = example.integers(kLabelFeature);
   const std::vector<std::string_view> texts = example.strings(kClassNameFeature);
   return labels.size() == 1 && texts.size() == 1 && labels[0] >= 1 && labels[0] <= std::ssize(names) &&
@@ -256,9 +256,9 @@ std::optional<DataFiles> shards_of_role(const fs::path& root, SplitRole role) {
 
 bool starts_with_label(const DataFiles& shards) {
   try {
-    const std::optional<Record> record = shards.first_record();
+    const std::optional<formats::Record> record = shards.first_record();
     return record && has_class_label(record->bytes);
-  } catch (const FormatError&) {
+  } catch (const formats::FormatError&) {
     return false;
   }
 }
@@ -286,4 +286,4 @@ std::optional<DataFiles> find_shards(const fs::path& root, Split split) {
   return test;
 }
 
-}  // namespace cnnbench
+}  // namespace cnnbench::input

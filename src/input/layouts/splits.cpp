@@ -12,7 +12,7 @@
 #include "input/layouts/layouts.h"
 #include "input/layouts/listing.h"
 
-namespace cnnbench {
+namespace cnnbench::input {
 namespace {
 
 namespace fs = std::filesystem;
@@ -260,4 +260,4 @@ fs::path unwrap_split(fs::path folder, std::span<const std::string> classes) {
   return folder;
 }
 
-}  // namespace cnnbench
+}  // namespace cnnbench::input

@@ -11,7 +11,7 @@
 // Tells splits from classes, and from the folders that merely wrap a data set. A name alone cannot: "train"
 // and "test_tube" are also things in pictures. So what a folder holds, and what lies beside it, count too.
 
-namespace cnnbench {
+namespace cnnbench::input {
 
 enum class SplitRole : uint8_t { kTraining, kValidation, kTest };
 
@@ -53,4 +53,4 @@ std::filesystem::path find_root(const std::filesystem::path& data_dir);
 // val/images. It is never one of the sorted `classes`.
 std::filesystem::path unwrap_split(std::filesystem::path folder, std::span<const std::string> classes = {});
 
-}  // namespace cnnbench
+}  // namespace cnnbench::input

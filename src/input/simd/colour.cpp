@@ -9,7 +9,7 @@
 #include <hwy/highway.h>
 
 HWY_BEFORE_NAMESPACE();
-namespace cnnbench::simd::HWY_NAMESPACE {
+namespace cnnbench::input::simd::HWY_NAMESPACE {
 namespace {
 
 namespace hn = hwy::HWY_NAMESPACE;
@@ -118,11 +118,11 @@ void clamp_and_normalize(const Normalization normalization, std::span<float> pix
 }
 
 }  // namespace
-}  // namespace cnnbench::simd::HWY_NAMESPACE
+}  // namespace cnnbench::input::simd::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
 
 #if HWY_ONCE
-namespace cnnbench::simd {
+namespace cnnbench::input::simd {
 
 HWY_EXPORT(mean_colour);
 HWY_EXPORT(map_colours);
@@ -143,5 +143,5 @@ void clamp_and_normalize(const Normalization& normalization, std::span<float> pi
   HWY_DYNAMIC_DISPATCH(clamp_and_normalize)(normalization, pixels);
 }
 
-}  // namespace cnnbench::simd
+}  // namespace cnnbench::input::simd
 #endif

@@ -7,7 +7,7 @@
 
 // All of these work in place on interleaved red, green and blue values.
 
-namespace cnnbench {
+namespace cnnbench::input {
 
 using Colour = std::array<float, 3>;
 
@@ -30,4 +30,4 @@ void adjust_hsv(float saturation, float turns, std::span<float> pixels);
 void clamp_and_normalize(const Normalization& normalization, std::span<float> pixels);
 
 }  // namespace simd
-}  // namespace cnnbench
+}  // namespace cnnbench::input

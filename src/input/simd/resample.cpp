@@ -10,7 +10,7 @@
 #include <hwy/highway.h>
 
 HWY_BEFORE_NAMESPACE();
-namespace cnnbench::simd::HWY_NAMESPACE {
+namespace cnnbench::input::simd::HWY_NAMESPACE {
 namespace {
 
 namespace hn = hwy::HWY_NAMESPACE;
@@ -98,11 +98,11 @@ void resample(const Image& image, const AxisTaps& rows, const AxisTaps& columns,
 }
 
 }  // namespace
-}  // namespace cnnbench::simd::HWY_NAMESPACE
+}  // namespace cnnbench::input::simd::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
 
 #if HWY_ONCE
-namespace cnnbench::simd {
+namespace cnnbench::input::simd {
 
 HWY_EXPORT(resample);
 
@@ -111,5 +111,5 @@ void resample(const Image& image, const AxisTaps& rows, const AxisTaps& columns,
   HWY_DYNAMIC_DISPATCH(resample)(image, rows, columns, normalization, output.data());
 }
 
-}  // namespace cnnbench::simd
+}  // namespace cnnbench::input::simd
 #endif

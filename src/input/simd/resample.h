@@ -7,7 +7,7 @@
 #include "input/image.h"
 #include "input/image_ops.h"
 
-namespace cnnbench {
+namespace cnnbench::input {
 
 struct Tap {
   int32_t source = 0;  // a row or a column of the input
@@ -29,4 +29,4 @@ void resample(const Image& image, const AxisTaps& rows, const AxisTaps& columns,
               const Normalization& normalization, std::span<float> output);
 
 }  // namespace simd
-}  // namespace cnnbench
+}  // namespace cnnbench::input

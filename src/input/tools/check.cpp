@@ -8,7 +8,7 @@
 #include "base/text.h"
 #include "input/preprocess.h"
 
-namespace cnnbench {
+namespace cnnbench::input {
 namespace {
 
 // Records are read until either is reached, then decoded on all threads.
@@ -16,7 +16,7 @@ constexpr int64_t kChunkRecords = 512;
 constexpr int64_t kChunkBytes = int64_t{32} << 20;
 
 struct Finding {
-  Record record;
+  formats::Record record;
   std::string fault;  // empty if the record is sound
   int32_t label = 0;
   ImageSize size;
@@ -43,8 +43,8 @@ class Checker {
  private:
   void read(const DataFile& file) {
     try {
-      const std::unique_ptr<RecordReader> reader = data_.open(file);
-      while (std::optional<Record> record = reader->next()) {
+      const std::unique_ptr<formats::RecordReader> reader = data_.open(file);
+      while (std::optional<formats::Record> record = reader->next()) {
         chunk_bytes_ += std::ssize(record->bytes);
         chunk_.push_back({.record = std::move(*record)});
         if (std::ssize(chunk_) >= kChunkRecords || chunk_bytes_ >= kChunkBytes) {
@@ -59,7 +59,7 @@ class Checker {
   }
 
   // Of the record's file, roughly.
-  static double share_read(const Record& record) {
+  static double share_read(const formats::Record& record) {
     std::error_code error;
     const auto size = static_cast<double>(std::filesystem::file_size(record.place.file, error));
     return error || size == 0 ? 0 : std::min(record.place.offset.value_or(0) / size, 1.0);
@@ -84,7 +84,7 @@ class Checker {
 
   void examine(Finding& finding) const {
     try {
-      Record record = std::move(finding.record);  // so that a deferred one's bytes are freed at once
+      formats::Record record = std::move(finding.record);  // so that a deferred one's bytes are freed at once
       use_record(record, data_, classes_, [&](const LabelledImage& example) {
         finding.label = example.label;
         finding.size = example.decode().size;
@@ -122,4 +122,4 @@ DataReport check_data(const DataFiles& data, Split split, int64_t classes, Threa
   return Checker(data, split, classes, pool).run();
 }
 
-}  // namespace cnnbench
+}  // namespace cnnbench::input

@@ -9,7 +9,7 @@
 #include "input/data_files.h"
 #include "input/image.h"
 
-namespace cnnbench {
+namespace cnnbench::input {
 
 inline constexpr int64_t kMostFaultsKept = 100;
 
@@ -27,4 +27,4 @@ struct DataReport {
 // the rest of that file. Shows a progress bar.
 DataReport check_data(const DataFiles& data, Split split, int64_t classes, ThreadPool& pool);
 
-}  // namespace cnnbench
+}  // namespace cnnbench::input

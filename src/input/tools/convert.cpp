@@ -23,7 +23,7 @@
 #include "input/preprocess.h"
 #include "input/record_stream.h"
 
-namespace cnnbench {
+namespace cnnbench::input {
 namespace {
 
 namespace fs = std::filesystem;
@@ -110,8 +110,8 @@ constexpr int64_t kImagesPerShard = 1250;
 constexpr int64_t kImagesPerThread = 8;  // converted between two writes
 
 std::string convert_image(const DataFiles& images, const DataFile& file) {
-  Record record = images.open(file)->next().value();
-  ExampleWriter example;
+  formats::Record record = images.open(file)->next().value();
+  formats::ExampleWriter example;
   use_record(record, images, std::ssize(images.classes) + 1, [&](const LabelledImage& image) {
     const ImageSize size = image.decode().size;
     example.add_string(kImageFeature, image.encoded);
@@ -122,10 +122,10 @@ std::string convert_image(const DataFiles& images, const DataFile& file) {
     example.add_integer("image/width", size.width);
   });
   const std::string bytes = example.bytes();
-  if (std::ssize(bytes) > kMaxRecordBytes) {
+  if (std::ssize(bytes) > formats::kMaxRecordBytes) {
     throw record.place.error("with its label, it is over the limit for a record", "Store a smaller image.");
   }
-  return frame_record(bytes);
+  return formats::frame_record(bytes);
 }
 
 ConvertedSplit convert_split(DataFiles images, Split split, const ConvertConfig& config, Staging& staging,
@@ -236,4 +236,4 @@ std::vector<ConvertedSplit> convert_images(const ConvertConfig& config, ThreadPo
   return converted;
 }
 
-}  // namespace cnnbench
+}  // namespace cnnbench::input

@@ -11,7 +11,7 @@
 #include "base/thread_pool.h"
 #include "input/dataset.h"
 
-namespace cnnbench {
+namespace cnnbench::input {
 
 // A hidden folder in the target, where files wait until all are whole. One process at a time can have it.
 // Every failure is a RunError.
@@ -58,4 +58,4 @@ struct ConvertedSplit {
 // progress bar. Every image is decoded first. Any failure is a RunError, and leaves no shards in the target.
 std::vector<ConvertedSplit> convert_images(const ConvertConfig& config, ThreadPool& pool);
 
-}  // namespace cnnbench
+}  // namespace cnnbench::input

@@ -14,7 +14,7 @@
 #include "input/file_input.h"
 #include "input/preprocess.h"
 
-namespace cnnbench {
+namespace cnnbench::input {
 namespace {
 
 // The first records are kept, up to either figure, to time the later stages without the disk.
@@ -76,13 +76,13 @@ class StageTimer {
     const double seconds = repeat("Reading", pool_.threads(), [&](int64_t /*thread*/) {
       std::unique_lock lock(mutex);
       std::unique_ptr<RecordStream> stream = std::move(records);  // stays out once it has ended or thrown
-      std::optional<Record> record = stream ? stream->next() : std::nullopt;
+      std::optional<formats::Record> record = stream ? stream->next() : std::nullopt;
       if (!record) {
         return false;
       }
       records = std::move(stream);
       lock.unlock();
-      read_if_deferred(*record);
+      formats::read_if_deferred(*record);
       lock.lock();
       const bool keep = count < kSampleRecords && bytes < kSampleBytes;
       ++count;
@@ -146,7 +146,7 @@ class StageTimer {
   const StageTimerConfig& config_;
   FileInput input_;
   ThreadPool pool_;
-  std::vector<Record> sample_;
+  std::vector<formats::Record> sample_;
   StageRates rates_;
 };
 
@@ -154,4 +154,4 @@ class StageTimer {
 
 StageRates time_stages(const StageTimerConfig& config) { return StageTimer(config).run(); }
 
-}  // namespace cnnbench
+}  // namespace cnnbench::input

@@ -8,7 +8,7 @@
 #include "input/data_files.h"
 #include "input/dataset.h"
 
-namespace cnnbench {
+namespace cnnbench::input {
 
 struct StageTimerConfig {
   std::shared_ptr<const DataFiles> files;
@@ -36,4 +36,4 @@ struct StageRates {
 // Shows progress bars. Throws what the pipeline would.
 StageRates time_stages(const StageTimerConfig& config);
 
-}  // namespace cnnbench
+}  // namespace cnnbench::input

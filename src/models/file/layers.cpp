@@ -4,7 +4,7 @@
 #include "graph/builder.h"
 #include "models/file/network.h"
 
-namespace cnnbench {
+namespace cnnbench::models {
 namespace {
 
 constexpr int64_t kMostChannels = 1 << 20;
@@ -144,4 +144,4 @@ constexpr LayerKind kLayerKinds[] = {
 
 std::span<const LayerKind> layer_kinds() { return kLayerKinds; }
 
-}  // namespace cnnbench
+}  // namespace cnnbench::models

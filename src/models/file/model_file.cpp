@@ -11,7 +11,7 @@
 #include "graph/builder.h"
 #include "models/file/network.h"
 
-namespace cnnbench {
+namespace cnnbench::models {
 namespace {
 
 UsageError located(const std::string& file, const Mistake& mistake) {
@@ -93,4 +93,4 @@ Model parse_model_file(const std::string& file, std::span<const std::string> lin
   return model;
 }
 
-}  // namespace cnnbench
+}  // namespace cnnbench::models

@@ -6,7 +6,7 @@
 
 #include "models/model.h"
 
-namespace cnnbench {
+namespace cnnbench::models {
 
 // What a model file's network is to run on.
 struct ModelFileContext {
@@ -22,4 +22,4 @@ Model read_model_file(const std::string& file, const ModelFileContext& context);
 Model parse_model_file(const std::string& file, std::span<const std::string> lines,
                        const ModelFileContext& context);
 
-}  // namespace cnnbench
+}  // namespace cnnbench::models

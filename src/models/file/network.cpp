@@ -9,7 +9,7 @@
 #include "graph/builder.h"
 #include "graph/ops/rules.h"
 
-namespace cnnbench {
+namespace cnnbench::models {
 namespace {
 
 // Planning takes time that grows with the square of this. NASNet-A Large has about half as many.
@@ -293,4 +293,4 @@ Value Network::build(Builder& builder, Value images, Marks marks) const {
   return Expansion(*this, builder, std::move(marks)).run_all(images);
 }
 
-}  // namespace cnnbench
+}  // namespace cnnbench::models

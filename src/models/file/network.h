@@ -7,12 +7,10 @@
 #include <string_view>
 #include <vector>
 
-#include "graph/value.h"
 #include "models/file/syntax.h"
+#include "models/model.h"
 
-namespace cnnbench {
-
-class Builder;
+namespace cnnbench::models {
 
 // Of one example in any tensor, and of one layer's weights. Far beyond what fits in memory, and far below
 // what overflows.
@@ -70,4 +68,4 @@ class Network {
 // The words that model_file.cpp reads before the statement reaches a Network.
 inline constexpr std::string_view kSettings[] = {"image_side", "batch_size", "learning_rate"};
 
-}  // namespace cnnbench
+}  // namespace cnnbench::models

@@ -8,7 +8,7 @@
 
 #include "base/text.h"
 
-namespace cnnbench {
+namespace cnnbench::models {
 namespace {
 
 // The line without its comment, in lower case, with one space between words and none around = * /.
@@ -253,4 +253,4 @@ void Arguments::refuse(const std::string& reason) const {
   throw Mistake(statement_.line, statement_.word + ": " + reason);
 }
 
-}  // namespace cnnbench
+}  // namespace cnnbench::models

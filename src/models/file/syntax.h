@@ -9,7 +9,7 @@
 #include <utility>
 #include <vector>
 
-namespace cnnbench {
+namespace cnnbench::models {
 
 // Something wrong in a model file.
 class Mistake : public std::runtime_error {
@@ -85,4 +85,4 @@ class Arguments {
   Names values_;
 };
 
-}  // namespace cnnbench
+}  // namespace cnnbench::models

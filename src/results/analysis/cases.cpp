@@ -10,7 +10,7 @@
 #include "base/mapped.h"
 #include "base/text.h"
 
-namespace cnnbench {
+namespace cnnbench::results {
 namespace {
 
 // Two suites may use one name for unlike work. A trial that crashed has only that name, so it goes with the
@@ -388,4 +388,4 @@ std::string describe(const Difference& difference) {
              : formatted("{}: {} -> {}", difference.name, difference.before, difference.after);
 }
 
-}  // namespace cnnbench
+}  // namespace cnnbench::results

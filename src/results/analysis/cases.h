@@ -9,7 +9,7 @@
 
 #include "results/stored/stored_result.h"
 
-namespace cnnbench {
+namespace cnnbench::results {
 
 // The runs of one benchmark.
 struct CaseRuns {
@@ -87,4 +87,4 @@ std::vector<Difference> differences_between(const Trials& before, const Trials& 
 
 std::string describe(const Difference& difference);  // "batch_size: 32 -> 64"
 
-}  // namespace cnnbench
+}  // namespace cnnbench::results

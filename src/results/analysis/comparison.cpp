@@ -12,7 +12,7 @@
 #include "base/statistics.h"
 #include "base/text.h"
 
-namespace cnnbench {
+namespace cnnbench::results {
 namespace {
 
 // The logarithms of the ratios within pairs. Empty unless most trials have a partner.
@@ -89,7 +89,7 @@ void remark_on_side(const Trials& trials, std::string_view side, std::vector<std
   }
   std::map<std::string, size_t> warned;
   for (const StoredResult* trial : usable) {
-    for (const Warning& warning : trial->warnings) {
+    for (const measure::Warning& warning : trial->warnings) {
       ++warned[warning.code];
     }
   }
@@ -464,4 +464,4 @@ Comparison compare_results(const StoredResults& baseline, const StoredResults& c
   return comparison;
 }
 
-}  // namespace cnnbench
+}  // namespace cnnbench::results

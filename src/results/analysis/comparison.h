@@ -8,7 +8,7 @@
 #include "results/analysis/cases.h"
 #include "results/analysis/estimate.h"
 
-namespace cnnbench {
+namespace cnnbench::results {
 
 // What became of a case, from the best to the worst.
 enum class Change : uint8_t { kNew, kSame, kNotSlower, kFaster, kCannotTell, kSlower, kFailed };
@@ -53,4 +53,4 @@ CaseComparison compare_trials(const Trials& baseline, const Trials& candidate, c
 Comparison compare_results(const StoredResults& baseline, const StoredResults& candidate,
                            const Margins& margins);
 
-}  // namespace cnnbench
+}  // namespace cnnbench::results

@@ -11,7 +11,7 @@
 #include "base/mapped.h"
 #include "base/statistics.h"
 
-namespace cnnbench {
+namespace cnnbench::results {
 namespace {
 
 // I_x(a, b) by its hypergeometric series (DLMF 8.17.8). Terms are positive, and fall quickly below the mean.
@@ -184,4 +184,4 @@ Trials distinct_runs(const Trials& trials) {
   return distinct;
 }
 
-}  // namespace cnnbench
+}  // namespace cnnbench::results

@@ -4,7 +4,7 @@
 
 #include "results/stored/stored_result.h"
 
-namespace cnnbench {
+namespace cnnbench::results {
 
 // Enough to find a slowdown of 10% nine times in ten, under the noise that docs/comparing.md states.
 inline constexpr int kDefaultTrials = 20;
@@ -65,4 +65,4 @@ Interval typical_speed(const Trials& trials);
 // Drops each run that is a copy of an earlier one, since it would narrow the interval falsely.
 Trials distinct_runs(const Trials& trials);
 
-}  // namespace cnnbench
+}  // namespace cnnbench::results

@@ -15,7 +15,7 @@
 #include "base/statistics.h"
 #include "results/stored/stored_result.h"
 
-namespace cnnbench {
+namespace cnnbench::results {
 namespace {
 
 constexpr size_t kFewestPointsForAChange = 4;
@@ -373,4 +373,4 @@ std::vector<History> trace_histories(const StoredResults& results, const Margins
   return histories;
 }
 
-}  // namespace cnnbench
+}  // namespace cnnbench::results

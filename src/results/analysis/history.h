@@ -7,7 +7,7 @@
 #include "results/analysis/cases.h"
 #include "results/analysis/estimate.h"
 
-namespace cnnbench {
+namespace cnnbench::results {
 
 // A run, or all trials of one run of a suite, which share whatever the machine was doing then.
 struct HistoryPoint {
@@ -43,4 +43,4 @@ struct History {
 // Logs of tf_cnn_benchmarks join the case that does the same work, if just one does.
 std::vector<History> trace_histories(const StoredResults& results, const Margins& margins);
 
-}  // namespace cnnbench
+}  // namespace cnnbench::results

@@ -11,7 +11,7 @@
 #include "base/mapped.h"
 #include "results/analysis/comparison.h"
 
-namespace cnnbench {
+namespace cnnbench::results {
 namespace {
 
 void fail_node(NodeSpeed& node, const std::string& reason) {
@@ -457,4 +457,4 @@ std::vector<Fleet> find_outliers(const StoredResults& results, const Margins& ma
   return fleets;
 }
 
-}  // namespace cnnbench
+}  // namespace cnnbench::results

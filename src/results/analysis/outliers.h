@@ -8,7 +8,7 @@
 #include "results/analysis/cases.h"
 #include "results/analysis/estimate.h"
 
-namespace cnnbench {
+namespace cnnbench::results {
 
 // From the best to the worst.
 enum class NodeStatus : uint8_t { kNormal, kFast, kCannotTell, kSlow, kFailed };
@@ -42,4 +42,4 @@ std::vector<Fleet> find_outliers(const StoredResults& results, const Margins& ma
 NodeStatus worst_status(const Fleet& fleet);
 NodeStatus worst_status(const std::vector<Fleet>& fleets);
 
-}  // namespace cnnbench
+}  // namespace cnnbench::results

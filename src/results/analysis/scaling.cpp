@@ -13,13 +13,13 @@
 #include "results/stored/json_document.h"
 #include "results/stored/reader.h"
 
-namespace cnnbench {
+namespace cnnbench::results {
 namespace {
 
 // How replicas are laid out and joined. A run of one has no need to say.
 bool is_of_joining(const std::string& fact) {
-  const Flag* flag = fact.starts_with("--") ? find_flag(fact.substr(2)) : nullptr;
-  return fact == "variable_update" || (flag != nullptr && flag->is(kJoinsReplicas));
+  const flags::Flag* flag = fact.starts_with("--") ? flags::find_flag(fact.substr(2)) : nullptr;
+  return fact == "variable_update" || (flag != nullptr && flag->is(flags::kJoinsReplicas));
 }
 
 bool follows_from_replicas(const std::string& fact) {
@@ -160,7 +160,7 @@ NodeLink read_slowest_link(const std::filesystem::path& pairs_file) {
 double projected_step_seconds(const NodeStep& step, const NodeLink& link, int64_t nodes) {
   const auto count = static_cast<double>(nodes);
   double link_is_free = 0;
-  for (const BucketFacts& bucket : step.buckets) {
+  for (const measure::BucketFacts& bucket : step.buckets) {
     link_is_free = std::max(link_is_free, bucket.ready_seconds) +
                    bucket_seconds(static_cast<double>(bucket.bytes), step, link, count);
   }
@@ -168,4 +168,4 @@ double projected_step_seconds(const NodeStep& step, const NodeLink& link, int64_
   return step.own_seconds + (link_is_free - step.buckets.back().ready_seconds) + barrier;
 }
 
-}  // namespace cnnbench
+}  // namespace cnnbench::results

@@ -8,7 +8,7 @@
 #include "measure/facts.h"
 #include "results/analysis/estimate.h"
 
-namespace cnnbench {
+namespace cnnbench::results {
 
 struct ScalingPoint {
   int64_t replicas = 0;  // on all workers
@@ -29,7 +29,7 @@ std::vector<ScalingCurve> find_scaling(const StoredResults& results);
 struct NodeStep {
   double images = 0;
   double own_seconds = 0;  // its work and its input, without the exchange
-  std::vector<BucketFacts> buckets;
+  std::vector<measure::BucketFacts> buckets;
   int64_t servers = 0;  // 0: the nodes sum their gradients in a ring
 };
 
@@ -46,4 +46,4 @@ NodeLink read_slowest_link(const std::filesystem::path& pairs_file);
 // Buckets go one at a time, each once it is ready, and the step waits for the last.
 double projected_step_seconds(const NodeStep& step, const NodeLink& link, int64_t nodes);
 
-}  // namespace cnnbench
+}  // namespace cnnbench::results

@@ -7,7 +7,7 @@
 #include "base/text.h"
 #include "results/export/tables.h"
 
-namespace cnnbench {
+namespace cnnbench::results {
 namespace {
 
 constexpr char32_t kNoCharacter = 0xFFFF;
@@ -109,4 +109,4 @@ std::string markup_text(std::string_view text) {
   return escaped;
 }
 
-}  // namespace cnnbench
+}  // namespace cnnbench::results

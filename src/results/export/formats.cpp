@@ -11,7 +11,7 @@
 #include "results/export/summary.h"
 #include "results/export/tables.h"
 
-namespace cnnbench {
+namespace cnnbench::results {
 namespace {
 
 // Takes the headings from the first row.
@@ -53,7 +53,7 @@ std::string run_status(const StoredResult& run, NodeStatus of_its_node) {
   return run.usable() ? "passed" : "failed";
 }
 
-std::string markdown_table(const TextTable& table) {
+std::string markdown_table(const report::TextTable& table) {
   std::string text;
   for (const std::vector<std::string>& row : table.rows) {
     for (const std::string& cell : row) {
@@ -129,7 +129,7 @@ double seconds_taken(const Trials& trials) {
 }
 
 // "Ratio: 0.912" for each column but the first.
-std::vector<std::string> titled_cells(const TextTable& table, size_t index) {
+std::vector<std::string> titled_cells(const report::TextTable& table, size_t index) {
   std::vector<std::string> lines;
   for (size_t column = 1; column < table.alignments.size(); ++column) {
     lines.push_back(table.rows.front()[column] + ": " + table.rows[index + 1][column]);
@@ -163,7 +163,7 @@ std::string results_csv(const ResultSummary& summary) {
       table.text("unit", run->trial.unit);
       table.text("time_utc", run->dated_by_file ? "" : date_text(run->unix_seconds));
       table.text("limit", run->explanation.limit);
-      table.text("warnings", join(mapped(run->warnings, &Warning::code), " "));
+      table.text("warnings", join(mapped(run->warnings, &measure::Warning::code), " "));
       table.text("failure", run->failure().empty() ? finding.text : run->failure());
       table.text("source", run->source);
       table.end_row();
@@ -202,7 +202,7 @@ std::string comparison_markdown(const Comparison& comparison) {
 }
 
 std::string results_junit(const ResultSummary& summary) {
-  const TextTable table = case_table(summary);
+  const report::TextTable table = case_table(summary);
   std::vector<JunitTest> tests;
   for (const CaseSummary& one : summary.cases) {
     JunitTest test{.name = one.runs.name,
@@ -224,7 +224,7 @@ std::string results_junit(const ResultSummary& summary) {
 }
 
 std::string comparison_junit(const Comparison& comparison) {
-  const TextTable table = comparison_table(comparison);
+  const report::TextTable table = comparison_table(comparison);
   // A file of skipped tests would pass.
   const bool nothing_compared = std::ranges::all_of(
       comparison.cases, [](const CaseComparison& one) { return std::isnan(one.ratio.value); });
@@ -275,4 +275,4 @@ std::string export_as(ExportFormat format, const Comparison& comparison, const P
                                              : comparison_junit(comparison);
 }
 
-}  // namespace cnnbench
+}  // namespace cnnbench::results

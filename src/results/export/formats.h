@@ -8,7 +8,7 @@
 
 #include "results/export/summary.h"
 
-namespace cnnbench {
+namespace cnnbench::results {
 
 // Whole files. Users' text stays text in each: never a formula, markup or a broken row. A page of HTML loads
 // nothing and runs no script. CSV has a row for each run of a summary; all else has one for each case.
@@ -24,4 +24,4 @@ struct PageTitle {
 std::string export_as(ExportFormat format, const ResultSummary& summary, const PageTitle& title = {});
 std::string export_as(ExportFormat format, const Comparison& comparison, const PageTitle& title = {});
 
-}  // namespace cnnbench
+}  // namespace cnnbench::results

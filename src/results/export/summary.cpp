@@ -7,7 +7,7 @@
 #include "base/statistics.h"
 #include "base/text.h"
 
-namespace cnnbench {
+namespace cnnbench::results {
 namespace {
 
 using RunsByNode = std::map<std::string, Trials>;
@@ -132,7 +132,7 @@ CaseSummary summarize_case(CaseRuns runs, const ResultSummary& summary,
         one.reasons.push_back(found->second.text);
       }
     }
-    for (const Warning& warning : run->warnings) {
+    for (const measure::Warning& warning : run->warnings) {
       if (run->usable() && said.insert(warning.code).second) {
         one.notes.push_back("warning: " + warning.message);
       }
@@ -192,8 +192,8 @@ ResultSummary summarize_results(const StoredResults& results, const Margins& mar
   return summary;
 }
 
-TextTable case_table(const ResultSummary& summary) {
-  TextTable table{"lrrrrrl",
+report::TextTable case_table(const ResultSummary& summary) {
+  report::TextTable table{"lrrrrrl",
                   {{"Case", "Images/sec", "95% interval", "Runs", "Median step", "Peak memory", "Status"}}};
   for (const CaseSummary& row : summary.cases) {
     const CaseRuns& one = row.runs;
@@ -225,4 +225,4 @@ std::vector<Remarks> case_remarks(const ResultSummary& summary) {
   return all;
 }
 
-}  // namespace cnnbench
+}  // namespace cnnbench::results

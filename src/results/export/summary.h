@@ -6,7 +6,7 @@
 
 #include "results/export/tables.h"
 
-namespace cnnbench {
+namespace cnnbench::results {
 
 struct CaseSummary {
   CaseRuns runs;
@@ -38,7 +38,7 @@ struct ResultSummary {
 // It points into the results.
 ResultSummary summarize_results(const StoredResults& results, const Margins& margins = {});
 
-TextTable case_table(const ResultSummary& summary);
+report::TextTable case_table(const ResultSummary& summary);
 std::vector<Remarks> case_remarks(const ResultSummary& summary);
 
-}  // namespace cnnbench
+}  // namespace cnnbench::results

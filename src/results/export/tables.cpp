@@ -10,7 +10,7 @@
 #include "base/mapped.h"
 #include "base/text.h"
 
-namespace cnnbench {
+namespace cnnbench::results {
 namespace {
 
 std::string ratio_text(double ratio) {
@@ -68,8 +68,8 @@ std::string runs_text(const Trials& trials) {
   return usable == trials.size() ? std::to_string(usable) : formatted("{} of {}", usable, trials.size());
 }
 
-TextTable comparison_table(const Comparison& comparison) {
-  TextTable table{"lrrrrrl", {{"Case", "Baseline", "Candidate", "Ratio", "95% interval", "Runs", "Verdict"}}};
+report::TextTable comparison_table(const Comparison& comparison) {
+  report::TextTable table{"lrrrrrl", {{"Case", "Baseline", "Candidate", "Ratio", "95% interval", "Runs", "Verdict"}}};
   for (const CaseComparison& one : comparison.cases) {
     table.rows.push_back({one.name, speed_text(one.baseline_speed.value),
                           speed_text(one.candidate_speed.value), ratio_text(one.ratio.value),
@@ -81,8 +81,8 @@ TextTable comparison_table(const Comparison& comparison) {
   return table;
 }
 
-TextTable fleet_table(const Fleet& fleet) {
-  TextTable table{"lrrrl", {{"Node", "Images/sec", "Against typical", "Runs", "Standing"}}};
+report::TextTable fleet_table(const Fleet& fleet) {
+  report::TextTable table{"lrrrl", {{"Node", "Images/sec", "Against typical", "Runs", "Standing"}}};
   for (const NodeSpeed& node : fleet.nodes) {
     table.rows.push_back({node.name, speed_text(node.images_per_second), percent_text(node.ratio),
                           runs_text(node.trials), std::string(name_of(node.status))});
@@ -90,8 +90,8 @@ TextTable fleet_table(const Fleet& fleet) {
   return table;
 }
 
-TextTable period_table(const History& history) {
-  TextTable table{"llrrrr", {{"From", "To", "Points", "Images/sec", "Change", "95% interval"}}};
+report::TextTable period_table(const History& history) {
+  report::TextTable table{"llrrrr", {{"From", "To", "Points", "Images/sec", "Change", "95% interval"}}};
   for (const Period& period : history.periods) {
     table.rows.push_back({date_text(history.points[period.first].unix_seconds),
                           date_text(history.points[period.end - 1].unix_seconds),
@@ -313,4 +313,4 @@ std::string history_verdict(const History& history) {
       history.points.empty() ? "" : "; otherwise " + text);
 }
 
-}  // namespace cnnbench
+}  // namespace cnnbench::results

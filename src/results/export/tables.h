@@ -9,7 +9,7 @@
 #include "results/analysis/history.h"
 #include "results/analysis/outliers.h"
 
-namespace cnnbench {
+namespace cnnbench::results {
 
 // Escapes for users' text.
 
@@ -34,9 +34,9 @@ std::string counted(size_t count, std::string_view noun);                       
 std::string range_text(const Interval& interval, std::string (*text)(double));  // "0.875 to 0.911"
 std::string runs_text(const Trials& trials);  // "3", or "2 of 3" if not all are usable
 
-TextTable comparison_table(const Comparison& comparison);
-TextTable fleet_table(const Fleet& fleet);
-TextTable period_table(const History& history);
+report::TextTable comparison_table(const Comparison& comparison);
+report::TextTable fleet_table(const Fleet& fleet);
+report::TextTable period_table(const History& history);
 
 // One for each failure that is not like an earlier one: "trial 2: it diverged".
 std::vector<std::string> failure_lines(const Trials& trials);
@@ -61,4 +61,4 @@ std::string comparison_verdict(const Comparison& comparison);
 std::string outlier_verdict(const std::vector<Fleet>& fleets);
 std::string history_verdict(const History& history);
 
-}  // namespace cnnbench
+}  // namespace cnnbench::results

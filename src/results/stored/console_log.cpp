@@ -12,7 +12,7 @@
 #include "base/text.h"
 #include "results/stored/log_lines.h"
 
-namespace cnnbench {
+namespace cnnbench::results {
 namespace {
 
 constexpr int64_t kMostProcessesInALog = 100'000;
@@ -340,7 +340,7 @@ class RunSplitter {
     } else if (line.kind == kAccuracy) {
       run.top_1 = line.numbers[0];
       run.top_5 = line.numbers[1];
-    } else if (line.kind == kWarning && std::ranges::count(run.warnings, line.name, &Warning::code) == 0) {
+    } else if (line.kind == kWarning && std::ranges::count(run.warnings, line.name, &measure::Warning::code) == 0) {
       run.warnings.push_back({.code = std::string(line.name), .message = std::string(line.text)});
     }
   }
@@ -401,4 +401,4 @@ RunRecords read_console_log(std::string_view text) {
   return records;
 }
 
-}  // namespace cnnbench
+}  // namespace cnnbench::results

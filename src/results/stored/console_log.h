@@ -11,7 +11,7 @@
 #include "results/stored/run_records.h"
 #include "results/stored/stored_result.h"
 
-namespace cnnbench {
+namespace cnnbench::results {
 
 // A command line of the benchmark that a log shows, as typed at a prompt or as a script echoed it.
 struct EchoedCommand {
@@ -79,7 +79,7 @@ struct LoggedRun {
   bool mixed = false;  // some of its lines may be those of a different run
   double top_1 = kNoFigure;
   double top_5 = kNoFigure;
-  std::vector<Warning> warnings;
+  std::vector<measure::Warning> warnings;
 
   void set_header(std::string_view title, std::string_view value);
   // Those that should print a total.
@@ -97,4 +97,4 @@ RunRecords interpret_logged_run(const LoggedRun& run);
 // and leaves it to the caller to name the file.
 RunRecords read_console_log(std::string_view text);
 
-}  // namespace cnnbench
+}  // namespace cnnbench::results

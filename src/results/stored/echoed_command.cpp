@@ -10,7 +10,7 @@
 #include "results/stored/console_log.h"
 #include "results/stored/log_lines.h"
 
-namespace cnnbench {
+namespace cnnbench::results {
 namespace {
 
 using EchoedProgram = EchoedCommand::Program;
@@ -85,8 +85,8 @@ std::vector<std::string> take_shell_words(std::string_view& text) {
 }
 
 bool is_known_boolean(const std::string& name) {
-  const Flag* flag = find_flag(name);
-  return flag != nullptr && flag->is(kBooleanInLogs);
+  const flags::Flag* flag = flags::find_flag(name);
+  return flag != nullptr && flag->is(flags::kBooleanInLogs);
 }
 
 bool stands_for_more(std::string_view word) {
@@ -218,7 +218,7 @@ EchoedCommand command_from_words(const std::vector<std::string>& words, EchoedPr
                                                      : "--" + name + "=" + value);
     }
   }
-  command.arguments = CommandSecrets(command.arguments).shown_words();
+  command.arguments = report::CommandSecrets(command.arguments).shown_words();
   return command;
 }
 
@@ -306,4 +306,4 @@ void CommandFinder::end_command() {
   }
 }
 
-}  // namespace cnnbench
+}  // namespace cnnbench::results

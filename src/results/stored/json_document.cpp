@@ -10,7 +10,7 @@
 #include "formats/input_file.h"
 #include "formats/json_nesting.h"
 
-namespace cnnbench {
+namespace cnnbench::results {
 namespace {
 
 // Runs before the library builds the whole tree in memory. A result has two values a step.
@@ -18,10 +18,10 @@ void require_bounded_size(std::string_view text) {
   constexpr int64_t kMostValues = 10'000'000;
   constexpr int64_t kMostContainers = 500'000;
   constexpr int64_t kMostKeysInAnObject = 2000;  // each new key is compared with all before it
-  JsonCounts counts;
+  formats::JsonCounts counts;
   try {
-    counts = require_shallow_json(text);
-  } catch (const FormatError& fault) {
+    counts = formats::require_shallow_json(text);
+  } catch (const formats::FormatError& fault) {
     throw RunError(formatted("{}, as no result is. Run it again.", fault.what()));
   }
   if (counts.values > kMostValues || counts.containers > kMostContainers ||
@@ -94,4 +94,4 @@ Facts JsonField::facts() const {
   return all;
 }
 
-}  // namespace cnnbench
+}  // namespace cnnbench::results

@@ -9,7 +9,7 @@
 
 #include "results/stored/stored_result.h"
 
-namespace cnnbench {
+namespace cnnbench::results {
 
 // A place in a JSON document, which need not exist. What is absent or of the wrong type reads as unknown:
 // NaN, 0 or empty. That is how old and damaged files are tolerated.
@@ -45,4 +45,4 @@ class JsonDocument : public JsonField {
   std::shared_ptr<const nlohmann::ordered_json> root_;
 };
 
-}  // namespace cnnbench
+}  // namespace cnnbench::results

@@ -9,7 +9,7 @@
 #include "base/text.h"
 #include "results/stored/stored_result.h"
 
-namespace cnnbench {
+namespace cnnbench::results {
 namespace {
 
 using Kind = LogLine::Kind;
@@ -303,4 +303,4 @@ double unix_seconds_of_line(std::string_view line, const LogLine& read) {
   return kNoFigure;
 }
 
-}  // namespace cnnbench
+}  // namespace cnnbench::results

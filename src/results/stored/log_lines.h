@@ -13,7 +13,7 @@
 
 #include "results/stored/stored_result.h"
 
-namespace cnnbench {
+namespace cnnbench::results {
 
 // One line of a log of tf_cnn_benchmarks, in any version, or of cnnbench. Its views point into the log.
 struct LogLine {
@@ -85,4 +85,4 @@ class LogWriters {
   std::vector<std::string> hosts_;
 };
 
-}  // namespace cnnbench
+}  // namespace cnnbench::results

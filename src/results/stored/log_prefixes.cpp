@@ -5,7 +5,7 @@
 #include "base/text.h"
 #include "results/stored/log_lines.h"
 
-namespace cnnbench {
+namespace cnnbench::results {
 namespace {
 
 constexpr size_t kMostPrefixFields = 48;
@@ -207,4 +207,4 @@ std::optional<size_t> LogWriters::of_other_line(std::string_view line) const {
   return std::nullopt;
 }
 
-}  // namespace cnnbench
+}  // namespace cnnbench::results

@@ -7,7 +7,7 @@
 #include "results/stored/console_log.h"
 #include "results/stored/stored_result.h"
 
-namespace cnnbench {
+namespace cnnbench::results {
 namespace {
 
 std::string header_value(const Facts& header, const char* title) {
@@ -41,18 +41,18 @@ std::string mode_in(const Facts& header) {
   return has("train") ? "training" : header_value(header, "Mode");
 }
 
-const Model* model_of(const EchoedCommand& command) {
+const models::Model* model_of(const EchoedCommand& command) {
   const std::string name = command.value("model", "trivial");
   const bool cifar = command.value("data_name") == "cifar10" ||
                      command.value("data_dir").find("cifar10") != std::string::npos;
-  const Model* model = find_model(cifar ? "cifar10" : "imagenet", name);
-  return model != nullptr ? model : find_model("cifar10", name);
+  const models::Model* model = models::find_model(cifar ? "cifar10" : "imagenet", name);
+  return model != nullptr ? model : models::find_model("cifar10", name);
 }
 
 // The lines that this command's header would have had, as far as the command shows them.
 Facts header_of_command(const EchoedCommand& command) {
   Facts header;
-  const Model* model = model_of(command);
+  const models::Model* model = model_of(command);
   set_fact(header, "Model",
            model == nullptr              ? command.value("model")
            : model->printed_name.empty() ? model->name
@@ -395,4 +395,4 @@ RunRecords interpret_logged_run(const LoggedRun& run) {
   return records;
 }
 
-}  // namespace cnnbench
+}  // namespace cnnbench::results

@@ -11,7 +11,7 @@
 #include "results/stored/run_records.h"
 #include "results/stored/stored_result.h"
 
-namespace cnnbench {
+namespace cnnbench::results {
 namespace {
 
 bool is_object_with(std::string_view text, std::string_view key) {
@@ -57,7 +57,7 @@ void adopt_perfzero_platform(JsonField root, StoredResult& result) {
   if (root["ml_framework_info"]["name"].text() == "cnnbench") {
     set_fact(result.software, "cnnbench", version);
   } else {
-    set_fact(result.software, "TensorFlow", std::string(major_and_minor(version)));
+    set_fact(result.software, "TensorFlow", std::string(report::major_and_minor(version)));
     set_fact(result.software, "framework_version", version);
   }
 }
@@ -159,7 +159,7 @@ LoggedRun logged_parameters(JsonField root) {
   const std::string version = root["tensorflow_version"]["version"].text();
   const bool ours = version.starts_with("cnnbench ");
   set_fact(run.header, ours ? "cnnbench" : "TensorFlow",
-           ours ? version.substr(9) : std::string(major_and_minor(version)));
+           ours ? version.substr(9) : std::string(report::major_and_minor(version)));
   return run;
 }
 
@@ -304,4 +304,4 @@ FileContents read_benchmark_log(std::string_view run_text, std::string_view metr
   return reading;
 }
 
-}  // namespace cnnbench
+}  // namespace cnnbench::results

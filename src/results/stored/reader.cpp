@@ -18,7 +18,7 @@
 #include "results/stored/run_records.h"
 #include "results/stored/stored_result.h"
 
-namespace cnnbench {
+namespace cnnbench::results {
 namespace {
 
 namespace fs = std::filesystem;
@@ -471,4 +471,4 @@ StoredResult read_result(const fs::path& file, bool keep_diverged) {
   return read_results(file, {.keep_diverged = keep_diverged}).results.back();
 }
 
-}  // namespace cnnbench
+}  // namespace cnnbench::results

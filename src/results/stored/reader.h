@@ -9,7 +9,7 @@
 
 #include "results/stored/stored_result.h"
 
-namespace cnnbench {
+namespace cnnbench::results {
 
 struct ReadOptions {
   bool keep_diverged = false;  // a loss that is not finite, or a dead network, is then no fault
@@ -38,4 +38,4 @@ Reading read_results(const std::filesystem::path& path, const ReadOptions& optio
 // The last run in a file.
 StoredResult read_result(const std::filesystem::path& file, bool keep_diverged);
 
-}  // namespace cnnbench
+}  // namespace cnnbench::results

@@ -18,7 +18,7 @@
 #include "results/stored/json_document.h"
 #include "results/stored/stored_result.h"
 
-namespace cnnbench {
+namespace cnnbench::results {
 namespace {
 
 using Json = nlohmann::ordered_json;
@@ -33,7 +33,7 @@ struct Field {
 
 using Fields = std::vector<Field>;
 
-Fields fields_of(Warning& warning) { return {{"code", &warning.code}, {"message", &warning.message}}; }
+Fields fields_of(measure::Warning& warning) { return {{"code", &warning.code}, {"message", &warning.message}}; }
 
 Fields fields_of(StoredThreshold& bounds) {
   return {{"metric", &bounds.metric},
@@ -202,12 +202,12 @@ void read_platform(JsonField root, StoredResult& result) {
 
   result.software = root["software"]["libraries"].facts();
   // Version 0.1.0 could store secrets in started_by, which no report may repeat.
-  set_fact(result.software, "started_by", command_without_secrets(root["trial"]["started_by"].text()));
+  set_fact(result.software, "started_by", report::command_without_secrets(root["trial"]["started_by"].text()));
   set_fact(result.software, "layer_kernels", summary_of_kernels(root["engine"]["kernels"]));
   set_fact(result.software, "cnnbench", root["cnnbench_version"].text());
   if (const std::string framework = root["engine"]["framework"].text(); !framework.empty()) {
     const std::string version = root["engine"]["framework_version"].text();
-    result.software[framework] = major_and_minor(version);  // as in a log
+    result.software[framework] = report::major_and_minor(version);  // as in a log
     copy_facts(root["engine"], {"framework_version"}, result.software);
   }
   copy_facts(root["software"], {"revision", "modified", "compiler"}, result.software);
@@ -268,10 +268,10 @@ void read_figures(JsonField root, StoredResult& result) {
 void read_disturbances(JsonField root, StoredResult& result) {
   const JsonField figures = root["disturbances"];
   const auto share = [&](const char* key) { return std::fmin(std::fmax(figures[key].number(), 0.0), 1.0); };
-  Result run;
+  measure::Result run;
   run.timings.step_seconds = {root["timed_seconds"].number()};
   run.timings.seconds = root["timed_seconds"].number();
-  Usage& usage = run.usage.emplace();
+  measure::Usage& usage = run.usage.emplace();
   usage.seconds = run.timings.seconds;
   // The lost, stolen and own seconds are given as shares of the CPU time that the run wanted.
   usage.lost_seconds = share("lost_to_others");
@@ -280,7 +280,7 @@ void read_disturbances(JsonField root, StoredResult& result) {
   usage.thermal_throttle_events = figures["thermal_throttle_events"].count();
   usage.swapped_pages = figures["swapped_pages"].count();
   usage.major_faults = figures["major_faults"].count();
-  const std::optional<std::string> causes = disturbance_of(run);
+  const std::optional<std::string> causes = measure::disturbance_of(run);
   if (causes && !result.disturbed()) {
     result.warnings.push_back({.code = "disturbed", .message = "the run was disturbed. " + *causes});
   }
@@ -316,15 +316,15 @@ std::string recorded_fault(JsonField root, const StoredTrial& trial) {
 std::optional<StoredResult> parse_result_file(std::string_view text, bool keep_diverged) {
   const JsonDocument root(text);
   const bool has_figures = root["images_per_sec"].exists() || root["steps"].exists();
-  if (root["schema_version"].number() > kResultSchemaVersion &&
+  if (root["schema_version"].number() > report::kResultSchemaVersion &&
       (has_figures || root["cnnbench_version"].exists())) {
     throw RunError(formatted("it has schema_version {}, and this cnnbench reads up to {}. Use a newer one.",
-                             root["schema_version"].text(), kResultSchemaVersion));
+                             root["schema_version"].text(), report::kResultSchemaVersion));
   }
   if (!root["schema_version"].exists() || !has_figures) {
     return std::nullopt;
   }
-  if (root["schema_version"].number() != kResultSchemaVersion) {
+  if (root["schema_version"].number() != report::kResultSchemaVersion) {
     throw RunError("its schema_version is no version. Copy it again, or repeat the run.");
   }
   StoredResult result{.label = root["label"].text(),
@@ -355,7 +355,7 @@ std::optional<StoredResult> parse_result_file(std::string_view text, bool keep_d
 
 std::string format_imported_result(StoredResult result) {
   Json json;
-  json["schema_version"] = kResultSchemaVersion;
+  json["schema_version"] = report::kResultSchemaVersion;
   json["images_per_sec"] = result.images_per_second;
   json["peak_memory_bytes"] =
       std::isnan(result.peak_memory_bytes) ? Json() : Json(std::llround(result.peak_memory_bytes));
@@ -394,7 +394,7 @@ std::string format_imported_result(StoredResult result) {
   json["imported"]["source"] = result.source;
   bool whole_job = result.configuration.contains("workers");
   write_fields(imported_fields(result, whole_job), json["imported"]);
-  return json_file_text(json);
+  return report::json_file_text(json);
 }
 
 void write_trial(StoredTrial trial, Json& json) {
@@ -418,7 +418,7 @@ std::string format_suite_manifest(SuiteManifest manifest) {
   Json json;
   write_fields(fields_of(manifest), json);
   json["cases"] = list_json(manifest.cases);
-  return json_file_text(json);
+  return report::json_file_text(json);
 }
 
-}  // namespace cnnbench
+}  // namespace cnnbench::results

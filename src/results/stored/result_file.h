@@ -9,7 +9,7 @@
 
 #include "results/stored/stored_result.h"
 
-namespace cnnbench {
+namespace cnnbench::results {
 
 // Result files, and a suite's manifest. The parsers return nothing for JSON of some other kind. They throw a
 // RunError that gives the reason and the remedy; the caller adds the file's name.
@@ -44,4 +44,4 @@ struct SuiteManifest {
 std::optional<SuiteManifest> parse_suite_manifest(std::string_view text);
 std::string format_suite_manifest(SuiteManifest manifest);
 
-}  // namespace cnnbench
+}  // namespace cnnbench::results

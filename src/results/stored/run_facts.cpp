@@ -5,14 +5,14 @@
 #include "flags/flag.h"
 #include "results/stored/stored_result.h"
 
-namespace cnnbench {
+namespace cnnbench::results {
 namespace {
 
 // `name` may be a negated one. An unknown flag has no traits.
-bool flag_is(const std::string& name, FlagTrait trait) {
-  const Flag* flag = find_flag(name);
+bool flag_is(const std::string& name, flags::FlagTrait trait) {
+  const flags::Flag* flag = flags::find_flag(name);
   if (flag == nullptr && name.starts_with("no")) {
-    flag = find_flag(name.substr(2));
+    flag = flags::find_flag(name.substr(2));
   }
   return flag != nullptr && flag->is(trait);
 }
@@ -65,8 +65,8 @@ void adopt_arguments(std::vector<std::string> arguments, StoredResult& result) {
     }
     const size_t equals = std::min(argument.find('='), argument.size());
     const std::string name = argument.substr(2, equals - 2);
-    if (!flag_is(name, kHasOwnFact) && !flag_is(name, kOutputOnly)) {
-      Facts& facts = flag_is(name, kProcedural) ? result.procedure : result.configuration;
+    if (!flag_is(name, flags::kHasOwnFact) && !flag_is(name, flags::kOutputOnly)) {
+      Facts& facts = flag_is(name, flags::kProcedural) ? result.procedure : result.configuration;
       facts["--" + name] = equals == argument.size() ? "given" : argument.substr(equals + 1);
     }
   }
@@ -130,4 +130,4 @@ double unix_seconds_in(std::string_view text) {
   return kNoFigure;
 }
 
-}  // namespace cnnbench
+}  // namespace cnnbench::results

@@ -11,7 +11,7 @@
 
 #include "base/text.h"
 
-namespace cnnbench {
+namespace cnnbench::results {
 namespace {
 
 using RecordOrigin = RunRecord::Origin;
@@ -48,7 +48,7 @@ void fill_gaps(StoredResult& kept, StoredResult& other) {
     kept.unix_seconds = other.unix_seconds;
     kept.dated_by_file = false;
   }
-  for (const Warning& warning : other.warnings) {
+  for (const measure::Warning& warning : other.warnings) {
     if (!kept.has_warning(warning.code)) {
       kept.warnings.push_back(warning);
     }
@@ -384,4 +384,4 @@ void merge_kinds_of_file(RunRecords& records) {
   erase_marked(records, gone);
 }
 
-}  // namespace cnnbench
+}  // namespace cnnbench::results

@@ -8,7 +8,7 @@
 
 #include "results/stored/stored_result.h"
 
-namespace cnnbench {
+namespace cnnbench::results {
 
 // Which processes of a job a record covers.
 struct JobShare {
@@ -74,4 +74,4 @@ bool is_metric_log(std::string_view text);
 FileContents read_benchmark_log(std::string_view run_text, std::string_view metrics_text,
                                 int64_t kept_runs = 0);
 
-}  // namespace cnnbench
+}  // namespace cnnbench::results

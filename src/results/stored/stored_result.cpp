@@ -8,7 +8,7 @@
 #include "base/text.h"
 #include "measure/statistics.h"
 
-namespace cnnbench {
+namespace cnnbench::results {
 
 std::string StoredThreshold::describe() const {
   std::vector<std::string> limits;
@@ -43,7 +43,7 @@ std::string StoredResult::processor() const { return fact("gpu").empty() ? fact(
 std::string StoredResult::node() const { return std::string(trim(host + " " + trial.unit)); }
 
 bool StoredResult::has_warning(std::string_view code) const {
-  return std::ranges::count(warnings, code, &Warning::code) > 0;
+  return std::ranges::count(warnings, code, &measure::Warning::code) > 0;
 }
 
 bool StoredResult::disturbed() const { return !held_by_quota && has_warning("disturbed"); }
@@ -91,4 +91,4 @@ Trials undisturbed_trials(const Trials& trials) {
   return trials_where(trials, std::not_fn(&StoredResult::disturbed));
 }
 
-}  // namespace cnnbench
+}  // namespace cnnbench::results

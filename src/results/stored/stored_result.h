@@ -11,7 +11,7 @@
 
 #include "measure/facts.h"
 
-namespace cnnbench {
+namespace cnnbench::results {
 
 // A figure that a file does not give.
 inline constexpr double kNoFigure = std::numeric_limits<double>::quiet_NaN();
@@ -94,7 +94,7 @@ struct StoredResult {
 
   double images_per_second = kNoFigure;
   std::string fault;  // why that speed must not be used; empty for a usable run
-  std::vector<Warning> warnings;
+  std::vector<measure::Warning> warnings;
   bool held_by_quota = false;  // its only disturbance was a quota of a fractional number of CPUs
   double gigaflops_per_second = kNoFigure;
   double peak_memory_bytes = kNoFigure;
@@ -158,4 +158,4 @@ std::string without_digits(std::string name);
 // kNoFigure.
 double unix_seconds_in(std::string_view text);
 
-}  // namespace cnnbench
+}  // namespace cnnbench::results

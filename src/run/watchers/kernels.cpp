@@ -18,7 +18,7 @@
 #include "run/record_files.h"
 #include "run/watchers/watchers.h"
 
-namespace cnnbench {
+namespace cnnbench::run {
 namespace {
 
 using Clock = std::chrono::steady_clock;
@@ -42,7 +42,7 @@ class Tracer final : public Watcher {
     }
     spans_ = {{.name = "step", .category = "step"}};
     unix_start_seconds_ = unix_seconds();
-    program().observe([this, start = Clock::now()](const KernelTime& kernel) {
+    program().observe([this, start = Clock::now()](const engines::KernelTime& kernel) {
       spans_.push_back({.name = std::string(kernel.name),
                         .category = std::string(kernel.phase),
                         .shapes = std::string(kernel.shapes),
@@ -53,7 +53,7 @@ class Tracer final : public Watcher {
     });
   }
 
-  void step_ends(const TimedStep& step, std::optional<double> /*shown_speed*/) override {
+  void step_ends(const measure::TimedStep& step, std::optional<double> /*shown_speed*/) override {
     if (step.number != traced_step_) {
       return;
     }
@@ -64,13 +64,13 @@ class Tracer final : public Watcher {
   }
 
  private:
-  Program& program() { return loop_.replica().program(); }
+  engines::Program& program() { return loop_.replica().program(); }
 
   const RunState& run_;
   StepLoop& loop_;
   const TraceConfig& config_;
   int64_t traced_step_;
-  std::vector<TraceSpan> spans_;
+  std::vector<report::TraceSpan> spans_;
   double unix_start_seconds_ = 0;
 };
 
@@ -84,7 +84,7 @@ std::filesystem::path device_graph_file(const std::filesystem::path& prefix, std
 
 class GraphWriter final : public Watcher {
  public:
-  GraphWriter(const Console& console, StepLoop& loop, const EngineConfig& engine)
+  GraphWriter(const report::Console& console, StepLoop& loop, const engines::EngineConfig& engine)
       : console_(console), loop_(loop), file_(engine.graph_file), prefix_(engine.optimized_graph_prefix) {
     if (!file_.empty()) {
       prepare_record_file(file_, "graph_file");
@@ -95,7 +95,7 @@ class GraphWriter final : public Watcher {
   }
 
   // A framework has its graph only once it knows how the step is run.
-  void step_ends(const TimedStep& /*step*/, std::optional<double> /*shown_speed*/) override {
+  void step_ends(const measure::TimedStep& /*step*/, std::optional<double> /*shown_speed*/) override {
     if (std::exchange(written_, true)) {
       return;
     }
@@ -110,8 +110,8 @@ class GraphWriter final : public Watcher {
  private:
   void write(const std::filesystem::path& name, bool optimized) {
     const bool as_text = names_text_graph(name);
-    Program& program = loop_.replica().program();
-    for (const ExportedGraph& graph : program.export_graphs(optimized, as_text)) {
+    engines::Program& program = loop_.replica().program();
+    for (const engines::ExportedGraph& graph : program.export_graphs(optimized, as_text)) {
       const std::filesystem::path file = optimized ? device_graph_file(name, graph.device) : name;
       console_.print(formatted("Writing {}GraphDef as {} to {}", optimized ? "partitioned " : "",
                                as_text ? "text" : "binary", file.string()));
@@ -119,7 +119,7 @@ class GraphWriter final : public Watcher {
     }
   }
 
-  const Console& console_;
+  const report::Console& console_;
   StepLoop& loop_;
   std::filesystem::path file_;
   std::filesystem::path prefix_;
@@ -131,14 +131,14 @@ constexpr int kFewestProfiledSteps = 3;
 constexpr double kProfileSeconds = 15;
 
 // Steps and peaks take turns, so that both see the machine in the same state.
-Profile profile_steps(Replica& replica, ThreadPool& pool, const EngineConfig& engine) {
-  std::optional<cpu::PeakMeter> meter;
+measure::Profile profile_steps(training::Replica& replica, ThreadPool& pool, const engines::EngineConfig& engine) {
+  std::optional<engines::cpu::PeakMeter> meter;
   if (!engine.gpu) {
     meter.emplace(pool, engine.precision);
   }
   replica.stop_learning();                             // or the network could diverge on the one batch
-  const auto tally = std::make_shared<KernelTally>();  // shared, in case a step throws
-  replica.program().observe([tally](const KernelTime& kernel) { tally->add(kernel); });
+  const auto tally = std::make_shared<measure::KernelTally>();  // shared, in case a step throws
+  replica.program().observe([tally](const engines::KernelTime& kernel) { tally->add(kernel); });
   const Stopwatch whole;
   for (int steps = 1; steps <= kMostProfiledSteps; ++steps) {
     const Stopwatch step;
@@ -152,31 +152,31 @@ Profile profile_steps(Replica& replica, ThreadPool& pool, const EngineConfig& en
     }
   }
   replica.program().observe({});
-  return tally->profile(meter ? meter->peaks() : Peaks(), replica.step_graph().graph.flops());
+  return tally->profile(meter ? meter->peaks() : engines::Peaks(), replica.step_graph().graph.flops());
 }
 
 class Profiler final : public Watcher {
  public:
-  Profiler(const Console& console, StepLoop& loop) : console_(console), loop_(loop) {}
+  Profiler(const report::Console& console, StepLoop& loop) : console_(console), loop_(loop) {}
 
-  void network_is_spare(Result& result) override {
+  void network_is_spare(measure::Result& result) override {
     if (result.partial || !result.has_steps()) {
       result.profile.reset();
       console_.note("there is no profile, because the timed steps were interrupted or none ran.");
       return;
     }
     Devices& devices = loop_.devices();
-    const UsageMeter meter;
+    const measure::UsageMeter meter;
     devices.on(0, [&] {
       result.profile = profile_steps(loop_.replica(), devices.pool(0), devices.engine_config(0));
     });
-    if (disturbance_of(meter.finish())) {
+    if (measure::disturbance_of(meter.finish())) {
       console_.note("other work shared the CPUs during the profile, so its peaks and rates may be too low.");
     }
   }
 
  private:
-  const Console& console_;
+  const report::Console& console_;
   StepLoop& loop_;
 };
 
@@ -186,13 +186,13 @@ std::unique_ptr<Watcher> make_tracer(const RunState& run, StepLoop& loop, const 
   return std::make_unique<Tracer>(run, loop, config);
 }
 
-std::unique_ptr<Watcher> make_graph_writer(const Console& console, StepLoop& loop,
-                                           const EngineConfig& engine) {
+std::unique_ptr<Watcher> make_graph_writer(const report::Console& console, StepLoop& loop,
+                                           const engines::EngineConfig& engine) {
   return std::make_unique<GraphWriter>(console, loop, engine);
 }
 
-std::unique_ptr<Watcher> make_profiler(const Console& console, StepLoop& loop) {
+std::unique_ptr<Watcher> make_profiler(const report::Console& console, StepLoop& loop) {
   return std::make_unique<Profiler>(console, loop);
 }
 
-}  // namespace cnnbench
+}  // namespace cnnbench::run

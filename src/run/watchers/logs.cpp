@@ -12,11 +12,11 @@
 #include "report/mlperf_log.h"
 #include "run/watchers/watchers.h"
 
-namespace cnnbench {
+namespace cnnbench::run {
 namespace {
 
-RunSurroundings surroundings(const Result& result, const std::string& test_id, int64_t workers) {
-  RunSurroundings found{.test_id = test_id,
+report::RunSurroundings surroundings(const measure::Result& result, const std::string& test_id, int64_t workers) {
+  report::RunSurroundings found{.test_id = test_id,
                         .workers = workers,
                         .cpu_name = result.cpu_name,
                         .cpus = usable_cpus(),
@@ -51,14 +51,14 @@ void keep_earlier_run(const std::filesystem::path& description) {
 
 class BenchmarkLogger final : public Watcher {
  public:
-  BenchmarkLogger(const Result& result, const StepLoop& loop, const BenchmarkLogConfig& config,
+  BenchmarkLogger(const measure::Result& result, const StepLoop& loop, const BenchmarkLogConfig& config,
                   int64_t workers, bool shows_metrics)
       : loop_(loop),
         workers_(workers),
         shows_metrics_(shows_metrics),
         metrics_(config.folder / "metric.log"),
         description_file_(config.folder / "benchmark_run.log"),
-        description_(format_benchmark_run(result.setup, surroundings(result, config.test_id, workers))) {
+        description_(report::format_benchmark_run(result.setup, surroundings(result, config.test_id, workers))) {
     require_writable(description_file_);
     // An earlier run's description stays until this run has a figure to add.
     if (!would_replace_contents(description_file_)) {
@@ -66,28 +66,28 @@ class BenchmarkLogger final : public Watcher {
     }
   }
 
-  void step_ends(const TimedStep& step, std::optional<double> shown_speed) override {
+  void step_ends(const measure::TimedStep& step, std::optional<double> shown_speed) override {
     if (!shown_speed) {
       return;
     }
     log("current_examples_per_sec", *shown_speed, step.number);
     if (shows_metrics_) {
-      for (const NamedMetric& metric : step.result.scores.means(loop_.step_graph().scorer.metrics)) {
+      for (const training::NamedMetric& metric : step.result.scores.means(loop_.step_graph().scorer.metrics)) {
         log(metric.name.column, metric.value, step.number);
       }
     }
   }
 
-  void evaluation_ends(const Evaluation& evaluation) override {
-    for (const NamedMetric& metric : evaluation.metrics) {
+  void evaluation_ends(const measure::Evaluation& evaluation) override {
+    for (const training::NamedMetric& metric : evaluation.metrics) {
       log(formatted("eval_{}", metric.name.column), metric.value, evaluation.global_step);
     }
     log("eval_average_examples_per_sec", evaluation.examples_per_second(), evaluation.global_step);
   }
 
   // A line cannot say that it is partial.
-  void run_ends(Result& result) override {
-    if (result.has_steps() && !result.partial && result.setup.mode != Mode::kEvaluation) {
+  void run_ends(measure::Result& result) override {
+    if (result.has_steps() && !result.partial && result.setup.mode != measure::Mode::kEvaluation) {
       log("average_examples_per_sec", result.images_per_second(),
           std::ssize(result.timings.step_seconds) * workers_);
     }
@@ -105,7 +105,7 @@ class BenchmarkLogger final : public Watcher {
     if (!description_.empty()) {
       describe_run();
     }
-    metrics_.append(format_metric(name, value, step));
+    metrics_.append(report::format_metric(name, value, step));
   }
 
   const StepLoop& loop_;
@@ -118,15 +118,15 @@ class BenchmarkLogger final : public Watcher {
 
 using std::to_string;
 
-const char* optimizer_name(OptimizerKind kind) {
+const char* optimizer_name(graph::OptimizerKind kind) {
   switch (kind) {
-    case OptimizerKind::kMomentum:
+    case graph::OptimizerKind::kMomentum:
       return "stochastic_gradient_descent_with_momentum";
-    case OptimizerKind::kRmsProp:
+    case graph::OptimizerKind::kRmsProp:
       return "rmsprop";
-    case OptimizerKind::kAdam:
+    case graph::OptimizerKind::kAdam:
       return "adam";
-    case OptimizerKind::kSgd:
+    case graph::OptimizerKind::kSgd:
       break;
   }
   return "stochastic_gradient_descent";
@@ -149,30 +149,30 @@ class MlPerfLogger final : public Watcher {
   }
 
   void network_ready() override {
-    if (setup_.mode != Mode::kEvaluation) {
+    if (setup_.mode != measure::Mode::kEvaluation) {
       print_loop(training_.step_graph(), false);
     }
-    if (setup_.mode == Mode::kEvaluation || setup_.mode == Mode::kTrainingAndEvaluation) {
+    if (setup_.mode == measure::Mode::kEvaluation || setup_.mode == measure::Mode::kTrainingAndEvaluation) {
       print_loop(evaluation_.step_graph(), true);
     }
-    if (setup_.mode != Mode::kEvaluation) {
+    if (setup_.mode != measure::Mode::kEvaluation) {
       log_.print("train_loop");
     }
   }
 
   void step_starts(int64_t /*number*/) override {
     constexpr int64_t kStepsPerRateLine = 100;
-    if (setup_.mode == Mode::kEvaluation || setup_.mode == Mode::kForwardOnly) {
+    if (setup_.mode == measure::Mode::kEvaluation || setup_.mode == measure::Mode::kForwardOnly) {
       return;
     }
     if (const int64_t step = training_.replica().global_step(); step % kStepsPerRateLine == 0) {
       log_.print("opt_learning_rate", formatted(R"({{"deferred": true, "value": {}}})",
-                                                json_number(training_.planned().learning_rate(step))));
+                                                report::json_number(training_.planned().learning_rate(step))));
     }
   }
 
-  void step_ends(const TimedStep& step, std::optional<double> /*shown_speed*/) override {
-    unreported_examples_ += setup_.mode == Mode::kEvaluation ? 0 : step.result.scores.examples;
+  void step_ends(const measure::TimedStep& step, std::optional<double> /*shown_speed*/) override {
+    unreported_examples_ += setup_.mode == measure::Mode::kEvaluation ? 0 : step.result.scores.examples;
   }
 
   void evaluation_starts() override {
@@ -180,8 +180,8 @@ class MlPerfLogger final : public Watcher {
     log_.print("eval_start");
   }
 
-  void evaluation_ends(const Evaluation& evaluation) override {
-    const std::string value = json_number(evaluation.main_metric());
+  void evaluation_ends(const measure::Evaluation& evaluation) override {
+    const std::string value = report::json_number(evaluation.main_metric());
     log_.print("eval_stop");
     log_.print("eval_size", to_string(evaluation.examples));
     log_.print("eval_accuracy",
@@ -190,14 +190,14 @@ class MlPerfLogger final : public Watcher {
     log_.print("eval_iteration_accuracy",
                formatted(R"({{"iteration": {}, "value": {}}})", evaluation.global_step, value));
     if (setup_.target_top_1) {
-      log_.print("eval_target", json_number(*setup_.target_top_1));
+      log_.print("eval_target", report::json_number(*setup_.target_top_1));
     }
   }
 
   void training_ends() override { print_input_size(); }
 
-  void run_ends(Result& result) override {
-    if (setup_.mode == Mode::kEvaluation) {
+  void run_ends(measure::Result& result) override {
+    if (setup_.mode == measure::Mode::kEvaluation) {
       return;
     }
     const double epochs =
@@ -216,7 +216,7 @@ class MlPerfLogger final : public Watcher {
   }
 
  private:
-  void print_loop(const StepGraph& step, bool validates) {
+  void print_loop(const training::StepGraph& step, bool validates) {
     constexpr int kSecondSeed = 4321;  // MLPerf's parser has always seen this one too
     log_.print("run_set_random_seed", to_string(setup_.seed));
     log_.print("run_set_random_seed", to_string(kSecondSeed));
@@ -227,7 +227,7 @@ class MlPerfLogger final : public Watcher {
       log_.print("input_batch_size", to_string(setup_.global_batch_size));
       log_.print("preproc_num_train_examples", to_string(setup_.training_examples));
     }
-    if (setup_.input == InputKind::kFiles && step.feeds.front().is_images) {
+    if (setup_.input == input::InputKind::kFiles && step.feeds.front().is_images) {
       print_preprocessing(step.feeds.front().type.shape[1], validates);
     }
     log_.print_layers(step.graph, step.config.data_format);
@@ -255,8 +255,8 @@ class MlPerfLogger final : public Watcher {
                config_.subtracts_means ? "[123.68, 116.78, 103.94]" : "[1.0, 1.0, 1.0]");
   }
 
-  void print_training(const StepConfig& step) {
-    const Optimizer& optimizer = step.optimizer;
+  void print_training(const training::StepConfig& step) {
+    const graph::Optimizer& optimizer = step.optimizer;
     log_.print("model_hp_loss_fn", R"("categorical_cross_entropy")");
     log_.print("model_exclude_bn_from_l2", "true");
     log_.print("opt_weight_decay", formatted("{}", optimizer.weight_decay));
@@ -265,8 +265,8 @@ class MlPerfLogger final : public Watcher {
     }
     log_.print("input_bn_span", to_string(step.batch_size));
     log_.print("opt_learning_rate_warmup_steps", to_string(config_.rate_ramp_steps));
-    log_.print("opt_name", json_string(optimizer_name(optimizer.kind)));
-    if (optimizer.kind == OptimizerKind::kMomentum) {
+    log_.print("opt_name", report::json_string(optimizer_name(optimizer.kind)));
+    if (optimizer.kind == graph::OptimizerKind::kMomentum) {
       log_.print("opt_momentum", formatted("{}", optimizer.momentum));
     }
   }
@@ -277,12 +277,12 @@ class MlPerfLogger final : public Watcher {
     }
   }
 
-  const RunSetup& setup_;
+  const measure::RunSetup& setup_;
   const StepLoop& training_;
   const StepLoop& evaluation_;
   const MlPerfConfig& config_;
   int64_t updates_per_round_;
-  MlPerfLog log_;
+  report::MlPerfLog log_;
   int64_t unreported_examples_ = 0;
 };
 
@@ -301,4 +301,4 @@ std::unique_ptr<Watcher> make_mlperf_logger(const RunState& run, const StepLoop&
   return std::make_unique<MlPerfLogger>(run, training, evaluation, config, updates_per_round);
 }
 
-}  // namespace cnnbench
+}  // namespace cnnbench::run

@@ -21,15 +21,15 @@
 #include "measure/usage.h"
 #include "run/watchers/watchers.h"
 
-namespace cnnbench {
+namespace cnnbench::run {
 namespace {
 
-bool ran_all_steps(const Result& result, int64_t updates_per_round) {
-  const RunSetup& setup = result.setup;
-  if (setup.mode == Mode::kEvaluation || !result.has_steps()) {
+bool ran_all_steps(const measure::Result& result, int64_t updates_per_round) {
+  const measure::RunSetup& setup = result.setup;
+  if (setup.mode == measure::Mode::kEvaluation || !result.has_steps()) {
     return true;
   }
-  if (setup.mode == Mode::kForwardOnly) {
+  if (setup.mode == measure::Mode::kForwardOnly) {
     return std::ssize(result.timings.step_seconds) == setup.timed_steps;
   }
   // This also holds for a run that resumed, and for workers that took unequal shares.
@@ -37,19 +37,19 @@ bool ran_all_steps(const Result& result, int64_t updates_per_round) {
 }
 
 // Other watchers know better, if it was they that ended the run.
-StopReason plain_stop_reason(const Result& result, int64_t updates_per_round) {
+measure::StopReason plain_stop_reason(const measure::Result& result, int64_t updates_per_round) {
   if (result.partial) {
-    return StopReason::kSignal;
+    return measure::StopReason::kSignal;
   }
   if (result.reached_target()) {
-    return StopReason::kTarget;
+    return measure::StopReason::kTarget;
   }
-  return ran_all_steps(result, updates_per_round) ? StopReason::kSteps : StopReason::kPeer;
+  return ran_all_steps(result, updates_per_round) ? measure::StopReason::kSteps : measure::StopReason::kPeer;
 }
 
-std::optional<std::string> disturbance_of_job(const Result& result) {
+std::optional<std::string> disturbance_of_job(const measure::Result& result) {
   if (!result.cluster || result.cluster->workers == 1 || result.cluster->disturbances.empty()) {
-    return disturbance_of(result);
+    return measure::disturbance_of(result);
   }
   const std::vector<std::string>& all = result.cluster->disturbances;
   return all.size() == 1 ? all[0] : formatted("{} Workers disturbed: {}.", all[0], all.size());
@@ -60,12 +60,12 @@ class Recorder final : public Watcher {
  public:
   Recorder(RunState& run, int64_t updates_per_round) : run_(run), updates_per_round_(updates_per_round) {
     std::error_code ignored;  // the folder may have been deleted
-    Provenance& provenance = run.result.provenance;
+    measure::Provenance& provenance = run.result.provenance;
     provenance.working_directory = std::filesystem::current_path(ignored).string();
     provenance.start_time = utc_timestamp();
     provenance.start_unix_seconds = unix_seconds();
-    provenance.environment = recordable_environment();
-    run.result.machine = describe_machine();
+    provenance.environment = measure::recordable_environment();
+    run.result.machine = measure::describe_machine();
   }
 
   void before_step(int64_t number) override {
@@ -76,7 +76,7 @@ class Recorder final : public Watcher {
     }
   }
 
-  void timing_ends(Result& result) override {
+  void timing_ends(measure::Result& result) override {
     if (meter_) {
       result.usage = meter_->finish();
       meter_.reset();
@@ -85,10 +85,10 @@ class Recorder final : public Watcher {
 
   void training_ends() override { timing_ends(run_.result); }
 
-  void run_ends(Result& result) override {
+  void run_ends(measure::Result& result) override {
     timing_ends(result);
     result.stopped_by = plain_stop_reason(result, updates_per_round_);
-    std::erase_if(result.warnings, [](const Warning& old) { return old.code == "disturbed"; });  // of a poll
+    std::erase_if(result.warnings, [](const measure::Warning& old) { return old.code == "disturbed"; });  // of a poll
     if (const std::optional<std::string> causes = disturbance_of_job(result)) {
       run_.warn({.code = "disturbed",
                  .message = "the run was disturbed, so the machine is faster than it shows. " + *causes});
@@ -98,7 +98,7 @@ class Recorder final : public Watcher {
  private:
   RunState& run_;
   int64_t updates_per_round_;
-  std::optional<UsageMeter> meter_;
+  std::optional<measure::UsageMeter> meter_;
 };
 
 // Ends the timed steps after a set time, or once their speed is known well enough.
@@ -110,7 +110,7 @@ class Stopper final : public Watcher {
     }
   }
 
-  void step_ends(const TimedStep& step, std::optional<double> /*shown_speed*/) override {
+  void step_ends(const measure::TimedStep& step, std::optional<double> /*shown_speed*/) override {
     if (step.number >= 1) {
       seconds_ += step.seconds;
       if (rule_) {
@@ -121,12 +121,12 @@ class Stopper final : public Watcher {
 
   bool has_enough() const override { return is_narrow() || is_late(); }
 
-  void run_ends(Result& result) override {
+  void run_ends(measure::Result& result) override {
     result.wants_interval = rule_.has_value();
-    if (has_enough() && result.stopped_by == StopReason::kPeer) {
-      result.stopped_by = is_narrow() ? StopReason::kInterval : StopReason::kSeconds;
+    if (has_enough() && result.stopped_by == measure::StopReason::kPeer) {
+      result.stopped_by = is_narrow() ? measure::StopReason::kInterval : measure::StopReason::kSeconds;
     }
-    const std::optional<double> reached = relative_half_width(result.timings.step_seconds);
+    const std::optional<double> reached = measure::relative_half_width(result.timings.step_seconds);
     if (rule_ && !is_narrow() && !result.partial && !(reached && *reached <= config_.relative_half_width)) {
       run_.warn({.code = "interval_not_reached",
                  .message = formatted("the run ended before its speed was known to within {:g}%. Give it a "
@@ -141,14 +141,14 @@ class Stopper final : public Watcher {
 
   RunState& run_;
   const StopConfig& config_;
-  std::optional<IntervalRule> rule_;
+  std::optional<measure::IntervalRule> rule_;
   double seconds_ = 0;
 };
 
-std::vector<GpuRecord> gpus_of(const EngineConfig& engine) {
-  std::vector<GpuRecord> devices;
+std::vector<measure::GpuRecord> gpus_of(const engines::EngineConfig& engine) {
+  std::vector<measure::GpuRecord> devices;
   for (const int index : engine.gpu_options.all) {
-    const gpu::Card& card = gpu::inventory().cards.at(index);
+    const engines::gpu::Card& card = engines::gpu::inventory().cards.at(index);
     devices.push_back({.index = index,
                        .name = card.name,
                        .bus_id = card.bus_id,
@@ -159,15 +159,15 @@ std::vector<GpuRecord> gpus_of(const EngineConfig& engine) {
 }
 
 // Of this process alone, since it reads only its own GPUs.
-std::optional<double> images_per_joule(const Result& result, const std::vector<GpuRecord>& devices) {
+std::optional<double> images_per_joule(const measure::Result& result, const std::vector<measure::GpuRecord>& devices) {
   double watts = 0;
-  for (const GpuRecord& device : devices) {
+  for (const measure::GpuRecord& device : devices) {
     if (!device.watts || !result.has_steps()) {
       return std::nullopt;
     }
     watts += *device.watts;
   }
-  const RunSetup& setup = result.setup;
+  const measure::RunSetup& setup = result.setup;
   const int64_t images = std::ssize(result.timings.step_seconds) * setup.batch_size * setup.batches_per_step *
                              std::ssize(devices) -
                          result.timings.padding;
@@ -177,7 +177,7 @@ std::optional<double> images_per_joule(const Result& result, const std::vector<G
 // Samples on a thread of its own, because a call of NVML can take milliseconds.
 class GpuMonitor final : public Watcher {
  public:
-  GpuMonitor(RunState& run, const EngineConfig& engine)
+  GpuMonitor(RunState& run, const engines::EngineConfig& engine)
       : run_(run),
         engine_(engine),
         meter_(gpus_of(engine)),
@@ -185,16 +185,16 @@ class GpuMonitor final : public Watcher {
 
   void step_starts(int64_t number) override { timing_ = number >= 1; }
   void evaluation_starts() override { pause(); }
-  void evaluation_ends(const Evaluation& /*evaluation*/) override { pause(); }
+  void evaluation_ends(const measure::Evaluation& /*evaluation*/) override { pause(); }
   void training_ends() override { pause(); }
 
-  void run_ends(Result& result) override {
+  void run_ends(measure::Result& result) override {
     pause();
     const std::scoped_lock lock(mutex_);
-    GpuFacts facts{.devices = meter_.records(), .has_nvml = meter_.works()};
+    measure::GpuFacts facts{.devices = meter_.records(), .has_nvml = meter_.works()};
     facts.images_per_joule = images_per_joule(result, facts.devices);
     add_software(facts);
-    std::ranges::for_each(facts.devices, [&](const GpuRecord& device) { warn_of_throttling(device); });
+    std::ranges::for_each(facts.devices, [&](const measure::GpuRecord& device) { warn_of_throttling(device); });
     result.gpu = std::move(facts);
   }
 
@@ -218,22 +218,22 @@ class GpuMonitor final : public Watcher {
     }
   }
 
-  void add_software(GpuFacts& facts) const {
-    const int newest = gpu::inventory().cuda_version;
+  void add_software(measure::GpuFacts& facts) const {
+    const int newest = engines::gpu::inventory().cuda_version;
     facts.versions = {{"driver", meter_.driver_version()},
                       {"driver_cuda", formatted("{}.{}", newest / 1000, newest % 1000 / 10)}};
-    if (!engine_.record->takes<GpuOptions>()) {
+    if (!engine_.record->takes<engines::GpuOptions>()) {
       return;
     }
-    for (const auto& [name, version] : engine_libraries(engine_)) {
+    for (const auto& [name, version] : engines::engine_libraries(engine_)) {
       facts.versions[lower_case(name)] = version;
     }
-    facts.tf32 = engine_.gpu_options.tf32 && engine_.precision == Precision::kFp32 &&
-                 facts.devices.front().generation >= gpu::kFirstWithBf16AndTf32;
+    facts.tf32 = engine_.gpu_options.tf32 && engine_.precision == engines::Precision::kFp32 &&
+                 facts.devices.front().generation >= engines::gpu::kFirstWithBf16AndTf32;
   }
 
   // A busy GPU is meant to reach its power limit, so that is no fault.
-  void warn_of_throttling(const GpuRecord& device) {
+  void warn_of_throttling(const measure::GpuRecord& device) {
     for (const char* cause : {"temperature", "power_brake", "hardware"}) {
       if (device.throttled.contains(cause) && device.throttled.at(cause) > 0) {
         run_.warn(
@@ -247,9 +247,9 @@ class GpuMonitor final : public Watcher {
   }
 
   RunState& run_;
-  const EngineConfig& engine_;
+  const engines::EngineConfig& engine_;
   std::mutex mutex_;
-  GpuMeter meter_;
+  measure::GpuMeter meter_;
   std::atomic<bool> timing_ = false;
   std::atomic<bool> paused_ = false;
   std::jthread sampler_;
@@ -276,16 +276,16 @@ class BurnInChecker final : public Watcher {
     }
   }
 
-  void step_ends(const TimedStep& step, std::optional<double> /*shown_speed*/) override {
+  void step_ends(const measure::TimedStep& step, std::optional<double> /*shown_speed*/) override {
     timed_steps_ = std::max<int64_t>(step.number, 0);
     has_stepped_ = true;
   }
 
   bool has_enough() const override { return facts_.failed(); }
 
-  void network_is_spare(Result& result) override {
-    if (facts_.failed() && result.stopped_by == StopReason::kPeer) {
-      result.stopped_by = StopReason::kChecksum;
+  void network_is_spare(measure::Result& result) override {
+    if (facts_.failed() && result.stopped_by == measure::StopReason::kPeer) {
+      result.stopped_by = measure::StopReason::kChecksum;
     }
     if (has_stepped_ && !facts_.failed() && !result.partial) {
       check();
@@ -297,7 +297,7 @@ class BurnInChecker final : public Watcher {
  private:
   void require_room() const {
     const MemoryBudget budget = loop_.job().host().memory();
-    const int64_t bytes = FixedStep::bytes_needed(loop_.step_graph().graph) * loop_.devices().size();
+    const int64_t bytes = measure::FixedStep::bytes_needed(loop_.step_graph().graph) * loop_.devices().size();
     if (bytes > budget.bytes) {
       throw RunError(
           formatted("--burn_in needs {} for copies of the weights and the batch, but {} is left, limited by "
@@ -369,8 +369,8 @@ class BurnInChecker final : public Watcher {
   RunState& run_;
   StepLoop& loop_;
   int64_t period_steps_;
-  BurnIn facts_;
-  std::vector<std::optional<FixedStep>> steps_;  // by replica
+  measure::BurnIn facts_;
+  std::vector<std::optional<measure::FixedStep>> steps_;  // by replica
   std::vector<uint32_t> expected_;               // by replica
   int64_t timed_steps_ = 0;
   bool has_stepped_ = false;
@@ -386,7 +386,7 @@ std::unique_ptr<Watcher> make_stopper(RunState& run, const StopConfig& config) {
   return std::make_unique<Stopper>(run, config);
 }
 
-std::unique_ptr<Watcher> make_gpu_monitor(RunState& run, const EngineConfig& engine) {
+std::unique_ptr<Watcher> make_gpu_monitor(RunState& run, const engines::EngineConfig& engine) {
   return std::make_unique<GpuMonitor>(run, engine);
 }
 
@@ -394,4 +394,4 @@ std::unique_ptr<Watcher> make_burn_in_checker(RunState& run, StepLoop& loop, int
   return std::make_unique<BurnInChecker>(run, loop, period_steps);
 }
 
-}  // namespace cnnbench
+}  // namespace cnnbench::run

@@ -14,7 +14,7 @@
 #include "training/train_folder.h"
 #include "training/weights.h"
 
-namespace cnnbench {
+namespace cnnbench::run {
 namespace {
 
 class CheckpointSaver final : public Watcher {
@@ -24,7 +24,7 @@ class CheckpointSaver final : public Watcher {
         loop_(loop),
         config_(config),
         folder_(config_.train_dir, {.most_kept = config_.most_kept, .asked = config_.most_kept_given}) {
-    if (const std::optional<std::filesystem::path> unlisted = find_unlisted_checkpoint(config_.train_dir)) {
+    if (const std::optional<std::filesystem::path> unlisted = training::find_unlisted_checkpoint(config_.train_dir)) {
       run.console.note(formatted(
           "no file named 'checkpoint' lists '{}', so this run neither loads it nor changes it. To go on "
           "from it, make that file with the line: model_checkpoint_path: \"{}\"",
@@ -42,7 +42,7 @@ class CheckpointSaver final : public Watcher {
     }
   }
 
-  void step_ends(const TimedStep& step, std::optional<double> /*shown_speed*/) override {
+  void step_ends(const measure::TimedStep& step, std::optional<double> /*shown_speed*/) override {
     stepped_ = true;
     delete_surplus();
     if ((config_.period_steps > 0 && step.number > 0 && step.number % config_.period_steps == 0) ||
@@ -94,7 +94,7 @@ class CheckpointSaver final : public Watcher {
       if (step == saved_step_) {
         return;
       }
-      if (const std::optional<std::string> name = find_in_towers(Variable::Role::kTrainable)) {
+      if (const std::optional<std::string> name = find_in_towers(graph::Variable::Role::kTrainable)) {
         warn_of_divergence(*name);
       } else {
         write(step);
@@ -103,10 +103,10 @@ class CheckpointSaver final : public Watcher {
     since_save_ = {};
   }
 
-  std::optional<std::string> find_in_towers(Variable::Role role) {
-    for (Replica* tower : loop_.towers()) {
+  std::optional<std::string> find_in_towers(graph::Variable::Role role) {
+    for (training::Replica* tower : loop_.towers()) {
       if (std::optional<std::string> name =
-              find_non_finite(tower->step_graph().graph, tower->program(), role)) {
+              training::find_non_finite(tower->step_graph().graph, tower->program(), role)) {
         return name;
       }
     }
@@ -125,9 +125,9 @@ class CheckpointSaver final : public Watcher {
   }
 
   void write(int64_t step) {
-    const bool sound = run_.health.weights_work() && !find_in_towers(Variable::Role::kStatistic);
+    const bool sound = run_.health.weights_work() && !find_in_towers(graph::Variable::Role::kStatistic);
     const std::filesystem::path saved = folder_.add(step, sound, [&](const std::filesystem::path& prefix) {
-      save_checkpoint(loop_.towers(), prefix, run_.result.setup.variable_update, loop_.record);
+      training::save_checkpoint(loop_.towers(), prefix, run_.result.setup.variable_update, loop_.record);
     });
     if (saved.stem() != "model" && !std::exchange(renamed_, true)) {
       run_.console.note(formatted("the folder already has a checkpoint of step {}, so this run's is '{}'.",
@@ -153,7 +153,7 @@ class CheckpointSaver final : public Watcher {
   RunState& run_;
   StepLoop& loop_;
   const CheckpointConfig& config_;
-  TrainFolder folder_;
+  training::TrainFolder folder_;
   std::optional<int64_t> saved_step_;
   bool stepped_ = false;
   bool has_surplus_ = false;
@@ -164,7 +164,7 @@ class CheckpointSaver final : public Watcher {
 
 class SummaryWriter final : public Watcher {
  public:
-  SummaryWriter(const Result& result, StepLoop& loop, const SummaryConfig& config, bool shows_metrics,
+  SummaryWriter(const measure::Result& result, StepLoop& loop, const SummaryConfig& config, bool shows_metrics,
                 const std::filesystem::path& folder)
       : result_(result), loop_(loop), config_(config), shows_metrics_(shows_metrics), file_(folder) {}
 
@@ -181,12 +181,12 @@ class SummaryWriter final : public Watcher {
     }
   }
 
-  void step_ends(const TimedStep& step, std::optional<double> /*shown_speed*/) override {
+  void step_ends(const measure::TimedStep& step, std::optional<double> /*shown_speed*/) override {
     ++steps_;
     if (!is_due(step.number)) {
       return;
     }
-    Summary summary = loop_.replica().take_histograms();
+    formats::Summary summary = loop_.replica().take_histograms();
     add_scalars(summary, step.result);
     if (config_.verbosity >= 3 && loop_.step_graph().feeds.front().is_images) {
       add_images(summary, step.result.scores.examples);
@@ -196,9 +196,9 @@ class SummaryWriter final : public Watcher {
     file_.write(trains ? loop_.replica().global_step() : result_.initial_global_step + steps_, summary);
   }
 
-  void evaluation_ends(const Evaluation& evaluation) override {
-    Summary summary;
-    for (const NamedMetric& metric : evaluation.metrics) {
+  void evaluation_ends(const measure::Evaluation& evaluation) override {
+    formats::Summary summary;
+    for (const training::NamedMetric& metric : evaluation.metrics) {
       std::string tag = formatted("eval/{}", metric.name.title);
       std::erase(tag, ' ');  // "eval/Accuracy@1"
       summary.add_scalar(tag, metric.value);
@@ -209,12 +209,12 @@ class SummaryWriter final : public Watcher {
  private:
   bool is_due(int64_t number) const { return config_.period_steps > 0 && number % config_.period_steps == 0; }
 
-  void add_scalars(Summary& summary, const StepResult& result) {
-    const StepGraph& step = loop_.step_graph();
+  void add_scalars(formats::Summary& summary, const training::StepResult& result) {
+    const training::StepGraph& step = loop_.step_graph();
     if (step.training) {
       summary.add_scalar("learning_rate", loop_.planned().learning_rate(loop_.replica().global_step() - 1));
       summary.add_scalar(result_.setup.loss_type, result.loss);
-      const LossScaler& scaler = loop_.replica().loss_scaler();
+      const training::LossScaler& scaler = loop_.replica().loss_scaler();
       if (step.config.loss_scaling.automatic || scaler.scale != 1) {
         summary.add_scalar("loss_scale", scaler.scale);
       }
@@ -223,16 +223,16 @@ class SummaryWriter final : public Watcher {
       }
     }
     if (shows_metrics_ || !step.training) {
-      for (const NamedMetric& metric : result.scores.means(step.scorer.metrics)) {
+      for (const training::NamedMetric& metric : result.scores.means(step.scorer.metrics)) {
         summary.add_scalar(metric.name.column, metric.value);
       }
     }
   }
 
   // The batch's first few, as the network saw them.
-  void add_images(Summary& summary, int64_t examples) {
-    const StepGraph& step = loop_.step_graph();
-    const HostTensor images = read_tensor(step.graph, loop_.replica().program(), step.inputs.front());
+  void add_images(formats::Summary& summary, int64_t examples) {
+    const training::StepGraph& step = loop_.step_graph();
+    const HostTensor images = training::read_tensor(step.graph, loop_.replica().program(), step.inputs.front());
     const Shape& shape = images.type().shape;
     const int64_t values = shape.elements() / shape[0];
     for (int64_t index = 0; index < std::min({examples, shape[0], kImages}); ++index) {
@@ -243,11 +243,11 @@ class SummaryWriter final : public Watcher {
 
   static constexpr int64_t kImages = 3;
 
-  const Result& result_;
+  const measure::Result& result_;
   StepLoop& loop_;
   const SummaryConfig& config_;
   bool shows_metrics_;  // in training too
-  EventFile file_;
+  formats::EventFile file_;
   int64_t steps_ = 0;
 };
 
@@ -262,10 +262,10 @@ std::unique_ptr<Watcher> make_summary_writer(RunState& run, StepLoop& loop, cons
                                              bool shows_metrics) {
   try {
     std::filesystem::path folder = config.folder;
-    if (std::error_code ignored; !is_directory(folder, ignored) && find_checkpoint(folder)) {
+    if (std::error_code ignored; !is_directory(folder, ignored) && training::find_checkpoint(folder)) {
       folder = absolute(folder).parent_path();  // a folder of that name would hide the checkpoint
     }
-    create_folder(folder, run.result.setup.mode == Mode::kEvaluation ? "eval_dir" : "train_dir");
+    create_folder(folder, run.result.setup.mode == measure::Mode::kEvaluation ? "eval_dir" : "train_dir");
     return std::make_unique<SummaryWriter>(run.result, loop, config, shows_metrics, folder);
   } catch (const RunError& error) {
     if (!config.optional) {
@@ -277,4 +277,4 @@ std::unique_ptr<Watcher> make_summary_writer(RunState& run, StepLoop& loop, cons
   }
 }
 
-}  // namespace cnnbench
+}  // namespace cnnbench::run

@@ -16,22 +16,22 @@
 #include "run/run_config.h"
 #include "run/step_loop.h"
 
-namespace cnnbench {
+namespace cnnbench::run {
 
 // What a run has found so far. Its phases and its watchers add to it.
 struct RunState {
-  const Console& console;
-  Result result;
-  HealthMonitor health;
+  const report::Console& console;
+  measure::Result result;
+  measure::HealthMonitor health;
   bool failed = false;  // the run goes on, but will end in failure
 
-  void warn(Warning warning) {
+  void warn(measure::Warning warning) {
     console.warning(warning.message);
     result.warnings.push_back(std::move(warning));
   }
 
-  void check_health(const TimedStep& step, std::string_view phase) {
-    if (std::optional<Warning> warning = health.inspect(step.result, phase, step.number)) {
+  void check_health(const measure::TimedStep& step, std::string_view phase) {
+    if (std::optional<measure::Warning> warning = health.inspect(step.result, phase, step.number)) {
       warn(std::move(*warning));
     }
   }
@@ -53,16 +53,16 @@ class Watcher {
   virtual void before_step(int64_t /*number*/) {}
   virtual void step_starts(int64_t /*number*/) {}
   // `shown_speed` is that of the step's line, if it has one.
-  virtual void step_ends(const TimedStep& /*step*/, std::optional<double> /*shown_speed*/) {}
+  virtual void step_ends(const measure::TimedStep& /*step*/, std::optional<double> /*shown_speed*/) {}
   // Asked after each timed step. True ends the measurement there, as a whole one.
   virtual bool has_enough() const { return false; }
-  virtual void timing_ends(Result& /*result*/) {}  // before the workers compare their times
+  virtual void timing_ends(measure::Result& /*result*/) {}  // before the workers compare their times
   virtual void evaluation_starts() {}
-  virtual void evaluation_ends(const Evaluation& /*evaluation*/) {}  // unless it was interrupted
+  virtual void evaluation_ends(const measure::Evaluation& /*evaluation*/) {}  // unless it was interrupted
   virtual void training_ends() {}                                    // also by an error, or a signal
-  virtual void run_ends(Result& /*result*/) {}
+  virtual void run_ends(measure::Result& /*result*/) {}
   // The weights and the batch have been saved, so extra steps spoil nothing. The result file comes next.
-  virtual void network_is_spare(Result& /*result*/) {}
+  virtual void network_is_spare(measure::Result& /*result*/) {}
 };
 
 // A record that cannot be written must not cost the user the training, or the other records. So a watcher
@@ -113,13 +113,13 @@ std::unique_ptr<Watcher> make_mlperf_logger(const RunState& run, const StepLoop&
                                             int64_t updates_per_round);
 // In kernels.cpp.
 std::unique_ptr<Watcher> make_tracer(const RunState& run, StepLoop& loop, const TraceConfig& config);
-std::unique_ptr<Watcher> make_graph_writer(const Console& console, StepLoop& loop,
-                                           const EngineConfig& engine);
-std::unique_ptr<Watcher> make_profiler(const Console& console, StepLoop& loop);
+std::unique_ptr<Watcher> make_graph_writer(const report::Console& console, StepLoop& loop,
+                                           const engines::EngineConfig& engine);
+std::unique_ptr<Watcher> make_profiler(const report::Console& console, StepLoop& loop);
 // In monitors.cpp.
 std::unique_ptr<Watcher> make_recorder(RunState& run, int64_t updates_per_round);
 std::unique_ptr<Watcher> make_stopper(RunState& run, const StopConfig& config);
-std::unique_ptr<Watcher> make_gpu_monitor(RunState& run, const EngineConfig& engine);
+std::unique_ptr<Watcher> make_gpu_monitor(RunState& run, const engines::EngineConfig& engine);
 std::unique_ptr<Watcher> make_burn_in_checker(RunState& run, StepLoop& loop, int64_t period_steps);
 
-}  // namespace cnnbench
+}  // namespace cnnbench::run

@@ -11,19 +11,19 @@
 #include "training/exchange/team.h"
 #include "training/weights.h"
 
-namespace cnnbench {
+namespace cnnbench::training {
 namespace {
 
 // Every replica applies the sum or the mean of all replicas' gradients.
 class AllReduceExchange final : public Exchange {
  public:
-  AllReduceExchange(const StepGraph& step, Program& program, Engine& engine, const Peers& peers)
+  AllReduceExchange(const StepGraph& step, engines::Program& program, engines::Engine& engine, const Peers& peers)
       : Exchange(step, program, peers.team),
         rule_(peers.rule),
         gradients_(step, program),
         all_reduce_(gradients_, team_, rule_.sum, times_),
         priming_(rule_.lag == UpdateRule::Lag::kStaged) {
-    if (team_size(team_) > 1 && prefers_device_link(rule_.sum)) {
+    if (team_size(team_) > 1 && cluster::prefers_device_link(rule_.sum)) {
       connect_devices(engine);
     }
     if (rule_.lag != UpdateRule::Lag::kNone) {
@@ -91,14 +91,14 @@ class AllReduceExchange final : public Exchange {
   }
 
  private:
-  void connect_devices(Engine& engine) {
+  void connect_devices(engines::Engine& engine) {
     link_ = engine.connect(replica_group(team_));
     if (!link_) {
       return;
     }
-    std::vector<std::vector<Value>> buckets;
+    std::vector<std::vector<graph::Value>> buckets;
     size_t next = 0;
-    for (const Bucket& bucket : all_reduce_.sum().buckets()) {
+    for (const cluster::Bucket& bucket : all_reduce_.sum().buckets()) {
       if (next < bucket.tensors_needed) {
         buckets.emplace_back();
       }
@@ -106,14 +106,14 @@ class AllReduceExchange final : public Exchange {
         buckets.back().push_back(gradients_.trainables()[next].gradient);
       }
     }
-    link_->attach(program_, buckets, rule_.sum.wire != TransferType::kFp32);
+    link_->attach(program_, buckets, rule_.sum.wire != cluster::TransferType::kFp32);
     times_.buckets.clear();  // the host does not see them leave
   }
 
   // The graph's own test comes before an all-reduce through the host, which in fp16 ends at 65504.
   bool sum_has_overflowed() {
     const auto is_finite = [](float value) { return std::isfinite(value); };
-    return !link_ && rule_.sum.wire == TransferType::kFp16 &&
+    return !link_ && rule_.sum.wire == cluster::TransferType::kFp16 &&
            !std::ranges::all_of(gradients_.tensors() | std::views::join, is_finite);
   }
 
@@ -127,7 +127,7 @@ class AllReduceExchange final : public Exchange {
   UpdateRule rule_;
   Gradients gradients_;
   OverlappedAllReduce all_reduce_;
-  std::unique_ptr<DeviceLink> link_;
+  std::unique_ptr<engines::DeviceLink> link_;
   bool priming_;
   std::optional<WeightCopy> held_;  // the gradients that the next step applies
   // Under --staged_vars: the weights that the next pass reads, and during that pass the true ones.
@@ -167,7 +167,7 @@ void Exchange::write_update_inputs(const UpdateStep& update, float divisor) {
 
 bool Exchange::has_overflowed() { return read_scalar(program_, *step_.training->overflow) != 0; }
 
-bool Exchange::vote(Team team, bool mine) {
+bool Exchange::vote(cluster::Team team, bool mine) {
   const Stopwatch wait;
   const bool any = team.replicas == nullptr ? mine : team_any(team, mine);
   times_.waiting_seconds += wait.seconds();
@@ -181,7 +181,7 @@ void Exchange::restart_clock() {
   }
 }
 
-std::unique_ptr<Exchange> make_exchange(const StepGraph& step, Program& program, Engine& engine,
+std::unique_ptr<Exchange> make_exchange(const StepGraph& step, engines::Program& program, engines::Engine& engine,
                                         const Peers& peers) {
   if (!step.training || peers.rule.kind == UpdateRule::Kind::kOwn) {
     return std::make_unique<Exchange>(step, program, peers.team);
@@ -206,4 +206,4 @@ int64_t exchange_bytes(const StepGraph& step, const UpdateRule& rule) {
   return weights * ((rule.kind == UpdateRule::Kind::kServers ? 2 : 1) + copies_for_lag);
 }
 
-}  // namespace cnnbench
+}  // namespace cnnbench::training

@@ -11,7 +11,7 @@
 #include "graph/rate_schedule.h"
 #include "training/step_graph.h"
 
-namespace cnnbench {
+namespace cnnbench::training {
 
 // How the replicas' gradients become new weights.
 struct UpdateRule {
@@ -30,7 +30,7 @@ struct UpdateRule {
   Kind kind = Kind::kOwn;
   Lag lag = Lag::kNone;
   bool synchronous = true;
-  SumOptions sum;
+  cluster::SumOptions sum;
 
   // For StepConfig::decay_count, with that many replicas in the whole job.
   int64_t decay_count(int64_t replicas) const {
@@ -43,7 +43,7 @@ struct UpdateRule {
 
 // The parameter servers, as a worker sees them.
 struct ServerGroup {
-  Transport* transport = nullptr;
+  cluster::Transport* transport = nullptr;
   std::vector<int> ranks;
   // The workers that have a place to save the training, in order. None has unless the chief has. If the job
   // fails, the first of them that survives saves.
@@ -56,14 +56,14 @@ std::optional<int> first_survivor(const std::vector<int>& ranks, const std::vect
 // Whom a replica exchanges gradients with, and how. The default is a replica that is alone.
 struct Peers {
   UpdateRule rule;
-  Team team;
+  cluster::Team team;
   ServerGroup servers;
 };
 
 // What an exchange is told about the step under way.
 struct UpdateStep {
   int64_t global_step = 0;
-  const RateSchedule& learning_rate;
+  const graph::RateSchedule& learning_rate;
   float divisor = 1;          // makes the mean of this replica's own gradients: loss scale times batches
   bool is_inspected = false;  // the gradients will be read from the program before the update
 };
@@ -89,7 +89,7 @@ struct ExchangeTimes {
 // exchange of a replica that applies its own gradients.
 class Exchange {
  public:
-  Exchange(const StepGraph& step, Program& program, Team team)
+  Exchange(const StepGraph& step, engines::Program& program, cluster::Team team)
       : step_(step), program_(program), team_(team) {}
   virtual ~Exchange() = default;
   Exchange(const Exchange&) = delete;
@@ -137,11 +137,11 @@ class Exchange {
 
  protected:
   bool has_overflowed();
-  bool vote(Team team, bool mine);
+  bool vote(cluster::Team team, bool mine);
 
   const StepGraph& step_;
-  Program& program_;
-  Team team_;
+  engines::Program& program_;
+  cluster::Team team_;
   ExchangeTimes times_;
 
  private:
@@ -149,10 +149,10 @@ class Exchange {
 };
 
 // `program` was compiled from `step` by `engine`. It starts the threads that the exchange will ever need.
-std::unique_ptr<Exchange> make_exchange(const StepGraph& step, Program& program, Engine& engine,
+std::unique_ptr<Exchange> make_exchange(const StepGraph& step, engines::Program& program, engines::Engine& engine,
                                         const Peers& peers);
 
 // At most the memory that one replica's exchange keeps, buffers included.
 int64_t exchange_bytes(const StepGraph& step, const UpdateRule& rule);
 
-}  // namespace cnnbench
+}  // namespace cnnbench::training

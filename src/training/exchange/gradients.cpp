@@ -6,7 +6,7 @@
 
 #include "base/clock.h"
 
-namespace cnnbench {
+namespace cnnbench::training {
 
 bool Progress::wait_for(size_t count) {
   std::unique_lock lock(mutex_);
@@ -24,11 +24,11 @@ void Progress::change(size_t count, bool abandoned) {
 std::vector<StepGraph::Trainable> trainables_by_readiness(const StepGraph& step) {
   std::vector<size_t> written_by(step.graph.value_count());
   for (size_t index = 0; index < step.graph.nodes().size(); ++index) {
-    const Node& node = step.graph.nodes()[index];
-    for (const Value output : node.outputs) {
+    const graph::Node& node = step.graph.nodes()[index];
+    for (const graph::Value output : node.outputs) {
       written_by[output.id] = index;
     }
-    if (node.is<Accumulate>()) {
+    if (node.is<graph::Accumulate>()) {
       written_by[node.inputs[0].id] = index;
     }
   }
@@ -47,7 +47,7 @@ WeightCopy::WeightCopy(const std::vector<int64_t>& elements)
   }
 }
 
-Gradients::Gradients(const StepGraph& step, Program& program)
+Gradients::Gradients(const StepGraph& step, engines::Program& program)
     : program_(program),
       may_overflow_(step.training->overflow.has_value()),
       trainables_(trainables_by_readiness(step)),
@@ -68,7 +68,7 @@ const Tensors& Gradients::tensors() {
   return tensors_;
 }
 
-void Gradients::compute(Progress& ready, const std::vector<Bucket>& buckets, ExchangeTimes& times) {
+void Gradients::compute(Progress& ready, const std::vector<cluster::Bucket>& buckets, ExchangeTimes& times) {
   const Stopwatch pass;
   size_t next_bucket = 0;
   const auto announce = [&](size_t count) {
@@ -94,7 +94,7 @@ void Gradients::compute(Progress& ready, const std::vector<Bucket>& buckets, Exc
     }
     announce(leading);
   };
-  program_.run_gradients([&](Value gradient) { finish(index_of_[gradient.id]); });
+  program_.run_gradients([&](graph::Value gradient) { finish(index_of_[gradient.id]); });
   while (leading < finished.size()) {  // those that the engine did not announce
     finish(leading);
   }
@@ -152,19 +152,19 @@ void Gradients::trade_with(const WeightCopy& held, float divisor, int64_t decay_
   }
 }
 
-OverlappedAllReduce::OverlappedAllReduce(Gradients& gradients, Team team, const SumOptions& options,
+OverlappedAllReduce::OverlappedAllReduce(Gradients& gradients, cluster::Team team, const cluster::SumOptions& options,
                                          ExchangeTimes& times, int senders)
     : gradients_(gradients),
       team_(team),
       times_(times),
-      sum_(make_gradient_sum(team, options, gradients.elements())),
+      sum_(cluster::make_gradient_sum(team, options, gradients.elements())),
       threads_(2 + senders) {
-  for (const Bucket& bucket : sum_->buckets()) {
-    times.buckets.push_back({.bytes = bucket.elements * element_bytes(options.wire)});
+  for (const cluster::Bucket& bucket : sum_->buckets()) {
+    times.buckets.push_back({.bytes = bucket.elements * cluster::element_bytes(options.wire)});
   }
 }
 
-void OverlappedAllReduce::run(Transport* used_by_senders, const Sender& send) {
+void OverlappedAllReduce::run(cluster::Transport* used_by_senders, const Sender& send) {
   const Tensors& tensors = gradients_.tensors();
   Progress ready;
   Progress summed;
@@ -182,7 +182,7 @@ void OverlappedAllReduce::run(Transport* used_by_senders, const Sender& send) {
   threads_.run(work, [&](const std::string& reason) {
     ready.abandon();
     summed.abandon();
-    for (Transport* transport : {used_by_senders, team_.processes, team_.replicas}) {
+    for (cluster::Transport* transport : {used_by_senders, team_.processes, team_.replicas}) {
       if (transport != nullptr) {
         transport->fail(reason);
       }
@@ -192,7 +192,7 @@ void OverlappedAllReduce::run(Transport* used_by_senders, const Sender& send) {
 }
 
 void OverlappedAllReduce::sum_buckets(const Tensors& tensors, Progress& ready, Progress& summed) {
-  const std::vector<Bucket>& buckets = sum_->buckets();
+  const std::vector<cluster::Bucket>& buckets = sum_->buckets();
   // Buckets may cut a tensor, so one is final only once the elements that are summed have passed its end.
   size_t final_tensors = 0;
   int64_t spare_elements = 0;
@@ -206,4 +206,4 @@ void OverlappedAllReduce::sum_buckets(const Tensors& tensors, Progress& ready, P
   }
 }
 
-}  // namespace cnnbench
+}  // namespace cnnbench::training

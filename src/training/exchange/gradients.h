@@ -12,7 +12,7 @@
 #include "training/exchange/exchange.h"
 #include "training/exchange/team.h"
 
-namespace cnnbench {
+namespace cnnbench::training {
 
 using Tensors = std::vector<std::span<float>>;
 
@@ -59,7 +59,7 @@ class WeightCopy {
 // memory where it has them there, and else as copies.
 class Gradients {
  public:
-  Gradients(const StepGraph& step, Program& program);
+  Gradients(const StepGraph& step, engines::Program& program);
 
   const std::vector<StepGraph::Trainable>& trainables() const { return trainables_; }
   const std::vector<int64_t>& elements() const { return elements_; }
@@ -67,7 +67,7 @@ class Gradients {
 
   // Runs the forward and backward pass. `ready` counts the tensors that may be changed. Adds the times at
   // which `buckets` get ready to `times`.
-  void compute(Progress& ready, const std::vector<Bucket>& buckets, ExchangeTimes& times);
+  void compute(Progress& ready, const std::vector<cluster::Bucket>& buckets, ExchangeTimes& times);
   // fetch() fills the copies from the program, and store() writes them back.
   void fetch();
   void store();
@@ -82,7 +82,7 @@ class Gradients {
  private:
   void fetch(size_t index);
 
-  Program& program_;
+  engines::Program& program_;
   bool may_overflow_;
   std::vector<StepGraph::Trainable> trainables_;
   std::vector<int64_t> elements_;
@@ -98,23 +98,23 @@ class OverlappedAllReduce {
   // Runs beside the pass, on a thread of its own. `summed` counts the tensors whose sums are final.
   using Sender = std::function<void(size_t index, Progress& summed)>;
 
-  OverlappedAllReduce(Gradients& gradients, Team team, const SumOptions& options, ExchangeTimes& times,
+  OverlappedAllReduce(Gradients& gradients, cluster::Team team, const cluster::SumOptions& options, ExchangeTimes& times,
                       int senders = 0);
 
-  const GradientSum& sum() const { return *sum_; }
+  const cluster::GradientSum& sum() const { return *sum_; }
 
   // Returns when the sums are in Gradients::tensors() and all senders have ended. A failure also fails
   // `used_by_senders`, so that none is left waiting.
-  void run(Transport* used_by_senders = nullptr, const Sender& send = {});
+  void run(cluster::Transport* used_by_senders = nullptr, const Sender& send = {});
 
  private:
   void sum_buckets(const Tensors& tensors, Progress& ready, Progress& summed);
 
   Gradients& gradients_;
-  Team team_;
+  cluster::Team team_;
   ExchangeTimes& times_;
-  std::unique_ptr<GradientSum> sum_;
+  std::unique_ptr<cluster::GradientSum> sum_;
   ThreadGroup threads_;  // the pass, the all-reduce, and the senders
 };
 
-}  // namespace cnnbench
+}  // namespace cnnbench::training

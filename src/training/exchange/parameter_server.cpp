@@ -16,14 +16,14 @@
 #include "training/exchange/team.h"
 #include "training/weights.h"
 
-namespace cnnbench {
+namespace cnnbench::training {
 namespace {
 
 // A bucket's variables, and the program that updates them. Having one each lets the first buckets go back
 // while the workers are still computing the last.
 class ServedBucket {
  public:
-  ServedBucket(const ServerBucket& bucket, Optimizer optimizer, Engine& engine, const std::string& prefix)
+  ServedBucket(const ServerBucket& bucket, graph::Optimizer optimizer, engines::Engine& engine, const std::string& prefix)
       : rate_(graph_.add_input({})), divisor_(graph_.add_input({})) {
     std::vector<StepGraph::Trainable> trainables;
     for (const ServerTensor& tensor : bucket.tensors) {
@@ -34,13 +34,13 @@ class ServedBucket {
       trainables.push_back(
           {.variable = graph_.variables().back(), .gradient = gradients_.back(), .optimizer = optimizer});
     }
-    graph_.begin_phase(Phase::kApply);
-    const Value rate = add_update_rate(graph_, rate_, optimizer, prefix);
+    graph_.begin_phase(graph::Phase::kApply);
+    const graph::Value rate = add_update_rate(graph_, rate_, optimizer, prefix);
     const auto powers = static_cast<ptrdiff_t>(graph_.variables().size() - weights_.size());
     for (const StepGraph::Trainable& trainable : trainables) {
       add_update(graph_, trainable, rate, divisor_);
     }
-    for (const Variable& variable : graph_.variables()) {
+    for (const graph::Variable& variable : graph_.variables()) {
       state_.push_back(variable.value);
     }
     const auto first_power = state_.begin() + std::ssize(weights_);
@@ -60,35 +60,35 @@ class ServedBucket {
   }
 
  private:
-  void write(const std::vector<Value>& tensors, std::span<const float> values) {
-    for (const Value tensor : tensors) {
+  void write(const std::vector<graph::Value>& tensors, std::span<const float> values) {
+    for (const graph::Value tensor : tensors) {
       const int64_t count = graph_.shape(tensor).elements();
       program_->write(tensor, std::as_bytes(values.first(count)));
       values = values.subspan(count);
     }
   }
 
-  void read(const std::vector<Value>& tensors, std::span<float> values) {
-    for (const Value tensor : tensors) {
+  void read(const std::vector<graph::Value>& tensors, std::span<float> values) {
+    for (const graph::Value tensor : tensors) {
       const int64_t count = graph_.shape(tensor).elements();
       program_->read(tensor, std::as_writable_bytes(values.first(count)));
       values = values.subspan(count);
     }
   }
 
-  Graph graph_;
-  Value rate_;
-  Value divisor_;
-  std::vector<Value> weights_;
-  std::vector<Value> gradients_;
-  std::vector<Value> state_;  // in the order of the protocol
-  std::unique_ptr<Program> program_;
+  graph::Graph graph_;
+  graph::Value rate_;
+  graph::Value divisor_;
+  std::vector<graph::Value> weights_;
+  std::vector<graph::Value> gradients_;
+  std::vector<graph::Value> state_;  // in the order of the protocol
+  std::unique_ptr<engines::Program> program_;
 };
 
 // A thread for each worker receives and sends; one at a time uses the engine.
 class ParameterServer {
  public:
-  ParameterServer(const ServerShare& share, Engine& engine, Transport& transport,
+  ParameterServer(const ServerShare& share, engines::Engine& engine, cluster::Transport& transport,
                   const std::vector<int>& workers, const std::vector<int>& savers,
                   const std::function<bool()>& wants_stop)
       : share_(share),
@@ -103,11 +103,11 @@ class ParameterServer {
     for (const ServerBucket& bucket : share.buckets) {
       buckets_.emplace_back(bucket, share.optimizer, engine, formatted("bucket{}/", buckets_.size()));
       std::vector<float> state(bucket.state_elements(share.optimizer.kind));
-      transport.receive(workers.front(), Channel::kGradients, std::as_writable_bytes(std::span(state)));
+      transport.receive(workers.front(), cluster::Channel::kGradients, std::as_writable_bytes(std::span(state)));
       buckets_.back().write_state(state);
     }
     if (has_handover(share.optimizer.kind, savers)) {
-      transport.set_handover([this](Survivors& survivors) { hand_over(survivors); });
+      transport.set_handover([this](cluster::Survivors& survivors) { hand_over(survivors); });
     }
   }
   ~ParameterServer() { transport_.set_handover({}); }
@@ -140,7 +140,7 @@ class ParameterServer {
     std::vector<float> buffer;
     for (int64_t round = 0;;) {
       ServerRequest request;
-      transport_.receive(rank, Channel::kGradients, std::as_writable_bytes(std::span(&request, 1)));
+      transport_.receive(rank, cluster::Channel::kGradients, std::as_writable_bytes(std::span(&request, 1)));
       if (request.wants_stop != 0) {
         stop_requested_ = true;
       }
@@ -151,9 +151,9 @@ class ParameterServer {
         for (size_t bucket = 0; bucket < buckets_.size(); ++bucket) {
           buffer.resize(std::max<size_t>(buffer.size(), share_.buckets[bucket].elements()));
           const std::span values = std::span(buffer).first(share_.buckets[bucket].elements());
-          transport_.receive(rank, Channel::kGradients, std::as_writable_bytes(values));
+          transport_.receive(rank, cluster::Channel::kGradients, std::as_writable_bytes(values));
           transport_.send(
-              rank, Channel::kWeights,
+              rank, cluster::Channel::kWeights,
               std::as_bytes(update(bucket, values, request, round * std::ssize(workers_) + worker)));
         }
         ++round;
@@ -165,7 +165,7 @@ class ParameterServer {
       }
       const ServerReply reply{.global_step = global_step_ += request.kind == kState ? 0 : 1,
                               .stop_requested = stop_requested_ || wants_stop_() ? 1 : 0};
-      transport_.send(rank, Channel::kWeights, std::as_bytes(std::span(&reply, 1)));
+      transport_.send(rank, cluster::Channel::kWeights, std::as_bytes(std::span(&reply, 1)));
     }
   }
 
@@ -218,7 +218,7 @@ class ParameterServer {
       std::unique_lock lock(mutex_);
       const std::vector<float> state = state_of(bucket);
       lock.unlock();
-      transport_.send(rank, Channel::kWeights, std::as_bytes(std::span(state)));
+      transport_.send(rank, cluster::Channel::kWeights, std::as_bytes(std::span(state)));
     }
   }
 
@@ -232,7 +232,7 @@ class ParameterServer {
     return history.earlier_step == step ? history.earlier_state : std::vector<float>();
   }
 
-  void hand_over(Survivors& survivors) {
+  void hand_over(cluster::Survivors& survivors) {
     const std::optional<int> saver = first_survivor(savers_, survivors.ranks());
     const auto request = saver ? survivors.receive(*saver, sizeof(int64_t)) : std::nullopt;
     if (!request) {
@@ -252,7 +252,7 @@ class ParameterServer {
   }
 
   const ServerShare& share_;
-  Transport& transport_;
+  cluster::Transport& transport_;
   const std::vector<int>& workers_;
   const std::vector<int>& savers_;
   const std::function<bool()>& wants_stop_;
@@ -283,10 +283,10 @@ int64_t server_bytes(const ServerShare& share, int64_t workers, const std::vecto
   return (elements + (workers + kLargestState) * largest) * static_cast<int64_t>(sizeof(float));
 }
 
-void serve_parameters(const ServerShare& share, Engine& engine, Transport& transport,
+void serve_parameters(const ServerShare& share, engines::Engine& engine, cluster::Transport& transport,
                       const std::vector<int>& workers, const std::vector<int>& savers,
                       const std::function<bool()>& wants_stop) {
   ParameterServer(share, engine, transport, workers, savers, wants_stop).serve();
 }
 
-}  // namespace cnnbench
+}  // namespace cnnbench::training

@@ -17,12 +17,12 @@
 #include "training/exchange/team.h"
 #include "training/weights.h"
 
-namespace cnnbench {
+namespace cnnbench::training {
 namespace {
 
 class ServerClient {
  public:
-  ServerClient(const StepGraph& step, Program& program, const Gradients& gradients, const Peers& peers,
+  ServerClient(const StepGraph& step, engines::Program& program, const Gradients& gradients, const Peers& peers,
                int64_t global_step)
       : step_(step),
         program_(program),
@@ -44,7 +44,7 @@ class ServerClient {
                           .buffer = std::vector<float>(largest)});
     }
     if (has_handover(optimizer(), peers.servers.savers)) {
-      transport_.set_handover([this, savers = peers.servers.savers](Survivors& survivors) {
+      transport_.set_handover([this, savers = peers.servers.savers](cluster::Survivors& survivors) {
         // Without an update there is nothing to save, and the servers may still be waiting for their state.
         if (first_survivor(savers, survivors.ranks()) == transport_.rank() && has_updated_) {
           take_over(survivors);
@@ -58,15 +58,15 @@ class ServerClient {
 
   void send_state() {
     for (const Server& server : servers_) {
-      send_text(transport_, server.rank, format_server_share(server.share));
+      cluster::send_text(transport_, server.rank, format_server_share(server.share));
       for (const ServerBucket& bucket : server.share.buckets) {
         std::vector<std::byte> state;
-        for (const Value value : state_of(bucket)) {
+        for (const graph::Value value : state_of(bucket)) {
           const size_t bytes = step_.graph.type(value).bytes();
           state.resize(state.size() + bytes);
           program_.read(value, std::span(state).last(bytes));
         }
-        transport_.send(server.rank, Channel::kGradients, state);
+        transport_.send(server.rank, cluster::Channel::kGradients, state);
       }
     }
   }
@@ -76,7 +76,7 @@ class ServerClient {
       ask(server, {.kind = ServerRequest::Kind::kState});
       for (const ServerBucket& bucket : server.share.buckets) {
         std::vector<std::byte> state(state_bytes(bucket));
-        transport_.receive(server.rank, Channel::kWeights, state);
+        transport_.receive(server.rank, cluster::Channel::kWeights, state);
         write_state(bucket, state);
       }
       hear_reply(server);
@@ -97,7 +97,7 @@ class ServerClient {
   // After the job has failed, when the program has the weights of its last update: gives it the state that
   // the servers handed over. Slots that none did are reset, and then it returns false.
   bool recover_state(int64_t& global_step) {
-    if (slots_step_ == updated_step_ || slots_of(optimizer()).empty()) {
+    if (slots_step_ == updated_step_ || graph::slots_of(optimizer()).empty()) {
       return true;
     }
     reset_slots(step_.graph, program_);
@@ -141,8 +141,8 @@ class ServerClient {
                    [decay](float gradient, float weight) { return gradient + decay * weight; })
                    .out;
       }
-      transport_.send(server.rank, Channel::kGradients, std::as_bytes(values));
-      transport_.receive(server.rank, Channel::kWeights, std::as_writable_bytes(values));
+      transport_.send(server.rank, cluster::Channel::kGradients, std::as_bytes(values));
+      transport_.receive(server.rank, cluster::Channel::kWeights, std::as_writable_bytes(values));
       next = values.begin();
       for (const ServerTensor& tensor : bucket.tensors) {
         next = std::ranges::copy_n(next, tensor.elements, weights[tensor.index].begin()).in;
@@ -181,42 +181,42 @@ class ServerClient {
     std::optional<int64_t> last_step;
   };
 
-  OptimizerKind optimizer() const { return step_.config.optimizer.kind; }
+  graph::OptimizerKind optimizer() const { return step_.config.optimizer.kind; }
   size_t state_bytes(const ServerBucket& bucket) const {
     return bucket.state_elements(optimizer()) * sizeof(float);
   }
 
   void ask(const Server& server, const ServerRequest& request) {
-    transport_.send(server.rank, Channel::kGradients, std::as_bytes(std::span(&request, 1)));
+    transport_.send(server.rank, cluster::Channel::kGradients, std::as_bytes(std::span(&request, 1)));
   }
 
   void hear_reply(Server& server) {
-    transport_.receive(server.rank, Channel::kWeights, std::as_writable_bytes(std::span(&server.reply, 1)));
+    transport_.receive(server.rank, cluster::Channel::kWeights, std::as_writable_bytes(std::span(&server.reply, 1)));
   }
 
-  std::vector<Value> state_of(const ServerBucket& bucket) const {
-    std::vector<Value> values;
+  std::vector<graph::Value> state_of(const ServerBucket& bucket) const {
+    std::vector<graph::Value> values;
     const auto add = [&](const std::string& name) {
-      values.push_back(std::ranges::find(step_.graph.variables(), name, &Variable::name)->value);
+      values.push_back(std::ranges::find(step_.graph.variables(), name, &graph::Variable::name)->value);
     };
     for (const ServerTensor& tensor : bucket.tensors) {
       values.push_back(trainables_[tensor.index].variable.value);
     }
     for (const ServerTensor& tensor : bucket.tensors) {
-      for (const Slot& slot : slots_of(optimizer())) {
+      for (const graph::Slot& slot : graph::slots_of(optimizer())) {
         add(formatted("{}/{}", trainables_[tensor.index].variable.name, slot.name));
       }
     }
-    if (optimizer() == OptimizerKind::kAdam) {
-      add(kAdamBeta1Power);
-      add(kAdamBeta2Power);
+    if (optimizer() == graph::OptimizerKind::kAdam) {
+      add(graph::kAdamBeta1Power);
+      add(graph::kAdamBeta2Power);
     }
     return values;
   }
 
   // Passes over the first `skipped` tensors.
   void write_state(const ServerBucket& bucket, std::span<const std::byte> state, size_t skipped = 0) {
-    const std::vector<Value> values = state_of(bucket);
+    const std::vector<graph::Value> values = state_of(bucket);
     for (size_t index = 0; index < values.size(); ++index) {
       const size_t bytes = step_.graph.type(values[index]).bytes();
       if (index >= skipped) {
@@ -227,7 +227,7 @@ class ServerClient {
   }
 
   // Runs on the transport's thread, while the replica may be in the middle of a pass.
-  void take_over(Survivors& survivors) {
+  void take_over(cluster::Survivors& survivors) {
     const int64_t step = updated_step_;
     for (const Server& server : servers_) {
       survivors.send(server.rank, step_to_bytes(step));
@@ -251,9 +251,9 @@ class ServerClient {
   }
 
   const StepGraph& step_;
-  Program& program_;
+  engines::Program& program_;
   const std::vector<StepGraph::Trainable>& trainables_;
-  Transport& transport_;
+  cluster::Transport& transport_;
   std::vector<Server> servers_;
   bool synchronous_;
   std::atomic<int64_t> updated_step_;
@@ -263,7 +263,7 @@ class ServerClient {
 
 class ServerExchange final : public Exchange {
  public:
-  ServerExchange(const StepGraph& step, Program& program, const Peers& peers)
+  ServerExchange(const StepGraph& step, engines::Program& program, const Peers& peers)
       : Exchange(step, program, peers.team),
         peers_(peers),
         gradients_(step, program),
@@ -311,7 +311,7 @@ class ServerExchange final : public Exchange {
   }
 
   bool any_overflow() override {
-    return vote(peers_.rule.synchronous ? team_ : Team{.replicas = team_.replicas}, has_overflowed());
+    return vote(peers_.rule.synchronous ? team_ : cluster::Team{.replicas = team_.replicas}, has_overflowed());
   }
 
   std::optional<GradientUnits> settle(const UpdateStep& update, bool /*skipped*/) override {
@@ -338,11 +338,11 @@ class ServerExchange final : public Exchange {
           [&](int server) { client_->update(server, asked, own, nullptr, arrivals().tensors(), true); },
           [&](const std::string& reason) { peers_.servers.transport->fail(reason); });
     }
-    broadcast(*team_.replicas, std::as_writable_bytes(arrivals().values()));
+    cluster::broadcast(*team_.replicas, std::as_writable_bytes(arrivals().values()));
     int64_t next_step = update.global_step + workers();
     if (!peers_.rule.synchronous) {
       next_step = client_ ? client_->replied_step() : 0;
-      broadcast(*team_.replicas, std::as_writable_bytes(std::span(&next_step, 1)));
+      cluster::broadcast(*team_.replicas, std::as_writable_bytes(std::span(&next_step, 1)));
     }
     if (stale_) {
       stale_->swap(newest_);
@@ -437,8 +437,8 @@ class ServerExchange final : public Exchange {
 
 }  // namespace
 
-std::unique_ptr<Exchange> make_server_exchange(const StepGraph& step, Program& program, const Peers& peers) {
+std::unique_ptr<Exchange> make_server_exchange(const StepGraph& step, engines::Program& program, const Peers& peers) {
   return std::make_unique<ServerExchange>(step, program, peers);
 }
 
-}  // namespace cnnbench
+}  // namespace cnnbench::training

@@ -4,10 +4,10 @@
 
 #include "training/exchange/exchange.h"
 
-namespace cnnbench {
+namespace cnnbench::training {
 
 // A worker's end of the protocol in server_protocol.h. Its first replica talks to the servers, and passes on
 // what they say.
-std::unique_ptr<Exchange> make_server_exchange(const StepGraph& step, Program& program, const Peers& peers);
+std::unique_ptr<Exchange> make_server_exchange(const StepGraph& step, engines::Program& program, const Peers& peers);
 
-}  // namespace cnnbench
+}  // namespace cnnbench::training

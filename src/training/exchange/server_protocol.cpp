@@ -11,7 +11,7 @@
 #include "base/text.h"
 #include "formats/json_nesting.h"
 
-namespace cnnbench {
+namespace cnnbench::training {
 namespace {
 
 // Large enough that a message's own cost is small, and small enough that little is left when the pass ends.
@@ -32,7 +32,7 @@ uint32_t bits_of(float number) { return std::bit_cast<uint32_t>(number); }
 float real_from(const nlohmann::json& bits) { return std::bit_cast<float>(whole_from<uint32_t>(bits)); }
 
 ServerShare share_from(const nlohmann::json& json) {
-  ServerShare share{.optimizer = {.kind = kOptimizerKinds.at(whole_from<size_t>(json.at("optimizer"))),
+  ServerShare share{.optimizer = {.kind = graph::kOptimizerKinds.at(whole_from<size_t>(json.at("optimizer"))),
                                   .momentum = real_from(json.at("momentum")),
                                   .square_decay = real_from(json.at("square_decay")),
                                   .epsilon = real_from(json.at("epsilon"))},
@@ -69,8 +69,8 @@ int64_t ServerBucket::elements() const {
                          [](int64_t sum, const ServerTensor& tensor) { return sum + tensor.elements; });
 }
 
-int64_t ServerBucket::state_elements(OptimizerKind optimizer) const {
-  return elements() * (1 + std::ssize(slots_of(optimizer))) + (optimizer == OptimizerKind::kAdam ? 2 : 0);
+int64_t ServerBucket::state_elements(graph::OptimizerKind optimizer) const {
+  return elements() * (1 + std::ssize(graph::slots_of(optimizer))) + (optimizer == graph::OptimizerKind::kAdam ? 2 : 0);
 }
 
 std::vector<ServerShare> deal_out_variables(const StepGraph& step,
@@ -99,7 +99,7 @@ std::vector<ServerShare> deal_out_variables(const StepGraph& step,
 
 std::string format_server_share(const ServerShare& share) {
   nlohmann::json json;
-  json["optimizer"] = std::ranges::find(kOptimizerKinds, share.optimizer.kind) - kOptimizerKinds.begin();
+  json["optimizer"] = std::ranges::find(graph::kOptimizerKinds, share.optimizer.kind) - graph::kOptimizerKinds.begin();
   json["momentum"] = bits_of(share.optimizer.momentum);
   json["square_decay"] = bits_of(share.optimizer.square_decay);
   json["epsilon"] = bits_of(share.optimizer.epsilon);
@@ -120,7 +120,7 @@ std::string format_server_share(const ServerShare& share) {
 
 ServerShare parse_server_share(std::string_view text, const std::string& sender) {
   try {
-    require_shallow_json(text);
+    formats::require_shallow_json(text);
     return share_from(nlohmann::json::parse(text));
   } catch (const std::exception& error) {
     throw RunError(
@@ -130,8 +130,8 @@ ServerShare parse_server_share(std::string_view text, const std::string& sender)
   }
 }
 
-bool has_handover(OptimizerKind optimizer, const std::vector<int>& savers) {
-  return !savers.empty() && !slots_of(optimizer).empty();
+bool has_handover(graph::OptimizerKind optimizer, const std::vector<int>& savers) {
+  return !savers.empty() && !graph::slots_of(optimizer).empty();
 }
 
 std::vector<std::byte> step_to_bytes(int64_t global_step) {
@@ -146,4 +146,4 @@ int64_t step_from_bytes(const std::vector<std::byte>& bytes) {
   return global_step;
 }
 
-}  // namespace cnnbench
+}  // namespace cnnbench::training

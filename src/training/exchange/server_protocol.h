@@ -21,7 +21,7 @@
 // bucket at that step, or in an asynchronous job with the present one, and then with that state's step. A
 // last byte from the worker lets it leave.
 
-namespace cnnbench {
+namespace cnnbench::training {
 
 struct ServerTensor {
   int64_t elements = 0;
@@ -34,12 +34,12 @@ struct ServerBucket {
   std::vector<ServerTensor> tensors;
 
   int64_t elements() const;
-  int64_t state_elements(OptimizerKind optimizer) const;
+  int64_t state_elements(graph::OptimizerKind optimizer) const;
 };
 
 // All that a server knows of a job.
 struct ServerShare {
-  Optimizer optimizer;
+  graph::Optimizer optimizer;
   bool synchronous = true;
   int64_t global_step = 0;
   std::vector<ServerBucket> buckets;  // in the order that they arrive
@@ -47,7 +47,7 @@ struct ServerShare {
 
 // Whether the servers hand their state over if the job fails. Without slots, a worker's weights are all of
 // it.
-bool has_handover(OptimizerKind optimizer, const std::vector<int>& savers);
+bool has_handover(graph::OptimizerKind optimizer, const std::vector<int>& savers);
 
 // Each variable goes, in the order of the model, to the server with the fewest bytes so far. `trainables` are
 // in the order that they get ready.
@@ -83,4 +83,4 @@ struct ServerReply {
   int64_t stop_requested = 0;
 };
 
-}  // namespace cnnbench
+}  // namespace cnnbench::training

@@ -6,25 +6,25 @@
 
 #include "cluster/collectives.h"
 
-namespace cnnbench {
+namespace cnnbench::training {
 
-int team_size(Team team) {
+int team_size(cluster::Team team) {
   return team.replicas->size() * (team.processes == nullptr ? 1 : team.processes->size());
 }
 
-int team_rank(Team team) {
+int team_rank(cluster::Team team) {
   return team.replicas->size() * (team.processes == nullptr ? 0 : team.processes->rank()) +
          team.replicas->rank();
 }
 
-void team_broadcast(Team team, std::span<std::byte> bytes) {
+void team_broadcast(cluster::Team team, std::span<std::byte> bytes) {
   if (team.processes != nullptr && team.replicas->rank() == 0) {
-    broadcast(*team.processes, bytes);
+    cluster::broadcast(*team.processes, bytes);
   }
-  broadcast(*team.replicas, bytes);
+  cluster::broadcast(*team.replicas, bytes);
 }
 
-bool team_any(Team team, bool mine) {
+bool team_any(cluster::Team team, bool mine) {
   bool any = any_member(*team.replicas, mine);
   if (team.processes == nullptr) {
     return any;
@@ -35,7 +35,7 @@ bool team_any(Team team, bool mine) {
   return any_member(*team.replicas, any);
 }
 
-ReplicaGroup replica_group(Team team) {
+engines::ReplicaGroup replica_group(cluster::Team team) {
   return {.rank = team_rank(team),
           .size = team_size(team),
           .broadcast = [team](std::span<std::byte> bytes) { team_broadcast(team, bytes); },
@@ -48,8 +48,8 @@ ReplicaGroup replica_group(Team team) {
               }};
 }
 
-bool any_member(Transport& group, bool mine) {
-  return std::ranges::count(all_gather(group, mine ? "y" : ""), "y") > 0;
+bool any_member(cluster::Transport& group, bool mine) {
+  return std::ranges::count(cluster::all_gather(group, mine ? "y" : ""), "y") > 0;
 }
 
 ThreadGroup::ThreadGroup(int members) {
@@ -111,4 +111,4 @@ std::string current_failure() {
   }
 }
 
-}  // namespace cnnbench
+}  // namespace cnnbench::training

@@ -14,20 +14,20 @@
 #include "cluster/all_reduce.h"
 #include "engines/engine.h"
 
-namespace cnnbench {
+namespace cnnbench::training {
 
-int team_size(Team team);
-int team_rank(Team team);
+int team_size(cluster::Team team);
+int team_rank(cluster::Team team);
 
 // Every replica of the team calls these.
-void team_broadcast(Team team, std::span<std::byte> bytes);  // from rank 0
-bool team_any(Team team, bool mine);
+void team_broadcast(cluster::Team team, std::span<std::byte> bytes);  // from rank 0
+bool team_any(cluster::Team team, bool mine);
 
 // For an engine that links its devices.
-ReplicaGroup replica_group(Team team);
+engines::ReplicaGroup replica_group(cluster::Team team);
 
 // Whether any member says so. Every member calls it.
-bool any_member(Transport& group, bool mine);
+bool any_member(cluster::Transport& group, bool mine);
 
 // A fixed number of members that run at the same time, and may wait for one another. Its threads last as long
 // as it does, so that a step starts none. They inherit the CPU affinity of the thread that makes the group.
@@ -60,4 +60,4 @@ class ThreadGroup {
 // What the exception that is being handled says.
 std::string current_failure();
 
-}  // namespace cnnbench
+}  // namespace cnnbench::training

@@ -4,7 +4,7 @@
 
 #include "cli/program.h"
 
-namespace cnnbench {
+namespace cnnbench::cli {
 namespace {
 
 using testing::ContainsRegex;
@@ -66,4 +66,4 @@ TEST_F(TensorFlowRuns, StandBesideTheNativeEngine) {
 }
 
 }  // namespace
-}  // namespace cnnbench
+}  // namespace cnnbench::cli

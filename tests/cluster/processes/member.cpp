@@ -20,7 +20,7 @@
 #include "cluster/join.h"
 #include "cluster/launcher.h"
 
-namespace cnnbench {
+namespace cnnbench::cluster {
 namespace {
 
 constexpr size_t kMebibyte = 1 << 20;
@@ -138,11 +138,11 @@ void play(const std::vector<std::string>& words) {
 }
 
 }  // namespace
-}  // namespace cnnbench
+}  // namespace cnnbench::cluster
 
 int main(int argc, char** argv) {
   try {
-    cnnbench::play({argv + 1, argv + argc});
+    cnnbench::cluster::play({argv + 1, argv + argc});
   } catch (const std::exception& error) {
     std::fprintf(stderr, "error: %s\n", error.what());
     return 1;

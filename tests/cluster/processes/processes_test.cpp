@@ -15,7 +15,7 @@
 #include "cluster/join.h"
 #include "support/temporary_folder.h"
 
-namespace cnnbench {
+namespace cnnbench::cluster {
 namespace {
 
 using testing::AllOf;
@@ -229,4 +229,4 @@ TEST(Mpi, AnotherLibrarysLauncherIsDiagnosed) {
 }
 
 }  // namespace
-}  // namespace cnnbench
+}  // namespace cnnbench::cluster

@@ -7,7 +7,7 @@
 #include "base/random.h"
 #include "graph/builder.h"
 
-namespace cnnbench::cuda {
+namespace cnnbench::engines::cuda {
 namespace {
 
 Case network(const std::string& name, const Shape& images, bool training,
@@ -147,4 +147,4 @@ Case aligned_network(uint64_t seed, bool training) {
                  });
 }
 
-}  // namespace cnnbench::cuda
+}  // namespace cnnbench::engines::cuda

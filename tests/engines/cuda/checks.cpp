@@ -13,7 +13,7 @@
 #include "graph/node_facts.h"
 #include "training/step_graph.h"
 
-namespace cnnbench::cuda {
+namespace cnnbench::engines::cuda {
 namespace {
 
 std::mutex device_mutex;
@@ -79,8 +79,8 @@ void insulate(Graph& graph) {
   graph.mutable_nodes() = nodes;
 }
 
-StepGraph model_step(const Model& model, int64_t batch_size) {
-  return build_step_graph(model,
+training::StepGraph model_step(const models::Model& model, int64_t batch_size) {
+  return training::build_step_graph(model,
                           {.batch_size = batch_size, .classes = model.classes > 0 ? model.classes : 11});
 }
 
@@ -115,7 +115,7 @@ std::vector<Floats> shaken(std::vector<Floats> weights, double share) {
 }
 
 // The logits, the loss, and all gradients in a row.
-std::vector<Floats> model_outcome(const StepGraph& step, const std::vector<Floats>& weights,
+std::vector<Floats> model_outcome(const training::StepGraph& step, const std::vector<Floats>& weights,
                                   Program& program) {
   const Graph& graph = step.graph;
   for (size_t index = 0; index < weights.size(); ++index) {
@@ -211,7 +211,7 @@ Faults check_case(const Case& source, const std::vector<EngineConfig>& configs, 
   return faults;
 }
 
-std::vector<Case> convolutions_of(const Model& model) {
+std::vector<Case> convolutions_of(const models::Model& model) {
   const Graph graph = model_step(model, 1).graph;
   std::map<std::string, Case> distinct;
   for (const Node& node : graph.nodes()) {
@@ -235,11 +235,11 @@ std::vector<Case> convolutions_of(const Model& model) {
 
 // A deep network magnifies rounding, the more so with batch norms over two examples. So in 16 bits the limits
 // follow from what noise of that size in the weights does to this one. Where they pass 1, only a NaN fails.
-Faults check_model(const Model& model, const std::vector<EngineConfig>& configs,
+Faults check_model(const models::Model& model, const std::vector<EngineConfig>& configs,
                    const NewEngine& new_engine) {
   constexpr std::array kNames = {"the logits", "the loss", "the gradients"};
   ThreadPool pool(2);  // or the largest models would outlast all the other checks
-  const StepGraph step = model_step(model, 2);
+  const training::StepGraph step = model_step(model, 2);
   const std::vector<Floats> weights = first_weights(step.graph);
   const std::vector<Floats> expected =
       model_outcome(step, weights, *make_engine({.record = &kReferenceEngine}, pool)->compile(step.graph));
@@ -267,4 +267,4 @@ Faults check_model(const Model& model, const std::vector<EngineConfig>& configs,
   return faults;
 }
 
-}  // namespace cnnbench::cuda
+}  // namespace cnnbench::engines::cuda

@@ -11,7 +11,7 @@
 
 // The cuda engine against the reference engine. The tests run these on the stand-in, and gpu_check on a GPU.
 
-namespace cnnbench::cuda {
+namespace cnnbench::engines::cuda {
 
 using NewEngine = std::function<std::unique_ptr<Engine>(const EngineConfig&, ThreadPool&)>;
 using Faults = std::vector<std::string>;
@@ -26,9 +26,9 @@ std::vector<EngineConfig> each_algorithm();
 Faults check_case(const Case& source, const std::vector<EngineConfig>& configs, const NewEngine& new_engine);
 
 // The model's distinct convolutions, on one example.
-std::vector<Case> convolutions_of(const Model& model);
+std::vector<Case> convolutions_of(const models::Model& model);
 // The logits, the loss and all gradients of a batch of 2.
-Faults check_model(const Model& model, const std::vector<EngineConfig>& configs, const NewEngine& new_engine);
+Faults check_model(const models::Model& model, const std::vector<EngineConfig>& configs, const NewEngine& new_engine);
 
 // Runs `body` on a thread for each replica. They may broadcast once.
 void with_replicas(int size, const std::function<void(const ReplicaGroup&)>& body,
@@ -36,4 +36,4 @@ void with_replicas(int size, const std::function<void(const ReplicaGroup&)>& bod
 // Gradients summed over a replica on each of that many GPUs.
 Faults check_link(int gpus, const NewEngine& new_engine);
 
-}  // namespace cnnbench::cuda
+}  // namespace cnnbench::engines::cuda

@@ -12,7 +12,7 @@
 #include "models/model.h"
 #include "training/step_graph.h"
 
-namespace cnnbench::cuda {
+namespace cnnbench::engines::cuda {
 namespace {
 
 TEST(Descriptors, TheLibrariesAcceptThoseOfEveryModel) {
@@ -29,12 +29,12 @@ TEST(Descriptors, TheLibrariesAcceptThoseOfEveryModel) {
     }
     return stand_in_algorithms(problem);
   };
-  for (const Model& model : all_models()) {
+  for (const models::Model& model : models::all_models()) {
     for (const auto& [precision, batch] : {std::pair(Precision::kFp32, 32), std::pair(Precision::kFp16, 1024),
                                            std::pair(Precision::kBf16, 1)}) {
       const Target target{
           .device = {.processors = 132}, .precision = precision, .algorithms = describe_to_library};
-      make_plan(optimize(build_step_graph(model, {.batch_size = batch, .classes = 1001}).graph, target),
+      make_plan(optimize(training::build_step_graph(model, {.batch_size = batch, .classes = 1001}).graph, target),
                 target);
     }
   }
@@ -49,4 +49,4 @@ TEST(Descriptors, CudnnObjectsToAnOutputThatNeedsUnevenPadding) {
 }
 
 }  // namespace
-}  // namespace cnnbench::cuda
+}  // namespace cnnbench::engines::cuda

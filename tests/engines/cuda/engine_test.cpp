@@ -24,7 +24,7 @@
 #include "support/temporary_folder.h"
 #include "training/self_check.h"
 
-namespace cnnbench::cuda {
+namespace cnnbench::engines::cuda {
 namespace {
 
 using testing::Each;
@@ -93,7 +93,7 @@ TEST(CudaEngine, AgreesOnRandomNetworksWithRandomPasses) {
 }
 
 TEST(CudaEngine, AgreesOnAWholeModel) {
-  const Model& model = *find_model("imagenet", "lenet");
+  const models::Model& model = *models::find_model("imagenet", "lenet");
   EXPECT_THAT(check_model(model, {exact_config(), each_arithmetic()[2]}, on_stand_in), IsEmpty());
   EXPECT_EQ(convolutions_of(model).size(), 2);
 }
@@ -103,7 +103,7 @@ TEST(CudaEngine, ChecksCanFail) {
     return on_stand_in(each_arithmetic()[3], pool);
   };
   EXPECT_THAT(check_case(aligned_cases()[2], {exact_config()}, in_bf16), testing::Not(IsEmpty()));
-  const Model model{.image_side = 8,
+  const models::Model model{.image_side = 8,
                     .features = [](Builder& b, Value x) { return b.flatten(b.conv(x, {.channels = 8})); }};
   EXPECT_THAT(check_model(model, {exact_config()}, in_bf16), testing::Not(IsEmpty()));
 }
@@ -140,15 +140,15 @@ TEST(CudaEngine, PassesTheSelfCheckWithRoomToSpare) {
   record.make = on_stand_in;
   record.other_configs_to_check = nullptr;
   const std::vector graphs = {
-      self_check_step(true).graph,
-      build_step_graph(
+      training::self_check_step(true).graph,
+      training::build_step_graph(
           {.image_side = 4, .features = [](Builder& b, Value images) { return b.flatten(images); }},
           {.batch_size = 1, .classes = 3, .optimizer = {.kind = OptimizerKind::kAdam}})
           .graph};
   for (EngineConfig config : each_arithmetic()) {
     config.record = &record;
     config.gpu = 0;
-    const SelfCheck check = check_engine(config, pool, graphs).value();
+    const training::SelfCheck check = training::check_engine(config, pool, graphs).value();
     EXPECT_LT(check.worst_error, check.tolerance / 3);
   }
 }
@@ -168,19 +168,19 @@ TEST(CudaEngine, RefusesWhatTheDeviceLacks) {
 TEST(CudaEngine, AllocatesWhatItSaysAndSharesItsVariables) {
   ThreadPool pool(1);
   const auto engine = on_stand_in(each_arithmetic()[2], pool);
-  const StepGraph training = self_check_step(false);
-  const StepGraph inference = self_check_step(true);
+  const training::StepGraph training = training::self_check_step(false);
+  const training::StepGraph inference = training::self_check_step(true);
   const int64_t expected = *engine->free_device_bytes() - engine->bytes_needed(training.graph);
   const auto trainer = engine->compile(training.graph);
   EXPECT_EQ(engine->free_device_bytes(), expected);
 
   const auto evaluator = engine->compile(inference.graph);
-  feed_self_check(inference, *evaluator, pool);
+  training::feed_self_check(inference, *evaluator, pool);
   const auto logits = [&] {
     evaluator->run_gradients({});
     return read_floats(inference.graph, *evaluator, inference.output);
   };
-  feed_self_check(training, *trainer, pool);
+  training::feed_self_check(training, *trainer, pool);
   const Floats before = logits();
   trainer->run_step();
   const Floats after = logits();
@@ -245,9 +245,9 @@ TEST(CudaEngine, PassesOverAFasterKernelWhoseResultsDiffer) {
 TEST(CudaProgram, AnnouncesEachGradientWhenItIsFinalAndTimesEachKernel) {
   ThreadPool pool(1);
   const auto engine = on_stand_in(exact_config(), pool);
-  const StepGraph step = self_check_step(false);
+  const training::StepGraph step = training::self_check_step(false);
   const auto program = engine->compile(step.graph);
-  feed_self_check(step, *program, pool);
+  training::feed_self_check(step, *program, pool);
   std::map<Value, Floats> announced;
   program->run_gradients(
       [&](Value gradient) { announced[gradient] = read_floats(step.graph, *program, gradient); });
@@ -318,4 +318,4 @@ TEST(CudaLink, SumsBlocksAndGivesUpOnALostPeer) {
 }
 
 }  // namespace
-}  // namespace cnnbench::cuda
+}  // namespace cnnbench::engines::cuda

@@ -15,7 +15,7 @@
 #include "models/model.h"
 #include "training/step_graph.h"
 
-namespace cnnbench::cuda {
+namespace cnnbench::engines::cuda {
 namespace {
 
 struct Check {
@@ -48,9 +48,9 @@ std::vector<Check> all_checks() {
   }
   std::vector<EngineConfig> three_types = within_reach(each_arithmetic());
   three_types.erase(three_types.begin() + 1);  // TF32 changes only which library kernels run
-  std::multimap<double, const Model*, std::greater<>> by_work;
-  for (const Model& model : all_models()) {
-    by_work.emplace(build_step_graph(model, {.batch_size = 1, .classes = 11}).graph.flops(), &model);
+  std::multimap<double, const models::Model*, std::greater<>> by_work;
+  for (const models::Model& model : models::all_models()) {
+    by_work.emplace(training::build_step_graph(model, {.batch_size = 1, .classes = 11}).graph.flops(), &model);
   }
   for (const auto& [work, model] : by_work) {
     checks.push_back({model->dataset + "/" + model->name,
@@ -115,7 +115,7 @@ int run_checks(double seconds, const std::vector<std::string>& names) {
 }
 
 }  // namespace
-}  // namespace cnnbench::cuda
+}  // namespace cnnbench::engines::cuda
 
 int main(int count, char** words) {
   const double seconds = count > 1 ? std::strtod(words[1], nullptr) : 0;
@@ -127,7 +127,7 @@ int main(int count, char** words) {
     return 2;
   }
   try {
-    return cnnbench::cuda::run_checks(seconds, {words + 2, words + count});
+    return cnnbench::engines::cuda::run_checks(seconds, {words + 2, words + count});
   } catch (const std::exception& error) {
     std::fprintf(stderr, "error: %s\n", error.what());
     return 1;

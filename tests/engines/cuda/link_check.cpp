@@ -13,7 +13,7 @@
 #include "graph/node_facts.h"
 #include "training/self_check.h"
 
-namespace cnnbench::cuda {
+namespace cnnbench::engines::cuda {
 namespace {
 
 Value network_of_several_pieces(Builder& b, Value x) {
@@ -22,15 +22,15 @@ Value network_of_several_pieces(Builder& b, Value x) {
 
 // All replicas have the same batch, and tell their gradients apart by the loss scale.
 void check_sums(Engine& engine, DeviceLink& link, const ReplicaGroup& group, bool compact, ThreadPool& pool) {
-  const StepGraph step =
-      build_step_graph({.image_side = 6, .features = network_of_several_pieces},
+  const training::StepGraph step =
+      training::build_step_graph({.image_side = 6, .features = network_of_several_pieces},
                        {.batch_size = 2, .classes = 11, .loss_scaling = {.automatic = true}});
   const std::vector<Value> gradients = gradients_of_updates(step.graph);
   const auto program = engine.compile(step.graph);
   link.attach(*program,
               {{gradients.end() - 2, gradients.end()}, {}, {gradients.begin(), gradients.end() - 2}},
               compact);
-  feed_self_check(step, *program, pool);
+  training::feed_self_check(step, *program, pool);
   const auto gradients_at = [&](float scale, bool summed) {
     write_floats(*program, step.training->loss_scale, {scale});
     if (summed) {
@@ -106,4 +106,4 @@ Faults check_link(int gpus, const NewEngine& new_engine) {
   return faults;
 }
 
-}  // namespace cnnbench::cuda
+}  // namespace cnnbench::engines::cuda

@@ -11,7 +11,7 @@
 #include "models/model.h"
 #include "training/step_graph.h"
 
-namespace cnnbench::cuda {
+namespace cnnbench::engines::cuda {
 namespace {
 
 // ResNet-50 has 53 norms, and 16 blocks of which 4 have one on their shortcut.
@@ -22,8 +22,8 @@ class LoweredResnet {
                         .precision = Precision::kFp16,
                         .disabled_passes = disabled_passes,
                         .algorithms = stand_in_algorithms};
-    const StepGraph step =
-        build_step_graph(*find_model("imagenet", "resnet50_v1.5"), {.batch_size = 1, .classes = 1001});
+    const training::StepGraph step =
+        training::build_step_graph(*models::find_model("imagenet", "resnet50_v1.5"), {.batch_size = 1, .classes = 1001});
     const Plan plan = make_plan(optimize(step.graph, target), target);
     const Memory arena = device_->allocate(plan.bytes());
     schedule_ =
@@ -68,4 +68,4 @@ TEST(CudaLowering, MovingStatisticsNeedNoLaunchOfTheirOwn) {
 }
 
 }  // namespace
-}  // namespace cnnbench::cuda
+}  // namespace cnnbench::engines::cuda

@@ -13,7 +13,7 @@
 #include "measure/gpu_meter.h"
 #include "support/temporary_folder.h"
 
-namespace cnnbench::cuda {
+namespace cnnbench::engines::cuda {
 namespace {
 
 using testing::AllOf;
@@ -94,7 +94,7 @@ TEST_F(OnStandIns, TheCheckForGpusRunsOrSaysWhyNot) {
 }
 
 TEST(GpuMeter, ReadsWhatEachGpuHas) {
-  GpuMeter meter({{.bus_id = "0000:00:00.0"}, {.bus_id = "0000:01:00.0"}},
+  measure::GpuMeter meter({{.bus_id = "0000:00:00.0"}, {.bus_id = "0000:01:00.0"}},
                  STAND_IN_MACHINE "/libnvidia-ml.so.1");
   meter.sample();
   meter.pause();
@@ -103,7 +103,7 @@ TEST(GpuMeter, ReadsWhatEachGpuHas) {
   meter.sample();
   EXPECT_FALSE(meter.records(1e6)[1].watts);
 
-  const std::vector<GpuRecord> gpus = meter.records(0);
+  const std::vector<measure::GpuRecord> gpus = meter.records(0);
   EXPECT_THAT(gpus[1].watts, testing::Optional(DoubleNear(250, 1e-6)));
   EXPECT_EQ(gpus[0].power_limit_watts, 700);
   EXPECT_EQ(gpus[0].clock_mhz.mean(), 1000);
@@ -116,11 +116,11 @@ TEST(GpuMeter, ReadsWhatEachGpuHas) {
 }
 
 TEST(GpuMeter, DoesWithoutNvml) {
-  GpuMeter meter({{.name = "any"}}, "no-such-library.so");
+  measure::GpuMeter meter({{.name = "any"}}, "no-such-library.so");
   meter.sample();
   EXPECT_FALSE(meter.works());
   EXPECT_EQ(meter.records(0).at(0).clock_mhz.samples, 0);
 }
 
 }  // namespace
-}  // namespace cnnbench::cuda
+}  // namespace cnnbench::engines::cuda

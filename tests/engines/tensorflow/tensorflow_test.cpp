@@ -13,7 +13,7 @@
 #include "engines/two_layers.h"
 #include "graph/builder.h"
 
-namespace cnnbench {
+namespace cnnbench::engines {
 namespace {
 
 using testing::Contains;
@@ -247,4 +247,4 @@ TEST(TensorFlowEngine, NeverLetsTheCpuPassForAGpu) {
 }
 
 }  // namespace
-}  // namespace cnnbench
+}  // namespace cnnbench::engines

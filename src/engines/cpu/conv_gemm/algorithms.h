@@ -8,7 +8,7 @@
 
 // The algorithms for convolutions and GEMMs. choice.h says which may run what.
 
-namespace cnnbench::cpu {
+namespace cnnbench::engines::cpu {
 
 // The norm that a convolution has taken a pass over from, which lies `offset` nodes from it. None at 0.
 inline std::optional<NormPasses> partner_norm(const Context& context, int64_t offset) {
@@ -51,4 +51,4 @@ Kernel onednn_matmul(const MatMul& op, MatMul::Sizes sizes, const Context& conte
 // In fp32. The weights, or their gradient, pass through the cache once, so they may be of any size.
 Kernel streamed_matmul(const MatMul& op, MatMul::Sizes sizes, ThreadPool& pool);
 
-}  // namespace cnnbench::cpu
+}  // namespace cnnbench::engines::cpu

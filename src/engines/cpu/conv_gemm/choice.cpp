@@ -6,7 +6,7 @@
 #include "engines/cpu/conv_gemm/algorithms.h"
 #include "engines/cpu/simd/gemm.h"
 
-namespace cnnbench::cpu {
+namespace cnnbench::engines::cpu {
 namespace {
 
 // With fewer channels a tile's vectors are mostly empty, and oneDNN's special cases win.
@@ -58,7 +58,7 @@ std::optional<WinogradProblem> winograd_problem(const ConvGeometry& geometry, Al
 // and 5 times with the large ones. So those are only for weight gradients, whose errors reach no other layer.
 bool suits_bf16(const Node& node, const ConvGeometry& geometry, Algorithm algorithm) {
   const int64_t summed_channels = node.is<Conv>() ? geometry.in_channels : geometry.out_channels;
-  return node.is<ConvKernelGradient>() || (algorithm == Algorithm::kWinograd2x2 && summed_channels % 2 == 0);
+  return node.is<ConvWeightGradient>() || (algorithm == Algorithm::kWinograd2x2 && summed_channels % 2 == 0);
 }
 
 Kernel overwriting_addend(Kernel kernel, const Node& node) {
@@ -131,7 +131,7 @@ std::vector<Algorithm> candidates_for(const Graph& graph, const Node& node, OwnK
     return {};
   }
   const auto [batch, ins, outs, window] = *geometry;
-  if (own.gemm && node.is<ConvKernelGradient>()) {
+  if (own.gemm && node.is<ConvWeightGradient>()) {
     offer(Algorithm::kGemm, outs >= kFewestChannels);
   } else if (own.gemm && window.cells() == 1 && (fp32 || (ins % 2 == 0 && outs % 2 == 0))) {
     offer(Algorithm::kGemm, std::min(ins, outs) >= kFewestChannels);
@@ -172,7 +172,7 @@ Kernel make_kernel(const ConvInputGradient& op, const Context& context) {
                             context.node);
 }
 
-Kernel make_kernel(const ConvKernelGradient& op, const Context& context) {
+Kernel make_kernel(const ConvWeightGradient& op, const Context& context) {
   if (context.algorithm == Algorithm::kOneDnn) {
     return onednn_conv_weight_gradient(op.geometry, context);
   }
@@ -187,4 +187,4 @@ Kernel make_kernel(const MatMul& op, const Context& context) {
                                                  : streamed_matmul(op, sizes, context.pool);
 }
 
-}  // namespace cnnbench::cpu
+}  // namespace cnnbench::engines::cpu

@@ -4,10 +4,11 @@
 #include <string_view>
 #include <vector>
 
+#include "engines/vocabulary.h"
 #include "engines/precision.h"
 #include "graph/graph.h"
 
-namespace cnnbench::cpu {
+namespace cnnbench::engines::cpu {
 
 // Of a convolution, one of its gradients, or a MatMul. Only our own kernels take an epilogue: any for Conv,
 // and an addend for ConvInputGradient.
@@ -35,4 +36,4 @@ std::vector<Algorithm> candidates_for(const Graph& graph, const Node& node, OwnK
 // are not counted, and neither is any multiplication by padding.
 double skipped_flops(const Node& node, Algorithm algorithm);
 
-}  // namespace cnnbench::cpu
+}  // namespace cnnbench::engines::cpu

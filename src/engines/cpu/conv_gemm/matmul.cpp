@@ -4,7 +4,7 @@
 #include "engines/cpu/conv_gemm/panels.h"
 #include "engines/cpu/rows.h"
 
-namespace cnnbench::cpu {
+namespace cnnbench::engines::cpu {
 namespace {
 
 simd::Strided matrix_of(const float* data, int64_t rows, int64_t columns, bool transposed) {
@@ -152,4 +152,4 @@ Kernel streamed_matmul(const MatMul& op, MatMul::Sizes sizes, ThreadPool& pool) 
   return {.run = [gemm](const Operands& o) { gemm.run(o); }, .scratch_bytes = gemm.scratch_bytes()};
 }
 
-}  // namespace cnnbench::cpu
+}  // namespace cnnbench::engines::cpu

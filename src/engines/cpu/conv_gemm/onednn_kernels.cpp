@@ -5,7 +5,7 @@
 #include "engines/cpu/onednn.h"
 #include "engines/onednn_faults.h"
 
-namespace cnnbench::cpu {
+namespace cnnbench::engines::cpu {
 namespace {
 
 using Tag = dnnl::memory::format_tag;
@@ -147,4 +147,4 @@ Kernel onednn_matmul(const MatMul& op, MatMul::Sizes sizes, const Context& conte
           .scratch_bytes = multiply.scratch_bytes()};
 }
 
-}  // namespace cnnbench::cpu
+}  // namespace cnnbench::engines::cpu

@@ -5,7 +5,7 @@
 #include "base/arithmetic.h"
 #include "engines/cpu/tasks.h"
 
-namespace cnnbench::cpu {
+namespace cnnbench::engines::cpu {
 namespace {
 
 using simd::PanelProduct;
@@ -61,4 +61,4 @@ int64_t padded_row(int64_t floats) {
   return (divide_up(floats, simd::kLongestVector) | 1) * simd::kLongestVector;
 }
 
-}  // namespace cnnbench::cpu
+}  // namespace cnnbench::engines::cpu

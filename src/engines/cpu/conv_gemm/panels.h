@@ -5,7 +5,7 @@
 
 #include "engines/cpu/simd/gemm.h"
 
-namespace cnnbench::cpu {
+namespace cnnbench::engines::cpu {
 
 // Rows of memory that will be needed next, to be drawn into the cache meanwhile. They are never read, so they
 // may run past the end of a tensor.
@@ -36,4 +36,4 @@ void multiply_panel(const simd::PanelProduct& gemm, std::initializer_list<Upcomi
 // successive rows do not fall into the same few cache sets.
 int64_t padded_row(int64_t floats);
 
-}  // namespace cnnbench::cpu
+}  // namespace cnnbench::engines::cpu

@@ -10,7 +10,7 @@
 
 // 1x1 convolutions and their input gradients, as GEMMs.
 
-namespace cnnbench::cpu {
+namespace cnnbench::engines::cpu {
 namespace {
 
 // The input pixel under an output pixel. For those past the last, the number of input pixels.
@@ -273,4 +273,4 @@ Kernel pointwise_conv_input_gradient(const ConvGeometry& geometry, const Context
   return kernel;
 }
 
-}  // namespace cnnbench::cpu
+}  // namespace cnnbench::engines::cpu

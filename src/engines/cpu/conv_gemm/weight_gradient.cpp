@@ -10,7 +10,7 @@
 
 // The weight gradient of any convolution, as a GEMM over gathered patches.
 
-namespace cnnbench::cpu {
+namespace cnnbench::engines::cpu {
 namespace {
 
 // Cuts a weight gradient, a matrix with a column for each output channel, into tasks. A task adds chunk
@@ -295,4 +295,4 @@ Kernel gathered_conv_weight_gradient(const ConvGeometry& geometry, const Context
           .scratch_bytes = gradient.scratch_bytes()};
 }
 
-}  // namespace cnnbench::cpu
+}  // namespace cnnbench::engines::cpu

@@ -7,7 +7,7 @@
 #include "engines/cpu/conv_gemm/winograd_tiling.h"
 #include "engines/cpu/simd/channels.h"
 
-namespace cnnbench::cpu {
+namespace cnnbench::engines::cpu {
 namespace {
 
 using simd::CellOffsets;
@@ -142,7 +142,7 @@ void finish_weight_gradient(const WinogradTiling& tiling, const Planes& sum, flo
           simd::add_into(first + cell, first + part * sum.floats() + cell, outs);
         }
       }
-      simd::winograd_transform(tiling.scheme(), Transform::kKernelGradient,
+      simd::winograd_transform(tiling.scheme(), Transform::kWeightGradient,
                                {first, sum.cells, gradient + row * outs, tap_cells, outs});
     }
   });
@@ -176,4 +176,4 @@ Kernel winograd_conv_weight_gradient(const WinogradProblem& problem, ThreadPool&
           .scratch_bytes = float_bytes(tiling.scratch_floats() + tiling.parts() * sum.floats())};
 }
 
-}  // namespace cnnbench::cpu
+}  // namespace cnnbench::engines::cpu

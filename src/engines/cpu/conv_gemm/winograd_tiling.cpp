@@ -6,7 +6,7 @@
 
 #include "engines/cpu/conv_gemm/panels.h"
 
-namespace cnnbench::cpu {
+namespace cnnbench::engines::cpu {
 namespace {
 
 using Line = WinogradGrid::Line;
@@ -306,4 +306,4 @@ void WinogradTiling::transform_outputs(const Chunk& chunk, const EpilogueData& e
   });
 }
 
-}  // namespace cnnbench::cpu
+}  // namespace cnnbench::engines::cpu

@@ -13,7 +13,7 @@
 #include "engines/precision.h"
 #include "graph/ops/convolution.h"
 
-namespace cnnbench::cpu {
+namespace cnnbench::engines::cpu {
 
 // A convolution or its input gradient, as the correlation that Winograd's scheme computes.
 struct WinogradProblem {
@@ -248,4 +248,4 @@ class WinogradTiling {
   std::vector<Range> sharers_;  // the planes that take each plane of weights
 };
 
-}  // namespace cnnbench::cpu
+}  // namespace cnnbench::engines::cpu

@@ -13,7 +13,7 @@
 #include "engines/cpu/simd/vectors-inl.h"
 
 HWY_BEFORE_NAMESPACE();
-namespace cnnbench::simd::HWY_NAMESPACE {
+namespace cnnbench::engines::simd::HWY_NAMESPACE {
 namespace {
 
 // Rows that go through together, a few channels at a time, so that what belongs to those channels stays in
@@ -265,11 +265,11 @@ HWY_FLATTEN void finish_norm_gradient(const NormGradient norm, const float* slop
 }
 
 }  // namespace
-}  // namespace cnnbench::simd::HWY_NAMESPACE
+}  // namespace cnnbench::engines::simd::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
 
 #if HWY_ONCE
-namespace cnnbench::simd {
+namespace cnnbench::engines::simd {
 
 HWY_EXPORT(copy_rows);
 HWY_EXPORT(apply_epilogue);
@@ -301,5 +301,5 @@ void finish_norm_gradient(const NormGradient& norm, const float* slope, const fl
   HWY_DYNAMIC_DISPATCH(finish_norm_gradient)(norm, slope, offset, addend, extent, dx);
 }
 
-}  // namespace cnnbench::simd
+}  // namespace cnnbench::engines::simd
 #endif

@@ -7,7 +7,7 @@
 // Passes over a [rows, channels] matrix, each on the calling thread. An output may be the very memory of an
 // input of its size. Except in copy_rows(), the Rows of one call are all fp32 or all bf16.
 
-namespace cnnbench::simd {
+namespace cnnbench::engines::simd {
 
 struct Extent {
   int64_t rows = 0;
@@ -63,4 +63,4 @@ void sum_norm_gradient(const NormGradient& norm, Extent extent, float* sums, flo
 void finish_norm_gradient(const NormGradient& norm, const float* slope, const float* offset, Rows addend,
                           Extent extent, Rows dx);
 
-}  // namespace cnnbench::simd
+}  // namespace cnnbench::engines::simd

@@ -10,7 +10,7 @@
 #include "engines/cpu/simd/tile-inl.h"
 
 HWY_BEFORE_NAMESPACE();
-namespace cnnbench::simd::HWY_NAMESPACE {
+namespace cnnbench::engines::simd::HWY_NAMESPACE {
 namespace {
 
 int64_t panel_width() { return kPanelWidth; }
@@ -212,11 +212,11 @@ HWY_FLATTEN void pack_panel(Strided source, int64_t depth, int64_t columns, floa
 }
 
 }  // namespace
-}  // namespace cnnbench::simd::HWY_NAMESPACE
+}  // namespace cnnbench::engines::simd::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
 
 #if HWY_ONCE
-namespace cnnbench::simd {
+namespace cnnbench::engines::simd {
 
 HWY_EXPORT(panel_width);
 HWY_EXPORT(instruction_set);
@@ -248,5 +248,5 @@ void pair_rows(Rows source, int64_t rows, int64_t count, Rows pairs) {
   HWY_DYNAMIC_DISPATCH(pair_rows)(source, rows, count, pairs);
 }
 
-}  // namespace cnnbench::simd
+}  // namespace cnnbench::engines::simd
 #endif

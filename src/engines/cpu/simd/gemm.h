@@ -9,7 +9,7 @@
 
 // The one matrix-product kernel under all of our own convolutions: a tile of C = A * B held in registers.
 
-namespace cnnbench::simd {
+namespace cnnbench::engines::simd {
 
 constexpr int64_t kTileRows = 6;
 // No instruction set has wider tiles or longer vectors, in floats.
@@ -110,4 +110,4 @@ void pack_panel(Strided source, int64_t depth, int64_t columns, float* panel);
 // on, an odd last one with zeros. Each row of pairs is padded with zeros to a whole vector.
 void pair_rows(Rows source, int64_t rows, int64_t count, Rows pairs);
 
-}  // namespace cnnbench::simd
+}  // namespace cnnbench::engines::simd

@@ -11,7 +11,7 @@
 #include "engines/cpu/simd/vectors-inl.h"
 
 HWY_BEFORE_NAMESPACE();
-namespace cnnbench::simd::HWY_NAMESPACE {
+namespace cnnbench::engines::simd::HWY_NAMESPACE {
 namespace {
 
 // The number type for formulas. They are compiled without this instruction set, so a Vector cannot be their
@@ -147,11 +147,11 @@ void contract_elements(const Contraction work, Rows a, Rows b, Range outputs, Ra
 }
 
 }  // namespace
-}  // namespace cnnbench::simd::HWY_NAMESPACE
+}  // namespace cnnbench::engines::simd::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
 
 #if HWY_ONCE
-namespace cnnbench::simd {
+namespace cnnbench::engines::simd {
 
 HWY_EXPORT(map_elements);
 HWY_EXPORT(contract_elements);
@@ -164,5 +164,5 @@ void contract_elements(const Contraction& work, Rows a, Rows b, Range outputs, R
   HWY_DYNAMIC_DISPATCH(contract_elements)(work, a, b, outputs, terms, sums);
 }
 
-}  // namespace cnnbench::simd
+}  // namespace cnnbench::engines::simd
 #endif

@@ -9,7 +9,7 @@
 #include "engines/cpu/simd/vectors-inl.h"
 
 HWY_BEFORE_NAMESPACE();
-namespace cnnbench::simd::HWY_NAMESPACE {
+namespace cnnbench::engines::simd::HWY_NAMESPACE {
 namespace {
 
 template <typename Lanes>
@@ -64,11 +64,11 @@ void response_norm_gradient(const ResponseNorm norm, int64_t rows, const float* 
 }
 
 }  // namespace
-}  // namespace cnnbench::simd::HWY_NAMESPACE
+}  // namespace cnnbench::engines::simd::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
 
 #if HWY_ONCE
-namespace cnnbench::simd {
+namespace cnnbench::engines::simd {
 
 HWY_EXPORT(normalize_responses);
 HWY_EXPORT(response_norm_gradient);
@@ -82,5 +82,5 @@ void response_norm_gradient(const ResponseNorm& norm, int64_t rows, const float*
   HWY_DYNAMIC_DISPATCH(response_norm_gradient)(norm, rows, dy, x, buffer, dx);
 }
 
-}  // namespace cnnbench::simd
+}  // namespace cnnbench::engines::simd
 #endif

@@ -4,7 +4,7 @@
 
 // LocalResponseNorm over rows of channels, on the calling thread.
 
-namespace cnnbench::simd {
+namespace cnnbench::engines::simd {
 
 struct ResponseNorm {
   int64_t channels = 0;
@@ -21,4 +21,4 @@ void normalize_responses(const ResponseNorm& norm, int64_t rows, const float* x,
 void response_norm_gradient(const ResponseNorm& norm, int64_t rows, const float* dy, const float* x,
                             float* buffer, float* dx);
 
-}  // namespace cnnbench::simd
+}  // namespace cnnbench::engines::simd

@@ -12,7 +12,7 @@
 #include "engines/cpu/simd/vectors-inl.h"
 
 HWY_BEFORE_NAMESPACE();
-namespace cnnbench::simd::HWY_NAMESPACE {
+namespace cnnbench::engines::simd::HWY_NAMESPACE {
 
 // The tile, one row of B and one element of A must all fit in registers.
 constexpr int kTileVectors = HWY_TARGET <= HWY_AVX3 || HWY_ARCH_ARM_A64 ? 4 : 2;
@@ -107,7 +107,7 @@ HWY_INLINE void multiply(const Tile& tile, int64_t column, LastLanes last_lanes)
            HWY_ATTR { lanes.store(sums[row][v], c + offsets[row] + v * kLanes); });
 }
 
-}  // namespace cnnbench::simd::HWY_NAMESPACE
+}  // namespace cnnbench::engines::simd::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
 
 #endif

@@ -13,7 +13,7 @@
 #include "engines/host/operands.h"
 
 HWY_BEFORE_NAMESPACE();
-namespace cnnbench::simd::HWY_NAMESPACE {
+namespace cnnbench::engines::simd::HWY_NAMESPACE {
 
 namespace hn = hwy::HWY_NAMESPACE;
 
@@ -125,7 +125,7 @@ HWY_INLINE Vector with_epilogue(Vector y, const EpilogueData& epilogue, int64_t 
   return epilogue.relu ? activate(y, *epilogue.relu) : y;
 }
 
-}  // namespace cnnbench::simd::HWY_NAMESPACE
+}  // namespace cnnbench::engines::simd::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
 
 #endif

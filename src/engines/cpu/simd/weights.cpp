@@ -7,7 +7,7 @@
 #include "engines/cpu/simd/vectors-inl.h"
 
 HWY_BEFORE_NAMESPACE();
-namespace cnnbench::simd::HWY_NAMESPACE {
+namespace cnnbench::engines::simd::HWY_NAMESPACE {
 namespace {
 
 // Updates the slots at `i`, and returns what to take from the weights there.
@@ -70,11 +70,11 @@ float sum_squares(const float* values, int64_t count, float factor) {
 }
 
 }  // namespace
-}  // namespace cnnbench::simd::HWY_NAMESPACE
+}  // namespace cnnbench::engines::simd::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
 
 #if HWY_ONCE
-namespace cnnbench::simd {
+namespace cnnbench::engines::simd {
 
 HWY_EXPORT(update_weights);
 HWY_EXPORT(sum_squares);
@@ -88,5 +88,5 @@ float sum_squares(const float* values, int64_t count, float factor) {
   return HWY_DYNAMIC_DISPATCH(sum_squares)(values, count, factor);
 }
 
-}  // namespace cnnbench::simd
+}  // namespace cnnbench::engines::simd
 #endif

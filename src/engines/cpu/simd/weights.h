@@ -3,9 +3,10 @@
 #include <array>
 #include <cstdint>
 
+#include "engines/vocabulary.h"
 #include "graph/optimizer.h"
 
-namespace cnnbench::simd {
+namespace cnnbench::engines::simd {
 
 struct UpdateStep {
   Optimizer optimizer;
@@ -22,4 +23,4 @@ void update_weights(const UpdateStep& step, const float* gradient, int64_t count
 // The sum of (factor * value)^2. Adds up in single precision, so keep `count` to some thousands.
 float sum_squares(const float* values, int64_t count, float factor);
 
-}  // namespace cnnbench::simd
+}  // namespace cnnbench::engines::simd

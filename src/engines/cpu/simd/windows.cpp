@@ -9,7 +9,7 @@
 #include "engines/cpu/simd/vectors-inl.h"
 
 HWY_BEFORE_NAMESPACE();
-namespace cnnbench::simd::HWY_NAMESPACE {
+namespace cnnbench::engines::simd::HWY_NAMESPACE {
 namespace {
 
 using Link = cpu::Stencil::Link;
@@ -259,11 +259,11 @@ HWY_FLATTEN void correlate(const Line line, const WindowAxis columns, float* sum
 }
 
 }  // namespace
-}  // namespace cnnbench::simd::HWY_NAMESPACE
+}  // namespace cnnbench::engines::simd::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
 
 #if HWY_ONCE
-namespace cnnbench::simd {
+namespace cnnbench::engines::simd {
 
 HWY_EXPORT(pool_maxima);
 HWY_EXPORT(route_to_winners);
@@ -285,5 +285,5 @@ void correlate(const Line& line, const WindowAxis& columns, float* sums) {
   HWY_DYNAMIC_DISPATCH(correlate)(line, columns, sums);
 }
 
-}  // namespace cnnbench::simd
+}  // namespace cnnbench::engines::simd
 #endif

@@ -7,7 +7,7 @@
 
 // The ops that slide a window over each channel on its own. Each call makes one line of pixels.
 
-namespace cnnbench::simd {
+namespace cnnbench::engines::simd {
 
 struct Line {
   const cpu::Stencil* stencil = nullptr;
@@ -29,4 +29,4 @@ void sum_weighted(const Line& line, const float* kernel);
 // Adds this line's part of a depthwise kernel's gradient to `sums`. It reads `target`, which is dy.
 void correlate(const Line& line, const WindowAxis& columns, float* sums);
 
-}  // namespace cnnbench::simd
+}  // namespace cnnbench::engines::simd

@@ -8,7 +8,7 @@
 #include "engines/cpu/simd/winograd_axes-inl.h"
 
 HWY_BEFORE_NAMESPACE();
-namespace cnnbench::simd::HWY_NAMESPACE {
+namespace cnnbench::engines::simd::HWY_NAMESPACE {
 namespace {
 
 enum class Image : uint8_t { kNeither, kRead, kWritten };
@@ -124,8 +124,8 @@ void transform_by(WinogradTransform transform, const WinogradCells& cells) {
     case WinogradTransform::kOutputGradient:
       return transform_in_form<typename Axes::OutputGradient, Image::kRead, true, kFirstOfPair,
                                kSecondOfPair>(cells);
-    case WinogradTransform::kKernelGradient:
-      return transform_in_form<typename Axes::KernelGradient, Image::kNeither>(cells);
+    case WinogradTransform::kWeightGradient:
+      return transform_in_form<typename Axes::WeightGradient, Image::kNeither>(cells);
   }
 }
 
@@ -147,11 +147,11 @@ void winograd_transform(WinogradScheme scheme, WinogradTransform transform, cons
 }
 
 }  // namespace
-}  // namespace cnnbench::simd::HWY_NAMESPACE
+}  // namespace cnnbench::engines::simd::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
 
 #if HWY_ONCE
-namespace cnnbench::simd {
+namespace cnnbench::engines::simd {
 
 HWY_EXPORT(winograd_transform);
 
@@ -159,5 +159,5 @@ void winograd_transform(WinogradScheme scheme, WinogradTransform transform, cons
   HWY_DYNAMIC_DISPATCH(winograd_transform)(scheme, transform, cells);
 }
 
-}  // namespace cnnbench::simd
+}  // namespace cnnbench::engines::simd
 #endif

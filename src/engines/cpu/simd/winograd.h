@@ -8,7 +8,7 @@
 // Winograd's transforms: a tile of a convolution's output is kOutput(kInput(patch) * kKernel(kernel)), which
 // takes fewer products than the direct way.
 
-namespace cnnbench::simd {
+namespace cnnbench::engines::simd {
 
 enum class WinogradScheme : uint8_t {
   kFourOfThree,  // F(4x4, 3x3): 36 products for 144
@@ -43,12 +43,12 @@ enum class WinogradTransform : uint8_t {
   kKernel,          // taps to weights
   kOutput,          // points to outputs
   kOutputGradient,  // the transpose of kOutput
-  kKernelGradient,  // and of kKernel
+  kWeightGradient,  // and of kKernel
 };
 
 // What a transform makes of its results. Only kFloats runs without multiplies_pairs(); with the others,
 // images are bf16 and the transforms themselves still compute in fp32. Only kTwoOfThree has them for more
-// than a kernel gradient.
+// than a weight gradient.
 enum class WinogradForm : uint8_t {
   kFloats,
   kBf16,
@@ -76,4 +76,4 @@ struct WinogradCells {
 
 void winograd_transform(WinogradScheme scheme, WinogradTransform transform, const WinogradCells& cells);
 
-}  // namespace cnnbench::simd
+}  // namespace cnnbench::engines::simd

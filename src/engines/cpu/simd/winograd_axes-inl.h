@@ -13,7 +13,7 @@
 #include "engines/cpu/simd/vectors-inl.h"
 
 HWY_BEFORE_NAMESPACE();
-namespace cnnbench::simd::HWY_NAMESPACE {
+namespace cnnbench::engines::simd::HWY_NAMESPACE {
 
 HWY_INLINE Vector times(float factor, Vector x) {
   return factor == 1 ? x : hn::Mul(hn::Set(kFloats, factor), x);
@@ -133,7 +133,7 @@ struct Dense {
   using Kernel = Evaluate<Points, Taps, true>;
   using Output = Combine<Points, Points::kTo + 1 - Taps, false>;
   using OutputGradient = Evaluate<Points, Output::kTo, false>;
-  using KernelGradient = Combine<Points, Taps, true>;
+  using WeightGradient = Combine<Points, Taps, true>;
 };
 
 // `Axis`, and then `Count` more cells as they are.
@@ -185,18 +185,18 @@ struct StrideOfTwo {
     }
   };
 
-  struct KernelGradient {
+  struct WeightGradient {
     static constexpr int kFrom = 6;
     static constexpr int kTo = 3;
     HWY_INLINE static void apply(const Vector* x, Vector* y) {
-      Outer::KernelGradient::apply(x, y);
+      Outer::WeightGradient::apply(x, y);
       y[2] = y[1];
       y[1] = x[FivePoints::kTo];
     }
   };
 };
 
-}  // namespace cnnbench::simd::HWY_NAMESPACE
+}  // namespace cnnbench::engines::simd::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
 
 #endif

@@ -9,7 +9,7 @@
 #include "engines/cuda/kernels/tensor_lists.h"
 #include "engines/cuda/kernels/windows.h"
 
-namespace cnnbench::cuda {
+namespace cnnbench::engines::cuda {
 
 template <template <typename...> typename List>
 using AllKernels =
@@ -40,4 +40,4 @@ auto with_pack(Packing packing, const Use& use) {
   return use(Single{});
 }
 
-}  // namespace cnnbench::cuda
+}  // namespace cnnbench::engines::cuda

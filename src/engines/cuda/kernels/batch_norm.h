@@ -5,7 +5,7 @@
 // The summing kernels go up the rows and the others down, so that each starts with what the one before it has
 // left in the L2 cache.
 
-namespace cnnbench::cuda {
+namespace cnnbench::engines::cuda {
 
 // The sums of x and of its squares. If `centred`, x is first taken from its first row: otherwise the variance
 // of a channel far from zero would be lost to rounding.
@@ -245,4 +245,4 @@ struct RecoverVariance : KernelDefaults {
   }
 };
 
-}  // namespace cnnbench::cuda
+}  // namespace cnnbench::engines::cuda

@@ -3,7 +3,7 @@
 #include "engines/cuda/kernels/noise.h"
 #include "engines/cuda/kernels/threads.h"
 
-namespace cnnbench::cuda {
+namespace cnnbench::engines::cuda {
 
 // A batch norm as x * scale + shift. The forward pass and the gradient share this, so that they agree on
 // which side of a ReLU an element fell.
@@ -232,4 +232,4 @@ struct ResponseNorm : SweepKernel {
   }
 };
 
-}  // namespace cnnbench::cuda
+}  // namespace cnnbench::engines::cuda

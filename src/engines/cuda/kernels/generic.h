@@ -1,11 +1,12 @@
 #pragma once
 
+#include "engines/vocabulary.h"
 #include "engines/cuda/kernels/threads.h"
 #include "graph/ops/formulas.h"
 
 // The kernels of the generic ops. They take dense tensors of any types, and move one element at a time.
 
-namespace cnnbench::cuda {
+namespace cnnbench::engines::cuda {
 
 // A thread for each output.
 struct MapElements : KernelDefaults {
@@ -90,4 +91,4 @@ struct ScatterRows : TableLookup {
   }
 };
 
-}  // namespace cnnbench::cuda
+}  // namespace cnnbench::engines::cuda

@@ -4,7 +4,7 @@
 
 // Between the graph's layouts and those that cuDNN wants.
 
-namespace cnnbench::cuda {
+namespace cnnbench::engines::cuda {
 
 struct Extent {
   int height = 1;
@@ -149,4 +149,4 @@ struct TransposeTiles : KernelDefaults {
   }
 };
 
-}  // namespace cnnbench::cuda
+}  // namespace cnnbench::engines::cuda

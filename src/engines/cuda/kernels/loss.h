@@ -2,7 +2,7 @@
 
 #include "engines/cuda/kernels/threads.h"
 
-namespace cnnbench::cuda {
+namespace cnnbench::engines::cuda {
 
 // A block for each example. Writes its loss, or else the gradient of the mean loss.
 struct CrossEntropy : KernelDefaults {
@@ -61,4 +61,4 @@ struct CrossEntropy : KernelDefaults {
   }
 };
 
-}  // namespace cnnbench::cuda
+}  // namespace cnnbench::engines::cuda

@@ -5,7 +5,7 @@
 // The generator of base/random.h, which the device cannot call, and the kernels of trials, which draw from
 // it.
 
-namespace cnnbench::cuda {
+namespace cnnbench::engines::cuda {
 
 CNNBENCH_DEVICE uint64_t mix_state(uint64_t state) {
   uint64_t z = state + 0x9E3779B97F4A7C15;
@@ -65,4 +65,4 @@ struct Fingerprint : NoiseKernel {
   }
 };
 
-}  // namespace cnnbench::cuda
+}  // namespace cnnbench::engines::cuda

@@ -17,7 +17,7 @@
 #define CNNBENCH_UNROLL
 #endif
 
-namespace cnnbench::cuda {
+namespace cnnbench::engines::cuda {
 
 template <typename To, typename From>
 CNNBENCH_DEVICE To same_bits(From from) {
@@ -179,4 +179,4 @@ CNNBENCH_DEVICE typename Pack::Floats load_channels(const float* values, int cha
   return load_aligned<typename Pack::Floats>(values + channel);
 }
 
-}  // namespace cnnbench::cuda
+}  // namespace cnnbench::engines::cuda

@@ -4,7 +4,7 @@
 
 // Kernels that go over many tensors in one launch. Those are cut into pieces, of which a block takes one.
 
-namespace cnnbench::cuda {
+namespace cnnbench::engines::cuda {
 
 struct Piece {
   static constexpr int kMostElements = 8192;
@@ -140,4 +140,4 @@ struct CorrectAdamRate : KernelDefaults {
   }
 };
 
-}  // namespace cnnbench::cuda
+}  // namespace cnnbench::engines::cuda

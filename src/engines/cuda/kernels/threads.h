@@ -6,7 +6,7 @@
 // and a block's threads wait for each other between those. Since only shared memory lasts from one phase to
 // the next, a host can run the threads one after another.
 
-namespace cnnbench::cuda {
+namespace cnnbench::engines::cuda {
 
 constexpr int kBlockThreads = 256;
 
@@ -140,4 +140,4 @@ CNNBENCH_DEVICE typename Pack::Raw load_if_present(const Rows& rows, int64_t row
   return rows.data != nullptr ? Pack::load(rows, row, channel) : typename Pack::Raw{};
 }
 
-}  // namespace cnnbench::cuda
+}  // namespace cnnbench::engines::cuda

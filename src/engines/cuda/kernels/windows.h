@@ -5,7 +5,7 @@
 // Pooling and depthwise convolutions. Each thread gathers what its own pixel needs, so nothing is added
 // atomically.
 
-namespace cnnbench::cuda {
+namespace cnnbench::engines::cuda {
 
 // A WindowAxis in 32 bits, in which a GPU divides several times faster.
 struct Axis {
@@ -180,4 +180,4 @@ struct SumTapProducts : SummingKernel {
   }
 };
 
-}  // namespace cnnbench::cuda
+}  // namespace cnnbench::engines::cuda

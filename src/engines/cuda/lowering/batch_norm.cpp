@@ -5,7 +5,7 @@
 #include "engines/cuda/lowering/ops.h"
 #include "engines/cuda/pass_names.h"
 
-namespace cnnbench::cuda {
+namespace cnnbench::engines::cuda {
 namespace {
 
 using ReluMask = BatchNormGradient::ReluMask;
@@ -235,4 +235,4 @@ void lower(const UpdateMovingStatistics& /*op*/, Site& site) {
   site.launch(kernel, kernel.channels);
 }
 
-}  // namespace cnnbench::cuda
+}  // namespace cnnbench::engines::cuda

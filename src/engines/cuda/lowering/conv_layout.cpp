@@ -5,7 +5,7 @@
 #include "engines/cuda/lowering/site.h"
 #include "engines/cuda/pass_names.h"
 
-namespace cnnbench::cuda {
+namespace cnnbench::engines::cuda {
 namespace {
 
 // SAME may pad one cell more after the image than before it. Often no window reaches that cell.
@@ -79,4 +79,4 @@ bool is_trivial(const Embedding& embedding) {
          top == 0 && left == 0 && fold == 1;
 }
 
-}  // namespace cnnbench::cuda
+}  // namespace cnnbench::engines::cuda

@@ -6,7 +6,7 @@
 #include "engines/cuda/lowering/target.h"
 #include "graph/ops/convolution.h"
 
-namespace cnnbench::cuda {
+namespace cnnbench::engines::cuda {
 
 // One of the graph's convolutions as cuDNN can take it, and how its three tensors lie in that one's.
 struct ConvLayout {
@@ -26,4 +26,4 @@ inline int64_t elements_of(const Extent& extent) {
 // Whether the padded tensor is the plain one.
 bool is_trivial(const Embedding& embedding);
 
-}  // namespace cnnbench::cuda
+}  // namespace cnnbench::engines::cuda

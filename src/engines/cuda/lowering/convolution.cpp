@@ -3,7 +3,7 @@
 #include "engines/cuda/lowering/ops.h"
 #include "engines/cuda/pass_names.h"
 
-namespace cnnbench::cuda {
+namespace cnnbench::engines::cuda {
 namespace {
 
 using ConvResult = ConvProblem::Result;
@@ -29,7 +29,7 @@ class CudnnConv {
         call_.kernel = read_kernel();
         write_images(call_.input, layout_.input);
         break;
-      case ConvResult::kKernelGradient:
+      case ConvResult::kWeightGradient:
         call_.input = read_images(0, layout_.input);
         call_.output = read_images(1, layout_.output);
         call_.kernel = site_.scratch(kernel_bytes());
@@ -113,7 +113,7 @@ class CudnnConv {
       site_.add(call);
       call.input += part_bytes(layout_.input);
       call.output += part_bytes(layout_.output);
-      call.adds_to_result |= layout_.problem.result == ConvResult::kKernelGradient;
+      call.adds_to_result |= layout_.problem.result == ConvResult::kWeightGradient;
     }
   }
 
@@ -133,7 +133,7 @@ bool is_plain_product(const ConvGeometry& geometry, const ConvLayout& layout) {
 void lower_convolution(const ConvGeometry& geometry, ConvResult result, Site& site) {
   ConvLayout layout = conv_layout(geometry, site.target());
   layout.problem.result = result;
-  const RowGemm product{.transpose_a = result == ConvResult::kKernelGradient,
+  const RowGemm product{.transpose_a = result == ConvResult::kWeightGradient,
                         .transpose_b = result == ConvResult::kInputGradient};
   std::vector<Candidate> candidates;
   if (site.target().runs(kGemm) && is_plain_product(geometry, layout)) {
@@ -156,8 +156,8 @@ void lower(const ConvInputGradient& op, Site& site) {
   lower_convolution(op.geometry, ConvResult::kInputGradient, site);
 }
 
-void lower(const ConvKernelGradient& op, Site& site) {
-  lower_convolution(op.geometry, ConvResult::kKernelGradient, site);
+void lower(const ConvWeightGradient& op, Site& site) {
+  lower_convolution(op.geometry, ConvResult::kWeightGradient, site);
 }
 
-}  // namespace cnnbench::cuda
+}  // namespace cnnbench::engines::cuda

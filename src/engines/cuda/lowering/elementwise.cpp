@@ -3,7 +3,7 @@
 #include "engines/cuda/lowering/ops.h"
 #include "engines/cuda/pass_names.h"
 
-namespace cnnbench::cuda {
+namespace cnnbench::engines::cuda {
 namespace {
 
 void defer_norm(const Affine& kernel, Site& site) {
@@ -200,4 +200,4 @@ void lower(const SumRows& /*op*/, Site& site) {
   site.finish(total);
 }
 
-}  // namespace cnnbench::cuda
+}  // namespace cnnbench::engines::cuda

@@ -2,7 +2,7 @@
 #include "base/text.h"
 #include "engines/cuda/lowering/ops.h"
 
-namespace cnnbench::cuda {
+namespace cnnbench::engines::cuda {
 namespace {
 
 // A row-major matrix is its own transpose in cuBLAS's order. One of another type is staged, with rows that
@@ -116,4 +116,4 @@ void lower(const Flatten& op, Site& site) { reshape(op.format, site.input_shape(
 
 void lower(const Unflatten& op, Site& site) { reshape(op.format, op.images, false, site); }
 
-}  // namespace cnnbench::cuda
+}  // namespace cnnbench::engines::cuda

@@ -3,7 +3,7 @@
 
 #include "engines/cuda/lowering/ops.h"
 
-namespace cnnbench::cuda {
+namespace cnnbench::engines::cuda {
 namespace {
 
 template <typename Kernel>
@@ -75,4 +75,4 @@ void lower(const GatherGradient& op, Site& site) {
   site.launch(kernel, kernel.owners * kernel.width);
 }
 
-}  // namespace cnnbench::cuda
+}  // namespace cnnbench::engines::cuda

@@ -7,7 +7,7 @@
 #include "engines/cuda/lowering/site.h"
 #include "graph/op.h"
 
-namespace cnnbench::cuda {
+namespace cnnbench::engines::cuda {
 
 // Each lower() adds the calls of one node to its site.
 
@@ -20,7 +20,7 @@ void lower(const UpdateMovingStatistics& op, Site& site);
 // convolution.cpp
 void lower(const Conv& op, Site& site);
 void lower(const ConvInputGradient& op, Site& site);
-void lower(const ConvKernelGradient& op, Site& site);
+void lower(const ConvWeightGradient& op, Site& site);
 
 // elementwise.cpp
 void lower(const Add& op, Site& site);
@@ -62,7 +62,7 @@ void lower(const AveragePool& op, Site& site);
 void lower(const AveragePoolGradient& op, Site& site);
 void lower(const DepthwiseConv& op, Site& site);
 void lower(const DepthwiseInputGradient& op, Site& site);
-void lower(const DepthwiseKernelGradient& op, Site& site);
+void lower(const DepthwiseWeightGradient& op, Site& site);
 void lower(const MaxPool& op, Site& site);
 void lower(const MaxPoolGradient& op, Site& site);
 void lower(const SpatialMean& op, Site& site);
@@ -111,4 +111,4 @@ void call_matmul(RowGemm product, const Algorithm& algorithm, Site& site);
 // Fills in the tiles.
 Launch transposing(TransposeTiles kernel, int64_t matrices);
 
-}  // namespace cnnbench::cuda
+}  // namespace cnnbench::engines::cuda

@@ -10,7 +10,7 @@
 #include "graph/graph.h"
 #include "graph/passes/passes.h"
 
-namespace cnnbench::cuda {
+namespace cnnbench::engines::cuda {
 namespace {
 
 // A kernel opts in to the parts that it implements. Any other epilogue stays a node of its own.
@@ -163,4 +163,4 @@ void add_pieces(std::vector<Piece>& pieces, Piece whole, int64_t elements) {
   }
 }
 
-}  // namespace cnnbench::cuda
+}  // namespace cnnbench::engines::cuda

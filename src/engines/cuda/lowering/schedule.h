@@ -15,7 +15,7 @@
 // A graph is lowered twice by the same code: first to learn what memory its calls need, and then, once that
 // has been planned and allocated, with the addresses.
 
-namespace cnnbench::cuda {
+namespace cnnbench::engines::cuda {
 
 // Work that several kernels can do, and the nodes of its first occurrence.
 struct Layer {
@@ -59,4 +59,4 @@ Schedule make_schedule(const Plan& plan, const Target& target, std::byte* arena,
 // Appends the pieces of a tensor. `whole` is all of it as one piece.
 void add_pieces(std::vector<Piece>& pieces, Piece whole, int64_t elements);
 
-}  // namespace cnnbench::cuda
+}  // namespace cnnbench::engines::cuda

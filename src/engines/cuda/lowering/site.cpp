@@ -7,7 +7,7 @@
 #include "base/text.h"
 #include "engines/cuda/pass_names.h"
 
-namespace cnnbench::cuda {
+namespace cnnbench::engines::cuda {
 
 int to_int(int64_t size) {
   if (size > std::numeric_limits<int>::max()) {
@@ -134,4 +134,4 @@ Sweep Site::make_sweep(const Shape& shape, Packing packing, int blocks_per_proce
           .parts = to_int(std::min(room, divide_up(rows, height * kLeastRowsPerThread)))};
 }
 
-}  // namespace cnnbench::cuda
+}  // namespace cnnbench::engines::cuda

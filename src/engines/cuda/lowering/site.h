@@ -13,7 +13,7 @@
 #include "graph/graph.h"
 #include "graph/window.h"
 
-namespace cnnbench::cuda {
+namespace cnnbench::engines::cuda {
 
 struct ReluBits {
   const uint8_t* data = nullptr;
@@ -145,4 +145,4 @@ Axis axis_of(const WindowAxis& axis);
 // Throws a RunError if the size does not fit an int.
 int to_int(int64_t size);
 
-}  // namespace cnnbench::cuda
+}  // namespace cnnbench::engines::cuda

@@ -10,7 +10,7 @@
 #include "base/tensor.h"
 #include "engines/cuda/device.h"
 
-namespace cnnbench::cuda {
+namespace cnnbench::engines::cuda {
 
 // What a graph is lowered for.
 struct Target {
@@ -37,4 +37,4 @@ inline Precision precision_of(ElementType element) {
                                             : Precision::kFp32;
 }
 
-}  // namespace cnnbench::cuda
+}  // namespace cnnbench::engines::cuda

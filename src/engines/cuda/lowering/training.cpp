@@ -1,6 +1,6 @@
 #include "engines/cuda/lowering/ops.h"
 
-namespace cnnbench::cuda {
+namespace cnnbench::engines::cuda {
 namespace {
 
 template <typename Kernel>
@@ -153,4 +153,4 @@ void lower(const SoftmaxCrossEntropyGradient& /*op*/, Site& site) {
   site.add(Launch{.kernel = kernel, .blocks = kernel.examples});
 }
 
-}  // namespace cnnbench::cuda
+}  // namespace cnnbench::engines::cuda

@@ -1,6 +1,6 @@
 #include "engines/cuda/lowering/ops.h"
 
-namespace cnnbench::cuda {
+namespace cnnbench::engines::cuda {
 namespace {
 
 template <typename Kernel>
@@ -69,7 +69,7 @@ void lower(const DepthwiseInputGradient& op, Site& site) {
   launch_depthwise<SlideWindowBack<Blend::kWeighted>>(op.geometry, site);
 }
 
-void lower(const DepthwiseKernelGradient& op, Site& site) {
+void lower(const DepthwiseWeightGradient& op, Site& site) {
   const Window& window = op.geometry.window;
   SumTapProducts kernel;
   kernel.down = axis_of(window.rows);
@@ -81,4 +81,4 @@ void lower(const DepthwiseKernelGradient& op, Site& site) {
   site.finish(total);
 }
 
-}  // namespace cnnbench::cuda
+}  // namespace cnnbench::engines::cuda

@@ -9,7 +9,7 @@
 #include "base/text.h"
 #include "engines/cuda/nvidia/status.h"
 
-namespace cnnbench::cuda {
+namespace cnnbench::engines::cuda {
 namespace {
 
 // It does not block, so that no call waits for ever on a peer that is lost. A call may then return before it
@@ -102,4 +102,4 @@ std::unique_ptr<Communicator> join_with_nccl(const ReplicaGroup& group, int gpu,
   return std::make_unique<NcclCommunicator>(group, gpu, stream);
 }
 
-}  // namespace cnnbench::cuda
+}  // namespace cnnbench::engines::cuda

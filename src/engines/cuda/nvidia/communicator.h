@@ -7,10 +7,10 @@
 
 #include "engines/cuda/device.h"
 
-namespace cnnbench::cuda {
+namespace cnnbench::engines::cuda {
 
 std::string nccl_version();
 
 std::unique_ptr<Communicator> join_with_nccl(const ReplicaGroup& group, int gpu, cudaStream_t stream);
 
-}  // namespace cnnbench::cuda
+}  // namespace cnnbench::engines::cuda

@@ -5,7 +5,7 @@
 #include "base/error.h"
 #include "base/text.h"
 
-namespace cnnbench::cuda {
+namespace cnnbench::engines::cuda {
 namespace {
 
 cudnnDataType_t cudnn_type(Precision type) {
@@ -96,4 +96,4 @@ MatmulDescriptors::MatmulDescriptors(const MatmulProblem& problem) {
   result = describe_matrix(problem.result, what);
 }
 
-}  // namespace cnnbench::cuda
+}  // namespace cnnbench::engines::cuda

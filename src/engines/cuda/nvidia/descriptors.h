@@ -5,7 +5,7 @@
 
 // Problems in the libraries' own descriptors, which can be made and checked without a GPU.
 
-namespace cnnbench::cuda {
+namespace cnnbench::engines::cuda {
 
 using TensorDescriptor = Owned<cudnnTensorDescriptor_t, cudnnDestroyTensorDescriptor>;
 
@@ -47,4 +47,4 @@ struct MatmulDescriptors {
   Layout result;
 };
 
-}  // namespace cnnbench::cuda
+}  // namespace cnnbench::engines::cuda

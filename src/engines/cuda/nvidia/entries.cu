@@ -2,7 +2,7 @@
 
 #include "engines/cuda/nvidia/entries.h"
 
-namespace cnnbench::cuda {
+namespace cnnbench::engines::cuda {
 namespace {
 
 template <typename Kernel, typename Pack>
@@ -35,4 +35,4 @@ const void* kernel_entry(size_t index, Packing packing) {
   return AllKernels<Entries>::kFinders[index](packing);
 }
 
-}  // namespace cnnbench::cuda
+}  // namespace cnnbench::engines::cuda

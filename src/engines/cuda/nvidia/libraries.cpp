@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <array>
 
-namespace cnnbench::cuda {
+namespace cnnbench::engines::cuda {
 namespace {
 
 // With 16-bit tensors too, the libraries take these factors in fp32.
@@ -119,7 +119,7 @@ void Libraries::run(const ConvCall& call) {
                                            call.workspace, bytes, beta, all.input.get(), call.input),
               what);
       break;
-    case ConvProblem::Result::kKernelGradient:
+    case ConvProblem::Result::kWeightGradient:
       require(cudnnConvolutionBackwardFilter(cudnn_.get(), &kOne, all.input.get(), call.input,
                                              all.output.get(), call.output, all.convolution.get(),
                                              static_cast<cudnnConvolutionBwdFilterAlgo_t>(algorithm),
@@ -220,4 +220,4 @@ void Libraries::run(const MatmulCall& call) {
       "compute " + problem);
 }
 
-}  // namespace cnnbench::cuda
+}  // namespace cnnbench::engines::cuda

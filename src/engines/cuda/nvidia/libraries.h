@@ -7,7 +7,7 @@
 #include "engines/cuda/calls.h"
 #include "engines/cuda/nvidia/descriptors.h"
 
-namespace cnnbench::cuda {
+namespace cnnbench::engines::cuda {
 
 // cuDNN and cuBLASLt, bound to one stream of the current device.
 class Libraries {
@@ -31,4 +31,4 @@ class Libraries {
   std::map<std::string, std::vector<cublasLtMatmulHeuristicResult_t>> matmul_algorithms_;
 };
 
-}  // namespace cnnbench::cuda
+}  // namespace cnnbench::engines::cuda

@@ -9,7 +9,7 @@
 #include "engines/cuda/nvidia/libraries.h"
 #include "engines/registry.h"
 
-namespace cnnbench::cuda {
+namespace cnnbench::engines::cuda {
 namespace {
 
 using OwnedStream = Owned<cudaStream_t, cudaStreamDestroy>;
@@ -243,6 +243,6 @@ constexpr EngineModule kModule = {
         }};
 
 }  // namespace
-}  // namespace cnnbench::cuda
+}  // namespace cnnbench::engines::cuda
 
-CNNBENCH_MODULE_ENTRY const void* cnnbench_module() { return &cnnbench::cuda::kModule; }
+CNNBENCH_MODULE_ENTRY const void* cnnbench_module() { return &cnnbench::engines::cuda::kModule; }

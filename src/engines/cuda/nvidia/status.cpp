@@ -5,7 +5,7 @@
 #include "base/error.h"
 #include "base/text.h"
 
-namespace cnnbench::cuda {
+namespace cnnbench::engines::cuda {
 namespace {
 
 constexpr const char* kOtherwise =
@@ -56,4 +56,4 @@ void require(cublasStatus_t status, std::string_view what) {
   }
 }
 
-}  // namespace cnnbench::cuda
+}  // namespace cnnbench::engines::cuda

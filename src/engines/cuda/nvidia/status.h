@@ -8,7 +8,7 @@
 #include <string_view>
 #include <type_traits>
 
-namespace cnnbench::cuda {
+namespace cnnbench::engines::cuda {
 
 // Each throws a RunError unless the call has succeeded. `what` reads on after "failed to ".
 void require(cudaError_t status, std::string_view what);
@@ -35,4 +35,4 @@ Owner create(std::string_view what, Create function, Arguments... arguments) {
   return Owner(handle);
 }
 
-}  // namespace cnnbench::cuda
+}  // namespace cnnbench::engines::cuda

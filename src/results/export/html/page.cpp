@@ -13,12 +13,12 @@
 #include "results/export/html/style_sheet.h"
 #include "results/export/tables.h"
 
-namespace cnnbench {
+namespace cnnbench::results {
 namespace {
 
 std::string scaling_card(const ScalingCurve& curve) {
   Plot plot({.title = "Replicas", .scale = AxisScale::kWhole}, {.title = "Images/sec", .from_zero = true});
-  TextTable table{"lrr", {{"Replicas", "Images/sec", "Efficiency"}}};
+  report::TextTable table{"lrr", {{"Replicas", "Images/sec", "Efficiency"}}};
   std::vector<std::string> bars;
   std::vector<PlotPoint> ideal;
   std::vector<PlotPoint> measured;
@@ -194,7 +194,7 @@ std::string whole_page(std::string_view heading, std::string_view lead, std::str
       "<meta name=\"viewport\" content=\"width=device-width, initial-scale=1\">\n"
       "<title>{0}</title>\n<style>{1}</style></head>\n<body><header><h1>{0}</h1><nav>{2}</nav></header>\n"
       "<p class=\"lead\">{3}</p>\n{4}<main>{5}</main><footer>Made by cnnbench {6}</footer></body></html>\n",
-      markup_text(heading), kStyleSheet, links, markup_text(lead), headlines, body, version());
+      markup_text(heading), kStyleSheet, links, markup_text(lead), headlines, body, report::version());
 }
 
 // The one processor or GPU that all ran on, if there is one.
@@ -255,4 +255,4 @@ std::string comparison_html(const Comparison& comparison, const PageTitle& title
       {comparison_section(comparison), steps_section(shown), limits_section(shown), setup_section(shown)});
 }
 
-}  // namespace cnnbench
+}  // namespace cnnbench::results

@@ -7,7 +7,7 @@
 
 #include "results/export/formats.h"
 
-namespace cnnbench {
+namespace cnnbench::results {
 
 // A section that the results cannot fill is left out.
 std::string results_html(const ResultSummary& summary, const PageTitle& title);
@@ -24,7 +24,7 @@ struct PageSection {
 std::string_view tone_of(std::string_view verdict);  // the class "good", "bad", "unsure" or "plain"
 
 // `drawings_html` has one for each row, and they follow the first column. A verdict in the last is coloured.
-std::string table_html(const TextTable& table, const std::vector<std::string>& drawings_html = {});
+std::string table_html(const report::TextTable& table, const std::vector<std::string>& drawings_html = {});
 std::string remarks_html(const std::vector<Remarks>& remarks);
 std::string card_html(std::string_view heading, std::string_view subheading, std::string_view html);
 
@@ -52,4 +52,4 @@ PageSection steps_section(const std::vector<ShownCase>& cases);
 PageSection limits_section(std::vector<ShownCase> cases);
 PageSection setup_section(const std::vector<ShownCase>& cases);
 
-}  // namespace cnnbench
+}  // namespace cnnbench::results

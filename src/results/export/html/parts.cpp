@@ -5,7 +5,7 @@
 #include "results/export/html/page.h"
 #include "results/export/tables.h"
 
-namespace cnnbench {
+namespace cnnbench::results {
 namespace {
 
 constexpr size_t kLongestName = 200;
@@ -49,7 +49,7 @@ std::string_view tone_of(std::string_view verdict) {
   return verdict.starts_with("fast") || verdict == "passed" ? "good" : "plain";
 }
 
-std::string table_html(const TextTable& table, const std::vector<std::string>& drawings_html) {
+std::string table_html(const report::TextTable& table, const std::vector<std::string>& drawings_html) {
   std::string html = R"(<div class="table" tabindex="0"><table>)";
   for (size_t i = 0; i < table.rows.size(); ++i) {
     const std::vector<std::string>& row = table.rows[i];
@@ -128,4 +128,4 @@ std::string ratio_bar(const Interval& ratio, double widest, double tolerance, st
                    bar_with_whisker(50, place(ratio.value), place(ratio.low), place(ratio.high), tone));
 }
 
-}  // namespace cnnbench
+}  // namespace cnnbench::results

@@ -8,7 +8,7 @@
 #include "base/text.h"
 #include "results/export/tables.h"
 
-namespace cnnbench {
+namespace cnnbench::results {
 namespace {
 
 bool is_logarithmic(const PlotAxis& axis) { return axis.scale == AxisScale::kLogarithmic; }
@@ -181,4 +181,4 @@ std::vector<PlotPoint> thinned(const std::vector<PlotPoint>& points, size_t most
   return kept;
 }
 
-}  // namespace cnnbench
+}  // namespace cnnbench::results

@@ -5,7 +5,7 @@
 #include <string_view>
 #include <vector>
 
-namespace cnnbench {
+namespace cnnbench::results {
 
 struct PlotPoint {
   double x = 0;
@@ -55,4 +55,4 @@ class Plot {
 // At most about `most` points, among them the highest and the lowest of each stretch, so no spike is lost.
 std::vector<PlotPoint> thinned(const std::vector<PlotPoint>& points, size_t most);
 
-}  // namespace cnnbench
+}  // namespace cnnbench::results

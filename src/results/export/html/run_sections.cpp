@@ -8,7 +8,7 @@
 #include "results/export/html/plot.h"
 #include "results/export/tables.h"
 
-namespace cnnbench {
+namespace cnnbench::results {
 namespace {
 
 constexpr size_t kMostRunsDrawn = 10;
@@ -127,7 +127,7 @@ std::string kinds_table(const std::vector<StoredWork>& kinds) {
   for (const StoredWork& work : kinds) {
     seconds += work.seconds;
   }
-  TextTable table{"lrrr", {{"Kind of op", "Time", "GFLOP/s", "GB/s"}}};
+  report::TextTable table{"lrrr", {{"Kind of op", "Time", "GFLOP/s", "GB/s"}}};
   std::vector<std::string> bars;
   for (const StoredWork& work : std::span(kinds).first(std::min(kinds.size(), kMostKinds))) {
     table.rows.push_back({work.name, formatted("{:.1f}%", 100 * work.seconds / seconds),
@@ -169,7 +169,7 @@ std::string setup_card(const ShownCase& one) {
   const StoredResult& run = representative(one.trials);
   std::string html;
   if (!run.imported && !run.arguments.empty()) {
-    html = "<pre>" + markup_text(benchmark_command(run.arguments)) + "</pre>";
+    html = "<pre>" + markup_text(report::benchmark_command(run.arguments)) + "</pre>";
   }
   // What varies among the trials is given with all its values.
   Facts varying;
@@ -210,4 +210,4 @@ PageSection setup_section(const std::vector<ShownCase>& cases) {
       card_for_each(cases, [](const StoredResult* run) { return !run->configuration.empty(); }, setup_card)};
 }
 
-}  // namespace cnnbench
+}  // namespace cnnbench::results

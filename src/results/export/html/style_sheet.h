@@ -2,7 +2,7 @@
 
 #include <string_view>
 
-namespace cnnbench {
+namespace cnnbench::results {
 
 // A colour's class sets only --c, which each kind of mark then uses in its own way.
 inline constexpr std::string_view kStyleSheet = R"css(
@@ -77,4 +77,4 @@ dt { flex: 0 0 140px; color: var(--soft); } dd { margin: 0; }
 @media print { body { background: none; } nav { display: none; } .table { max-height: none; overflow: visible; } }
 )css";
 
-}  // namespace cnnbench
+}  // namespace cnnbench::results

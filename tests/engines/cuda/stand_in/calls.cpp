@@ -7,7 +7,7 @@
 
 #include "engines/cuda/stand_in/stand_in.h"
 
-namespace cnnbench::cuda {
+namespace cnnbench::engines::cuda {
 namespace {
 
 void demand(bool holds, const char* what) {
@@ -284,4 +284,4 @@ void run_on_host(const NormCall& call) {
   }
 }
 
-}  // namespace cnnbench::cuda
+}  // namespace cnnbench::engines::cuda

@@ -12,7 +12,7 @@
 #include "base/error.h"
 #include "engines/cuda/stand_in/stand_in.h"
 
-namespace cnnbench::cuda {
+namespace cnnbench::engines::cuda {
 namespace {
 
 // The streams. A piece of work returns false while it has to wait.
@@ -302,4 +302,4 @@ std::unique_ptr<Device> make_stand_in(const StandInOptions& options) {
   return std::make_unique<StandIn>(options);
 }
 
-}  // namespace cnnbench::cuda
+}  // namespace cnnbench::engines::cuda

@@ -7,14 +7,14 @@
 #include "engines/registry.h"
 
 CNNBENCH_MODULE_ENTRY const void* cnnbench_module() {
-  static constexpr cnnbench::EngineModule kModule = {
+  static constexpr cnnbench::engines::EngineModule kModule = {
       .libraries =
-          [](const cnnbench::EngineConfig& /*config*/) {
-            return std::vector<cnnbench::LibraryVersion>{{"cuDNN", "0.0"}};
+          [](const cnnbench::engines::EngineConfig& /*config*/) {
+            return std::vector<cnnbench::engines::LibraryVersion>{{"cuDNN", "0.0"}};
           },
       .make =
-          [](const cnnbench::EngineConfig& config, cnnbench::ThreadPool& pool) {
-            return cnnbench::cuda::make_cuda_engine(cnnbench::cuda::make_stand_in(), config, pool);
+          [](const cnnbench::engines::EngineConfig& config, cnnbench::ThreadPool& pool) {
+            return cnnbench::engines::cuda::make_cuda_engine(cnnbench::engines::cuda::make_stand_in(), config, pool);
           }};
   return &kModule;
 }

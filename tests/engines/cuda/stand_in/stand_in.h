@@ -8,7 +8,7 @@
 // documentation describes them. It is as unhelpful as a GPU may be: work is done only when the host waits for
 // it, fresh and scratch memory holds NaNs, and what CUDA forbids throws a std::logic_error.
 
-namespace cnnbench::cuda {
+namespace cnnbench::engines::cuda {
 
 struct StandInOptions {
   DeviceFacts facts = {
@@ -27,4 +27,4 @@ void run_on_host(const ConvCall& call);
 void run_on_host(const MatmulCall& call);
 void run_on_host(const NormCall& call);
 
-}  // namespace cnnbench::cuda
+}  // namespace cnnbench::engines::cuda
