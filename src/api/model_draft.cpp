@@ -17,7 +17,8 @@ bool is_merge(const std::string& line) { return line == "add" || line == "concat
 
 int64_t side_in(const std::string& settings, const std::string& model) {
   try {
-    return models::parse_model_file("settings", split(settings + "\nspatial_mean\ndense 2", '\n'), {}).image_side;
+    return models::parse_model_file("settings", split(settings + "\nspatial_mean\ndense 2", '\n'), {})
+        .image_side;
   } catch (const UsageError& error) {
     throw UsageError(blame_model(error.what(), "settings", model));
   }
@@ -37,8 +38,8 @@ ModelDraft::ModelDraft(std::string name, std::string settings)
   constexpr size_t kLongestName = 200;
   if (trim(name_).empty() || name_.size() > kLongestName ||
       std::ranges::any_of(name_, [](unsigned char c) { return c < ' '; })) {
-    throw UsageError(formatted("{} cannot name a model. Give one line of 1 to {} characters.", models::quote(name_),
-                               kLongestName));
+    throw UsageError(formatted("{} cannot name a model. Give one line of 1 to {} characters.",
+                               models::quote(name_), kLongestName));
   }
   const int64_t side = side_in(settings_, name_);
   append({.output = graph_.add_input({Shape{1, side, side, 3}})});
@@ -51,8 +52,8 @@ ModelDraft::TensorId ModelDraft::add_layer(const std::string& line, std::span<co
   try {
     for (const TensorId input : inputs) {
       if (!places_.contains(input)) {
-        throw models::Mistake(0,
-                      "its input is not from this model. Give its images(), or one of its layers' outputs.");
+        throw models::Mistake(
+            0, "its input is not from this model. Give its images(), or one of its layers' outputs.");
       }
       layer.inputs.push_back(places_.at(input));
     }

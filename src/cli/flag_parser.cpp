@@ -156,7 +156,7 @@ class Parser {
       } else if (const flags::Flag* negated = find_negated_flag(assignment.name)) {
         if (assignment.value) {
           throw flags::FlagSyntaxError(word.text + ": this form takes no value. Write --" + assignment.name +
-                                " or --" + std::string(negated->name) + "=false.");
+                                       " or --" + std::string(negated->name) + "=false.");
         }
         assign(*negated, "false");
       } else {
@@ -169,7 +169,8 @@ class Parser {
 
   std::string take_value(const flags::Flag& flag) {
     const Word* following = words_.peek();
-    if (flag.type == flags::FlagType::kBoolean && (following == nullptr || !flags::parse_boolean(following->text))) {
+    if (flag.type == flags::FlagType::kBoolean &&
+        (following == nullptr || !flags::parse_boolean(following->text))) {
       return "true";
     }
     // After an unset shell variable, as in --train_dir $DIR --eval, the next flag would become the value.

@@ -27,6 +27,7 @@ void refuse_urls(const flags::FlagValues& flags);
 void refuse_overwrites(const flags::FlagValues& flags, std::span<const std::string> other_inputs);
 
 // The same between runs that follow each other. One may save the weights or the batch that another loads.
-void refuse_overwrites_among(std::span<const flags::FlagValues> runs, const std::set<std::string>& other_inputs);
+void refuse_overwrites_among(std::span<const flags::FlagValues> runs,
+                             const std::set<std::string>& other_inputs);
 
 }  // namespace cnnbench::cli

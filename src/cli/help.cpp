@@ -60,7 +60,8 @@ std::string synopsis(const flags::Flag& flag) {
     case flags::FlagType::kText:
       break;
   }
-  return start + (flag.path == flags::PathUse::kNone || flag.known_values != nullptr ? "TEXT" : "PATH") + more;
+  return start + (flag.path == flags::PathUse::kNone || flag.known_values != nullptr ? "TEXT" : "PATH") +
+         more;
 }
 
 std::string description(const flags::Flag& flag) {
@@ -237,8 +238,8 @@ std::string version_text() {
     engines.push_back(record->module ? with_presence(record->module->file) : std::string(record->name));
   }
   return formatted("cnnbench {}\nrevision: {}\ncompiler: {}\nlibraries: {}\nengines: {}\ntransports: {}, {}",
-                   report::version(), revision_text(), report::compiler_version(), join(libraries, ", "), join(engines, ", "),
-                   with_presence("mpi"), with_presence("grpc"));
+                   report::version(), revision_text(), report::compiler_version(), join(libraries, ", "),
+                   join(engines, ", "), with_presence("mpi"), with_presence("grpc"));
 }
 
 }  // namespace cnnbench::cli

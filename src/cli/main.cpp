@@ -14,10 +14,10 @@
 #include <vector>
 
 #include "api/program_call.h"
-#include "base/error.h"
-#include "base/text.h"
 #include "base/child_process.h"
+#include "base/error.h"
 #include "base/signals.h"
+#include "base/text.h"
 #include "cli/commands/table.h"
 #include "cli/doctor/checks.h"
 #include "cli/flag_parser.h"
@@ -51,13 +51,15 @@ std::optional<std::string> information_asked_for(const flags::FlagValues& flags)
 }
 
 bool is_rank_with_training_to_lose(const flags::FlagValues& flags) {
-  return cluster::current_launch().ranks > 1 && (flags.has(flags::kTrainDir) || flags.has(flags::kSaveWeights)) && flags::trains(flags) &&
+  return cluster::current_launch().ranks > 1 &&
+         (flags.has(flags::kTrainDir) || flags.has(flags::kSaveWeights)) && flags::trains(flags) &&
          !flags[flags::kDryRun];
 }
 
 // What flags without a command ask for: the benchmark, a dry run, the help or the version. Only the first has
 // a result. A `model_name` replaces the model's own.
-run::Outcome run_main_job(flags::ParsedFlags parsed, const report::Console& console, const std::string& model_name = "") {
+run::Outcome run_main_job(flags::ParsedFlags parsed, const report::Console& console,
+                          const std::string& model_name = "") {
   if (const std::optional<std::string> information = information_asked_for(parsed.values)) {
     console.print(*information);
     return {};
@@ -71,7 +73,8 @@ run::Outcome run_main_job(flags::ParsedFlags parsed, const report::Console& cons
   const run::GivenSettings given = flags::given_settings(parsed.values);
   flags::adopt_model_defaults(parsed.values);
   const bool dry_run = parsed.values[flags::kDryRun];
-  run::RunConfig config = flags::configure(std::move(parsed), [&](const std::string& note) { console.note(note); });
+  run::RunConfig config =
+      flags::configure(std::move(parsed), [&](const std::string& note) { console.note(note); });
   config.given = given;
   if (config.setup.target_top_1 > 1) {
     console.note(
@@ -92,11 +95,11 @@ run::Outcome run_main_job(flags::ParsedFlags parsed, const report::Console& cons
 
 api::Fields fields_of(const run::Outcome& outcome) {
   const measure::Result& result = outcome.result;
-  api::Fields fields = {
-      {"images_per_second", api::field_of<double>({result.images_per_second()})},
-      {"step_seconds", api::field_of(result.timings.step_seconds)},
-      {"losses", api::field_of(std::vector<double>(result.timings.losses.begin(), result.timings.losses.end()))},
-      {"peak_memory_bytes", api::field_of<int64_t>({result.peak_memory_bytes})}};
+  api::Fields fields = {{"images_per_second", api::field_of<double>({result.images_per_second()})},
+                        {"step_seconds", api::field_of(result.timings.step_seconds)},
+                        {"losses", api::field_of(std::vector<double>(result.timings.losses.begin(),
+                                                                     result.timings.losses.end()))},
+                        {"peak_memory_bytes", api::field_of<int64_t>({result.peak_memory_bytes})}};
   for (const measure::Warning& warning : result.warnings) {
     fields["warnings"] += warning.message + "\n";
   }
@@ -128,8 +131,8 @@ void unblock_signals() {
   pthread_sigmask(SIG_SETMASK, &none, nullptr);
 }
 
-// The program's side of libcnnbench. Takes the words after kLibraryCall (api/program_call.h). An error goes into
-// the reply, to be thrown in the caller, and is not printed.
+// The program's side of libcnnbench. Takes the words after kLibraryCall (api/program_call.h). An error goes
+// into the reply, to be thrown in the caller, and is not printed.
 ExitStatus answer_library_call(std::span<const std::string> arguments, const report::Console& console) {
   constexpr size_t kOwnWords = 3;
   if (arguments.size() < kOwnWords || !arguments[0].starts_with("/proc/self/fd/")) {

@@ -43,7 +43,7 @@ std::string_view shell_leftover(const std::string& name) {
 struct NamedPath {
   fs::path path;
   const flags::Flag* flag = nullptr;  // null for a flag file or a command's word
-  std::string title;           // as in "--json=r.json"
+  std::string title;                  // as in "--json=r.json"
 };
 
 std::vector<NamedPath> paths_used_as(flags::PathUse use, const flags::FlagValues& flags) {
@@ -214,7 +214,8 @@ std::string typed_path(const std::string& text, const std::string& subject) {
 }
 
 void refuse_urls(const flags::FlagValues& flags) {
-  for (const flags::PathUse use : {flags::PathUse::kInput, flags::PathUse::kOutput, flags::PathUse::kFolder}) {
+  for (const flags::PathUse use :
+       {flags::PathUse::kInput, flags::PathUse::kOutput, flags::PathUse::kFolder}) {
     for (const NamedPath& named : paths_used_as(use, flags)) {
       const flags::Flag& flag = *named.flag;
       // It would make a local folder such as "gs:", which dies with the machine.
@@ -253,7 +254,8 @@ void refuse_overwrites(const flags::FlagValues& flags, std::span<const std::stri
   }
 }
 
-void refuse_overwrites_among(std::span<const flags::FlagValues> runs, const std::set<std::string>& other_inputs) {
+void refuse_overwrites_among(std::span<const flags::FlagValues> runs,
+                             const std::set<std::string>& other_inputs) {
   std::vector<NamedPath> inputs = paths_of_runs(flags::PathUse::kInput, runs);
   std::ranges::transform(other_inputs, std::back_inserter(inputs), unnamed_input);
   const std::vector<NamedPath> folders = paths_of_runs(flags::PathUse::kFolder, runs);

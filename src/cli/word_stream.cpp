@@ -7,8 +7,8 @@
 #include <string_view>
 #include <utility>
 
-#include "base/text.h"
 #include "base/files.h"
+#include "base/text.h"
 #include "flags/flag.h"
 #include "report/shell_command.h"
 
@@ -90,7 +90,8 @@ bool ends_value(std::string_view word, const flags::Flag* owner) {
   };
   const bool has_name = std::ranges::any_of(word, [](unsigned char c) { return std::isalpha(c) != 0; });
   return (has_name && starts_with_any({"--", "\u2013", "\u2014"})) ||
-         (owner != nullptr && owner->path != flags::PathUse::kNone && starts_with_any({">", "2>", "&>", "|"}));
+         (owner != nullptr && owner->path != flags::PathUse::kNone &&
+          starts_with_any({">", "2>", "&>", "|"}));
 }
 
 // absl takes each line for one word, so a value may hold spaces. `awaiting` is a flag whose value comes next.

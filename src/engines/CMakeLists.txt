@@ -3,7 +3,7 @@ cnnbench_limit_instruction_sets(cnnbench_engines PUBLIC)
 
 # Or a tile's sums would lie in memory, and checking them would make it ten times slower.
 if(CNNBENCH_SANITIZE STREQUAL "address")
-  set_source_files_properties(cpu/simd/gemm.cpp cpu/simd/winograd.cpp PROPERTIES
+  set_source_files_properties(cpu/simd/gemm.cpp cpu/simd/strassen.cpp cpu/simd/winograd.cpp PROPERTIES
     COMPILE_OPTIONS "-O2;-fno-sanitize-address-use-after-scope")
 endif()
 

@@ -13,8 +13,8 @@
 #include <string_view>
 #include <vector>
 
-#include "engines/vocabulary.h"
 #include "base/error.h"
+#include "engines/vocabulary.h"
 #include "graph/graph.h"
 
 namespace cnnbench::engines {

@@ -3,8 +3,8 @@
 #include <array>
 #include <cstdlib>
 
-#include "base/text.h"
 #include "base/module.h"
+#include "base/text.h"
 
 namespace cnnbench::engines::gpu {
 namespace {

@@ -53,7 +53,6 @@ constexpr EngineRecord kCpuEngine{.name = "cpu",
                                   .repeats_exactly = true,
                                   .autotunes = true,
                                   .passes = cpu::kPasses,
-                                  .retired_passes = cpu::kRetiredPasses,
                                   .other_configs_to_check = cpu::other_configs_to_check,
                                   .make = cpu::make_cpu_engine};
 

@@ -50,10 +50,9 @@ struct EngineRecord {
   bool is_oracle = false;        // too slow for real models; the others are checked against it
   std::string_view caveat;       // "unverified: ..." while it has never run on its hardware
 
-  std::span<const std::string_view> passes;          // that can be turned off, in the order that they run
-  std::span<const std::string_view> retired_passes;  // that --disable_passes still accepts, and ignores
-  std::string_view pass_that_delays_all_reduce;      // to be turned off when there are several replicas
-  const std::type_info* options = nullptr;           // the struct of options.h whose flags act on it
+  std::span<const std::string_view> passes;      // that can be turned off, in the order that they run
+  std::string_view pass_that_delays_all_reduce;  // to be turned off when there are several replicas
+  const std::type_info* options = nullptr;       // the struct of options.h whose flags act on it
   // The self-check does not autotune. This gives the further configs that reach the kernels which a run
   // with `config` may use, but which the heuristic would not pick.
   std::vector<EngineConfig> (*other_configs_to_check)(const EngineConfig& config) = nullptr;

@@ -4,8 +4,8 @@
 
 #include "base/arithmetic.h"
 #include "base/text.h"
-#include "graph/ops/rules.h"
 #include "graph/memory_planner.h"
+#include "graph/ops/rules.h"
 
 namespace cnnbench::engines {
 

@@ -13,7 +13,7 @@ namespace {
 std::vector<const Flag*> idle_link_flags(run::LinkTest test, const FlagValues& flags) {
   const FlagTrait acts = test == run::LinkTest::kModel   ? kInModelTest
                          : test == run::LinkTest::kSweep ? kInSweepTest
-                                                    : kInPairsTest;
+                                                         : kInPairsTest;
   std::vector<const Flag*> idle;
   std::ranges::copy_if(all_flags(), std::back_inserter(idle),
                        [&](const Flag* flag) { return flags.changed(*flag) && !flag->is(acts); });
@@ -71,13 +71,13 @@ run::JobConfig take_link_job(FlagValues& flags) {
 run::Terms link_terms(const FlagValues& flags, const run::AllReduceConfig& config) {
   constexpr const char* kTests[] = {"a model", "sweep", "pairs"};
   run::Terms terms = {{"the version of cnnbench", std::string(report::version())},
-                 {"the test", kTests[static_cast<int>(config.test)]},
-                 {"--num_gpus", std::to_string(config.run.replicas)},
-                 {"--device", config.run.engine.gpu ? "gpu" : "cpu"},
-                 {"the bytes of an element", std::to_string(cluster::element_bytes(config.sum.wire))},
-                 {"--model", config.run.model.name},
-                 {"--num_batches", std::to_string(config.run.setup.timed_steps)},
-                 {"--num_warmup_batches", std::to_string(config.run.setup.warmup_steps)}};
+                      {"the test", kTests[static_cast<int>(config.test)]},
+                      {"--num_gpus", std::to_string(config.run.replicas)},
+                      {"--device", config.run.engine.gpu ? "gpu" : "cpu"},
+                      {"the bytes of an element", std::to_string(cluster::element_bytes(config.sum.wire))},
+                      {"--model", config.run.model.name},
+                      {"--num_batches", std::to_string(config.run.setup.timed_steps)},
+                      {"--num_warmup_batches", std::to_string(config.run.setup.warmup_steps)}};
   for (const Flag* flag : all_flags()) {
     if (flag->is(kSameInLinkTests)) {
       terms[formatted("--{}", flag->name)] = flags.text(*flag);
@@ -111,9 +111,9 @@ run::AllReduceConfig configure_all_reduce(run::LinkTest test, ParsedFlags parsed
   flags.unset(kEngine);
 
   run::AllReduceConfig config{.test = test,
-                         .iters_per_step = flags[kItersPerStep],
-                         .least_bytes = flags[kSweepMinBytes],
-                         .most_bytes = flags[kSweepMaxBytes]};
+                              .iters_per_step = flags[kItersPerStep],
+                              .least_bytes = flags[kSweepMinBytes],
+                              .most_bytes = flags[kSweepMaxBytes]};
   if (config.least_bytes > config.most_bytes) {
     throw UsageError("--sweep_min_bytes exceeds --sweep_max_bytes, which leaves no size to time. Give both.");
   }

@@ -74,7 +74,8 @@ bool is_built_in(const std::string& model) { return std::ranges::count(model_nam
 // run.
 bool suits_dataset(const FlagValues& flags, const std::string& dataset) {
   const std::string model = flags[kModel];
-  if (input::find_dataset(dataset) == nullptr || (is_built_in(model) && models::find_model(dataset, model) == nullptr)) {
+  if (input::find_dataset(dataset) == nullptr ||
+      (is_built_in(model) && models::find_model(dataset, model) == nullptr)) {
     return false;
   }
   const input::Dataset* in_files =
@@ -127,7 +128,7 @@ bool has_evaluation_length(const FlagValues& flags) {
 
 run::EvaluationConfig evaluation_config(const FlagValues& flags, const measure::RunSetup& setup) {
   run::EvaluationConfig config{.is_due = evaluation_schedule(flags, setup.global_batch_size),
-                          .pause_seconds = flags[kEvalIntervalSecs]};
+                               .pause_seconds = flags[kEvalIntervalSecs]};
   if (flags[kEvalBatchSize] > 0) {
     config.batch_size = flags[kEvalBatchSize];
   }

@@ -7,7 +7,6 @@
 #include "flags/flag.h"
 #include "flags/workload.h"
 #include "run/run_config.h"
-#include "run/saved_weights.h"  // before kTrainDir, which GCC would say that its enumerator shadows
 
 // Checkpoints, summaries, and the evaluation of saved or current weights.
 

@@ -7,8 +7,8 @@
 #include <string_view>
 
 #include "base/cpu_layout.h"
-#include "base/text.h"
 #include "base/files.h"
+#include "base/text.h"
 #include "cluster/join.h"
 #include "cluster/launcher.h"
 #include "flags/checkpoints.h"
@@ -155,10 +155,11 @@ std::string controller_address(const FlagValues& flags, const std::vector<cluste
   }
   int highest_port = 0;
   for (const cluster::Member& member : others) {
-    highest_port = std::max(highest_port, cluster::parse_address(member.address).value_or(cluster::Address()).port);
+    highest_port =
+        std::max(highest_port, cluster::parse_address(member.address).value_or(cluster::Address()).port);
   }
   address = cluster::parse_address(address ? cluster::Address{address->host, highest_port + 1}.text()
-                                  : formatted("{}:{}", given, highest_port + 1));
+                                           : formatted("{}:{}", given, highest_port + 1));
   if (!address) {
     throw UsageError(
         flags.argument(kControllerHost) +
@@ -170,11 +171,11 @@ std::string controller_address(const FlagValues& flags, const std::vector<cluste
 
 run::JobConfig job_config(const FlagValues& flags, const Topology& topology) {
   run::JobConfig job{.role = flags[kJobName] == JobName::kPs           ? run::Role::kServer
-                        : flags[kJobName] == JobName::kController ? run::Role::kController
-                                                                  : run::Role::kWorker,
-                .workers = topology.workers,
-                .has_one_log = flags[kVariableUpdate] == VariableUpdate::kDistributedAllReduce,
-                .deadlines = chosen_deadlines(flags)};
+                             : flags[kJobName] == JobName::kController ? run::Role::kController
+                                                                       : run::Role::kWorker,
+                     .workers = topology.workers,
+                     .has_one_log = flags[kVariableUpdate] == VariableUpdate::kDistributedAllReduce,
+                     .deadlines = chosen_deadlines(flags)};
   if (!flags.has(kJobName)) {
     job.task = job.workers > 1 ? cluster::current_launch().rank : 0;
     return job;
@@ -324,7 +325,8 @@ cluster::SumOptions chosen_sum_options(const FlagValues& flags, engines::Precisi
     options.hierarchical_copy = flags[kHierarchicalCopy];
     options.gradient_repacking = flags[kGradientRepacking];
     if (flags[kCompactGradientTransfer] && precision != engines::Precision::kFp32) {
-      options.wire = precision == engines::Precision::kBf16 ? cluster::TransferType::kBf16 : cluster::TransferType::kFp16;
+      options.wire = precision == engines::Precision::kBf16 ? cluster::TransferType::kBf16
+                                                            : cluster::TransferType::kFp16;
     }
   }
   options.on_parameter_cpu = flags[kLocalParameterDevice] == DeviceKind::kCpu &&

@@ -7,8 +7,8 @@
 #include <utility>
 #include <vector>
 
-#include "base/text.h"
 #include "base/resources.h"
+#include "base/text.h"
 #include "cluster/all_reduce.h"
 #include "models/summary.h"
 #include "report/secrets.h"
@@ -206,32 +206,32 @@ void add_conditional_header_lines(const FlagValues& flags, measure::RunSetup& se
 }
 
 measure::RunSetup run_setup(const FlagValues& flags, const models::Model& model, const Topology& topology,
-                   engines::Precision precision) {
+                            engines::Precision precision) {
   const int64_t batch_size = chosen_batch_size(flags, model);
   const int64_t global_batch_size =
       batch_size * batches_per_step(flags) * topology.replicas * topology.workers;
   const RunLength length = run_length(flags, global_batch_size);
   measure::RunSetup setup{.model = model.printed_name.empty() ? model.name : model.printed_name,
-                 .dataset = model.dataset,
-                 .input = input_kind(flags),
-                 .mode = chosen_mode(flags),
-                 .batch_size = batch_size,
-                 .batches_per_step = batches_per_step(flags),
-                 .global_batch_size = global_batch_size,
-                 .warmup_steps = length.warmup_steps,
-                 .warmup_was_rounded = length.warmup_was_rounded,
-                 .timed_steps = length.timed_steps,
-                 .epochs = length.epochs,
-                 .training_examples = chosen_dataset(flags).training_examples,
-                 .devices = topology.device_names,
-                 .engine = flags[kEngine],
-                 .data_format = flags.text(kDataFormat),
-                 .precision = std::string(engines::name_of(precision)),
-                 .optimizer = flags.text(kOptimizer),
-                 .loss_type = flags.text(kLossTypeToReport),
-                 .variable_update = flags.text(kVariableUpdate),
-                 .seed = flags[kTfRandomSeed],
-                 .arguments = flags.arguments()};
+                          .dataset = model.dataset,
+                          .input = input_kind(flags),
+                          .mode = chosen_mode(flags),
+                          .batch_size = batch_size,
+                          .batches_per_step = batches_per_step(flags),
+                          .global_batch_size = global_batch_size,
+                          .warmup_steps = length.warmup_steps,
+                          .warmup_was_rounded = length.warmup_was_rounded,
+                          .timed_steps = length.timed_steps,
+                          .epochs = length.epochs,
+                          .training_examples = chosen_dataset(flags).training_examples,
+                          .devices = topology.device_names,
+                          .engine = flags[kEngine],
+                          .data_format = flags.text(kDataFormat),
+                          .precision = std::string(engines::name_of(precision)),
+                          .optimizer = flags.text(kOptimizer),
+                          .loss_type = flags.text(kLossTypeToReport),
+                          .variable_update = flags.text(kVariableUpdate),
+                          .seed = flags[kTfRandomSeed],
+                          .arguments = flags.arguments()};
   if (flags[kStopAtTop1Accuracy] > 0) {
     setup.target_top_1 = flags[kStopAtTop1Accuracy];
   }
@@ -348,7 +348,8 @@ run::RunConfig configure(ParsedFlags parsed, const NoteSink& note) {
   engines::require_abilities(config.engine, trains(flags));
   if (const std::optional<engines::Framework>& framework = config.engine.record->framework) {
     config.setup.framework = framework->title;
-    config.setup.framework_version = flags[kDryRun] ? "" : engines::engine_libraries(config.engine).front().version;
+    config.setup.framework_version =
+        flags[kDryRun] ? "" : engines::engine_libraries(config.engine).front().version;
   }
   return config;
 }

@@ -89,20 +89,20 @@ void disable_passes(const FlagValues& flags, engines::EngineConfig& config) {
   const engines::EngineRecord& engine = engine_of_passes(flags, *config.record);
   const std::vector<std::string> passes(engine.passes.begin(), engine.passes.end());
   for (const std::string& pass : flags[kDisablePasses]) {
-    if (std::ranges::count(passes, pass) > 0) {
-      config.disabled_passes.insert(pass);
-    } else if (std::ranges::count(engine.retired_passes, pass) == 0) {
+    if (std::ranges::count(passes, pass) == 0) {
       throw UsageError("--disable_passes: " + flags.argument(kEngine) + " has no pass '" + pass + "'. " +
                        did_you_mean(pass, passes) +
                        (passes.empty() ? "Leave the flag out." : "Choose from " + join(passes, ", ") + "."));
     }
+    config.disabled_passes.insert(pass);
   }
   if (!config.record->pass_that_delays_all_reduce.empty() && has_several_replicas(flags)) {
     config.disabled_passes.emplace(config.record->pass_that_delays_all_reduce);
   }
 }
 
-void choose_framework(const FlagValues& flags, const engines::Framework& framework, engines::EngineConfig& config) {
+void choose_framework(const FlagValues& flags, const engines::Framework& framework,
+                      engines::EngineConfig& config) {
   if (framework.brings_grpc && flags.has(kJobName)) {
     throw UsageError(formatted(
         "{} cannot be combined with {}: {} crashes beside the gRPC that host lists use. Start the "
@@ -168,8 +168,8 @@ void choose_device(const FlagValues& flags, Topology& topology) {
                      " asks for a GPU, but " + engines::gpu::inventory().trouble +
                      ". Give --device=cpu to run on the CPU.");
   } else {
-    topology.note =
-        "running on the CPU, because " + engines::gpu::inventory().trouble + ". --device=cpu turns this note off.";
+    topology.note = "running on the CPU, because " + engines::gpu::inventory().trouble +
+                    ". --device=cpu turns this note off.";
   }
 }
 
@@ -183,7 +183,8 @@ std::vector<int> chosen_gpus(const FlagValues& flags) {
 }
 
 bool takes_gpu_options(const FlagValues& flags) {
-  return engines::engine_named(flags[kEngine], /*on_gpu=*/true).takes<engines::GpuOptions>() && runs_on_gpu(flags);
+  return engines::engine_named(flags[kEngine], /*on_gpu=*/true).takes<engines::GpuOptions>() &&
+         runs_on_gpu(flags);
 }
 
 bool orders_gpus(const FlagValues& flags) {
@@ -203,7 +204,8 @@ PrecisionChoice chosen_precision(const FlagValues& flags, bool on_gpu) {
   using enum Precision;
   const engines::EngineRecord& engine = engines::engine_named(flags[kEngine], on_gpu);
   const bool has_fp16 = engine.computes_in(kFp16, on_gpu);
-  const bool has_bf16 = engine.computes_in(kBf16, on_gpu) && (on_gpu || flags[kDryRun] || engines::cpu_has_bf16());
+  const bool has_bf16 =
+      engine.computes_in(kBf16, on_gpu) && (on_gpu || flags[kDryRun] || engines::cpu_has_bf16());
   const std::string culprit =
       engine.computes_in(kBf16, on_gpu) ? "this CPU" : formatted("the {} engine", engine.name);
   if (flags[kUseFp16] && !flags.changed(kPrecision)) {
@@ -225,7 +227,8 @@ PrecisionChoice chosen_precision(const FlagValues& flags, bool on_gpu) {
 }
 
 engines::EngineConfig engine_config(const FlagValues& flags, engines::Precision precision, bool on_gpu) {
-  engines::EngineConfig config{.record = &engines::engine_named(flags[kEngine], on_gpu), .precision = precision};
+  engines::EngineConfig config{.record = &engines::engine_named(flags[kEngine], on_gpu),
+                               .precision = precision};
   if (on_gpu) {
     choose_gpu(flags, config);
   }
@@ -244,11 +247,6 @@ void choose_kernels(const FlagValues& flags, engines::EngineConfig& engine, cons
     note(
         "on a CPU, TensorFlow takes NCHW only with --mkl, so its images are NHWC and are flattened in "
         "NCHW's order. --data_format=NHWC turns this note off.");
-  }
-  for (const std::string& pass : flags[kDisablePasses]) {
-    if (!engine.disabled_passes.contains(pass)) {
-      note(formatted("--disable_passes: the pass '{}' no longer exists, so leave it out.", pass));
-    }
   }
   if (flags[kKernelChoice] == KernelSelection::kFixed || !engine.record->autotunes || flags[kDryRun]) {
     return;

@@ -9,8 +9,8 @@
 #include "engines/registry.h"
 #include "flags/flag.h"
 #include "graph/data_format.h"
-#include "measure/run_setup.h"
 #include "measure/facts.h"
+#include "measure/run_setup.h"
 
 // The device, the engine and the precision.
 
@@ -32,7 +32,9 @@ inline const NameFlag kEngine(
     kDeviceGroup, "engine",
     "The back end that runs the network. native is cnnbench's tuned engine for the device, tensorflow runs "
     "it in TensorFlow, and reference is a slow implementation for checking the others.",
-    {.default_text = "native", .choices_from = engines::engine_choices, .traits = kHasOwnFact | kSameOnAllWorkers});
+    {.default_text = "native",
+     .choices_from = engines::engine_choices,
+     .traits = kHasOwnFact | kSameOnAllWorkers});
 inline const IntegerFlag kNumIntraThreads(kDeviceGroup, "num_intra_threads",
                                           "Compute threads, divided among the replicas. Unset or 0: one for "
                                           "each CPU that the affinity mask and the cgroup allow.",
@@ -63,9 +65,9 @@ inline const BooleanFlag kUseFp16(kPrecisionGroup, "use_fp16",
                                   "a CPU that has it, and otherwise fp32.",
                                   {.traits = kHasOwnFact | kInAllReduceTests | kBooleanInLogs});
 
-inline constexpr Condition kWithSixteenBits{"in 16-bit precision", [](const FlagValues& f) {
-                                              return f[kUseFp16] || f[kPrecision] != engines::Precision::kFp32;
-                                            }};
+inline constexpr Condition kWithSixteenBits{
+    "in 16-bit precision",
+    [](const FlagValues& f) { return f[kUseFp16] || f[kPrecision] != engines::Precision::kFp32; }};
 inline const RealFlag kFp16LossScale(
     kPrecisionGroup, "fp16_loss_scale",
     "The loss scale, which keeps small gradients from underflowing in fp16. Unset or 0: 128.",
@@ -126,7 +128,7 @@ std::vector<int> chosen_gpus(const FlagValues& flags);
 
 struct PrecisionChoice {
   engines::Precision type = engines::Precision::kFp32;  // what will run
-  std::optional<std::string> note;    // what --use_fp16 has come to mean
+  std::optional<std::string> note;                      // what --use_fp16 has come to mean
 };
 
 // Throws a UsageError if the device has no arithmetic for --precision. A dry run takes bf16 for granted.

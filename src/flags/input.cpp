@@ -64,14 +64,16 @@ SurveyedSplit survey_split(const FlagValues& flags, input::Split split, const No
   SurveyedSplit surveyed;
   try {
     surveyed.files = std::make_shared<const input::DataFiles>(
-        flags[kEval] ? input::find_evaluation_files(flags[kDataDir]) : input::find_data_files(flags[kDataDir], split));
+        flags[kEval] ? input::find_evaluation_files(flags[kDataDir])
+                     : input::find_data_files(flags[kDataDir], split));
   } catch (const RunError&) {
     return surveyed;  // a parameter server needs no data, and a worker tells its peers why it stops
   }
   std::ranges::for_each(surveyed.files->notes, note);
   const input::Dataset& standard = standard_dataset(flags);
-  const input::ExampleCount count = input::count_examples(
-      *surveyed.files, split == input::Split::kTraining ? standard.training_examples : standard.validation_examples);
+  const input::ExampleCount count =
+      input::count_examples(*surveyed.files, split == input::Split::kTraining ? standard.training_examples
+                                                                              : standard.validation_examples);
   if (count.estimated) {
     note(formatted(
         "an epoch of the {} split is taken as {} examples, an estimate from a sample of its {} files. "
@@ -133,7 +135,8 @@ std::vector<measure::Warning> survey_data(const FlagValues& flags, const NoteSin
   if (reads_files(flags) && mode != measure::Mode::kEvaluation) {
     survey.training = survey_split(flags, input::Split::kTraining, note);
   }
-  if (reads_files(flags) && (mode == measure::Mode::kEvaluation || mode == measure::Mode::kTrainingAndEvaluation)) {
+  if (reads_files(flags) &&
+      (mode == measure::Mode::kEvaluation || mode == measure::Mode::kTrainingAndEvaluation)) {
     survey.validation = survey_split(flags, input::Split::kValidation, note);
   }
   std::vector<std::string> faults;
@@ -177,8 +180,8 @@ input::InputConfig input_config(const FlagValues& flags) {
       .batches_per_group = flags[kBatchGroupSize]};
   const input::InputKind kind = input_kind(flags);
   const DataSurvey survey = survey_for(flags);
-  return {pipeline, kind, flags[kind == input::InputKind::kReplayed ? kLoadBatch : kDataDir], survey.training.files,
-          survey.validation.files};
+  return {pipeline, kind, flags[kind == input::InputKind::kReplayed ? kLoadBatch : kDataDir],
+          survey.training.files, survey.validation.files};
 }
 
 }  // namespace cnnbench::flags

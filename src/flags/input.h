@@ -22,8 +22,9 @@ bool can_distort(const FlagValues& flags);
 
 inline constexpr Condition kUnlessReplaying{
     "without --load_batch", [](const FlagValues& f) { return input_kind(f) != input::InputKind::kReplayed; }};
-inline constexpr Condition kWithData{"on images from --data_dir",
-                                     [](const FlagValues& f) { return input_kind(f) == input::InputKind::kFiles; }};
+inline constexpr Condition kWithData{"on images from --data_dir", [](const FlagValues& f) {
+                                       return input_kind(f) == input::InputKind::kFiles;
+                                     }};
 inline constexpr Condition kWithImageNet{"on ImageNet images from --data_dir", reads_imagenet};
 inline constexpr Condition kWithDefaultRecipe{
     "on ImageNet images from --data_dir, with the default preprocessor", has_default_recipe};

@@ -62,9 +62,9 @@ run::MlPerfConfig mlperf_config(const FlagValues& flags, const measure::RunSetup
       static_cast<double>(setup.training_examples) / static_cast<double>(setup.global_batch_size);
   const bool official = flags[kInputPreprocessor] == InputRecipe::kOfficialModels;
   run::MlPerfConfig config{.validation_examples = chosen_dataset(flags).validation_examples,
-                      .rate_ramp_steps = static_cast<int64_t>(steps_per_epoch * ramp_epochs),
-                      .uses_boxes = official || !flags[kMlPerf],
-                      .subtracts_means = official || flags[kMlPerf]};
+                           .rate_ramp_steps = static_cast<int64_t>(steps_per_epoch * ramp_epochs),
+                           .uses_boxes = official || !flags[kMlPerf],
+                           .subtracts_means = official || flags[kMlPerf]};
   if (flags[kEvalDuringTrainingEveryNEpochs] > 0) {
     config.first_evaluation_epoch = flags[kEvalDuringTrainingEveryNEpochs];
   } else if (flags.has(kEvalDuringTrainingAtSpecifiedEpochs)) {
@@ -96,14 +96,15 @@ bool starts_trace(std::string_view start) {
 }
 
 run::WatchConfig watch_config(const FlagValues& flags, const measure::RunSetup& setup) {
-  run::WatchConfig config{.checkpoints = checkpoint_config(flags),
-                     .rescue_dir = flags[kTrainDir],
-                     .summaries = summary_config(flags),
-                     .trace = {.file = flags[kTraceFile], .chrome_format = flags[kUseChromeTraceFormat]},
-                     .benchmark_log = {.folder = flags[kBenchmarkLogDir], .test_id = flags[kBenchmarkTestId]},
-                     .profile = flags[kProfile],
-                     .label = flags[kLabel],
-                     .flags = flag_settings(flags, setup)};
+  run::WatchConfig config{
+      .checkpoints = checkpoint_config(flags),
+      .rescue_dir = flags[kTrainDir],
+      .summaries = summary_config(flags),
+      .trace = {.file = flags[kTraceFile], .chrome_format = flags[kUseChromeTraceFormat]},
+      .benchmark_log = {.folder = flags[kBenchmarkLogDir], .test_id = flags[kBenchmarkTestId]},
+      .profile = flags[kProfile],
+      .label = flags[kLabel],
+      .flags = flag_settings(flags, setup)};
   if (!flags[kEval]) {
     config.stop = stop_config(flags);
     config.burn_in_period_steps = flags[kBurnIn] ? flags[kBurnInCheckEvery] : 0;

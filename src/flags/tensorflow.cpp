@@ -4,8 +4,8 @@
 #include <cstdint>
 #include <limits>
 
-#include "base/text.h"
 #include "base/resources.h"
+#include "base/text.h"
 #include "flags/cluster.h"
 
 namespace cnnbench::flags {

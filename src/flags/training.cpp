@@ -126,7 +126,7 @@ GivenRate staircase_from_flags(const FlagValues& flags, const models::RateContex
   }
   const double first_rate = flags[kInitLearningRate];
   return {.schedule = graph::staircase_rate(first_rate, flags[kLearningRateDecayFactor], period,
-                                     flags[kMinimumLearningRate]),
+                                            flags[kMinimumLearningRate]),
           .first_rate = first_rate};
 }
 
@@ -159,7 +159,8 @@ int64_t batches_per_step(const FlagValues& flags) {
   return flags.acts(kGradientAccumulationSteps) ? flags[kGradientAccumulationSteps] : 1;
 }
 
-training::StepConfig step_config(const FlagValues& flags, const models::Model& model, int64_t batch_size, engines::Precision precision) {
+training::StepConfig step_config(const FlagValues& flags, const models::Model& model, int64_t batch_size,
+                                 engines::Precision precision) {
   graph::Optimizer optimizer = chosen_optimizer(flags);
   optimizer.weight_decay = static_cast<float>(flags[kWeightDecay]);
   optimizer.clip = flags.real_if_set(kGradientClip);
@@ -177,14 +178,15 @@ training::StepConfig step_config(const FlagValues& flags, const models::Model& m
 }
 
 graph::RateSchedule chosen_rate(const FlagValues& flags, const models::Model& model, int64_t batch_size,
-                         const Topology& topology) {
+                                const Topology& topology) {
   const models::RateContext context = rate_context(flags, batch_size, topology);
   const std::optional<GivenRate> given = given_rate(flags, context);
   if (!given) {
     return model.default_rate(context);
   }
   const int64_t ramp_steps = whole_steps(flags[kNumLearningRateWarmupEpochs], context);
-  return ramp_steps > 0 ? graph::with_linear_ramp(given->schedule, given->first_rate, ramp_steps) : given->schedule;
+  return ramp_steps > 0 ? graph::with_linear_ramp(given->schedule, given->first_rate, ramp_steps)
+                        : given->schedule;
 }
 
 }  // namespace cnnbench::flags

@@ -14,12 +14,12 @@ namespace cnnbench::flags {
 
 inline constexpr FlagGroup kOptimizerGroup{.position = 50, .title = "Optimizer"};
 
-inline const EnumFlag<graph::OptimizerKind> kOptimizer(kOptimizerGroup, "optimizer",
-                                                "The optimizer. momentum is SGD with Nesterov momentum.",
-                                                {.default_text = "sgd",
-                                                 .choices = "sgd,momentum,rmsprop,adam",
-                                                 .acts = &kWhenTraining,
-                                                 .traits = kHasOwnFact | kSameOnAllWorkers});
+inline const EnumFlag<graph::OptimizerKind> kOptimizer(
+    kOptimizerGroup, "optimizer", "The optimizer. momentum is SGD with Nesterov momentum.",
+    {.default_text = "sgd",
+     .choices = "sgd,momentum,rmsprop,adam",
+     .acts = &kWhenTraining,
+     .traits = kHasOwnFact | kSameOnAllWorkers});
 inline const RealFlag kWeightDecay(kOptimizerGroup, "weight_decay",
                                    "The coefficient of the L2 loss, which is half the sum of the squared "
                                    "weights and biases. Batch norm's parameters are excluded.",
@@ -45,9 +45,9 @@ inline const RealFlag kGradientClip(
     kOptimizerGroup, "gradient_clip", "Clip each gradient element to the range from -X to X.",
     {.maximum = kInfinity, .acts = &kWhenTraining, .traits = kSameOnAllWorkers});
 
-inline constexpr Condition kWithMomentum{"in training with --optimizer=momentum", [](const FlagValues& f) {
-                                           return trains(f) && f[kOptimizer] == graph::OptimizerKind::kMomentum;
-                                         }};
+inline constexpr Condition kWithMomentum{
+    "in training with --optimizer=momentum",
+    [](const FlagValues& f) { return trains(f) && f[kOptimizer] == graph::OptimizerKind::kMomentum; }};
 inline const RealFlag kMomentum(kOptimizerGroup, "momentum", "The momentum coefficient.",
                                 {.default_text = "0.9", .acts = &kWithMomentum, .traits = kSameOnAllWorkers});
 
@@ -117,11 +117,12 @@ inline const RealFlag kResnetBaseLr(kRateGroup, "resnet_base_lr",
 
 int64_t batches_per_step(const FlagValues& flags);
 
-training::StepConfig step_config(const FlagValues& flags, const models::Model& model, int64_t batch_size, engines::Precision precision);
+training::StepConfig step_config(const FlagValues& flags, const models::Model& model, int64_t batch_size,
+                                 engines::Precision precision);
 
 // The schedule that the flags give, else the model's own. `batch_size` is one replica's. Throws a
 // UsageError if the flags of the learning rate do not fit together.
 graph::RateSchedule chosen_rate(const FlagValues& flags, const models::Model& model, int64_t batch_size,
-                         const Topology& topology);
+                                const Topology& topology);
 
 }  // namespace cnnbench::flags

@@ -42,9 +42,9 @@ bool means_a_file(const std::string& name) {
 models::Model model_from_file(const std::string& file, const input::Dataset& dataset) {
   const bool is_cifar = dataset.name == "cifar10";
   return models::read_model_file(file, {.dataset = std::string(dataset.name),
-                                .classes = dataset.classes,
-                                .image_side = is_cifar ? 32 : 224,
-                                .side_is_fixed = is_cifar});
+                                        .classes = dataset.classes,
+                                        .image_side = is_cifar ? 32 : 224,
+                                        .side_is_fixed = is_cifar});
 }
 
 constexpr int64_t kDefaultWarmupSteps = 10;
@@ -88,7 +88,8 @@ models::Model chosen_model(const FlagValues& flags) {
                   "--data_name=imagenet or cifar10. ",
                   dataset.name));
   }
-  if (const auto other = std::ranges::find(models::all_models(), name, &models::Model::name); other != models::all_models().end()) {
+  if (const auto other = std::ranges::find(models::all_models(), name, &models::Model::name);
+      other != models::all_models().end()) {
     throw refusal(formatted("that model is for --data_name={}, not {}. {}", other->dataset, dataset.name,
                             flags.has(kDataName) ? "" : "Give that flag. "));
   }
@@ -125,7 +126,8 @@ measure::Mode chosen_mode(const FlagValues& flags) {
   if (flags[kForwardOnly]) {
     return measure::Mode::kForwardOnly;
   }
-  return evaluation_schedules(flags).empty() ? measure::Mode::kTraining : measure::Mode::kTrainingAndEvaluation;
+  return evaluation_schedules(flags).empty() ? measure::Mode::kTraining
+                                             : measure::Mode::kTrainingAndEvaluation;
 }
 
 bool trains(const FlagValues& flags) { return !flags[kForwardOnly] && !flags[kEval]; }

@@ -7,7 +7,6 @@
 #include "flags/flag.h"
 #include "measure/run_setup.h"
 #include "models/model.h"
-#include "run/all_reduce_benchmark.h"  // before kModel, which GCC would say that LinkTest::kModel shadows
 
 // Which model runs, in which mode, and for how long.
 

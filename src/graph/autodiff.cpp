@@ -71,6 +71,7 @@ std::vector<Value> differentiate(Graph& graph, Value target, Value seed, std::sp
     }
   }
 
+  const Uses uses(graph);
   std::vector<Value> gradients;
   for (const Value source : sources) {
     const std::optional<Value> gradient = flows[source.id].gradient;
@@ -78,7 +79,9 @@ std::vector<Value> differentiate(Graph& graph, Value target, Value seed, std::sp
       throw GraphError(
           formatted("the target does not depend on a source of type {}", graph.type(source).to_string()));
     }
-    gradients.push_back(*gradient);
+    // An all-reduce changes a gradient as soon as it is written, so nothing else may read that tensor.
+    const bool shared = std::ranges::count(gradients, *gradient) > 0 || !uses.readers(*gradient).empty();
+    gradients.push_back(shared ? graph.add(Copy{}, {*gradient}) : *gradient);
   }
   return gradients;
 }

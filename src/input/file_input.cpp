@@ -6,10 +6,10 @@
 #include "base/resources.h"
 #include "base/text.h"
 #include "formats/cifar.h"
-#include "input/record_stream.h"
 #include "input/data_files.h"
 #include "input/prefetch.h"
 #include "input/preprocess.h"
+#include "input/record_stream.h"
 
 namespace cnnbench::input {
 namespace {

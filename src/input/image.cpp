@@ -118,7 +118,8 @@ constexpr std::string_view kPngSignature = "\x89PNG";
                                                      {4, "ftyp", "HEIF or AVIF"}}};
   for (const Signature& signature : kSignatures) {
     if (bytes.size() > signature.offset && bytes.substr(signature.offset).starts_with(signature.bytes)) {
-      throw formats::FormatError(formatted("the image is a {}, and only JPEG and PNG are read", signature.format));
+      throw formats::FormatError(
+          formatted("the image is a {}, and only JPEG and PNG are read", signature.format));
     }
   }
   throw formats::FormatError(formatted("the image's {} bytes are neither a JPEG nor a PNG", bytes.size()));
@@ -136,8 +137,8 @@ Image decode_image(std::string_view bytes, const ChooseRegion& choose_region) {
   }
   const ChooseRegion within_limit = [&](ImageSize size) {
     if (size.area() > kMaxImagePixels) {
-      throw formats::FormatError(formatted("the image's {}x{} pixels are over the limit of {} million", size.width,
-                                  size.height, kMaxImagePixels / 1'000'000));
+      throw formats::FormatError(formatted("the image's {}x{} pixels are over the limit of {} million",
+                                           size.width, size.height, kMaxImagePixels / 1'000'000));
     }
     return choose_region(size);
   };

@@ -25,7 +25,8 @@ Value only_value(std::string_view feature, const std::vector<Value>& values) {
     throw formats::FormatError(formatted("feature '{}' is missing", feature));
   }
   if (values.size() > 1) {
-    throw formats::FormatError(formatted("feature '{}' has {} values instead of one", feature, values.size()));
+    throw formats::FormatError(
+        formatted("feature '{}' has {} values instead of one", feature, values.size()));
   }
   return values.front();
 }

@@ -3,8 +3,8 @@
 #include <utility>
 
 #include "base/error.h"
-#include "base/text.h"
 #include "base/random.h"
+#include "base/text.h"
 #include "formats/safetensors.h"
 
 namespace cnnbench::input {

@@ -41,8 +41,9 @@ struct Result {
   RunSetup setup;
   EngineFacts engine;
   std::string cpu_name;
-  std::optional<training::SelfCheck> self_check;  // empty for the reference engine, which is the standard itself
-  double flops_per_step = 0;            // of one replica, counted as direct convolution
+  std::optional<training::SelfCheck>
+      self_check;             // empty for the reference engine, which is the standard itself
+  double flops_per_step = 0;  // of one replica, counted as direct convolution
   Timings timings;  // of the training, without its pauses to evaluate; or else of the last evaluation
   int64_t peak_memory_bytes = 0;
   std::vector<Warning> warnings;

@@ -24,7 +24,7 @@ struct Timings {
 // How one set of weights did on the validation data.
 struct Evaluation {
   int64_t global_step = 0;
-  int64_t examples = 0;              // at least 1
+  int64_t examples = 0;                        // at least 1
   std::vector<training::NamedMetric> metrics;  // the task's
   double seconds = 0;
   // From this run's first step to the end of this evaluation, with all that happened in between.

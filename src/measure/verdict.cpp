@@ -281,9 +281,10 @@ std::string roof_advice(const Result& result) {
         one_of({"a larger --batch_size", only_if(result.engine.threads > 1, "fewer --num_intra_threads"),
                 only_if(engine.autotunes && !result.engine.measures_kernels, "--kernel_choice=measured")}));
   }
-  const char* narrower = only_if(!engine.framework && result.setup.precision == "fp32" &&
-                                     engine.computes_in(engines::Precision::kBf16, /*gpu=*/false) && engines::cpu_has_bf16(),
-                                 "--precision=bf16");
+  const char* narrower =
+      only_if(!engine.framework && result.setup.precision == "fp32" &&
+                  engine.computes_in(engines::Precision::kBf16, /*gpu=*/false) && engines::cpu_has_bf16(),
+              "--precision=bf16");
   if (profile.total.is_compute_bound()) {
     const bool leaves_cpus = result.engine.threads < result.machine.usable_cpus;
     return formatted(

@@ -4,8 +4,8 @@
 #include <type_traits>
 #include <variant>
 
-#include "base/text.h"
 #include "base/random.h"
+#include "base/text.h"
 #include "graph/builder.h"
 
 namespace cnnbench::models {

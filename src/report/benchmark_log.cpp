@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <array>
 
-#include "base/text.h"
 #include "base/clock.h"
+#include "base/text.h"
 #include "report/json_text.h"
 #include "report/run_log.h"
 #include "report/secrets.h"

@@ -3,8 +3,8 @@
 #include <filesystem>
 #include <variant>
 
-#include "base/text.h"
 #include "base/clock.h"
+#include "base/text.h"
 
 namespace cnnbench::report {
 namespace {
@@ -90,7 +90,7 @@ class LayerPrinter {
       return std::to_string(shape.channels());
     }
     return format_ == graph::DataFormat::kNchw ? formatted("{}, {}, {}", shape[3], shape[1], shape[2])
-                                        : formatted("{}, {}, {}", shape[1], shape[2], shape[3]);
+                                               : formatted("{}, {}, {}", shape[1], shape[2], shape[3]);
   }
 
   std::string change_of_shape(const graph::Node& node) const {

@@ -78,7 +78,9 @@ const char* json_name(measure::Mode mode) {
 }
 
 const char* json_name(input::InputKind input) {
-  return input == input::InputKind::kSynthetic ? "synthetic" : input == input::InputKind::kFiles ? "files" : "replayed";
+  return input == input::InputKind::kSynthetic ? "synthetic"
+         : input == input::InputKind::kFiles   ? "files"
+                                               : "replayed";
 }
 
 const char* json_name(measure::StopReason reason) {

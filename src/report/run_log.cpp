@@ -92,7 +92,8 @@ std::string format_step_heading(const StepColumns& columns) {
   return heading;
 }
 
-std::string format_step_line(const StepColumns& columns, const measure::TimedStep& step, const measure::Speed& speed) {
+std::string format_step_line(const StepColumns& columns, const measure::TimedStep& step,
+                             const measure::Speed& speed) {
   std::string line = formatted("{}\timages/sec: {:.1f} +/- {:.1f} (jitter = {:.1f})\t{}", step.number,
                                speed.mean, speed.standard_error, speed.jitter, format_loss(step.result.loss));
   for (const training::NamedMetric& metric : step.result.scores.means(columns.metrics)) {

@@ -28,7 +28,8 @@ struct StepColumns {
 };
 
 std::string format_step_heading(const StepColumns& columns);
-std::string format_step_line(const StepColumns& columns, const measure::TimedStep& step, const measure::Speed& speed);
+std::string format_step_line(const StepColumns& columns, const measure::TimedStep& step,
+                             const measure::Speed& speed);
 
 std::string format_evaluation_step(int64_t number, double examples_per_second);
 std::string format_accuracy(const measure::Evaluation& evaluation);

@@ -5,9 +5,9 @@
 #include <vector>
 
 #include "base/error.h"
+#include "base/files.h"
 #include "base/mapped.h"
 #include "base/text.h"
-#include "base/files.h"
 #include "report/json_text.h"
 #include "report/secrets.h"
 

@@ -68,7 +68,8 @@ std::string profile_line(const measure::ProfileRow& row, double total_seconds, s
                    !roof ? "" : (row.is_compute_bound() ? "  compute" : "  memory"));
 }
 
-std::string profile_table(std::string_view title, std::vector<measure::ProfileRow> rows, const measure::ProfileRow& total) {
+std::string profile_table(std::string_view title, std::vector<measure::ProfileRow> rows,
+                          const measure::ProfileRow& total) {
   std::ranges::sort(rows, std::greater(), &measure::ProfileRow::seconds);
   if (rows.size() > kMostProfileRows) {
     measure::ProfileRow rest{.name = formatted("{} more", rows.size() - kMostProfileRows + 1)};
@@ -144,9 +145,10 @@ std::string format_cluster_summary(const measure::Result& result) {
   if (cluster.replicas.size() > 1) {
     lines.add(
         "Slowest:",
-        formatted("{} on {}, with {:.1f} ms of its own work a step; the fastest takes {:.1f} ms",
-                  slowest.name, slowest.place, 1e3 * slowest.own_seconds(),
-                  1e3 * std::ranges::min(cluster.replicas, {}, &measure::ReplicaFacts::own_seconds).own_seconds()));
+        formatted(
+            "{} on {}, with {:.1f} ms of its own work a step; the fastest takes {:.1f} ms", slowest.name,
+            slowest.place, 1e3 * slowest.own_seconds(),
+            1e3 * std::ranges::min(cluster.replicas, {}, &measure::ReplicaFacts::own_seconds).own_seconds()));
   }
   if (cluster.exchanges) {
     const double exposed = cluster.exposed_communication_seconds();
@@ -205,8 +207,8 @@ std::string format_explanation(const measure::Result& result) {
   lines.add("Verdict:", verdict.summary);
   for (const measure::Finding& finding : verdict.findings) {
     const bool first = &finding == verdict.findings.data();
-    lines.add(
-        "", first ? finding.evidence : formatted("Also {}: {}", measure::limit_name(finding.limit), finding.evidence));
+    lines.add("", first ? finding.evidence
+                        : formatted("Also {}: {}", measure::limit_name(finding.limit), finding.evidence));
     lines.add("", finding.advice);
   }
   return lines.text();

@@ -75,7 +75,8 @@ std::string format_step_stats(std::span<const TraceSpan> spans, std::string_view
         "  }}\n",
         formats::text_proto_string(name),
         std::llround(1e6 * unix_start_seconds) + std::llround(1e6 * span.start_seconds),
-        std::llround(1e6 * span.seconds), formats::text_proto_string(formatted("{} = {}()", name, span.name)));
+        std::llround(1e6 * span.seconds),
+        formats::text_proto_string(formatted("{} = {}()", name, span.name)));
   }
   return text + "}\n";
 }

@@ -40,7 +40,8 @@ namespace {
 class AllReduceRig {
  public:
   // With a `link`, the all-reduces go through that, a block for each bucket. It must outlive the rig.
-  AllReduceRig(cluster::Team team, engines::DeviceLink* link, const cluster::SumOptions& options, const std::vector<int64_t>& elements);
+  AllReduceRig(cluster::Team team, engines::DeviceLink* link, const cluster::SumOptions& options,
+               const std::vector<int64_t>& elements);
 
   std::string method() const;
   int64_t buckets() const { return std::ssize(all_reduce_->buckets()); }
@@ -86,7 +87,9 @@ std::vector<float> standard_normal_table() {
 }
 
 double rounding_of(cluster::TransferType type) {
-  return type == cluster::TransferType::kFp32 ? 0x1p-24 : type == cluster::TransferType::kFp16 ? 0x1p-11 : 0x1p-8;
+  return type == cluster::TransferType::kFp32   ? 0x1p-24
+         : type == cluster::TransferType::kFp16 ? 0x1p-11
+                                                : 0x1p-8;
 }
 
 AllReduceRig::AllReduceRig(cluster::Team team, engines::DeviceLink* link, const cluster::SumOptions& options,
@@ -165,7 +168,8 @@ double AllReduceRig::time_all_reduces(int64_t count, std::vector<double>* ends) 
 void AllReduceRig::verify() {
   const int replicas = training::team_size(team_);
   // After the first sum all replicas are equal, so each further one multiplies by their number.
-  if (rounds_done_ > 1 && (type_ != cluster::TransferType::kFp32 || std::pow(replicas, rounds_done_) > 1e30)) {
+  if (rounds_done_ > 1 &&
+      (type_ != cluster::TransferType::kFp32 || std::pow(replicas, rounds_done_) > 1e30)) {
     time_all_reduces(1);
   }
   const double growth = std::pow(replicas, rounds_done_ - 1);
@@ -197,7 +201,7 @@ void AllReduceRig::verify() {
 std::vector<int64_t> trainable_sizes(const models::Model& model) {
   constexpr int64_t kClassesInTheOriginal = 1001;  // whatever the data set
   const training::StepConfig step{.batch_size = 1,
-                        .classes = model.classes > 0 ? model.classes : kClassesInTheOriginal};
+                                  .classes = model.classes > 0 ? model.classes : kClassesInTheOriginal};
   const graph::Graph graph = training::build_step_graph(model, step).graph;
   std::vector<int64_t> sizes;
   for (const graph::Variable& variable : graph.variables()) {
@@ -231,10 +235,10 @@ class LinkBenchmark {
     AllReduceRig rig(team_, link_.get(), config_.sum, sizes);
     say("Done building all-reduce ops");
     report::ModelSums sums{.model = run_.model.name,
-                   .method = rig.method(),
-                   .tensors = std::ssize(sizes),
-                   .buckets = rig.buckets(),
-                   .iters_per_step = config_.iters_per_step};
+                           .method = rig.method(),
+                           .tensors = std::ssize(sizes),
+                           .buckets = rig.buckets(),
+                           .iters_per_step = config_.iters_per_step};
     say("Running warmup");
     for (int64_t step = -run_.setup.warmup_steps; step < 0; ++step) {
       time_step(rig, step);
@@ -276,7 +280,8 @@ class LinkBenchmark {
       const double seconds =
           median({rig.time_all_reduces(count), rig.time_all_reduces(count), rig.time_all_reduces(count)});
       verify_everywhere(rig);
-      say(report::format_sweep_row(sweep.sizes.emplace_back(rig.speed(seconds / static_cast<double>(count)))));
+      say(report::format_sweep_row(
+          sweep.sizes.emplace_back(rig.speed(seconds / static_cast<double>(count)))));
     }
     save(report::link_json(sweep));
   }
@@ -343,12 +348,12 @@ class LinkBenchmark {
 void require_room_for_tensors(const AllReduceConfig& config, const Job& job,
                               const std::vector<int64_t>& sizes) {
   const bool sweeps = config.test == LinkTest::kSweep;
-  const int64_t elements =
-      sweeps ? config.most_bytes / cluster::element_bytes(config.sum.wire) : std::reduce(sizes.begin(), sizes.end());
+  const int64_t elements = sweeps ? config.most_bytes / cluster::element_bytes(config.sum.wire)
+                                  : std::reduce(sizes.begin(), sizes.end());
   const bool packs = config.sum.gradient_repacking > 0 || config.sum.wire != cluster::TransferType::kFp32;
   const int64_t replicas = config.run.replicas;
-  const int64_t each =
-      elements * (cluster::element_bytes(cluster::TransferType::kFp32) + (packs ? cluster::element_bytes(config.sum.wire) : 0));
+  const int64_t each = elements * (cluster::element_bytes(cluster::TransferType::kFp32) +
+                                   (packs ? cluster::element_bytes(config.sum.wire) : 0));
   if (const MemoryBudget budget = job.host().memory(); each > budget.bytes / replicas) {
     throw RunError(
         formatted("each of the {} replicas of this process needs {}, but {} is free, limited by {}. Give {}.",

@@ -151,9 +151,9 @@ void prepare(Run& run, int64_t first_global_step) {
 measure::EngineFacts engine_facts(Run& run) {
   const engines::Engine& engine = run.devices.engine(0);
   measure::EngineFacts facts{.description = engine.description(),
-                    .passes = engine.passes(),
-                    .threads = run.devices.pool(0).threads(),
-                    .measures_kernels = !run.config.engine.tuning_folder.empty()};
+                             .passes = engine.passes(),
+                             .threads = run.devices.pool(0).threads(),
+                             .measures_kernels = !run.config.engine.tuning_folder.empty()};
   for (const StepLoop* loop : loops_of(run)) {
     std::ranges::move(engine.kernel_choices(loop->step_graph().graph), std::back_inserter(facts.kernels));
   }
@@ -191,7 +191,8 @@ bool run_training(Run& run, SavedWeights saved) {
 }
 
 // Returns whether it succeeded, or nothing if there are no weights yet. `warnings` hold for any weights.
-std::optional<bool> evaluate_saved(Run& run, SavedWeights saved, const std::vector<measure::Warning>& warnings) {
+std::optional<bool> evaluate_saved(Run& run, SavedWeights saved,
+                                   const std::vector<measure::Warning>& warnings) {
   if (run.job.from_chief(saved.source == SavedWeights::Source::kNone)) {
     if (run.job.is_chief()) {
       run.console.print("Checkpoint not found in " + run.config.watch.checkpoints.train_dir.string());

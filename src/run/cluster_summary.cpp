@@ -22,7 +22,8 @@ struct WorkerReport {
   }
 };
 
-WorkerReport own_report(const StepLoop& loop, const measure::Result& result, int64_t worker, double barrier_seconds) {
+WorkerReport own_report(const StepLoop& loop, const measure::Result& result, int64_t worker,
+                        double barrier_seconds) {
   const measure::Timings& timings = result.timings;
   const training::StepConfig& step = loop.planned().step;
   const Devices& replicas = loop.devices();
@@ -37,13 +38,13 @@ WorkerReport own_report(const StepLoop& loop, const measure::Result& result, int
       .disturbance = measure::disturbance_of(result).value_or("")};
   for (int replica = 0; replica < replicas.size(); ++replica) {
     measure::ReplicaFacts own{.name = replicas.name(replica),
-                     .worker = worker,
-                     .place = replicas.place(replica),
-                     .step_seconds = mean(std::accumulate(timings.step_seconds.begin(),
-                                                          timings.step_seconds.end(), barrier_seconds)),
-                     .compute_seconds = mean(loop.compute_seconds(replica)),
-                     .input_wait_seconds = mean(timings.input_wait_seconds),
-                     .own_standard_error = loop.own_standard_error(replica)};
+                              .worker = worker,
+                              .place = replicas.place(replica),
+                              .step_seconds = mean(std::accumulate(
+                                  timings.step_seconds.begin(), timings.step_seconds.end(), barrier_seconds)),
+                              .compute_seconds = mean(loop.compute_seconds(replica)),
+                              .input_wait_seconds = mean(timings.input_wait_seconds),
+                              .own_standard_error = loop.own_standard_error(replica)};
     own.exchange_seconds = std::max(own.step_seconds - own.compute_seconds - own.input_wait_seconds, 0.0);
     report.replicas.push_back(std::move(own));
   }
@@ -74,7 +75,8 @@ void describe_updates(const StepLoop& loop, const measure::Result& result, measu
 
 // Empty for a lone replica, or if nobody has timed a step.
 std::optional<measure::ClusterFacts> gather_cluster_facts(const StepLoop& loop, const JobConfig& job,
-                                                 const measure::Result& result, double barrier_seconds) {
+                                                          const measure::Result& result,
+                                                          double barrier_seconds) {
   const LoopPlan& plan = loop.planned();
   if (job.is_alone() && loop.devices().size() == 1) {
     return std::nullopt;

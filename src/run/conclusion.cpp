@@ -3,12 +3,12 @@
 #include <optional>
 #include <string>
 
-#include "base/text.h"
 #include "base/files.h"
 #include "base/resources.h"
-#include "report/summary.h"
+#include "base/text.h"
 #include "report/result_json.h"
 #include "report/run_log.h"
+#include "report/summary.h"
 #include "run/interruption.h"
 #include "run/record_files.h"
 #include "run/run.h"
@@ -23,7 +23,8 @@ bool has_diverged(Run& run) {
   const bool had_worked = run.health.weights_have_worked() || run.result.initial_global_step > 0;
   training::Replica& first = run.main().replica();
   return (had_worked && !run.health.weights_work()) ||
-         training::find_non_finite(first.step_graph().graph, first.program(), graph::Variable::Role::kTrainable);
+         training::find_non_finite(first.step_graph().graph, first.program(),
+                                   graph::Variable::Role::kTrainable);
 }
 
 // Any other file is taken to be worth keeping.

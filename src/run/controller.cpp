@@ -53,7 +53,8 @@ void LogRelay::pass_on(RelayKind kind, std::string_view text) {
 
 bool LogRelay::controller_wants_stop() {
   send(RelayKind::kStopQuestion, "");
-  return to_controller_ != nullptr && cluster::receive_value<bool>(*to_controller_, to_controller_->size() - 1);
+  return to_controller_ != nullptr &&
+         cluster::receive_value<bool>(*to_controller_, to_controller_->size() - 1);
 }
 
 void LogRelay::end(std::string_view result_json, bool succeeded) {
@@ -64,7 +65,8 @@ void LogRelay::end(std::string_view result_json, bool succeeded) {
   send(succeeded ? RelayKind::kRunSucceeded : RelayKind::kRunFailed, "");
 }
 
-bool run_controller(const Job& job, const std::filesystem::path& result_file, const report::Console& console) {
+bool run_controller(const Job& job, const std::filesystem::path& result_file,
+                    const report::Console& console) {
   if (!result_file.empty()) {
     require_writable(result_file);
   }

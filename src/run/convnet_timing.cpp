@@ -1,5 +1,7 @@
 #include "run/convnet_timing.h"
 
+#include <algorithm>
+#include <cmath>
 #include <deque>
 #include <memory>
 
@@ -29,7 +31,8 @@ class ConvnetTask final : public training::Classification {
   }
 };
 
-std::vector<double> time_phase(StepLoop& loop, const measure::RunSetup& setup, const report::Console& console) {
+std::vector<double> time_phase(StepLoop& loop, const measure::RunSetup& setup,
+                               const report::Console& console) {
   constexpr int64_t kStepsBetweenLines = 10;
   loop.load({training::drawn_weights(loop.step_graph().graph, loop.planned().seed, loop.devices().pool(0))});
   loop.open_input();
@@ -45,7 +48,9 @@ std::vector<double> time_phase(StepLoop& loop, const measure::RunSetup& setup, c
       console.print(report::format_convnet_step(report::local_timestamp(), step.number, step.seconds));
     }
   }
-  if (!step.result.scores.finite) {
+  const HostTensor logits =
+      training::read_tensor(loop.step_graph().graph, loop.replica().program(), loop.step_graph().output);
+  if (!std::ranges::all_of(logits.values<float>(), [](float logit) { return std::isfinite(logit); })) {
     throw RunError(
         "the logits are not finite, so this timing cannot be trusted. Try --disable_passes to find the "
         "kernel at fault.");
@@ -63,7 +68,8 @@ LoopPlan convnet_plan(const RunConfig& benchmark, report::ConvnetPhase phase) {
                    .data_format = benchmark.step.data_format,
                    .forward_only = phase == report::ConvnetPhase::kForward,
                    .updates = false,
-                   .dropout = false},
+                   .dropout = false,
+                   .scores = false},
           .input = task->choose_input({}, seed, input::Split::kTraining),
           .seed = seed};
 }

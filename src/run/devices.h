@@ -40,7 +40,9 @@ class Devices {
   engines::Engine& engine(int replica);
   const engines::EngineConfig& engine_config(int replica) const { return replicas_[replica].config; }
   ThreadPool& pool(int replica) { return *replicas_[replica].pool; }
-  cluster::Team team(int replica) const { return {.replicas = group_[replica].get(), .processes = job_.workers()}; }
+  cluster::Team team(int replica) const {
+    return {.replicas = group_[replica].get(), .processes = job_.workers()};
+  }
   std::string name(int replica) const;
   std::string place(int replica) const;
 

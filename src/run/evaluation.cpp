@@ -75,7 +75,8 @@ class Evaluator {
     unshown_seconds_ += step.seconds;
     if (step.number % run_.config.display.every == 0) {
       const auto examples = static_cast<double>(std::exchange(unshown_examples_, 0));
-      run_.console.print(report::format_evaluation_step(step.number, examples / std::exchange(unshown_seconds_, 0)));
+      run_.console.print(
+          report::format_evaluation_step(step.number, examples / std::exchange(unshown_seconds_, 0)));
     }
     run_.check_health(step, "evaluation");
     if (is_main_) {

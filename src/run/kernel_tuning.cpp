@@ -1,11 +1,11 @@
 #include "run/kernel_tuning.h"
 
 #include "base/error.h"
-#include "base/text.h"
 #include "base/resources.h"
+#include "base/text.h"
 #include "engines/autotuner.h"
-#include "measure/verdict.h"
 #include "measure/usage.h"
+#include "measure/verdict.h"
 
 namespace cnnbench::run {
 

@@ -17,7 +17,8 @@ void prepare_record_file(const std::filesystem::path& file, std::string_view fla
   require_writable(file);
 }
 
-void write_result_file(const std::filesystem::path& file, std::string_view json, const report::Console& console) {
+void write_result_file(const std::filesystem::path& file, std::string_view json,
+                       const report::Console& console) {
   const auto is_whole = [](std::string_view text) {
     return text.find("\"partial\": false") != std::string_view::npos;
   };
@@ -33,8 +34,9 @@ void write_result_file(const std::filesystem::path& file, std::string_view json,
 
 void write_trace(const TraceConfig& config, std::span<const report::TraceSpan> spans, std::string_view device,
                  double unix_start_seconds) {
-  write_file(config.file, config.chrome_format ? report::format_chrome_trace(spans, device)
-                                               : report::format_step_stats(spans, device, unix_start_seconds));
+  write_file(config.file, config.chrome_format
+                              ? report::format_chrome_trace(spans, device)
+                              : report::format_step_stats(spans, device, unix_start_seconds));
 }
 
 OutputLocks::OutputLocks(const RunConfig& config) {

@@ -16,7 +16,8 @@ namespace cnnbench::run {
 void prepare_record_file(const std::filesystem::path& file, std::string_view flag);
 
 // A partial result that would replace a whole one goes beside it, with a note.
-void write_result_file(const std::filesystem::path& file, std::string_view json, const report::Console& console);
+void write_result_file(const std::filesystem::path& file, std::string_view json,
+                       const report::Console& console);
 
 // Of a step that began at `unix_start_seconds`.
 void write_trace(const TraceConfig& config, std::span<const report::TraceSpan> spans, std::string_view device,

@@ -17,7 +17,8 @@ namespace {
 namespace fs = std::filesystem;
 
 bool changes_weights(const RunConfig& config) {
-  return config.setup.mode == measure::Mode::kTraining || config.setup.mode == measure::Mode::kTrainingAndEvaluation;
+  return config.setup.mode == measure::Mode::kTraining ||
+         config.setup.mode == measure::Mode::kTrainingAndEvaluation;
 }
 
 // Only images have preprocessing and class names that a record follows.
@@ -32,7 +33,8 @@ bool has_choice_of_recipe(const RunConfig& config) {
 
 // The data format decides only the order in which images are flattened for a dense layer.
 bool depends_on_data_format(const RunConfig& config) {
-  const graph::Graph graph = training::build_step_graph(*config.task, {.batch_size = 1, .forward_only = true}).graph;
+  const graph::Graph graph =
+      training::build_step_graph(*config.task, {.batch_size = 1, .forward_only = true}).graph;
   return std::ranges::any_of(graph.nodes(), [&](const graph::Node& node) {
     if (!std::holds_alternative<graph::Flatten>(node.op)) {
       return false;
@@ -43,7 +45,7 @@ bool depends_on_data_format(const RunConfig& config) {
 }
 
 std::optional<graph::DataFormat> format_to_adopt(const RunConfig& asked,
-                                          const std::optional<training::WeightsRecord>& record) {
+                                                 const std::optional<training::WeightsRecord>& record) {
   const bool differs = record && record->data_format && record->data_format != asked.step.data_format;
   return differs && !asked.given.data_format && depends_on_data_format(asked) ? record->data_format
                                                                               : std::nullopt;
@@ -53,13 +55,15 @@ std::string preprocessor_flags(input::Preprocessor preprocessor) {
   if (preprocessor == input::Preprocessor::kOfficialModels) {
     return formatted("--input_preprocessor={}", training::name_of(preprocessor));
   }
-  return preprocessor == input::Preprocessor::kMlPerf ? "--ml_perf" : "--input_preprocessor=default --noml_perf";
+  return preprocessor == input::Preprocessor::kMlPerf ? "--ml_perf"
+                                                      : "--input_preprocessor=default --noml_perf";
 }
 
 // Two flags choose among the three, and either may be given alone.
 input::Preprocessor preprocessor_to_use(const RunConfig& asked, input::Preprocessor trained) {
   const input::Preprocessor own = asked.input.recipe.preprocessor;
-  if (own == input::Preprocessor::kOfficialModels || (asked.given.ml_perf && own == input::Preprocessor::kMlPerf)) {
+  if (own == input::Preprocessor::kOfficialModels ||
+      (asked.given.ml_perf && own == input::Preprocessor::kMlPerf)) {
     return own;
   }
   const bool ruled_out =
@@ -80,7 +84,8 @@ class RecordFollower {
     }
     follow_data_format();
     if (reads_files(asked_)) {
-      follow_classes(*asked_.input.files(evaluates_only() ? input::Split::kValidation : input::Split::kTraining));
+      follow_classes(
+          *asked_.input.files(evaluates_only() ? input::Split::kValidation : input::Split::kTraining));
     }
     return adopted_;
   }
@@ -119,7 +124,8 @@ class RecordFollower {
   }
 
   void follow_data_format() {
-    const std::optional<graph::DataFormat> trained = saved_.record ? saved_.record->data_format : std::nullopt;
+    const std::optional<graph::DataFormat> trained =
+        saved_.record ? saved_.record->data_format : std::nullopt;
     const std::string own = formatted("--data_format={}", training::name_of(asked_.step.data_format));
     adopted_.data_format = format_to_adopt(asked_, saved_.record);
     if (adopted_.data_format) {
@@ -143,7 +149,8 @@ class RecordFollower {
       contradict(formatted("on images prepared for --data_name={}", record.dataset),
                  formatted("--data_name={}", asked_.setup.dataset), "Give the first");
     } else if (has_choice_of_recipe(asked_) &&
-               follow_preprocessor(*record.preprocessor) != input::Preprocessor::kOfficialModels && record.resize) {
+               follow_preprocessor(*record.preprocessor) != input::Preprocessor::kOfficialModels &&
+               record.resize) {
       follow_resize(*record.resize);
     }
   }
@@ -164,7 +171,9 @@ class RecordFollower {
   }
 
   void follow_resize(input::ResizeMethod trained) {
-    const auto flag = [](input::ResizeMethod method) { return formatted("--resize_method={}", training::name_of(method)); };
+    const auto flag = [](input::ResizeMethod method) {
+      return formatted("--resize_method={}", training::name_of(method));
+    };
     if (trained == asked_.input.recipe.resize) {
       return;
     }
@@ -242,8 +251,9 @@ class RecordFollower {
     std::erase(as_text, "");
     std::ranges::sort(as_text);
     const bool reordered =
-        as_text != data.classes &&
-        std::ranges::all_of(as_text, [](const std::string& name) { return input::whole_number(name).has_value(); });
+        as_text != data.classes && std::ranges::all_of(as_text, [](const std::string& name) {
+          return input::whole_number(name).has_value();
+        });
     const auto could_have_trained_here = [&] {
       return !evaluates_only() || input::has_training_split(asked_.input.path);
     };
@@ -261,8 +271,8 @@ class RecordFollower {
                     "wrong if it was trained in text order (1, 10, 2), as by PyTorch or cnnbench's first "
                     "release: put a letter before each name then.",
                     unnamed, folder));
-    } else if (data.layout == input::Layout::kClassFolders && std::ssize(data.classes) + 1 < asked_.step.classes &&
-               !could_have_trained_here()) {
+    } else if (data.layout == input::Layout::kClassFolders &&
+               std::ssize(data.classes) + 1 < asked_.step.classes && !could_have_trained_here()) {
       console_.note(
           formatted("{}, so the {} folders in '{}' are labelled in the order of their names. The labels are "
                     "wrong if it was trained on more classes: add an empty folder for each of those.",
@@ -341,10 +351,11 @@ measure::RunSetup announced_setup(const RunConfig& asked) {
 RunConfig follow_record(const RunConfig& asked, const SavedWeights& saved, const Job& job,
                         const report::Console& console) {
   const training::WeightsRecord own = saved.source == SavedWeights::Source::kNone
-                                ? training::WeightsRecord()
-                                : RecordFollower(asked, saved, console).follow();
+                                          ? training::WeightsRecord()
+                                          : RecordFollower(asked, saved, console).follow();
   RunConfig config = asked;
-  adopt(training::parse_weights_record(job.gather(training::format_weights_record(own)).at(Job::kChief), "the chief's weights"),
+  adopt(training::parse_weights_record(job.gather(training::format_weights_record(own)).at(Job::kChief),
+                                       "the chief's weights"),
         config);
   return config;
 }
@@ -362,7 +373,8 @@ std::optional<training::WeightsRecord> record_after_run(const RunConfig& config,
   }
   // Steps on synthetic or replayed images do not change how real ones have to be prepared and labelled.
   const bool learns_from_files = changes_weights(config) && reads_files(config);
-  training::WeightsRecord record = learns_from_files ? training::WeightsRecord() : saved.record.value_or(training::WeightsRecord());
+  training::WeightsRecord record =
+      learns_from_files ? training::WeightsRecord() : saved.record.value_or(training::WeightsRecord());
   record.model = config.model.name;
   record.network_digest = config.setup.network_digest;
   if (!record.preprocessor) {
@@ -375,7 +387,8 @@ std::optional<training::WeightsRecord> record_after_run(const RunConfig& config,
     const input::Recipe recipe = has_choice_of_recipe(config) ? config.input.recipe : input::Recipe();
     record.classes = input::class_names(config.input, input::Split::kTraining);
     record.preprocessor = recipe.preprocessor;
-    record.resize = recipe.preprocessor == input::Preprocessor::kOfficialModels ? input::Recipe().resize : recipe.resize;
+    record.resize =
+        recipe.preprocessor == input::Preprocessor::kOfficialModels ? input::Recipe().resize : recipe.resize;
   }
   return record;
 }

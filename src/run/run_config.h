@@ -11,9 +11,9 @@
 #include "engines/registry.h"
 #include "graph/rate_schedule.h"
 #include "input/sources.h"
+#include "measure/facts.h"
 #include "measure/machine.h"
 #include "measure/run_setup.h"
-#include "measure/facts.h"
 #include "models/model.h"
 #include "run/devices.h"
 #include "run/job_config.h"
@@ -133,7 +133,7 @@ struct RunConfig {
   DisplayConfig display;
   OutputFiles outputs;
   GivenSettings given;
-  bool strict = false;            // whether a diverged or dead network fails the run
+  bool strict = false;                     // whether a diverged or dead network fails the run
   std::vector<measure::Warning> warnings;  // known beforehand, and already shown; the result repeats them
 
   DeviceConfig devices() const {
@@ -144,7 +144,9 @@ struct RunConfig {
             .gpus = gpus};
   }
   // By which a step of all workers advances the global step: servers count each worker's update.
-  int64_t updates_per_round() const { return update.kind == training::UpdateRule::Kind::kServers ? job.workers : 1; }
+  int64_t updates_per_round() const {
+    return update.kind == training::UpdateRule::Kind::kServers ? job.workers : 1;
+  }
 };
 
 }  // namespace cnnbench::run

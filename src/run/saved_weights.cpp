@@ -58,7 +58,8 @@ SavedWeights open_saved_weights(const CheckpointConfig& folders, const fs::path&
           .record = training::weights_file_record(weights_file)};
 }
 
-std::optional<training::WeightsRecord> peek_at_record(const CheckpointConfig& folders, const fs::path& weights_file) {
+std::optional<training::WeightsRecord> peek_at_record(const CheckpointConfig& folders,
+                                                      const fs::path& weights_file) {
   try {
     return open_saved_weights(folders, weights_file).record;
   } catch (const RunError&) {

@@ -15,7 +15,7 @@ struct SavedWeights {
   enum class Source : uint8_t { kNone, kTrainDir, kPretrainDir, kWeightsFile };
 
   Source source = Source::kNone;
-  std::filesystem::path path;              // of the file, or the checkpoint's prefix
+  std::filesystem::path path;                       // of the file, or the checkpoint's prefix
   std::optional<formats::BundleReader> checkpoint;  // keeps its files open
   std::optional<training::WeightsRecord> record;
 
@@ -29,6 +29,6 @@ SavedWeights open_saved_weights(const CheckpointConfig& folders, const std::file
 
 // Their record, for what must be decided before the run can report faults. Nothing if there is any fault.
 std::optional<training::WeightsRecord> peek_at_record(const CheckpointConfig& folders,
-                                            const std::filesystem::path& weights_file);
+                                                      const std::filesystem::path& weights_file);
 
 }  // namespace cnnbench::run

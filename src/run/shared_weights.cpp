@@ -8,8 +8,8 @@
 #include <utility>
 #include <vector>
 
-#include "base/text.h"
 #include "base/random.h"
+#include "base/text.h"
 #include "cluster/collectives.h"
 #include "training/checkpoint.h"
 #include "training/weights.h"
@@ -19,7 +19,8 @@ namespace {
 
 // One source for each replica, all of which yield what `chiefs` yields on the chief. The replicas of a job
 // must ask for the same variables together, each on its own thread. Those of a process share one buffer.
-std::vector<engines::WeightSource> broadcast_from_chief(const StepLoop& loop, const engines::WeightSource& chiefs) {
+std::vector<engines::WeightSource> broadcast_from_chief(const StepLoop& loop,
+                                                        const engines::WeightSource& chiefs) {
   const graph::Graph& graph = loop.step_graph().graph;
   const engines::WeightSource buffers =
       loop.job().is_chief() ? chiefs : training::weights_from([&graph](const graph::Variable& variable) {
@@ -29,17 +30,18 @@ std::vector<engines::WeightSource> broadcast_from_chief(const StepLoop& loop, co
   std::vector<engines::WeightSource> sources;
   sources.reserve(loop.devices().size());
   for (int index = 0; index < loop.devices().size(); ++index) {
-    sources.emplace_back([=, &job = loop.job(), team = loop.devices().team(index)](const graph::Variable& variable) {
-      cluster::barrier(*team.replicas);  // all have finished with the previous variable
-      if (index == 0) {
-        *shared = buffers(variable);
-        if (variable.role != graph::Variable::Role::kSum) {  // which starts as zeros everywhere
-          job.copy_from_chief({const_cast<std::byte*>(shared->data()), shared->size()});
-        }
-      }
-      cluster::barrier(*team.replicas);
-      return *shared;
-    });
+    sources.emplace_back(
+        [=, &job = loop.job(), team = loop.devices().team(index)](const graph::Variable& variable) {
+          cluster::barrier(*team.replicas);  // all have finished with the previous variable
+          if (index == 0) {
+            *shared = buffers(variable);
+            if (variable.role != graph::Variable::Role::kSum) {  // which starts as zeros everywhere
+              job.copy_from_chief({const_cast<std::byte*>(shared->data()), shared->size()});
+            }
+          }
+          cluster::barrier(*team.replicas);
+          return *shared;
+        });
   }
   return sources;
 }
@@ -52,9 +54,9 @@ training::RestoredState state_of_tower(const SavedWeights& saved, const StepLoop
   const uint64_t seed = loop.planned().seed;
   return {.weights = saved.source == SavedWeights::Source::kWeightsFile
                          ? training::loaded_weights(step.graph, saved.path)
-                         : training::drawn_weights(step.graph,
-                                         tower == 0 ? seed : Random(seed).fork("tower").fork(tower).bits(),
-                                         loop.devices().pool(tower)),
+                         : training::drawn_weights(
+                               step.graph, tower == 0 ? seed : Random(seed).fork("tower").fork(tower).bits(),
+                               loop.devices().pool(tower)),
           .scaler = {.scale = step.config.loss_scaling.scale}};
 }
 

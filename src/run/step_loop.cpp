@@ -44,7 +44,8 @@ LoopBytes bytes_of_loops(std::span<StepLoop* const> loops, HostCopies copies, si
         bytes.of_engine -= step.graph.type(variable.value).bytes();
       }
     } else if (copies == HostCopies::kForSummaries) {
-      bytes.other += std::max(2 * training::largest_variable_bytes(step.graph), step.feeds.front().type.bytes());
+      bytes.other +=
+          std::max(2 * training::largest_variable_bytes(step.graph), step.feeds.front().type.bytes());
     } else if (copies == HostCopies::kOneVariable) {
       bytes.other += training::largest_variable_bytes(step.graph);
     }
@@ -106,7 +107,8 @@ measure::TimedStep StepLoop::step() {
   return count_step(result, clock.seconds(), input_wait_seconds);
 }
 
-measure::TimedStep StepLoop::count_step(const training::StepResult& result, double seconds, double input_wait_seconds) {
+measure::TimedStep StepLoop::count_step(const training::StepResult& result, double seconds,
+                                        double input_wait_seconds) {
   for (int index = 0; index < devices_.size(); ++index) {
     Clock& own = clocks_[index];
     const double total = compute_seconds(index);
@@ -137,8 +139,8 @@ void StepLoop::load(const std::vector<engines::WeightSource>& weights) {
     replicas_[index] = std::make_unique<training::Replica>(
         graph_, devices_.engine(index), weights.empty() ? engines::WeightSource() : weights[index],
         training::ReplicaSetup{.learning_rate = plan_.learning_rate,
-                     .dropout_seed = rank == 0 ? plan_.seed : Random(plan_.seed).fork(rank).bits(),
-                     .peers = {.rule = plan_.update, .team = team, .servers = job_.servers()}});
+                               .dropout_seed = rank == 0 ? plan_.seed : Random(plan_.seed).fork(rank).bits(),
+                               .peers = {.rule = plan_.update, .team = team, .servers = job_.servers()}});
   });
 }
 
@@ -186,7 +188,8 @@ std::vector<training::Replica*> StepLoop::towers() const {
 
 void fit_loops(std::span<StepLoop* const> loops, HostCopies copies, const report::Console& console) {
   Devices& devices = loops.front()->devices();
-  engines::require_abilities(devices.engine_config(0), /*training=*/!loops.front()->planned().step.forward_only);
+  engines::require_abilities(devices.engine_config(0),
+                             /*training=*/!loops.front()->planned().step.forward_only);
   const auto tune = [&](int index) {
     bool changed = false;
     for (const StepLoop* loop : loops) {

@@ -50,7 +50,9 @@ class StepLoop {
 
   // One step of all replicas. Returns when all of its work is done, the update included.
   measure::TimedStep step();
-  const input::Batch& last_batch() const { return batch_; }  // valid until the next step, while the input is open
+  const input::Batch& last_batch() const {
+    return batch_;
+  }  // valid until the next step, while the input is open
   bool has_stepped() const { return has_stepped_; }
 
   // Steps count from 1 again, and the times below from 0.
@@ -84,7 +86,8 @@ class StepLoop {
   };
 
   int64_t examples() const { return plan_.step.batch_size * devices_.size(); }
-  measure::TimedStep count_step(const training::StepResult& result, double seconds, double input_wait_seconds);
+  measure::TimedStep count_step(const training::StepResult& result, double seconds,
+                                double input_wait_seconds);
 
   Devices& devices_;
   const Job& job_;

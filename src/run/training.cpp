@@ -182,9 +182,9 @@ class TrainingPhases {
       return;
     }
     const DisplayConfig& display = run_.config.display;
-    const report::StepColumns columns{
-        .loss_name = setup_.loss_type,
-        .metrics = display.accuracy ? loop_.step_graph().scorer.metrics : std::vector<training::MetricName>()};
+    const report::StepColumns columns{.loss_name = setup_.loss_type,
+                                      .metrics = display.accuracy ? loop_.step_graph().scorer.metrics
+                                                                  : std::vector<training::MetricName>()};
     measure::SpeedStatistics statistics(
         setup_.global_batch_size / (run_.config.job.has_one_log ? 1 : run_.config.job.workers),
         display.smoothing);
@@ -249,8 +249,8 @@ class TrainingPhases {
     run_.console.print(formatted("Running evaluation at global_step {}", first_.global_step()));
     evaluate(run_, first_.global_step(), since_first_step_);
     if (reached_target()) {
-      run_.console.print(
-          formatted("Stopping, as eval accuracy at least {} was reached", report::json_number(*setup_.target_top_1)));
+      run_.console.print(formatted("Stopping, as eval accuracy at least {} was reached",
+                                   report::json_number(*setup_.target_top_1)));
     } else if (!Interruption::requested()) {
       run_.console.print("Resuming training");
     }

@@ -243,7 +243,8 @@ void explain_failure(const ChildEnd& end, bool memory_ran_out, ChildOutcome& out
 void read_outcome(const ChildRun& run, const fs::path& folder, ChildOutcome& outcome) {
   const bool from_log = outcome.result_json.empty() && !run.program.empty();
   try {
-    outcome.result = results::read_result(folder / (from_log ? kLogFileName : kResultFileName), run.keep_diverged);
+    outcome.result =
+        results::read_result(folder / (from_log ? kLogFileName : kResultFileName), run.keep_diverged);
   } catch (const RunError& error) {
     outcome.end = RunEnd::kFailed;
     outcome.reason = outcome.result_json.empty()

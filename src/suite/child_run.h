@@ -43,10 +43,10 @@ enum class RunEnd : uint8_t {
 
 struct ChildOutcome {
   RunEnd end = RunEnd::kFinished;
-  std::string reason;       // why there is no result, in whole sentences
-  results::StoredResult result;      // only if finished. It may still not be usable(), as after a loss of NaN.
-  std::string result_json;  // its result file, which a failed run may leave too; else empty
-  std::string log_tail;     // the end of what it printed, on both streams
+  std::string reason;            // why there is no result, in whole sentences
+  results::StoredResult result;  // only if finished. It may still not be usable(), as after a loss of NaN.
+  std::string result_json;       // its result file, which a failed run may leave too; else empty
+  std::string log_tail;          // the end of what it printed, on both streams
   double start_unix_seconds = 0;
   double wall_seconds = 0;
 

@@ -4,10 +4,10 @@
 #include <map>
 #include <utility>
 
+#include "base/clock.h"
 #include "base/files.h"
 #include "base/mapped.h"
 #include "base/text.h"
-#include "base/clock.h"
 #include "cluster/collectives.h"
 #include "cluster/launcher.h"
 #include "measure/machine.h"
@@ -81,8 +81,8 @@ void receive_trial(cluster::Transport& ranks, int from, const fs::path& root, co
 }
 
 // All ranks run a trial at the same time, and send its files to rank 0.
-results::StoredResults run_in_lockstep(cluster::Transport& ranks, const std::vector<std::string>& names, const UnitJob& job,
-                              const report::Console& console) {
+results::StoredResults run_in_lockstep(cluster::Transport& ranks, const std::vector<std::string>& names,
+                                       const UnitJob& job, const report::Console& console) {
   const run::Interruption interruption;
   results::StoredResults results;
   for (int64_t number = 1; number <= job.trials; ++number) {
@@ -157,7 +157,7 @@ std::vector<MachineUnit> cpu_units(const CpuList& cpus) {
 }
 
 results::StoredResults run_on_each_unit(const std::vector<MachineUnit>& units, const UnitJob& job,
-                               const report::Console& console) {
+                                        const report::Console& console) {
   std::vector<TrialSeries> all;
   for (const MachineUnit& unit : units) {
     all.push_back(series_on_unit(job, unit));
@@ -176,7 +176,8 @@ void mark_job_unjoined(const fs::path& folder, int ranks) {
   mark_unfinished(folder, formatted("the job of {} ranks", ranks), "", "Not all of its ranks have started.");
 }
 
-results::StoredResults run_on_each_rank(cluster::Transport& ranks, const UnitJob& job, const report::Console& console) {
+results::StoredResults run_on_each_rank(cluster::Transport& ranks, const UnitJob& job,
+                                        const report::Console& console) {
   const std::vector<std::string> hosts = cluster::all_gather(ranks, measure::describe_machine().hostname);
   const std::vector<std::string> names = rank_names(hosts);
   if (ranks.rank() != 0) {

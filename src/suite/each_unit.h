@@ -40,7 +40,7 @@ inline constexpr std::string_view kUnfinishedFileName = "unfinished.json";
 
 // One unit at a time, in rounds. A trial that fails is among the results.
 results::StoredResults run_on_each_unit(const std::vector<MachineUnit>& units, const UnitJob& job,
-                               const report::Console& console);
+                                        const report::Console& console);
 
 // Rank 0 calls it before the ranks join, which they never do if a host is dead. It leaves a failed trial in
 // the job's folder, which run_on_each_rank() removes.
@@ -48,6 +48,7 @@ void mark_job_unjoined(const std::filesystem::path& folder, int ranks);
 
 // Every rank calls it, and they run at the same time. Rank 0 gets all results, also into its folder, and the
 // others none, so they need share no file system.
-results::StoredResults run_on_each_rank(cluster::Transport& ranks, const UnitJob& job, const report::Console& console);
+results::StoredResults run_on_each_rank(cluster::Transport& ranks, const UnitJob& job,
+                                        const report::Console& console);
 
 }  // namespace cnnbench::suite

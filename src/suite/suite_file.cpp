@@ -10,8 +10,8 @@
 #include <utility>
 
 #include "base/error.h"
-#include "base/text.h"
 #include "base/files.h"
+#include "base/text.h"
 #include "formats/json_nesting.h"
 #include "report/secrets.h"
 #include "report/shell_command.h"

@@ -6,11 +6,11 @@
 #include <set>
 #include <utility>
 
+#include "base/clock.h"
 #include "base/error.h"
 #include "base/files.h"
 #include "base/kernel_files.h"
 #include "base/text.h"
-#include "base/clock.h"
 #include "measure/machine.h"
 #include "report/json_text.h"
 #include "results/export/formats.h"
@@ -31,7 +31,8 @@ constexpr const char* kReportFiles[] = {"results.csv", "results.md", "junit.xml"
 // Empty if it is missing or damaged.
 std::optional<results::SuiteManifest> read_manifest(const fs::path& folder) {
   try {
-    return results::parse_suite_manifest(results::read_stored_text(folder / results::kSuiteManifestFile).value_or(""));
+    return results::parse_suite_manifest(
+        results::read_stored_text(folder / results::kSuiteManifestFile).value_or(""));
   } catch (const RunError&) {
     return std::nullopt;
   }
@@ -134,7 +135,8 @@ void SuiteFolder::check_manifest() const {
   } else if (old->layout_version != results::kSuiteLayoutVersion) {
     throw UsageError(formatted(
         "a later version of cnnbench wrote '{}'. Give another --output_dir, or --restart.", path_.string()));
-  } else if (report::json_string(old->name) != report::json_string(manifest_.name)) {  // a stored name is valid UTF-8
+  } else if (report::json_string(old->name) !=
+             report::json_string(manifest_.name)) {  // a stored name is valid UTF-8
     throw UsageError(formatted("'{}' holds the suite {}. Give another --output_dir, or --restart.",
                                path_.string(), report::json_string(old->name)));
   } else if (resume_ == ResumeMode::kIfUnfinished && old->finished) {
@@ -162,7 +164,8 @@ fs::path SuiteFolder::case_folder(const std::string& case_name) {
 }
 
 std::map<int64_t, results::StoredResult> SuiteFolder::take_over(const std::string& case_name, int64_t trials,
-                                                       const std::string& fingerprint, bool keep_diverged) {
+                                                                const std::string& fingerprint,
+                                                                bool keep_diverged) {
   std::map<int64_t, results::StoredResult> kept;
   for (const auto& [number, trial] : trial_folders_in(path_ / case_folder(case_name))) {
     std::optional<results::StoredResult> result;
@@ -196,14 +199,15 @@ void SuiteFolder::finish(const results::StoredResults& results) {
 
 fs::path default_suite_folder(const fs::path& parent, const std::string& suite, ResumeMode resume) {
   // With the host, since the nodes of a cluster share their working directory.
-  const std::string start = plain_file_name(suite) + "." + plain_file_name(measure::describe_machine().hostname) + ".";
+  const std::string start =
+      plain_file_name(suite) + "." + plain_file_name(measure::describe_machine().hostname) + ".";
   fs::path last;
   for (const fs::path& entry : entries_in(parent)) {
     last = entry.filename().string().starts_with(start) ? entry : last;
   }
   if (!last.empty() &&
-      (resume == ResumeMode::kAlways ||
-       (resume == ResumeMode::kIfUnfinished && !read_manifest(last).value_or(results::SuiteManifest()).finished))) {
+      (resume == ResumeMode::kAlways || (resume == ResumeMode::kIfUnfinished &&
+                                         !read_manifest(last).value_or(results::SuiteManifest()).finished))) {
     return last;
   }
   const std::string time = compact_time();

@@ -65,8 +65,8 @@ uint64_t hash_of_folder(const fs::path& top, bool only_checkpoints) {
     for (const std::string& name : names) {
       const fs::path path = waiting.front() / name;
       const bool is_checkpoint = name == "checkpoint" || name.find(".ckpt") != std::string::npos;
-      if (name.starts_with('.') || name == results::kDefaultResultsFolder || (only_checkpoints && !is_checkpoint) ||
-          fs::exists(path / results::kSuiteManifestFile, ignored)) {
+      if (name.starts_with('.') || name == results::kDefaultResultsFolder ||
+          (only_checkpoints && !is_checkpoint) || fs::exists(path / results::kSuiteManifestFile, ignored)) {
         continue;
       }
       hash = hash.fork(name);
@@ -208,8 +208,8 @@ void provide_fake_data(const std::filesystem::path& folder) {
                black_jpeg(width, static_cast<JDIMENSION>(30 + random.below(270))));
   }
   ThreadPool pool(1);
-  input::convert_images({.source = scratch.path() / "images", .target = scratch.path() / "shards", .shards = 8},
-                 pool);
+  input::convert_images(
+      {.source = scratch.path() / "images", .target = scratch.path() / "shards", .shards = 8}, pool);
   move_path(scratch.path() / "shards", folder);
 }
 

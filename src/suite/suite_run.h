@@ -35,7 +35,7 @@ class SuiteFolder {
   // Returns the case's trials, by number from 1 to `trials`, where one with this fingerprint is to be kept.
   // Sets all others aside.
   std::map<int64_t, results::StoredResult> take_over(const std::string& case_name, int64_t trials,
-                                            const std::string& fingerprint, bool keep_diverged);
+                                                     const std::string& fingerprint, bool keep_diverged);
 
   // Marks a trial's folder as having been run in the way that the fingerprint stands for.
   static void stamp(const std::filesystem::path& trial_folder, const std::string& fingerprint);

@@ -12,11 +12,16 @@ namespace {
 
 constexpr ThresholdMetric kMetrics[] = {
     {kSpeedMetric, MetricUnit::kPlain, [](const results::StoredResult& r) { return r.images_per_second; }},
-    {"gflops_per_sec", MetricUnit::kPlain, [](const results::StoredResult& r) { return r.gigaflops_per_second; }},
-    {"peak_memory_bytes", MetricUnit::kBytes, [](const results::StoredResult& r) { return r.peak_memory_bytes; }},
-    {"latency_p50", MetricUnit::kSeconds, [](const results::StoredResult& r) { return r.step_percentile(0.5); }},
-    {"latency_p90", MetricUnit::kSeconds, [](const results::StoredResult& r) { return r.step_percentile(0.9); }},
-    {"latency_p99", MetricUnit::kSeconds, [](const results::StoredResult& r) { return r.step_percentile(0.99); }},
+    {"gflops_per_sec", MetricUnit::kPlain,
+     [](const results::StoredResult& r) { return r.gigaflops_per_second; }},
+    {"peak_memory_bytes", MetricUnit::kBytes,
+     [](const results::StoredResult& r) { return r.peak_memory_bytes; }},
+    {"latency_p50", MetricUnit::kSeconds,
+     [](const results::StoredResult& r) { return r.step_percentile(0.5); }},
+    {"latency_p90", MetricUnit::kSeconds,
+     [](const results::StoredResult& r) { return r.step_percentile(0.9); }},
+    {"latency_p99", MetricUnit::kSeconds,
+     [](const results::StoredResult& r) { return r.step_percentile(0.99); }},
     {"top_1", MetricUnit::kFraction, [](const results::StoredResult& r) { return r.top_1; }},
     {"top_5", MetricUnit::kFraction, [](const results::StoredResult& r) { return r.top_5; }},
     {"loss", MetricUnit::kPlain, [](const results::StoredResult& r) { return r.last_loss(); }},
@@ -70,10 +75,12 @@ const ThresholdMetric* find_metric(std::string_view name) {
   return found == std::end(kMetrics) ? nullptr : found;
 }
 
-results::StoredThreshold& threshold_on(std::string_view metric, std::vector<results::StoredThreshold>& thresholds) {
+results::StoredThreshold& threshold_on(std::string_view metric,
+                                       std::vector<results::StoredThreshold>& thresholds) {
   const auto found = std::ranges::find(thresholds, metric, &results::StoredThreshold::metric);
-  return found != thresholds.end() ? *found
-                                   : thresholds.emplace_back(results::StoredThreshold{.metric = std::string(metric)});
+  return found != thresholds.end()
+             ? *found
+             : thresholds.emplace_back(results::StoredThreshold{.metric = std::string(metric)});
 }
 
 bool diverged_or_died(const results::StoredResult& result) {

@@ -27,7 +27,8 @@ std::span<const ThresholdMetric> threshold_metrics();
 const ThresholdMetric* find_metric(std::string_view name);  // null if there is none
 
 // The one for that metric, which is added without bounds if it is missing.
-results::StoredThreshold& threshold_on(std::string_view metric, std::vector<results::StoredThreshold>& thresholds);
+results::StoredThreshold& threshold_on(std::string_view metric,
+                                       std::vector<results::StoredThreshold>& thresholds);
 
 // Whether or not that counts as the run's fault.
 bool diverged_or_died(const results::StoredResult& result);
@@ -39,7 +40,7 @@ std::vector<std::string> judge_thresholds(const results::StoredResult& result,
                                           std::vector<results::StoredThreshold>& thresholds);
 
 struct BaselineMatch {
-  results::Trials runs;           // usable and undisturbed ones that the trial is held against
+  results::Trials runs;  // usable and undisturbed ones that the trial is held against
   std::string mismatch;  // a sentence on why there are none, which fails the trial
 };
 
@@ -54,7 +55,8 @@ struct Baseline {
   BaselineMatch match(const results::StoredResult& trial, std::string_view metric) const;
 
   // Raises the minimum of `metric` to what `runs`, which are some, typically reach, less the tolerance.
-  void tighten(const results::Trials& runs, std::string_view metric, std::vector<results::StoredThreshold>& thresholds) const;
+  void tighten(const results::Trials& runs, std::string_view metric,
+               std::vector<results::StoredThreshold>& thresholds) const;
 };
 
 }  // namespace cnnbench::suite

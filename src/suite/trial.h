@@ -22,7 +22,7 @@ struct TrialPlan {
 // A trial that has come to an end, good or bad.
 struct TrialRecord {
   ChildOutcome outcome;
-  results::StoredResult result;                // as its file reads back, with the trial's status and thresholds
+  results::StoredResult result;       // as its file reads back, with the trial's status and thresholds
   std::vector<std::string> warnings;  // for the console
 
   bool passed() const { return result.trial.status == "passed"; }

@@ -6,9 +6,9 @@
 
 #include "base/clock.h"
 #include "base/error.h"
-#include "base/text.h"
 #include "base/progress_bar.h"
 #include "base/random.h"
+#include "base/text.h"
 #include "run/interruption.h"
 #include "suite/scratch_folder.h"
 
@@ -60,7 +60,8 @@ void print_trial(const TrialRecord& record, const report::Console& console) {
   const int64_t largest = result.trial.largest_batch;
   console.remark(formatted("    {}{} ({:.1f} s)", largest > 0 ? formatted("largest batch {}, ", largest) : "",
                            describe_trial(result), record.outcome.wall_seconds));
-  for (const measure::Warning& warning : result.usable() ? result.warnings : std::vector<measure::Warning>()) {
+  for (const measure::Warning& warning :
+       result.usable() ? result.warnings : std::vector<measure::Warning>()) {
     console.remark("    warning: ", warning.message);
   }
 }
@@ -96,8 +97,8 @@ results::StoredResults results_of(std::span<const TrialSeries> all) {
   return results;
 }
 
-void run_trials(std::span<TrialSeries> all, const fs::path& root, RoundOrder order, const report::Console& console,
-                const AfterTrial& after_trial) {
+void run_trials(std::span<TrialSeries> all, const fs::path& root, RoundOrder order,
+                const report::Console& console, const AfterTrial& after_trial) {
   int64_t expected = 0;
   for (const TrialSeries& series : all) {
     expected += series.trials - std::ssize(series.done);

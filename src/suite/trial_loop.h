@@ -22,7 +22,7 @@ struct TrialSeries {
   std::string name;              // in the lines of progress
   std::filesystem::path folder;  // below the root; it gets a folder for each trial
   TrialPlan plan;
-  int64_t trials = 1;                    // how many are wanted
+  int64_t trials = 1;                             // how many are wanted
   std::map<int64_t, results::StoredResult> done;  // by number. Those that are here already do not run again.
   // May add files to a trial's folder, which then appears whole or not at all.
   std::function<void(const TrialPlan&, const TrialRecord&, const std::filesystem::path& folder)> add_files;

@@ -51,8 +51,8 @@ std::string find_scope(const formats::BundleReader& checkpoint, const std::strin
       checkpoint.prefix().string(), checkpoint_name(variable, "parameter_server")));
 }
 
-std::string find_name(const formats::BundleReader& checkpoint, const std::string& scope, const std::string& variable,
-                      int tower) {
+std::string find_name(const formats::BundleReader& checkpoint, const std::string& scope,
+                      const std::string& variable, int tower) {
   if (!is_adam_power(variable)) {
     return scope + variable;
   }
@@ -117,7 +117,8 @@ void save_checkpoint(const std::vector<Replica*>& towers, const std::filesystem:
   Replica& first = *towers.front();
   const graph::Graph& graph = first.step_graph().graph;
   const bool automatic = first.step_graph().config.loss_scaling.automatic;
-  std::vector<formats::BundleTensor> tensors = {scalar(kGlobalStep, formats::BundleType::kInt64, first.global_step())};
+  std::vector<formats::BundleTensor> tensors = {
+      scalar(kGlobalStep, formats::BundleType::kInt64, first.global_step())};
   for (int tower = 0; tower < std::ssize(towers); ++tower) {
     for (const graph::Variable& variable : lasting_variables(graph)) {
       const std::string name = automatic && is_adam_power(variable.name)

@@ -36,6 +36,7 @@ struct RestoredState {
 
 // Takes a checkpoint of any --variable_update; of independent replicas, that of `tower`, or else the first. A
 // weight that is missing or misshapen, or that the model lacks, is a RunError.
-RestoredState restore_checkpoint(const StepGraph& step, const formats::BundleReader& checkpoint, int tower = 0);
+RestoredState restore_checkpoint(const StepGraph& step, const formats::BundleReader& checkpoint,
+                                 int tower = 0);
 
 }  // namespace cnnbench::training

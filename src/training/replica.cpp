@@ -7,8 +7,8 @@
 #include <string>
 
 #include "base/error.h"
-#include "base/text.h"
 #include "base/random.h"
+#include "base/text.h"
 #include "formats/safetensors.h"
 #include "training/checkpoint.h"
 #include "training/weights.h"
@@ -23,7 +23,8 @@ void LossScaler::adjust(bool overflowed, int64_t growth_steps) {
   }
 }
 
-Replica::Replica(const StepGraph& step, engines::Engine& engine, const engines::WeightSource& weights, ReplicaSetup setup)
+Replica::Replica(const StepGraph& step, engines::Engine& engine, const engines::WeightSource& weights,
+                 ReplicaSetup setup)
     : step_(step),
       learning_rate_(std::move(setup.learning_rate)),
       dropout_seed_(setup.dropout_seed),
@@ -108,6 +109,9 @@ void Replica::feed(const input::Batch& batch, int64_t micro_batch) {
 }
 
 StepResult Replica::fetch(const input::Batch& batch) {
+  if (!step_.config.scores) {
+    return {};
+  }
   program_->read(step_.output, std::as_writable_bytes(std::span(output_)));
   return {.loss = step_.training ? read_scalar(*program_, step_.training->loss) : 0,
           .scores = step_.scorer.score(output_, batch)};

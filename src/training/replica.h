@@ -40,7 +40,8 @@ struct HistogramOptions {
 class Replica {
  public:
   // `step` and `engine` must outlive it. Without `weights`, it shares those of the engine's other programs.
-  Replica(const StepGraph& step, engines::Engine& engine, const engines::WeightSource& weights, ReplicaSetup setup);
+  Replica(const StepGraph& step, engines::Engine& engine, const engines::WeightSource& weights,
+          ReplicaSetup setup);
 
   // Comes before the first step, once the weights are set. All replicas of a job call it together.
   void start(int64_t global_step, LossScaler scaler);

@@ -11,9 +11,9 @@
 
 #include "base/arithmetic.h"
 #include "base/error.h"
-#include "base/text.h"
-#include "base/random.h"
 #include "base/floats.h"
+#include "base/random.h"
+#include "base/text.h"
 #include "graph/builder.h"
 #include "graph/passes/passes.h"
 #include "training/weights.h"
@@ -40,14 +40,15 @@ graph::Value small_network(graph::Builder& b, graph::Value images) {
   constexpr graph::NormOptions kNorm{.decay = 0.9F, .epsilon = 1e-5F, .gamma = true};
   const auto layer = [&](graph::Value x, int64_t channels, int64_t kernel, int64_t stride) {
     return b.conv_norm(
-        x, {.channels = channels, .kernel = kernel, .stride = stride, .padding = graph::Padding::kFixed}, kNorm);
+        x, {.channels = channels, .kernel = kernel, .stride = stride, .padding = graph::Padding::kFixed},
+        kNorm);
   };
   const auto block = [&](graph::Value x, graph::Value shortcut, int64_t stride) {
     const graph::Value y = b.relu(layer(b.relu(layer(x, 32, 1, 1)), 32, 3, stride));
     return b.relu(b.add(shortcut, layer(y, b.shape(shortcut).channels(), 1, 1)));
   };
-  graph::Value x =
-      b.max_pool(b.relu(layer(images, 32, 7, 2)), {.kernel = 3, .stride = 2, .padding = graph::Padding::kSame});
+  graph::Value x = b.max_pool(b.relu(layer(images, 32, 7, 2)),
+                              {.kernel = 3, .stride = 2, .padding = graph::Padding::kSame});
   x = block(x, x, 1);
   x = block(x, layer(x, 80, 1, 2), 2);
   x = b.add(x, b.conv(b.relu(b.batch_norm(x)), {.channels = 80}));
@@ -73,6 +74,14 @@ graph::Value norm_and_conv(graph::Builder& b, graph::Value images) {
   return residual_conv_of_norm(b, b.conv(images, {.channels = 16}));
 }
 
+// Just large enough for Strassen's method, on any instruction set.
+graph::Value deep_conv(graph::Builder& b, graph::Value images) {
+  // With a decay near 1, the change of a moving statistic would be mostly rounding.
+  constexpr graph::NormOptions kNorm{.decay = 0.9F};
+  const graph::Value x = b.conv_norm(images, {.channels = 384, .kernel = 3}, kNorm);
+  return b.flatten(b.add(x, b.conv_norm(x, {.channels = 384}, kNorm)));
+}
+
 // Just large enough for Winograd's method at a stride of 2. The residual network has such a layer too, but
 // its gradients are not compared in 16 bits.
 graph::Value strided_network(graph::Builder& b, graph::Value images) {
@@ -93,8 +102,8 @@ graph::Value branching_network(graph::Builder& b, graph::Value images) {
   return b.dropout(b.flatten(b.local_response_norm(x, {.radius = 2, .alpha = 0.1F})), 0.8F);
 }
 
-StepGraph step_of(const models::Model& model, bool forward_only, graph::OptimizerKind optimizer = graph::OptimizerKind::kMomentum,
-                  int64_t batch_size = 2) {
+StepGraph step_of(const models::Model& model, bool forward_only,
+                  graph::OptimizerKind optimizer = graph::OptimizerKind::kMomentum, int64_t batch_size = 2) {
   return build_step_graph(model, {.batch_size = batch_size,
                                   .classes = kClasses,
                                   .forward_only = forward_only,
@@ -103,8 +112,8 @@ StepGraph step_of(const models::Model& model, bool forward_only, graph::Optimize
 
 // One graph that both engines run.
 struct CheckCase {
-  graph::Graph graph;                         // its first output is compared, and in training the loss too
-  std::string output_name;             // for the error message
+  graph::Graph graph;                           // its first output is compared, and in training the loss too
+  std::string output_name;                      // for the error message
   std::function<void(engines::Program&)> feed;  // writes the inputs and the variables
   std::optional<graph::Value> loss;
   std::optional<engines::Objective> objective;
@@ -127,16 +136,21 @@ CheckCase network_case(const StepGraph& step, ThreadPool& pool) {
 }
 
 // These reach each of the engines' own kernels, and the passes that fuse them.
-std::vector<CheckCase> network_cases(bool training, graph::OptimizerKind optimizer, ThreadPool& pool) {
+std::vector<CheckCase> network_cases(const engines::Engine& engine, bool training,
+                                     graph::OptimizerKind optimizer, ThreadPool& pool) {
   std::vector steps = {self_check_step(!training),
                        step_of({.image_side = 64, .features = wide_network}, !training),
                        step_of({.image_side = 16, .features = strided_network}, !training),
                        step_of({.image_side = 12, .features = branching_network}, !training, optimizer)};
+  if (training && std::ranges::count(engine.passes(), "strassen") > 0) {
+    steps.push_back(
+        step_of({.image_side = 4, .features = deep_conv}, false, graph::OptimizerKind::kMomentum, 16));
+  }
   // On a CPU, a convolution writes the norm before it only if there are 512 pixels for each thread.
   constexpr int kThreadsThatTheWideNetworkFills = 16;
   if (training && pool.threads() > kThreadsThatTheWideNetworkFills) {
-    steps.push_back(step_of({.image_side = 32, .features = norm_and_conv}, false, graph::OptimizerKind::kMomentum,
-                            divide_up(pool.threads(), 2)));
+    steps.push_back(step_of({.image_side = 32, .features = norm_and_conv}, false,
+                            graph::OptimizerKind::kMomentum, divide_up(pool.threads(), 2)));
   }
   std::vector<CheckCase> cases;
   cases.reserve(steps.size());
@@ -147,10 +161,16 @@ std::vector<CheckCase> network_cases(bool training, graph::OptimizerKind optimiz
   return cases;
 }
 
+std::vector<graph::Value> fed_values(const graph::Graph& graph) {
+  std::vector<graph::Value> fed = graph.inputs();
+  std::ranges::transform(graph.variables(), std::back_inserter(fed), &graph::Variable::value);
+  return fed;
+}
+
 // Floats are exact in 16 bits, so rounding flips no comparison, and far from zero, so they can divide.
 // Integers are valid as indices into any axis of a float operand.
 void feed_op(const graph::Graph& graph, engines::Program& program) {
-  const std::vector<graph::Value>& operands = graph.nodes().front().inputs;
+  const std::vector<graph::Value> operands = fed_values(graph);
   int64_t index_bound = 64;
   for (const auto& [shape, element] : graph.types(operands)) {
     for (const int64_t size : shape.sizes()) {
@@ -180,26 +200,53 @@ void feed_op(const graph::Graph& graph, engines::Program& program) {
   }
 }
 
-// The node alone, on noise.
-CheckCase op_case(const graph::Graph& source, const graph::Node& node) {
-  graph::Graph graph;
-  std::vector<graph::Value> operands;
-  for (const graph::Value input : node.inputs) {
-    const bool is_variable = std::ranges::count(source.variables(), input, &graph::Variable::value) > 0;
-    operands.push_back(
-        is_variable ? graph.add_variable({.name = std::to_string(operands.size())}, source.shape(input))
-                    : graph.add_input(source.type(input)));
+constexpr int64_t kMostOpBytes = 16 << 20;  // more would hold up the start, and take unplanned memory
+
+int64_t operand_bytes(const graph::Graph& graph) {
+  int64_t bytes = graph.type(graph.outputs().front()).bytes();
+  for (const graph::Value value : fed_values(graph)) {
+    bytes += graph.type(value).bytes();
   }
-  graph.add_output(graph.add(node.op, operands));
-  return {.graph = graph,
-          .output_name = formatted("the op {}", graph::op_name(node.op)),
-          .feed = [graph](engines::Program& program) { feed_op(graph, program); }};
+  return bytes;
+}
+
+// The node alone, with one example if it is large. Inputs and outputs are always fp32, so in 16 bits
+// `copies` come between them and the node. It then reads and writes what it would inside a network.
+graph::Graph node_alone(const graph::Graph& source, const graph::Node& node, bool copies) {
+  const auto build = [&](bool one_example) {
+    graph::Graph graph;
+    const auto copied = [&](graph::Value value) {
+      return copies && graph.type(value).element == ElementType::kFloat32 ? graph.add(graph::Copy{}, {value})
+                                                                          : value;
+    };
+    std::vector<graph::Value> operands;
+    for (const graph::Value input : node.inputs) {
+      TensorType type = source.type(input);
+      if (std::ranges::count(source.variables(), input, &graph::Variable::value) > 0) {
+        operands.push_back(graph.add_variable({.name = std::to_string(operands.size())}, type.shape));
+        continue;
+      }
+      if (one_example && type.shape.rank() > 1) {
+        std::vector<int64_t> sizes(type.shape.sizes().begin(), type.shape.sizes().end());
+        sizes[0] = 1;
+        type.shape = Shape(sizes);
+      }
+      operands.push_back(copied(graph.add_input(type)));
+    }
+    graph.add_output(copied(graph.add(node.op, operands)));
+    return graph;
+  };
+  graph::Graph whole = build(false);
+  try {
+    return operand_bytes(whole) > kMostOpBytes ? build(true) : whole;
+  } catch (const graph::GraphError&) {  // the op holds the batch size
+    return whole;
+  }
 }
 
 // Adds the smallest node of each kind of op that `graph` has and no case yet does. So a new op needs no entry
 // in this file.
-void add_op_cases(const graph::Graph& graph, std::vector<CheckCase>& cases) {
-  constexpr int64_t kMostBytes = 16 << 20;  // a larger one would hold up the start, and take unplanned memory
+void add_op_cases(const graph::Graph& graph, engines::Precision precision, std::vector<CheckCase>& cases) {
   std::set<std::string_view> covered;
   for (const CheckCase& check : cases) {
     for (const graph::Node& node : check.graph.nodes()) {
@@ -207,28 +254,33 @@ void add_op_cases(const graph::Graph& graph, std::vector<CheckCase>& cases) {
     }
   }
   std::set<graph::Value> side_outputs;  // such as where a maximum lay, which noise cannot stand in for
-  std::map<std::string_view, std::pair<int64_t, const graph::Node*>> smallest;
+  std::map<std::string_view, graph::Graph> smallest;
   for (const graph::Node& node : graph.nodes()) {
     if (node.outputs.empty() || graph::writes_variables(node.op) || node.is<graph::CheckFinite>()) {
       continue;  // the optimizer's part, not the network's
     }
     side_outputs.insert(node.outputs.begin() + 1, node.outputs.end());
-    int64_t bytes = graph.type(node.outputs[0]).bytes();
-    bool suits =
-        !covered.contains(graph::op_name(node.op)) && graph.type(node.outputs[0]).element == ElementType::kFloat32;
+    bool suits = !covered.contains(graph::op_name(node.op)) &&
+                 graph.type(node.outputs[0]).element == ElementType::kFloat32;
     for (const graph::Value input : node.inputs) {
       const TensorType& type = graph.type(input);
-      bytes += type.bytes();
       suits &= !side_outputs.contains(input) &&
                (type.element == ElementType::kFloat32 || type.element == ElementType::kInt32);
     }
-    if (suits && bytes <= kMostBytes) {
-      auto& best = smallest.try_emplace(graph::op_name(node.op), bytes, &node).first->second;
-      best = bytes < best.first ? std::pair(bytes, &node) : best;
+    if (suits) {
+      const graph::Graph alone = node_alone(graph, node, precision != engines::Precision::kFp32);
+      graph::Graph& best = smallest.try_emplace(graph::op_name(node.op), alone).first->second;
+      if (operand_bytes(alone) < operand_bytes(best)) {
+        best = alone;
+      }
     }
   }
-  for (const auto& [kind, best] : smallest) {
-    cases.push_back(op_case(graph, *best.second));
+  for (const auto& [kind, alone] : smallest) {
+    if (operand_bytes(alone) <= kMostOpBytes) {
+      cases.push_back({.graph = alone,
+                       .output_name = formatted("the op {}", kind),
+                       .feed = [alone](engines::Program& program) { feed_op(alone, program); }});
+    }
   }
 }
 
@@ -253,15 +305,15 @@ std::vector<CheckCase> cases_for(std::span<const graph::Graph> graphs, const eng
       optimizer = node.is<graph::Update>() ? std::get<graph::Update>(node.op).optimizer.kind : optimizer;
     }
   }
+  const std::unique_ptr<engines::Engine> engine = engines::make_engine(config, pool);
   std::vector<CheckCase> cases;
   for (const bool training : modes) {
-    std::ranges::move(network_cases(training, optimizer, pool), std::back_inserter(cases));
+    std::ranges::move(network_cases(*engine, training, optimizer, pool), std::back_inserter(cases));
   }
   // An engine need not run an op that the run has no use for.
-  const std::unique_ptr<engines::Engine> engine = engines::make_engine(config, pool);
   std::erase_if(cases, [&](const CheckCase& check) { return !can_run(*engine, check.graph); });
   for (const graph::Graph& graph : graphs) {
-    add_op_cases(graph, cases);
+    add_op_cases(graph, config.precision, cases);
   }
   return cases;
 }
@@ -276,7 +328,8 @@ struct NamedValues {
 using StartValues = std::map<graph::Value, HostTensor>;
 
 // The output, and in training the loss and the change of each variable.
-std::vector<NamedValues> read_results(const CheckCase& check, const StartValues& start, engines::Program& program) {
+std::vector<NamedValues> read_results(const CheckCase& check, const StartValues& start,
+                                      engines::Program& program) {
   const graph::Graph& graph = check.graph;
   std::vector<NamedValues> results;
   results.push_back({check.output_name, read_tensor(graph, program, graph.outputs().front())});
@@ -299,14 +352,13 @@ struct Expectation {
 
 Expectation run_on_oracle(const CheckCase& check, ThreadPool& pool) {
   const graph::Graph& graph = check.graph;
-  const engines::EngineRecord* oracle = *std::ranges::find_if(engines::engine_records(), &engines::EngineRecord::is_oracle);
+  const engines::EngineRecord* oracle =
+      *std::ranges::find_if(engines::engine_records(), &engines::EngineRecord::is_oracle);
   const std::unique_ptr<engines::Engine> engine = engines::make_engine({.record = oracle}, pool);
   const std::unique_ptr<engines::Program> program = engine->compile(graph);
   check.feed(*program);
-  std::vector<graph::Value> fed = graph.inputs();
-  std::ranges::transform(graph.variables(), std::back_inserter(fed), &graph::Variable::value);
   Expectation expected;
-  for (const graph::Value value : fed) {
+  for (const graph::Value value : fed_values(graph)) {
     expected.start.emplace(value, read_tensor(graph, *program, value));
   }
   program->run_step();
@@ -333,11 +385,12 @@ SelfCheck compare_with(const Expectation& expected, const CheckCase& check, engi
   const std::vector<NamedValues> got = read_results(check, expected.start, *program);
 
   // A framework decides on TF32 itself.
-  const bool tf32 = config.record->takes<engines::GpuOptions>() ? config.gpu_options.tf32 : config.gpu.has_value();
+  const bool tf32 =
+      config.record->takes<engines::GpuOptions>() ? config.gpu_options.tf32 : config.gpu.has_value();
   const bool rounds = config.precision != engines::Precision::kFp32 || tf32;
   SelfCheck result{.tolerance = config.precision == engines::Precision::kBf16 ? kBf16Tolerance
-                                : rounds                             ? kTenBitTolerance
-                                                                     : kFp32Tolerance};
+                                : rounds                                      ? kTenBitTolerance
+                                                                              : kFp32Tolerance};
   for (size_t index = 0; index < got.size(); ++index) {
     // A comparison this rough is worth the risk of a false alarm only on an unverified engine.
     const bool rough = rounds && check.can_flip && got[index].is_change;

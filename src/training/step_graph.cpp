@@ -25,7 +25,8 @@ graph::Optimizer optimizer_of(const graph::Variable& variable, graph::Optimizer 
   return optimizer;
 }
 
-graph::Value add_sum(graph::Graph& graph, const graph::Variable& variable, graph::Value gradient, graph::Value keep) {
+graph::Value add_sum(graph::Graph& graph, const graph::Variable& variable, graph::Value gradient,
+                     graph::Value keep) {
   const graph::Value sum = graph.add_variable(
       {.name = variable.name + "/gradient_sum", .role = graph::Variable::Role::kSum}, graph.shape(gradient));
   graph.add_node(graph::Accumulate{}, {sum, gradient, keep});
@@ -41,7 +42,8 @@ std::vector<graph::Value> add_inputs(graph::Graph& graph, const std::vector<inpu
   return values;
 }
 
-StepGraph::Training add_training(graph::Graph& graph, const Task& task, graph::Value output, const StepConfig& config) {
+StepGraph::Training add_training(graph::Graph& graph, const Task& task, graph::Value output,
+                                 const StepConfig& config) {
   StepGraph::Training training{.targets = add_inputs(graph, task.targets(config.batch_size)),
                                .rate = graph.add_input({}),
                                .loss_scale = graph.add_input({}),
@@ -64,8 +66,8 @@ StepGraph::Training add_training(graph::Graph& graph, const Task& task, graph::V
   training.objective = {.loss = base_loss, .optimizer = config.optimizer};
   training.loss = base_loss;
   if (config.loss_includes_decay && config.optimizer.weight_decay != 0) {
-    training.loss =
-        graph.add(graph::Add{}, {base_loss, graph.add(graph::L2Penalty{config.optimizer.weight_decay}, decaying)});
+    training.loss = graph.add(
+        graph::Add{}, {base_loss, graph.add(graph::L2Penalty{config.optimizer.weight_decay}, decaying)});
   }
   graph.add_output(training.loss);
 
@@ -102,7 +104,8 @@ StepGraph::Training add_training(graph::Graph& graph, const Task& task, graph::V
 
 }  // namespace
 
-graph::Value add_update_rate(graph::Graph& graph, graph::Value rate, const graph::Optimizer& optimizer, const std::string& prefix) {
+graph::Value add_update_rate(graph::Graph& graph, graph::Value rate, const graph::Optimizer& optimizer,
+                             const std::string& prefix) {
   if (optimizer.kind != graph::OptimizerKind::kAdam) {
     return rate;
   }
@@ -111,7 +114,8 @@ graph::Value add_update_rate(graph::Graph& graph, graph::Value rate, const graph
                     add_slot(graph, prefix + graph::kAdamBeta2Power, optimizer.square_decay, {})});
 }
 
-void add_update(graph::Graph& graph, const StepGraph::Trainable& trainable, graph::Value rate, graph::Value divisor) {
+void add_update(graph::Graph& graph, const StepGraph::Trainable& trainable, graph::Value rate,
+                graph::Value divisor) {
   const graph::Variable& variable = trainable.variable;
   std::vector<graph::Value> inputs = {variable.value, trainable.gradient, rate, divisor};
   for (const graph::Slot& slot : graph::slots_of(trainable.optimizer.kind)) {

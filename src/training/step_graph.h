@@ -26,6 +26,7 @@ struct StepConfig {
   bool updates = true;              // if not, the gradients are outputs, and the weights never change
   bool loss_includes_decay = true;  // whether the reported loss has the L2 term; gradients always do
   bool dropout = true;
+  bool scores = true;                // whether a step reads back its output and its loss
   bool decays_only_weights = false;  // and not the biases and norms that the model would
   int64_t batches_per_step = 1;      // whose mean gradient makes one update
   // The update adds the weight decay this many times: once for each replica in a sum of gradients, and not
@@ -48,8 +49,9 @@ struct StepGraph {
     graph::Value loss_scale;
     graph::Value divisor;  // of the gradients, in the update: the loss scale times the batches of a step
     std::optional<graph::Value> keep_sums;  // with several batches to a step: 0 for the first, and then 1
-    std::optional<graph::Value> overflow;   // with automatic scaling: NaN if any gradient is not finite, else 0
-    graph::Value loss;                      // as reported: unscaled, and from before the update
+    std::optional<graph::Value>
+        overflow;       // with automatic scaling: NaN if any gradient is not finite, else 0
+    graph::Value loss;  // as reported: unscaled, and from before the update
     engines::Objective objective;
     std::vector<Trainable> trainables;
   };
@@ -71,7 +73,9 @@ StepGraph build_step_graph(const models::Model& model, const StepConfig& config)
 
 // Both add to the apply phase of any graph, with the optimizer's slots. add_update_rate() returns the
 // learning rate that updates take; the names of its own variables begin with `prefix`.
-graph::Value add_update_rate(graph::Graph& graph, graph::Value rate, const graph::Optimizer& optimizer, const std::string& prefix = "");
-void add_update(graph::Graph& graph, const StepGraph::Trainable& trainable, graph::Value rate, graph::Value divisor);
+graph::Value add_update_rate(graph::Graph& graph, graph::Value rate, const graph::Optimizer& optimizer,
+                             const std::string& prefix = "");
+void add_update(graph::Graph& graph, const StepGraph::Trainable& trainable, graph::Value rate,
+                graph::Value divisor);
 
 }  // namespace cnnbench::training

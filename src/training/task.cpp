@@ -19,9 +19,6 @@ bool is_finite_row(std::span<const float> row) {
 }
 
 Scores score_logits(std::span<const float> logits, const input::Batch& batch, int64_t example) {
-  if (!is_finite_row(logits)) {
-    return {};
-  }
   const int32_t label = batch.values<int32_t>(input::kLabelsFeed)[example];
   const float own = logits[label];
   size_t above = 0;
@@ -61,9 +58,10 @@ Scores Scorer::score(std::span<const float> output, const input::Batch& batch) c
   Scores all;
   for (int64_t example = 0; example < batch.examples - batch.padding; ++example) {
     const std::span<const float> row = output.subspan(example * width, width);
-    Scores one = score_example(row, batch, example);
+    const bool finite = is_finite_row(row);
+    Scores one = finite ? score_example(row, batch, example) : Scores();
     one.examples = 1;
-    one.finite = is_finite_row(row);
+    one.finite = finite;
     one.lowest_hash = one.highest_hash =
         std::hash<std::string_view>()({reinterpret_cast<const char*>(row.data()), row.size_bytes()});
     all.add(one);
@@ -87,7 +85,8 @@ std::vector<input::Feed> Task::feeds(int64_t examples) const {
   return all;
 }
 
-input::InputChoice Task::choose_input(const input::InputConfig& config, uint64_t seed, input::Split split) const {
+input::InputChoice Task::choose_input(const input::InputConfig& config, uint64_t seed,
+                                      input::Split split) const {
   const input::WorkerShare share = config.share;
   if (share.index > 0) {
     seed = Random(seed).fork("worker").fork(share.index).bits();
@@ -96,17 +95,18 @@ input::InputChoice Task::choose_input(const input::InputConfig& config, uint64_t
     case input::InputKind::kFiles:
       return files(config, seed, split);
     case input::InputKind::kReplayed:
-      return {
-          .bytes_needed = [=, this](int64_t examples) { return input::total_bytes(feeds(examples * share.count)); },
-          .open =
-              [=, this, path = config.path](int64_t examples) {
-                return input::make_replay_source(feeds(examples * share.count), path, share);
-              }};
+      return {.bytes_needed =
+                  [=, this](int64_t examples) { return input::total_bytes(feeds(examples * share.count)); },
+              .open =
+                  [=, this, path = config.path](int64_t examples) {
+                    return input::make_replay_source(feeds(examples * share.count), path, share);
+                  }};
     case input::InputKind::kSynthetic:
       break;
   }
-  return {.bytes_needed = [this](int64_t examples) { return input::total_bytes(feeds(examples)); },
-          .open = [=, this](int64_t examples) { return input::make_synthetic_source(feeds(examples), seed); }};
+  return {
+      .bytes_needed = [this](int64_t examples) { return input::total_bytes(feeds(examples)); },
+      .open = [=, this](int64_t examples) { return input::make_synthetic_source(feeds(examples), seed); }};
 }
 
 // As in tf_cnn_benchmarks, synthetic images are not normalized, and no synthetic label is the last class.
@@ -129,7 +129,8 @@ graph::Value Classification::network(graph::Builder& builder, std::span<const gr
   return model_.features_are_logits ? features : builder.dense_linear(features, {.features = classes_});
 }
 
-graph::Value Classification::loss(graph::Graph& graph, graph::Value output, std::span<const graph::Value> targets) const {
+graph::Value Classification::loss(graph::Graph& graph, graph::Value output,
+                                  std::span<const graph::Value> targets) const {
   return graph.add(graph::SoftmaxCrossEntropy{}, {output, targets[0]});
 }
 
@@ -139,7 +140,8 @@ Scorer Classification::scorer() const {
           .score_example = score_logits};
 }
 
-input::InputChoice Classification::files(const input::InputConfig& config, uint64_t seed, input::Split split) const {
+input::InputChoice Classification::files(const input::InputConfig& config, uint64_t seed,
+                                         input::Split split) const {
   const input::FileInput input(config.files(split), split, config, seed);
   const auto shape = [this](int64_t examples) {
     return input::BatchShape{.examples = examples, .side = model_.image_side, .classes = classes_};

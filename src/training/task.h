@@ -49,7 +49,8 @@ struct Scores {
 
 struct Scorer {
   std::vector<MetricName> metrics;  // a target accuracy applies to the first
-  // Sets the sums and dead_examples for one example of the batch, from its row of the network's output.
+  // Sets the sums and dead_examples for one example of the batch, from its row of the network's output, which
+  // is finite.
   std::function<Scores(std::span<const float> row, const input::Batch& batch, int64_t example)> score_example;
 
   Scores score(std::span<const float> output, const input::Batch& batch) const;
@@ -75,10 +76,12 @@ class Task {
   // Returns the network's output, whose axis 0 counts the examples.
   virtual graph::Value network(graph::Builder& builder, std::span<const graph::Value> inputs) const = 0;
   // Returns a scalar: the mean over the batch, without weight decay.
-  virtual graph::Value loss(graph::Graph& graph, graph::Value output, std::span<const graph::Value> targets) const = 0;
+  virtual graph::Value loss(graph::Graph& graph, graph::Value output,
+                            std::span<const graph::Value> targets) const = 0;
   virtual Scorer scorer() const = 0;
   // One split of its data set. Throws a RunError if there is none at config.path.
-  virtual input::InputChoice files(const input::InputConfig& config, uint64_t seed, input::Split split) const = 0;
+  virtual input::InputChoice files(const input::InputConfig& config, uint64_t seed,
+                                   input::Split split) const = 0;
 
   std::vector<input::Feed> feeds(int64_t examples) const;
   // The task must outlive the choice. Synthetic and replayed input is the same for both splits, and never
@@ -94,11 +97,13 @@ class Classification : public Task {
   std::vector<input::Feed> inputs(int64_t examples) const override;
   std::vector<input::Feed> targets(int64_t examples) const override;
   graph::Value network(graph::Builder& builder, std::span<const graph::Value> inputs) const override;
-  graph::Value loss(graph::Graph& graph, graph::Value output, std::span<const graph::Value> targets) const override;
+  graph::Value loss(graph::Graph& graph, graph::Value output,
+                    std::span<const graph::Value> targets) const override;
   // Top-1 and top-5 accuracy. Of equal logits the lower class comes first, as with argmax. A row with a
   // non-finite logit, or with one value for all classes, is a miss.
   Scorer scorer() const override;
-  input::InputChoice files(const input::InputConfig& config, uint64_t seed, input::Split split) const override;
+  input::InputChoice files(const input::InputConfig& config, uint64_t seed,
+                           input::Split split) const override;
 
  private:
   models::Model model_;

@@ -321,7 +321,8 @@ std::vector<std::string> Rotation::delete_surplus() {
   for (Save& save : rotating_ | std::views::reverse) {
     const std::filesystem::path prefix = folder_ / save.name;
     const bool has_room = (save.sound ? sound_left : std::ssize(left)) < most_kept_;
-    if (std::error_code ignored; has_room && std::filesystem::exists(formats::bundle_index_path(prefix), ignored)) {
+    if (std::error_code ignored;
+        has_room && std::filesystem::exists(formats::bundle_index_path(prefix), ignored)) {
       sound_left += save.sound ? 1 : 0;
       left.push_front(std::move(save));
     } else if (const std::string now = bundle_fingerprint(prefix); now.empty() || now == save.fingerprint) {

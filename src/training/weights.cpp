@@ -10,8 +10,8 @@
 #include <vector>
 
 #include "base/error.h"
-#include "base/text.h"
 #include "base/random.h"
+#include "base/text.h"
 #include "formats/safetensors.h"
 #include "formats/tensor_bundle.h"
 
@@ -51,7 +51,8 @@ bool is_finite(const HostTensor& tensor) {
 
 std::optional<WeightsRecord> weights_file_record(const std::filesystem::path& file) {
   formats::refuse_v1_checkpoint(file);
-  if (std::error_code ignored; exists(formats::bundle_index_path(file), ignored) || file.extension() == ".index") {
+  if (std::error_code ignored;
+      exists(formats::bundle_index_path(file), ignored) || file.extension() == ".index") {
     throw RunError(
         formatted("'{}' is a TensorFlow checkpoint, but --load_weights takes a safetensors file. Give it as "
                   "--pretrain_dir, or with --eval as --train_dir.",
@@ -63,7 +64,8 @@ std::optional<WeightsRecord> weights_file_record(const std::filesystem::path& fi
 
 std::vector<graph::Variable> lasting_variables(const graph::Graph& graph) {
   std::vector<graph::Variable> variables = graph.variables();
-  std::erase_if(variables, [](const graph::Variable& variable) { return variable.role == graph::Variable::Role::kSum; });
+  std::erase_if(variables,
+                [](const graph::Variable& variable) { return variable.role == graph::Variable::Role::kSum; });
   return variables;
 }
 
@@ -81,7 +83,8 @@ HostTensor read_tensor(const graph::Graph& graph, engines::Program& program, gra
   return tensor;
 }
 
-std::optional<std::string> find_non_finite(const graph::Graph& graph, engines::Program& program, graph::Variable::Role role) {
+std::optional<std::string> find_non_finite(const graph::Graph& graph, engines::Program& program,
+                                           graph::Variable::Role role) {
   for (const graph::Variable& variable : graph.variables()) {
     if (variable.role == role && !is_finite(read_tensor(graph, program, variable.value))) {
       return variable.name;
@@ -143,13 +146,15 @@ float read_scalar(engines::Program& program, graph::Value value) {
   return number;
 }
 
-void write_variables(const graph::Graph& graph, engines::Program& program, const engines::WeightSource& weights) {
+void write_variables(const graph::Graph& graph, engines::Program& program,
+                     const engines::WeightSource& weights) {
   for (const graph::Variable& variable : graph.variables()) {
     program.write(variable.value, weights(variable));
   }
 }
 
-void initialize_variables(const graph::Graph& graph, engines::Program& program, uint64_t seed, ThreadPool& pool) {
+void initialize_variables(const graph::Graph& graph, engines::Program& program, uint64_t seed,
+                          ThreadPool& pool) {
   write_variables(graph, program, drawn_weights(graph, seed, pool));
 }
 

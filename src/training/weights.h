@@ -46,10 +46,13 @@ float read_scalar(engines::Program& program, graph::Value value);
 HostTensor read_tensor(const graph::Graph& graph, engines::Program& program, graph::Value value);
 
 // The name of the first variable in that role that holds an infinity or a NaN.
-std::optional<std::string> find_non_finite(const graph::Graph& graph, engines::Program& program, graph::Variable::Role role);
+std::optional<std::string> find_non_finite(const graph::Graph& graph, engines::Program& program,
+                                           graph::Variable::Role role);
 
-void write_variables(const graph::Graph& graph, engines::Program& program, const engines::WeightSource& weights);
-void initialize_variables(const graph::Graph& graph, engines::Program& program, uint64_t seed, ThreadPool& pool);
+void write_variables(const graph::Graph& graph, engines::Program& program,
+                     const engines::WeightSource& weights);
+void initialize_variables(const graph::Graph& graph, engines::Program& program, uint64_t seed,
+                          ThreadPool& pool);
 // Gives the optimizer's slots the values that they have before the first step.
 void reset_slots(const graph::Graph& graph, engines::Program& program);
 

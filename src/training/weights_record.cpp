@@ -22,11 +22,12 @@ constexpr ChoiceNames<input::Preprocessor, 3> kPreprocessorNames = {
     {{input::Preprocessor::kDefault, "default"},
      {input::Preprocessor::kMlPerf, "ml_perf"},
      {input::Preprocessor::kOfficialModels, "official_models_imagenet"}}};
-constexpr ChoiceNames<input::ResizeMethod, 5> kResizeNames = {{{input::ResizeMethod::kNearest, "nearest"},
-                                                        {input::ResizeMethod::kBilinear, "bilinear"},
-                                                        {input::ResizeMethod::kBicubic, "bicubic"},
-                                                        {input::ResizeMethod::kArea, "area"},
-                                                        {input::ResizeMethod::kRoundRobin, "round_robin"}}};
+constexpr ChoiceNames<input::ResizeMethod, 5> kResizeNames = {
+    {{input::ResizeMethod::kNearest, "nearest"},
+     {input::ResizeMethod::kBilinear, "bilinear"},
+     {input::ResizeMethod::kBicubic, "bicubic"},
+     {input::ResizeMethod::kArea, "area"},
+     {input::ResizeMethod::kRoundRobin, "round_robin"}}};
 
 template <typename Choice, size_t kCount>
 std::string_view name_among(const ChoiceNames<Choice, kCount>& names, Choice choice) {
@@ -84,7 +85,9 @@ WeightsRecord record_from_json(const nlohmann::json& json) {
 }  // namespace
 
 std::string_view name_of(graph::DataFormat format) { return name_among(kFormatNames, format); }
-std::string_view name_of(input::Preprocessor preprocessor) { return name_among(kPreprocessorNames, preprocessor); }
+std::string_view name_of(input::Preprocessor preprocessor) {
+  return name_among(kPreprocessorNames, preprocessor);
+}
 std::string_view name_of(input::ResizeMethod method) { return name_among(kResizeNames, method); }
 
 std::string format_weights_record(const WeightsRecord& record) {

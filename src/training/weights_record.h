@@ -20,7 +20,7 @@ struct WeightsRecord {
   std::optional<graph::DataFormat> data_format;     // empty until a step has trained the weights
   std::optional<input::Preprocessor> preprocessor;  // empty until they have been trained on files
   std::optional<input::ResizeMethod> resize;        // likewise
-  std::vector<std::string> classes;          // by rising label; empty unless the data named them
+  std::vector<std::string> classes;                 // by rising label; empty unless the data named them
   bool diverged = false;  // only a weights file says so; a later one that has diverged too may replace it
 
   bool operator==(const WeightsRecord&) const = default;

@@ -124,8 +124,8 @@ TEST_F(Commands, EveryShellLearnsEveryFlag) {
   const std::string zsh = output_of("completion zsh");
   const std::string fish = output_of("completion fish");
   for (const flags::Flag* flag : flags::all_flags()) {
-    EXPECT_THAT(zsh,
-                HasSubstr("'--" + std::string(flag->name) + (flag->type == flags::FlagType::kBoolean ? "[" : "=[")));
+    EXPECT_THAT(zsh, HasSubstr("'--" + std::string(flag->name) +
+                               (flag->type == flags::FlagType::kBoolean ? "[" : "=[")));
     EXPECT_THAT(fish, HasSubstr(" -l " + std::string(flag->name) + " "));
   }
 }
@@ -170,16 +170,16 @@ TEST(Convnet, CountsEveryStep) {
 }
 
 TEST(Convnet, KeepsEveryGradientThoughNoUpdateReadsIt) {
-  const run::LoopPlan plan = run::convnet_plan(
-      {.model = *models::find_model("imagenet", "convnet_alexnet"), .step = {.batch_size = 2, .classes = 1000}},
-      report::ConvnetPhase::kForwardBackward);
+  const run::LoopPlan plan = run::convnet_plan({.model = *models::find_model("imagenet", "convnet_alexnet"),
+                                                .step = {.batch_size = 2, .classes = 1000}},
+                                               report::ConvnetPhase::kForwardBackward);
   graph::Graph graph = training::build_step_graph(*plan.task, plan.step).graph;
   const double flops = graph.flops();
   graph::remove_dead_nodes(graph);
   EXPECT_EQ(graph.flops(), flops);
-  EXPECT_EQ(
-      std::ranges::count_if(graph.nodes(), [](const graph::Node& node) { return node.is<graph::ConvWeightGradient>(); }),
-      5);
+  EXPECT_EQ(std::ranges::count_if(
+                graph.nodes(), [](const graph::Node& node) { return node.is<graph::ConvWeightGradient>(); }),
+            5);
   EXPECT_EQ(graph.outputs().size(), 2 + graph.variables().size());  // with the logits and the loss
 }
 
@@ -188,7 +188,8 @@ TEST(ModelChoice, SmallResnetBringsItsOwnDefaults) {
   EXPECT_EQ(usual.step.optimizer.kind, graph::OptimizerKind::kAdam);
   EXPECT_EQ(usual.step.optimizer.weight_decay, 0);
   EXPECT_EQ(usual.step.classes, 500);
-  EXPECT_EQ(config_of("--model=small_resnet --optimizer=sgd").step.optimizer.kind, graph::OptimizerKind::kSgd);
+  EXPECT_EQ(config_of("--model=small_resnet --optimizer=sgd").step.optimizer.kind,
+            graph::OptimizerKind::kSgd);
   EXPECT_THAT(config_of("--model=small_resnet --data_dir=d").setup.arguments, testing::Contains("--ml_perf"));
   EXPECT_THAT(config_of("--model=small_resnet --data_dir=cifar10").setup.arguments,
               Not(testing::Contains("--ml_perf")));

@@ -26,8 +26,8 @@ struct ConfiguredRun {
 
 ConfiguredRun configured(const std::string& line) {
   ConfiguredRun run;
-  run.config =
-      flags::configure(parse_flags(words_of(line)), [&](const std::string& note) { run.notes.push_back(note); });
+  run.config = flags::configure(parse_flags(words_of(line)),
+                                [&](const std::string& note) { run.notes.push_back(note); });
   return run;
 }
 
@@ -126,7 +126,8 @@ TEST(Configure, FlagsReachTheirConfigs) {
 
 TEST(Configure, RateFlagsCountEpochsInGlobalBatches) {
   const std::string common = "--data_name=cifar10 --batch_size=4000 ";  // 12.5 steps an epoch
-  const graph::RateSchedule pieces = on_cpu(common + "--piecewise_learning_rate_schedule=1;1;2;3;4").config.rate;
+  const graph::RateSchedule pieces =
+      on_cpu(common + "--piecewise_learning_rate_schedule=1;1;2;3;4").config.rate;
   EXPECT_THAT((std::vector{pieces(11), pieces(12), pieces(36), pieces(37)}), ElementsAre(1, 2, 2, 4));
 
   const graph::RateSchedule stairs =
@@ -149,7 +150,8 @@ TEST(Configure, LegacyFlagsBecomeTheirSuccessors) {
   }
   EXPECT_EQ(on_cpu("--learning_rate 0.25").config.rate(0), 0.25);
   EXPECT_EQ(on_cpu("--nccl True --variable_update=replicated").config.setup.all_reduce, "nccl");
-  EXPECT_EQ(on_cpu("--data_dir=d --use_synthetic_gpu_images").config.input.kind, input::InputKind::kSynthetic);
+  EXPECT_EQ(on_cpu("--data_dir=d --use_synthetic_gpu_images").config.input.kind,
+            input::InputKind::kSynthetic);
 }
 
 TEST(Configure, FlagsWithoutEffectGetOneNoteEach) {
@@ -327,7 +329,8 @@ TEST(DryRun, ShowsTheHeaderOfTheIntendedMachine) {
       {"--eval --train_dir=t --data_dir=d", "Num batches: 1563\nNum epochs:  1.00\n"},
   };
   for (const auto& [line, text] : kCases) {
-    EXPECT_THAT(report::format_header(configured("--dry_run " + std::string(line)).config.setup), HasSubstr(text));
+    EXPECT_THAT(report::format_header(configured("--dry_run " + std::string(line)).config.setup),
+                HasSubstr(text));
   }
 }
 
@@ -338,10 +341,11 @@ TEST(DryRun, CountsTheWorkersOfACluster) {
   EXPECT_THAT(report::format_header(config.setup), HasSubstr("parameter_server\nSync:        False\n"));
   EXPECT_THAT(notes, IsEmpty());
 
-  const measure::RunSetup one_session = configured(std::string(kCluster) +
-                                          " --variable_update=distributed_all_reduce --all_reduce_spec=xring "
-                                          "--controller_host=d:1")
-                                   .config.setup;
+  const measure::RunSetup one_session =
+      configured(std::string(kCluster) +
+                 " --variable_update=distributed_all_reduce --all_reduce_spec=xring "
+                 "--controller_host=d:1")
+          .config.setup;
   EXPECT_TRUE(one_session.single_session);
   EXPECT_THAT(one_session.devices,
               ElementsAre("job:worker/replica:0/task0/gpu:0", "job:worker/replica:0/task1/gpu:0"));

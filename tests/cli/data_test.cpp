@@ -64,7 +64,7 @@ class Data : public testing::Test {
   run::RunConfig configured(const std::string& line) {
     shown_.clear();
     return flags::configure(parse_flags(words_of("--device=cpu " + line)),
-                     [&](const std::string& note) { shown_ += note; });
+                            [&](const std::string& note) { shown_ += note; });
   }
 
   void write_images() const {
@@ -83,7 +83,8 @@ TEST_F(Data, ConvertedShardsHoldWhatTheFoldersDo) {
   EXPECT_THAT(shown_, HasSubstr("train: images 3, classes 2, shards 2"));
   EXPECT_EQ(read_file_if_present(folder_.path() / "shards/labels.txt"), "cat\ndog\n");
   const auto validation = [&](const char* name) {
-    return input::take(*input::FileInput(folder_.path() / name, input::Split::kValidation, {}, 1).open({2, 8, 1001}), 1);
+    return input::take(
+        *input::FileInput(folder_.path() / name, input::Split::kValidation, {}, 1).open({2, 8, 1001}), 1);
   };
   EXPECT_EQ(validation("shards"), validation("images"));
 
@@ -91,19 +92,22 @@ TEST_F(Data, ConvertedShardsHoldWhatTheFoldersDo) {
   EXPECT_THAT(shown_,
               AllOf(HasSubstr("train: TFRecord shards"), HasSubstr("Files:    2\n  Examples: 3"),
                     HasSubstr("2 in use, from 1 to 2, with 1 to 2 examples each"), HasSubstr("48x40")));
-  EXPECT_THAT([&] { command("convert_images @/images @/shards"); }, formats::fails_saying("already holds shards"));
+  EXPECT_THAT([&] { command("convert_images @/images @/shards"); },
+              formats::fails_saying("already holds shards"));
 }
 
 TEST_F(Data, AFailedConversionLeavesNoShards) {
   write_images();
   folder_.write("images/val/dog/5.jpg", input::make_jpeg().substr(0, 300));
-  EXPECT_THAT([&] { command("convert_images @/images @/shards"); }, formats::fails_saying("5.jpg", "ends early"));
+  EXPECT_THAT([&] { command("convert_images @/images @/shards"); },
+              formats::fails_saying("5.jpg", "ends early"));
   EXPECT_TRUE(std::filesystem::is_empty(folder_.path() / "shards"));
 }
 
 TEST_F(Data, CheckListsAllDamage) {
   folder_.write("train-0-of-2", input::imagenet_shard(1) + "cut");
-  folder_.write("train-1-of-2", formats::tfrecord(input::imagenet_example("junk", 1)) + input::imagenet_shard(2, 1000));
+  folder_.write("train-1-of-2",
+                formats::tfrecord(input::imagenet_example("junk", 1)) + input::imagenet_shard(2, 1000));
   EXPECT_EQ(command("check_data --data_dir=@"), kFailedRun);
   EXPECT_THAT(shown_,
               AllOf(HasSubstr("Examples: 2"), HasSubstr("Faults:   3"), HasSubstr("0-of-2', record 2"),
@@ -194,7 +198,8 @@ TEST_F(Data, LooseValidationImagesAreConvertedWithTheirLabelsOrRefused) {
   for (const char* name : {"train/n1/1.jpg", "train/n2/2.jpg", "val/a.jpg", "val/b.jpg", "test/c.jpg"}) {
     folder_.write(std::string("images/") + name, input::make_jpeg());
   }
-  EXPECT_THAT([&] { command("convert_images @/images @/shards"); }, formats::fails_saying("images/val", "no labels"));
+  EXPECT_THAT([&] { command("convert_images @/images @/shards"); },
+              formats::fails_saying("images/val", "no labels"));
   EXPECT_EQ(command("check_data @/images"), kFailedRun);
   EXPECT_THAT(shown_, AllOf(HasSubstr("Examples: 2"), HasSubstr("no labels")));
   folder_.write("images/LOC_val_solution.csv", "ImageId,PredictionString\na,n2 1 1 9 9\nb,n1 1 1 9 9\n");
@@ -202,9 +207,9 @@ TEST_F(Data, LooseValidationImagesAreConvertedWithTheirLabelsOrRefused) {
   EXPECT_THAT(shown_, HasSubstr("images/test' is not converted"));
   const auto labels = [&](const input::PipelineOptions& options) {
     return input::copy_of(input::FileInput(folder_.path() / "shards", input::Split::kValidation, options, 1)
-                       .open({2, 8, 1001})
-                       ->next()
-                       .values<int32_t>(input::kLabelsFeed));
+                              .open({2, 8, 1001})
+                              ->next()
+                              .values<int32_t>(input::kLabelsFeed));
   };
   EXPECT_THAT(labels({}), testing::ElementsAre(2, 1));
   EXPECT_THAT(labels({.class_names = {"n2", "n0", "n1"}}), testing::ElementsAre(1, 3));
@@ -214,11 +219,11 @@ TEST_F(Data, LooseValidationImagesAreConvertedWithTheirLabelsOrRefused) {
 
 TEST_F(Data, FlagsReachThePipelineOrGetANote) {
   const input::InputConfig input = configured(
-                                "--data_dir=@ --ml_perf --resize_method=area --distortions "
-                                "--nodistort_color_in_yiq --datasets_use_caching --batch_group_size=3")
-                                .input;
-  EXPECT_THAT(input.recipe,
-              testing::FieldsAre(input::Preprocessor::kMlPerf, input::ResizeMethod::kArea, true, input::ColourSpace::kHsv));
+                                       "--data_dir=@ --ml_perf --resize_method=area --distortions "
+                                       "--nodistort_color_in_yiq --datasets_use_caching --batch_group_size=3")
+                                       .input;
+  EXPECT_THAT(input.recipe, testing::FieldsAre(input::Preprocessor::kMlPerf, input::ResizeMethod::kArea, true,
+                                               input::ColourSpace::kHsv));
   EXPECT_EQ(input.caching, input::Caching::kAllRecords);
   EXPECT_EQ(input.batches_per_group, 3);
   EXPECT_EQ(shown_, "");
@@ -232,15 +237,17 @@ TEST_F(Data, BlackAndWhiteReachTheNetworkInSixteenBits) {
   if (!engines::cpu_has_bf16()) {
     GTEST_SKIP() << "this CPU has no bf16";
   }
-  folder_.write("train-0-of-1", formats::tfrecord(input::imagenet_example(input::make_jpeg({.colour = {0}}), 0)) +
-                                    formats::tfrecord(input::imagenet_example(input::make_jpeg({.colour = {255}}), 1)));
+  folder_.write("train-0-of-1",
+                formats::tfrecord(input::imagenet_example(input::make_jpeg({.colour = {0}}), 0)) +
+                    formats::tfrecord(input::imagenet_example(input::make_jpeg({.colour = {255}}), 1)));
   // With round_robin, the four rows take the four methods.
   for (const bool official : {false, true}) {
     const run::RunConfig config = configured(
         "--data_dir=@ --model=lenet --precision=bf16 --batch_size=4 --num_warmup_batches=0 --num_batches=1 "
         "--resize_method=round_robin --save_batch=@/batch --input_preprocessor=" +
         std::string(official ? "official_models_imagenet" : "default"));
-    with_console([&](const report::Console& console) { EXPECT_FALSE(run::run_benchmark(config, console).failed); });
+    with_console(
+        [&](const report::Console& console) { EXPECT_FALSE(run::run_benchmark(config, console).failed); });
     const formats::SafetensorsReader batch(folder_.path() / "batch");
     const HostTensor labels = batch.read("labels", {{4}, ElementType::kInt32});
     const HostTensor images = batch.read("images", {{4, 28, 28, 3}});

@@ -107,8 +107,8 @@ TEST(PathFlags, NoOutputNamesAnInputOrAnotherOutput) {
   std::filesystem::create_hard_link(file, twin);
   for (const std::string& output : names_of_path_flags()) {
     for (const std::string& other : names_of_path_flags()) {
-      if (flags::find_flag(output)->path != flags::PathUse::kOutput || flags::find_flag(other)->path == flags::PathUse::kFolder ||
-          other == output) {
+      if (flags::find_flag(output)->path != flags::PathUse::kOutput ||
+          flags::find_flag(other)->path == flags::PathUse::kFolder || other == output) {
         continue;
       }
       const bool trains_on = output == "save_weights" && other == "load_weights";

@@ -55,9 +55,10 @@ class Executable : public testing::Test {
     const std::vector<formats::TensorDeclaration> tensors = {
         {"affine0/weights", {{3072, 1}}}, {"affine0/biases", {{1}}},         {"affine1/weights", {{1, 4096}}},
         {"affine1/biases", {{4096}}},     {"affine2/weights", {{4096, 11}}}, {"affine2/biases", {{11}}}};
-    formats::write_safetensors(folder_.path() / name, tensors, [&](size_t /*index*/, std::span<std::byte> bytes) {
-      std::fill_n(reinterpret_cast<float*>(bytes.data()), bytes.size() / sizeof(float), value);
-    });
+    formats::write_safetensors(
+        folder_.path() / name, tensors, [&](size_t /*index*/, std::span<std::byte> bytes) {
+          std::fill_n(reinterpret_cast<float*>(bytes.data()), bytes.size() / sizeof(float), value);
+        });
   }
 
   TemporaryFolder folder_;

@@ -205,7 +205,8 @@ TEST_F(Executable, WrongCommandLinesExitWithTwo) {
 }
 
 TEST_F(Executable, InformationAndDryRunsSucceedAndWriteNothing) {
-  EXPECT_EQ(shell("cnnbench --version | head -n 1").output, "cnnbench " + std::string(report::version()) + "\n");
+  EXPECT_EQ(shell("cnnbench --version | head -n 1").output,
+            "cnnbench " + std::string(report::version()) + "\n");
   const Finished help = shell("cnnbench --help");
   EXPECT_EQ(help.status, 0);
   EXPECT_THAT(help.output, StartsWith("Usage: cnnbench"));

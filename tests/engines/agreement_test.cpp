@@ -107,16 +107,52 @@ TEST(CpuEngine, AgreesOnRandomConvolutions) {
   }
 }
 
-TEST(CpuEngine, AgreesOnWidePointwiseConvolutionsOnAnyInstructionSetAndNumberOfThreads) {
+TEST(CpuEngine, AgreesByStrassensMethodOnEveryInstructionSetAndNumberOfThreads) {
   ThreadPool alone(1);
   for (uint64_t seed = 0; seed < 12; ++seed) {
     const Expectation expectation(random_wide_convolution(seed));
     for_each_instruction_set([&] {
-      EXPECT_EQ(expectation.layers_by("gemm", alone), 3) << seed;
-      expectation.check({}, alone);
+      if (seed % 3 == 0 || simd::panel_width() < simd::kWidestPanel) {
+        EXPECT_EQ(expectation.layers_by("strassen", alone), 3) << seed;
+        expectation.check({}, alone);
+      }
     });
     ThreadPool pool(std::array{3, 16, 64}.at(seed / 3 % 3));
     EXPECT_EQ(expectation.check({}, pool), expectation.check({}, pool));
+  }
+}
+
+// A convolution writes the norm before it only if it has many pixels for each thread. Under AVX-512, only
+// every third seed gives channels enough for Strassen's method.
+TEST(CpuEngine, AgreesByStrassensMethodWhereThatWritesANorm) {
+  for (const auto [seed, side, threads] : {std::array{1, 28, 3}, {5, 28, 3}, {9, 32, 1}}) {
+    ThreadPool pool(threads);
+    const Expectation expectation(random_wide_convolution(seed, side));
+    for_each_instruction_set([&] {
+      if (seed % 3 == 0 || simd::panel_width() < simd::kWidestPanel) {
+        EXPECT_EQ(expectation.layers_by("strassen", pool), 3) << seed;
+        expectation.check({}, pool);
+      }
+    });
+  }
+}
+
+TEST(CpuEngine, LeavesStrassensMethodOutWhereItIsNotWanted) {
+  ThreadPool pool(2);
+  const auto uses_it = [&](const Shape& x, bool training, const EngineConfig& config) {
+    const Experiment experiment(
+        {.build =
+             [&](Graph& graph) { return Builder(graph, {}).conv(graph.add_input({x}), {.channels = 384}); },
+         .differentiable = training});
+    return std::ranges::count(make_engine(config, pool)->kernel_choices(experiment.graph), "strassen",
+                              &KernelChoice::kernel) > 0;
+  };
+  EXPECT_TRUE(uses_it({2, 13, 13, 384}, true, {}));
+  EXPECT_FALSE(uses_it({2, 13, 13, 384}, false, {}));
+  EXPECT_FALSE(uses_it({3, 13, 13, 384}, true, {}));
+  EXPECT_FALSE(uses_it({2, 13, 13, 388}, true, {}));
+  for (const char* pass : {"strassen", "winograd", "gemm"}) {
+    EXPECT_FALSE(uses_it({2, 13, 13, 384}, true, {.disabled_passes = {pass}})) << pass;
   }
 }
 

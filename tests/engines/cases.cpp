@@ -180,11 +180,16 @@ Value squeeze_and_excite(Builder& b, Value x) {
   return b.conv(b.apply(Reshape{b.shape(x)}, {y}), {.channels = 5});
 }
 
+Value layer_norm(Builder& b, Value x) {
+  const Builder::Scope scope(b, "layernorm");
+  const Shape channels{b.shape(x).channels()};
+  const Value gamma = b.variable({.name = "gamma", .initializer = {.mean = 1}}, channels);
+  return b.apply(LayerNorm{1e-5F}, {x, gamma, b.variable({.name = "beta"}, channels)});
+}
+
 // Between convolutions, so that in 16 bits they meet 16-bit activations.
 Value layer_norm_and_silu(Builder& b, Value x) {
-  x = b.conv(x, {.channels = 24});
-  const Value gamma = b.variable({.name = "gamma", .initializer = {.mean = 1}}, {24});
-  x = b.apply(LayerNorm{1e-5F}, {x, gamma, b.variable({.name = "beta"}, {24})});
+  x = layer_norm(b, b.conv(x, {.channels = 24}));
   return b.conv(b.apply(Unary{Silu{}}, {x}), {.channels = 8});
 }
 
@@ -459,6 +464,9 @@ Case random_network(uint64_t seed, bool training, const Shape& input) {
           break;
         case 6:
           values.push_back(b.average_pool(x, {.kernel = 2, .stride = 1, .padding = Padding::kSame}));
+          break;
+        case 7:
+          values.push_back(layer % 2 == 0 ? b.apply(Unary{Silu{}}, {x}) : layer_norm(b, x));
           break;
         default:
           values.push_back(b.relu(x));

@@ -28,7 +28,7 @@ std::vector<Case> op_cases();
 Case random_convolution(uint64_t seed, int64_t most_channels = 90);
 // Of a window that one of Winograd's schemes can take.
 Case random_winograd_convolution(uint64_t seed);
-// A wide 1x1 convolution among layers that it takes work over from.
+// A 1x1 convolution that is wide enough for Strassen's method, among layers that it takes work over from.
 Case random_wide_convolution(uint64_t seed, int64_t least_side = 12);
 
 // Layers joined in any order, with branches, to meet the passes and the planner with the unexpected.

@@ -11,8 +11,8 @@
 #include <vector>
 
 #include "base/error.h"
-#include "base/text.h"
 #include "base/random.h"
+#include "base/text.h"
 #include "support/temporary_folder.h"
 
 namespace cnnbench::engines {

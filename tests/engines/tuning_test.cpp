@@ -12,6 +12,7 @@
 #include "base/error.h"
 #include "base/files.h"
 #include "engines/autotuner.h"
+#include "engines/cpu/autotuning.h"
 #include "engines/cpu/simd/gemm.h"
 #include "engines/harness.h"
 #include "engines/registry.h"
@@ -113,12 +114,31 @@ TEST(Tuning, MeasuresAgainIfTheCacheNamesAKernelThatCannotRunTheLayer) {
   const EngineConfig config{.tuning_folder = folder.path()};
   const Graph graph = two_like_layers();
   const Tuning tuning = make_engine(config, pool)->tune(graph);
-  for (const char* kernel : {"gemm", "strassen"}) {  // released versions wrote the second
+  for (const char* kernel : {"gemm", "unknown"}) {
     write_file(tuning.file, tuning.measured.begin()->first + "\t" + kernel + "\n\t\t\xff");
     const auto engine = make_engine(config, pool);
     EXPECT_THAT(engine->kernel_choices(graph), ElementsAre(FieldsAre(kLayer, "winograd", false)));
     EXPECT_EQ(engine->tune(graph).measured.size(), 1);
   }
+}
+
+// 29 images of 289 pixels would be enough for a trial.
+TEST(Tuning, GivesStrassensMethodAnEvenNumberOfPixels) {
+  class Inspector final : public Engine {
+   public:
+    std::string description() const override { return ""; }
+    std::vector<std::string> passes() const override { return {}; }
+    int64_t bytes_needed(const Graph& /*graph*/) const override { return 0; }
+    std::unique_ptr<Program> compile(const CompileRequest& request) override {
+      throw RunError(request.graph.shape(request.graph.outputs()[0]).to_string());
+    }
+  };
+  Graph graph;
+  Builder(graph, {}).conv(graph.add_input({Shape{64, 17, 17, 384}}), {.channels = 384});
+  const TunableLayer layer =
+      tunable_layer(graph, graph.nodes()[0], std::array{Algorithm::kStrassen, Algorithm::kGemm}, 2,
+                    [](Algorithm /*algorithm*/) { return std::make_unique<Inspector>(); });
+  EXPECT_EQ(tuned(layer).trouble, (Shape{30, 17, 17, 384}).to_string());
 }
 
 constexpr std::array kAlgorithms = {"onednn", "gemm", "winograd", "winograd_2x2"};

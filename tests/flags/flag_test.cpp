@@ -17,7 +17,8 @@ constexpr bool kCanSet =
 
 static_assert(kCanSet<BooleanFlag, bool> && !kCanSet<BooleanFlag, int> && !kCanSet<BooleanFlag, const char*>);
 static_assert(kCanSet<IntegerFlag, int> && !kCanSet<IntegerFlag, const char*>);
-static_assert(kCanSet<EnumFlag<engines::Precision>, engines::Precision> && !kCanSet<EnumFlag<engines::Precision>, graph::DataFormat>);
+static_assert(kCanSet<EnumFlag<engines::Precision>, engines::Precision> &&
+              !kCanSet<EnumFlag<engines::Precision>, graph::DataFormat>);
 
 TEST(FlagTable, HasDistinctNamesAndValidDefaults) {
   std::set<std::string_view> names;
@@ -35,7 +36,8 @@ TEST(FlagTable, ReadsEachChoiceAsItsValue) {
     flags.parse(flag, text);
     return flags[flag];
   };
-  for (const engines::Precision precision : {engines::Precision::kFp32, engines::Precision::kBf16, engines::Precision::kFp16}) {
+  for (const engines::Precision precision :
+       {engines::Precision::kFp32, engines::Precision::kBf16, engines::Precision::kFp16}) {
     EXPECT_EQ(value(kPrecision, engines::name_of(precision)), precision);
   }
   EXPECT_EQ(value(kDataFormat, "NHWC"), graph::DataFormat::kNhwc);

@@ -72,6 +72,20 @@ TEST(Autodiff, ComputesOnlyWhatTheSourcesNeed) {
   EXPECT_EQ(graph.flops(), 2 * (2 * 2 * 3 * 5));
 }
 
+TEST(Autodiff, GivesEachSourceAGradientThatNothingElseReads) {
+  Graph graph;
+  const Value a = graph.add_input({Shape{2, 3}});
+  const Value b = graph.add_input({Shape{2, 3}});
+  const Value x = graph.add_input({Shape{2, 3}});
+  const Value y = graph.add(Add{}, {a, graph.add(Add{}, {b, graph.add(Relu{}, {x})})});
+  const std::vector<Value> gradients =
+      differentiate(graph, y, graph.add_input(graph.type(y)), std::vector{a, b, x});
+  EXPECT_NE(gradients[0], gradients[1]);
+  for (const Value gradient : gradients) {
+    EXPECT_TRUE(Uses(graph).readers(gradient).empty());
+  }
+}
+
 TEST(Autodiff, RefusesWhatItCannotDifferentiate) {
   const auto gradient_of = [](auto pick_target) {
     Graph graph;

@@ -14,9 +14,9 @@
 #include "input/draining.h"
 #include "input/file_input.h"
 #include "input/prefetch.h"
+#include "input/record_stream.h"
 #include "input/sample_data.h"
 #include "input/sample_png.h"
-#include "input/record_stream.h"
 
 namespace cnnbench::input {
 namespace {
@@ -99,7 +99,8 @@ TEST_F(ClassFolders, RefuseLoopsAndTooManyClasses) {
   for (int label = 1; label <= 11; ++label) {
     touch({formatted("{}/1.jpg", label)});
   }
-  EXPECT_THAT([&] { input(kTraining, {.dataset = find_dataset("cifar10")}); }, formats::fails_saying("11 classes"));
+  EXPECT_THAT([&] { input(kTraining, {.dataset = find_dataset("cifar10")}); },
+              formats::fails_saying("11 classes"));
   std::filesystem::create_directory_symlink(".", folder_.path() / "1/again");
   EXPECT_THAT([&] { listed(); }, formats::fails_saying("link that loops"));
 }
@@ -110,7 +111,8 @@ TEST_F(ClassFolders, FeedAnyFormatAndNameABrokenFile) {
   EXPECT_THAT(copy_of(input().open(kFileShape)->next().values<int32_t>(kLabelsFeed)),
               UnorderedElementsAre(1, 1, 2, 2));
   touch({"b/2.gif"}, "GIF89a");
-  EXPECT_THAT([&] { input().open(kFileShape)->next(); }, formats::fails_saying("b/2.gif': the image is a GIF"));
+  EXPECT_THAT([&] { input().open(kFileShape)->next(); },
+              formats::fails_saying("b/2.gif': the image is a GIF"));
 }
 
 // Red counts the columns, green the rows, and blue is 255.

@@ -7,8 +7,8 @@
 #include <vector>
 
 #include "formats/damage.h"
-#include "input/image_ops.h"
 #include "input/image.h"
+#include "input/image_ops.h"
 #include "input/jpeg/jpeg.h"
 #include "input/preprocess.h"
 #include "input/sample_data.h"
@@ -129,7 +129,8 @@ TEST(Jpeg, OurScanDecoderAgreesWithLibjpegOnDamage) {
     const size_t tables = sound.find("\xFF\xC4");
     for (int trial = 0; trial < 500; ++trial) {
       const std::string jpeg = sound.substr(0, tables) +
-                               formats::mutate(sound.substr(tables, sound.size() - tables - 2), random) + "\xFF\xD9";
+                               formats::mutate(sound.substr(tables, sound.size() - tables - 2), random) +
+                               "\xFF\xD9";
       const std::vector<float> pixels = pixels_of(jpeg);
       ASSERT_EQ(pixels, pixels_of(jpeg + "trailer")) << "trial " << trial;
       decoded += pixels.empty() ? 0 : 1;
@@ -194,8 +195,9 @@ TEST(Jpeg, RandomDamageIsRefusedOrDecodedAndPrintsNothing) {
     for (int trial = 0; trial < 300; ++trial) {
       Region region;
       refusals += static_cast<int>(formats::is_refused([&] {
-        const Image image = decode_image(
-            formats::mutate(jpeg, random), [&](ImageSize size) { return region = random_region(size, random); });
+        const Image image = decode_image(formats::mutate(jpeg, random), [&](ImageSize size) {
+          return region = random_region(size, random);
+        });
         EXPECT_EQ(image.size, region.size);
       }));
     }
@@ -284,8 +286,10 @@ TEST(Crop, IsTheWholeImageWhenNoAttemptSucceeds) {
 }
 
 std::string box_features(const std::vector<float>& lefts) {
-  return formats::floats_feature("image/object/bbox/xmin", lefts) + formats::floats_feature("image/object/bbox/ymin", {0.25F}) +
-         formats::floats_feature("image/object/bbox/xmax", {0.5F}) + formats::floats_feature("image/object/bbox/ymax", {1.5F});
+  return formats::floats_feature("image/object/bbox/xmin", lefts) +
+         formats::floats_feature("image/object/bbox/ymin", {0.25F}) +
+         formats::floats_feature("image/object/bbox/xmax", {0.5F}) +
+         formats::floats_feature("image/object/bbox/ymax", {1.5F});
 }
 
 TEST(LabelledImage, HasItsBoxesClipped) {

@@ -10,9 +10,9 @@
 #include "base/files.h"
 #include "base/text.h"
 #include "formats/damage.h"
+#include "input/data_files.h"
 #include "input/data_folder.h"
 #include "input/draining.h"
-#include "input/data_files.h"
 #include "input/sample_data.h"
 #include "input/tools/convert.h"
 
@@ -75,7 +75,8 @@ TEST_F(Layouts, MissingAndMixedFilesAreFaults) {
 }
 
 std::string tfds_record(int64_t label) {
-  return formats::tfrecord(formats::strings_feature("image", {make_jpeg()}) + formats::integers_feature("label", {label}));
+  return formats::tfrecord(formats::strings_feature("image", {make_jpeg()}) +
+                           formats::integers_feature("label", {label}));
 }
 
 TEST_F(Layouts, TensorFlowDatasetsCountFromZero) {
@@ -271,7 +272,8 @@ TEST_F(Layouts, OnlyPlainlyHeldOutFoldersAreEvaluatedWhole) {
   touch({"v2/0/a.jpg", "v2/10/b.jpg", "pets/cat/1.jpg", "pets/dog/2.jpg", "val/cat/1.jpg", "val/dog/2.jpg"});
   EXPECT_EQ(find_evaluation_files(folder_.path() / "v2").files.back().label, 11);
   EXPECT_THAT(find_evaluation_files(folder_.path() / "val/").files, SizeIs(2));
-  EXPECT_THAT([&] { find_evaluation_files(folder_.path() / "pets"); }, formats::fails_saying("no validation split"));
+  EXPECT_THAT([&] { find_evaluation_files(folder_.path() / "pets"); },
+              formats::fails_saying("no validation split"));
 }
 
 TEST_F(Layouts, AListOfNamesGivesTheLabels) {

@@ -80,7 +80,8 @@ inline std::string make_jpeg(const JpegOptions& options = {}) {
 }
 
 inline std::string imagenet_example(const std::string& jpeg, int64_t label) {
-  return formats::strings_feature("image/encoded", {jpeg}) + formats::integers_feature("image/class/label", {label});
+  return formats::strings_feature("image/encoded", {jpeg}) +
+         formats::integers_feature("image/class/label", {label});
 }
 
 // The contents of a shard of small noisy pictures, labelled from `first_label` upwards.

@@ -12,11 +12,11 @@
 #include "base/text.h"
 #include "formats/damage.h"
 #include "formats/safetensors.h"
-#include "input/record_stream.h"
 #include "input/dataset.h"
 #include "input/draining.h"
 #include "input/file_input.h"
 #include "input/prefetch.h"
+#include "input/record_stream.h"
 #include "input/sources.h"
 #include "support/temporary_folder.h"
 
@@ -79,11 +79,12 @@ class Files : public testing::Test {
     const std::vector<float> images = {0, 1, 2, 3, 4, 5};
     const std::vector<int32_t> labels = {0, second_label};
     const std::vector<formats::TensorDeclaration> tensors = {{"images", {{2, 1, 1, 3}}},
-                                                    {"labels", {{2}, ElementType::kInt32}}};
-    formats::write_safetensors(folder_.path() / "batch", tensors, [&](size_t index, std::span<std::byte> bytes) {
-      std::ranges::copy(index == 0 ? std::as_bytes(std::span(images)) : std::as_bytes(std::span(labels)),
-                        bytes.begin());
-    });
+                                                             {"labels", {{2}, ElementType::kInt32}}};
+    formats::write_safetensors(
+        folder_.path() / "batch", tensors, [&](size_t index, std::span<std::byte> bytes) {
+          std::ranges::copy(index == 0 ? std::as_bytes(std::span(images)) : std::as_bytes(std::span(labels)),
+                            bytes.begin());
+        });
     return folder_.path() / "batch";
   }
 

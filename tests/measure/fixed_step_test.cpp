@@ -17,7 +17,8 @@ TEST(FixedStep, NoticesTheLowestBitOfAnyGradient) {
   FixedStep fixed(graph, program, true);
   const uint32_t expected = fixed.run();
   size_t backward_kernels = 0;
-  program.observe([&](const engines::KernelTime& kernel) { backward_kernels += kernel.phase == "backward" ? 1 : 0; });
+  program.observe(
+      [&](const engines::KernelTime& kernel) { backward_kernels += kernel.phase == "backward" ? 1 : 0; });
   fixed.run();
 
   for (const graph::Node& node : graph.nodes()) {

@@ -54,7 +54,8 @@ ProfileRow one_kernel(engines::KernelTime kernel, const engines::Peaks& peaks) {
 }
 
 TEST(KernelTally, SetsWhatRanAgainstTheRoofForItsSize) {
-  const engines::Peaks peaks{.flops = 100, .bytes = 1000, .cached_bytes = {{100, 4000}, {400, 2000}, {1600, 900}}};
+  const engines::Peaks peaks{
+      .flops = 100, .bytes = 1000, .cached_bytes = {{100, 4000}, {400, 2000}, {1600, 900}}};
   EXPECT_EQ(one_kernel({.flops = 300, .skipped_flops = 225, .bytes = 1}, peaks).roof_share(), 0.75);
   EXPECT_EQ(one_kernel({.flops = 110, .bytes = 1}, peaks).roof_share(), 1);
   EXPECT_EQ(one_kernel({.bytes = 200}, peaks).roof_share(), 0.05);
@@ -63,11 +64,19 @@ TEST(KernelTally, SetsWhatRanAgainstTheRoofForItsSize) {
 }
 
 // Of the direct method's operations in a convolution of 8 images of 16x16 pixels.
-double executed_share(int64_t kernel, int64_t channels, const std::set<std::string>& passes_off) {
+double executed_share(int64_t kernel, int64_t channels, bool trains,
+                      const std::set<std::string>& passes_off) {
   graph::Graph graph;
   const graph::Value x = graph.add_input({Shape{8, 16, 16, channels}});
   const graph::Value y = graph::Builder(graph, {}).conv(x, {.channels = channels, .kernel = kernel});
   graph.add_output(y);
+  if (trains) {
+    const graph::Value weights = graph.variables().at(0).value;
+    const graph::Value one = graph.add(graph::Fill{.value = 1}, {});
+    const graph::Value gradient = graph.add_input(graph.type(weights));
+    graph.begin_phase(graph::Phase::kApply);
+    graph.add_node(graph::Update{}, {weights, gradient, one, one});
+  }
   ThreadPool pool(1);
   const auto engine = engines::make_engine({.disabled_passes = passes_off}, pool);
   const auto program = engine->compile(graph);
@@ -78,9 +87,10 @@ double executed_share(int64_t kernel, int64_t channels, const std::set<std::stri
 }
 
 TEST(Profile, CountsTheOperationsOfTheAlgorithmThatRuns) {
-  EXPECT_DOUBLE_EQ(executed_share(3, 64, {}), 36.0 / (16 * 9));                  // F(4x4, 3x3)
-  EXPECT_DOUBLE_EQ(executed_share(3, 64, {"winograd"}), 46.0 * 46 / (48 * 48));  // without the padding
-  EXPECT_DOUBLE_EQ(executed_share(1, 384, {}), 1);
+  EXPECT_DOUBLE_EQ(executed_share(3, 64, false, {}), 36.0 / (16 * 9));                  // F(4x4, 3x3)
+  EXPECT_DOUBLE_EQ(executed_share(3, 64, false, {"winograd"}), 46.0 * 46 / (48 * 48));  // without the padding
+  EXPECT_DOUBLE_EQ(executed_share(1, 384, true, {}), 7.0 / 8);
+  EXPECT_DOUBLE_EQ(executed_share(1, 384, true, {"strassen"}), 1);
 }
 
 TEST(LayerNames, GiveEachLayerItsGradientsAndUpdates) {

@@ -4,8 +4,8 @@
 
 #include <algorithm>
 
-#include "base/text.h"
 #include "base/random.h"
+#include "base/text.h"
 #include "engines/registry.h"
 #include "measure/statistics.h"
 

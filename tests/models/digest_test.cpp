@@ -7,8 +7,8 @@
 
 #include "base/text.h"
 #include "models/file/model_file.h"
-#include "models/networks.h"
 #include "models/model.h"
+#include "models/networks.h"
 
 namespace cnnbench::models {
 namespace {

@@ -5,8 +5,8 @@
 #include <map>
 #include <string>
 
-#include "models/networks.h"
 #include "models/model.h"
+#include "models/networks.h"
 #include "models/summary.h"
 
 namespace cnnbench::models {

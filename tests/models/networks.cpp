@@ -61,8 +61,8 @@ training::StepGraph step_of(const Model& model, training::StepConfig config) {
   return training::build_step_graph(model, config);
 }
 
-Trained train(const Model& model, const training::StepConfig& config, const engines::EngineRecord* engine, int steps,
-              float rate) {
+Trained train(const Model& model, const training::StepConfig& config, const engines::EngineRecord* engine,
+              int steps, float rate) {
   ThreadPool pool(2);
   const training::StepGraph step = step_of(model, config);
   const Graph& graph = step.graph;

@@ -25,8 +25,8 @@ struct Trained {
 
 // Takes steps on one batch of noise, from weights of the model's initial sizes. With `forward_only`, only the
 // logits are filled.
-Trained train(const Model& model, const training::StepConfig& config, const engines::EngineRecord* engine, int steps,
-              float rate);
+Trained train(const Model& model, const training::StepConfig& config, const engines::EngineRecord* engine,
+              int steps, float rate);
 
 // The norm of the difference, over that of `expected`.
 double relative_error(const std::vector<float>& actual, const std::vector<float>& expected);

@@ -6,8 +6,8 @@
 #include <utility>
 #include <vector>
 
-#include "models/networks.h"
 #include "models/model.h"
+#include "models/networks.h"
 
 namespace cnnbench::models {
 namespace {

@@ -29,7 +29,8 @@ measure::Result sample_result() {
 }
 
 TEST(StepLine, HasTheColumnsOfTheHeading) {
-  const measure::TimedStep step{.number = 20, .result = {.loss = 7.7171, .scores = {.examples = 8, .sums = {1, 6}}}};
+  const measure::TimedStep step{.number = 20,
+                                .result = {.loss = 7.7171, .scores = {.examples = 8, .sums = {1, 6}}}};
   const measure::Speed speed{.mean = 314.66, .standard_error = 0.04, .jitter = 12.35001};
   StepColumns columns{.loss_name = "base_loss"};
   EXPECT_EQ(format_step_heading(columns), "Step\tImg/sec\tbase_loss");

@@ -5,8 +5,8 @@
 #include <functional>
 #include <set>
 
-#include "base/text.h"
 #include "base/random.h"
+#include "base/text.h"
 #include "results/analysis/estimate.h"
 #include "results/stored/result_file.h"
 #include "results/stored_logs.h"

@@ -2,8 +2,8 @@
 
 #include <gmock/gmock.h>
 
-#include "base/text.h"
 #include "base/random.h"
+#include "base/text.h"
 #include "formats/damage.h"
 #include "results/stored/result_file.h"
 #include "results/stored/run_records.h"
@@ -96,11 +96,13 @@ TEST(PerfZeroFiles, ShowFailures) {
   Random random(4);
   for (int round = 0; round < 300; ++round) {
     formats::is_refused([&] {
-      for (const RunRecord& record : read_benchmark_log(formats::mutate(kBenchmarkRun, random), kMetrics).records) {
+      for (const RunRecord& record :
+           read_benchmark_log(formats::mutate(kBenchmarkRun, random), kMetrics).records) {
         EXPECT_GE(record.result.replicas, 0);
       }
     });
-    formats::is_refused([&] { EXPECT_LE(read_perfzero_log(formats::mutate(kPerfZeroEnd, random)).records.size(), 1); });
+    formats::is_refused(
+        [&] { EXPECT_LE(read_perfzero_log(formats::mutate(kPerfZeroEnd, random)).records.size(), 1); });
   }
 }
 

@@ -44,14 +44,16 @@ TEST(StoredFiles, OfTheFirstReleaseOpenWhole) {
 
 TEST(StoredFiles, OfThisVersionGiveWhatWasWritten) {
   measure::Result result{.setup = {.model = "m", .batch_size = 4, .global_batch_size = 8},
-                .timings = {.step_seconds = {0.25, 0.75}, .losses = {2, 1}, .seconds = 1}};
+                         .timings = {.step_seconds = {0.25, 0.75}, .losses = {2, 1}, .seconds = 1}};
   const StoredResult run = parse_result_file(report::format_result_json(result), false).value();
   EXPECT_EQ(run.fault, "");
   EXPECT_EQ(run.images_per_second, 16);
   EXPECT_EQ(run.replicas, 2);
   EXPECT_EQ(run.step_percentile(0.5), 0.5);
 
-  const auto fault = [&](bool keep) { return parse_result_file(report::format_result_json(result), keep)->fault; };
+  const auto fault = [&](bool keep) {
+    return parse_result_file(report::format_result_json(result), keep)->fault;
+  };
   result.timings.losses[1] = NAN;
   EXPECT_THAT(fault(false), HasSubstr("diverged"));
   EXPECT_EQ(fault(true), "");
@@ -74,7 +76,8 @@ TEST(StoredFiles, ThatCannotBeReadSayWhy) {
   EXPECT_THAT(reading("\x1F\x8B\x08"), formats::fails_saying("compressed"));
   EXPECT_THAT(reading(""), formats::fails_saying("empty"));
   EXPECT_THAT(reading(std::string(100000, '[')), formats::fails_saying("nested"));
-  EXPECT_THAT(reading(R"({"schema_version": 1, "images_per_sec": 1e999})"), formats::fails_saying("too large"));
+  EXPECT_THAT(reading(R"({"schema_version": 1, "images_per_sec": 1e999})"),
+              formats::fails_saying("too large"));
   EXPECT_THAT(reading(R"({"name": "x"})"), formats::fails_saying("holds no result"));
   EXPECT_THAT([] { read_results("/no/such/file"); }, formats::fails_saying("/no/such/file", "No such file"));
   EXPECT_THAT(speeds_in(R"({"schema_version": 1, "images_per_sec": -3})", "a.json"), ElementsAre(0));
@@ -124,8 +127,10 @@ TEST(StoredFiles, DamagedAtRandomAreRefusedOrReported) {
       written_by(kHorovodLog, {"[1,0] ", "[1,1] "}) + kOriginalLog;
   StoredResults all;
   for (int round = 0; round < 1000; ++round) {
-    formats::is_refused(
-        [&] { std::ranges::move(import_log(formats::mutate(formats::mutate(log, random), random)), std::back_inserter(all)); });
+    formats::is_refused([&] {
+      std::ranges::move(import_log(formats::mutate(formats::mutate(log, random), random)),
+                        std::back_inserter(all));
+    });
     formats::is_refused([&] {
       if (std::optional<StoredResult> run = parse_result_file(formats::mutate(json, random), false)) {
         all.push_back(*run);

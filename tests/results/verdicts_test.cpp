@@ -6,8 +6,8 @@
 #include <functional>
 #include <utility>
 
-#include "base/text.h"
 #include "base/random.h"
+#include "base/text.h"
 #include "results/export/formats.h"
 #include "results/export/summary.h"
 #include "results/stored/result_file.h"

@@ -35,7 +35,8 @@ using testing::ElementsAre;
 // Serves slices of one batch in turn.
 class Slices : public input::BatchSource {
  public:
-  Slices(input::Batch whole, int64_t examples) : whole_(std::move(whole)), parts_(whole_.examples / examples) {}
+  Slices(input::Batch whole, int64_t examples)
+      : whole_(std::move(whole)), parts_(whole_.examples / examples) {}
   input::Batch next() override { return whole_.part(served_++ % parts_, parts_); }
 
  private:
@@ -47,11 +48,12 @@ class Slices : public input::BatchSource {
 // A started loop on a network without batch norm, whose gradients do not depend on how a batch is cut up. All
 // steps see the same four examples.
 struct LoopRig {
-  explicit LoopRig(const training::StepConfig& step, int replicas = 1, const training::UpdateRule& update = {})
+  explicit LoopRig(const training::StepConfig& step, int replicas = 1,
+                   const training::UpdateRule& update = {})
       : devices({.threads = 2 * replicas, .threads_given = true, .replicas = replicas}, job) {
     const models::Model model{.image_side = 4, .features = [](graph::Builder& b, graph::Value x) {
-                        return b.flatten(b.conv_bias(x, {.channels = 5}));
-                      }};
+                                return b.flatten(b.conv_bias(x, {.channels = 5}));
+                              }};
     Random(3).fill_truncated_normal(images, 0, 1);
     const auto open = [this](int64_t examples) {
       return std::make_unique<Slices>(training::batch_of(images, labels), examples);
@@ -117,13 +119,15 @@ TEST(StepLoop, RecordsEachStepSinceItsClocksRestartedAndNestsItsTimes) {
 TEST(StepLoop, CountsNoStepForThePrimingPassOfStagedVariables) {
   training::StepConfig step = cut_up(2, 1);
   step.decay_count = 0;
-  LoopRig rig(step, 2, {.kind = training::UpdateRule::Kind::kMean, .lag = training::UpdateRule::Lag::kStaged});
+  LoopRig rig(step, 2,
+              {.kind = training::UpdateRule::Kind::kMean, .lag = training::UpdateRule::Lag::kStaged});
   EXPECT_EQ(rig.loop.step().result.scores.examples, 4);
   EXPECT_EQ(rig.loop.replica().global_step(), 1);
 }
 
 TEST(StepLoop, StartsNoThreadInAStep) {
-  for (const training::UpdateRule::Kind kind : {training::UpdateRule::Kind::kOwn, training::UpdateRule::Kind::kSum}) {
+  for (const training::UpdateRule::Kind kind :
+       {training::UpdateRule::Kind::kOwn, training::UpdateRule::Kind::kSum}) {
     const int before = threads_started;
     LoopRig rig(cut_up(1, 2), 2, {.kind = kind});
     const int ready = threads_started;
@@ -142,8 +146,9 @@ TEST(ServerExchange, StartsNoThreadInAStepAndLearnsWhatALoneReplicaDoes) {
     for (const int rank : {1, 2}) {
       servers.emplace_back([&transport = *everyone[rank]] {
         ThreadPool pool(1);
-        training::serve_parameters(training::parse_server_share(cluster::receive_text(transport, 0), "worker"), *engines::make_engine({}, pool),
-                         transport, {0}, {}, [] { return false; });
+        training::serve_parameters(
+            training::parse_server_share(cluster::receive_text(transport, 0), "worker"),
+            *engines::make_engine({}, pool), transport, {0}, {}, [] { return false; });
       });
     }
     training::StepConfig config = training::kMomentum;
@@ -151,9 +156,9 @@ TEST(ServerExchange, StartsNoThreadInAStepAndLearnsWhatALoneReplicaDoes) {
     training::Rig lone(training::small_model(), config);
     config.decay_count = 0;
     training::Rig served(training::small_model(), config, graph::constant_rate(0.01), 2,
-               {.rule = {.kind = training::UpdateRule::Kind::kServers},
-                .team = {.replicas = own[0].get()},
-                .servers = {.transport = everyone[0].get(), .ranks = {1, 2}}});
+                         {.rule = {.kind = training::UpdateRule::Kind::kServers},
+                          .team = {.replicas = own[0].get()},
+                          .servers = {.transport = everyone[0].get(), .ranks = {1, 2}}});
     served.replica.start(0, {});
     const int ready = threads_started;
     for (int step = 0; step < 3; ++step) {

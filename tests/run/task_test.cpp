@@ -64,9 +64,11 @@ class Recommendation : public training::Task {
     return b.apply(graph::Reduce{.kind = graph::Reduce::Kind::kSum, .axes = {1}}, {product});
   }
 
-  graph::Value loss(graph::Graph& graph, graph::Value output, std::span<const graph::Value> targets) const override {
+  graph::Value loss(graph::Graph& graph, graph::Value output,
+                    std::span<const graph::Value> targets) const override {
     const graph::Value error = graph.add(graph::Binary{graph::Arithmetic::kSubtract}, {output, targets[0]});
-    const graph::Value mean = graph.add(graph::Reduce{.kind = graph::Reduce::Kind::kMeanSquare, .axes = {0, 1}}, {error});
+    const graph::Value mean =
+        graph.add(graph::Reduce{.kind = graph::Reduce::Kind::kMeanSquare, .axes = {0, 1}}, {error});
     return graph.add(graph::Reshape{Shape{}}, {mean});
   }
 
@@ -77,7 +79,8 @@ class Recommendation : public training::Task {
             }};
   }
 
-  input::InputChoice files(const input::InputConfig& /*config*/, uint64_t seed, input::Split split) const override {
+  input::InputChoice files(const input::InputConfig& /*config*/, uint64_t seed,
+                           input::Split split) const override {
     seed += split == input::Split::kValidation ? 1 : 0;
     return {.bytes_needed = [this](int64_t examples) { return input::total_bytes(feeds(examples)); },
             .open = [=](int64_t examples) { return std::make_unique<Ratings>(examples, seed); }};

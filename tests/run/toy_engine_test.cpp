@@ -44,7 +44,8 @@ class ToyProgram final : public engines::Program {
 template <bool Faulty>
 class ToyEngine final : public engines::Engine {
  public:
-  explicit ToyEngine(ThreadPool& pool) : inner_(engines::make_engine({.record = &engines::kReferenceEngine}, pool)) {}
+  explicit ToyEngine(ThreadPool& pool)
+      : inner_(engines::make_engine({.record = &engines::kReferenceEngine}, pool)) {}
 
   std::string description() const override { return "toy"; }
   std::vector<std::string> passes() const override { return {}; }
@@ -55,7 +56,8 @@ class ToyEngine final : public engines::Engine {
   int64_t bytes_needed(const graph::Graph& graph) const override { return inner_->bytes_needed(graph); }
   std::unique_ptr<engines::Program> compile(const engines::CompileRequest& request) override {
     EXPECT_FALSE(request.objective);
-    graph::Graph graph = graph::expand_unsupported(request.graph, [&](const graph::Node& node) { return supports(node); });
+    graph::Graph graph =
+        graph::expand_unsupported(request.graph, [&](const graph::Node& node) { return supports(node); });
     for (graph::Node& node : graph.mutable_nodes()) {
       if (auto* norm = std::get_if<graph::Normalize>(&node.op); norm != nullptr && Faulty) {
         norm->epsilon = 0.02F;
@@ -71,31 +73,29 @@ class ToyEngine final : public engines::Engine {
 constexpr engines::Precision kToyPrecisions[] = {engines::Precision::kFp32};
 
 template <bool Faulty>
-constexpr engines::EngineRecord kToyEngine{
-    .name = "toy",
-    .choice = "toy",
-    .cpu_precisions = kToyPrecisions,
-    .trains = false,
-    .make = [](const engines::EngineConfig& /*config*/, ThreadPool& pool) -> std::unique_ptr<engines::Engine> {
-      return std::make_unique<ToyEngine<Faulty>>(pool);
-    }};
+constexpr engines::EngineRecord kToyEngine{.name = "toy",
+                                           .choice = "toy",
+                                           .cpu_precisions = kToyPrecisions,
+                                           .trains = false,
+                                           .make = [](const engines::EngineConfig& /*config*/,
+                                                      ThreadPool& pool) -> std::unique_ptr<engines::Engine> {
+                                             return std::make_unique<ToyEngine<Faulty>>(pool);
+                                           }};
 
 Outcome run_toy(measure::Mode mode, const engines::EngineConfig& engine) {
   const auto features = [](graph::Builder& b, graph::Value images) {
     return b.spatial_mean(b.relu(b.conv_norm(images, {.channels = 4}, {})));
   };
   const models::Model model{.image_side = 8, .features = features};
-  const RunConfig config{.setup = {.mode = mode,
-                                   .batch_size = 2,
-                                   .global_batch_size = 2,
-                                   .timed_steps = 3,
-                                   .training_examples = 100},
-                         .model = model,
-                         .task = std::make_shared<training::Classification>(model, 5),
-                         .step = {.batch_size = 2, .classes = 5, .forward_only = mode == measure::Mode::kForwardOnly},
-                         .rate = graph::constant_rate(0.1),
-                         .engine = engine,
-                         .evaluation = {.is_due = [](int64_t /*step*/) { return false; }}};
+  const RunConfig config{
+      .setup =
+          {.mode = mode, .batch_size = 2, .global_batch_size = 2, .timed_steps = 3, .training_examples = 100},
+      .model = model,
+      .task = std::make_shared<training::Classification>(model, 5),
+      .step = {.batch_size = 2, .classes = 5, .forward_only = mode == measure::Mode::kForwardOnly},
+      .rate = graph::constant_rate(0.1),
+      .engine = engine,
+      .evaluation = {.is_due = [](int64_t /*step*/) { return false; }}};
   const std::unique_ptr<std::FILE, int (*)(std::FILE*)> log(std::tmpfile(), std::fclose);
   return run_benchmark(config, report::Console(log.get(), log.get()));
 }
@@ -119,8 +119,9 @@ TEST(ToyEngine, IsRefusedForWhatItsRecordDenies) {
   EXPECT_THAT([&] { run_toy(measure::Mode::kTraining, {.record = toy}); },
               ThrowsMessage<UsageError>(
                   AllOf(HasSubstr("--engine=toy only runs inference"), HasSubstr("--forward_only"))));
-  EXPECT_THAT([&] { run_toy(measure::Mode::kForwardOnly, {.record = toy, .precision = engines::Precision::kBf16}); },
-              ThrowsMessage<UsageError>(HasSubstr("no such arithmetic on a CPU. Give --precision=fp32.")));
+  EXPECT_THAT(
+      [&] { run_toy(measure::Mode::kForwardOnly, {.record = toy, .precision = engines::Precision::kBf16}); },
+      ThrowsMessage<UsageError>(HasSubstr("no such arithmetic on a CPU. Give --precision=fp32.")));
   EXPECT_THAT([&] { run_toy(measure::Mode::kForwardOnly, {.record = toy, .gpu = 0}); },
               ThrowsMessage<UsageError>(HasSubstr("runs only on the CPU. Give --device=cpu.")));
 }

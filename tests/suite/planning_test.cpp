@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <set>
 
-#include "base/text.h"
 #include "base/random.h"
+#include "base/text.h"
 #include "cli/command_line.h"
 #include "report/shell_command.h"
 #include "suite/child_run.h"
@@ -108,7 +108,8 @@ TEST(SuiteFile, GivesTheLineOfEachMistake) {
   for (int axis = 0; axis < 70; ++axis) {
     huge += formatted("flag{} = [1, 2]\n", axis);
   }
-  EXPECT_THAT(cli::refusal_of([&] { cases_in(huge); }), HasSubstr("s.toml:14: this makes more than 10000 cases"));
+  EXPECT_THAT(cli::refusal_of([&] { cases_in(huge); }),
+              HasSubstr("s.toml:14: this makes more than 10000 cases"));
 }
 
 TEST(SuiteFile, RefusesDamageByName) {
@@ -168,7 +169,7 @@ TEST(SuiteFile, RefusesWhatWouldTakeTheStackOrTheMemory) {
 TEST(Thresholds, OnAccuracyAreNeverMetByADeadOrDivergedNetwork) {
   for (const char* code : {"constant_logits", "non_finite_loss", "non_finite_logits", "skipped_update"}) {
     std::vector<results::StoredThreshold> thresholds = {{.metric = "top_1", .minimum = 0.5},
-                                               {.metric = "images_per_sec", .minimum = 1}};
+                                                        {.metric = "images_per_sec", .minimum = 1}};
     judge_thresholds({.images_per_second = 2, .warnings = {{.code = code}}, .top_1 = 1}, thresholds);
     EXPECT_EQ(thresholds[0].met, code == std::string_view("skipped_update")) << code;
     EXPECT_TRUE(thresholds[1].met);
@@ -192,9 +193,10 @@ TEST(PerfZeroSuite, SpellsOutTheWordsOfAName) {
 }
 
 TEST(Thresholds, PassOnTheBoundAndFailWithoutAFigure) {
-  std::vector<results::StoredThreshold> thresholds = {{.metric = "images_per_sec", .minimum = 10, .maximum = 10},
-                                             {.metric = "top_1", .maximum = 1},
-                                             {.metric = "loss", .maximum = 2}};
+  std::vector<results::StoredThreshold> thresholds = {
+      {.metric = "images_per_sec", .minimum = 10, .maximum = 10},
+      {.metric = "top_1", .maximum = 1},
+      {.metric = "loss", .maximum = 2}};
   EXPECT_THAT(judge_thresholds({.images_per_second = 10, .losses = {1, 2.5}}, thresholds),
               ElementsAre(HasSubstr("top_1 has a threshold, but"), "loss is 2.5, above the maximum of 2."));
   EXPECT_TRUE(thresholds[0].met);
@@ -203,7 +205,7 @@ TEST(Thresholds, PassOnTheBoundAndFailWithoutAFigure) {
 
 TEST(CommandWords, AreSplitWithoutAShell) {
   EXPECT_THAT(report::split_command(R"( a\ b '$(c)'"\"d" '' e\)"
-                            "\nf"),
+                                    "\nf"),
               ElementsAre("a b", "$(c)\"d", "", "ef"));
   EXPECT_THAT(cli::refusal_of([] { report::split_command("a 'b"); }), HasSubstr("is not closed"));
   const ChildRun ours = parse_child_command("A=1=2 cnnbench --b=c");

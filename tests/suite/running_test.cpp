@@ -184,9 +184,10 @@ TEST_F(Suites, FindTheLargestAndTheFastestBatch) {
   ASSERT_EQ(run.status, 0) << run.errors;
   const results::StoredResults trials = all_stored();
   ASSERT_EQ(trials.size(), 3);
-  EXPECT_THAT(run.output, HasSubstr(formatted(
-                              "largest batch: 3\nfastest batch: {} ",
-                              std::ranges::max(trials, {}, &results::StoredResult::images_per_second).batch_size)));
+  EXPECT_THAT(run.output,
+              HasSubstr(formatted(
+                  "largest batch: 3\nfastest batch: {} ",
+                  std::ranges::max(trials, {}, &results::StoredResult::images_per_second).batch_size)));
 }
 
 TEST_F(Suites, FindTheLargestBatchUnderAMemoryLimit) {
@@ -208,8 +209,8 @@ TEST_F(Suites, FindTheLargestBatchUnderAMemoryLimit) {
 
 TEST_F(Suites, ConfineEachRunToItsCpu) {
   const cli::Finished run = shell(formatted("taskset -c {} '" CNNBENCH_PROGRAM
-                                       "' each cpu --trials=1 --output_dir=out --batch_size=1 {}",
-                                       allowed_cpus().back(), kTinyRun));
+                                            "' each cpu --trials=1 --output_dir=out --batch_size=1 {}",
+                                            allowed_cpus().back(), kTinyRun));
   EXPECT_EQ(run.status, 3) << run.errors;  // one alone has no peers
   EXPECT_EQ(all_stored().at(0).trial.unit, formatted("cpu {}", allowed_cpus().back()));
   EXPECT_THAT(shell("cnnbench each host").errors, HasSubstr("Start it with mpirun or srun"));
@@ -300,7 +301,8 @@ TEST_F(Units, GatherAllRanksAndHideTheLauncher) {
 
 TEST_F(Units, LeaveEvidenceOfALostRank) {
   mark_job_unjoined(folder_.path(), 3);
-  EXPECT_THAT(outliers_in(results::read_results(folder_.path()).results), ElementsAre("the job of 3 ranks failed"));
+  EXPECT_THAT(outliers_in(results::read_results(folder_.path()).results),
+              ElementsAre("the job of 3 ranks failed"));
   const auto ranks = cluster::make_local_group({"a", "b", "c"});
   {
     std::vector<std::jthread> threads;

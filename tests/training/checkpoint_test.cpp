@@ -58,8 +58,9 @@ TEST_F(Checkpoint, HasTheOriginalsNames) {
   config.optimizer.kind = graph::OptimizerKind::kAdam;
   Rig plain(small_model(), config);
   save_checkpoint({&plain.replica}, prefix_, "parameter_server");
-  EXPECT_THAT(formats::BundleReader(prefix_).names(), IsSupersetOf({"global_step", "v/cg/conv0/conv2d/kernel/Adam_1",
-                                                           "append_apply_gradient_ops/beta1_power"}));
+  EXPECT_THAT(formats::BundleReader(prefix_).names(),
+              IsSupersetOf({"global_step", "v/cg/conv0/conv2d/kernel/Adam_1",
+                            "append_apply_gradient_ops/beta1_power"}));
   config.loss_scaling.automatic = true;
   Rig scaled(small_model(), config);
   save_checkpoint({&scaled.replica}, prefix_, "horovod");
@@ -81,11 +82,12 @@ TEST_F(Checkpoint, SaysWhatDoesNotMatch) {
   Rig wider(small_model(32), kMomentum);
   EXPECT_THAT([&] { restore(wider); }, formats::fails_saying("conv0/conv2d/kernel", "[3, 3, 3, 32]"));
 
-  Rig shallower(
-      {.image_side = 8,
-       .features = [](graph::Builder& b,
-                      graph::Value x) { return b.flatten(b.conv_norm(x, {.channels = 16, .kernel = 3}, {})); }},
-      kMomentum);
+  Rig shallower({.image_side = 8,
+                 .features =
+                     [](graph::Builder& b, graph::Value x) {
+                       return b.flatten(b.conv_norm(x, {.channels = 16, .kernel = 3}, {}));
+                     }},
+                kMomentum);
   EXPECT_THAT([&] { restore(shallower); }, formats::fails_saying("another network", "no use for 8"));
 }
 
@@ -105,7 +107,8 @@ TEST_F(Checkpoint, CarriesItsRecordAndSoDoesAWeightsFile) {
     rig.save_weights(folder_.path() / "weights", saved);
     EXPECT_EQ(weights_file_record(folder_.path() / "weights"), saved);
   }
-  EXPECT_THAT([&] { weights_file_record(prefix_); }, formats::fails_saying("TensorFlow checkpoint", "--pretrain_dir"));
+  EXPECT_THAT([&] { weights_file_record(prefix_); },
+              formats::fails_saying("TensorFlow checkpoint", "--pretrain_dir"));
 }
 
 TEST(WeightsRecord, DamageIsAnErrorThatNamesTheFile) {
@@ -124,7 +127,8 @@ TEST(WeightsRecord, DamageIsAnErrorThatNamesTheFile) {
     }
   }
   EXPECT_GT(refused, 1000);
-  EXPECT_THAT([] { parse_weights_record(std::string(100000, '['), "saved"); }, formats::fails_saying("'saved'"));
+  EXPECT_THAT([] { parse_weights_record(std::string(100000, '['), "saved"); },
+              formats::fails_saying("'saved'"));
   EXPECT_EQ(parse_weights_record(R"({"later": 1,)" + sound.substr(1), "saved").model, "m");
 }
 
@@ -136,7 +140,8 @@ double summed_gradient(const StepConfig& config) {
   rig.step();
   formats::EventFile(folder.path()).write(1, rig.replica.take_histograms());
   const std::string histogram = read_events(folder.path()).at("v0/cg/conv0/conv2d/kernel/gradients").at(1);
-  return formats::load_little_endian<double>(histogram.substr(3 * 9 + 1));  // after three other doubles, and the tags
+  return formats::load_little_endian<double>(
+      histogram.substr(3 * 9 + 1));  // after three other doubles, and the tags
 }
 
 TEST(Histograms, ShowGradientsUnscaledAndWithTheirDecay) {

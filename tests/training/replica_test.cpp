@@ -87,7 +87,8 @@ TEST(Replica, NamesAMissingUnknownOrMisshapenTensor) {
   const auto file = folder.path() / "weights";
   Rig rig(small_model(), kMomentum);
   const auto expect_blamed = [&](const formats::TensorDeclaration& only, const char* blamed) {
-    formats::write_safetensors(file, std::span(&only, 1), [](size_t /*index*/, std::span<std::byte> /*bytes*/) {});
+    formats::write_safetensors(file, std::span(&only, 1),
+                               [](size_t /*index*/, std::span<std::byte> /*bytes*/) {});
     EXPECT_THAT([&] { rig.load_weights(file); }, ThrowsMessage<RunError>(HasSubstr(blamed)));
   };
   expect_blamed({"conv0/conv2d/kernel", {Shape{3, 3, 3, 16}}}, "conv0/batchnorm0/gamma");
@@ -104,7 +105,8 @@ std::vector<float> losses_of(Rig&& rig, int steps) {
 TEST(Replica, AutomaticScalingSkipsAnOverflowAndGrowsAfterCleanSteps) {
   StepConfig config = kMomentum;
   config.loss_scaling = {.scale = 64, .automatic = true, .growth_steps = 2};
-  const models::Model model{.image_side = 4, .features = [](graph::Builder& b, graph::Value x) { return b.flatten(x); }};
+  const models::Model model{.image_side = 4,
+                            .features = [](graph::Builder& b, graph::Value x) { return b.flatten(x); }};
   Rig rig(model, config);
   const auto step_on = [&](const std::vector<float>& images) {
     return rig.replica.run(batch_of(images, rig.labels), 0);
@@ -119,8 +121,9 @@ TEST(Replica, AutomaticScalingSkipsAnOverflowAndGrowsAfterCleanSteps) {
 }
 
 TEST(Replica, DropoutChangesEachStepAndRepeatsEachRun) {
-  const models::Model model{.image_side = 8,
-                    .features = [](graph::Builder& b, graph::Value x) { return b.dropout(b.flatten(x), 0.5F); }};
+  const models::Model model{.image_side = 8, .features = [](graph::Builder& b, graph::Value x) {
+                              return b.dropout(b.flatten(x), 0.5F);
+                            }};
   const std::vector<float> losses = losses_of(Rig(model, kMomentum, graph::constant_rate(0)), 2);
   EXPECT_NE(losses[0], losses[1]);
   EXPECT_EQ(losses_of(Rig(model, kMomentum, graph::constant_rate(0), 1), 2), losses);
@@ -131,8 +134,8 @@ TEST(Replica, DropoutChangesEachStepAndRepeatsEachRun) {
 
 TEST(Replica, CanLeaveBiasesOutOfTheDecay) {
   const models::Model model{.image_side = 2, .features = [](graph::Builder& b, graph::Value x) {
-                      return b.dense_linear(b.flatten(x), {.features = 5, .initial_bias = 2});
-                    }};
+                              return b.dense_linear(b.flatten(x), {.features = 5, .initial_bias = 2});
+                            }};
   StepConfig spared = kMomentum;
   spared.decays_only_weights = true;
   EXPECT_NEAR(Rig(model, kMomentum).step().loss - Rig(model, spared).step().loss, 0.01 * 5 * 4 / 2, 1e-5);

@@ -23,7 +23,9 @@ inline models::Model small_model(int64_t channels = 16) {
 }
 
 inline constexpr StepConfig kMomentum{
-    .batch_size = 4, .classes = 5, .optimizer = {.kind = graph::OptimizerKind::kMomentum, .weight_decay = 0.01F}};
+    .batch_size = 4,
+    .classes = 5,
+    .optimizer = {.kind = graph::OptimizerKind::kMomentum, .weight_decay = 0.01F}};
 
 inline input::Batch batch_of(std::span<const float> images, std::span<const int32_t> labels) {
   return {.feeds = {{.bytes = std::as_bytes(images)}, {.bytes = std::as_bytes(labels)}},
@@ -32,8 +34,9 @@ inline input::Batch batch_of(std::span<const float> images, std::span<const int3
 
 // A replica with an engine of its own, and one batch.
 struct Rig {
-  explicit Rig(const models::Model& model, const StepConfig& config, graph::RateSchedule rate = graph::constant_rate(0.01),
-               int threads = 2, const Peers& peers = {})
+  explicit Rig(const models::Model& model, const StepConfig& config,
+               graph::RateSchedule rate = graph::constant_rate(0.01), int threads = 2,
+               const Peers& peers = {})
       : pool(threads),
         engine(engines::make_engine({}, pool)),
         built(build_step_graph(model, config)),
@@ -55,7 +58,9 @@ struct Rig {
     return result;
   }
 
-  void set_weights(const engines::WeightSource& weights) { write_variables(built.graph, replica.program(), weights); }
+  void set_weights(const engines::WeightSource& weights) {
+    write_variables(built.graph, replica.program(), weights);
+  }
   void load_weights(const std::filesystem::path& file) { set_weights(loaded_weights(built.graph, file)); }
   void save_weights(const std::filesystem::path& file, const std::optional<WeightsRecord>& record = {}) {
     save_variables(built.graph, replica.program(), file, record);

@@ -53,7 +53,8 @@ class EditedEngine final : public engines::Engine {
 
 void check_edited(GraphEdit edit, std::span<const graph::Graph> graphs = {}, int threads = 2) {
   engines::EngineRecord record = engines::kCpuEngine;
-  record.make = [](const engines::EngineConfig& config, ThreadPool& pool) -> std::unique_ptr<engines::Engine> {
+  record.make = [](const engines::EngineConfig& config,
+                   ThreadPool& pool) -> std::unique_ptr<engines::Engine> {
     return std::make_unique<EditedEngine>(config, pool);
   };
   EditedEngine::edit = std::move(edit);
@@ -81,8 +82,8 @@ void expect_caught(const char* blamed, const std::function<void(Kind&)>& spoil,
 
 // What a run passes to the check.
 std::vector<graph::Graph> run_of(
-    StepConfig config,
-    graph::Value (*features)(graph::Builder&, graph::Value) = [](graph::Builder& b, graph::Value images) { return b.flatten(images); }) {
+    StepConfig config, graph::Value (*features)(graph::Builder&, graph::Value) =
+                           [](graph::Builder& b, graph::Value images) { return b.flatten(images); }) {
   config.batch_size = 1;
   config.classes = 3;
   return {build_step_graph({.image_side = 4, .features = features}, config).graph};
@@ -134,12 +135,14 @@ graph::Value silu_of_layer_norm(graph::Builder& b, graph::Value images) {
   const graph::Value gamma = b.variable({.name = "gamma"}, {3});
   const graph::Value beta = b.variable({.name = "beta"}, {3});
   const graph::Value x = b.conv(images, {.channels = 3});
-  return b.flatten(b.apply(graph::Unary{graph::Silu{}}, {b.apply(graph::LayerNorm{1e-5F}, {x, gamma, beta})}));
+  return b.flatten(
+      b.apply(graph::Unary{graph::Silu{}}, {b.apply(graph::LayerNorm{1e-5F}, {x, gamma, beta})}));
 }
 
 TEST(SelfCheck, CoversTheOpsThatOnlyTheRunsNetworkHas) {
   const auto inference = run_of({.forward_only = true}, silu_of_layer_norm);
-  expect_caught<graph::LayerNorm>("the op layer_norm", [](graph::LayerNorm& op) { op.epsilon = 0.02F; }, inference);
+  expect_caught<graph::LayerNorm>(
+      "the op layer_norm", [](graph::LayerNorm& op) { op.epsilon = 0.02F; }, inference);
 
   // Training has the parts that a composite op expands into.
   std::set<std::string_view> run_alone;
@@ -154,18 +157,28 @@ TEST(SelfCheck, CoversTheOpsThatOnlyTheRunsNetworkHas) {
   EXPECT_THAT(run_alone, Not(Contains("conv")));
 }
 
+TEST(SelfCheck, CoversAnOpThatIsLargeWhereverTheNetworkHasIt) {
+  const std::vector large = {build_step_graph({.image_side = 64, .features = silu_of_layer_norm},
+                                              {.batch_size = 512, .classes = 3, .forward_only = true})
+                                 .graph};
+  expect_caught<graph::LayerNorm>(
+      "the op layer_norm", [](graph::LayerNorm& op) { op.epsilon = 0.02F; }, large);
+}
+
 TEST(SelfCheck, CatchesASmallFaultInEachPartOfAStep) {
-  expect_caught<graph::Normalize>("the forward-only logits", [](graph::Normalize& op) { op.epsilon = 0.02F; });
+  expect_caught<graph::Normalize>("the forward-only logits",
+                                  [](graph::Normalize& op) { op.epsilon = 0.02F; });
   expect_caught<graph::BatchNorm>("the logits", [](graph::BatchNorm& op) { op.epsilon = NAN; });
   expect_caught<graph::L2Penalty>("the loss", [](graph::L2Penalty& op) { op.weight_decay *= 1.05F; });
-  expect_caught<graph::BatchNormGradient>("the change of conv0", [](graph::BatchNormGradient& op) { op.epsilon = 0.01F; });
+  expect_caught<graph::BatchNormGradient>("the change of conv0",
+                                          [](graph::BatchNormGradient& op) { op.epsilon = 0.01F; });
   expect_caught<graph::UpdateMovingStatistics>("moving_variance",
-                                        [](graph::UpdateMovingStatistics& op) { op.samples = 1; });
+                                               [](graph::UpdateMovingStatistics& op) { op.samples = 1; });
   expect_caught<graph::Update>("the change of", [](graph::Update& op) { op.optimizer.momentum = 0.89F; });
 }
 
 // In 16 bits, the gradients of a network that has ReLUs are not compared.
-TEST(SelfCheck, ReachesEachOfWinogradsWeightGradientsInANetworkWithoutRelus) {
+TEST(SelfCheck, ReachesEachOfWinogradsAndStrassensKernelsInANetworkWithoutRelus) {
   ThreadPool pool(2);
   std::vector<std::string> reached;
   check_edited([&](const graph::Graph& graph) {
@@ -175,9 +188,11 @@ TEST(SelfCheck, ReachesEachOfWinogradsWeightGradientsInANetworkWithoutRelus) {
       }
     }
   });
-  for (const char* wanted : {"winograd conv_kernel_gradient .* 3x3x[0-9x]+ stride 1x1",
-                             "winograd conv_kernel_gradient .* 3x3x[0-9x]+ stride 2x2",
-                             "winograd conv_kernel_gradient .* 5x5x", "winograd_2x2 conv_kernel_gradient"}) {
+  for (const char* wanted :
+       {"strassen conv ", "strassen conv_input_gradient", "strassen conv_kernel_gradient",
+        "winograd conv_kernel_gradient .* 3x3x[0-9x]+ stride 1x1",
+        "winograd conv_kernel_gradient .* 3x3x[0-9x]+ stride 2x2", "winograd conv_kernel_gradient .* 5x5x",
+        "winograd_2x2 conv_kernel_gradient"}) {
     EXPECT_THAT(reached, Contains(testing::ContainsRegex(wanted)));
   }
 }
@@ -186,7 +201,9 @@ TEST(SelfCheck, ReachesAConvolutionThatWritesItsNormOnAnyNumberOfThreads) {
   for (const int threads : {2, 16, 17, 64}) {
     bool reached = false;
     const auto find_norm = [&](const graph::Graph& graph) {
-      const auto heuristic = [&](const graph::Node& node) { return engines::cpu::candidates_for(graph, node, {}).at(0); };
+      const auto heuristic = [&](const graph::Node& node) {
+        return engines::cpu::candidates_for(graph, node, {}).at(0);
+      };
       for (size_t index = 0; index < graph.nodes().size(); ++index) {
         reached |= graph.nodes()[index].is<graph::BatchNorm>() &&
                    engines::cpu::overlap_at(graph, index, threads, heuristic).written_later;
@@ -211,8 +228,8 @@ TEST(SelfCheck, AddsTheLibrarysKernelsOnlyWhereAutotuningMayPickThem) {
 }
 
 TEST(SelfCheck, CoversBothLibrariesOfAGpuAndPlainFp32) {
-  const std::vector<engines::EngineConfig> engines =
-      engines_to_check({.record = &engines::kCudaEngine, .precision = engines::Precision::kFp16, .tuning_folder = "k"});
+  const std::vector<engines::EngineConfig> engines = engines_to_check(
+      {.record = &engines::kCudaEngine, .precision = engines::Precision::kFp16, .tuning_folder = "k"});
   ASSERT_THAT(engines, SizeIs(3));
   EXPECT_THAT(engines[1].disabled_passes, ElementsAre("gemm", "own0"));
   EXPECT_EQ(engines[1].precision, engines::Precision::kFp16);

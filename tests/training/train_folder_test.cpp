@@ -189,7 +189,8 @@ TEST(FindCheckpoint, TakesAPrefixAFileOrAMovedFolder) {
   temporary.write("checkpoint", "model_checkpoint_path: \"/old/place/model.ckpt-7\"");
   EXPECT_EQ(find_checkpoint(temporary.path()), prefix);
   formats::remove_bundle(prefix);
-  EXPECT_THAT([&] { find_checkpoint(temporary.path()); }, formats::fails_saying("model.ckpt-7.index", "missing"));
+  EXPECT_THAT([&] { find_checkpoint(temporary.path()); },
+              formats::fails_saying("model.ckpt-7.index", "missing"));
   temporary.write("checkpoint", "");
   EXPECT_THAT([&] { find_checkpoint(temporary.path()); },
               formats::fails_saying("checkpoint'", "model_checkpoint_path"));

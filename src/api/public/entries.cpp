@@ -96,9 +96,9 @@ CnnbenchAnswer* cnnbench_benchmark(const char* model_name, const char* model_tex
                                    const char* program, bool quiet) noexcept {
   return cnnbench::api::answer_of([&] {
     cnnbench::api::ProgramCall call{.program = *program != '\0' ? program : cnnbench::api::kInstalledProgram,
-                               .model_name = model_name != nullptr ? model_name : "",
-                               .model_text = model_text != nullptr ? model_text : "",
-                               .quiet = quiet};
+                                    .model_name = model_name != nullptr ? model_name : "",
+                                    .model_text = model_text != nullptr ? model_text : "",
+                                    .quiet = quiet};
     for (; *flags != nullptr; ++flags) {
       call.flags.emplace_back(*flags);
     }

@@ -19,8 +19,8 @@ CheckedChild dry_run_of(flags::FlagValues flags) {
   flags.set(flags::kDryRun, true);
   flags::adopt_model_defaults(flags);
   CheckedChild child;
-  const run::RunConfig config =
-      flags::configure({.values = std::move(flags)}, [&](const std::string& note) { child.notes.push_back(note); });
+  const run::RunConfig config = flags::configure(
+      {.values = std::move(flags)}, [&](const std::string& note) { child.notes.push_back(note); });
   child.network = formatted("{} {} {}", config.setup.network_digest, config.setup.batch_size, config.rate(0));
   return child;
 }
@@ -45,9 +45,10 @@ ParentFlags parse_parent_flags(std::string_view command, std::span<const std::st
       continue;
     }
     if (std::ranges::count(taken, flag) == 0) {
-      throw UsageError(formatted(
-          "the command {0} does not take --{1}. {2}; see cnnbench {0} --help.", command, flag->name,
-          flag == &flags::kJson || flag == &flags::kOutput ? "Give --output_dir to keep its results" : "Leave it out"));
+      throw UsageError(
+          formatted("the command {0} does not take --{1}. {2}; see cnnbench {0} --help.", command, flag->name,
+                    flag == &flags::kJson || flag == &flags::kOutput ? "Give --output_dir to keep its results"
+                                                                     : "Leave it out"));
     }
     flags.own.parse(*flag, flags.child.text(*flag));
     flags.child.unset(*flag);
@@ -60,7 +61,7 @@ CheckedChild check_child_flags(const flags::FlagValues& flags) {
     if (flag->is(flags::kNotForChildren) && flags.given(*flag)) {
       throw UsageError(formatted("--{} is not for a single run here. {}", flag->name,
                                  flag == &flags::kJson ? "Each run's result goes below --output_dir."
-                                                : "Give it to the command itself, or leave it out."));
+                                                       : "Give it to the command itself, or leave it out."));
     }
   }
   try {
@@ -76,9 +77,13 @@ CheckedChild check_child_flags(const flags::FlagValues& flags) {
   return dry_run_of(on_cpu);
 }
 
-bool saves_checkpoints(const flags::FlagValues& flags) { return flags.has(flags::kTrainDir) && flags::trains(flags); }
+bool saves_checkpoints(const flags::FlagValues& flags) {
+  return flags.has(flags::kTrainDir) && flags::trains(flags);
+}
 
-bool saves_work(const flags::FlagValues& flags) { return saves_checkpoints(flags) || flags.has(flags::kSaveWeights); }
+bool saves_work(const flags::FlagValues& flags) {
+  return saves_checkpoints(flags) || flags.has(flags::kSaveWeights);
+}
 
 void require_repeatable(const flags::FlagValues& flags) {
   if (saves_checkpoints(flags)) {
@@ -89,8 +94,9 @@ void require_repeatable(const flags::FlagValues& flags) {
 }
 
 bool sets_run_length(const flags::FlagValues& flags) {
-  return std::ranges::any_of(
-      flags::all_flags(), [&](const flags::Flag* flag) { return flag->is(flags::kSetsRunLength) && flags.changed(*flag); });
+  return std::ranges::any_of(flags::all_flags(), [&](const flags::Flag* flag) {
+    return flag->is(flags::kSetsRunLength) && flags.changed(*flag);
+  });
 }
 
 flags::FlagValues as_memory_probe(flags::FlagValues flags) {

@@ -30,9 +30,11 @@ ExitStatus run_convnet(std::span<const std::string> arguments, const report::Con
   flags::ParsedFlags parsed = parse_command_flags("convnet", arguments, 1);
   flags::FlagValues& flags = parsed.values;
   flags.set(flags::kModel, "convnet_" + networks()[chosen_subject("convnet", parsed)]);
-  const run::ConvnetConfig config{
-      .phases = chosen_phases(flags), .csv_file = flags[flags::kCsvFile], .json_file = flags[flags::kTimerJson]};
-  for (const flags::Flag* flag : flags::FlagList{&flags::kForwardBackwardOnly, &flags::kCsvFile, &flags::kTimerJson}) {
+  const run::ConvnetConfig config{.phases = chosen_phases(flags),
+                                  .csv_file = flags[flags::kCsvFile],
+                                  .json_file = flags[flags::kTimerJson]};
+  for (const flags::Flag* flag :
+       flags::FlagList{&flags::kForwardBackwardOnly, &flags::kCsvFile, &flags::kTimerJson}) {
     flags.unset(*flag);
   }
 
@@ -55,9 +57,11 @@ Command convnet_command() {
               "Time the forward pass, then forward and backward, with no update, as the scripts of "
               "convnet-benchmarks do.",
           .run = run_convnet,
-          .flags = {&flags::kBatchSize, &flags::kNumBatches, &flags::kForwardOnly, &flags::kForwardBackwardOnly, &flags::kDataFormat, &flags::kCsvFile,
-                    &flags::kTimerJson, &flags::kNumWarmupBatches, &flags::kDevice, &flags::kPrecision, &flags::kUseFp16, &flags::kNumIntraThreads,
-                    &flags::kEngine, &flags::kDisablePasses, &flags::kTfRandomSeed, &flags::kKernelChoice, &flags::kFlagfile},
+          .flags = {&flags::kBatchSize, &flags::kNumBatches, &flags::kForwardOnly,
+                    &flags::kForwardBackwardOnly, &flags::kDataFormat, &flags::kCsvFile, &flags::kTimerJson,
+                    &flags::kNumWarmupBatches, &flags::kDevice, &flags::kPrecision, &flags::kUseFp16,
+                    &flags::kNumIntraThreads, &flags::kEngine, &flags::kDisablePasses, &flags::kTfRandomSeed,
+                    &flags::kKernelChoice, &flags::kFlagfile},
           .subjects = networks};
 }
 

@@ -51,21 +51,21 @@ ExitStatus convert(std::span<const std::string> arguments, const report::Console
   }
   ThreadPool pool(thread_count(parsed.values));
   const input::ConvertConfig config{.source = parsed.words[0],
-                             .target = parsed.words[1],
-                             .shards = parsed.values[flags::kNumShards],
-                             .seed = static_cast<uint64_t>(parsed.values[flags::kTfRandomSeed]),
-                             .note = [&](const std::string& text) { console.note(text); }};
+                                    .target = parsed.words[1],
+                                    .shards = parsed.values[flags::kNumShards],
+                                    .seed = static_cast<uint64_t>(parsed.values[flags::kTfRandomSeed]),
+                                    .note = [&](const std::string& text) { console.note(text); }};
   for (const input::ConvertedSplit& done : input::convert_images(config, pool)) {
-    console.print(formatted("{}: images {}, classes {}, shards {}, {}", input::name_of(done.split), done.images,
-                            done.classes, done.shards, format_bytes(done.bytes)));
+    console.print(formatted("{}: images {}, classes {}, shards {}, {}", input::name_of(done.split),
+                            done.images, done.classes, done.shards, format_bytes(done.bytes)));
   }
   return ExitStatus::kSuccess;
 }
 
 std::string describe(const input::DataReport& report, const input::DataFiles& data, input::Split split) {
   std::string text =
-      formatted("{}: {} in '{}'\n  Files:    {}\n  Examples: {}", input::name_of(split), input::name_of(data.layout),
-                data.folder.string(), data.files.size(), report.examples);
+      formatted("{}: {} in '{}'\n  Files:    {}\n  Examples: {}", input::name_of(split),
+                input::name_of(data.layout), data.folder.string(), data.files.size(), report.examples);
   if (report.examples > 0) {
     const auto& labels = report.examples_by_label;
     const auto [rarest, commonest] =
@@ -80,7 +80,8 @@ std::string describe(const input::DataReport& report, const input::DataFiles& da
 }
 
 // Returns whether the split is sound.
-bool check_split(const input::DataFiles& data, input::Split split, const flags::FlagValues& flags, const report::Console& console) {
+bool check_split(const input::DataFiles& data, input::Split split, const flags::FlagValues& flags,
+                 const report::Console& console) {
   const input::Dataset dataset = flags::chosen_dataset(flags);
   input::require_fit(data, dataset);
   ThreadPool pool(thread_count(flags));
@@ -110,12 +111,13 @@ ExitStatus check(std::span<const std::string> arguments, const report::Console& 
   } catch (const RunError& fault) {
     validation_fault = fault.what();
   }
-  const std::optional<input::DataFiles> training = validation || validation_fault
-                                                ? input::look_for_data_files(data_dir, input::Split::kTraining)
-                                                : input::find_data_files(data_dir, input::Split::kTraining);
+  const std::optional<input::DataFiles> training =
+      validation || validation_fault ? input::look_for_data_files(data_dir, input::Split::kTraining)
+                                     : input::find_data_files(data_dir, input::Split::kTraining);
   bool sound = !validation_fault;
   for (const input::Split split : {input::Split::kTraining, input::Split::kValidation}) {
-    if (const std::optional<input::DataFiles>& data = split == input::Split::kTraining ? training : validation) {
+    if (const std::optional<input::DataFiles>& data =
+            split == input::Split::kTraining ? training : validation) {
       sound = check_split(*data, split, flags, console) && sound;
     } else if (split == input::Split::kValidation && validation_fault) {
       console.error(*validation_fault);
@@ -134,7 +136,8 @@ run::RunConfig network_config(const flags::FlagValues& flags, const report::Cons
   network.values.set(flags::kNumBatches, 5);
   network.values.set(flags::kForwardOnly, !flags::trains(flags));
   for (const flags::Flag* flag :
-       flags::FlagList{&flags::kModel, &flags::kBatchSize, &flags::kNumBatches, &flags::kDevice, &flags::kPrecision, &flags::kNumIntraThreads}) {
+       flags::FlagList{&flags::kModel, &flags::kBatchSize, &flags::kNumBatches, &flags::kDevice,
+                       &flags::kPrecision, &flags::kNumIntraThreads}) {
     if (flags.given(*flag)) {
       network.values.parse(*flag, flags.text(*flag));
     }
@@ -186,7 +189,8 @@ std::string format_rates(const input::StageRates& rates, std::optional<double> n
 ExitStatus run_time_input(std::span<const std::string> arguments, const report::Console& console) {
   const flags::FlagValues flags = parse_data_flags("time_input", arguments);
   const models::Model& model = flags::chosen_model(flags);
-  for (const measure::Warning& warning : flags::survey_data(flags, [&](const std::string& note) { console.note(note); })) {
+  for (const measure::Warning& warning :
+       flags::survey_data(flags, [&](const std::string& note) { console.note(note); })) {
     console.warning(warning.message);
   }
   const input::Split split = flags[flags::kEval] ? input::Split::kValidation : input::Split::kTraining;

@@ -35,7 +35,8 @@ std::string checks_as_json(const Checks& checks) {
   std::vector<std::string> entries;
   for (const Check& check : checks) {
     entries.push_back(formatted(R"(    {{"name": {}, "status": "{}", "detail": {}, "remedy": {}}})",
-                                report::json_string(check.name), status_word(check), report::json_string(check.detail),
+                                report::json_string(check.name), status_word(check),
+                                report::json_string(check.detail),
                                 check.remedy.empty() ? "null" : report::json_string(check.remedy)));
   }
   return "[\n" + join(entries, ",\n") + "\n  ]";
@@ -48,13 +49,14 @@ ExitStatus run_doctor(std::span<const std::string> arguments, const report::Cons
   const Checks abilities = check_abilities();
   console.print(
       formatted("cnnbench {}, revision {}\n{}: {}, {}\n\nWhat runs here\n{}\n\nWhat bears on speed\n{}",
-                report::version(), revision_text(), now.machine.hostname, measure::cpu_name(), now.machine.kernel,
-                checks_as_text(abilities), checks_as_text(speed)));
+                report::version(), revision_text(), now.machine.hostname, measure::cpu_name(),
+                now.machine.kernel, checks_as_text(abilities), checks_as_text(speed)));
   if (!json_file.empty()) {
-    write_file(json_file, formatted("{{\n  \"cnnbench_version\": {},\n  \"hostname\": {},\n  \"abilities\": "
-                                    "{},\n  \"speed\": {}\n}}\n",
-                                    report::json_string(report::version()), report::json_string(now.machine.hostname),
-                                    checks_as_json(abilities), checks_as_json(speed)));
+    write_file(json_file,
+               formatted("{{\n  \"cnnbench_version\": {},\n  \"hostname\": {},\n  \"abilities\": "
+                         "{},\n  \"speed\": {}\n}}\n",
+                         report::json_string(report::version()), report::json_string(now.machine.hostname),
+                         checks_as_json(abilities), checks_as_json(speed)));
   }
   return std::ranges::count(abilities, Check::Status::kBroken, &Check::status) > 0 ? ExitStatus::kFailedRun
                                                                                    : ExitStatus::kSuccess;

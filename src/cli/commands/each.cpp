@@ -47,15 +47,18 @@ std::vector<suite::MachineUnit> units_of_kind(const std::string& kind, const rep
     console.note(engines::gpu::kUnverified);
     return suite::gpu_units(static_cast<int>(gpus.cards.size()), std::getenv("CUDA_VISIBLE_DEVICES"));
   }
-  return kind == "numa" ? suite::numa_units(suite::comparable_nodes(numa_nodes(allowed_cpus()), numa_nodes(online_cpus())))
+  return kind == "numa" ? suite::numa_units(
+                              suite::comparable_nodes(numa_nodes(allowed_cpus()), numa_nodes(online_cpus())))
                         : suite::cpu_units(allowed_cpus());
 }
 
-ExitStatus judge_units(const results::StoredResults& results, const ParentFlags& flags, const report::Console& console) {
+ExitStatus judge_units(const results::StoredResults& results, const ParentFlags& flags,
+                       const report::Console& console) {
   return print_outliers(results::find_outliers(results, chosen_margins(flags.own)), console);
 }
 
-ExitStatus run_on_launched_hosts(const ParentFlags& flags, suite::UnitJob job, const report::Console& console) {
+ExitStatus run_on_launched_hosts(const ParentFlags& flags, suite::UnitJob job,
+                                 const report::Console& console) {
   if (cluster::current_launch().ranks < 2) {
     throw UsageError("'each host' needs two or more ranks. Start it with mpirun or srun, one on each host.");
   }
@@ -121,8 +124,8 @@ Command each_command() {
               "Run the benchmark on every GPU, NUMA node, CPU or launched host separately, and name the "
               "outlier. It takes the benchmark's flags too.",
           .run = run_each,
-          .flags = {&flags::kModel, &flags::kBatchSize, &flags::kTrials, &flags::kTimeLimit, &flags::kTolerance, &flags::kRunNoise, &flags::kKeepDiverged,
-                    &flags::kOutputDir},
+          .flags = {&flags::kModel, &flags::kBatchSize, &flags::kTrials, &flags::kTimeLimit,
+                    &flags::kTolerance, &flags::kRunNoise, &flags::kKeepDiverged, &flags::kOutputDir},
           .subjects = unit_kinds};
 }
 

@@ -15,10 +15,13 @@ namespace {
 
 training::StepGraph step_on_one_image(const models::Model& model, bool forward_only) {
   const int64_t classes = model.classes != 0 ? model.classes : input::find_dataset(model.dataset)->classes;
-  return training::build_step_graph(model, {.batch_size = 1, .classes = classes, .forward_only = forward_only});
+  return training::build_step_graph(model,
+                                    {.batch_size = 1, .classes = classes, .forward_only = forward_only});
 }
 
-std::string gigaflops(const training::StepGraph& step) { return formatted("{:.4f}", step.graph.flops() / 1e9); }
+std::string gigaflops(const training::StepGraph& step) {
+  return formatted("{:.4f}", step.graph.flops() / 1e9);
+}
 
 ExitStatus list_models(std::span<const std::string> arguments, const report::Console& console) {
   const flags::FlagValues flags = parse_command_flags("models", arguments, 0).values;
@@ -26,7 +29,8 @@ ExitStatus list_models(std::span<const std::string> arguments, const report::Con
       {"model", "data_name", "image_side", "batch_size", "parameters", "forward_gflop", "training_gflop"}};
   for (const input::Dataset& dataset : input::datasets()) {
     for (const models::Model& model : models::all_models()) {
-      if (model.dataset == dataset.name && (!flags.has(flags::kDataName) || flags[flags::kDataName] == dataset.name)) {
+      if (model.dataset == dataset.name &&
+          (!flags.has(flags::kDataName) || flags[flags::kDataName] == dataset.name)) {
         const training::StepGraph forward = step_on_one_image(model, /*forward_only=*/true);
         rows.push_back({model.name, model.dataset, std::to_string(model.image_side),
                         std::to_string(model.default_batch_size),
@@ -63,7 +67,8 @@ ExitStatus list_layers(std::span<const std::string> arguments, const report::Con
   const models::Model model = model_to_show(parse_command_flags("layers", arguments, 1));
   const training::StepGraph step = step_on_one_image(model, /*forward_only=*/false);
   std::vector<report::TableRow> rows = {{"#", "layer", "from", "output", "parameters", "mflop", "variables"}};
-  for (const models::LayerSummary& layer : models::summarize_layers(step.graph, step.inputs[0], step.output)) {
+  for (const models::LayerSummary& layer :
+       models::summarize_layers(step.graph, step.inputs[0], step.output)) {
     const std::vector<std::string> sources =
         mapped(layer.sources, [](size_t i) { return std::to_string(i); });
     std::vector<std::string> sizes;

@@ -235,8 +235,8 @@ ExitStatus time_links(std::span<const std::string> arguments, const report::Cons
   const auto test =
       static_cast<run::LinkTest>(parsed.words.empty() ? 0 : chosen_subject("all_reduce_benchmark", parsed));
   const bool dry_run = parsed.values[flags::kDryRun];
-  const run::AllReduceConfig config =
-      flags::configure_all_reduce(test, std::move(parsed), [&](const std::string& note) { console.note(note); });
+  const run::AllReduceConfig config = flags::configure_all_reduce(
+      test, std::move(parsed), [&](const std::string& note) { console.note(note); });
   return success_if(dry_run || run::run_all_reduce_benchmark(config, console));
 }
 

@@ -20,7 +20,8 @@
 namespace cnnbench::cli {
 namespace {
 
-void print_findings(report::TextTable table, const std::vector<results::Remarks>& all_remarks, const report::Console& console) {
+void print_findings(report::TextTable table, const std::vector<results::Remarks>& all_remarks,
+                    const report::Console& console) {
   constexpr size_t kWidestCell = 100;
   for (report::TableRow& row : table.rows) {
     for (std::string& cell : row) {
@@ -69,7 +70,8 @@ void check_outputs(const flags::FlagValues& flags) {
 }
 
 template <typename Findings>
-void write_outputs(const Findings& findings, const flags::ParsedFlags& parsed, const report::Console& console) {
+void write_outputs(const Findings& findings, const flags::ParsedFlags& parsed,
+                   const report::Console& console) {
   const results::PageTitle title{.heading = parsed.values[flags::kTitle], .sources = parsed.words};
   for (const std::string& file : parsed.values[flags::kOutput]) {
     write_file(file, results::export_as(*results::export_format_of(file), findings, title));
@@ -78,8 +80,9 @@ void write_outputs(const Findings& findings, const flags::ParsedFlags& parsed, c
 }
 
 results::Reading read_and_note(std::span<const std::string> paths, const results::ReadOptions& options,
-                      const report::Console& console) {
-  results::Reading reading = results::read_results(std::vector<std::filesystem::path>(paths.begin(), paths.end()), options);
+                               const report::Console& console) {
+  results::Reading reading =
+      results::read_results(std::vector<std::filesystem::path>(paths.begin(), paths.end()), options);
   for (const std::string& note : reading.notes) {
     console.note(results::one_line(note));
   }
@@ -87,7 +90,7 @@ results::Reading read_and_note(std::span<const std::string> paths, const results
 }
 
 results::StoredResults read_named(std::span<const std::string> paths, const flags::FlagValues& flags,
-                         const report::Console& console) {
+                                  const report::Console& console) {
   return read_and_note(paths, {.keep_diverged = flags[flags::kKeepDiverged]}, console).results;
 }
 
@@ -107,9 +110,12 @@ ExitStatus compare_stored(std::span<const std::string> arguments, const report::
         "folder of them.");
   }
   check_outputs(parsed.values);
-  const results::StoredResults baseline = read_named(std::span(parsed.words).first(1), parsed.values, console);
-  const results::StoredResults candidate = read_named(std::span(parsed.words).last(1), parsed.values, console);
-  const results::Comparison comparison = results::compare_results(baseline, candidate, chosen_margins(parsed.values));
+  const results::StoredResults baseline =
+      read_named(std::span(parsed.words).first(1), parsed.values, console);
+  const results::StoredResults candidate =
+      read_named(std::span(parsed.words).last(1), parsed.values, console);
+  const results::Comparison comparison =
+      results::compare_results(baseline, candidate, chosen_margins(parsed.values));
   write_outputs(comparison, parsed, console);
   return print_comparison(comparison, console);
 }
@@ -243,9 +249,9 @@ ExitStatus import_stored_logs(std::span<const std::string> arguments, const repo
     const fs::path path = places.choose(result.file, contents);
     write_imported(path, contents);
     const std::string fault = results::parse_result_file(contents, /*keep_diverged=*/false)->fault;
-    console.print(
-        results::one_line(formatted("{} -> {}: {}", result.source, path.string(),
-                           fault.empty() ? results::speed_text(result.images_per_second) + " images/sec" : fault)));
+    console.print(results::one_line(
+        formatted("{} -> {}: {}", result.source, path.string(),
+                  fault.empty() ? results::speed_text(result.images_per_second) + " images/sec" : fault)));
   }
   if (reading.unreadable > 0) {
     throw RunError(formatted(
@@ -270,7 +276,8 @@ ExitStatus print_comparison(const results::Comparison& comparison, const report:
   if (comparison.overall() >= results::Change::kSlower) {
     return ExitStatus::kFailedRun;
   }
-  return comparison.overall() == results::Change::kCannotTell ? ExitStatus::kCannotTell : ExitStatus::kSuccess;
+  return comparison.overall() == results::Change::kCannotTell ? ExitStatus::kCannotTell
+                                                              : ExitStatus::kSuccess;
 }
 
 ExitStatus print_outliers(const std::vector<results::Fleet>& fleets, const report::Console& console) {
@@ -283,7 +290,8 @@ ExitStatus print_outliers(const std::vector<results::Fleet>& fleets, const repor
   if (results::worst_status(fleets) >= results::NodeStatus::kSlow) {
     return ExitStatus::kFailedRun;
   }
-  return results::worst_status(fleets) == results::NodeStatus::kCannotTell ? ExitStatus::kCannotTell : ExitStatus::kSuccess;
+  return results::worst_status(fleets) == results::NodeStatus::kCannotTell ? ExitStatus::kCannotTell
+                                                                           : ExitStatus::kSuccess;
 }
 
 std::vector<Command> result_commands() {
@@ -291,7 +299,8 @@ std::vector<Command> result_commands() {
            .usage = "BASELINE_FILE_OR_FOLDER CANDIDATE_FILE_OR_FOLDER [FLAGS]",
            .summary = "Say whether results or logs are faster, slower or the same as others.",
            .run = compare_stored,
-           .flags = {&flags::kTolerance, &flags::kRunNoise, &flags::kKeepDiverged, &flags::kOutput, &flags::kTitle}},
+           .flags = {&flags::kTolerance, &flags::kRunNoise, &flags::kKeepDiverged, &flags::kOutput,
+                     &flags::kTitle}},
           {.name = "outliers",
            .usage = "FILE_OR_FOLDER... [FLAGS]",
            .summary = "Name the nodes that are slower than the others.",
@@ -306,7 +315,8 @@ std::vector<Command> result_commands() {
            .usage = "FILE_OR_FOLDER... [FLAGS]",
            .summary = "Sum up results or logs, and write them as HTML, CSV, Markdown or JUnit XML.",
            .run = report_stored,
-           .flags = {&flags::kOutput, &flags::kTitle, &flags::kTolerance, &flags::kRunNoise, &flags::kKeepDiverged}},
+           .flags = {&flags::kOutput, &flags::kTitle, &flags::kTolerance, &flags::kRunNoise,
+                     &flags::kKeepDiverged}},
           {.name = "import_logs",
            .usage = "FILE_OR_FOLDER... RESULT_FOLDER",
            .summary = "Turn logs of tf_cnn_benchmarks and PerfZero into result files.",

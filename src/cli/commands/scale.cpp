@@ -41,7 +41,8 @@ class ScalePlan {
  public:
   explicit ScalePlan(const ParentFlags& flags)
       : flags_(flags),
-        scales_ranks_(flags.own.has(flags::kLauncher) || flags.child[flags::kVariableUpdate] == flags::VariableUpdate::kHorovod),
+        scales_ranks_(flags.own.has(flags::kLauncher) ||
+                      flags.child[flags::kVariableUpdate] == flags::VariableUpdate::kHorovod),
         is_local_(!flags.own.has(flags::kLauncher) || flags.own[flags::kLauncher] == "local"),
         counts_(chosen_counts(flags.own)) {
     refuse_unsuitable_flags();
@@ -101,8 +102,8 @@ class ScalePlan {
       run.process.cpus.insert(run.process.cpus.end(), shares_[index].begin(), shares_[index].end());
     }
     if (scales_ranks_) {
-      run.launcher =
-          is_local_ ? cluster::local_mpirun_command(static_cast<int>(point.count)) : launcher_words(point.count);
+      run.launcher = is_local_ ? cluster::local_mpirun_command(static_cast<int>(point.count))
+                               : launcher_words(point.count);
     }
     return run;
   }
@@ -110,7 +111,8 @@ class ScalePlan {
  private:
   void refuse_unsuitable_flags() const {
     const flags::FlagValues& child = flags_.child;
-    for (const flags::Flag* flag : flags::FlagList{&flags::kJobName, &flags::kTrainDir, &flags::kLoadBatch, &flags::kEval}) {
+    for (const flags::Flag* flag :
+         flags::FlagList{&flags::kJobName, &flags::kTrainDir, &flags::kLoadBatch, &flags::kEval}) {
       if (child.changed(*flag)) {
         throw UsageError(
             formatted("scale starts runs of several sizes itself, so it does not take --{}. Leave it out.",
@@ -191,17 +193,17 @@ bool measure_points(const ScalePlan& plan, const ParentFlags& flags, ScaleSpeeds
   }
   bool all_passed = true;
   suite::run_trials(all, folder.path(), suite::RoundOrder::kFixed, console,
-             [&](suite::TrialSeries& series, const suite::TrialRecord& record) {
-               const ScalePoint& point = points[&series - all.data()];
-               if (record.passed() &&
-                   record.result.replicas != point.count * plan.flags_at({.count = 1})[flags::kNumGpus]) {
-                 throw RunError(
-                     formatted("a run that should have had {} {} had {} replicas in all. Check --launcher.",
-                               point.count, plan.unit(), record.result.replicas));
-               }
-               all_passed &= record.passed();
-               speeds[point] = series.speed();
-             });
+                    [&](suite::TrialSeries& series, const suite::TrialRecord& record) {
+                      const ScalePoint& point = points[&series - all.data()];
+                      if (record.passed() && record.result.replicas !=
+                                                 point.count * plan.flags_at({.count = 1})[flags::kNumGpus]) {
+                        throw RunError(formatted(
+                            "a run that should have had {} {} had {} replicas in all. Check --launcher.",
+                            point.count, plan.unit(), record.result.replicas));
+                      }
+                      all_passed &= record.passed();
+                      speeds[point] = series.speed();
+                    });
   return all_passed;
 }
 
@@ -250,7 +252,8 @@ results::NodeLink chosen_link(const flags::FlagValues& flags) {
   if (!flags.has(flags::kLinks) && !flags.has(flags::kLinkGbits)) {
     throw UsageError("project needs the network's speed. Give --links, or --link_gbits.");
   }
-  results::NodeLink link = flags.has(flags::kLinks) ? results::read_slowest_link(flags[flags::kLinks]) : results::NodeLink();
+  results::NodeLink link =
+      flags.has(flags::kLinks) ? results::read_slowest_link(flags[flags::kLinks]) : results::NodeLink();
   if (flags.has(flags::kLinkGbits)) {
     link.bytes_per_second = flags[flags::kLinkGbits] * kBytesPerGigabit;
   }
@@ -271,7 +274,8 @@ ExitStatus run_project(std::span<const std::string> arguments, const report::Con
   if (counts.empty()) {
     counts = {1, 2, 4, 8, 16, 32, 64, 128, 256};
   }
-  std::vector<report::TableRow> rows = {{"nodes", "step ms", "not hidden ms", "projected images/sec", "efficiency"}};
+  std::vector<report::TableRow> rows = {
+      {"nodes", "step ms", "not hidden ms", "projected images/sec", "efficiency"}};
   for (const int64_t nodes : counts) {
     const double seconds = results::projected_step_seconds(step, link, nodes);
     rows.push_back({std::to_string(nodes), formatted("{:.1f}", 1e3 * seconds),
@@ -300,8 +304,9 @@ std::vector<Command> scaling_commands() {
                "Run 1, 2, ... replicas or ranks, and show speed-up and efficiency. It takes the benchmark's "
                "flags too.",
            .run = run_scale,
-           .flags = {&flags::kModel, &flags::kBatchSize, &flags::kVariableUpdate, &flags::kDevice, &flags::kCounts, &flags::kScaling, &flags::kLauncher,
-                     &flags::kTrials, &flags::kTimeLimit, &flags::kKeepDiverged, &flags::kOutputDir}},
+           .flags = {&flags::kModel, &flags::kBatchSize, &flags::kVariableUpdate, &flags::kDevice,
+                     &flags::kCounts, &flags::kScaling, &flags::kLauncher, &flags::kTrials,
+                     &flags::kTimeLimit, &flags::kKeepDiverged, &flags::kOutputDir}},
           {.name = "project",
            .usage = "RESULT (--links=FILE | --link_gbits=N) [FLAGS]",
            .summary = "Estimate a run's speed on many nodes, from its step, its buckets and a link's speed.",

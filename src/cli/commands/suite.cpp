@@ -82,7 +82,8 @@ flags::FlagValues flags_of_case(const suite::SuiteCase& one, const flags::FlagVa
     try {
       refuse_unknown_key(setting);
       // No unset variable makes a value empty in a file, where data_dir = ["", "/data"] sweeps both inputs.
-      if (setting.values == std::vector{std::string()} && flags::find_flag(setting.flag)->path != flags::PathUse::kNone) {
+      if (setting.values == std::vector{std::string()} &&
+          flags::find_flag(setting.flag)->path != flags::PathUse::kNone) {
         std::erase_if(words, [&](const std::string& word) { return word.starts_with(setting.argument()); });
         continue;
       }
@@ -119,7 +120,8 @@ std::set<std::filesystem::path> paths_written_by(const std::vector<flags::FlagVa
   std::set<std::filesystem::path> paths;
   for (const flags::FlagValues& flags : cases) {
     for (const flags::Flag* flag : flags::all_flags()) {
-      if ((flag->path == flags::PathUse::kOutput || (flag == &flags::kTrainDir && saves_checkpoints(flags))) &&
+      if ((flag->path == flags::PathUse::kOutput ||
+           (flag == &flags::kTrainDir && saves_checkpoints(flags))) &&
           flags.has(*flag)) {
         paths.insert(path_in(flags, *flag));
       }
@@ -133,8 +135,9 @@ std::set<std::filesystem::path> paths_written_by(const std::vector<flags::FlagVa
 suite::CaseInputs inputs_of(const flags::FlagValues& flags, const std::set<std::filesystem::path>& written) {
   suite::CaseInputs inputs;
   for (const flags::Flag* flag : flags::all_flags()) {
-    const bool is_input = (flag->path == flags::PathUse::kInput && flag != &flags::kModel && !flag->is(flags::kNamesSecret)) ||
-                          flag->is(flags::kHoldsCheckpoints);
+    const bool is_input =
+        (flag->path == flags::PathUse::kInput && flag != &flags::kModel && !flag->is(flags::kNamesSecret)) ||
+        flag->is(flags::kHoldsCheckpoints);
     if (is_input && flags.changed(*flag) && !written.contains(path_in(flags, *flag))) {
       (flag->is(flags::kHoldsCheckpoints) ? inputs.checkpoint_folders : inputs.paths)
           .push_back(path_in(flags, *flag));
@@ -148,11 +151,12 @@ suite::CaseInputs inputs_of(const flags::FlagValues& flags, const std::set<std::
   return inputs;
 }
 
-const results::StoredResults& read_baseline(const suite::SuiteCase& one, const flags::FlagValues& own, BaselineStore& baselines,
-                                   const report::Console& console) {
+const results::StoredResults& read_baseline(const suite::SuiteCase& one, const flags::FlagValues& own,
+                                            BaselineStore& baselines, const report::Console& console) {
   if (!baselines.contains(one.baseline)) {
     try {
-      results::Reading reading = results::read_results(one.baseline, {.keep_diverged = own[flags::kKeepDiverged]});
+      results::Reading reading =
+          results::read_results(one.baseline, {.keep_diverged = own[flags::kKeepDiverged]});
       print_notes(reading.notes, console);
       if (std::ranges::none_of(reading.results, &results::StoredResult::usable)) {
         throw RunError(formatted("'{}' holds no run whose speed can be used: {}. Give another.",
@@ -160,7 +164,8 @@ const results::StoredResults& read_baseline(const suite::SuiteCase& one, const f
       }
       baselines[one.baseline] = std::move(reading.results);
     } catch (const RunError& error) {
-      throw RunError(formatted("{}the baseline: {}", own.given(flags::kBaseline) ? "" : one.place, error.what()));
+      throw RunError(
+          formatted("{}the baseline: {}", own.given(flags::kBaseline) ? "" : one.place, error.what()));
     }
   }
   return baselines[one.baseline];
@@ -168,7 +173,8 @@ const results::StoredResults& read_baseline(const suite::SuiteCase& one, const f
 
 // Applies the command line to the suite, and checks every case that it selects. Leaves the job's folder and
 // resume unset. Throws a UsageError that gives the line of the suite's file.
-suite::SuiteJob plan_suite(suite::Suite suite, const ParentFlags& flags, BaselineStore& baselines, const report::Console& console) {
+suite::SuiteJob plan_suite(suite::Suite suite, const ParentFlags& flags, BaselineStore& baselines,
+                           const report::Console& console) {
   std::ranges::for_each(suite.cases, [&](suite::SuiteCase& one) { apply_command_line(flags, one); });
   const std::vector<suite::SuiteCase> all = suite::expand_sweeps(suite.cases);
   suite::SuiteJob job{.name = suite.name, .all_case_names = mapped(all, &suite::SuiteCase::name)};
@@ -182,7 +188,8 @@ suite::SuiteJob plan_suite(suite::Suite suite, const ParentFlags& flags, Baselin
     const flags::FlagValues& values = all_values[index];
     suite::CaseInputs inputs = inputs_of(values, written);
     try {
-      if (values[flags::kVariableUpdate] == flags::VariableUpdate::kHorovod && cluster::current_launch().ranks > 1) {
+      if (values[flags::kVariableUpdate] == flags::VariableUpdate::kHorovod &&
+          cluster::current_launch().ranks > 1) {
         throw UsageError(
             "--variable_update=horovod cannot join the ranks that started the suite. Start the suite alone, "
             "and give the case launcher = \"mpirun ...\".");
@@ -197,13 +204,14 @@ suite::SuiteJob plan_suite(suite::Suite suite, const ParentFlags& flags, Baselin
       throw UsageError(
           formatted("{}in the case '{}': {}", place_at_fault(one, error.what()), one.name, error.what()));
     }
-    suite::TrialPlan plan{.trial = {.suite = suite.name, .case_name = one.name, .thresholds = one.thresholds},
-                   .run = {.arguments = values.arguments(),
-                           .launcher = one.launcher,
-                           .time_limit = one.time_limit,
-                           .keep_diverged = flags.own[flags::kKeepDiverged],
-                           .saves_work = saves_work(values)},
-                   .largest_batch_up_to = one.finds_largest_batch ? flags.own[flags::kMaxBatchSize] : 0};
+    suite::TrialPlan plan{
+        .trial = {.suite = suite.name, .case_name = one.name, .thresholds = one.thresholds},
+        .run = {.arguments = values.arguments(),
+                .launcher = one.launcher,
+                .time_limit = one.time_limit,
+                .keep_diverged = flags.own[flags::kKeepDiverged],
+                .saves_work = saves_work(values)},
+        .largest_batch_up_to = one.finds_largest_batch ? flags.own[flags::kMaxBatchSize] : 0};
     if (one.launcher.empty()) {
       // Each launched host may run a suite of its own.
       plan.run.process.hidden_variables = cluster::launcher_variables();
@@ -221,7 +229,8 @@ suite::SuiteJob plan_suite(suite::Suite suite, const ParentFlags& flags, Baselin
 }
 
 std::vector<std::string> built_in_suite_names() {
-  return mapped(suite::built_in_suites(), [](const suite::BuiltInSuite& suite) { return std::string(suite.name); });
+  return mapped(suite::built_in_suites(),
+                [](const suite::BuiltInSuite& suite) { return std::string(suite.name); });
 }
 
 // Empty for a built-in suite, which wins over a file of its name.
@@ -302,7 +311,8 @@ suite::ResumeMode chosen_resume(const flags::FlagValues& own) {
 }
 
 // Returns whether every trial passed.
-bool print_suite_summary(const suite::SuiteJob& job, const std::vector<suite::TrialSeries>& cases, const report::Console& console) {
+bool print_suite_summary(const suite::SuiteJob& job, const std::vector<suite::TrialSeries>& cases,
+                         const report::Console& console) {
   std::vector<report::TableRow> rows = {speed_heading("case")};
   rows.front().emplace_back("status");
   std::vector<std::string> failures;
@@ -315,7 +325,8 @@ bool print_suite_summary(const suite::SuiteJob& job, const std::vector<suite::Tr
       status = formatted("{} in {} of {}", suite::describe_status(first->trial.status),
                          std::ranges::count_if(trials, failed), trials.size());
       failures.push_back(formatted("{}, trial {}: {} See '{}'.", one.name, first->trial.number,
-                                   first->trial.reason, (first->file.parent_path() / suite::kLogFileName).string()));
+                                   first->trial.reason,
+                                   (first->file.parent_path() / suite::kLogFileName).string()));
     } else if (one.plan.largest_batch_up_to > 0) {
       status += formatted(", largest batch {}", trials.front().batch_size);
     }
@@ -365,8 +376,9 @@ Command suite_command() {
           "Run a suite's cases, each trial in a fresh process, and check their thresholds. The benchmark's "
           "flags apply to every case. An interrupted suite resumes. Alone, it lists the built-in suites.",
       .run = run_suite_command,
-      .flags = {&flags::kFilter, &flags::kListCases, &flags::kDryRun, &flags::kTrials, &flags::kTimeLimit, &flags::kOutputDir, &flags::kResume, &flags::kRestart,
-                &flags::kBaseline, &flags::kTolerance, &flags::kKeepDiverged, &flags::kRootDataDir, &flags::kMaxBatchSize, &flags::kDevice},
+      .flags = {&flags::kFilter, &flags::kListCases, &flags::kDryRun, &flags::kTrials, &flags::kTimeLimit,
+                &flags::kOutputDir, &flags::kResume, &flags::kRestart, &flags::kBaseline, &flags::kTolerance,
+                &flags::kKeepDiverged, &flags::kRootDataDir, &flags::kMaxBatchSize, &flags::kDevice},
       .subjects = built_in_suite_names};
 }
 

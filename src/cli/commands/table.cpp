@@ -70,7 +70,7 @@ ExitStatus run_command(const Command& command, std::span<const std::string> argu
 }
 
 flags::ParsedFlags parse_command_flags(std::string_view name, std::span<const std::string> arguments,
-                                size_t most_words) {
+                                       size_t most_words) {
   flags::ParsedFlags parsed = parse_flags(arguments, most_words);
   const std::vector<const flags::Flag*>& taken = find_command(name)->flags;
   for (const flags::Flag* flag : flags::all_flags()) {

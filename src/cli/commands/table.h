@@ -20,7 +20,7 @@ struct Command {
   std::string_view summary;  // for the help
   // Takes the words after the name. Throws a UsageError or a RunError.
   ExitStatus (*run)(std::span<const std::string> arguments, const report::Console& console) = nullptr;
-  std::vector<const flags::Flag*> flags;                    // that it takes
+  std::vector<const flags::Flag*> flags;             // that it takes
   std::vector<std::string> (*subjects)() = nullptr;  // what its one word may be
 };
 
@@ -37,7 +37,7 @@ ExitStatus run_command(const Command& command, std::span<const std::string> argu
 // For commands that take flags from the flag table. Throws a UsageError for any other flag, and for more than
 // `most_words` words.
 flags::ParsedFlags parse_command_flags(std::string_view name, std::span<const std::string> arguments,
-                                size_t most_words);
+                                       size_t most_words);
 
 // The index in Command::subjects() of the only word. Throws a UsageError if there is none, or it is not
 // listed.

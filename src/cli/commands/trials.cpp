@@ -6,8 +6,8 @@
 #include <optional>
 #include <string>
 
-#include "base/text.h"
 #include "base/clock.h"
+#include "base/text.h"
 #include "cli/commands/child_flags.h"
 #include "cli/commands/commands.h"
 #include "cli/flag_parser.h"
@@ -22,7 +22,8 @@ namespace cnnbench::cli {
 namespace {
 
 // A side's own flags win over the shared ones.
-suite::ChildRun side_of(const std::string& command, const ParentFlags& flags, const report::Console& console) {
+suite::ChildRun side_of(const std::string& command, const ParentFlags& flags,
+                        const report::Console& console) {
   const suite::ChildRun typed = suite::parse_child_command(command);
   suite::ChildRun run = flags.child_run();
   run.program = typed.program;
@@ -63,18 +64,19 @@ ExitStatus run_interleave(std::span<const std::string> arguments, const report::
   }
   const TrialsFolder folder(flags.own);
   suite::run_trials(sides, folder.path(), suite::RoundOrder::kAlternating, console,
-             [](suite::TrialSeries& side, const suite::TrialRecord& record) {
-               if (!record.passed()) {
-                 const std::string message = formatted("the {} failed, so there is nothing to compare: {}",
-                                                       side.name, record.result.trial.reason);
-                 if (record.outcome.end == suite::RunEnd::kRefused) {
-                   throw UsageError(message);
-                 }
-                 throw RunError(message);
-               }
-             });
-  return print_comparison(results::compare_results(sides[0].results(), sides[1].results(), chosen_margins(flags.own)),
-                          console);
+                    [](suite::TrialSeries& side, const suite::TrialRecord& record) {
+                      if (!record.passed()) {
+                        const std::string message =
+                            formatted("the {} failed, so there is nothing to compare: {}", side.name,
+                                      record.result.trial.reason);
+                        if (record.outcome.end == suite::RunEnd::kRefused) {
+                          throw UsageError(message);
+                        }
+                        throw RunError(message);
+                      }
+                    });
+  return print_comparison(
+      results::compare_results(sides[0].results(), sides[1].results(), chosen_margins(flags.own)), console);
 }
 
 int64_t find_batch_that_fits(const suite::ChildRun& probe, int64_t limit, const report::Console& console) {
@@ -108,7 +110,8 @@ std::vector<size_t> ranked_by_speed(const std::vector<suite::TrialSeries>& all) 
 
 // Every size gets one trial, and the three fastest get the rest.
 std::vector<suite::TrialSeries> time_batch_sizes(const std::vector<int64_t>& sizes, const ParentFlags& flags,
-                                          const std::filesystem::path& folder, const report::Console& console) {
+                                                 const std::filesystem::path& folder,
+                                                 const report::Console& console) {
   constexpr size_t kFinalists = 3;
   const int64_t trials = flags.trials_or(3);
   suite::ChildRun run = flags.child_run();
@@ -123,15 +126,15 @@ std::vector<suite::TrialSeries> time_batch_sizes(const std::vector<int64_t>& siz
                    .trials = all.size() < kFinalists ? trials : 1});
   }
   suite::run_trials(all, folder, suite::RoundOrder::kFixed, console,
-             [&](suite::TrialSeries& series, const suite::TrialRecord& /*record*/) {
-               if (&series == &all.back() && series.done.size() == 1) {
-                 const std::vector<size_t> ranked = ranked_by_speed(all);
-                 std::ranges::for_each(all, [](suite::TrialSeries& one) { one.trials = 1; });
-                 for (size_t rank = 0; rank < std::min(ranked.size(), kFinalists); ++rank) {
-                   all[ranked[rank]].trials = trials;
-                 }
-               }
-             });
+                    [&](suite::TrialSeries& series, const suite::TrialRecord& /*record*/) {
+                      if (&series == &all.back() && series.done.size() == 1) {
+                        const std::vector<size_t> ranked = ranked_by_speed(all);
+                        std::ranges::for_each(all, [](suite::TrialSeries& one) { one.trials = 1; });
+                        for (size_t rank = 0; rank < std::min(ranked.size(), kFinalists); ++rank) {
+                          all[ranked[rank]].trials = trials;
+                        }
+                      }
+                    });
   return all;
 }
 
@@ -152,7 +155,8 @@ ExitStatus print_batch_sizes(const std::vector<int64_t>& sizes, const std::vecto
     if (all[index].speed().value >= (1 - chosen_margins(own).tolerance) * best) {
       sufficient = std::min(sufficient, sizes[index]);
     }
-    if (const auto failed = std::ranges::find_if_not(trials, &results::StoredResult::usable); failed != trials.end()) {
+    if (const auto failed = std::ranges::find_if_not(trials, &results::StoredResult::usable);
+        failed != trials.end()) {
       console.warning(formatted("a trial at batch {} gave no speed: {}", sizes[index], failed->trial.reason));
       passed = passed && failed->trial.status == "out_of_memory";
     }
@@ -169,7 +173,8 @@ ExitStatus print_batch_sizes(const std::vector<int64_t>& sizes, const std::vecto
 
 ExitStatus run_best_batch(std::span<const std::string> arguments, const report::Console& console) {
   ParentFlags flags = parse_parent_flags("best_batch", arguments, 0, console);
-  for (const flags::Flag* flag : flags::FlagList{&flags::kBatchSize, &flags::kEval, &flags::kLoadBatch, &flags::kTrainDir}) {
+  for (const flags::Flag* flag :
+       flags::FlagList{&flags::kBatchSize, &flags::kEval, &flags::kLoadBatch, &flags::kTrainDir}) {
     if (flags.child.changed(*flag)) {
       throw UsageError(
           formatted("best_batch makes short runs at batch sizes of its own, so it does not take --{}. Leave "
@@ -212,7 +217,8 @@ std::vector<std::string> chosen_engines(const flags::FlagValues& flags) {
                                  did_you_mean(name, known), join(known, ", ")));
     }
     // The reference engine would take hours over a real model.
-    if (std::ranges::count(names, name) == 0 && (flags.given(flags::kEngines) || !engines::engine_named(name).is_oracle)) {
+    if (std::ranges::count(names, name) == 0 &&
+        (flags.given(flags::kEngines) || !engines::engine_named(name).is_oracle)) {
       names.push_back(name);
     }
   }
@@ -229,7 +235,8 @@ void refuse_single_engine_flags(const flags::FlagValues& flags) {
         "the command engines does not take --engine. List several in --engines, or leave it out.");
   }
   for (const flags::Flag* flag : flags::all_flags()) {
-    if (flag->is(flags::kForOneRun) && flags.has(*flag) && !(flags[flags::kEval] && flag == &flags::kTrainDir)) {
+    if (flag->is(flags::kForOneRun) && flags.has(*flag) &&
+        !(flags[flags::kEval] && flag == &flags::kTrainDir)) {
       throw UsageError(
           formatted("the engines cannot share {}. Leave it out, or run each alone with --engine.",
                     flags.argument(*flag)));
@@ -238,7 +245,8 @@ void refuse_single_engine_flags(const flags::FlagValues& flags) {
 }
 
 // One that the user did not ask for by name may be missing.
-EngineContender enter_engine(const std::string& name, const ParentFlags& parent, const report::Console& console) {
+EngineContender enter_engine(const std::string& name, const ParentFlags& parent,
+                             const report::Console& console) {
   flags::FlagValues flags = parent.child;
   const bool required = flags.given(flags::kEngines);
   flags.unset(flags::kEngines);
@@ -256,7 +264,8 @@ EngineContender enter_engine(const std::string& name, const ParentFlags& parent,
   if (!entry.framework) {
     return contender;
   }
-  const engines::EngineConfig config{.record = &entry, .library = flags::framework_library(flags, *entry.framework)};
+  const engines::EngineConfig config{.record = &entry,
+                                     .library = flags::framework_library(flags, *entry.framework)};
   contender.runtime = entry.framework->title;
   try {
     contender.runtime += " " + engines::engine_libraries(config).front().version;
@@ -279,9 +288,9 @@ std::string format_engines(const std::vector<EngineContender>& contenders,
     results::StoredResults results = all[index].results();
     std::erase_if(results, std::not_fn(&results::StoredResult::usable));
     report::TableRow& row = table.rows.emplace_back(speed_cells(each.name, results));
-    row.insert(row.end(),
-               {figure_cell(all[index].speed().value / all[0].speed().value),
-                figure_cell(results.empty() ? results::kNoFigure : results.back().last_loss(), 3), each.runtime});
+    row.insert(row.end(), {figure_cell(all[index].speed().value / all[0].speed().value),
+                           figure_cell(results.empty() ? results::kNoFigure : results.back().last_loss(), 3),
+                           each.runtime});
     absences += each.absence.empty() ? "" : formatted("\n{} {}", each.name, each.absence);
   }
   return table.text() + absences;
@@ -302,16 +311,16 @@ ExitStatus run_engines(std::span<const std::string> arguments, const report::Con
   const TrialsFolder folder(flags.own);
   bool passed = true;
   suite::run_trials(all, folder.path(), suite::RoundOrder::kRotating, console,
-             [&](suite::TrialSeries& engine, const suite::TrialRecord& record) {
-               if (record.outcome.end == suite::RunEnd::kRefused) {
-                 throw UsageError(engine.name + ": " + record.result.trial.reason);
-               }
-               if (!record.passed()) {
-                 contenders[&engine - all.data()].absence = "failed: " + record.result.trial.reason;
-                 engine.trials = 0;
-                 passed = false;
-               }
-             });
+                    [&](suite::TrialSeries& engine, const suite::TrialRecord& record) {
+                      if (record.outcome.end == suite::RunEnd::kRefused) {
+                        throw UsageError(engine.name + ": " + record.result.trial.reason);
+                      }
+                      if (!record.passed()) {
+                        contenders[&engine - all.data()].absence = "failed: " + record.result.trial.reason;
+                        engine.trials = 0;
+                        passed = false;
+                      }
+                    });
   console.print(format_engines(contenders, all));
   return success_if(passed);
 }
@@ -348,8 +357,8 @@ Command interleave_command() {
               "whole command line. The benchmark's flags before -- go to both. Exits with 0 if the candidate "
               "is the same or faster, 1 if it is slower, 3 if the runs cannot tell.",
           .run = run_interleave,
-          .flags = {&flags::kModel, &flags::kBatchSize, &flags::kTrials, &flags::kTimeLimit, &flags::kTolerance, &flags::kRunNoise, &flags::kKeepDiverged,
-                    &flags::kOutputDir}};
+          .flags = {&flags::kModel, &flags::kBatchSize, &flags::kTrials, &flags::kTimeLimit,
+                    &flags::kTolerance, &flags::kRunNoise, &flags::kKeepDiverged, &flags::kOutputDir}};
 }
 
 Command best_batch_command() {
@@ -357,8 +366,8 @@ Command best_batch_command() {
           .usage = "[FLAGS]",
           .summary = "Find the largest batch that fits, and the fastest. It takes the benchmark's flags too.",
           .run = run_best_batch,
-          .flags = {&flags::kModel, &flags::kForwardOnly, &flags::kDevice, &flags::kMaxBatchSize, &flags::kTrials, &flags::kTimeLimit, &flags::kTolerance,
-                    &flags::kOutputDir}};
+          .flags = {&flags::kModel, &flags::kForwardOnly, &flags::kDevice, &flags::kMaxBatchSize,
+                    &flags::kTrials, &flags::kTimeLimit, &flags::kTolerance, &flags::kOutputDir}};
 }
 
 Command engines_command() {
@@ -368,7 +377,8 @@ Command engines_command() {
               "Run a model on each available engine in turn, and print them side by side. It takes the "
               "benchmark's flags too.",
           .run = run_engines,
-          .flags = {&flags::kModel, &flags::kBatchSize, &flags::kEngines, &flags::kLibtensorflow, &flags::kTrials, &flags::kTimeLimit, &flags::kOutputDir}};
+          .flags = {&flags::kModel, &flags::kBatchSize, &flags::kEngines, &flags::kLibtensorflow,
+                    &flags::kTrials, &flags::kTimeLimit, &flags::kOutputDir}};
 }
 
 }  // namespace cnnbench::cli

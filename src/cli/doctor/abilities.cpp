@@ -121,9 +121,10 @@ Check self_check_on_cpu(const char* name, engines::Precision precision) {
 
 Checks probe_cpu() {
   Checks checks = {self_check_on_cpu("cpu", engines::Precision::kFp32)};
-  checks.push_back(engines::cpu_has_bf16() ? self_check_on_cpu("cpu_bf16", engines::Precision::kBf16)
-                                  : Check{"cpu_bf16", kMissing, "it needs AVX-512 with bf16, or AMX",
-                                          "Use --precision=fp32, which --use_fp16 also means on this CPU."});
+  checks.push_back(engines::cpu_has_bf16()
+                       ? self_check_on_cpu("cpu_bf16", engines::Precision::kBf16)
+                       : Check{"cpu_bf16", kMissing, "it needs AVX-512 with bf16, or AMX",
+                               "Use --precision=fp32, which --use_fp16 also means on this CPU."});
   return checks;
 }
 
@@ -131,9 +132,9 @@ std::string describe_cards(const engines::gpu::Inventory& inventory) {
   std::vector<std::string> cards;
   cards.reserve(inventory.cards.size());
   for (const engines::gpu::Card& card : inventory.cards) {
-    cards.push_back(
-        formatted("{} with {} ({})", card.name, format_bytes(card.memory_bytes),
-                  card.generation >= engines::gpu::kFirstWithBf16AndTf32 ? "fp32, fp16, bf16" : "fp32, fp16"));
+    cards.push_back(formatted(
+        "{} with {} ({})", card.name, format_bytes(card.memory_bytes),
+        card.generation >= engines::gpu::kFirstWithBf16AndTf32 ? "fp32, fp16, bf16" : "fp32, fp16"));
   }
   const bool alike = std::ranges::count(cards, cards.front()) == std::ssize(cards);
   return formatted("{}; the driver runs CUDA {}.{}",

@@ -55,7 +55,7 @@ void write_probe_reply(const std::filesystem::path& file, const Checks& checks);
 struct Circumstances {
   measure::MachineFacts machine;
   int64_t usable_numa_nodes = 1;  // those of the CPUs that it may use
-  measure::Usage idle;                     // while this process slept
+  measure::Usage idle;            // while this process slept
   MemoryBudget memory;
   measure::NamedTexts environment;
   std::filesystem::path tuning_folder;

@@ -351,7 +351,8 @@ CNNBENCH_MODULE_ENTRY int PMIx_Abort(int status, const char* message, void* proc
 }
 
 CNNBENCH_MODULE_ENTRY const void* cnnbench_module() {
-  static constexpr cnnbench::cluster::CarrierModule kModule{
-      .make = cnnbench::cluster::make_mpi_carrier, .mpirun = CNNBENCH_MPIRUN, .is_open_mpi = cnnbench::cluster::kIsOpenMpi};
+  static constexpr cnnbench::cluster::CarrierModule kModule{.make = cnnbench::cluster::make_mpi_carrier,
+                                                            .mpirun = CNNBENCH_MPIRUN,
+                                                            .is_open_mpi = cnnbench::cluster::kIsOpenMpi};
   return &kModule;
 }

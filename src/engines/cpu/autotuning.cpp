@@ -43,7 +43,8 @@ Layer cut_down(Layer layer, int threads) {
           ConvGeometry& geometry = op.geometry;
           const int64_t pixels = geometry.window.output_shape(1, 1).rows();
           const int64_t images = divide_up(kPixelsPerThread * threads, pixels);
-          geometry.batch = std::min(geometry.batch, images);
+          // Strassen's method takes pixels in pairs.
+          geometry.batch = std::min(geometry.batch, images + images * pixels % 2);
           layer.inputs = {
               {std::is_same_v<Kind, ConvInputGradient> ? geometry.output_shape() : geometry.input_shape()},
               {std::is_same_v<Kind, ConvWeightGradient> ? geometry.output_shape() : geometry.kernel_shape()}};

@@ -5,9 +5,9 @@
 #include <utility>
 
 #include "base/error.h"
-#include "base/text.h"
 #include "base/random.h"
 #include "base/resources.h"
+#include "base/text.h"
 #include "engines/cpu/autotuning.h"
 #include "engines/cpu/kernels.h"
 #include "engines/cpu/onednn.h"
@@ -26,12 +26,20 @@ constexpr uint64_t kKernelRevision = 3;
 constexpr Autotuner::Rules kTuningRules{.least_gain = 0.06, .budget_seconds = 15};
 
 bool runs(const EngineConfig& config, const std::string& pass) {
-  const bool only_fp32 = (pass == kWinograd || pass == kGemm) && !simd::multiplies_pairs();
+  // Without `winograd` every convolution is direct, and without `gemm` no 1x1 convolution is ours.
+  if (pass == kStrassen && !(runs(config, kWinograd) && runs(config, kGemm))) {
+    return false;
+  }
+  const bool only_fp32 =
+      pass == kStrassen || ((pass == kWinograd || pass == kGemm) && !simd::multiplies_pairs());
   return !config.disabled_passes.contains(pass) && !(only_fp32 && config.precision != Precision::kFp32);
 }
 
 OwnKernels own_kernels(const EngineConfig& config) {
-  return {.winograd = runs(config, kWinograd), .gemm = runs(config, kGemm), .precision = config.precision};
+  return {.winograd = runs(config, kWinograd),
+          .gemm = runs(config, kGemm),
+          .strassen = runs(config, kStrassen),
+          .precision = config.precision};
 }
 
 std::string describe_kernels() {
@@ -112,7 +120,6 @@ class CpuEngine final : public HostEngine {
   // The passes that decide which layers there are to choose kernels for.
   Graph with_final_shapes(Graph graph) const {
     constexpr int64_t kPartBytesPerThread = 4 << 20;
-    graph = expand_unsupported(std::move(graph), has_kernel);
     remove_dead_nodes(graph);
     if (runs(config_, kSplitBatch)) {
       // By the heuristic, since this decides which layers are autotuned.
@@ -122,7 +129,8 @@ class CpuEngine final : public HostEngine {
         return candidates.empty() ? 1 : weight_growth(node, candidates[0]);
       });
     }
-    return graph;
+    // After the split, since a composite may treat each example on its own where its parts cannot say so.
+    return expand_unsupported(std::move(graph), has_kernel);
   }
 
   void optimize(Graph& graph) const override {

@@ -19,14 +19,13 @@ constexpr const char* kRecompute = "recompute";
 constexpr const char* kShareChannels = "share_channels";
 constexpr const char* kWinograd = "winograd";
 constexpr const char* kGemm = "gemm";
+constexpr const char* kStrassen = "strassen";
 constexpr const char* kOverlapNorms = "overlap_norms";
 constexpr const char* kInPlace = "in_place";
 
 constexpr std::string_view kPasses[] = {
-    kSplitBatch, kFoldBatchNorm, kFuseBias, kFuseAdd, kFuseRelu,     kFuseReluGradient,
-    kRecompute,  kShareChannels, kWinograd, kGemm,    kOverlapNorms, kInPlace};
-// Released suite files and command lines may turn these off.
-constexpr std::string_view kRetiredPasses[] = {"strassen"};
+    kSplitBatch,    kFoldBatchNorm, kFuseBias, kFuseAdd,  kFuseRelu,     kFuseReluGradient, kRecompute,
+    kShareChannels, kWinograd,      kGemm,     kStrassen, kOverlapNorms, kInPlace};
 
 // See EngineRecord::other_configs_to_check.
 std::vector<EngineConfig> other_configs_to_check(const EngineConfig& config);

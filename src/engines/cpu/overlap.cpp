@@ -43,7 +43,10 @@ class Neighbours {
   }
 
  private:
-  bool takes_passes(const Node& conv) const { return algorithm_of_(conv) == Algorithm::kGemm; }
+  bool takes_passes(const Node& conv) const {
+    const Algorithm algorithm = algorithm_of_(conv);
+    return algorithm == Algorithm::kGemm || algorithm == Algorithm::kStrassen;
+  }
 
   bool feeds_conv(const Node& norm, const Node& conv) const {
     const auto* op = std::get_if<Conv>(&conv.op);

@@ -3,8 +3,8 @@
 #include <utility>
 
 #include "base/error.h"
-#include "base/text.h"
 #include "base/random.h"
+#include "base/text.h"
 #include "engines/autotuner.h"
 #include "engines/cuda/lowering/schedule.h"
 #include "engines/cuda/pass_names.h"

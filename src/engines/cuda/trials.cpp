@@ -50,13 +50,17 @@ class CudaTrial final : public KernelTrial {
       variable_bytes = std::max(variable_bytes, alone.stored_bytes(variable.value));
     }
     memory_ = device.allocate(plan_.bytes() + kFingerprintBytes + variable_bytes);
+  }
+
+  // Throws if a library refuses the kernel, which may show only when it is run.
+  void warm_up(const Target& target) {
     schedule_ = make_schedule(plan_, target, memory_.get(), [&](const Variable& /*variable*/) {
       return fingerprint_memory() + kFingerprintBytes;  // they are only read
     });
     fill_with_noise();
     queue_layer();
-    device.finish(Stream::kCompute);
-    recording_ = device.capture([&] { queue_layer(); });
+    device_.finish(Stream::kCompute);
+    recording_ = device_.capture([&] { queue_layer(); });
   }
 
   double run() override {
@@ -149,12 +153,14 @@ std::vector<TunableLayer> tunable_layers(const Plan& plan, const Target& target,
       const auto& [name, layer] = entry;
       Target forced = target;
       forced.kernels = {{name, kernels[kernel]}};
+      // Outside the try, because a lack of memory says nothing about the kernel.
+      auto trial = std::make_unique<CudaTrial>(layer_alone(plan.graph, layer), layer.nodes.size(), forced,
+                                               device, transfers);
       try {
-        return std::make_unique<CudaTrial>(layer_alone(plan.graph, layer), layer.nodes.size(), forced, device,
-                                           transfers);
+        trial->warm_up(forced);
+        return trial;
       } catch (const RunError&) {
-        // A library may refuse an algorithm only when it is run. A fault of the device shows again here.
-        device.finish(Stream::kCompute);
+        device.finish(Stream::kCompute);  // a fault of the device shows again here
         return nullptr;
       }
     };

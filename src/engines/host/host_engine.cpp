@@ -7,8 +7,8 @@
 
 #include "base/arithmetic.h"
 #include "base/floats.h"
-#include "base/text.h"
 #include "base/sanitizers.h"
+#include "base/text.h"
 #include "graph/node_facts.h"
 
 namespace cnnbench::engines {

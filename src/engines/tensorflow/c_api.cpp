@@ -11,8 +11,8 @@
 #include <string_view>
 
 #include "base/error.h"
-#include "base/text.h"
 #include "base/module.h"
+#include "base/text.h"
 
 namespace cnnbench::engines::tensorflow {
 namespace {

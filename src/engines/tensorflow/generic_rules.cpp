@@ -49,9 +49,11 @@ void lower_formula(const Formula& formula, const Node& node, Lowering& to) {
                           }) > 0;
   Form form = to.common_form(whole);
   form.channels_first &= !broadcasts;
-  const Symbol a(to.ops, to.as(node.inputs.front(), form), form.type);
-  const Symbol b(to.ops, to.as(node.inputs.back(), form), form.type);
-  to.define(node.outputs[0], formula(a, b).output(), form);
+  // A broadcast operand may be a statistic that 16 bits cannot hold, such as a norm's 1 / deviation.
+  const Form computed = broadcasts ? Form() : form;
+  const Symbol a(to.ops, to.as(node.inputs.front(), computed), computed.type);
+  const Symbol b(to.ops, to.as(node.inputs.back(), computed), computed.type);
+  to.define(node.outputs[0], to.convert({formula(a, b).output(), computed}, form), form);
 }
 
 // For an op that moves elements about, and takes a list of sizes or axes.

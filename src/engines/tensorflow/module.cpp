@@ -4,8 +4,8 @@
 #include <vector>
 
 #include "base/error.h"
-#include "base/text.h"
 #include "base/module.h"
+#include "base/text.h"
 #include "engines/registry.h"
 #include "engines/tensorflow/lowering.h"
 #include "engines/tensorflow/program.h"

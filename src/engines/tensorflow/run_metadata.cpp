@@ -27,7 +27,8 @@ struct OpRecord {
 
 OpRecord read_op_record(std::string_view node_stats) {
   OpRecord record;
-  for (formats::WireReader reader(node_stats); const std::optional<formats::WireField> field = reader.next_field();) {
+  for (formats::WireReader reader(node_stats);
+       const std::optional<formats::WireField> field = reader.next_field();) {
     const auto microseconds = [&] {
       return std::chrono::microseconds(formats::WireReader(field->payload).read_varint());
     };
@@ -54,7 +55,8 @@ std::vector<OpRecord> read_op_records(std::string_view metadata, bool on_gpu) {
   std::vector<OpRecord> records;
   formats::WireReader devices(formats::WireReader(metadata).next_bytes_field(/*step_stats*/ 1).value_or(""));
   while (const std::optional<std::string_view> device = devices.next_bytes_field(/*dev_stats*/ 1)) {
-    if (on_gpu && !formats::WireReader(*device).next_bytes_field(/*device*/ 1).value_or("").ends_with("/stream:all")) {
+    if (on_gpu &&
+        !formats::WireReader(*device).next_bytes_field(/*device*/ 1).value_or("").ends_with("/stream:all")) {
       continue;
     }
     for (formats::WireReader ops(*device); const auto op = ops.next_bytes_field(/*node_stats*/ 2);) {
@@ -111,7 +113,8 @@ std::string run_options(bool traces, bool on_gpu, bool keeps_graphs) {
 
 std::vector<ExportedGraph> partition_graphs(std::string_view metadata) {
   std::vector<ExportedGraph> graphs;
-  for (formats::WireReader reader(metadata); const auto graph = reader.next_bytes_field(/*partition_graphs*/ 3);) {
+  for (formats::WireReader reader(metadata);
+       const auto graph = reader.next_bytes_field(/*partition_graphs*/ 3);) {
     const std::string_view first_node = formats::WireReader(*graph).next_bytes_field(/*node*/ 1).value_or("");
     graphs.push_back(
         {.device = std::string(formats::WireReader(first_node).next_bytes_field(/*device*/ 4).value_or("")),

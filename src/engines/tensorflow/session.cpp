@@ -72,26 +72,29 @@ formats::WireWriter devices_and_threads(const EngineConfig& config, int intra_op
       .add_integer(/*inter_op_parallelism_threads*/ 5, config.tensorflow.inter_op_threads)
       .add_integer(/*allow_soft_placement*/ 7, 1)
       .add_integer(/*use_per_session_threads*/ 9, 1)
-      .add_message(/*experimental*/ 16, formats::WireWriter().add_integer(/*use_numa_affinity*/ 5, numa ? 1 : 0));
+      .add_message(/*experimental*/ 16,
+                   formats::WireWriter().add_integer(/*use_numa_affinity*/ 5, numa ? 1 : 0));
 }
 
 // The fields differ from version to version, so the library that is loaded does the reading: an op of its own
 // picks the message out of a GraphOptions in text form. The first session of a process fixes how GPU memory
 // is taken, which is why this one has the run's `settings`.
 std::string parse_rewriter_config(const std::string& text, const formats::WireWriter& settings) {
-  const auto list = [](const formats::WireWriter& items) { return formats::WireWriter().add_message(1, items); };
+  const auto list = [](const formats::WireWriter& items) {
+    return formats::WireWriter().add_message(1, items);
+  };
   Session session(settings.bytes());
   OpWriter ops(session.graph(), "/device:CPU:0");
   ops.enter("rewriter_config");
   Request request;
   // A text that closes the brackets around it could go on to other options, but it cannot close both kinds.
   for (const std::string& wrapped : {"{" + text + "\n}", "<" + text + "\n>"}) {
-    const Output decoded =
-        ops.add("DecodeProtoV2", {ops.text("rewrite_options " + wrapped)},
-                {{"message_type", "tensorflow.GraphOptions"},
-                 {"message_format", "text"},
-                 {"field_names", list(formats::WireWriter().add_bytes(2, "rewrite_options"))},
-                 {"output_types", list(formats::WireWriter().add_integer(6, static_cast<int>(DataType::kString)))}});
+    const Output decoded = ops.add(
+        "DecodeProtoV2", {ops.text("rewrite_options " + wrapped)},
+        {{"message_type", "tensorflow.GraphOptions"},
+         {"message_format", "text"},
+         {"field_names", list(formats::WireWriter().add_bytes(2, "rewrite_options"))},
+         {"output_types", list(formats::WireWriter().add_integer(6, static_cast<int>(DataType::kString)))}});
     request.fetches.push_back({.operation = decoded.operation, .index = 1});
   }
   try {

@@ -202,8 +202,8 @@ std::optional<OtherFormat> format_in_name(const std::string& name) {
 std::optional<OtherFormat> other_format_of(const fs::path& file) {
   const std::optional<OtherFormat> format = format_in_name(file.filename().string());
   std::error_code unreadable;
-  const bool misnamed =
-      format && fs::is_regular_file(file, unreadable) && (formats::starts_like_tfrecord(file) || is_image(file));
+  const bool misnamed = format && fs::is_regular_file(file, unreadable) &&
+                        (formats::starts_like_tfrecord(file) || is_image(file));
   return misnamed ? std::nullopt : format;
 }
 

@@ -6,8 +6,8 @@
 #include <utility>
 
 #include "base/error.h"
-#include "base/text.h"
 #include "base/files.h"
+#include "base/text.h"
 #include "graph/builder.h"
 #include "models/file/network.h"
 

@@ -7,8 +7,8 @@
 #include <map>
 #include <set>
 
-#include "base/text.h"
 #include "base/mapped.h"
+#include "base/text.h"
 #include "results/analysis/comparison.h"
 
 namespace cnnbench::results {

@@ -193,8 +193,8 @@ ResultSummary summarize_results(const StoredResults& results, const Margins& mar
 }
 
 report::TextTable case_table(const ResultSummary& summary) {
-  report::TextTable table{"lrrrrrl",
-                  {{"Case", "Images/sec", "95% interval", "Runs", "Median step", "Peak memory", "Status"}}};
+  report::TextTable table{
+      "lrrrrrl", {{"Case", "Images/sec", "95% interval", "Runs", "Median step", "Peak memory", "Status"}}};
   for (const CaseSummary& row : summary.cases) {
     const CaseRuns& one = row.runs;
     const Interval speed = typical_speed(one.trials);

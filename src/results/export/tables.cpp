@@ -69,7 +69,8 @@ std::string runs_text(const Trials& trials) {
 }
 
 report::TextTable comparison_table(const Comparison& comparison) {
-  report::TextTable table{"lrrrrrl", {{"Case", "Baseline", "Candidate", "Ratio", "95% interval", "Runs", "Verdict"}}};
+  report::TextTable table{"lrrrrrl",
+                          {{"Case", "Baseline", "Candidate", "Ratio", "95% interval", "Runs", "Verdict"}}};
   for (const CaseComparison& one : comparison.cases) {
     table.rows.push_back({one.name, speed_text(one.baseline_speed.value),
                           speed_text(one.candidate_speed.value), ratio_text(one.ratio.value),

@@ -340,7 +340,8 @@ class RunSplitter {
     } else if (line.kind == kAccuracy) {
       run.top_1 = line.numbers[0];
       run.top_5 = line.numbers[1];
-    } else if (line.kind == kWarning && std::ranges::count(run.warnings, line.name, &measure::Warning::code) == 0) {
+    } else if (line.kind == kWarning &&
+               std::ranges::count(run.warnings, line.name, &measure::Warning::code) == 0) {
       run.warnings.push_back({.code = std::string(line.name), .message = std::string(line.text)});
     }
   }

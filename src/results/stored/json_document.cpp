@@ -5,8 +5,8 @@
 #include <utility>
 
 #include "base/error.h"
-#include "base/text.h"
 #include "base/mapped.h"
+#include "base/text.h"
 #include "formats/input_file.h"
 #include "formats/json_nesting.h"
 

@@ -33,7 +33,9 @@ struct Field {
 
 using Fields = std::vector<Field>;
 
-Fields fields_of(measure::Warning& warning) { return {{"code", &warning.code}, {"message", &warning.message}}; }
+Fields fields_of(measure::Warning& warning) {
+  return {{"code", &warning.code}, {"message", &warning.message}};
+}
 
 Fields fields_of(StoredThreshold& bounds) {
   return {{"metric", &bounds.metric},
@@ -202,7 +204,8 @@ void read_platform(JsonField root, StoredResult& result) {
 
   result.software = root["software"]["libraries"].facts();
   // Version 0.1.0 could store secrets in started_by, which no report may repeat.
-  set_fact(result.software, "started_by", report::command_without_secrets(root["trial"]["started_by"].text()));
+  set_fact(result.software, "started_by",
+           report::command_without_secrets(root["trial"]["started_by"].text()));
   set_fact(result.software, "layer_kernels", summary_of_kernels(root["engine"]["kernels"]));
   set_fact(result.software, "cnnbench", root["cnnbench_version"].text());
   if (const std::string framework = root["engine"]["framework"].text(); !framework.empty()) {

@@ -11,9 +11,9 @@
 #include "base/files.h"
 #include "base/text.h"
 #include "engines/cpu/peaks.h"
-#include "measure/verdict.h"
 #include "measure/profile.h"
 #include "measure/usage.h"
+#include "measure/verdict.h"
 #include "run/interruption.h"
 #include "run/record_files.h"
 #include "run/watchers/watchers.h"
@@ -131,12 +131,13 @@ constexpr int kFewestProfiledSteps = 3;
 constexpr double kProfileSeconds = 15;
 
 // Steps and peaks take turns, so that both see the machine in the same state.
-measure::Profile profile_steps(training::Replica& replica, ThreadPool& pool, const engines::EngineConfig& engine) {
+measure::Profile profile_steps(training::Replica& replica, ThreadPool& pool,
+                               const engines::EngineConfig& engine) {
   std::optional<engines::cpu::PeakMeter> meter;
   if (!engine.gpu) {
     meter.emplace(pool, engine.precision);
   }
-  replica.stop_learning();                             // or the network could diverge on the one batch
+  replica.stop_learning();  // or the network could diverge on the one batch
   const auto tally = std::make_shared<measure::KernelTally>();  // shared, in case a step throws
   replica.program().observe([tally](const engines::KernelTime& kernel) { tally->add(kernel); });
   const Stopwatch whole;

@@ -5,8 +5,8 @@
 #include <string>
 #include <utility>
 #include "base/files.h"
-#include "base/text.h"
 #include "base/resources.h"
+#include "base/text.h"
 #include "report/benchmark_log.h"
 #include "report/json_text.h"
 #include "report/mlperf_log.h"
@@ -15,13 +15,14 @@
 namespace cnnbench::run {
 namespace {
 
-report::RunSurroundings surroundings(const measure::Result& result, const std::string& test_id, int64_t workers) {
+report::RunSurroundings surroundings(const measure::Result& result, const std::string& test_id,
+                                     int64_t workers) {
   report::RunSurroundings found{.test_id = test_id,
-                        .workers = workers,
-                        .cpu_name = result.cpu_name,
-                        .cpus = usable_cpus(),
-                        .memory_bytes = sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE),
-                        .available_memory_bytes = available_memory().bytes};
+                                .workers = workers,
+                                .cpu_name = result.cpu_name,
+                                .cpus = usable_cpus(),
+                                .memory_bytes = sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE),
+                                .available_memory_bytes = available_memory().bytes};
   for (char** variable = environ; *variable != nullptr; ++variable) {
     found.environment.emplace_back(*variable);
   }
@@ -58,7 +59,8 @@ class BenchmarkLogger final : public Watcher {
         shows_metrics_(shows_metrics),
         metrics_(config.folder / "metric.log"),
         description_file_(config.folder / "benchmark_run.log"),
-        description_(report::format_benchmark_run(result.setup, surroundings(result, config.test_id, workers))) {
+        description_(
+            report::format_benchmark_run(result.setup, surroundings(result, config.test_id, workers))) {
     require_writable(description_file_);
     // An earlier run's description stays until this run has a figure to add.
     if (!would_replace_contents(description_file_)) {
@@ -72,7 +74,8 @@ class BenchmarkLogger final : public Watcher {
     }
     log("current_examples_per_sec", *shown_speed, step.number);
     if (shows_metrics_) {
-      for (const training::NamedMetric& metric : step.result.scores.means(loop_.step_graph().scorer.metrics)) {
+      for (const training::NamedMetric& metric :
+           step.result.scores.means(loop_.step_graph().scorer.metrics)) {
         log(metric.name.column, metric.value, step.number);
       }
     }
@@ -166,8 +169,9 @@ class MlPerfLogger final : public Watcher {
       return;
     }
     if (const int64_t step = training_.replica().global_step(); step % kStepsPerRateLine == 0) {
-      log_.print("opt_learning_rate", formatted(R"({{"deferred": true, "value": {}}})",
-                                                report::json_number(training_.planned().learning_rate(step))));
+      log_.print("opt_learning_rate",
+                 formatted(R"({{"deferred": true, "value": {}}})",
+                           report::json_number(training_.planned().learning_rate(step))));
     }
   }
 

@@ -10,15 +10,15 @@
 #include <stdexcept>
 #include <thread>
 #include <vector>
+#include "base/clock.h"
 #include "base/resources.h"
 #include "base/text.h"
-#include "base/clock.h"
 #include "engines/gpu.h"
-#include "measure/verdict.h"
 #include "measure/fixed_step.h"
 #include "measure/gpu_meter.h"
 #include "measure/statistics.h"
 #include "measure/usage.h"
+#include "measure/verdict.h"
 #include "run/watchers/watchers.h"
 
 namespace cnnbench::run {
@@ -88,7 +88,8 @@ class Recorder final : public Watcher {
   void run_ends(measure::Result& result) override {
     timing_ends(result);
     result.stopped_by = plain_stop_reason(result, updates_per_round_);
-    std::erase_if(result.warnings, [](const measure::Warning& old) { return old.code == "disturbed"; });  // of a poll
+    std::erase_if(result.warnings,
+                  [](const measure::Warning& old) { return old.code == "disturbed"; });  // of a poll
     if (const std::optional<std::string> causes = disturbance_of_job(result)) {
       run_.warn({.code = "disturbed",
                  .message = "the run was disturbed, so the machine is faster than it shows. " + *causes});
@@ -159,7 +160,8 @@ std::vector<measure::GpuRecord> gpus_of(const engines::EngineConfig& engine) {
 }
 
 // Of this process alone, since it reads only its own GPUs.
-std::optional<double> images_per_joule(const measure::Result& result, const std::vector<measure::GpuRecord>& devices) {
+std::optional<double> images_per_joule(const measure::Result& result,
+                                       const std::vector<measure::GpuRecord>& devices) {
   double watts = 0;
   for (const measure::GpuRecord& device : devices) {
     if (!device.watts || !result.has_steps()) {
@@ -194,7 +196,8 @@ class GpuMonitor final : public Watcher {
     measure::GpuFacts facts{.devices = meter_.records(), .has_nvml = meter_.works()};
     facts.images_per_joule = images_per_joule(result, facts.devices);
     add_software(facts);
-    std::ranges::for_each(facts.devices, [&](const measure::GpuRecord& device) { warn_of_throttling(device); });
+    std::ranges::for_each(facts.devices,
+                          [&](const measure::GpuRecord& device) { warn_of_throttling(device); });
     result.gpu = std::move(facts);
   }
 
@@ -371,7 +374,7 @@ class BurnInChecker final : public Watcher {
   int64_t period_steps_;
   measure::BurnIn facts_;
   std::vector<std::optional<measure::FixedStep>> steps_;  // by replica
-  std::vector<uint32_t> expected_;               // by replica
+  std::vector<uint32_t> expected_;                        // by replica
   int64_t timed_steps_ = 0;
   bool has_stepped_ = false;
 };

@@ -24,7 +24,8 @@ class CheckpointSaver final : public Watcher {
         loop_(loop),
         config_(config),
         folder_(config_.train_dir, {.most_kept = config_.most_kept, .asked = config_.most_kept_given}) {
-    if (const std::optional<std::filesystem::path> unlisted = training::find_unlisted_checkpoint(config_.train_dir)) {
+    if (const std::optional<std::filesystem::path> unlisted =
+            training::find_unlisted_checkpoint(config_.train_dir)) {
       run.console.note(formatted(
           "no file named 'checkpoint' lists '{}', so this run neither loads it nor changes it. To go on "
           "from it, make that file with the line: model_checkpoint_path: \"{}\"",
@@ -164,8 +165,8 @@ class CheckpointSaver final : public Watcher {
 
 class SummaryWriter final : public Watcher {
  public:
-  SummaryWriter(const measure::Result& result, StepLoop& loop, const SummaryConfig& config, bool shows_metrics,
-                const std::filesystem::path& folder)
+  SummaryWriter(const measure::Result& result, StepLoop& loop, const SummaryConfig& config,
+                bool shows_metrics, const std::filesystem::path& folder)
       : result_(result), loop_(loop), config_(config), shows_metrics_(shows_metrics), file_(folder) {}
 
   void network_ready() override {
@@ -232,7 +233,8 @@ class SummaryWriter final : public Watcher {
   // The batch's first few, as the network saw them.
   void add_images(formats::Summary& summary, int64_t examples) {
     const training::StepGraph& step = loop_.step_graph();
-    const HostTensor images = training::read_tensor(step.graph, loop_.replica().program(), step.inputs.front());
+    const HostTensor images =
+        training::read_tensor(step.graph, loop_.replica().program(), step.inputs.front());
     const Shape& shape = images.type().shape;
     const int64_t values = shape.elements() / shape[0];
     for (int64_t index = 0; index < std::min({examples, shape[0], kImages}); ++index) {

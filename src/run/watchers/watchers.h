@@ -59,7 +59,7 @@ class Watcher {
   virtual void timing_ends(measure::Result& /*result*/) {}  // before the workers compare their times
   virtual void evaluation_starts() {}
   virtual void evaluation_ends(const measure::Evaluation& /*evaluation*/) {}  // unless it was interrupted
-  virtual void training_ends() {}                                    // also by an error, or a signal
+  virtual void training_ends() {}                                             // also by an error, or a signal
   virtual void run_ends(measure::Result& /*result*/) {}
   // The weights and the batch have been saved, so extra steps spoil nothing. The result file comes next.
   virtual void network_is_spare(measure::Result& /*result*/) {}

@@ -17,7 +17,8 @@ namespace {
 // Every replica applies the sum or the mean of all replicas' gradients.
 class AllReduceExchange final : public Exchange {
  public:
-  AllReduceExchange(const StepGraph& step, engines::Program& program, engines::Engine& engine, const Peers& peers)
+  AllReduceExchange(const StepGraph& step, engines::Program& program, engines::Engine& engine,
+                    const Peers& peers)
       : Exchange(step, program, peers.team),
         rule_(peers.rule),
         gradients_(step, program),
@@ -181,8 +182,8 @@ void Exchange::restart_clock() {
   }
 }
 
-std::unique_ptr<Exchange> make_exchange(const StepGraph& step, engines::Program& program, engines::Engine& engine,
-                                        const Peers& peers) {
+std::unique_ptr<Exchange> make_exchange(const StepGraph& step, engines::Program& program,
+                                        engines::Engine& engine, const Peers& peers) {
   if (!step.training || peers.rule.kind == UpdateRule::Kind::kOwn) {
     return std::make_unique<Exchange>(step, program, peers.team);
   }

@@ -149,8 +149,8 @@ class Exchange {
 };
 
 // `program` was compiled from `step` by `engine`. It starts the threads that the exchange will ever need.
-std::unique_ptr<Exchange> make_exchange(const StepGraph& step, engines::Program& program, engines::Engine& engine,
-                                        const Peers& peers);
+std::unique_ptr<Exchange> make_exchange(const StepGraph& step, engines::Program& program,
+                                        engines::Engine& engine, const Peers& peers);
 
 // At most the memory that one replica's exchange keeps, buffers included.
 int64_t exchange_bytes(const StepGraph& step, const UpdateRule& rule);

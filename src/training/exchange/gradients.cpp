@@ -152,8 +152,9 @@ void Gradients::trade_with(const WeightCopy& held, float divisor, int64_t decay_
   }
 }
 
-OverlappedAllReduce::OverlappedAllReduce(Gradients& gradients, cluster::Team team, const cluster::SumOptions& options,
-                                         ExchangeTimes& times, int senders)
+OverlappedAllReduce::OverlappedAllReduce(Gradients& gradients, cluster::Team team,
+                                         const cluster::SumOptions& options, ExchangeTimes& times,
+                                         int senders)
     : gradients_(gradients),
       team_(team),
       times_(times),

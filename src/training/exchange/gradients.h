@@ -98,8 +98,8 @@ class OverlappedAllReduce {
   // Runs beside the pass, on a thread of its own. `summed` counts the tensors whose sums are final.
   using Sender = std::function<void(size_t index, Progress& summed)>;
 
-  OverlappedAllReduce(Gradients& gradients, cluster::Team team, const cluster::SumOptions& options, ExchangeTimes& times,
-                      int senders = 0);
+  OverlappedAllReduce(Gradients& gradients, cluster::Team team, const cluster::SumOptions& options,
+                      ExchangeTimes& times, int senders = 0);
 
   const cluster::GradientSum& sum() const { return *sum_; }
 

@@ -23,7 +23,8 @@ namespace {
 // while the workers are still computing the last.
 class ServedBucket {
  public:
-  ServedBucket(const ServerBucket& bucket, graph::Optimizer optimizer, engines::Engine& engine, const std::string& prefix)
+  ServedBucket(const ServerBucket& bucket, graph::Optimizer optimizer, engines::Engine& engine,
+               const std::string& prefix)
       : rate_(graph_.add_input({})), divisor_(graph_.add_input({})) {
     std::vector<StepGraph::Trainable> trainables;
     for (const ServerTensor& tensor : bucket.tensors) {
@@ -103,7 +104,8 @@ class ParameterServer {
     for (const ServerBucket& bucket : share.buckets) {
       buckets_.emplace_back(bucket, share.optimizer, engine, formatted("bucket{}/", buckets_.size()));
       std::vector<float> state(bucket.state_elements(share.optimizer.kind));
-      transport.receive(workers.front(), cluster::Channel::kGradients, std::as_writable_bytes(std::span(state)));
+      transport.receive(workers.front(), cluster::Channel::kGradients,
+                        std::as_writable_bytes(std::span(state)));
       buckets_.back().write_state(state);
     }
     if (has_handover(share.optimizer.kind, savers)) {

@@ -22,8 +22,8 @@ namespace {
 
 class ServerClient {
  public:
-  ServerClient(const StepGraph& step, engines::Program& program, const Gradients& gradients, const Peers& peers,
-               int64_t global_step)
+  ServerClient(const StepGraph& step, engines::Program& program, const Gradients& gradients,
+               const Peers& peers, int64_t global_step)
       : step_(step),
         program_(program),
         trainables_(gradients.trainables()),
@@ -191,7 +191,8 @@ class ServerClient {
   }
 
   void hear_reply(Server& server) {
-    transport_.receive(server.rank, cluster::Channel::kWeights, std::as_writable_bytes(std::span(&server.reply, 1)));
+    transport_.receive(server.rank, cluster::Channel::kWeights,
+                       std::as_writable_bytes(std::span(&server.reply, 1)));
   }
 
   std::vector<graph::Value> state_of(const ServerBucket& bucket) const {
@@ -311,7 +312,8 @@ class ServerExchange final : public Exchange {
   }
 
   bool any_overflow() override {
-    return vote(peers_.rule.synchronous ? team_ : cluster::Team{.replicas = team_.replicas}, has_overflowed());
+    return vote(peers_.rule.synchronous ? team_ : cluster::Team{.replicas = team_.replicas},
+                has_overflowed());
   }
 
   std::optional<GradientUnits> settle(const UpdateStep& update, bool /*skipped*/) override {
@@ -437,7 +439,8 @@ class ServerExchange final : public Exchange {
 
 }  // namespace
 
-std::unique_ptr<Exchange> make_server_exchange(const StepGraph& step, engines::Program& program, const Peers& peers) {
+std::unique_ptr<Exchange> make_server_exchange(const StepGraph& step, engines::Program& program,
+                                               const Peers& peers) {
   return std::make_unique<ServerExchange>(step, program, peers);
 }
 

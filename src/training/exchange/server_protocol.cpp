@@ -70,7 +70,8 @@ int64_t ServerBucket::elements() const {
 }
 
 int64_t ServerBucket::state_elements(graph::OptimizerKind optimizer) const {
-  return elements() * (1 + std::ssize(graph::slots_of(optimizer))) + (optimizer == graph::OptimizerKind::kAdam ? 2 : 0);
+  return elements() * (1 + std::ssize(graph::slots_of(optimizer))) +
+         (optimizer == graph::OptimizerKind::kAdam ? 2 : 0);
 }
 
 std::vector<ServerShare> deal_out_variables(const StepGraph& step,
@@ -99,7 +100,8 @@ std::vector<ServerShare> deal_out_variables(const StepGraph& step,
 
 std::string format_server_share(const ServerShare& share) {
   nlohmann::json json;
-  json["optimizer"] = std::ranges::find(graph::kOptimizerKinds, share.optimizer.kind) - graph::kOptimizerKinds.begin();
+  json["optimizer"] =
+      std::ranges::find(graph::kOptimizerKinds, share.optimizer.kind) - graph::kOptimizerKinds.begin();
   json["momentum"] = bits_of(share.optimizer.momentum);
   json["square_decay"] = bits_of(share.optimizer.square_decay);
   json["epsilon"] = bits_of(share.optimizer.epsilon);

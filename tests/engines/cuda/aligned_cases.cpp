@@ -3,8 +3,8 @@
 #include <functional>
 #include <string>
 
-#include "base/text.h"
 #include "base/random.h"
+#include "base/text.h"
 #include "graph/builder.h"
 
 namespace cnnbench::engines::cuda {

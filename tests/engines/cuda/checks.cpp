@@ -80,8 +80,8 @@ void insulate(Graph& graph) {
 }
 
 training::StepGraph model_step(const models::Model& model, int64_t batch_size) {
-  return training::build_step_graph(model,
-                          {.batch_size = batch_size, .classes = model.classes > 0 ? model.classes : 11});
+  return training::build_step_graph(
+      model, {.batch_size = batch_size, .classes = model.classes > 0 ? model.classes : 11});
 }
 
 // Checks run side by side for the reference engine's sake, but take turns on the device: closing a library

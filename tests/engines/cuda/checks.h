@@ -28,7 +28,8 @@ Faults check_case(const Case& source, const std::vector<EngineConfig>& configs, 
 // The model's distinct convolutions, on one example.
 std::vector<Case> convolutions_of(const models::Model& model);
 // The logits, the loss and all gradients of a batch of 2.
-Faults check_model(const models::Model& model, const std::vector<EngineConfig>& configs, const NewEngine& new_engine);
+Faults check_model(const models::Model& model, const std::vector<EngineConfig>& configs,
+                   const NewEngine& new_engine);
 
 // Runs `body` on a thread for each replica. They may broadcast once.
 void with_replicas(int size, const std::function<void(const ReplicaGroup&)>& body,

@@ -34,8 +34,9 @@ TEST(Descriptors, TheLibrariesAcceptThoseOfEveryModel) {
                                            std::pair(Precision::kBf16, 1)}) {
       const Target target{
           .device = {.processors = 132}, .precision = precision, .algorithms = describe_to_library};
-      make_plan(optimize(training::build_step_graph(model, {.batch_size = batch, .classes = 1001}).graph, target),
-                target);
+      make_plan(
+          optimize(training::build_step_graph(model, {.batch_size = batch, .classes = 1001}).graph, target),
+          target);
     }
   }
   EXPECT_GT(seen.size(), 3000);

@@ -18,8 +18,8 @@
 #include "engines/cuda/transfers.h"
 #include "engines/harness.h"
 #include "graph/builder.h"
-#include "graph/ops/rules.h"
 #include "graph/node_facts.h"
+#include "graph/ops/rules.h"
 #include "models/model.h"
 #include "support/temporary_folder.h"
 #include "training/self_check.h"
@@ -103,8 +103,8 @@ TEST(CudaEngine, ChecksCanFail) {
     return on_stand_in(each_arithmetic()[3], pool);
   };
   EXPECT_THAT(check_case(aligned_cases()[2], {exact_config()}, in_bf16), testing::Not(IsEmpty()));
-  const models::Model model{.image_side = 8,
-                    .features = [](Builder& b, Value x) { return b.flatten(b.conv(x, {.channels = 8})); }};
+  const models::Model model{
+      .image_side = 8, .features = [](Builder& b, Value x) { return b.flatten(b.conv(x, {.channels = 8})); }};
   EXPECT_THAT(check_model(model, {exact_config()}, in_bf16), testing::Not(IsEmpty()));
 }
 

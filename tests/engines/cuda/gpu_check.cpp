@@ -50,7 +50,8 @@ std::vector<Check> all_checks() {
   three_types.erase(three_types.begin() + 1);  // TF32 changes only which library kernels run
   std::multimap<double, const models::Model*, std::greater<>> by_work;
   for (const models::Model& model : models::all_models()) {
-    by_work.emplace(training::build_step_graph(model, {.batch_size = 1, .classes = 11}).graph.flops(), &model);
+    by_work.emplace(training::build_step_graph(model, {.batch_size = 1, .classes = 11}).graph.flops(),
+                    &model);
   }
   for (const auto& [work, model] : by_work) {
     checks.push_back({model->dataset + "/" + model->name,

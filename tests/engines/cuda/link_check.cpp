@@ -24,7 +24,7 @@ Value network_of_several_pieces(Builder& b, Value x) {
 void check_sums(Engine& engine, DeviceLink& link, const ReplicaGroup& group, bool compact, ThreadPool& pool) {
   const training::StepGraph step =
       training::build_step_graph({.image_side = 6, .features = network_of_several_pieces},
-                       {.batch_size = 2, .classes = 11, .loss_scaling = {.automatic = true}});
+                                 {.batch_size = 2, .classes = 11, .loss_scaling = {.automatic = true}});
   const std::vector<Value> gradients = gradients_of_updates(step.graph);
   const auto program = engine.compile(step.graph);
   link.attach(*program,

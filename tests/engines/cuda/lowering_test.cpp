@@ -22,8 +22,8 @@ class LoweredResnet {
                         .precision = Precision::kFp16,
                         .disabled_passes = disabled_passes,
                         .algorithms = stand_in_algorithms};
-    const training::StepGraph step =
-        training::build_step_graph(*models::find_model("imagenet", "resnet50_v1.5"), {.batch_size = 1, .classes = 1001});
+    const training::StepGraph step = training::build_step_graph(
+        *models::find_model("imagenet", "resnet50_v1.5"), {.batch_size = 1, .classes = 1001});
     const Plan plan = make_plan(optimize(step.graph, target), target);
     const Memory arena = device_->allocate(plan.bytes());
     schedule_ =

@@ -95,7 +95,7 @@ TEST_F(OnStandIns, TheCheckForGpusRunsOrSaysWhyNot) {
 
 TEST(GpuMeter, ReadsWhatEachGpuHas) {
   measure::GpuMeter meter({{.bus_id = "0000:00:00.0"}, {.bus_id = "0000:01:00.0"}},
-                 STAND_IN_MACHINE "/libnvidia-ml.so.1");
+                          STAND_IN_MACHINE "/libnvidia-ml.so.1");
   meter.sample();
   meter.pause();
   meter.sample();

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <optional>
 
 #include "engines/cpu/conv_gemm/winograd_tiling.h"
@@ -24,6 +25,23 @@ inline std::optional<NormPasses> norm_to_sum(const Context& context) {
   return partner_norm(context, static_cast<int64_t>(context.overlap.norms.later));
 }
 
+// Of a 1x1 convolution: the input pixel under an output pixel. For those past the last, the number of input
+// pixels.
+inline int64_t pixel_under(const ConvGeometry& geometry, int64_t output_pixel) {
+  const auto& [rows, columns] = geometry.window;
+  const int64_t pixel =
+      rows.stride == 1 && columns.stride == 1 ? output_pixel : geometry.window.corner(output_pixel);
+  return std::min(pixel, geometry.batch * rows.input * columns.input);
+}
+
+// From the first one's up to that of the one after the last, so with those that the window steps over.
+inline Range pixels_under(const ConvGeometry& geometry, Range output_pixels) {
+  return {pixel_under(geometry, output_pixels.begin), pixel_under(geometry, output_pixels.end)};
+}
+
+// Completes a 1x1 kernel that writes the input's gradient only under the windows.
+Kernel filling_skipped_pixels(Kernel kernel, const ConvGeometry& geometry, ThreadPool& pool);
+
 // Any geometry and precision, without an epilogue.
 Kernel onednn_conv(const ConvGeometry& geometry, const Context& context);
 Kernel onednn_conv_input_gradient(const ConvGeometry& geometry, const Context& context);
@@ -40,6 +58,12 @@ bool has_bands_of_rows(const ConvGeometry& geometry, int threads);
 // simd::multiplies_pairs().
 Kernel gathered_conv_weight_gradient(const ConvGeometry& geometry, const Context& context);
 bool gathers_dy_once(const ConvGeometry& geometry);
+
+// 1x1 windows by Strassen's method, in fp32. The output's pixels must be even in number, and the channels on
+// both sides must fill whole pairs of panels. They take the epilogues that the GEMM kernels take.
+Kernel strassen_conv(const ConvGeometry& geometry, const Context& context);
+Kernel strassen_conv_input_gradient(const ConvGeometry& geometry, const Context& context);
+Kernel strassen_conv_weight_gradient(const ConvGeometry& geometry, const Context& context);
 
 // The weight gradient takes no epilogue. In bf16 they need simd::multiplies_pairs(), and the first two need
 // F(2x2, 3x3) and an even number of channels to sum over.

@@ -61,6 +61,19 @@ bool suits_bf16(const Node& node, const ConvGeometry& geometry, Algorithm algori
   return node.is<ConvWeightGradient>() || (algorithm == Algorithm::kWinograd2x2 && summed_channels % 2 == 0);
 }
 
+// Strassen's method saves an eighth of the multiplications, and adds work for each pixel's channels and for
+// each weight.
+bool strassen_pays(const ConvGeometry& geometry) {
+  constexpr int64_t kFewestPixels = 256;
+  const auto [batch, ins, outs, window] = geometry;
+  const int64_t pixels = geometry.output_shape().rows();
+  const int64_t unit = 2 * simd::panel_width();
+  // Wider vectors multiply faster, but the sums wait for the same caches.
+  const int64_t break_even = simd::panel_width() < simd::kWidestPanel ? 96 : 192;
+  return window.cells() == 1 && pixels % 2 == 0 && ins % unit == 0 && outs % unit == 0 &&
+         pixels >= kFewestPixels && ins * outs >= break_even * (ins + outs);
+}
+
 Kernel overwriting_addend(Kernel kernel, const Node& node) {
   if (node.epilogue.addend) {
     kernel.overwrites = {{.output = node.outputs[0], .input = *node.epilogue.addend}};
@@ -71,7 +84,8 @@ Kernel overwriting_addend(Kernel kernel, const Node& node) {
 }  // namespace
 
 std::string_view algorithm_name(Algorithm algorithm) {
-  constexpr std::array<std::string_view, 4> kNames = {"onednn", "gemm", "winograd", "winograd_2x2"};
+  constexpr std::array<std::string_view, 5> kNames = {"onednn", "gemm", "winograd", "winograd_2x2",
+                                                      "strassen"};
   return kNames.at(static_cast<size_t>(algorithm));
 }
 
@@ -106,7 +120,9 @@ double skipped_flops(const Node& node, Algorithm algorithm) {
   const auto [batch, ins, outs, window] = *geometry;
   const auto direct = static_cast<double>(geometry->output_shape().rows() * window.cells());
   auto multiplications = static_cast<double>(batch * real_taps(window.rows) * real_taps(window.columns));
-  if (const auto problem = winograd_problem(*geometry, algorithm, Precision::kFp32)) {
+  if (algorithm == Algorithm::kStrassen) {
+    multiplications = direct * 7 / 8;
+  } else if (const auto problem = winograd_problem(*geometry, algorithm, Precision::kFp32)) {
     multiplications = static_cast<double>(
         winograd_multiplications(node.is<ConvInputGradient>() ? problem->reversed() : *problem));
   }
@@ -136,6 +152,10 @@ std::vector<Algorithm> candidates_for(const Graph& graph, const Node& node, OwnK
   } else if (own.gemm && window.cells() == 1 && (fp32 || (ins % 2 == 0 && outs % 2 == 0))) {
     offer(Algorithm::kGemm, std::min(ins, outs) >= kFewestChannels);
   }
+  // Not for frozen weights, which would take 7/4 of the memory for good.
+  if (own.strassen && fp32 && strassen_pays(*geometry) && !graph.is_frozen()) {
+    offer(Algorithm::kStrassen, true);
+  }
   const auto problem_of = [&](Algorithm algorithm) {
     return own.winograd && (fp32 || suits_bf16(node, *geometry, algorithm))
                ? winograd_problem(*geometry, algorithm, own.precision)
@@ -157,6 +177,9 @@ Kernel make_kernel(const Conv& op, const Context& context) {
   if (context.algorithm == Algorithm::kOneDnn) {
     return onednn_conv(op.geometry, context);
   }
+  if (context.algorithm == Algorithm::kStrassen) {
+    return overwriting_addend(strassen_conv(op.geometry, context), context.node);
+  }
   const auto problem = winograd_problem(op.geometry, context.algorithm, context.precision);
   return overwriting_addend(
       problem ? winograd_conv(*problem, context.pool) : pointwise_conv(op.geometry, context), context.node);
@@ -165,6 +188,9 @@ Kernel make_kernel(const Conv& op, const Context& context) {
 Kernel make_kernel(const ConvInputGradient& op, const Context& context) {
   if (context.algorithm == Algorithm::kOneDnn) {
     return onednn_conv_input_gradient(op.geometry, context);
+  }
+  if (context.algorithm == Algorithm::kStrassen) {
+    return overwriting_addend(strassen_conv_input_gradient(op.geometry, context), context.node);
   }
   const auto problem = winograd_problem(op.geometry, context.algorithm, context.precision);
   return overwriting_addend(problem ? winograd_conv_input_gradient(*problem, context.pool)
@@ -175,6 +201,9 @@ Kernel make_kernel(const ConvInputGradient& op, const Context& context) {
 Kernel make_kernel(const ConvWeightGradient& op, const Context& context) {
   if (context.algorithm == Algorithm::kOneDnn) {
     return onednn_conv_weight_gradient(op.geometry, context);
+  }
+  if (context.algorithm == Algorithm::kStrassen) {
+    return strassen_conv_weight_gradient(op.geometry, context);
   }
   const auto problem = winograd_problem(op.geometry, context.algorithm, context.precision);
   return problem ? winograd_conv_weight_gradient(*problem, context.pool)

@@ -4,15 +4,15 @@
 #include <string_view>
 #include <vector>
 
-#include "engines/vocabulary.h"
 #include "engines/precision.h"
+#include "engines/vocabulary.h"
 #include "graph/graph.h"
 
 namespace cnnbench::engines::cpu {
 
 // Of a convolution, one of its gradients, or a MatMul. Only our own kernels take an epilogue: any for Conv,
 // and an addend for ConvInputGradient.
-enum class Algorithm : uint8_t { kOneDnn, kGemm, kWinograd, kWinograd2x2 };
+enum class Algorithm : uint8_t { kOneDnn, kGemm, kWinograd, kWinograd2x2, kStrassen };
 
 std::string_view algorithm_name(Algorithm algorithm);
 
@@ -20,6 +20,7 @@ std::string_view algorithm_name(Algorithm algorithm);
 struct OwnKernels {
   bool winograd = true;
   bool gemm = true;
+  bool strassen = true;
   Precision precision = Precision::kFp32;
 };
 
@@ -32,8 +33,8 @@ double weight_growth(const Node& node, Algorithm algorithm);
 // Those that can run the node, the heuristic's choice first. Empty for any other op.
 std::vector<Algorithm> candidates_for(const Graph& graph, const Node& node, OwnKernels own);
 
-// How many fewer operations it runs than the direct method with its padding. Winograd's transforms
-// are not counted, and neither is any multiplication by padding.
+// How many fewer operations it runs than the direct method with its padding. Winograd's and Strassen's
+// transforms are not counted, and neither is any multiplication by padding.
 double skipped_flops(const Node& node, Algorithm algorithm);
 
 }  // namespace cnnbench::engines::cpu

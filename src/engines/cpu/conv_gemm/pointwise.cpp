@@ -13,19 +13,6 @@
 namespace cnnbench::engines::cpu {
 namespace {
 
-// The input pixel under an output pixel. For those past the last, the number of input pixels.
-int64_t pixel_under(const ConvGeometry& geometry, int64_t output_pixel) {
-  const auto& [rows, columns] = geometry.window;
-  const int64_t pixel =
-      rows.stride == 1 && columns.stride == 1 ? output_pixel : geometry.window.corner(output_pixel);
-  return std::min(pixel, geometry.batch * rows.input * columns.input);
-}
-
-// From the first one's up to that of the one after the last, so with those that the window steps over.
-Range pixels_under(const ConvGeometry& geometry, Range output_pixels) {
-  return {pixel_under(geometry, output_pixels.begin), pixel_under(geometry, output_pixels.end)};
-}
-
 // The pixels that a strided window steps over have no gradient but the addend.
 void fill_skipped_pixels(const ConvGeometry& geometry, const Operands& operands, ThreadPool& pool) {
   const Window& window = geometry.window;
@@ -263,9 +250,12 @@ Kernel pointwise_conv(const ConvGeometry& geometry, const Context& context) {
 }
 
 Kernel pointwise_conv_input_gradient(const ConvGeometry& geometry, const Context& context) {
-  Kernel kernel = pointwise_conv(geometry, context);
+  return filling_skipped_pixels(pointwise_conv(geometry, context), geometry, context.pool);
+}
+
+Kernel filling_skipped_pixels(Kernel kernel, const ConvGeometry& geometry, ThreadPool& pool) {
   if (geometry.input_shape().rows() != geometry.output_shape().rows()) {
-    kernel.run = [multiply = kernel.run, geometry, &pool = context.pool](const Operands& operands) {
+    kernel.run = [multiply = kernel.run, geometry, &pool](const Operands& operands) {
       fill_skipped_pixels(geometry, operands, pool);
       multiply(operands);
     };

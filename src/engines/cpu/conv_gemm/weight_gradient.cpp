@@ -4,6 +4,7 @@
 #include <cstring>
 
 #include "engines/cpu/conv_gemm/algorithms.h"
+#include "engines/cpu/conv_gemm/gradient_blocks.h"
 #include "engines/cpu/conv_gemm/panels.h"
 #include "engines/cpu/rows.h"
 #include "graph/graph.h"
@@ -13,98 +14,12 @@
 namespace cnnbench::engines::cpu {
 namespace {
 
-// Cuts a weight gradient, a matrix with a column for each output channel, into tasks. A task adds chunk
-// after chunk of pixels into one block of it.
-class GradientBlocks {
- public:
-  // Smaller blocks would fit a nearer cache, but copy each pixel more often, and measured slower.
-  static constexpr int64_t kMostRows = 528;
-  static constexpr int64_t kMostColumns = 512;
-
-  // A task's ranges begin at multiples of these.
-  struct Units {
-    int64_t rows;
-    int64_t columns;
-  };
-
-  struct Task {
-    Range pixels;
-    Range rows;
-    Range columns;
-    float* buffer = nullptr;  // the thread's own
-    float* result = nullptr;  // a whole gradient, of which the task writes its block
-  };
-
-  GradientBlocks(const ConvGeometry& geometry, Units units, ThreadPool& pool);
-
-  // Of the largest block.
-  int64_t rows() const { return block_rows_; }
-  int64_t columns() const { return block_columns_; }
-
-  int64_t scratch_bytes(int64_t buffer_floats) const {
-    return float_bytes(pool_.threads() * buffer_floats + (splits_ - 1) * rows_ * columns_);
-  }
-
-  // Calls sum_block(task) in parallel, and leaves the gradient in the first output.
-  template <typename SumBlock>
-  void run(const Operands& operands, int64_t buffer_floats, const SumBlock& sum_block) const {
-    const int64_t size = rows_ * columns_;
-    float* partials = operands.scratch_as() + pool_.threads() * buffer_floats;
-    pool_.run(splits_ * blocks(), [&](int64_t task, int thread) {
-      const int64_t split = task / blocks();
-      const int64_t row = task % blocks() / column_blocks() * block_rows_;
-      const int64_t column = task % column_blocks() * block_columns_;
-      sum_block(Task{.pixels = even_part(pixels_, splits_, split),
-                     .rows = {row, std::min(row + block_rows_, rows_)},
-                     .columns = {column, std::min(column + block_columns_, columns_)},
-                     .buffer = operands.scratch_as() + thread * buffer_floats,
-                     .result = split == 0 ? operands.out(0) : partials + (split - 1) * size});
-    });
-    add_partial_sums(
-        pool_,
-        {.sums = operands.out(0), .count = size, .partials = Rows::of(partials, size), .parts = splits_ - 1});
-  }
-
- private:
-  int64_t column_blocks() const { return divide_up(columns_, block_columns_); }
-  int64_t blocks() const { return divide_up(rows_, block_rows_) * column_blocks(); }
-
-  ThreadPool& pool_;
-  int64_t pixels_;
-  int64_t rows_;
-  int64_t columns_;
-  int64_t block_rows_;
-  int64_t block_columns_;
-  int64_t splits_ = 1;  // of the pixels
-};
-
 constexpr int64_t kFewestSplitPixels = 96;
 constexpr int64_t kPixelsPerPartial = 1024;  // with fewer, narrower blocks cost less than partial results
 
 // A multiple of `unit` that cuts `total` into nearly equal blocks of at most about `largest`.
 int64_t even_block(int64_t total, int64_t largest, int64_t unit) {
   return round_up(divide_up(total, divide_up(total, largest)), unit);
-}
-
-GradientBlocks::GradientBlocks(const ConvGeometry& geometry, Units units, ThreadPool& pool)
-    : pool_(pool),
-      pixels_(geometry.output_shape().rows()),
-      rows_(geometry.kernel_shape().rows()),
-      columns_(geometry.out_channels),
-      block_rows_(even_block(rows_, kMostRows, units.rows)),
-      block_columns_(even_block(columns_, kMostColumns, units.columns)) {
-  // Few blocks cannot occupy every thread. Then they are narrowed, and the pixels are split too, at the
-  // price of partial results.
-  const auto occupies_threads = [&](int64_t tasks) {
-    return tasks >= 2 * pool_.threads() && tasks * 100 >= round_up(tasks, pool_.threads()) * 93;
-  };
-  while (blocks() * std::max<int64_t>(pixels_ / kPixelsPerPartial, 1) < 2 * pool_.threads() &&
-         block_columns_ > units.columns) {
-    block_columns_ = round_up(block_columns_ / 2, units.columns);
-  }
-  while (!occupies_threads(blocks() * splits_) && (splits_ + 1) * kFewestSplitPixels <= pixels_) {
-    ++splits_;
-  }
 }
 
 constexpr int64_t kBlockRows = GradientBlocks::kMostRows;
@@ -126,7 +41,7 @@ class GatheredWeightGradient {
         pixels_(geometry.output_shape().rows()),
         columns_(geometry.out_channels),
         width_(simd::panel_width()),
-        blocks_(geometry, {.rows = simd::kTileRows, .columns = width_}, context.pool),
+        blocks_(geometry, {.pixels = 1, .rows = simd::kTileRows, .columns = width_}, context.pool),
         patch_step_(padded_row(blocks_.rows())),
         chunk_depth_(std::min({kPanelFloats / width_, kPatchFloats / blocks_.rows(), kMostChunkDepth})) {}
 
@@ -286,6 +201,28 @@ class GatheredWeightGradient {
 };
 
 }  // namespace
+
+GradientBlocks::GradientBlocks(const ConvGeometry& geometry, Units units, ThreadPool& pool)
+    : pool_(pool),
+      pixel_unit_(units.pixels),
+      pixels_(geometry.output_shape().rows()),
+      rows_(geometry.kernel_shape().rows()),
+      columns_(geometry.out_channels),
+      block_rows_(even_block(rows_, kMostRows, units.rows)),
+      block_columns_(even_block(columns_, kMostColumns, units.columns)) {
+  // Few blocks cannot occupy every thread. Then they are narrowed, and the pixels are split too, at the
+  // price of partial results.
+  const auto occupies_threads = [&](int64_t tasks) {
+    return tasks >= 2 * pool_.threads() && tasks * 100 >= round_up(tasks, pool_.threads()) * 93;
+  };
+  while (blocks() * std::max<int64_t>(pixels_ / kPixelsPerPartial, 1) < 2 * pool_.threads() &&
+         block_columns_ > units.columns) {
+    block_columns_ = round_up(block_columns_ / 2, units.columns);
+  }
+  while (!occupies_threads(blocks() * splits_) && (splits_ + 1) * kFewestSplitPixels <= pixels_) {
+    ++splits_;
+  }
+}
 
 bool gathers_dy_once(const ConvGeometry& geometry) { return geometry.kernel_shape().rows() <= kBlockRows; }
 

@@ -1,7 +1,7 @@
 #pragma once
 
-#include "engines/vocabulary.h"
 #include "engines/cuda/kernels/threads.h"
+#include "engines/vocabulary.h"
 #include "graph/ops/formulas.h"
 
 // The kernels of the generic ops. They take dense tensors of any types, and move one element at a time.

@@ -14,7 +14,8 @@ CNNBENCH_MODULE_ENTRY const void* cnnbench_module() {
           },
       .make =
           [](const cnnbench::engines::EngineConfig& config, cnnbench::ThreadPool& pool) {
-            return cnnbench::engines::cuda::make_cuda_engine(cnnbench::engines::cuda::make_stand_in(), config, pool);
+            return cnnbench::engines::cuda::make_cuda_engine(cnnbench::engines::cuda::make_stand_in(), config,
+                                                             pool);
           }};
   return &kModule;
 }
