@@ -201,7 +201,7 @@ std::filesystem::path framework_library(const FlagValues& flags, const engines::
 }
 
 PrecisionChoice chosen_precision(const FlagValues& flags, bool on_gpu) {
-  using enum Precision;
+  using enum engines::Precision;
   const engines::EngineRecord& engine = engines::engine_named(flags[kEngine], on_gpu);
   const bool has_fp16 = engine.computes_in(kFp16, on_gpu);
   const bool has_bf16 =
