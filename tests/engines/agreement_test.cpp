@@ -62,6 +62,10 @@ TEST(CpuEngine, AgreesOnEveryOpCaseAndInstructionSet) {
 
 // The tests that go over instruction sets leave out those that this CPU lacks.
 TEST(CpuEngine, IsTestedOnEveryInstructionSetThatItIsCompiledFor) {
+  std::set<std::string> reached;
+  for_each_instruction_set([&] { reached.insert(simd::instruction_set()); });
+  EXPECT_EQ(reached.size(), std::popcount(static_cast<uint64_t>(HWY_TARGETS & hwy::SupportedTargets())));
+
   std::vector<std::string> missing;
   for (int64_t targets = HWY_TARGETS & ~hwy::SupportedTargets(); targets != 0; targets &= targets - 1) {
     missing.emplace_back(hwy::TargetName(targets & -targets));
@@ -69,9 +73,6 @@ TEST(CpuEngine, IsTestedOnEveryInstructionSetThatItIsCompiledFor) {
   if (!missing.empty()) {
     GTEST_SKIP() << "this CPU lacks " << testing::PrintToString(missing);
   }
-  std::set<std::string> reached;
-  for_each_instruction_set([&] { reached.insert(simd::instruction_set()); });
-  EXPECT_EQ(reached.size(), std::popcount(uint64_t{HWY_TARGETS}));
 }
 
 TEST(CpuEngine, AgreesOnAnyNumberOfThreadsAndRepeatsExactly) {

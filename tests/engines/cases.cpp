@@ -440,6 +440,9 @@ Case random_network(uint64_t seed, bool training, const Shape& input) {
     for (int layer = 0; layer < 14; ++layer) {
       const Value x = values.back();
       const Value earlier = values[random.below(std::ssize(values))];
+      const auto activate = [&](Value y) {
+        return seed % 5 != 4 ? b.relu(y) : layer % 2 == 0 ? b.apply(Unary{Silu{}}, {y}) : layer_norm(b, y);
+      };
       switch (random.below(9)) {
         case 0:
           values.push_back(b.conv(x, {.channels = 17, .kernel = 1 + random.below(3)}));
@@ -454,7 +457,7 @@ Case random_network(uint64_t seed, bool training, const Shape& input) {
           values.push_back(b.add(b.conv_norm(earlier, {.channels = 17}, {}), x));
           break;
         case 4: {
-          const Value joined = b.concat({earlier, x, b.relu(b.conv(x, {.channels = 17}))});
+          const Value joined = b.concat({earlier, x, activate(b.conv(x, {.channels = 17}))});
           values.push_back(b.conv(random.below(2) == 0 ? joined : b.concat({b.batch_norm(joined), joined}),
                                   {.channels = 17}));
           break;
@@ -465,11 +468,8 @@ Case random_network(uint64_t seed, bool training, const Shape& input) {
         case 6:
           values.push_back(b.average_pool(x, {.kernel = 2, .stride = 1, .padding = Padding::kSame}));
           break;
-        case 7:
-          values.push_back(layer % 2 == 0 ? b.apply(Unary{Silu{}}, {x}) : layer_norm(b, x));
-          break;
         default:
-          values.push_back(b.relu(x));
+          values.push_back(activate(x));
       }
     }
     return values.back();

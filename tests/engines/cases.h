@@ -31,7 +31,8 @@ Case random_winograd_convolution(uint64_t seed);
 // A 1x1 convolution that is wide enough for Strassen's method, among layers that it takes work over from.
 Case random_wide_convolution(uint64_t seed, int64_t least_side = 12);
 
-// Layers joined in any order, with branches, to meet the passes and the planner with the unexpected.
+// Layers joined in any order, with branches, to meet the passes and the planner with the unexpected. Every
+// fifth seed has SiLU and LayerNorm in place of ReLU.
 Case random_network(uint64_t seed, bool training, const Shape& input = {1, 4, 4, 17});
 
 }  // namespace cnnbench::engines
