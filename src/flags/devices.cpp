@@ -77,7 +77,8 @@ void require_enough_gpus(const FlagValues& flags) {
 
 // The engine against which --disable_passes is checked. A dry run takes a GPU for granted, but a command line
 // that names a pass which only the CPU has was meant for a machine without one.
-const engines::EngineRecord& engine_of_passes(const FlagValues& flags, const engines::EngineRecord& chosen) {
+const engines::EngineRecord& engine_of_passes(const FlagValues& flags, const engines::EngineConfig& config) {
+  const engines::EngineRecord& chosen = *config.record;
   const bool meant_for_cpu = flags[kDryRun] && !flags.has(kDevice) &&
                              std::ranges::any_of(flags[kDisablePasses], [&](const std::string& pass) {
                                return std::ranges::count(chosen.passes, pass) == 0;
@@ -86,7 +87,7 @@ const engines::EngineRecord& engine_of_passes(const FlagValues& flags, const eng
 }
 
 void disable_passes(const FlagValues& flags, engines::EngineConfig& config) {
-  const engines::EngineRecord& engine = engine_of_passes(flags, *config.record);
+  const engines::EngineRecord& engine = engine_of_passes(flags, config);
   const std::vector<std::string> passes(engine.passes.begin(), engine.passes.end());
   for (const std::string& pass : flags[kDisablePasses]) {
     if (std::ranges::count(passes, pass) == 0) {

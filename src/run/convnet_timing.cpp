@@ -4,6 +4,7 @@
 #include <cmath>
 #include <deque>
 #include <memory>
+#include <ranges>
 
 #include "base/error.h"
 #include "base/files.h"
@@ -86,9 +87,9 @@ void time_convnet(const ConvnetConfig& config, const RunConfig& benchmark, const
   std::deque<StepLoop> loops;
   std::vector<StepLoop*> all;
   // Each phase frees its memory, so each must fit alone. The last needs the most, and is checked first.
-  for (auto phase = config.phases.rbegin(); phase != config.phases.rend(); ++phase) {
+  for (const report::ConvnetPhase phase : std::views::reverse(config.phases)) {
     all.push_back(&loops.emplace_front(devices, job));
-    all.back()->plan(convnet_plan(benchmark, *phase));
+    all.back()->plan(convnet_plan(benchmark, phase));
     fit_loops(std::span(all).last(1), HostCopies::kNone, console);
   }
   console.remark(formatted("{}, batch {}, {}, threads: {}; {}", benchmark.model.name,
