@@ -27,18 +27,18 @@ constexpr Autotuner::Rules kTuningRules{.least_gain = 0.06, .budget_seconds = 15
 
 bool runs(const EngineConfig& config, const std::string& pass) {
   // Without `winograd` every convolution is direct, and without `gemm` no 1x1 convolution is ours.
-  if (pass == kStrassen && !(runs(config, kWinograd) && runs(config, kGemm))) {
+  if (pass == kOfferStrassen && !(runs(config, kOfferWinograd) && runs(config, kOfferGemm))) {
     return false;
   }
   const bool only_fp32 =
-      pass == kStrassen || ((pass == kWinograd || pass == kGemm) && !simd::multiplies_pairs());
+      pass == kOfferStrassen || ((pass == kOfferWinograd || pass == kOfferGemm) && !simd::multiplies_pairs());
   return !config.disabled_passes.contains(pass) && !(only_fp32 && config.precision != Precision::kFp32);
 }
 
 OwnKernels own_kernels(const EngineConfig& config) {
-  return {.winograd = runs(config, kWinograd),
-          .gemm = runs(config, kGemm),
-          .strassen = runs(config, kStrassen),
+  return {.winograd = runs(config, kOfferWinograd),
+          .gemm = runs(config, kOfferGemm),
+          .strassen = runs(config, kOfferStrassen),
           .precision = config.precision};
 }
 
@@ -195,7 +195,7 @@ class CpuEngine final : public HostEngine {
 std::vector<EngineConfig> other_configs_to_check(const EngineConfig& config) {
   // The heuristic prefers our own kernels, where autotuning may pick oneDNN's.
   EngineConfig by_onednn = config;
-  by_onednn.disabled_passes.insert({kGemm, kWinograd});
+  by_onednn.disabled_passes.insert({kOfferGemm, kOfferWinograd});
   if (config.tuning_folder.empty() || by_onednn.disabled_passes == config.disabled_passes) {
     return {};
   }

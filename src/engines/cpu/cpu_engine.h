@@ -17,15 +17,15 @@ constexpr const char* kFuseRelu = "fuse_relu";
 constexpr const char* kFuseReluGradient = "fuse_relu_gradient";
 constexpr const char* kRecompute = "recompute";
 constexpr const char* kShareChannels = "share_channels";
-constexpr const char* kWinograd = "winograd";
-constexpr const char* kGemm = "gemm";
-constexpr const char* kStrassen = "strassen";
+constexpr const char* kOfferWinograd = "winograd";
+constexpr const char* kOfferGemm = "gemm";
+constexpr const char* kOfferStrassen = "strassen";
 constexpr const char* kOverlapNorms = "overlap_norms";
 constexpr const char* kInPlace = "in_place";
 
 constexpr std::string_view kPasses[] = {
-    kSplitBatch,    kFoldBatchNorm, kFuseBias, kFuseAdd,  kFuseRelu,     kFuseReluGradient, kRecompute,
-    kShareChannels, kWinograd,      kGemm,     kStrassen, kOverlapNorms, kInPlace};
+    kSplitBatch,    kFoldBatchNorm, kFuseBias,  kFuseAdd,       kFuseRelu,     kFuseReluGradient, kRecompute,
+    kShareChannels, kOfferWinograd, kOfferGemm, kOfferStrassen, kOverlapNorms, kInPlace};
 
 // See EngineRecord::other_configs_to_check.
 std::vector<EngineConfig> other_configs_to_check(const EngineConfig& config);
