@@ -1,5 +1,7 @@
 cnnbench_library(engines USES cnnbench_graph DNNL::dnnl hwy::hwy)
 cnnbench_limit_instruction_sets(cnnbench_engines PUBLIC)
+# Or where a kernel's inner loop lies in a cache line, and so its speed, would depend on what is linked before it.
+target_compile_options(cnnbench_engines PRIVATE -falign-functions=64 -falign-loops=32)
 
 # Or a tile's sums would lie in memory, and checking them would make it ten times slower.
 if(CNNBENCH_SANITIZE STREQUAL "address")
