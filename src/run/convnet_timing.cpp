@@ -1,7 +1,5 @@
 #include "run/convnet_timing.h"
 
-#include <algorithm>
-#include <cmath>
 #include <deque>
 #include <memory>
 #include <ranges>
@@ -51,7 +49,7 @@ std::vector<double> time_phase(StepLoop& loop, const measure::RunSetup& setup,
   }
   const HostTensor logits =
       training::read_tensor(loop.step_graph().graph, loop.replica().program(), loop.step_graph().output);
-  if (!std::ranges::all_of(logits.values<float>(), [](float logit) { return std::isfinite(logit); })) {
+  if (!training::is_finite(logits)) {
     throw RunError(
         "the logits are not finite, so this timing cannot be trusted. Try --disable_passes to find the "
         "kernel at fault.");

@@ -193,8 +193,7 @@ void feed_op(const graph::Graph& graph, engines::Program& program) {
       program.write(operand, noise.bytes());
     }
     program.run_step();
-    const HostTensor output = read_tensor(graph, program, graph.outputs().front());
-    if (std::ranges::all_of(output.values<float>(), [](float value) { return std::isfinite(value); })) {
+    if (is_finite(read_tensor(graph, program, graph.outputs().front()))) {
       return;
     }
   }

@@ -43,11 +43,11 @@ void refuse_unknown_tensors(const graph::Graph& graph, const formats::Safetensor
   }
 }
 
+}  // namespace
+
 bool is_finite(const HostTensor& tensor) {
   return std::ranges::all_of(tensor.values<float>(), [](float value) { return std::isfinite(value); });
 }
-
-}  // namespace
 
 std::optional<WeightsRecord> weights_file_record(const std::filesystem::path& file) {
   formats::refuse_v1_checkpoint(file);

@@ -40,6 +40,7 @@ engines::WeightSource loaded_weights(const graph::Graph& graph, const std::files
 
 void write_scalar(engines::Program& program, graph::Value value, float number);
 float read_scalar(engines::Program& program, graph::Value value);
+bool is_finite(const HostTensor& tensor);  // of floats
 
 // In each of these, `program` was compiled from `graph`.
 
