@@ -22,6 +22,34 @@ void apply_gradient_rule(const Op& op, Backward& backward) {
       op);
 }
 
+// Slices that do not overlap join in one Concat, which an engine can leave nothing to copy.
+std::optional<Value> whole_gradient(Graph& graph, Value value, Backward::Flow& flow) {
+  std::ranges::stable_sort(flow.slices, {}, [](const auto& slice) { return slice.first.begin; });
+  while (!flow.slices.empty()) {
+    const Shape shape = graph.shape(value);
+    std::vector<Value> parts;
+    int64_t end = 0;
+    const auto fill_to = [&](int64_t channel) {
+      if (channel > end) {
+        parts.push_back(graph.add(Fill{.shape = shape.with_channels(channel - end)}, {}));
+      }
+    };
+    for (const auto& [channels, gradient] : std::exchange(flow.slices, {})) {
+      if (channels.begin < end) {
+        flow.slices.emplace_back(channels, gradient);
+        continue;
+      }
+      fill_to(channels.begin);
+      parts.push_back(gradient);
+      end = channels.end;
+    }
+    fill_to(shape.channels());
+    const Value joined = graph.add(Concat{}, parts);
+    flow.gradient = flow.gradient ? graph.add(Add{}, {*flow.gradient, joined}) : joined;
+  }
+  return flow.gradient;
+}
+
 }  // namespace
 
 Backward::Backward(Graph& graph, Node node, Value dy, std::vector<Flow>& flows)
@@ -37,6 +65,19 @@ void Backward::give(size_t index, Value gradient) {
 void Backward::derive(size_t index, Op op, std::vector<Value> operands) {
   if (wants(index)) {
     give(index, graph_.add(std::move(op), std::move(operands)));
+  }
+}
+
+void Backward::derive_all(Op op, std::vector<Value> operands) {
+  const std::vector<Value> gradients = graph_.add_node(std::move(op), std::move(operands));
+  for (size_t index = 0; index < gradients.size(); ++index) {
+    give(index, gradients[index]);
+  }
+}
+
+void Backward::give_channels(size_t index, Range channels, Value gradient) {
+  if (wants(index)) {
+    flows_[input(index).id].slices.emplace_back(channels, gradient);
   }
 }
 
@@ -59,7 +100,7 @@ std::vector<Value> differentiate(Graph& graph, Value target, Value seed, std::sp
   for (size_t index = graph.nodes().size(); index-- > 0;) {
     const Node node = graph.nodes()[index];
     for (const Value output : node.outputs) {
-      const std::optional<Value> dy = flows[output.id].gradient;
+      const std::optional<Value> dy = whole_gradient(graph, output, flows[output.id]);
       if (!dy) {
         continue;
       }
@@ -71,6 +112,9 @@ std::vector<Value> differentiate(Graph& graph, Value target, Value seed, std::sp
     }
   }
 
+  for (const Value source : sources) {
+    whole_gradient(graph, source, flows[source.id]);
+  }
   const Uses uses(graph);
   std::vector<Value> gradients;
   for (const Value source : sources) {

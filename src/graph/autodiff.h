@@ -3,6 +3,7 @@
 #include <cstddef>
 #include <optional>
 #include <span>
+#include <utility>
 #include <vector>
 
 #include "graph/graph.h"
@@ -22,6 +23,7 @@ class Backward {
   struct Flow {
     bool wanted = false;  // it depends on a source
     std::optional<Value> gradient;
+    std::vector<std::pair<Range, Value>> slices;  // gradients of some channels, not yet part of `gradient`
   };
 
   Backward(Graph& graph, Node node, Value dy, std::vector<Flow>& flows);
@@ -37,6 +39,9 @@ class Backward {
   // Contributes to the gradient of an input. derive() first computes it with `op`, unless nothing needs it.
   void give(size_t index, Value gradient);
   void derive(size_t index, Op op, std::vector<Value> operands);
+  // For an op whose outputs are the gradients of the first inputs.
+  void derive_all(Op op, std::vector<Value> operands);
+  void give_channels(size_t index, Range channels, Value gradient);
 
  private:
   Graph& graph_;

@@ -30,6 +30,21 @@ double glorot_deviation(int64_t fan_in, int64_t fan_out) {
   return std::sqrt(2 / static_cast<double>(fan_in + fan_out)) / kTruncatedDeviation;
 }
 
+Op simplest_conv(const GeneralGeometry& geometry, bool transposed) {
+  const auto op_of = [&]<typename Geometry>(const Geometry& simpler) {
+    return transposed ? Op(ConvOp<Geometry, ConvResult::kInputGradient>{simpler})
+                      : Op(ConvOp<Geometry, ConvResult::kOutput>{simpler});
+  };
+  const auto& [batch, ins, outs, groups, window] = geometry;
+  if (is_plain(window) && groups == 1) {
+    return op_of(ConvGeometry{.batch = batch, .in_channels = ins, .out_channels = outs, .window = window});
+  }
+  if (is_plain(window) && groups == ins && groups == outs) {
+    return op_of(DepthwiseGeometry{.batch = batch, .channels = ins, .window = window});
+  }
+  return op_of(geometry);
+}
+
 std::string numbered_name(std::string_view name, int number) {
   return std::string(name) + (number > 0 ? "_" + std::to_string(number) : "");
 }
@@ -113,6 +128,11 @@ Value Builder::batch_norm(Value x, const NormOptions& options) {
   const Value moving_mean = variable({.name = "moving_mean", .role = Variable::Role::kStatistic}, channels);
   const Value moving_variance = variable(
       {.name = "moving_variance", .role = Variable::Role::kStatistic, .initializer = {.mean = 1}}, channels);
+  return batch_norm(x, {gamma, beta, moving_mean, moving_variance}, options);
+}
+
+Value Builder::batch_norm(Value x, const std::array<Value, 4>& variables, const NormOptions& options) {
+  const auto [gamma, beta, moving_mean, moving_variance] = variables;
   if (!mode_.training) {
     return graph_.add(Normalize{options.epsilon}, {x, gamma, beta, moving_mean, moving_variance});
   }

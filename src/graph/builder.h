@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <map>
 #include <optional>
@@ -60,6 +61,10 @@ double glorot_deviation(int64_t fan_in, int64_t fan_out);
 // TensorFlow's way to tell namesakes apart: "conv2d", "conv2d_1", "conv2d_2".
 std::string numbered_name(std::string_view name, int number);
 
+// The simplest op that is this convolution, or with `transposed` its input gradient. A DepthwiseConv takes
+// the same weights in the shape [height, width, channels, 1].
+Op simplest_conv(const GeneralGeometry& geometry, bool transposed = false);
+
 // Adds layers to a graph. It infers input channels, and creates variables under the names and with the
 // initial values that tf_cnn_benchmarks gives them, so that weights carry over. Those names number the layers
 // in order of creation: build layers in separate statements, since C++ evaluates arguments in any order.
@@ -93,6 +98,8 @@ class Builder {
   // While it lives, variables are named inside "NAME/".
   [[nodiscard]] Scope named_scope(std::string_view name) { return {name, *this}; }
 
+  Graph& graph() { return graph_; }
+  bool is_training() const { return mode_.training; }
   Shape shape(Value x) const { return graph_.shape(x); }
   // The input of the graph that its dropout layers share, if it has any.
   std::optional<Value> dropout_seed() const { return dropout_seed_; }
@@ -102,6 +109,8 @@ class Builder {
   Value depthwise_conv(Value x, const ConvOptions& options);  // without a bias; keeps the number of channels
   Value conv_norm(Value x, const ConvOptions& options, const NormOptions& norm);
   Value batch_norm(Value x, const NormOptions& options = {});
+  // The same on variables that exist: gamma, beta, and the moving mean and variance.
+  Value batch_norm(Value x, const std::array<Value, 4>& variables, const NormOptions& options);
   Value add_bias(Value x, std::string_view name, float initial_value = 0);
   Value dense(Value x, const DenseOptions& options);  // without a bias
   // dense_relu() and dense_linear() have a bias. They differ in their initial weights too, which are larger

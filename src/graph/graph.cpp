@@ -47,23 +47,27 @@ Value Graph::add(Op op, std::vector<Value> inputs) {
   return add_node(std::move(op), std::move(inputs)).at(0);
 }
 
-Value Graph::add_expansion(const Op& op, std::span<const Value> inputs) {
+std::vector<Value> Graph::add_expansion(const Op& op, std::span<const Value> inputs) {
   std::vector<Expr> operands;
   for (const Value input : inputs) {
     operands.emplace_back(*this, input);
   }
-  return std::visit(
-      [&]<typename Kind>(const Kind& kind) -> Value {
+  const int first_new = value_count();
+  std::vector<Value> outputs;
+  std::visit(
+      [&]<typename Kind>(const Kind& kind) {
         if constexpr (Composite<Kind>) {
           expect_count(types(inputs), Kind::kInputs);
-          const Value output = kind.expand(operands).value();
-          if (!nodes_.empty() && nodes_.back().outputs == std::vector{output}) {
-            return output;
+          for (const Expr& output : std::vector<Expr>{kind.expand(operands)}) {
+            outputs.push_back(output.value());
           }
         }
-        throw GraphError(formatted("{} has no expansion whose last node makes its output", op_name(op)));
       },
       op);
+  if (outputs.empty() || std::ranges::min(outputs).id < first_new) {
+    throw GraphError(formatted("{} has no expansion that makes its outputs", op_name(op)));
+  }
+  return outputs;
 }
 
 void Graph::begin_phase(Phase phase) {

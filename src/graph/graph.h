@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <optional>
 #include <span>
@@ -9,6 +10,7 @@
 #include <variant>
 #include <vector>
 
+#include "graph/file_layout.h"
 #include "graph/op.h"
 #include "graph/value.h"
 
@@ -31,6 +33,11 @@ struct Epilogue {
   std::optional<Relu> relu() const {
     const Relu* found = activation ? std::get_if<Relu>(&*activation) : nullptr;
     return found != nullptr ? std::optional(*found) : std::nullopt;
+  }
+  // The activation, if it is any other.
+  std::optional<UnaryFunction> function() const {
+    const Unary* found = activation ? std::get_if<Unary>(&*activation) : nullptr;
+    return found != nullptr ? std::optional(found->function) : std::nullopt;
   }
 };
 
@@ -85,7 +92,11 @@ struct Variable {
   Part part = Part::kWeights;
   bool decays = false;  // whether weight decay acts on it
   Initializer initializer;
-  Value value;  // set by Graph::add_variable()
+  // If set, it fills in the initial values in place of the initializer, as from a model's file.
+  std::function<void(std::span<float>)> given;
+  std::optional<FileLayout> file_layout;  // empty: weight files and checkpoints hold it as the graph does
+  std::string layer;                      // for profiles; empty: the scope in its name
+  Value value;                            // set by Graph::add_variable()
 };
 
 // How a value lies in memory, which only passes change. Shape rules never see it.
@@ -108,8 +119,8 @@ class Graph {
   std::vector<Value> add_node(Op op, std::vector<Value> inputs);
   // The same, returning the first output.
   Value add(Op op, std::vector<Value> inputs);
-  // Appends the nodes that a composite op expands into, and returns its output.
-  Value add_expansion(const Op& op, std::span<const Value> inputs);
+  // Appends the nodes that a composite op expands into, and returns its outputs.
+  std::vector<Value> add_expansion(const Op& op, std::span<const Value> inputs);
   // Keeps a value readable once the step has run.
   void add_output(Value value) { outputs_.push_back(value); }
   // Phases follow one another, and none comes back.
@@ -142,6 +153,7 @@ class Graph {
   // For passes. make_node() creates a node's outputs, but leaves it to the caller to place the node.
   Node make_node(Op op, std::vector<Value> inputs, Phase phase);
   std::vector<Node>& mutable_nodes() { return nodes_; }
+  std::vector<Variable>& mutable_variables() { return variables_; }
   Storage& mutable_storage(Value value) { return storage_.at(value.id); }
   // Throws a GraphError unless every node suits its shape rule and reads only what is already defined.
   void verify() const;

@@ -26,7 +26,7 @@ std::vector<std::string> layers_of_values(const Graph& graph) {
   std::vector<std::string> layers(graph.value_count());
   for (const Variable& variable : graph.variables()) {
     if (variable.role != Variable::Role::kSlot) {
-      layers[variable.value.id] = layer_of_variable(variable.name);
+      layers[variable.value.id] = variable.layer.empty() ? layer_of_variable(variable.name) : variable.layer;
     }
   }
   for (size_t index = graph.nodes().size(); index-- > 0;) {

@@ -27,8 +27,7 @@ Types infer_outputs(const Op& op, const Types& inputs) {
           for (const TensorType& input : inputs) {
             scratch.add_input(input);
           }
-          const Value output = scratch.add_expansion(op, scratch.inputs());
-          return {scratch.type(output)};
+          return scratch.types(scratch.add_expansion(op, scratch.inputs()));
         }
       },
       op);

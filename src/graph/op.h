@@ -3,6 +3,7 @@
 #include <string_view>
 #include <variant>
 
+#include "graph/ops/attention.h"
 #include "graph/ops/convolution.h"
 #include "graph/ops/elementwise.h"
 #include "graph/ops/generic.h"
@@ -16,17 +17,19 @@ namespace cnnbench::graph {
 
 // Every op. The reference engine has a kernel for each that cannot expand; other engines may lack any.
 using Op =
-    std::variant<Accumulate, AdamRate, Add, AveragePool, AveragePoolGradient, BatchMatMul, BatchNorm,
-                 BatchNormGradient, BiasAdd, Binary, Broadcast, CheckFinite, Concat, Constant, Conv,
-                 ConvInputGradient, ConvWeightGradient, Copy, DepthwiseConv, DepthwiseInputGradient,
-                 DepthwiseWeightGradient, Dropout, Fill, Flatten, Gather, GatherGradient, L2Penalty,
-                 LayerNorm, LocalResponseNorm, LocalResponseNormGradient, MatMul, MaxPool, MaxPoolGradient,
-                 Normalize, NormalizeFactors, PutExamples, Reduce, Relu, ReluGradient, Reshape, SliceChannels,
-                 SoftmaxCrossEntropy, SoftmaxCrossEntropyGradient, SpatialMean, SpatialMeanGradient, SumRows,
-                 TakeExamples, Transpose, Unary, UnaryGradient, Unflatten, Update, UpdateMovingStatistics>;
+    std::variant<Accumulate, AdamRate, Add, Attention, AttentionGradient, AveragePool, AveragePoolGradient,
+                 BatchMatMul, BatchNorm, BatchNormGradient, BiasAdd, Binary, Broadcast, CheckFinite, Concat,
+                 Constant, Conv, ConvInputGradient, ConvWeightGradient, Copy, DepthwiseConv,
+                 DepthwiseInputGradient, DepthwiseWeightGradient, Dot, Dropout, Fill, Flatten, Gather,
+                 GatherGradient, GeneralConv, GeneralInputGradient, GeneralWeightGradient, L2Penalty,
+                 LayerNorm, LayerNormGradient, LocalResponseNorm, LocalResponseNormGradient, MatMul, MaxPool,
+                 MaxPoolGradient, Normalize, NormalizeFactors, PutExamples, Reduce, Relu, ReluGradient,
+                 Resample, Reshape, SliceChannels, Softmax, SoftmaxCrossEntropy, SoftmaxCrossEntropyGradient,
+                 SoftmaxGradient, SpatialMean, SpatialMeanGradient, SumRows, TakeExamples, Transpose, Unary,
+                 UnaryGradient, Unflatten, Update, UpdateMovingStatistics>;
 
-// An op that other ops can compute. Its expand() takes a std::vector<Expr>, and returns the Expr that it made
-// last.
+// An op that other ops can compute. Its expand() takes a std::vector<Expr>, and returns the Expr of its
+// output, or a vector of those of several.
 template <typename Kind>
 concept Composite = requires { Kind::kInputs; };
 

@@ -21,15 +21,20 @@ struct WindowAxis {
   int64_t stride = 1;
   int64_t pad_before = 0;  // an average pool may have less than 0, which skips cells
   int64_t pad_after = 0;
+  int64_t dilation = 1;  // cells from one tap to the next; only a GeneralConv may have more than 1
 
-  int64_t output() const { return (input + pad_before + pad_after - size) / stride + 1; }
+  int64_t span() const { return (size - 1) * dilation + 1; }
+  int64_t output() const { return (input + pad_before + pad_after - span()) / stride + 1; }
 
   // The input cell under the window's first tap. It is negative in the padding.
   int64_t start(int64_t position) const { return position * stride - pad_before; }
 
   // The taps that lie on real cells, not on padding.
   Range taps(int64_t position) const {
-    return {.begin = std::max<int64_t>(0, -start(position)), .end = std::min(size, input - start(position))};
+    const auto taps_before = [&](int64_t cell) {
+      return divide_up(std::max<int64_t>(cell - start(position), 0), dilation);
+    };
+    return {.begin = taps_before(0), .end = std::min(size, taps_before(input))};
   }
 
   bool operator==(const WindowAxis&) const = default;
@@ -40,6 +45,7 @@ struct Window {
   WindowAxis columns;
 
   int64_t cells() const { return rows.size * columns.size; }
+  bool is_dilated() const { return rows.dilation > 1 || columns.dilation > 1; }
   // The input pixel under the first tap of an output pixel's window, as if the image went on into the
   // padding. Both are numbered through the whole batch.
   int64_t corner(int64_t output_pixel) const {

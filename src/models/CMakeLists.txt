@@ -1,1 +1,1 @@
-cnnbench_library(models USES cnnbench_graph)
+cnnbench_library(models USES cnnbench_graph cnnbench_formats)

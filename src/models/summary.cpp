@@ -39,6 +39,7 @@ std::string window_settings(const Window& window) {
   std::string text;
   for (const WindowAxis& axis : {window.rows, window.columns}) {
     text += formatted("{}/{} {},{} ", axis.size, axis.stride, axis.pad_before, axis.pad_after);
+    text += axis.dilation > 1 ? formatted("dilation {} ", axis.dilation) : "";
   }
   return text;
 }
@@ -59,6 +60,15 @@ std::string op_settings(const Op& op) {
           return formatted("{}", kind.cap);
         } else if constexpr (std::is_same_v<Kind, LocalResponseNorm>) {
           return formatted("{} {}", kind.radius, kind.alpha);
+        } else if constexpr (std::is_same_v<Kind, Unary>) {
+          const UnaryFunction& function = kind.function;
+          return function.alpha == 0 && function.beta == 0
+                     ? ""
+                     : formatted("{} {}", function.alpha, function.beta);
+        } else if constexpr (std::is_same_v<Kind, Attention>) {
+          return formatted("{} {}", kind.heads, kind.scale);
+        } else if constexpr (std::is_same_v<Kind, Resample>) {
+          return formatted("{} {}", kind.axis, kind.taps->sources.size());
         } else {
           return "";
         }
@@ -113,7 +123,7 @@ std::vector<LayerSummary> summarize_layers(const Graph& graph, Value images, Val
 
 std::string network_digest(const Model& model, int64_t classes) {
   Graph graph;
-  const Value images = graph.add_input({Shape{2, model.image_side, model.image_side, 3}});
+  const Value images = graph.add_input({model.input_shape(2)});
   Builder builder(graph, {});
   const Value features = model.features(builder, images);
   const Value logits =

@@ -112,7 +112,7 @@ input::InputChoice Task::choose_input(const input::InputConfig& config, uint64_t
 // As in tf_cnn_benchmarks, synthetic images are not normalized, and no synthetic label is the last class.
 std::vector<input::Feed> Classification::inputs(int64_t examples) const {
   return {{.name = "images",
-           .type = {Shape{examples, model_.image_side, model_.image_side, 3}},
+           .type = {model_.input_shape(examples)},
            .is_images = true,
            .noise = {.mean = 127, .deviation = 60}}};
 }

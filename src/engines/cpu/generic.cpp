@@ -3,6 +3,7 @@
 
 #include "engines/cpu/kernels.h"
 #include "engines/cpu/rows.h"
+#include "engines/cpu/simd/functions.h"
 #include "engines/cpu/simd/generic.h"
 
 namespace cnnbench::engines::cpu {
@@ -13,7 +14,16 @@ Kernel make_kernel(const Mapping& work, const Context& context) {
       return;  // a Reshape in place
     }
     pool.run_ranges(work.outputs, round_up(rows_per_task(work.outputs, 1, pool), 64), [&](Range outputs) {
-      simd::map_elements(work, o.inputs.front(), o.inputs.back(), outputs, o.outputs[0]);
+      const auto part = [&](Rows whole) { return whole.from(0, outputs.begin); };
+      const simd::Extent extent{1, outputs.size()};
+      if (work.formula.kind == Formula::Kind::kFunction) {
+        simd::apply_function(work.formula.function, {.x = part(o.inputs[0])}, extent, part(o.outputs[0]));
+      } else if (work.formula.kind == Formula::Kind::kGradient) {
+        simd::apply_derivative(work.formula.function, {.x = part(o.inputs[1])}, part(o.inputs[0]), extent,
+                               part(o.outputs[0]));
+      } else {
+        simd::map_elements(work, o.inputs.front(), o.inputs.back(), outputs, o.outputs[0]);
+      }
     });
   }};
   const Node& node = context.node;
@@ -30,7 +40,11 @@ Kernel make_kernel(const Mapping& work, const Context& context) {
 Kernel make_kernel(const Contraction& work, const Context& context) {
   constexpr int64_t kTermsPerPart = 1024;
   const int64_t parts = divide_up(work.terms, kTermsPerPart);
-  const int64_t band = round_up(rows_per_task(work.outputs, work.terms / parts, context.pool), 16);
+  // Neighbouring outputs stay together, so that each task reads whole rows.
+  constexpr int64_t kWidestRow = 2048;
+  const int64_t together =
+      simd::sums_along_memory(work) ? 16 : std::min(work.a.kept.inner_size(), kWidestRow);
+  const int64_t band = round_up(rows_per_task(work.outputs, work.terms / parts, context.pool), together);
   const int64_t bands = divide_up(work.outputs, band);
   return {.run =
               [=, &pool = context.pool](const Operands& o) {
@@ -44,15 +58,26 @@ Kernel make_kernel(const Contraction& work, const Context& context) {
                 });
                 pool.run_ranges(parts == 1 ? 0 : work.outputs, rows_per_task(parts), [&](Range outputs) {
                   for (int64_t output = outputs.begin; output < outputs.end; ++output) {
-                    double total = 0;
-                    for (int64_t part = 0; part < parts; ++part) {
-                      total += sums[part * work.outputs + output];
+                    double total = sums[output];
+                    for (int64_t part = 1; part < parts; ++part) {
+                      const float term = sums[part * work.outputs + output];
+                      total = !work.maximum ? total + term : term > total || std::isnan(term) ? term : total;
                     }
                     o.out(0)[output] = static_cast<float>(total);
                   }
                 });
               },
           .scratch_bytes = parts == 1 ? 0 : float_bytes(parts * work.outputs)};
+}
+
+Kernel make_kernel(const Resample& op, const Context& context) {
+  const int64_t inner = op.inner_elements(context.input_shape(0));
+  return {.run = [op, inner, count = context.output_shape(0).elements() / inner,
+                  &pool = context.pool](const Operands& o) {
+    pool.run_ranges(count, rows_per_task(count, inner, pool), [&](Range positions) {
+      simd::resample_positions(*op.taps, inner, o.inputs[0], positions, o.outputs[0]);
+    });
+  }};
 }
 
 Kernel make_kernel(const Constant& op, const Context& context) {

@@ -49,6 +49,7 @@ Kernel make_kernel(const Contraction& work, const Context& context);
 Kernel make_kernel(const Gather& op, const Context& context);
 Kernel make_kernel(const GatherGradient& op, const Context& context);
 Kernel make_kernel(const Mapping& work, const Context& context);
+Kernel make_kernel(const Resample& op, const Context& context);
 
 // conv_gemm/choice.cpp
 Kernel make_kernel(const Conv& op, const Context& context);

@@ -68,7 +68,8 @@ Operands bind_values(const Graph& graph, const Node& node, const std::vector<std
   Operands operands{.epilogue = {.scale = rows_of(node.epilogue.scale).as<float>(),
                                  .shift = rows_of(node.epilogue.shift).as<float>(),
                                  .addend = rows_of(node.epilogue.addend),
-                                 .relu = node.epilogue.relu()}};
+                                 .relu = node.epilogue.relu(),
+                                 .function = node.epilogue.function()}};
   std::ranges::transform(node.inputs, std::back_inserter(operands.inputs), rows_of);
   std::ranges::transform(node.outputs, std::back_inserter(operands.outputs), rows_of);
   return operands;

@@ -7,6 +7,7 @@
 
 #include "engines/vocabulary.h"
 #include "graph/ops/elementwise.h"
+#include "graph/ops/functions.h"
 
 namespace cnnbench::engines {
 
@@ -39,13 +40,15 @@ struct EpilogueData {
   const float* shift = nullptr;
   Rows addend;
   std::optional<Relu> relu;
+  std::optional<UnaryFunction> function;  // in place of a ReLU
 
   // For the part of the output that begins there.
   EpilogueData from(int64_t row, int64_t channel = 0) const {
     return {.scale = scale != nullptr ? scale + channel : nullptr,
             .shift = shift != nullptr ? shift + channel : nullptr,
             .addend = addend.from(row, channel),
-            .relu = relu};
+            .relu = relu,
+            .function = function};
   }
 };
 

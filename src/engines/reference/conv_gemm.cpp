@@ -49,18 +49,29 @@ struct Term {
 using Role = int64_t Term::*;
 
 // Each of the three ops multiplies two of the tensors, and sums into the third.
-void sum_products(const DepthwiseGeometry& geometry, const Call& call, Role first, Role second, Role result) {
-  const int64_t channels = geometry.channels;
+void sum_products(const GeneralGeometry& geometry, const Call& call, Role first, Role second, Role result) {
+  const int64_t outs = geometry.out_channels;
+  const int64_t group_ins = geometry.in_channels / geometry.groups;
+  const int64_t group_outs = outs / geometry.groups;
   std::vector<double> sums(call.output_shapes[0].elements());
   for (int64_t pixel = 0, pixels = geometry.output_shape().rows(); pixel < pixels; ++pixel) {
     for_each_tap(geometry.window, pixel, [&](int64_t tap, int64_t source) {
-      for (int64_t c = 0; c < channels; ++c) {
-        const Term term{.x = source * channels + c, .kernel = tap * channels + c, .y = pixel * channels + c};
-        sums[term.*result] += double{call.in(0)[term.*first]} * call.in(1)[term.*second];
+      for (int64_t i = 0; i < group_ins; ++i) {
+        for (int64_t o = 0; o < outs; ++o) {
+          const Term term{.x = source * geometry.in_channels + o / group_outs * group_ins + i,
+                          .kernel = (tap * group_ins + i) * outs + o,
+                          .y = pixel * outs + o};
+          sums[term.*result] += double{call.in(0)[term.*first]} * call.in(1)[term.*second];
+        }
       }
     });
   }
   std::ranges::copy(sums, call.out(0));
+}
+
+void sum_products(const DepthwiseGeometry& geometry, const Call& call, Role first, Role second, Role result) {
+  const auto& [batch, channels, window] = geometry;
+  sum_products({batch, channels, channels, channels, window}, call, first, second, result);
 }
 
 // Where element `index` of NHWC images goes when they are flattened.
@@ -139,6 +150,18 @@ void run(const DepthwiseInputGradient& op, const Call& call) {
 }
 
 void run(const DepthwiseWeightGradient& op, const Call& call) {
+  sum_products(op.geometry, call, &Term::x, &Term::y, &Term::kernel);
+}
+
+void run(const GeneralConv& op, const Call& call) {
+  sum_products(op.geometry, call, &Term::x, &Term::kernel, &Term::y);
+}
+
+void run(const GeneralInputGradient& op, const Call& call) {
+  sum_products(op.geometry, call, &Term::y, &Term::kernel, &Term::x);
+}
+
+void run(const GeneralWeightGradient& op, const Call& call) {
   sum_products(op.geometry, call, &Term::x, &Term::y, &Term::kernel);
 }
 

@@ -78,12 +78,28 @@ void run(const Contraction& work, const Call& call) {
   for (int64_t i = 0; i < work.outputs; ++i) {
     const float* a = call.in(0) + work.a.kept.offset(i);
     const float* b = call.in(call.inputs.size() - 1) + work.b.kept.offset(i);
-    double sum = 0;
+    double sum = work.maximum ? a[0] : 0;
     for (int64_t j = 0; j < work.terms; ++j) {
-      sum += double{a[work.a.summed.offset(j)]} * (work.multiplies ? b[work.b.summed.offset(j)] : 1);
+      const double term =
+          double{a[work.a.summed.offset(j)]} * (work.multiplies ? b[work.b.summed.offset(j)] : 1);
+      sum = !work.maximum ? sum + term : term > sum || std::isnan(term) ? term : sum;
     }
     call.out(0)[i] = static_cast<float>(sum * work.factor);
   }
+}
+
+void run(const Resample& op, const Call& call) {
+  const Resample::Taps& taps = *op.taps;
+  const int64_t inner = op.inner_elements(call.shape(0));
+  fill_output(call, [&](int64_t i) {
+    const int64_t position = i / inner % taps.outputs();
+    const float* x = call.in(0) + i / inner / taps.outputs() * taps.inputs * inner + i % inner;
+    double sum = 0;
+    for (int32_t tap = taps.starts[position]; tap < taps.starts[position + 1]; ++tap) {
+      sum += double{taps.weights[tap]} * x[taps.sources[tap] * inner];
+    }
+    return static_cast<float>(sum);
+  });
 }
 
 void run(const Constant& op, const Call& call) { std::ranges::copy(*op.values, call.out(0)); }

@@ -112,7 +112,11 @@ void run(const BatchNormGradient& op, const Call& call) {
   const float* x = call.in(1);
   for (int64_t c = 0; c < shape.channels(); ++c) {
     const Norm norm = norm_of(call, 2, c, op.epsilon);
-    const auto dy = [&](int64_t i) {
+    const auto dy = [&](int64_t i) -> double {
+      if (op.function) {
+        const Formula through{.kind = Formula::Kind::kGradient, .function = *op.function};
+        return through.operator()<double>(call.in(0)[i], norm.output(x[i]));
+      }
       const bool passes =
           op.mask == ReluMask::kNone ||
           passes_gradient(op.relu, op.mask == ReluMask::kGiven ? call.in(6)[i] : norm.output(x[i]));
@@ -126,8 +130,8 @@ void run(const BatchNormGradient& op, const Call& call) {
     for_each_in_channel(shape, c, [&](int64_t i) {
       const double centred = dy(i) - mean_dy - norm.standardized(x[i]) * correlation;
       call.out(0)[i] = static_cast<float>(norm.gamma / norm.deviation * centred);
-      if (op.mask == ReluMask::kGiven) {
-        call.out(3)[i] = dy(i);
+      if (call.outputs.size() > 3) {
+        call.out(3)[i] = static_cast<float>(dy(i));
       }
     });
   }

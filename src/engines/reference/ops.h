@@ -26,8 +26,10 @@ void for_each_tap(const Window& window, int64_t output_pixel, const Visit& visit
   const int64_t row = output_pixel / window.columns.output() % window.rows.output();
   const int64_t image = output_pixel / window.columns.output() / window.rows.output();
   for (int64_t tap = 0; tap < window.cells(); ++tap) {
-    const int64_t y = row * window.rows.stride - window.rows.pad_before + tap / window.columns.size;
-    const int64_t x = column * window.columns.stride - window.columns.pad_before + tap % window.columns.size;
+    const int64_t y =
+        row * window.rows.stride - window.rows.pad_before + tap / window.columns.size * window.rows.dilation;
+    const int64_t x = column * window.columns.stride - window.columns.pad_before +
+                      tap % window.columns.size * window.columns.dilation;
     if (y >= 0 && y < window.rows.input && x >= 0 && x < window.columns.input) {
       visit(tap, (image * window.rows.input + y) * window.columns.input + x);
     }
@@ -48,6 +50,9 @@ void run(const DepthwiseConv& op, const Call& call);
 void run(const DepthwiseInputGradient& op, const Call& call);
 void run(const DepthwiseWeightGradient& op, const Call& call);
 void run(const Flatten& op, const Call& call);
+void run(const GeneralConv& op, const Call& call);
+void run(const GeneralInputGradient& op, const Call& call);
+void run(const GeneralWeightGradient& op, const Call& call);
 void run(const MatMul& op, const Call& call);
 void run(const Unflatten& op, const Call& call);
 
@@ -65,6 +70,7 @@ void run(const Mapping& work, const Call& call);
 void run(const PutExamples& op, const Call& call);
 void run(const Relu& op, const Call& call);
 void run(const ReluGradient& op, const Call& call);
+void run(const Resample& op, const Call& call);
 void run(const SumRows& op, const Call& call);
 void run(const TakeExamples& op, const Call& call);
 

@@ -40,9 +40,32 @@ struct DepthwiseGeometry {
   double flops() const;
 };
 
+// The convolutions that the other two cannot state: with groups, dilation or more padding. Output channel o
+// belongs to group o / (out_channels / groups), and sees only that group's input channels.
+struct GeneralGeometry {
+  static constexpr std::array kNames = {"general_conv", "general_input_gradient", "general_kernel_gradient"};
+  int64_t batch = 1;
+  int64_t in_channels = 1;
+  int64_t out_channels = 1;
+  int64_t groups = 1;
+  Window window;
+
+  Shape input_shape() const { return window.input_shape(batch, in_channels); }
+  Shape output_shape() const { return window.output_shape(batch, out_channels); }
+  Shape kernel_shape() const {
+    return {window.rows.size, window.columns.size, in_channels / groups, out_channels};
+  }
+
+  double flops() const;
+};
+
+// Whether a Conv or a DepthwiseConv may have it: it has no dilation, and less padding than its size along
+// each axis. Tuned kernels count on that.
+bool is_plain(const Window& window);
+
 enum class ConvResult : uint8_t {
   kOutput,          // (x, weights) -> y
-  kInputGradient,   // (dy, weights) -> dx
+  kInputGradient,   // (dy, weights) -> dx, which is also the transposed convolution
   kWeightGradient,  // (x, dy) -> dweights
 };
 
@@ -59,7 +82,7 @@ struct ConvOp {
   // Of direct convolution, padding included, whichever algorithm runs.
   double flops(const Types& /*inputs*/) const { return geometry.flops(); }
   void gradient(Backward& backward) const
-    requires(kResult == ConvResult::kOutput);
+    requires(kResult != ConvResult::kWeightGradient);
 };
 
 using Conv = ConvOp<ConvGeometry, ConvResult::kOutput>;
@@ -68,5 +91,8 @@ using ConvWeightGradient = ConvOp<ConvGeometry, ConvResult::kWeightGradient>;
 using DepthwiseConv = ConvOp<DepthwiseGeometry, ConvResult::kOutput>;
 using DepthwiseInputGradient = ConvOp<DepthwiseGeometry, ConvResult::kInputGradient>;
 using DepthwiseWeightGradient = ConvOp<DepthwiseGeometry, ConvResult::kWeightGradient>;
+using GeneralConv = ConvOp<GeneralGeometry, ConvResult::kOutput>;
+using GeneralInputGradient = ConvOp<GeneralGeometry, ConvResult::kInputGradient>;
+using GeneralWeightGradient = ConvOp<GeneralGeometry, ConvResult::kWeightGradient>;
 
 }  // namespace cnnbench::graph

@@ -1,87 +1,13 @@
 #pragma once
 
-#include <cmath>
-#include <concepts>
 #include <cstddef>
 #include <cstdint>
-#include <type_traits>
 
-// The arithmetic of the generic ops, written once for all engines. Each engine supplies the number type T: a
-// double, a SIMD vector, a float in a GPU thread, or a TensorFlow tensor. A formula may use + - * /, float
-// constants, exponential(), square_root() and sigmoid(). It must not branch on a T.
+#include "graph/ops/functions.h"
 
-#ifdef __CUDACC__
-#define CNNBENCH_FORMULA __device__ __forceinline__
-#else
-#define CNNBENCH_FORMULA inline
-#endif
+// The work of the generic ops, in forms for which every engine has a kernel.
 
 namespace cnnbench::graph {
-
-template <std::floating_point T>
-CNNBENCH_FORMULA T exponential(T x) {
-  return std::exp(x);
-}
-
-template <std::floating_point T>
-CNNBENCH_FORMULA T square_root(T x) {
-  return std::sqrt(x);
-}
-
-// For a large negative x the exponential overflows to infinity, which gives the right limit, 0.
-template <typename T>
-CNNBENCH_FORMULA T sigmoid(T x) {
-  return 1.0F / (1.0F + exponential(-x));
-}
-
-// A function of one element has a name, a value and a derivative, and is listed in UnaryFunction.
-
-struct Exp {
-  static constexpr const char* kName = "exp";
-  static CNNBENCH_FORMULA auto value(auto x) { return exponential(x); }
-  static CNNBENCH_FORMULA auto derivative(auto x) { return exponential(x); }
-};
-
-struct Rsqrt {
-  static constexpr const char* kName = "rsqrt";
-  static CNNBENCH_FORMULA auto value(auto x) { return 1.0F / square_root(x); }
-  static CNNBENCH_FORMULA auto derivative(auto x) { return -0.5F * value(x) / x; }
-};
-
-struct Sigmoid {
-  static constexpr const char* kName = "sigmoid";
-  static CNNBENCH_FORMULA auto value(auto x) { return sigmoid(x); }
-  // Not s * (1 - s), which rounds to 0 for a large x.
-  static CNNBENCH_FORMULA auto derivative(auto x) { return sigmoid(x) * sigmoid(-x); }
-};
-
-struct Silu {
-  static constexpr const char* kName = "silu";
-  static CNNBENCH_FORMULA auto value(auto x) { return x * sigmoid(x); }
-  static CNNBENCH_FORMULA auto derivative(auto x) { return sigmoid(x) * (1.0F + x * sigmoid(-x)); }
-};
-
-// A std::variant of empty types that GPU code can visit.
-template <typename... Functions>
-struct OneFunctionOf {
-  static constexpr int kCount = sizeof...(Functions);
-  int index = 0;
-
-  OneFunctionOf() = default;
-  template <typename Function>
-    requires(std::is_same_v<Function, Functions> || ...)
-  constexpr OneFunctionOf(Function /*function*/) {  // NOLINT(*-explicit-*)
-    static_cast<void>(((std::is_same_v<Function, Functions> || (++index, false)) || ...));
-  }
-
-  template <typename Use>
-  CNNBENCH_FORMULA void visit(const Use& use) const {
-    int position = 0;
-    ((position++ == index ? use(Functions{}) : void()), ...);
-  }
-};
-
-using UnaryFunction = OneFunctionOf<Exp, Rsqrt, Sigmoid, Silu>;
 
 enum class Arithmetic : uint8_t { kAdd, kSubtract, kMultiply, kDivide };
 
@@ -176,6 +102,7 @@ struct Contraction {
   Factor a;
   Factor b;
   bool multiplies = false;
+  bool maximum = false;  // the largest a(i, j) in place of the sum. A NaN wins.
   float factor = 1;
 };
 

@@ -4,6 +4,7 @@
 #include <array>
 #include <functional>
 #include <numeric>
+#include <optional>
 #include <string>
 #include <utility>
 
@@ -72,17 +73,22 @@ Mapping broadcast_mapping(Formula formula, const Types& inputs, const Shape& out
           .b = broadcast_strides(inputs.back().shape, output)};
 }
 
-// The gradient of broadcasting from `shape`.
-Expr sum_to(Expr gradient, const Shape& shape) {
+// The gradient of broadcasting from `shape`. A `factor` multiplies the gradient first.
+Expr sum_to(Expr gradient, const Shape& shape, const std::optional<Expr>& factor = {}) {
   const Shape whole = gradient.shape();
   const Shape padded = padded_to_rank(shape, whole.rank());
-  Reduce sum;
+  std::vector<int> axes;
   for (int axis = 0; axis < whole.rank(); ++axis) {
     if (padded[axis] != whole[axis]) {
-      sum.axes.push_back(axis);
+      axes.push_back(axis);
     }
   }
-  gradient = sum.axes.empty() ? gradient : gradient.then(sum);
+  if (factor && !axes.empty() && factor->shape() == whole) {
+    gradient = gradient.then(Dot{axes}, *factor);
+  } else {
+    gradient = factor ? gradient * *factor : gradient;
+    gradient = axes.empty() ? gradient : gradient.then(Reduce{.axes = axes});
+  }
   return padded == shape ? gradient : gradient.then(Reshape{shape});
 }
 
@@ -148,12 +154,13 @@ void Binary::gradient(Backward& backward) const {
       continue;
     }
     Expr full = dy;
+    std::optional<Expr> factor;
     if (arithmetic == Arithmetic::kMultiply) {
-      full = dy * expr(backward.input(1 - index));
+      factor = expr(backward.input(1 - index));
     } else if (arithmetic == Arithmetic::kDivide) {  // da = dy / b, and db = -dy * y / b
       full = (index == 0 ? dy : dy * expr(backward.output(0))) / expr(backward.input(1));
     }
-    const Expr sum = sum_to(full, backward.input_shape(index));
+    const Expr sum = sum_to(full, backward.input_shape(index), factor);
     const bool negated =
         index == 1 && (arithmetic == Arithmetic::kSubtract || arithmetic == Arithmetic::kDivide);
     backward.give(index, (negated ? sum * -1.0F : sum).value());
@@ -216,7 +223,7 @@ void Transpose::gradient(Backward& backward) const {
 }
 
 std::string_view Reduce::name() const {
-  constexpr std::array kNames = {"reduce_sum", "reduce_mean", "reduce_mean_square"};
+  constexpr std::array kNames = {"reduce_sum", "reduce_mean", "reduce_mean_square", "reduce_max"};
   return kNames.at(static_cast<size_t>(kind));
 }
 
@@ -232,25 +239,93 @@ Types Reduce::infer(const Types& inputs) const {
 
 Contraction Reduce::contraction(const Types& inputs) const {
   const Shape& x = inputs[0].shape;
-  Contraction work{.multiplies = kind == Kind::kMeanSquare};
+  Contraction work{.multiplies = kind == Kind::kMeanSquare, .maximum = kind == Kind::kMax};
   for (int axis = 0; axis < x.rank(); ++axis) {
     const bool summed = std::ranges::count(axes, axis) > 0;
     (summed ? work.terms : work.outputs) *= x[axis];
     (summed ? work.a.summed : work.a.kept).append(x[axis], step_along(x, axis));
   }
   work.b = work.a;
-  work.factor = kind == Kind::kSum ? 1 : 1 / static_cast<float>(work.terms);
+  work.factor = kind == Kind::kSum || kind == Kind::kMax ? 1 : 1 / static_cast<float>(work.terms);
   return work;
 }
 
 void Reduce::gradient(Backward& backward) const {
   const Expr x(backward.graph(), backward.input(0));
   const Expr dy(backward.graph(), backward.dy());
+  if (kind == Kind::kMax) {  // equal winners share the gradient
+    const Expr won = (Expr(backward.graph(), backward.output(0)) - x).then(Unary{NotPositive{}});
+    backward.give(0, (won * (dy / won.then(Reduce{.axes = axes}))).value());
+    return;
+  }
   const float factor = contraction({{x.shape()}}).factor;
   const Expr dx = kind == Kind::kMeanSquare
                       ? x * (dy * (2 * factor))
                       : (kind == Kind::kSum ? dy : dy * factor).then(Broadcast{x.shape()});
   backward.give(0, dx.value());
+}
+
+Types Dot::infer(const Types& inputs) const { return Reduce{.axes = axes}.infer(Add::infer(inputs)); }
+
+Contraction Dot::contraction(const Types& inputs) const {
+  Contraction work = Reduce{.axes = axes}.contraction(inputs);
+  work.multiplies = true;
+  return work;
+}
+
+void Resample::Taps::add(int64_t source, double weight) {
+  sources.push_back(static_cast<int32_t>(source));
+  weights.push_back(static_cast<float>(weight));
+}
+
+Resample::Taps Resample::Taps::transposed() const {
+  std::vector<std::vector<std::pair<int64_t, float>>> readers(inputs);
+  for (int64_t position = 0; position < outputs(); ++position) {
+    for (int32_t tap = starts[position]; tap < starts[position + 1]; ++tap) {
+      readers[sources[tap]].emplace_back(position, weights[tap]);
+    }
+  }
+  Taps turned{.inputs = outputs()};
+  for (const auto& of_source : readers) {
+    for (const auto& [position, weight] : of_source) {
+      turned.add(position, weight);
+    }
+    turned.close_position();
+  }
+  return turned;
+}
+
+Resample::Taps Resample::Taps::picking(int64_t inputs, std::span<const int64_t> sources) {
+  Taps taps{.inputs = inputs};
+  for (const int64_t source : sources) {
+    if (source >= 0) {
+      taps.add(source, 1);
+    }
+    taps.close_position();
+  }
+  return taps;
+}
+
+Resample Resample::of(int axis, Taps taps) {
+  return {.axis = axis, .taps = std::make_shared<const Taps>(std::move(taps))};
+}
+
+int64_t Resample::inner_elements(const Shape& x) const { return step_along(x, axis); }
+
+Types Resample::infer(const Types& inputs) const {
+  expect_generic_inputs(inputs, 1);
+  expect_distinct_axes({axis}, inputs[0].shape);
+  std::vector<int64_t> sizes = inputs[0].shape.sizes();
+  const auto is_inside = [&](int32_t source) { return source >= 0 && source < sizes[axis]; };
+  if (taps->inputs != sizes[axis] || !std::ranges::all_of(taps->sources, is_inside)) {
+    throw GraphError(formatted("its taps do not fit axis {} of {}", axis, inputs[0].to_string()));
+  }
+  sizes[axis] = taps->outputs();
+  return {{Shape(std::move(sizes))}};
+}
+
+void Resample::gradient(Backward& backward) const {
+  backward.derive(0, of(axis, taps->transposed()), {backward.dy()});
 }
 
 Constant Constant::of(Shape shape, std::vector<float> values) {

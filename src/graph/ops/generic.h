@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <memory>
+#include <span>
 #include <string_view>
 #include <vector>
 
@@ -90,7 +91,7 @@ struct Transpose {
 // (x) -> its sum or the like over `axes`, which stay with a size of 1
 struct Reduce {
   // The squares of kMeanSquare are taken in fp32. A Binary would store them, and overflow fp16 from x = 256.
-  enum class Kind : uint8_t { kSum, kMean, kMeanSquare };
+  enum class Kind : uint8_t { kSum, kMean, kMeanSquare, kMax };
 
   static constexpr std::string_view kName = "reduce";
   static constexpr Traits kTraits{.mixes_precisions = true, .fp32_output = true};
@@ -100,6 +101,46 @@ struct Reduce {
   std::string_view name() const;
   Types infer(const Types& inputs) const;
   Contraction contraction(const Types& inputs) const;
+  void gradient(Backward& backward) const;
+};
+
+// (a, b) -> the sum of a * b over `axes`, which stay with a size of 1. Only gradient rules use it.
+struct Dot {
+  static constexpr std::string_view kName = "dot";
+  static constexpr Traits kTraits{.mixes_precisions = true, .fp32_output = true};
+  std::vector<int> axes;
+
+  Types infer(const Types& inputs) const;
+  Contraction contraction(const Types& inputs) const;
+};
+
+// (x) -> y, of which each position along `axis` is a weighted sum of some positions of x. That one form
+// resizes, pads, slices and repeats, and its gradient has the same form.
+struct Resample {
+  // A sparse matrix by rows: position j of y sums the taps from starts[j] up to starts[j + 1].
+  struct Taps {
+    int64_t inputs = 0;  // positions of x
+    std::vector<int32_t> starts = {0};
+    std::vector<int32_t> sources;
+    std::vector<float> weights;
+
+    int64_t outputs() const { return std::ssize(starts) - 1; }
+    void add(int64_t source, double weight);  // to the open position
+    void close_position() { starts.push_back(static_cast<int32_t>(sources.size())); }
+    Taps transposed() const;
+
+    // Each position copies that position of x, or is 0 for a negative one.
+    static Taps picking(int64_t inputs, std::span<const int64_t> sources);
+  };
+
+  static constexpr std::string_view kName = "resample";
+  static constexpr Traits kTraits{.mixes_precisions = true};
+  int axis = 0;
+  std::shared_ptr<const Taps> taps;  // shared, since graphs are copied often
+
+  static Resample of(int axis, Taps taps);
+  int64_t inner_elements(const Shape& x) const;  // from one position to the next
+  Types infer(const Types& inputs) const;
   void gradient(Backward& backward) const;
 };
 

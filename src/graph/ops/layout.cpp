@@ -37,6 +37,8 @@ Types SliceChannels::infer(const Types& inputs) const {
   return {{x.with_channels(channels.size())}};
 }
 
+void SliceChannels::gradient(Backward& backward) const { backward.give_channels(0, channels, backward.dy()); }
+
 Types Flatten::infer(const Types& inputs) {
   const Shape& x = expect_rank(inputs, 0, 4);
   expect_types(inputs, {{x}});

@@ -21,10 +21,11 @@ struct Concat {
 // (x) -> some of its channels
 struct SliceChannels {
   static constexpr std::string_view kName = "slice_channels";
-  static constexpr Traits kTraits{.takes_views = true};
+  static constexpr Traits kTraits{.per_example = true, .takes_views = true};
   Range channels;
 
   Types infer(const Types& inputs) const;
+  void gradient(Backward& backward) const;
 };
 
 // (x[N, H, W, C]) -> y[N, H * W * C], each row in the order of `format`

@@ -19,12 +19,9 @@ Types BatchNorm::infer(const Types& inputs) {
 }
 
 void BatchNorm::gradient(Backward& backward) const {
-  const std::vector<Value> gradients = backward.graph().add_node(
-      BatchNormGradient{.epsilon = epsilon}, {backward.dy(), backward.input(0), backward.input(1),
-                                              backward.input(2), backward.output(1), backward.output(2)});
-  for (size_t input = 0; input < gradients.size(); ++input) {
-    backward.give(input, gradients[input]);
-  }
+  backward.derive_all(BatchNormGradient{.epsilon = epsilon},
+                      {backward.dy(), backward.input(0), backward.input(1), backward.input(2),
+                       backward.output(1), backward.output(2)});
 }
 
 Types Normalize::infer(const Types& inputs) {
@@ -47,6 +44,8 @@ Types BatchNormGradient::infer(const Types& inputs) const {
   Types outputs = {x, channel, channel};
   if (mask == ReluMask::kGiven) {
     expected.push_back(x);
+  }
+  if (mask == ReluMask::kGiven || function) {
     outputs.push_back(x);
   }
   expect_types(inputs, expected);
@@ -62,6 +61,8 @@ Types UpdateMovingStatistics::infer(const Types& inputs) {
   return {};
 }
 
+Types LayerNorm::infer(const Types& inputs) { return {BatchNorm::infer(inputs)[0]}; }
+
 Types LocalResponseNorm::infer(const Types& inputs) {
   expect_types(inputs, {{expect_channels(inputs, 0)}});
   return inputs;
@@ -75,6 +76,10 @@ Types LocalResponseNormGradient::infer(const Types& inputs) {
   const TensorType x{expect_channels(inputs, 0)};
   expect_types(inputs, {x, x});
   return {x};
+}
+
+void LayerNorm::gradient(Backward& backward) const {
+  backward.derive_all(LayerNormGradient{*this}, {backward.dy(), backward.input(0), backward.input(1)});
 }
 
 }  // namespace cnnbench::graph

@@ -2,6 +2,8 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <numeric>
+#include <optional>
 #include <string_view>
 #include <vector>
 
@@ -54,6 +56,9 @@ struct BatchNormGradient {
   float epsilon = 0;
   ReluMask mask = ReluMask::kNone;
   Relu relu;
+  // Set by a pass in place of a mask, if this function followed the norm. A last output is then dy times its
+  // derivative.
+  std::optional<UnaryFunction> function;
 
   Types infer(const Types& inputs) const;
 };
@@ -90,20 +95,58 @@ struct LocalResponseNormGradient {
   static Types infer(const Types& inputs);
 };
 
+template <typename Expr>
+struct Standardized {
+  Expr y;
+  Expr inverse_deviation;
+};
+
+// By the mean and the biased variance over some axes. Group norm and instance norm are this and an affine
+// map.
+template <typename Expr>
+Standardized<Expr> standardize(const Expr& x, const std::vector<int>& axes, float epsilon) {
+  const Expr centred = x - x.then(Reduce{.kind = Reduce::Kind::kMean, .axes = axes});
+  const Expr variance = centred.then(Reduce{.kind = Reduce::Kind::kMeanSquare, .axes = axes});
+  const Expr inverse_deviation = (variance + epsilon).then(Unary{Rsqrt{}});
+  return {centred * inverse_deviation, inverse_deviation};
+}
+
 // (x, gamma[C], beta[C]) -> x normalized by the mean and biased variance of its last axis, times gamma, plus
 // beta
 struct LayerNorm {
   static constexpr std::string_view kName = "layer_norm";
-  static constexpr Traits kTraits{.per_example = true};
+  static constexpr Traits kTraits{.per_example = true, .takes_views = true};
   static constexpr size_t kInputs = 3;
   float epsilon = 0;
 
+  static Types infer(const Types& inputs);
+  void gradient(Backward& backward) const;
+
   auto expand(const auto& inputs) const {
-    const auto& x = inputs[0];
-    const std::vector<int> channels = {x.shape().rank() - 1};
-    const auto centred = x - x.then(Reduce{.kind = Reduce::Kind::kMean, .axes = channels});
-    const auto variance = centred.then(Reduce{.kind = Reduce::Kind::kMeanSquare, .axes = channels});
-    return centred * (variance + epsilon).then(Unary{Rsqrt{}}) * inputs[1] + inputs[2];
+    return standardize(inputs[0], {inputs[0].shape().rank() - 1}, epsilon).y * inputs[1] + inputs[2];
+  }
+};
+
+// (dy, x, gamma) -> (dx, dgamma, dbeta)
+struct LayerNormGradient {
+  static constexpr std::string_view kName = "layer_norm_gradient";
+  static constexpr Traits kTraits{.takes_views = true};
+  static constexpr size_t kInputs = 3;
+  LayerNorm norm;
+
+  template <typename Expr>
+  std::vector<Expr> expand(const std::vector<Expr>& inputs) const {
+    const Expr& dy = inputs[0];
+    std::vector<int> rows(dy.shape().rank() - 1);
+    std::iota(rows.begin(), rows.end(), 0);
+    const std::vector<int> last = {dy.shape().rank() - 1};
+    const auto [y, inverse_deviation] = standardize(inputs[1], last, norm.epsilon);
+    const Expr scaled = dy * inputs[2];
+    const Expr centred = scaled - scaled.then(Reduce{.kind = Reduce::Kind::kMean, .axes = last});
+    const Expr slope = scaled.then(Dot{last}, y) / static_cast<float>(dy.shape().channels());
+    const Reshape flat{inputs[2].shape()};
+    return {(centred - y * slope) * inverse_deviation, dy.then(Dot{rows}, y).then(flat),
+            dy.then(Reduce{.axes = rows}).then(flat)};
   }
 };
 

@@ -29,6 +29,9 @@ Types MaxPoolGradient::infer(const Types& inputs) const {
 Types AveragePool::infer(const Types& inputs) const {
   const Shape& x = expect_rank(inputs, 0, 4);
   expect_types(inputs, {{window.input_shape(x[0], x[3])}});
+  if (window.is_dilated()) {
+    throw GraphError("takes no dilation");
+  }
   return {{window.output_shape(x[0], x[3])}};
 }
 

@@ -17,13 +17,18 @@ void append_expanded(Graph& graph, Node node, const NodeFilter& keeps) {
     return;
   }
   const auto first = std::ssize(nodes);
-  graph.add_expansion(node.op, node.inputs);
+  const std::vector<Value> made = graph.add_expansion(node.op, node.inputs);
   std::vector<Node> parts(nodes.begin() + first, nodes.end());
   nodes.erase(nodes.begin() + first, nodes.end());
-  parts.back().outputs = node.outputs;
-  parts.back().epilogue = node.epilogue;
   const auto composite = node.composite ? node.composite : std::make_shared<const Node>(node);
   for (Node& part : parts) {
+    if (part.outputs[0] == made[0]) {
+      part.epilogue = node.epilogue;
+    }
+    for (size_t output = 0; output < made.size(); ++output) {
+      std::ranges::replace(part.inputs, made[output], node.outputs[output]);
+      std::ranges::replace(part.outputs, made[output], node.outputs[output]);
+    }
     part.phase = node.phase;
     part.composite = composite;
     append_expanded(graph, std::move(part), keeps);

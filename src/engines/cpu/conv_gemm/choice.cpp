@@ -92,7 +92,7 @@ std::string_view algorithm_name(Algorithm algorithm) {
 const ConvGeometry* conv_geometry(const Op& op) {
   return std::visit(
       [](const auto& kind) -> const ConvGeometry* {
-        if constexpr (requires { kind.geometry.in_channels; }) {
+        if constexpr (requires(const ConvGeometry* dense) { dense = &kind.geometry; }) {
           return &kind.geometry;
         } else {
           return nullptr;

@@ -102,12 +102,30 @@ HWY_INLINE void with_type_of(Rows example, const Body& body) {
 HWY_INLINE Vector rounded_to_bf16(Vector x) { return hn::PromoteTo(kFloats, hn::DemoteTo(kBf16s, x)); }
 
 // A NaN must stay one. On x86, Max() and Min() give their second operand for it; elsewhere they may lose it.
-HWY_INLINE Vector activate(Vector x, Relu relu) {
-  const Vector cap = hn::Set(kFloats, relu.cap);
+HWY_INLINE Vector clamp_of(Vector x, float lowest, float highest) {
+  const Vector low = hn::Set(kFloats, lowest);
+  const Vector high = hn::Set(kFloats, highest);
   if constexpr (HWY_ARCH_X86 && HWY_TARGET <= HWY_SSE2) {
-    return hn::Min(cap, hn::Max(hn::Zero(kFloats), x));
+    return hn::Min(high, hn::Max(low, x));
   }
-  return hn::IfThenZeroElse(hn::Lt(x, hn::Zero(kFloats)), hn::IfThenElse(hn::Gt(x, cap), cap, x));
+  return hn::IfThenElse(hn::Lt(x, low), low, hn::IfThenElse(hn::Gt(x, high), high, x));
+}
+
+HWY_INLINE Vector activate(Vector x, Relu relu) { return clamp_of(x, 0, relu.cap); }
+
+// For loops with much arithmetic, in which a test of the element type costs nothing.
+template <typename Lanes>
+HWY_INLINE Vector load_any(Rows x, int64_t offset, Lanes lanes) {
+  return x.bf16 ? lanes.load(x.as<const Bf16>() + offset) : lanes.load(x.as<const float>() + offset);
+}
+
+template <typename Lanes>
+HWY_INLINE void store_any(Vector value, Rows y, int64_t offset, Lanes lanes) {
+  if (y.bf16) {
+    lanes.store(value, y.as<Bf16>() + offset);
+  } else {
+    lanes.store(value, y.as<float>() + offset);
+  }
 }
 
 // `y` is the output in `channel`. Its addend, of type T, lies `element` into the epilogue's.
