@@ -38,7 +38,7 @@ Layer cut_down(Layer layer, int threads) {
           }
           layer.inputs = {{op.transpose_a ? Shape{depth, rows} : Shape{rows, depth}},
                           {op.transpose_b ? Shape{columns, depth} : Shape{depth, columns}}};
-        } else if constexpr (requires { op.geometry.in_channels; }) {
+        } else if constexpr (requires(ConvGeometry* dense) { dense = &op.geometry; }) {
           constexpr int64_t kPixelsPerThread = 4096;
           ConvGeometry& geometry = op.geometry;
           const int64_t pixels = geometry.window.output_shape(1, 1).rows();
