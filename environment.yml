@@ -46,6 +46,7 @@ dependencies:
   - google-crc32c>=1.5,<2
   - jsonschema>=4.18,<5
   - numpy>=2,<3
+  - onnx>=1.17,<2
   - pillow>=11,<13
   - pytest>=8,<10
   - pyyaml>=6,<7

@@ -25,6 +25,9 @@ def flags_of_the_original(contender: Contender, workload: Workload, options: Opt
 def cnnbench_command(contender: Contender, workload: Workload, options: Options) -> Command:
     program = options.cnnbench or provision.built_program()
     flags = flags_of_the_original(contender, workload, options)
+    if MODELS[workload.model].from_torchvision:
+        file = provision.exported_networks(workload.model, peers_python(options)) / workload.model
+        flags[flags.index(f"--model={workload.model}")] = f"--model={file}"
     if contender.engine != "native":
         flags.append(f"--engine={contender.engine}")
     return Command([str(program), *flags, f"--precision={workload.precision}"], {})
@@ -40,7 +43,7 @@ def peer_words(script: str, workload: Workload, options: Options) -> list[str]:
 
 
 def onnx_peer_words(script: str, workload: Workload, options: Options) -> list[str]:
-    network = provision.exported_network(workload.model, peers_python(options))
+    network = provision.exported_networks(workload.model, peers_python(options)) / "folded.onnx"
     return [*peer_words(script, workload, options), f"--onnx={network}"]
 
 

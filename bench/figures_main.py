@@ -12,17 +12,18 @@ import signal
 import subprocess
 import sys
 import time
-from collections.abc import Sequence
-from dataclasses import asdict, replace
+from collections.abc import Callable, Sequence
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
 import provision
-from figures_rows import LEAN_PEER, PEER_TITLES, ROWS, Row, Run, Runs, prepare_runs
+from figures_rows import LEAN_PEER, ONNX_ROWS, PEER_TITLES, ROWS, Row, Run, Runs, prepare_runs
 from figures_tables import (
     FEWEST_ROUNDS,
     Record,
     Round,
     measured,
+    onnx_tables,
     performance_tables,
     readme_table,
     with_figures,
@@ -33,7 +34,24 @@ from options import at_least, executable, list_of, record_folder
 from provision import SetupError
 from report import describe_cpu
 
-PAGES = {"docs/performance.md": performance_tables, "README.md": readme_table}
+
+@dataclass(frozen=True)
+class Series:
+    """Rows that are measured together, and have their own tables and their own file of rounds."""
+
+    command: str  # as the pages' markers name it
+    rows: Sequence[Row]
+    pages: dict[str, Callable[[Sequence[Row], Record], str]]
+    rounds_file: str
+
+
+BUILT_IN = Series(
+    "bench/figures",
+    ROWS,
+    {"docs/performance.md": performance_tables, "README.md": readme_table},
+    "figures.json",
+)
+ONNX = Series("bench/figures --onnx", ONNX_ROWS, {"docs/performance.md": onnx_tables}, "onnx_figures.json")
 START_ANEW = "Give --restart to measure everything again, or another --rounds_file."
 
 
@@ -49,11 +67,14 @@ def parse(arguments: Sequence[str]) -> argparse.Namespace:
         allow_abbrev=False,
     )
     add = parser.add_argument
-    names = [row.name for row in ROWS]
+    series = ONNX if "--onnx" in arguments else BUILT_IN
+    parser.set_defaults(series=series)
+    names = [row.name for row in series.rows]
+    add("--onnx", action="store_true", help="measure the ONNX files, which have other rows")
     add("--rows", type=list_of("row", names), default=names, metavar="A,B", help=f"of {', '.join(names)}")
     add("--extra_rounds", type=at_least(0), default=0, metavar="N", help="for each row, to narrow intervals")
     add("--minutes", type=float, default=math.inf, metavar="M", help="start no round after this long")
-    add("--rounds_file", type=Path, metavar="FILE", help="(default: cnnbench-results/figures.json)")
+    add("--rounds_file", type=Path, metavar="FILE", help=f"(default: cnnbench-results/{series.rounds_file})")
     add("--restart", action="store_true", help="discard the saved rounds")
     add("--tiny", action="store_true", help="check the set-up: print tables of tiny runs, and change no file")
     add("--cnnbench", type=executable, metavar="PROGRAM", help="(default: this checkout's build)")
@@ -155,12 +176,12 @@ def measure_rows(rows: list[Row], record: Record, args: argparse.Namespace) -> b
     return not failed
 
 
-def rewritten_pages(checkout: Path, record: Record) -> dict[Path, str]:
+def rewritten_pages(checkout: Path, series: Series, record: Record) -> dict[Path, str]:
     return {
         checkout / name: with_figures(
-            (checkout / name).read_text(encoding="utf-8"), name, render(ROWS, record)
+            (checkout / name).read_text(encoding="utf-8"), name, series.command, render(series.rows, record)
         )
-        for name, render in PAGES.items()
+        for name, render in series.pages.items()
     }
 
 
@@ -169,8 +190,11 @@ def make_figures(args: argparse.Namespace, checkout: Path) -> bool:
     with args.cnnbench.open("rb") as program:  # in pieces, since a child's peak memory starts from ours
         digest = hashlib.file_digest(program, "sha256").hexdigest()
     record = Record(describe_cpu(), describe_build(args.cnnbench, checkout), digest, rounds={}, lean_runs={})
-    rewritten_pages(checkout, record)  # a page that lacks its markers should fail before the measuring
-    rows = [replace(row, rounds=row.rounds + args.extra_rounds) for row in ROWS if row.name in args.rows]
+    series: Series = args.series
+    rewritten_pages(checkout, series, record)  # a page without its markers should fail before the measuring
+    rows = [
+        replace(row, rounds=row.rounds + args.extra_rounds) for row in series.rows if row.name in args.rows
+    ]
     if args.tiny:
         rows = [
             replace(
@@ -179,19 +203,20 @@ def make_figures(args: argparse.Namespace, checkout: Path) -> bool:
             for row in rows
         ]
         all_worked = measure_rows(rows, record, args)
-        print("\n\n".join(render(rows, record) for render in PAGES.values()))
+        print("\n\n".join(render(rows, record) for render in series.pages.values()))
         return all_worked
 
-    args.rounds_file = args.rounds_file or checkout / "cnnbench-results" / "figures.json"
+    args.rounds_file = args.rounds_file or checkout / "cnnbench-results" / series.rounds_file
     args.rounds_file.parent.mkdir(parents=True, exist_ok=True)
     if args.rounds_file.exists() and not args.restart:
         record = resumed(args.rounds_file, record)
     all_worked = measure_rows(rows, record, args)
-    if not measured(ROWS, record):
+    if not measured(series.rows, record):
         raise SetupError(f"No row has the {FEWEST_ROUNDS} rounds that an interval needs, so no page changed.")
-    for path, text in rewritten_pages(checkout, record).items():
+    for path, text in rewritten_pages(checkout, series, record).items():
         replace_file(path, text)
-    print(f"Rewrote {' and '.join(PAGES)} from {args.rounds_file}.", file=sys.stderr)
+    print(series.pages["docs/performance.md"](series.rows, record))
+    print(f"Rewrote {' and '.join(series.pages)} from {args.rounds_file}.", file=sys.stderr)
     return all_worked
 
 

@@ -116,6 +116,25 @@ ROWS = (
     ),
 )
 
+
+def onnx_rows(name: str, training_steps: tuple[int, int], inference_steps: tuple[int, int]) -> list[Row]:
+    """The steps are those to warm up and those to time."""
+    model, runtimes = f"{name}.onnx", ("onnxruntime", "openvino", "openvino_streams")
+    return [
+        Row(f"{name}_training", name, model, 16, *training_steps, rounds=2),
+        Row(f"{name}_inference", name, model, 16, *inference_steps, 2, runtimes, ("--forward_only",)),
+    ]
+
+
+# Sized like ROWS. A step of ViT is so long that the growth of PyTorch's heap is lost in it.
+ONNX_ROWS = (
+    *onnx_rows("efficientnet_b0", (2, 2), (2, 5)),
+    *onnx_rows("mobilenet_v3_large", (2, 3), (2, 10)),
+    *onnx_rows("resnext50_32x4d", (2, 1), (1, 2)),
+    *onnx_rows("convnext_tiny", (2, 1), (1, 2)),
+    *onnx_rows("vit_b_16", (1, 1), (1, 1)),
+)
+
 Run = Callable[[], Outcome]
 
 

@@ -6,7 +6,7 @@ import statistics
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from figures_rows import OURS, OURS_ON_JPEGS, PEER_TITLES, Row
+from figures_rows import LEAN_PEER, OURS, OURS_ON_JPEGS, PEER_TITLES, Row
 from measure import Measurement
 from provision import SetupError
 from report import row as table_row
@@ -18,7 +18,6 @@ T_QUANTILES = {
     **dict(enumerate([12.706, 4.303, 3.182, 2.776, 2.571, 2.447, 2.365, 2.306, 2.262, 2.228], 1)),
     **{12: 2.179, 15: 2.131, 20: 2.086, 30: 2.042, 60: 2.000},
 }
-MARKED = re.compile(r"(<!-- bench/figures writes from here\. -->\n).*?(<!-- It stops here\. -->)", re.DOTALL)
 
 
 @dataclass
@@ -82,13 +81,18 @@ def measured(rows: Sequence[Row], record: Record) -> list[tuple[Row, list[Round]
     return [(row, rounds) for row, rounds in found if len(rounds) >= FEWEST_ROUNDS]
 
 
+def setup_table(record: Record) -> str:
+    peer_versions = ", ".join(sorted(record.versions()))
+    setup = [["Machine", record.machine], ["Build", record.build], ["Peers", peer_versions]]
+    return table(["Measured with", ""], "ll", setup)
+
+
+def fastest_peer(row: Row, rounds: list[Round]) -> str:
+    return max(peers(row), key=lambda peer: speed(rounds, peer)[0])
+
+
 def performance_tables(rows: Sequence[Row], record: Record) -> str:
     done = measured(rows, record)
-    setup = [
-        ["Machine", record.machine],
-        ["Build", record.build],
-        ["Peers", ", ".join(sorted(record.versions()))],
-    ]
     speeds = [
         [
             row.title,
@@ -121,7 +125,7 @@ def performance_tables(rows: Sequence[Row], record: Record) -> str:
         if OURS_ON_JPEGS in row.others
     ]
     parts = [
-        table(["Measured with", ""], "ll", setup),
+        setup_table(record),
         "## Speed",
         table(
             ["Work", "Batch", "Rounds", "Steps", "cnnbench, images/s", "Peer", "Peer, images/s", "Ratio"],
@@ -142,7 +146,7 @@ def performance_tables(rows: Sequence[Row], record: Record) -> str:
 def readme_table(rows: Sequence[Row], record: Record) -> str:
     lines = []
     for row, rounds in measured([row for row in rows if row.in_readme], record):
-        _, fastest = max((speed(rounds, peer)[0], peer) for peer in peers(row))
+        fastest = fastest_peer(row, rounds)
         work = [row.title, str(row.batch_size), f"{speed(rounds, OURS)[0]:.1f}"]
         memory_share = memory_cells(row, record)[-1]
         lines.append([*work, PEER_TITLES[fastest], ratio_cell(rounds, OURS, fastest), memory_share])
@@ -157,8 +161,51 @@ def readme_table(rows: Sequence[Row], record: Record) -> str:
     return f"{table(headings, 'lrrlrr', lines)}\n\nMeasured on {record.machine}, with {record.build}."
 
 
-def with_figures(page: str, name: str, figures: str) -> str:
-    text, count = MARKED.subn(lambda markers: f"{markers[1]}\n{figures}\n\n{markers[2]}", page)
+def onnx_tables(rows: Sequence[Row], record: Record) -> str:
+    training, inference, memory = (
+        "Training speed, against PyTorch with tuned malloc",
+        "Inference speed, against the best of ONNX Runtime and OpenVINO",
+        "Training's peak memory, against PyTorch with default malloc",
+    )
+    ratios: dict[str, list[float]] = {training: [], inference: [], memory: []}
+    speeds, peaks = [], []
+    for row, rounds in measured(rows, record):
+        peer, trains = fastest_peer(row, rounds), "--forward_only" not in row.flags
+        ours, theirs = speed(rounds, OURS)[0], speed(rounds, peer)[0]
+        ratios[training if trains else inference].append(ours / theirs)
+        work = [row.title, "Training" if trains else "Inference", str(row.batch_size)]
+        steps = [str(len(rounds)), f"{row.warmup_steps} + {row.timed_steps}"]
+        rates = [f"{ours:.2f}", PEER_TITLES[peer], f"{theirs:.2f}"]
+        speeds.append([*work, *steps, *rates, ratio_cell(rounds, OURS, peer)])
+        if trains:
+            ours = statistics.median(each[OURS].peak_memory_bytes for each in rounds) / 2**20
+            theirs = record.lean_runs[row.key][LEAN_PEER].peak_memory_bytes / 2**20
+            ratios[memory].append(ours / theirs)
+            peaks.append([row.title, f"{ours:.0f}", f"{theirs:.0f}", f"{ours / theirs:.0%}"])
+    models = len({row.model for row in rows})
+    summary = [
+        [
+            what,
+            f"{len(values)} of {models}",
+            f"{statistics.geometric_mean(values):.2f}",
+            f"{max(values) if what == memory else min(values):.2f}",
+        ]
+        for what, values in ratios.items()
+        if values
+    ]
+    headings = ["Model", "Work", "Batch", "Rounds", "Steps", "cnnbench, images/s", "Fastest peer"]
+    parts = [
+        table(["Ratio", "Models", "Geometric mean", "Worst"], "lrrr", summary),
+        table([*headings, "Peer, images/s", "Ratio"], "llrrrrlrr", speeds),
+        table(["Peak memory of training", "cnnbench, MiB", "PyTorch, MiB", "Share"], "lrrr", peaks),
+        setup_table(record),
+    ]
+    return "\n\n".join(parts)
+
+
+def with_figures(page: str, name: str, command: str, figures: str) -> str:
+    marked = re.compile(rf"(<!-- {command} writes from here\. -->\n).*?(<!-- It stops here\. -->)", re.DOTALL)
+    text, count = marked.subn(lambda markers: f"{markers[1]}\n{figures}\n\n{markers[2]}", page)
     if count != 1:
         raise SetupError(
             f"{name} needs one pair of the comments that mark the figures. Restore them from git."

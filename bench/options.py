@@ -82,7 +82,9 @@ def list_of(kind: str, choices: Collection[str]) -> Callable[[str], list[str]]:
 
 
 def model_list(text: str) -> list[str]:
-    return [name for name in MODELS if name != "trivial"] if text == "all" else list_of("model", MODELS)(text)
+    if text == "all":
+        return [name for name, model in MODELS.items() if name != "trivial" and not model.from_torchvision]
+    return list_of("model", MODELS)(text)
 
 
 def contender_list(text: str) -> list[Contender]:
@@ -105,7 +107,7 @@ def make_parser() -> argparse.ArgumentParser:
         type=model_list,
         metavar="A,B",
         default="resnet50_v1.5",
-        help=f"{', '.join(MODELS)}; or all, which leaves out trivial {default}",
+        help=f"{', '.join(MODELS)}; or all, which leaves out trivial and the ONNX files {default}",
     )
     for name, choices in (("mode", MODES), ("precision", PRECISIONS), ("input", INPUTS)):
         listed = f"{', '.join(choices)} {default}"
@@ -147,7 +149,7 @@ def make_parser() -> argparse.ArgumentParser:
         "--pytorch_python",
         type=executable,
         metavar="PYTHON",
-        help="with torch, onnx, onnxruntime and openvino (default: install them in the cache)",
+        help="with torch, torchvision, onnx, onnxruntime and openvino (default: install them in the cache)",
     )
     add("--original_dir", type=original_script, metavar="DIR", help="a folder that holds tf_cnn_benchmarks")
     add("--original_python", type=executable, metavar="PYTHON", help="with tensorflow and tf_keras")

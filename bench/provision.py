@@ -14,7 +14,7 @@ from pathlib import Path
 CHECKOUT = Path(__file__).resolve().parent.parent
 
 # 2.4 brought fused SGD to the CPU, and 2.5 the choice of ONNX exporter.
-PYTORCH_REQUIREMENTS = ["torch>=2.5,<3", "numpy>=2,<3"]
+PYTORCH_REQUIREMENTS = ["torch>=2.5,<3", "torchvision>=0.20,<1", "numpy>=2,<3"]
 ONNX_REQUIREMENTS = ["onnx>=1.16,<2", "onnxruntime>=1.18,<2", "openvino>=2024.1"]
 
 
@@ -68,19 +68,20 @@ def pytorch_python() -> Path:
     return cached_folder("pytorch", recipe, install) / "bin" / "python"
 
 
-def exported_network(model: str, python: Path) -> Path:
-    """Exports in a process of its own, so that PyTorch's memory does not count against the ONNX peers."""
+def exported_networks(model: str, python: Path) -> Path:
+    """The folder that export_onnx.py fills, in a process whose memory counts against no contender."""
     sources = [CHECKOUT / "bench" / name for name in ("export_onnx.py", "pytorch_models.py", "workload.py")]
 
     def export(folder: Path) -> None:
         remedy = (
-            f"Could not export {model} to ONNX. Check that {python} has torch and onnx and that "
-            f"{folder.parent} has 1 GB free, or leave ONNX Runtime and OpenVINO out of --contenders."
+            f"Could not export {model} to ONNX. Check that {python} has torch, torchvision and onnx, and "
+            f"that {folder.parent} has 1 GB free. A built-in model needs no export if you leave ONNX Runtime "
+            "and OpenVINO out of --contenders."
         )
-        run_quietly([python, sources[0], model, folder / "network.onnx"], remedy)
+        run_quietly([python, sources[0], model, folder], remedy)
 
     recipe = "".join([model, str(python), *(source.read_text(encoding="utf-8") for source in sources)])
-    return cached_folder("onnx", recipe, export) / "network.onnx"
+    return cached_folder("onnx", recipe, export)
 
 
 def generated_records() -> Path:

@@ -4,6 +4,7 @@ Where TensorFlow's SAME pads a strided convolution on one side, these pad it on 
 are the same, and PyTorch is spared a padded copy.
 """
 
+import itertools
 import sys
 from collections.abc import Callable
 
@@ -297,9 +298,40 @@ NETWORKS: dict[str, Callable[[], Network]] = {
 }
 
 
+def torchvision_network(name: str) -> nn.Module:
+    import torchvision  # type: ignore[import-not-found]  # here, or its memory would count for every model
+
+    torch.manual_seed(0)
+    network = torchvision.models.get_model(name)
+    for module in network.modules():
+        if isinstance(module, nn.Dropout | torchvision.ops.StochasticDepth):
+            module.p = 0.0  # an export has neither, and all contenders must do the same work
+    for weights in network.parameters():
+        # As after training. A runtime may skip a bias of zeros, and ViT's last layer starts as all zeros.
+        if weights.min() == weights.max():
+            weights.data += 0.01 * torch.randn_like(weights)
+    return network
+
+
+def fold_norms(network: nn.Module) -> None:
+    """Merges each batch norm into the convolution before it, for inference."""
+    for module in list(network.modules()):
+        if isinstance(module, ConvNorm):
+            module.fold_norm()
+        elif type(module).__module__.startswith("torchvision") or isinstance(module, nn.Sequential):
+            # torchvision declares its layers in the order in which they run.
+            for (name, first), (norm_name, second) in itertools.pairwise(list(module.named_children())):
+                if isinstance(first, nn.Conv2d) and isinstance(second, nn.BatchNorm2d):
+                    setattr(module, name, nn.utils.fuse_conv_bn_eval(first, second))
+                    setattr(module, norm_name, nn.Identity())
+
+
 def build_network(name: str) -> nn.Module:
-    layers, features = NETWORKS[name]()
-    network = nn.Sequential(*layers, nn.Linear(features, MODELS[name].classes))
+    if MODELS[name].from_torchvision:
+        network = torchvision_network(name.removesuffix(".onnx"))
+    else:
+        layers, features = NETWORKS[name]()
+        network = nn.Sequential(*layers, nn.Linear(features, MODELS[name].classes))
     if (count := sum(each.numel() for each in network.parameters())) != MODELS[name].parameters:
         sys.exit(f"This {name} has {count} parameters, but cnnbench's has {MODELS[name].parameters}.")
     return network

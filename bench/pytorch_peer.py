@@ -6,7 +6,7 @@ import torch
 from torch import nn
 
 from peer import Step, make_parser, time_steps
-from pytorch_models import ConvNorm, build_network
+from pytorch_models import build_network, fold_norms
 from workload import DEVICES, MODELS
 
 WEIGHT_DECAY = 4e-5
@@ -64,9 +64,7 @@ def make_step(args: argparse.Namespace) -> Step:
     device = "cuda" if args.device == "gpu" else "cpu"
     if args.forward_only:
         model.eval()
-        for module in list(model.modules()):
-            if isinstance(module, ConvNorm):
-                module.fold_norm()
+        fold_norms(model)
         model.to(element)  # once, where autocast would convert the weights in every step
     model.to(device, memory_format=torch.channels_last)
     if args.compile:

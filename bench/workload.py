@@ -9,6 +9,7 @@ class Model:
     image_side: int = 224
     dataset: str = "imagenet"
     original_runs_it: bool = True  # on TensorFlow 2
+    from_torchvision: bool = False  # PyTorch runs torchvision's module, and the others an export of it
     # Defaults for the options of the same names.
     batch_size: int = 32
     num_batches: int = 10
@@ -16,10 +17,16 @@ class Model:
 
     @property
     def classes(self) -> int:
+        if self.from_torchvision:
+            return 1000
         return 11 if self.dataset == "cifar10" else 1001
 
 
-# Each needs a network in pytorch_models.py.
+def torchvision_model(parameters: int) -> Model:
+    return Model(parameters, original_runs_it=False, from_torchvision=True, batch_size=16)
+
+
+# Each needs a network in pytorch_models.py, or is NAME.onnx for the network that torchvision calls NAME.
 MODELS = {
     "resnet50": Model(25_559_081),
     "resnet50_v1.5": Model(25_559_081),
@@ -32,6 +39,11 @@ MODELS = {
     "densenet40_k12": Model(357_491, image_side=32, dataset="cifar10", original_runs_it=False, batch_size=64),
     # Long enough that the batches which a pipeline prepares ahead do not flatter it.
     "trivial": Model(4_263_877, image_side=227, num_batches=200, num_warmup_batches=20),
+    "efficientnet_b0.onnx": torchvision_model(5_288_548),
+    "mobilenet_v3_large.onnx": torchvision_model(5_483_032),
+    "resnext50_32x4d.onnx": torchvision_model(25_028_904),
+    "convnext_tiny.onnx": torchvision_model(28_589_128),
+    "vit_b_16.onnx": torchvision_model(86_567_656),
 }
 OPTIMIZERS = ("sgd", "momentum")
 MODES = ("training", "forward")

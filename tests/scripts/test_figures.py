@@ -93,6 +93,23 @@ def test_both_pages_get_tables_and_keep_their_text(bench):
         assert (old.split("<!--")[0], old.split("-->")[-1]) == (new.split("<!--")[0], new.split("-->")[-1])
 
 
+def test_onnx_files_have_their_own_tables_and_rounds(bench, capsys):
+    assert bench.run("--rows=mobilenet") == 0
+    readme, page = bench.pages()
+    bench.set_cnnbench("fedcba9", first=f"[[ $* == *vit_b_16* ]] && {{ {printing('', 10.0)}; exit; }}")
+    rows = "vit_b_16_training,convnext_tiny_training,convnext_tiny_inference"
+    assert bench.run("--onnx", f"--rows={rows}") == 0
+
+    assert bench.pages()[0] == readme
+    earlier, tables = bench.pages()[1].split("## ONNX files")
+    assert page.startswith(earlier)
+    assert "with tuned malloc | 2 of 5 | 0.87 | 0.50 |" in tables
+    assert "and OpenVINO | 1 of 5 | 1.20 | 1.20 |" in tables
+    assert capsys.readouterr().out.endswith(tables.split("-->\n\n")[1].split("\n<!--")[0])
+    calls = (bench.folder / "calls").read_text()
+    assert re.search(r"^ours --model=/\S+/vit_b_16\.onnx --batch_size=16", calls, re.MULTILINE)
+
+
 def test_jpeg_input_is_compared_with_synthetic_input(bench):
     assert bench.run("--rows=fp32") == 0
     assert "| 27.0 (27.0 to 27.0) | 30.0 (30.0 to 30.0) | 0.90x (0.90 to 0.90) |" in bench.pages()[1]

@@ -115,7 +115,7 @@ def test_inference_engines_share_one_export_and_do_not_train(contest, tmp_path, 
     assert "| training, fp32 | 32 | 30.0 | cannot | cannot | - |" in output
     calls = (tmp_path / "calls").read_text().splitlines()
     (export,) = [call for call in calls if "export_onnx.py" in call]
-    assert sum(f"--onnx={export.split()[-1]}" in call for call in calls) == 3
+    assert sum(f"--onnx={export.split()[-1]}/folded.onnx" in call for call in calls) == 3
 
 
 def test_no_mean_leaves_out_a_failed_model(contest, capsys):
