@@ -112,8 +112,23 @@ try_cuda() {
   [[ -e $prefix/lib/cnnbench/cuda.so ]] || fail "lib/cnnbench/cuda.so is missing."
 }
 
+# The environment's own Python may be among the hidden files, so the machine's stands in.
+try_python_package() {
+  local -a folders=("$prefix"/lib/python3*/site-packages)
+  [[ -s ${folders[0]}/cnnbench/py.typed ]] || fail "the Python package is missing."
+  if python3 -c 'import sys; sys.exit(sys.version_info < (3, 9))' 2>/dev/null; then
+    expect 0 '^<Result of trivial: ' env PYTHONPATH="${folders[0]}" python3 -B -c \
+      'import cnnbench; print(cnnbench.run("trivial", device="cpu", kernel_choice="fixed", batch_size=2, num_batches=2))'
+  else
+    echo "cnnbench: without Python 3.9 or later in $PATH, the Python package is not tried." >&2
+  fi
+}
+
 try_files
 try_core
+if [[ -e $prefix/pyvenv.cfg ]]; then
+  try_python_package
+fi
 for name in $modules; do
   "try_$name"
 done

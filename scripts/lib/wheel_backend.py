@@ -1,4 +1,4 @@
-"""The PEP 517 backend: a wheel is the folder that scripts/bundle makes, and holds no Python module.
+"""The PEP 517 backend: a wheel is the folder that scripts/bundle makes, and the package in python/.
 
 It runs on whatever Python the machine has, so it keeps to old syntax.
 """
@@ -42,6 +42,7 @@ def metadata() -> str:
     return (
         f"Metadata-Version: 2.1\nName: cnnbench\nVersion: {version()}\n"
         "Summary: Measures how fast a machine trains convolutional networks\nLicense: Apache-2.0\n"
+        "Requires-Python: >=3.9\n"
     )
 
 
@@ -94,6 +95,9 @@ def write_wheel(folder: Path, path: Path) -> None:
         # A wheel has no links, so each becomes a copy.
         for file in sorted(file for file in folder.rglob("*") if file.is_file()):
             add(place_in_wheel(file.relative_to(folder)), file.read_bytes(), file.stat().st_mode & 0o100 != 0)
+        package = CHECKOUT / "python/cnnbench"
+        for file in [*sorted(package.glob("*.py")), package / "py.typed"]:
+            add(f"cnnbench/{file.name}", file.read_bytes())
         for name, text in descriptions().items():
             add(f"{stem()}.dist-info/{name}", text.encode())
         rows.writerow([f"{stem()}.dist-info/RECORD", "", ""])

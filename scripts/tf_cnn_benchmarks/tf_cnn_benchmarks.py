@@ -16,7 +16,7 @@ CHECKOUT_FOLDER = "/scripts/tf_cnn_benchmarks"
 REMEDY = "Set CNNBENCH to the path of the cnnbench program."
 
 if __name__ != "__main__":
-    raise ImportError("cnnbench has no Python API. Run %s as a script, and read its --json." % __file__)
+    raise ImportError("%s is only a script. From Python, call cnnbench.run: see docs/python.md." % __file__)
 
 script = __file__
 while os.path.basename(script) not in COMMANDS and os.path.islink(script):

@@ -91,7 +91,7 @@ def test_it_says_why_it_cannot_start_the_program(tmp_path, name, environment, co
 def test_importing_it_runs_nothing(clone):
     run = python("-c", "import tf_cnn_benchmarks", cwd=clone)
     assert run.stdout == b""
-    assert b"ImportError: cnnbench has no Python API" in run.stderr
+    assert b"is only a script. From Python, call cnnbench.run" in run.stderr
 
 
 @pytest.mark.parametrize("locale", ["C", "C.UTF-8"])

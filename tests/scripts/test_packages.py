@@ -27,6 +27,7 @@ ln -s libcnnbench.so.1 "$1/lib/libcnnbench.so"
 def build_wheel(scratch, settings, bundle=BUNDLE):
     write_script(scratch.checkout / "scripts/bundle", bundle)
     (scratch.checkout / "CMakeLists.txt").write_text("project(cnnbench VERSION 1.2.3 LANGUAGES CXX)\n")
+    shutil.copytree(CHECKOUT / "python", scratch.checkout / "python")
     scratch.variables["PYTHONPATH"] = str(scratch.checkout / "scripts/lib")
     code = f"import wheel_backend; print(wheel_backend.build_wheel('.', {settings!r}))"
     return scratch.run(sys.executable, "-c", code)
@@ -48,6 +49,7 @@ def test_wheel_holds_the_bundle_with_the_chosen_modules(scratch, settings, varia
         assert wheel.read(program).decode() == arguments + "\n"
         assert program.external_attr >> 16 == 0o100755
         assert wheel.read("cnnbench-1.2.3.data/data/lib/libcnnbench.so") == b"library\n"
+        assert {"cnnbench/__init__.py", "cnnbench/py.typed"} <= set(wheel.namelist())
         *rows, last = csv.reader(wheel.read("cnnbench-1.2.3.dist-info/RECORD").decode().splitlines())
         assert [row[0] for row in (*rows, last)] == wheel.namelist()
         for name, digest, size in rows:
