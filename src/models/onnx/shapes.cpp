@@ -1,0 +1,615 @@
+#include <algorithm>
+#include <cmath>
+#include <numeric>
+
+#include "base/text.h"
+#include "models/onnx/rules.h"
+
+// Ops that make constants, or that rearrange elements without changing them.
+
+namespace cnnbench::models::onnx {
+namespace {
+
+using formats::checked_onnx_shape;
+
+Ref integer_list(Tensors& tensors, std::span<const int64_t> values) {
+  return tensors.constant({std::ssize(values)}, {values.begin(), values.end()}, OnnxType::kInt64);
+}
+
+std::vector<int64_t> counting(Tensors& tensors, int64_t first, int64_t count, int64_t step = 1) {
+  tensors.reserve_numbers(count);
+  std::vector<int64_t> positions(count);
+  for (int64_t index = 0; index < count; ++index) {
+    positions[index] = first + index * step;
+  }
+  return positions;
+}
+
+Shape with_axis_size(const Shape& shape, int axis, int64_t size) {
+  std::vector<int64_t> sizes = shape.sizes();
+  sizes[axis] = size;
+  return checked_onnx_shape(std::move(sizes));
+}
+
+int64_t elements_after(const Shape& shape, int axis) {
+  return std::accumulate(shape.sizes().begin() + axis + 1, shape.sizes().end(), int64_t{1},
+                         std::multiplies<>());
+}
+
+// The batch stays where it is among the elements in row-major order, so one new axis must hold all of it.
+BatchPlace place_after_reshape(Ref x, const Shape& file_shape, int64_t file_batch) {
+  const int64_t after = x->place->inner * elements_after(x->shape, x->place->axis);
+  for (int axis = 0; axis < file_shape.rank(); ++axis) {
+    const int64_t inside = elements_after(file_shape, axis);
+    if (after % inside == 0 && file_shape[axis] % (after / inside * file_batch) == 0) {
+      return {.axis = axis, .inner = after / inside};
+    }
+  }
+  throw Refusal(
+      formatted("its shape {} cuts through the file's batch of {}", file_shape.to_string(), file_batch));
+}
+
+// Along the batch's axis, each example must get the same positions of its own part.
+Ref picked_for_each_example(Tensors& tensors, Ref x, const std::vector<int64_t>& positions) {
+  const auto [axis, inner] = *x->place;
+  const int64_t batch = tensors.file_batch();
+  const int64_t each = std::ssize(positions) / batch;
+  std::vector<int64_t> own;
+  for (int64_t index = 0; index < std::ssize(positions); ++index) {
+    const int64_t position = positions[index];
+    if (each * batch != std::ssize(positions) || position < 0 || position / inner % batch != index / each ||
+        position - index / each * inner != positions[index % each]) {
+      throw MixesExamples();
+    }
+    if (index < each) {
+      own.push_back(position / inner / batch * inner + position % inner);
+    }
+  }
+  Tensor unplaced = *x;
+  unplaced.place.reset();
+  Tensor result = *picked(tensors, tensors.add(std::move(unplaced)), axis, own);
+  result.place = {.axis = axis, .inner = each};
+  return tensors.add(std::move(result));
+}
+
+Ref concatenated(Tensors& tensors, Refs parts, int axis) {
+  const Ref lead = std::ranges::max(
+      parts, {}, [&](Ref x) { return std::tuple(x->batched, x->shape[axis] > 1, x->value); });
+  require_within_example(lead, {axis});
+  int64_t total = 0;
+  for (Ref& part : parts) {
+    part = for_one_example(tensors, part, lead->place);
+    if (with_axis_size(part->shape, axis, 1) != with_axis_size(lead->shape, axis, 1) ||
+        (part->batched && part->place != lead->place)) {
+      throw Refusal(formatted("the shapes {} and {} differ outside axis {}",
+                              tensors.file_shape(lead).to_string(), tensors.file_shape(part).to_string(),
+                              axis));
+    }
+    total += part->shape[axis];
+  }
+  const Shape shape = with_axis_size(lead->shape, axis, total);
+  if (std::ranges::all_of(parts, [](Ref part) { return part->constant != nullptr; })) {
+    tensors.reserve_numbers(shape.elements());
+    std::vector<double> joined(shape.elements());
+    const int64_t inner = elements_after(shape, axis);
+    int64_t first = 0;
+    for (const Ref part : parts) {
+      const std::vector<double> numbers = tensors.numbers(part);
+      const int64_t width = part->shape[axis] * inner;
+      for (int64_t index = 0; index < std::ssize(numbers); ++index) {
+        joined[index / width * total * inner + first + index % width] = numbers[index];
+      }
+      first += width;
+    }
+    return tensors.constant(shape, std::move(joined), lead->type);
+  }
+  std::erase_if(parts, [](Ref part) { return part->shape.elements() == 0; });
+  if (parts.size() == 1) {
+    return parts[0];
+  }
+  const Layout layout = lead->layout.with_size(axis, total);
+  const int64_t inner = layout.step_of(axis);
+  const Shape rows =
+      tensors.rows_shape(lead, layout.with_size(axis, lead->shape[axis]), lead->shape[axis] * inner);
+  std::vector<Value> values;
+  for (const Ref part : parts) {
+    const Layout own = layout.with_size(axis, part->shape[axis]);
+    const Shape own_rows = rows.with_channels(part->shape[axis] * inner);
+    values.push_back(lead->batched ? tensors.batched_value_of(part, own, own_rows)
+                                   : tensors.value_of(part, own, own_rows));
+  }
+  return tensors.computed(tensors.builder().concat(std::move(values)), layout, lead);
+}
+
+Refs split_into(Tensors& tensors, Ref x, int axis, const std::vector<int64_t>& sizes) {
+  const int64_t size = tensors.file_shape(x)[axis];
+  Refs parts;
+  int64_t first = 0;
+  for (const int64_t count : sizes) {
+    if (count < 0 || count > size - first) {
+      break;
+    }
+    parts.push_back(picked(tensors, x, axis, counting(tensors, first, count)));
+    first += count;
+  }
+  if (first != size || parts.size() != sizes.size()) {
+    throw Refusal(formatted("its parts do not add up to the {} positions of axis {}", size, axis));
+  }
+  return parts;
+}
+
+std::vector<int64_t> chunk_sizes(int64_t size, int64_t chunk) {
+  if (chunk < 1 || size / chunk > formats::kMostOnnxNodes) {
+    throw Refusal(formatted("it cannot cut {} positions into parts of {}", size, chunk));
+  }
+  std::vector<int64_t> sizes;
+  for (int64_t first = 0; first < size; first += chunk) {
+    sizes.push_back(std::min(chunk, size - first));
+  }
+  return sizes;
+}
+
+Refs concat_rule(const Call& call) {
+  const int rank = call.input(0)->rank();
+  for (size_t index = 0; index < call.inputs.size(); ++index) {
+    if (call.input(index)->rank() != rank) {
+      throw Refusal("its inputs differ in rank");
+    }
+  }
+  return {concatenated(call.tensors, call.inputs, axis_of(call.integer("axis"), rank))};
+}
+
+Refs constant_rule(const Call& call) {
+  Tensors& tensors = call.tensors;
+  if (call.node.attributes.size() != 1) {
+    throw Refusal("it needs exactly one value");
+  }
+  const auto& [name, attribute] = *call.node.attributes.begin();
+  if (attribute.tensor) {
+    return {tensors.stored(std::make_shared<const formats::OnnxTensor>(*attribute.tensor), "", false)};
+  }
+  const bool floats = name.starts_with("value_float");
+  std::vector<double> numbers(attribute.integers.begin(), attribute.integers.end());
+  if (floats) {
+    numbers.assign(attribute.floats.begin(), attribute.floats.end());
+  }
+  const Shape shape = name.ends_with('s') ? Shape{std::ssize(numbers)} : Shape();
+  if (shape.elements() != std::ssize(numbers)) {
+    throw Refusal(formatted("its attribute '{}' holds no value", name));
+  }
+  return {tensors.constant(shape, std::move(numbers), floats ? OnnxType::kFloat : OnnxType::kInt64)};
+}
+
+Refs constant_of_shape_rule(const Call& call) {
+  Tensors& tensors = call.tensors;
+  const Ref value = call.has("value") ? constant_rule(call)[0] : tensors.scalar(0);
+  const Shape shape = checked_onnx_shape(tensors.integers(call.input(0)));
+  tensors.reserve_numbers(shape.elements());
+  return {tensors.constant(shape, std::vector<double>(shape.elements(), tensors.number(value)), value->type)};
+}
+
+// Both cut [N, C, H, W] into six axes, and join them again in another order.
+template <bool kToSpace>
+Refs pixel_shuffle_rule(const Call& call) {
+  Tensors& tensors = call.tensors;
+  const Shape x = tensors.file_shape(call.input(0));
+  const int64_t block = call.integer("blocksize");
+  if (x.rank() != 4 || block < 1 || block > 1024) {
+    throw Refusal(
+        formatted("it needs four axes and a block of 1 to 1024, and has {} and {}", x.to_string(), block));
+  }
+  const auto shuffle = [&](const Shape& cut, const Axes& order, const Shape& joined) {
+    return Refs{reshaped(tensors, transposed(tensors, reshaped(tensors, call.input(0), cut), order), joined)};
+  };
+  const bool channels_first = call.text("mode", "DCR") == "CRD";
+  if (!kToSpace) {
+    return shuffle({x[0], x[1], x[2] / block, block, x[3] / block, block},
+                   channels_first ? Axes{0, 1, 3, 5, 2, 4} : Axes{0, 3, 5, 1, 2, 4},
+                   {x[0], x[1] * block * block, x[2] / block, x[3] / block});
+  }
+  const int64_t channels = x[1] / (block * block);
+  const Shape joined{x[0], channels, x[2] * block, x[3] * block};
+  return channels_first ? shuffle({x[0], channels, block, block, x[2], x[3]}, {0, 1, 4, 2, 5, 3}, joined)
+                        : shuffle({x[0], block, block, channels, x[2], x[3]}, {0, 3, 4, 1, 5, 2}, joined);
+}
+
+Refs expand_rule(const Call& call) {
+  return {expanded(call.tensors, call.input(0), checked_onnx_shape(call.tensors.integers(call.input(1))))};
+}
+
+Refs flatten_rule(const Call& call) {
+  const Shape x = call.tensors.file_shape(call.input(0));
+  const int64_t axis = call.integer("axis", 1);
+  const int64_t inner = elements_after(x, (axis == x.rank() ? x.rank() : axis_of(axis, x.rank())) - 1);
+  return {reshaped(call.tensors, call.input(0), {x.elements() / std::max<int64_t>(inner, 1), inner})};
+}
+
+Refs gather_rule(const Call& call) {
+  Tensors& tensors = call.tensors;
+  std::vector<int64_t> sizes = tensors.file_shape(call.input(0)).sizes();
+  const int axis = axis_of(call.integer("axis", 0), static_cast<int>(sizes.size()));
+  std::vector<int64_t> positions = tensors.integers(call.input(1));
+  for (int64_t& position : positions) {
+    if (position < -sizes[axis] || position >= sizes[axis]) {
+      throw Refusal(formatted("its index {} lies outside an axis of {}", position, sizes[axis]));
+    }
+    position += position < 0 ? sizes[axis] : 0;
+  }
+  const std::vector<int64_t>& index_sizes = call.input(1)->shape.sizes();
+  sizes.insert(sizes.erase(sizes.begin() + axis), index_sizes.begin(), index_sizes.end());
+  return {reshaped(tensors, picked(tensors, call.input(0), axis, positions), checked_onnx_shape(sizes))};
+}
+
+// TorchScript's exporter stores equal weights once, and gives each of the others as an Identity of it.
+Refs identity_rule(const Call& call) {
+  const Ref x = call.input(0);
+  const bool is_initializer = x->weight && x->weight->name == call.node.inputs[0];
+  return {is_initializer ? call.tensors.stored(x->weight->stored, call.node.outputs.at(0), true) : x};
+}
+
+int64_t padded_source(int64_t position, int64_t size, std::string_view mode) {
+  if (position >= 0 && position < size) {
+    return position;
+  }
+  if (mode == "constant" || size == 0) {
+    return -1;
+  }
+  if (mode == "edge" || size == 1) {
+    return std::clamp<int64_t>(position, 0, size - 1);
+  }
+  const int64_t period = mode == "wrap" ? size : 2 * size - 2;
+  const int64_t phase = (position % period + period) % period;
+  return phase < size ? phase : period - phase;
+}
+
+Refs pad_rule(const Call& call) {
+  Tensors& tensors = call.tensors;
+  const std::string mode = call.text("mode", "constant");
+  if (mode != "constant" && mode != "edge" && mode != "reflect" && mode != "wrap") {
+    throw Refusal(formatted("cnnbench does not know the mode '{}'", mode));
+  }
+  const bool has_filling = mode == "constant" && call.has(2) && call.input(2)->shape.elements() > 0;
+  const double filling = has_filling ? tensors.number(call.input(2)) : 0;
+  const std::vector<int64_t> pads = pad_amounts(call);
+  Ref x = call.input(0);
+  for (int axis = 0; axis < x->rank(); ++axis) {
+    const int64_t size = tensors.file_shape(x)[axis];
+    const int64_t padded = with_axis_size(x->shape, axis, size + pads[axis] + pads[x->rank() + axis])[axis];
+    std::vector<int64_t> positions = counting(tensors, -pads[axis], padded);
+    std::vector<double> border;
+    for (int64_t& position : positions) {
+      position = padded_source(position, size, mode);
+      border.push_back(position < 0 ? filling : 0);
+    }
+    const Shape along = with_axis_size(Shape(std::vector<int64_t>(x->rank(), 1)), axis, padded);
+    x = binary(tensors, Arithmetic::kAdd, picked(tensors, x, axis, positions),
+               tensors.constant(along, border));
+  }
+  return {x};
+}
+
+Refs range_rule(const Call& call) {
+  Tensors& tensors = call.tensors;
+  const double first = tensors.number(call.input(0));
+  const double step = tensors.number(call.input(2));
+  const int64_t count =
+      std::max<int64_t>(to_integer(std::ceil((tensors.number(call.input(1)) - first) / step)), 0);
+  std::vector<double> numbers;
+  for (const int64_t index : counting(tensors, 0, count)) {
+    numbers.push_back(first + static_cast<double>(index) * step);
+  }
+  return {tensors.constant({count}, std::move(numbers), call.input(0)->type)};
+}
+
+Refs reshape_rule(const Call& call) {
+  const Shape x = call.tensors.file_shape(call.input(0));
+  std::vector<int64_t> sizes = call.tensors.integers(call.input(1));
+  for (int axis = 0; axis < std::min<int64_t>(std::ssize(sizes), x.rank()); ++axis) {
+    sizes[axis] = sizes[axis] == 0 && call.integer("allowzero", 0) == 0 ? x[axis] : sizes[axis];
+  }
+  if (const auto open = std::ranges::find(sizes, -1); open != sizes.end()) {
+    *open = 1;
+    *open = x.elements() / std::max<int64_t>(checked_onnx_shape(sizes).elements(), 1);
+  }
+  return {reshaped(call.tensors, call.input(0), checked_onnx_shape(sizes))};
+}
+
+Refs sequence_at_rule(const Call& call) {
+  const Refs& parts = call.input(0)->sequence;
+  return {parts[axis_of(to_integer(call.tensors.number(call.input(1))), static_cast<int>(parts.size()))]};
+}
+
+Refs shape_rule(const Call& call) {
+  const Shape x = call.tensors.file_shape(call.input(0));
+  const auto bound = [&](int64_t axis) {
+    return std::clamp<int64_t>(axis < 0 ? axis + x.rank() : axis, 0, x.rank());
+  };
+  const int64_t first = bound(call.integer("start", 0));
+  const int64_t end = std::max(first, bound(call.integer("end", x.rank())));
+  return {integer_list(call.tensors, std::span(x.sizes()).subspan(first, end - first))};
+}
+
+Refs size_rule(const Call& call) {
+  const auto elements = static_cast<double>(call.tensors.file_shape(call.input(0)).elements());
+  return {call.tensors.constant({}, {elements}, OnnxType::kInt64)};
+}
+
+Refs slice_rule(const Call& call) {
+  Tensors& tensors = call.tensors;
+  Ref x = call.input(0);
+  const std::vector<int64_t> starts = tensors.integers(call.input(1));
+  const std::vector<int64_t> ends = tensors.integers(call.input(2));
+  const Axes axes = axes_of(
+      call.has(3) ? tensors.integers(call.input(3)) : counting(tensors, 0, std::ssize(starts)), x->rank());
+  const std::vector<int64_t> steps =
+      call.has(4) ? tensors.integers(call.input(4)) : std::vector<int64_t>(starts.size(), 1);
+  if (ends.size() != starts.size() || axes.size() != starts.size() || steps.size() != starts.size() ||
+      std::ranges::count(steps, 0) > 0) {
+    throw Refusal("its starts, ends, axes and steps differ in number, or a step is 0");
+  }
+  for (size_t index = 0; index < axes.size(); ++index) {
+    const int64_t size = tensors.file_shape(x)[axes[index]];
+    const int64_t step = steps[index];
+    const auto bound = [&](int64_t position, int64_t lowest) {
+      return std::min(std::max(position < 0 ? position + size : position, lowest),
+                      step > 0 ? size : size - 1);
+    };
+    const int64_t first = bound(starts[index], 0);
+    const int64_t distance = (bound(ends[index], step > 0 ? 0 : -1) - first) * (step > 0 ? 1 : -1);
+    x = picked(tensors, x, axes[index],
+               counting(tensors, first, divide_up(std::max<int64_t>(distance, 0), std::abs(step)), step));
+  }
+  return {x};
+}
+
+Refs split_rule(const Call& call) {
+  const Ref x = call.input(0);
+  const int axis = axis_of(call.integer("axis", 0), x->rank());
+  const int64_t size = call.tensors.file_shape(x)[axis];
+  const int64_t parts = std::max<int64_t>(std::ssize(call.node.outputs), 1);
+  return split_into(
+      call.tensors, x, axis,
+      call.has(1) ? call.tensors.integers(call.input(1)) : chunk_sizes(size, divide_up(size, parts)));
+}
+
+Refs split_to_sequence_rule(const Call& call) {
+  Tensors& tensors = call.tensors;
+  const Ref x = call.input(0);
+  const int axis = axis_of(call.integer("axis", 0), x->rank());
+  std::vector<int64_t> sizes = call.has(1) ? tensors.integers(call.input(1)) : std::vector<int64_t>{1};
+  if (!call.has(1) || call.input(1)->rank() == 0) {
+    sizes = chunk_sizes(tensors.file_shape(x)[axis], sizes[0]);
+  }
+  Refs parts = split_into(tensors, x, axis, sizes);
+  if (!call.has(1) && call.integer("keepdims", 1) == 0) {
+    std::vector<int64_t> rest = tensors.file_shape(x).sizes();
+    rest.erase(rest.begin() + axis);
+    std::ranges::transform(parts, parts.begin(),
+                           [&](Ref part) { return reshaped(tensors, part, Shape(rest)); });
+  }
+  return {tensors.add({.batched = x->batched, .sequence = parts})};
+}
+
+Refs squeeze_rule(const Call& call) {
+  const Shape x = call.tensors.file_shape(call.input(0));
+  const Axes axes = axes_of(call.integers(1, "axes"), x.rank());
+  std::vector<int64_t> sizes;
+  for (int axis = 0; axis < x.rank(); ++axis) {
+    if (axes.empty() ? x[axis] != 1 : std::ranges::count(axes, axis) == 0) {
+      sizes.push_back(x[axis]);
+    }
+  }
+  return {reshaped(call.tensors, call.input(0), Shape(sizes))};
+}
+
+Refs tile_rule(const Call& call) {
+  Tensors& tensors = call.tensors;
+  Ref x = call.input(0);
+  const Shape repeats = checked_onnx_shape(tensors.integers(call.input(1)));
+  if (repeats.rank() != x->rank()) {
+    throw Refusal("it needs one count for each axis");
+  }
+  for (int axis = 0; axis < x->rank(); ++axis) {
+    const int64_t size = tensors.file_shape(x)[axis];
+    std::vector<int64_t> positions = counting(tensors, 0, size * repeats[axis]);
+    std::ranges::for_each(positions, [&](int64_t& position) { position %= size; });
+    x = picked(tensors, x, axis, positions);
+  }
+  return {x};
+}
+
+Refs transpose_rule(const Call& call) {
+  const int rank = call.input(0)->rank();
+  const Axes order = axes_of(call.integers("perm", counting(call.tensors, rank - 1, rank, -1)), rank);
+  if (std::ssize(order) != rank) {
+    throw Refusal(formatted("it orders {} axes, and its input has {}", order.size(), rank));
+  }
+  return {transposed(call.tensors, call.input(0), order)};
+}
+
+Refs unsqueeze_rule(const Call& call) {
+  std::vector<int64_t> sizes = call.tensors.file_shape(call.input(0)).sizes();
+  const std::vector<int64_t> given = call.integers(1, "axes");
+  Axes axes = axes_of(
+      given, static_cast<int>(std::min<size_t>(sizes.size() + given.size(), formats::kMostOnnxAxes + 1)));
+  std::ranges::sort(axes);
+  for (const int axis : axes) {
+    sizes.insert(sizes.begin() + std::min<int64_t>(axis, std::ssize(sizes)), 1);
+  }
+  return {reshaped(call.tensors, call.input(0), checked_onnx_shape(sizes))};
+}
+
+constexpr Rule kShapeRules[] = {
+    {"Concat", concat_rule, "axis"},
+    {"Constant", constant_rule, "value value_float value_floats value_int value_ints"},
+    {"ConstantOfShape", constant_of_shape_rule, "value", true},
+    {"DepthToSpace", pixel_shuffle_rule<true>, "blocksize mode"},
+    {"Expand", expand_rule},
+    {"Flatten", flatten_rule, "axis"},
+    {"Gather", gather_rule, "axis"},
+    {"Identity", identity_rule},
+    {"Pad", pad_rule, "mode"},
+    {"Range", range_rule, "stash_type", true},
+    {"Reshape", reshape_rule, "allowzero"},
+    {"SequenceAt", sequence_at_rule},
+    {"Shape", shape_rule, "start end"},
+    {"Size", size_rule},
+    {"Slice", slice_rule},
+    {"SpaceToDepth", pixel_shuffle_rule<false>, "blocksize mode"},
+    {"Split", split_rule, "axis num_outputs"},
+    {"SplitToSequence", split_to_sequence_rule, "axis keepdims"},
+    {"Squeeze", squeeze_rule},
+    {"Tile", tile_rule},
+    {"Transpose", transpose_rule, "perm"},
+    {"Unsqueeze", unsqueeze_rule},
+};
+
+}  // namespace
+
+std::span<const Rule> shape_rules() { return kShapeRules; }
+
+Ref reshaped(Tensors& tensors, Ref x, const Shape& file_shape) {
+  const Shape before = tensors.file_shape(x);
+  if (before == file_shape) {
+    return x;
+  }
+  if (before.elements() != checked_onnx_shape(file_shape.sizes()).elements()) {
+    throw Refusal(formatted("a tensor of shape {} does not fit the shape {}", before.to_string(),
+                            file_shape.to_string()));
+  }
+  Tensor result = *x;
+  result.shape = file_shape;
+  if (x->place) {
+    result.place = place_after_reshape(x, file_shape, tensors.file_batch());
+    result.shape =
+        with_axis_size(file_shape, result.place->axis, file_shape[result.place->axis] / tensors.file_batch());
+  }
+  const std::optional<Layout> layout =
+      before.elements() == 0 ? Layout::row_major(file_shape) : x->layout.reshaped(result.shape);
+  if (!layout) {
+    return reshaped(tensors, tensors.in_row_major(x), file_shape);
+  }
+  result.layout = *layout;
+  return tensors.add(std::move(result));
+}
+
+Ref with_rank(Tensors& tensors, Ref x, int rank) {
+  std::vector<int64_t> sizes = tensors.file_shape(x).sizes();
+  sizes.insert(sizes.begin(), std::max(rank - x->rank(), 0), 1);
+  return reshaped(tensors, x, Shape(sizes));
+}
+
+Ref transposed(Tensors& tensors, Ref x, const Axes& order) {
+  Tensor result = *x;
+  std::vector<int64_t> sizes;
+  for (const int axis : order) {
+    if (x->place && x->place->axis == axis) {
+      result.place->axis = static_cast<int>(sizes.size());
+    }
+    sizes.push_back(x->shape[axis]);
+  }
+  result.shape = Shape(sizes);
+  result.layout = x->layout.transposed(order);
+  return tensors.add(std::move(result));
+}
+
+Ref resampled(Tensors& tensors, Ref x, int axis, Resample::Taps taps) {
+  require_within_example(x, {axis});
+  const Shape shape = with_axis_size(x->shape, axis, taps.outputs());
+  if (x->constant) {
+    tensors.reserve_numbers(shape.elements() *
+                            (1 + std::ssize(taps.sources) / std::max<int64_t>(taps.outputs(), 1) / 8));
+    const std::vector<double> numbers = tensors.numbers(x);
+    const int64_t inner = elements_after(shape, axis);
+    std::vector<double> results(shape.elements());
+    for (int64_t index = 0; index < std::ssize(results); ++index) {
+      const int64_t position = index / inner % taps.outputs();
+      const int64_t first = index / inner / taps.outputs() * taps.inputs * inner + index % inner;
+      for (int32_t tap = taps.starts[position]; tap < taps.starts[position + 1]; ++tap) {
+        results[index] += taps.weights[tap] * numbers[first + taps.sources[tap] * inner];
+      }
+    }
+    return tensors.constant(shape, std::move(results), x->type);
+  }
+  if (taps.outputs() == 0) {
+    return tensors.constant(with_axis_size(tensors.file_shape(x), axis, 0), {});
+  }
+  const Layout before = x->layout.with_size(axis, taps.inputs);
+  const int64_t inner = before.step_of(axis);
+  Shape frame{tensors.examples(x), x->shape.elements() / (taps.inputs * inner), taps.inputs, inner};
+  Resample op = Resample::of(2, std::move(taps));
+  const Shape present = tensors.present_shape(x);
+  for (int own = 1; own < present.rank(); ++own) {
+    if (present[own] == op.taps->inputs && elements_after(present, own) == inner) {
+      frame = present;
+      op.axis = own;
+    }
+  }
+  const Value result = tensors.builder().apply(op, {tensors.value_of(x, before, frame)});
+  return tensors.computed(result, before.with_size(axis, shape[axis]), x);
+}
+
+Ref picked(Tensors& tensors, Ref x, int axis, const std::vector<int64_t>& positions) {
+  const int64_t size = tensors.file_shape(x)[axis];
+  const int64_t count = std::ssize(positions);
+  const bool is_range = count > 0 && positions[0] >= 0 &&
+                        std::ranges::adjacent_find(
+                            positions, [](int64_t a, int64_t b) { return b != a + 1; }) == positions.end();
+  if (is_range && count == size) {
+    return x;
+  }
+  if (x->place && x->place->axis == axis) {
+    return picked_for_each_example(tensors, x, positions);
+  }
+  if (is_range && x->value) {
+    // An engine can make a slice of the channels a view, which costs nothing.
+    const Layout before = x->layout.with_size(axis, size);
+    const int64_t inner = before.step_of(axis);
+    if (inner == 1 || tensors.present_shape(x).channels() == size * inner) {
+      const Value whole = tensors.value_of(x, before, tensors.rows_shape(x, before, size * inner));
+      const SliceChannels slice{{.begin = positions[0] * inner, .end = (positions[0] + count) * inner}};
+      return tensors.computed(tensors.builder().apply(slice, {whole}), before.with_size(axis, count), x);
+    }
+  }
+  return resampled(tensors, x, axis, Resample::Taps::picking(size, positions));
+}
+
+Ref for_one_example(Tensors& tensors, Ref x, std::optional<BatchPlace> place) {
+  if (x->batched || !place || x->shape[place->axis] == 1) {
+    return x;
+  }
+  const auto of_example = [&](Ref whole, int64_t example) {
+    std::vector<int64_t> positions = counting(tensors, 0, x->shape[place->axis]);
+    std::erase_if(positions, [&](int64_t position) {
+      return position / place->inner % tensors.file_batch() != example;
+    });
+    return picked(tensors, whole, place->axis, positions);
+  };
+  const Ref stored = tensors.folded(x);
+  const std::vector<double> first = tensors.numbers(of_example(stored, 0));
+  for (int64_t example = 1; example < tensors.file_batch(); ++example) {
+    if (tensors.numbers(of_example(stored, example)) != first) {
+      throw Refusal(formatted("an input of shape {} differs from one example of the file's batch to the next",
+                              x->shape.to_string()));
+    }
+  }
+  return of_example(x, 0);
+}
+
+std::vector<int64_t> pad_amounts(const Call& call) {
+  Tensors& tensors = call.tensors;
+  const int rank = call.input(0)->rank();
+  const Axes axes = axes_of(call.has(3) ? tensors.integers(call.input(3)) : counting(tensors, 0, rank), rank);
+  const std::vector<int64_t> given = tensors.integers(call.input(1));
+  if (given.size() != 2 * axes.size()) {
+    throw Refusal(formatted("it has {} pads for {} axes", given.size(), axes.size()));
+  }
+  std::vector<int64_t> pads(2 * static_cast<size_t>(rank));
+  for (size_t index = 0; index < axes.size(); ++index) {
+    pads[axes[index]] = given[index];
+    pads[rank + axes[index]] = given[axes.size() + index];
+  }
+  return pads;
+}
+
+}  // namespace cnnbench::models::onnx
