@@ -22,11 +22,14 @@ graph::Optimizer chosen_optimizer(const FlagValues& flags) {
             .square_decay = real(kRmspropDecay),
             .epsilon = real(kRmspropEpsilon)};
   }
-  if (flags[kOptimizer] == graph::OptimizerKind::kAdam) {
+  if (graph::is_adam(flags[kOptimizer])) {
     if (real(kAdamBeta1) == 1) {  // the learning rate is divided by 1 - beta1^t
       throw UsageError(flags.argument(kAdamBeta1) + " would make every weight infinite. Give less than 1.");
     }
-    return {.kind = graph::OptimizerKind::kAdam,
+    if (flags[kOptimizer] == graph::OptimizerKind::kAdamW && real(kAdamBeta2) == 1) {  // 0 / 0
+      throw UsageError(flags.argument(kAdamBeta2) + " would make every weight NaN. Give less than 1.");
+    }
+    return {.kind = flags[kOptimizer],
             .momentum = real(kAdamBeta1),
             .square_decay = real(kAdamBeta2),
             .epsilon = real(kAdamEpsilon)};
@@ -155,6 +158,19 @@ bool follows_resnet_schedule(const FlagValues& flags) {
          models::find_model("imagenet", flags[kModel]) != nullptr;
 }
 
+// PyTorch's defaults. The models' own rates are for SGD, and about 100 times too large for AdamW.
+void adopt_optimizer_defaults(FlagValues& flags) {
+  if (!trains(flags) || flags[kOptimizer] != graph::OptimizerKind::kAdamW) {
+    return;
+  }
+  if (!flags.given(kWeightDecay)) {
+    flags.parse(kWeightDecay, "0.01");
+  }
+  if (!has_given_rate(flags)) {
+    flags.parse(kInitLearningRate, "0.001");
+  }
+}
+
 int64_t batches_per_step(const FlagValues& flags) {
   return flags.acts(kGradientAccumulationSteps) ? flags[kGradientAccumulationSteps] : 1;
 }
@@ -162,7 +178,8 @@ int64_t batches_per_step(const FlagValues& flags) {
 training::StepConfig step_config(const FlagValues& flags, const models::Model& model, int64_t batch_size,
                                  engines::Precision precision) {
   graph::Optimizer optimizer = chosen_optimizer(flags);
-  optimizer.weight_decay = static_cast<float>(flags[kWeightDecay]);
+  (optimizer.kind == graph::OptimizerKind::kAdamW ? optimizer.decoupled_decay : optimizer.weight_decay) =
+      static_cast<float>(flags[kWeightDecay]);
   optimizer.clip = flags.real_if_set(kGradientClip);
   optimizer.bf16_weights = flags[kFp16Vars] && precision != engines::Precision::kFp32;
   return {.batch_size = batch_size,
@@ -170,6 +187,7 @@ training::StepConfig step_config(const FlagValues& flags, const models::Model& m
           .data_format = flags[kDataFormat],
           .forward_only = flags[kForwardOnly],
           .loss_includes_decay = flags[kLossTypeToReport] == ReportedLoss::kTotal,
+          .label_smoothing = static_cast<float>(flags[kLabelSmoothing]),
           .dropout = flags[kDropout],
           .decays_only_weights = !flags[kDecayBiases],
           .batches_per_step = batches_per_step(flags),

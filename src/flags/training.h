@@ -15,23 +15,29 @@ namespace cnnbench::flags {
 inline constexpr FlagGroup kOptimizerGroup{.position = 50, .title = "Optimizer"};
 
 inline const EnumFlag<graph::OptimizerKind> kOptimizer(
-    kOptimizerGroup, "optimizer", "The optimizer. momentum is SGD with Nesterov momentum.",
+    kOptimizerGroup, "optimizer",
+    "The optimizer. momentum is SGD with Nesterov momentum. adamw is PyTorch's AdamW, and changes two "
+    "defaults: --weight_decay to 0.01 and --init_learning_rate to 0.001.",
     {.default_text = "sgd",
-     .choices = "sgd,momentum,rmsprop,adam",
+     .choices = "sgd,momentum,rmsprop,adam,adamw",
      .acts = &kWhenTraining,
      .traits = kHasOwnFact | kSameOnAllWorkers});
-inline const RealFlag kWeightDecay(kOptimizerGroup, "weight_decay",
-                                   "The coefficient of the L2 loss, which is half the sum of the squared "
-                                   "weights and biases. Batch norm's parameters are excluded.",
-                                   {.default_text = "4e-05",
-                                    .acts = &kWhenTraining,
-                                    .traits = kSameOnAllWorkers});
+inline const RealFlag kWeightDecay(
+    kOptimizerGroup, "weight_decay",
+    "The coefficient of the L2 loss, which is half the sum of the squared "
+    "weights and biases. Batch norm's parameters are excluded. With --optimizer=adamw there is no L2 loss, "
+    "and each step shrinks those weights by X times the learning rate.",
+    {.default_text = "4e-05", .acts = &kWhenTraining, .traits = kSameOnAllWorkers});
 inline const BooleanFlag kDecayBiases(kOptimizerGroup, "decay_biases",
                                       "Apply weight decay to biases too. With --nodecay_biases, it covers "
                                       "only the weights of convolutions and dense layers.",
                                       {.default_text = "true",
                                        .acts = &kWhenTraining,
                                        .traits = kSameOnAllWorkers});
+inline const RealFlag kLabelSmoothing(
+    kOptimizerGroup, "label_smoothing",
+    "Spread this share of each label evenly over all classes in the loss, as PyTorch does.",
+    {.default_text = "0", .maximum = 1, .acts = &kWhenTraining, .traits = kSameOnAllWorkers});
 inline const IntegerFlag kGradientAccumulationSteps(
     kOptimizerGroup, "gradient_accumulation_steps",
     "Accumulate gradients over this many batches, and update once with their mean. The global batch grows by "
@@ -65,8 +71,8 @@ inline const RealFlag kRmspropEpsilon(
     kOptimizerGroup, "rmsprop_epsilon", "RMSProp's epsilon, which is added inside the square root.",
     {.default_text = "1.0", .acts = &kWithRmsprop, .traits = kSameOnAllWorkers});
 
-inline constexpr Condition kWithAdam{"in training with --optimizer=adam", [](const FlagValues& f) {
-                                       return trains(f) && f[kOptimizer] == graph::OptimizerKind::kAdam;
+inline constexpr Condition kWithAdam{"in training with --optimizer=adam or adamw", [](const FlagValues& f) {
+                                       return trains(f) && graph::is_adam(f[kOptimizer]);
                                      }};
 inline const RealFlag kAdamBeta1(
     kOptimizerGroup, "adam_beta1", "Adam's decay rate for the first moment.",
@@ -114,6 +120,9 @@ inline const RealFlag kNumLearningRateWarmupEpochs(
 inline const RealFlag kResnetBaseLr(kRateGroup, "resnet_base_lr",
                                     "The peak learning rate for a global batch of 256. Unset: 0.128.",
                                     {.acts = &kWithResnetRate, .traits = kSameOnAllWorkers});
+
+// Sets the flags whose default depends on the optimizer, unless they are given.
+void adopt_optimizer_defaults(FlagValues& flags);
 
 int64_t batches_per_step(const FlagValues& flags);
 

@@ -112,6 +112,7 @@ int64_t chosen_batch_size(const FlagValues& flags, const models::Model& model) {
 }
 
 void adopt_model_defaults(FlagValues& flags) {
+  adopt_optimizer_defaults(flags);
   for (const auto& [model, flag, value] : kModelDefaults) {
     if (flags[kModel] == model && !flags.given(*flag) && flags.acts(*flag)) {
       flags.parse(*flag, value);

@@ -18,6 +18,7 @@ graph::Value add_slot(graph::Graph& graph, std::string name, float initial_value
 graph::Optimizer optimizer_of(const graph::Variable& variable, graph::Optimizer optimizer) {
   if (!variable.decays) {
     optimizer.weight_decay = 0;
+    optimizer.decoupled_decay = 0;
   }
   if (variable.part == graph::Variable::Part::kNorm) {
     optimizer.bf16_weights = false;
@@ -106,10 +107,12 @@ StepGraph::Training add_training(graph::Graph& graph, const Task& task, graph::V
 
 graph::Value add_update_rate(graph::Graph& graph, graph::Value rate, const graph::Optimizer& optimizer,
                              const std::string& prefix) {
-  if (optimizer.kind != graph::OptimizerKind::kAdam) {
+  if (!graph::is_adam(optimizer.kind)) {
     return rate;
   }
-  return graph.add(graph::AdamRate{.beta1 = optimizer.momentum, .beta2 = optimizer.square_decay},
+  return graph.add(graph::AdamRate{.beta1 = optimizer.momentum,
+                                   .beta2 = optimizer.square_decay,
+                                   .for_adamw = optimizer.kind == graph::OptimizerKind::kAdamW},
                    {rate, add_slot(graph, prefix + graph::kAdamBeta1Power, optimizer.momentum, {}),
                     add_slot(graph, prefix + graph::kAdamBeta2Power, optimizer.square_decay, {})});
 }

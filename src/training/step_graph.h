@@ -25,6 +25,7 @@ struct StepConfig {
   bool forward_only = false;        // no loss and no update; batch norm uses its moving statistics
   bool updates = true;              // if not, the gradients are outputs, and the weights never change
   bool loss_includes_decay = true;  // whether the reported loss has the L2 term; gradients always do
+  float label_smoothing = 0;
   bool dropout = true;
   bool scores = true;                // whether a step reads back its output and its loss
   bool decays_only_weights = false;  // and not the biases and norms that the model would

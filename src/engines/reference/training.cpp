@@ -17,9 +17,13 @@ double log_sum_exp(std::span<const float> logits) {
   return largest + std::log(sum);
 }
 
-std::span<const float> logits_of(const Call& call, int64_t example) {
-  const int64_t classes = call.shape(0)[1];
-  return {call.in(0) + example * classes, static_cast<size_t>(classes)};
+std::span<const float> logits_of(const Call& call, int64_t row) {
+  const int64_t classes = call.shape(0).channels();
+  return {call.in(0) + row * classes, static_cast<size_t>(classes)};
+}
+
+double target_share(bool is_label, double smoothing, int64_t classes) {
+  return (is_label ? 1 - smoothing : 0) + smoothing / static_cast<double>(classes);
 }
 
 // Updates the slots of element `i`, and returns what to take from its weight.
@@ -40,6 +44,11 @@ double step_for(const Optimizer& optimizer, double gradient, double rate, const 
     case OptimizerKind::kAdam:
       return rate * decay_and_add(0, momentum, (1 - momentum) * gradient) /
              (std::sqrt(mean_square(1)) + optimizer.epsilon);
+    case OptimizerKind::kAdamW:
+      return double{call.in(2)[AdamRate::kPlainRate]} * optimizer.decoupled_decay * call.in(0)[i] +
+             rate * decay_and_add(0, momentum, (1 - momentum) * gradient) /
+                 (std::sqrt(mean_square(1)) +
+                  double{optimizer.epsilon} * call.in(2)[AdamRate::kEpsilonFactor]);
     case OptimizerKind::kSgd:
       break;
   }
@@ -48,27 +57,34 @@ double step_for(const Optimizer& optimizer, double gradient, double rate, const 
 
 }  // namespace
 
-void run(const SoftmaxCrossEntropy& /*op*/, const Call& call) {
-  const int64_t examples = call.shape(0)[0];
+void run(const SoftmaxCrossEntropy& op, const Call& call) {
+  const int64_t rows = call.shape(0).rows();
+  const int64_t classes = call.shape(0).channels();
   double sum = 0;
-  for (int64_t example = 0; example < examples; ++example) {
-    const std::span<const float> logits = logits_of(call, example);
-    sum += log_sum_exp(logits) - logits[call.in<int32_t>(1)[example]];
+  for (int64_t row = 0; row < rows; ++row) {
+    const int32_t label = call.in<int32_t>(1)[row];
+    const std::span<const float> logits = logits_of(call, row);
+    const double normalizer = log_sum_exp(logits);
+    for (int64_t c = 0; c < classes && label >= 0; ++c) {
+      if (const double share = target_share(c == label, op.smoothing, classes); share != 0) {
+        sum += share * (normalizer - logits[c]);
+      }
+    }
   }
-  *call.out(0) = static_cast<float>(sum / static_cast<double>(examples));
+  *call.out(0) = static_cast<float>(sum / static_cast<double>(rows));
 }
 
-void run(const SoftmaxCrossEntropyGradient& /*op*/, const Call& call) {
-  const int64_t examples = call.shape(0)[0];
-  const int64_t classes = call.shape(0)[1];
-  const double weight = *call.in(2) / static_cast<double>(examples);
-  for (int64_t example = 0; example < examples; ++example) {
-    const std::span<const float> logits = logits_of(call, example);
+void run(const SoftmaxCrossEntropyGradient& op, const Call& call) {
+  const int64_t rows = call.shape(0).rows();
+  const int64_t classes = call.shape(0).channels();
+  const double weight = *call.in(2) / static_cast<double>(rows);
+  for (int64_t row = 0; row < rows; ++row) {
+    const int32_t label = call.in<int32_t>(1)[row];
+    const std::span<const float> logits = logits_of(call, row);
     const double normalizer = log_sum_exp(logits);
     for (int64_t c = 0; c < classes; ++c) {
-      const double truth = c == call.in<int32_t>(1)[example] ? 1 : 0;
-      call.out(0)[example * classes + c] =
-          static_cast<float>(weight * (std::exp(logits[c] - normalizer) - truth));
+      const double error = std::exp(logits[c] - normalizer) - target_share(c == label, op.smoothing, classes);
+      call.out(0)[row * classes + c] = label < 0 ? 0 : static_cast<float>(weight * error);
     }
   }
 }
@@ -98,7 +114,7 @@ void run(const Update& op, const Call& call) {
 }
 
 void run(const AdamRate& op, const Call& call) {
-  *call.out(0) = op.advance(*call.in(0), *call.variable(1), *call.variable(2));
+  op.advance(*call.in(0), *call.variable(1), *call.variable(2), call.out(0));
 }
 
 void run(const Accumulate& /*op*/, const Call& call) {

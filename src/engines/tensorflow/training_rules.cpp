@@ -42,12 +42,39 @@ Output mask_factors(OpWriter& ops, const MaskFeeds& feeds, const Shape& draws) {
   return ops.add("RealDiv", {ops.add("Cast", {kept}, {{"DstT", DataType::kFloat}}), feeds.keep});
 }
 
-// Its outputs are each example's loss, and the gradient of that.
-Output cross_entropy(const Node& node, Lowering& to) {
-  return to.remembered(formatted("cross entropy of {} {}", node.inputs[0].id, node.inputs[1].id), [&] {
-    return to.ops.add("SparseSoftmaxCrossEntropyWithLogits",
-                      {to.plain(node.inputs[0]), to.plain(node.inputs[1])});
+// Its outputs are each row's loss, and the gradient of that. Both are arbitrary where the label is -1.
+Output cross_entropy(float smoothing, const Node& node, Lowering& to) {
+  return to.remembered(
+      formatted("cross entropy of {} {} {}", node.inputs[0].id, node.inputs[1].id, smoothing), [&] {
+        OpWriter& ops = to.ops;
+        const Shape& shape = to.graph.shape(node.inputs[0]);
+        const Output logits = ops.reshape(to.plain(node.inputs[0]), {shape.rows(), shape.channels()});
+        const Output labels =
+            ops.add("Maximum", {ops.reshape(to.plain(node.inputs[1]), {shape.rows()}), ops.integer(0)});
+        if (smoothing == 0) {
+          return ops.add("SparseSoftmaxCrossEntropyWithLogits", {logits, labels});
+        }
+        const float spread = smoothing / static_cast<float>(shape.channels());
+        const Output targets = ops.add("OneHot", {labels, ops.integer(shape.channels()),
+                                                  ops.scalar(1 - smoothing + spread), ops.scalar(spread)});
+        return ops.add("SoftmaxCrossEntropyWithLogits", {logits, targets});
+      });
+}
+
+// `values` where the label is not -1, and else 0. The labels take the shape `rows`.
+Output where_labelled(Output values, const Shape& rows, const Node& node, Lowering& to) {
+  OpWriter& ops = to.ops;
+  const Output labelled =
+      ops.add("GreaterEqual", {ops.reshape(to.plain(node.inputs[1]), rows), ops.integer(0)});
+  return ops.add("SelectV2", {labelled, values, ops.scalar(0)});
+}
+
+// One element of AdamW's rate.
+Output part_of_rate(int element, const Node& node, Lowering& to) {
+  const Output parts = to.remembered(formatted("parts of {}", node.inputs[2].id), [&] {
+    return to.ops.add("Unpack", {to.plain(node.inputs[2])}, {{"num", int64_t{3}}});
   });
+  return {.operation = parts.operation, .index = element};
 }
 
 Output gradient_to_apply(const Optimizer& optimizer, const Node& node, Lowering& to) {
@@ -73,7 +100,8 @@ Output gradient_to_apply(const Optimizer& optimizer, const Node& node, Lowering&
 TF_Operation* apply_gradient(const Optimizer& optimizer, Output gradient, const Node& node, Lowering& to) {
   OpWriter& ops = to.ops;
   const DeviceVariable& variable = to.device_variable(node.inputs[0]);
-  const Output rate = to.plain(node.inputs[2]);
+  const bool is_adamw = optimizer.kind == OptimizerKind::kAdamW;
+  const Output rate = is_adamw ? part_of_rate(AdamRate::kCorrectedRate, node, to) : to.plain(node.inputs[2]);
   const auto slot = [&](size_t index) { return to.device_variable(node.inputs[4 + index]).handle; };
   const auto apply = [&](const char* name, const std::vector<Argument>& arguments,
                          const Attributes& attributes = {}) {
@@ -87,11 +115,16 @@ TF_Operation* apply_gradient(const Optimizer& optimizer, Output gradient, const 
     case OptimizerKind::kRmsProp:
       return apply("RMSProp", {variable.handle, slot(0), slot(1), rate, ops.scalar(optimizer.square_decay),
                                ops.scalar(optimizer.momentum), ops.scalar(optimizer.epsilon), gradient});
-    case OptimizerKind::kAdam: {
+    case OptimizerKind::kAdam:
+    case OptimizerKind::kAdamW: {
+      Output epsilon = ops.scalar(optimizer.epsilon);
+      if (is_adamw) {
+        epsilon = ops.add("Mul", {epsilon, part_of_rate(AdamRate::kEpsilonFactor, node, to)});
+      }
       const Output no_power = ops.scalar(0);  // the rate has its correction already
-      return apply("Adam", {variable.handle, slot(0), slot(1), no_power, no_power, rate,
-                            ops.scalar(optimizer.momentum), ops.scalar(optimizer.square_decay),
-                            ops.scalar(optimizer.epsilon), gradient});
+      return apply("Adam",
+                   {variable.handle, slot(0), slot(1), no_power, no_power, rate,
+                    ops.scalar(optimizer.momentum), ops.scalar(optimizer.square_decay), epsilon, gradient});
     }
     case OptimizerKind::kSgd:
       break;
@@ -123,15 +156,19 @@ void lower(const Dropout& op, const Node& node, Lowering& to) {
   to.define(node.outputs[0], to.ops.add("Mul", {to.activations(node.inputs[0]), factors}), form);
 }
 
-void lower(const SoftmaxCrossEntropy& /*op*/, const Node& node, Lowering& to) {
-  to.bind(node.outputs[0], to.ops.add("Mean", {cross_entropy(node, to), to.ops.integers({0})}));
+void lower(const SoftmaxCrossEntropy& op, const Node& node, Lowering& to) {
+  const Output losses = where_labelled(cross_entropy(op.smoothing, node, to),
+                                       {to.graph.shape(node.inputs[0]).rows()}, node, to);
+  to.bind(node.outputs[0], to.ops.add("Mean", {losses, to.ops.integers({0})}));
 }
 
-void lower(const SoftmaxCrossEntropyGradient& /*op*/, const Node& node, Lowering& to) {
-  const auto examples = static_cast<float>(to.graph.shape(node.inputs[0])[0]);
-  const Output weight = to.ops.add("RealDiv", {to.plain(node.inputs[2]), to.ops.scalar(examples)});
-  const Output gradient{.operation = cross_entropy(node, to).operation, .index = 1};
-  to.bind(node.outputs[0], to.ops.add("Mul", {weight, gradient}));
+void lower(const SoftmaxCrossEntropyGradient& op, const Node& node, Lowering& to) {
+  const Shape& shape = to.graph.shape(node.inputs[0]);
+  const Output weight =
+      to.ops.add("RealDiv", {to.plain(node.inputs[2]), to.ops.scalar(static_cast<float>(shape.rows()))});
+  const Output each{.operation = cross_entropy(op.smoothing, node, to).operation, .index = 1};
+  const Output gradient = where_labelled(to.ops.add("Mul", {weight, each}), {shape.rows(), 1}, node, to);
+  to.bind(node.outputs[0], to.ops.reshape(gradient, shape));
 }
 
 void lower(const L2Penalty& op, const Node& node, Lowering& to) {
@@ -174,10 +211,11 @@ void lower(const CheckFinite& /*op*/, const Node& node, Lowering& to) {
 void lower(const AdamRate& op, const Node& node, Lowering& to) {
   OpWriter& ops = to.ops;
   const auto rest_of = [&](Value power) { return ops.add("Sub", {ops.scalar(1), to.plain(power)}); };
-  const Output scaled =
-      ops.add("Mul", {to.plain(node.inputs[0]), ops.add("Sqrt", {rest_of(node.inputs[2])})});
+  const Output plain_rate = to.plain(node.inputs[0]);
+  const Output root = ops.add("Sqrt", {rest_of(node.inputs[2])});
+  const Output scaled = ops.add("Mul", {plain_rate, root});
   const Output rate = ops.add("RealDiv", {scaled, rest_of(node.inputs[1])});
-  to.bind(node.outputs[0], rate);
+  to.bind(node.outputs[0], op.for_adamw ? ops.add("Pack", {std::vector{rate, plain_rate, root}}) : rate);
   const auto advance = [&](Value power, float beta) {
     to.assign(power, ops.add("Mul", {to.plain(power), ops.scalar(beta)}, {}, {rate.operation}));
   };
@@ -187,7 +225,17 @@ void lower(const AdamRate& op, const Node& node, Lowering& to) {
 
 void lower(const Update& op, const Node& node, Lowering& to) {
   const Value variable = node.inputs[0];
-  to.note_write(variable, apply_gradient(op.optimizer, gradient_to_apply(op.optimizer, node, to), node, to));
+  Output gradient = gradient_to_apply(op.optimizer, node, to);
+  if (op.optimizer.decoupled_decay != 0) {
+    OpWriter& ops = to.ops;
+    const Output share = ops.add(
+        "Mul", {part_of_rate(AdamRate::kPlainRate, node, to), ops.scalar(op.optimizer.decoupled_decay)});
+    const Output weights = to.plain(variable);
+    to.assign(variable, ops.add("Sub", {weights, ops.add("Mul", {weights, share})}));
+    // The step has to wait for the decay.
+    gradient = ops.add("Identity", {gradient}, {}, {to.plain(variable).operation});
+  }
+  to.note_write(variable, apply_gradient(op.optimizer, gradient, node, to));
   if (op.optimizer.bf16_weights) {
     const DataType narrow = to.weights_form().type == DataType::kHalf ? DataType::kHalf : DataType::kBfloat16;
     const Output rounded = to.ops.cast(to.plain(variable), DataType::kFloat, narrow);

@@ -1,12 +1,27 @@
 #include "graph/ops/training.h"
 
 #include <cmath>
+#include <vector>
 
 #include "base/text.h"
 #include "graph/autodiff.h"
 #include "graph/ops/rules.h"
 
 namespace cnnbench::graph {
+namespace {
+
+Types logits_and_labels(const Types& inputs) {
+  const Shape& logits = expect_channels(inputs, 0);
+  if (logits.rank() < 2) {
+    throw GraphError("the logits must have a rank of 2 or more, got " + logits.to_string());
+  }
+  const Shape labels(std::vector(logits.sizes().begin(), logits.sizes().end() - 1));
+  return {{logits}, {labels, ElementType::kInt32}};
+}
+
+TensorType rate_type(bool for_adamw) { return {for_adamw ? Shape{3} : Shape{}}; }
+
+}  // namespace
 
 Dropout::Mask Dropout::mask(const int32_t* seed) const {
   const auto step = static_cast<uint32_t>(seed[1]);
@@ -29,19 +44,20 @@ void Dropout::gradient(Backward& backward) const {
 }
 
 Types SoftmaxCrossEntropy::infer(const Types& inputs) {
-  const Shape& logits = expect_rank(inputs, 0, 2);
-  expect_types(inputs, {{logits}, {Shape{logits[0]}, ElementType::kInt32}});
+  expect_types(inputs, logits_and_labels(inputs));
   return {TensorType{}};
 }
 
-void SoftmaxCrossEntropy::gradient(Backward& backward) {
-  backward.derive(0, SoftmaxCrossEntropyGradient{}, {backward.input(0), backward.input(1), backward.dy()});
+void SoftmaxCrossEntropy::gradient(Backward& backward) const {
+  backward.derive(0, SoftmaxCrossEntropyGradient{smoothing},
+                  {backward.input(0), backward.input(1), backward.dy()});
 }
 
 Types SoftmaxCrossEntropyGradient::infer(const Types& inputs) {
-  const Shape& logits = expect_rank(inputs, 0, 2);
-  expect_types(inputs, {{logits}, {Shape{logits[0]}, ElementType::kInt32}, TensorType{}});
-  return {{logits}};
+  Types expected = logits_and_labels(inputs);
+  expected.emplace_back();
+  expect_types(inputs, expected);
+  return {expected[0]};
 }
 
 Types L2Penalty::infer(const Types& inputs) {
@@ -53,22 +69,26 @@ Types Update::infer(const Types& inputs) const {
   const size_t slots = slots_of(optimizer.kind).size();
   expect_count(inputs, 4 + slots);
   const TensorType variable{inputs[0].shape};
-  Types expected = {variable, variable, TensorType{}, TensorType{}};
+  Types expected = {variable, variable, rate_type(optimizer.kind == OptimizerKind::kAdamW), TensorType{}};
   expected.insert(expected.end(), slots, variable);
   expect_types(inputs, expected);
   return {};
 }
 
-float AdamRate::advance(float rate, float& beta1_power, float& beta2_power) const {
-  const float corrected = rate * std::sqrt(1 - beta2_power) / (1 - beta1_power);
+void AdamRate::advance(float rate, float& beta1_power, float& beta2_power, float* output) const {
+  const float root = std::sqrt(1 - beta2_power);
+  output[kCorrectedRate] = rate * root / (1 - beta1_power);
+  if (for_adamw) {
+    output[kPlainRate] = rate;
+    output[kEpsilonFactor] = root;
+  }
   beta1_power *= beta1;
   beta2_power *= beta2;
-  return corrected;
 }
 
-Types AdamRate::infer(const Types& inputs) {
+Types AdamRate::infer(const Types& inputs) const {
   expect_types(inputs, Types(3));
-  return Types(1);
+  return {rate_type(for_adamw)};
 }
 
 Types Accumulate::infer(const Types& inputs) {

@@ -35,19 +35,22 @@ struct Dropout {
   void gradient(Backward& backward) const;
 };
 
-// (logits[N, classes], labels[N]) -> the mean loss, a scalar. The feeder keeps labels in [0, classes).
+// (logits[S..., classes], labels[S...]) -> the mean loss over all rows, a scalar. The feeder keeps labels in
+// [-1, classes). A row whose label is -1 has a loss of 0.
 struct SoftmaxCrossEntropy {
   static constexpr std::string_view kName = "softmax_cross_entropy";
   static constexpr Traits kTraits{.outside_layers = true};
+  float smoothing = 0;  // the share of the target that is spread evenly over all classes, the label's too
 
   static Types infer(const Types& inputs);
-  static void gradient(Backward& backward);
+  void gradient(Backward& backward) const;
 };
 
 // (logits, labels, dloss) -> dlogits
 struct SoftmaxCrossEntropyGradient {
   static constexpr std::string_view kName = "softmax_cross_entropy_gradient";
   static constexpr Traits kTraits{.outside_layers = true};
+  float smoothing = 0;
 
   static Types infer(const Types& inputs);
 };
@@ -62,7 +65,8 @@ struct L2Penalty {
 };
 
 // (variable, gradient, learning_rate, loss_scale, slots...) -> (): divides the gradient by the loss scale,
-// adds the decay, clips, and takes the optimizer's step, all in one pass over the variable.
+// adds the decay, clips, and takes the optimizer's step, all in one pass over the variable. Under Adam and
+// AdamW the learning rate is the output of AdamRate.
 struct Update {
   static constexpr std::string_view kName = "update";
   static constexpr Traits kTraits{.fp32_inputs = true, .writes_variables = true, .consumes_gradient = true};
@@ -74,13 +78,19 @@ struct Update {
 // (learning_rate, beta1_power, beta2_power) -> the learning rate with Adam's bias correction. Each power
 // begins as its beta, and is then multiplied by it.
 struct AdamRate {
+  // The elements of the output. Only AdamW's has all three; Adam's is a scalar.
+  static constexpr int kCorrectedRate = 0;
+  static constexpr int kPlainRate = 1;
+  static constexpr int kEpsilonFactor = 2;  // sqrt(1 - beta2_power)
+
   static constexpr std::string_view kName = "adam_rate";
   static constexpr Traits kTraits{.writes_variables = true, .outside_layers = true};
   float beta1 = 0;
   float beta2 = 0;
+  bool for_adamw = false;
 
-  float advance(float rate, float& beta1_power, float& beta2_power) const;
-  static Types infer(const Types& inputs);
+  void advance(float rate, float& beta1_power, float& beta2_power, float* output) const;
+  Types infer(const Types& inputs) const;
 };
 
 // (sum, gradient, keep) -> (): the variable `sum` becomes the gradient, plus itself unless the scalar `keep`

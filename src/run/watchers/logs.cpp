@@ -129,6 +129,8 @@ const char* optimizer_name(graph::OptimizerKind kind) {
       return "rmsprop";
     case graph::OptimizerKind::kAdam:
       return "adam";
+    case graph::OptimizerKind::kAdamW:
+      return "adamw";
     case graph::OptimizerKind::kSgd:
       break;
   }
@@ -263,7 +265,7 @@ class MlPerfLogger final : public Watcher {
     const graph::Optimizer& optimizer = step.optimizer;
     log_.print("model_hp_loss_fn", R"("categorical_cross_entropy")");
     log_.print("model_exclude_bn_from_l2", "true");
-    log_.print("opt_weight_decay", formatted("{}", optimizer.weight_decay));
+    log_.print("opt_weight_decay", formatted("{}", optimizer.weight_decay + optimizer.decoupled_decay));
     if (optimizer.weight_decay != 0) {
       log_.print("model_l2_regularization", formatted("{}", optimizer.weight_decay));
     }

@@ -29,6 +29,7 @@ class ServedBucket {
     std::vector<StepGraph::Trainable> trainables;
     for (const ServerTensor& tensor : bucket.tensors) {
       optimizer.bf16_weights = tensor.bf16_weights;
+      optimizer.decoupled_decay = tensor.decoupled_decay;
       weights_.push_back(
           graph_.add_variable({.name = prefix + std::to_string(weights_.size())}, {tensor.elements}));
       gradients_.push_back(graph_.add_input({Shape{tensor.elements}}));

@@ -208,7 +208,7 @@ class ServerClient {
         add(formatted("{}/{}", trainables_[tensor.index].variable.name, slot.name));
       }
     }
-    if (optimizer() == graph::OptimizerKind::kAdam) {
+    if (graph::is_adam(optimizer())) {
       add(graph::kAdamBeta1Power);
       add(graph::kAdamBeta2Power);
     }

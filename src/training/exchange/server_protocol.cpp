@@ -50,7 +50,9 @@ ServerShare share_from(const nlohmann::json& json) {
         throw std::out_of_range("a tensor has an impossible size");
       }
       room -= elements;
-      bucket.tensors.push_back({.elements = elements, .bf16_weights = tensor.at(1).get<bool>()});
+      bucket.tensors.push_back({.elements = elements,
+                                .bf16_weights = tensor.at(1).get<bool>(),
+                                .decoupled_decay = real_from(tensor.at(2))});
     }
     if (bucket.tensors.empty()) {
       throw std::out_of_range("a bucket is empty");
@@ -70,8 +72,7 @@ int64_t ServerBucket::elements() const {
 }
 
 int64_t ServerBucket::state_elements(graph::OptimizerKind optimizer) const {
-  return elements() * (1 + std::ssize(graph::slots_of(optimizer))) +
-         (optimizer == graph::OptimizerKind::kAdam ? 2 : 0);
+  return elements() * (1 + std::ssize(graph::slots_of(optimizer))) + (graph::is_adam(optimizer) ? 2 : 0);
 }
 
 std::vector<ServerShare> deal_out_variables(const StepGraph& step,
@@ -93,6 +94,7 @@ std::vector<ServerShare> deal_out_variables(const StepGraph& step,
     }
     buckets.back().tensors.push_back({.elements = step.graph.shape(trainable.variable.value).elements(),
                                       .bf16_weights = trainable.optimizer.bf16_weights,
+                                      .decoupled_decay = trainable.optimizer.decoupled_decay,
                                       .index = index});
   }
   return shares;
@@ -114,7 +116,7 @@ std::string format_server_share(const ServerShare& share) {
   for (const ServerBucket& bucket : share.buckets) {
     nlohmann::json& tensors = json["buckets"].emplace_back();
     for (const ServerTensor& tensor : bucket.tensors) {
-      tensors.push_back({tensor.elements, tensor.bf16_weights});
+      tensors.push_back({tensor.elements, tensor.bf16_weights, bits_of(tensor.decoupled_decay)});
     }
   }
   return json.dump();

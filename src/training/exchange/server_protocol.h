@@ -26,6 +26,7 @@ namespace cnnbench::training {
 struct ServerTensor {
   int64_t elements = 0;
   bool bf16_weights = false;
+  float decoupled_decay = 0;
   size_t index = 0;  // in the worker's list; it is not sent
 };
 

@@ -36,6 +36,7 @@ HWY_INLINE Vector change_for(const UpdateStep& step, Vector gradient, Slots slot
           slots[1], momentum,
           hn::Div(times(step.rate, gradient), hn::Sqrt(hn::Add(mean_square(slots[0]), epsilon))));
     case OptimizerKind::kAdam:
+    case OptimizerKind::kAdamW:
       return hn::Div(times(step.rate, decay_and_add(slots[0], momentum, times(1 - momentum, gradient))),
                      hn::Add(hn::Sqrt(mean_square(slots[1])), epsilon));
     case OptimizerKind::kSgd:
@@ -54,6 +55,9 @@ HWY_FLATTEN void update_weights(const UpdateStep step, const float* gradient, in
     Vector slope = hn::MulAdd(weight, decay, hn::Mul(lanes.load(gradient + i), unscale));
     if (step.optimizer.clip) {  // leaves a NaN as it is
       slope = hn::IfThenElse(hn::Gt(hn::Abs(slope), limit), hn::CopySign(limit, slope), slope);
+    }
+    if (step.shrink != 0) {
+      weight = hn::NegMulAdd(weight, hn::Set(kFloats, step.shrink), weight);
     }
     weight = hn::Sub(weight, change_for(step, slope, slots, i, lanes));
     lanes.store(step.optimizer.bf16_weights ? rounded_to_bf16(weight) : weight, weights + i);

@@ -12,6 +12,7 @@ struct UpdateStep {
   Optimizer optimizer;
   float rate = 0;
   float unscale = 1;  // the inverse of the loss scale
+  float shrink = 0;   // the share of each weight that AdamW's decay takes in this step
 };
 
 using Slots = std::array<float*, 2>;  // as many as the optimizer has

@@ -15,7 +15,7 @@ template <template <typename...> typename List>
 using AllKernels =
     List<AddGradients, Affine, ContractElements, CorrectAdamRate, CropImages, CrossEntropy, Drop, FillNoise,
          FillRows, Fingerprint, FinishSums, GatherRows, JoinTensors, MapElements, MaskByRelu, MoveStatistics,
-         NormInputGradient, PadImages, RecoverVariance, ResponseNorm, ScatterRows,
+         NormInputGradient, PadImages, PixelCrossEntropy, RecoverVariance, ResponseNorm, ScatterRows,
          SlideWindow<Blend::kMaximum>, SlideWindow<Blend::kMean>, SlideWindow<Blend::kWeighted>,
          SlideWindowBack<Blend::kMaximum>, SlideWindowBack<Blend::kMean>, SlideWindowBack<Blend::kWeighted>,
          SumMoments, SumNormGradients, SumSquares, SumTapProducts, TransposeTiles, UpdateWeights>;

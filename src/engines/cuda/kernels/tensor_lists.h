@@ -15,6 +15,7 @@ struct Piece {
   int64_t position = 0;  // of its first element, were the tensors laid end to end
   int elements = 0;
   float weight_decay = 0;
+  float decoupled_decay = 0;
   Precision rounding = Precision::kFp32;  // of an updated weight
 };
 
@@ -25,10 +26,10 @@ struct ListKernel : KernelDefaults {
 
 // See OptimizerKind for the rules.
 struct UpdateWeights : ListKernel {
-  enum class Rule : uint8_t { kSgd, kMomentum, kRmsProp, kAdam };
+  enum class Rule : uint8_t { kSgd, kMomentum, kRmsProp, kAdam, kAdamW };
 
   Rule rule = Rule::kSgd;
-  const float* rate = nullptr;
+  const float* rate = nullptr;  // under AdamW, the three numbers of CorrectAdamRate
   const float* divisor = nullptr;
   float momentum = 0;
   float square_decay = 0;
@@ -51,6 +52,10 @@ struct UpdateWeights : ListKernel {
     }
     first = momentum * first + (1 - momentum) * gradient;
     second = square_decay * second + (1 - square_decay) * gradient * gradient;
+    if (rule == Rule::kAdamW) {
+      return rate[1] * piece.decoupled_decay * piece.values[i] +
+             now * first / (sqrtf(second) + epsilon * rate[2]);
+    }
     return now * first / (sqrtf(second) + epsilon);
   }
 
@@ -122,18 +127,24 @@ struct JoinTensors : ListKernel {
   }
 };
 
+// See AdamRate.
 struct CorrectAdamRate : KernelDefaults {
   const float* rate = nullptr;
   float* beta1_power = nullptr;
   float* beta2_power = nullptr;
   float beta1 = 0;
   float beta2 = 0;
+  bool for_adamw = false;
   float* corrected = nullptr;
 
   template <typename Pack>
   CNNBENCH_DEVICE void run(const Thread& thread) const {
     if (thread.number() == 0) {
       *corrected = *rate * sqrtf(1 - *beta2_power) / (1 - *beta1_power);
+      if (for_adamw) {
+        corrected[1] = *rate;
+        corrected[2] = sqrtf(1 - *beta2_power);
+      }
       *beta1_power *= beta1;
       *beta2_power *= beta2;
     }

@@ -159,6 +159,7 @@ void add_pieces(std::vector<Piece>& pieces, Piece whole, int64_t elements) {
                       .position = whole.position + first,
                       .elements = to_int(std::min<int64_t>(Piece::kMostElements, elements - first)),
                       .weight_decay = whole.weight_decay,
+                      .decoupled_decay = whole.decoupled_decay,
                       .rounding = whole.rounding});
   }
 }

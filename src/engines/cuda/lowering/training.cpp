@@ -35,13 +35,35 @@ void sum_squares_of_inputs(float weight, float factor, Site& site) {
   finish_scalar(kernel.partial_sums, parts, factor, site);
 }
 
-CrossEntropy cross_entropy_of(const Site& site) {
-  CrossEntropy kernel;
+// The node is the loss, or with a third input its gradient.
+template <typename Kernel>
+void launch_cross_entropy(float smoothing, int64_t rows_per_block, Site& site) {
+  Kernel kernel;
   kernel.logits = site.in(0);
   kernel.labels = reinterpret_cast<const int32_t*>(site.in(1).data);
-  kernel.examples = to_int(site.input_shape(0)[0]);
-  kernel.classes = to_int(site.input_shape(0)[1]);
-  return kernel;
+  kernel.rows = to_int(site.input_shape(0).rows());
+  kernel.classes = to_int(site.input_shape(0).channels());
+  kernel.smoothing = smoothing;
+  const int64_t blocks = divide_up(int64_t{kernel.rows}, rows_per_block);
+  const bool is_gradient = site.node().inputs.size() > 2;
+  if (is_gradient) {
+    kernel.dloss = site.in_floats(2);
+    kernel.dlogits = site.out();
+  } else {
+    kernel.losses = site.scratch_floats(blocks);
+  }
+  site.add(Launch{.kernel = kernel, .blocks = blocks});
+  if (!is_gradient) {
+    finish_scalar(kernel.losses, blocks, 1 / static_cast<float>(kernel.rows), site);
+  }
+}
+
+void lower_cross_entropy(float smoothing, Site& site) {
+  if (site.input_shape(0).rank() > 2) {
+    launch_cross_entropy<PixelCrossEntropy>(smoothing, kBlockThreads, site);
+  } else {
+    launch_cross_entropy<CrossEntropy>(smoothing, 1, site);
+  }
 }
 
 // Whether one launch can do both. It could not if they shared a variable, which no step graph has.
@@ -77,6 +99,8 @@ UpdateWeights::Rule rule_of(OptimizerKind kind) {
       return UpdateWeights::Rule::kRmsProp;
     case OptimizerKind::kAdam:
       return UpdateWeights::Rule::kAdam;
+    case OptimizerKind::kAdamW:
+      return UpdateWeights::Rule::kAdamW;
     case OptimizerKind::kSgd:
       break;
   }
@@ -94,6 +118,7 @@ void lower(const Update& op, Site& site) {
     Piece whole{.values = site.floats(node.inputs[0]),
                 .gradients = site.floats(node.inputs[1]),
                 .weight_decay = own.weight_decay,
+                .decoupled_decay = own.decoupled_decay,
                 .rounding = own.bf16_weights ? short_type : Precision::kFp32};
     for (size_t input = 4; input < node.inputs.size(); ++input) {
       whole.slots[input - 4] = site.floats(node.inputs[input]);
@@ -131,6 +156,7 @@ void lower(const AdamRate& op, Site& site) {
   kernel.beta2_power = site.in_floats(2);
   kernel.beta1 = op.beta1;
   kernel.beta2 = op.beta2;
+  kernel.for_adamw = op.for_adamw;
   kernel.corrected = site.out_floats(0);
   site.launch(kernel, 1);
 }
@@ -139,18 +165,8 @@ void lower(const CheckFinite& /*op*/, Site& site) { sum_squares_of_inputs(0, 1, 
 
 void lower(const L2Penalty& op, Site& site) { sum_squares_of_inputs(1, op.weight_decay / 2, site); }
 
-void lower(const SoftmaxCrossEntropy& /*op*/, Site& site) {
-  CrossEntropy kernel = cross_entropy_of(site);
-  kernel.losses = site.scratch_floats(kernel.examples);
-  site.add(Launch{.kernel = kernel, .blocks = kernel.examples});
-  finish_scalar(kernel.losses, kernel.examples, 1 / static_cast<float>(kernel.examples), site);
-}
+void lower(const SoftmaxCrossEntropy& op, Site& site) { lower_cross_entropy(op.smoothing, site); }
 
-void lower(const SoftmaxCrossEntropyGradient& /*op*/, Site& site) {
-  CrossEntropy kernel = cross_entropy_of(site);
-  kernel.dloss = site.in_floats(2);
-  kernel.dlogits = site.out();
-  site.add(Launch{.kernel = kernel, .blocks = kernel.examples});
-}
+void lower(const SoftmaxCrossEntropyGradient& op, Site& site) { lower_cross_entropy(op.smoothing, site); }
 
 }  // namespace cnnbench::engines::cuda
