@@ -1,6 +1,7 @@
 #include "training/self_check.h"
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <functional>
 #include <map>
@@ -16,6 +17,7 @@
 #include "base/text.h"
 #include "graph/builder.h"
 #include "graph/passes/passes.h"
+#include "training/self_check_ops.h"
 #include "training/weights.h"
 
 namespace cnnbench::training {
@@ -102,18 +104,61 @@ graph::Value branching_network(graph::Builder& b, graph::Value images) {
   return b.dropout(b.flatten(b.local_response_norm(x, {.radius = 2, .alpha = 0.1F})), 0.8F);
 }
 
+// Wherever an engine may fuse an activation: after a norm, a depthwise layer's norm, and a bias. It is small,
+// so that no input of the function lies within rounding of a kink.
+graph::Value activated_network(graph::Builder& b, graph::Value x, const graph::Unary& activation) {
+  constexpr graph::NormOptions kNorm{.decay = 0.9F, .gamma = true};
+  x = b.apply(activation, {b.conv_norm(x, {.channels = 24}, kNorm)});
+  const graph::Value y = b.apply(activation, {b.batch_norm(b.depthwise_conv(x, {.kernel = 3}), kNorm)});
+  return b.flatten(b.add(x, b.apply(activation, {b.conv_bias(y, {.channels = 24})})));
+}
+
+// Likewise for what may be fused into a grouped convolution.
+graph::Value grouped_network(graph::Builder& b, graph::Value images) {
+  const graph::Value x = b.conv(images, {.channels = 32});
+  const graph::GeneralGeometry geometry{
+      .batch = b.shape(x)[0],
+      .in_channels = 32,
+      .out_channels = 32,
+      .groups = 4,
+      .window = graph::make_window(b.shape(x), 3, 1, graph::Padding::kSame)};
+  const graph::Value kernel =
+      b.variable({.name = "grouped", .initializer = {.deviation = 0.1F}}, geometry.kernel_shape());
+  const graph::Value y =
+      b.batch_norm(b.apply(graph::GeneralConv{geometry}, {x, kernel}), {.decay = 0.9F, .gamma = true});
+  return b.flatten(b.add(x, y));
+}
+
+// Roots, logarithms and exponentials would not keep a network finite.
+bool is_activation(const graph::UnaryFunction& function) {
+  const graph::Formula formula{.kind = graph::Formula::Kind::kFunction, .function = function};
+  return std::abs(formula(-8.0, 0.0)) < 16 && std::abs(formula(8.0, 0.0)) < 16;
+}
+
+bool has_kink(const graph::Node& node) {
+  const std::array<graph::UnaryFunction, 5> kinked = {graph::Abs{}, graph::Clip{}, graph::HardSigmoid{},
+                                                      graph::HardSwish{}, graph::LeakyRelu{}};
+  const auto* unary = std::get_if<graph::Unary>(&node.op);
+  return node.is<graph::Relu, graph::MaxPool>() ||
+         (unary != nullptr && std::ranges::count(kinked, unary->function) > 0);
+}
+
 StepGraph step_of(const models::Model& model, bool forward_only,
                   graph::OptimizerKind optimizer = graph::OptimizerKind::kMomentum, int64_t batch_size = 2) {
+  const bool decouples = optimizer == graph::OptimizerKind::kAdamW;
   return build_step_graph(model, {.batch_size = batch_size,
                                   .classes = kClasses,
                                   .forward_only = forward_only,
-                                  .optimizer = {.kind = optimizer, .weight_decay = 0.01F}});
+                                  .optimizer = {.kind = optimizer,
+                                                .weight_decay = decouples ? 0 : 0.01F,
+                                                .decoupled_decay = decouples ? 0.1F : 0}});
 }
 
 // One graph that both engines run.
 struct CheckCase {
-  graph::Graph graph;                           // its first output is compared, and in training the loss too
+  graph::Graph graph;                           // its outputs are compared, and in training the variables too
   std::string output_name;                      // for the error message
+  std::string context;                          // follows a tensor's name in that message
   std::function<void(engines::Program&)> feed;  // writes the inputs and the variables
   std::optional<graph::Value> loss;
   std::optional<engines::Objective> objective;
@@ -126,7 +171,7 @@ CheckCase network_case(const StepGraph& step, ThreadPool& pool) {
                   .output_name = step.training ? "the logits" : "the forward-only logits",
                   .feed = [step, &pool](engines::Program& program) { feed_self_check(step, program, pool); }};
   for (const graph::Node& node : step.graph.nodes()) {
-    check.can_flip |= step.training && node.is<graph::Relu, graph::MaxPool>();
+    check.can_flip |= step.training && has_kink(node);
     if (node.is<graph::SoftmaxCrossEntropy>()) {
       check.loss = step.training.value().loss;
       check.objective = {.loss = node.outputs[0], .optimizer = step.config.optimizer};
@@ -161,129 +206,42 @@ std::vector<CheckCase> network_cases(const engines::Engine& engine, bool trainin
   return cases;
 }
 
-std::vector<graph::Value> fed_values(const graph::Graph& graph) {
-  std::vector<graph::Value> fed = graph.inputs();
-  std::ranges::transform(graph.variables(), std::back_inserter(fed), &graph::Variable::value);
-  return fed;
-}
+bool has_backward_pass(const graph::Graph& graph) { return graph.phase() != graph::Phase::kForward; }
 
-// Floats are exact in 16 bits, so rounding flips no comparison, and far from zero, so they can divide.
-// Integers are valid as indices into any axis of a float operand.
-void feed_op(const graph::Graph& graph, engines::Program& program) {
-  const std::vector<graph::Value> operands = fed_values(graph);
-  int64_t index_bound = 64;
-  for (const auto& [shape, element] : graph.types(operands)) {
-    for (const int64_t size : shape.sizes()) {
-      index_bound = element == ElementType::kFloat32 ? std::min(index_bound, size) : index_bound;
-    }
-  }
-  for (const bool is_signed : {true, false}) {  // a root or a logarithm needs the second
-    Random random(kSeed);
-    for (const graph::Value operand : operands) {
-      HostTensor noise(graph.type(operand));
-      if (noise.type().element == ElementType::kInt32) {
-        std::ranges::generate(noise.values<int32_t>(),
-                              [&] { return static_cast<int32_t>(random.below(index_bound)); });
-      } else {
-        std::ranges::generate(noise.values<float>(), [&] {
-          const float size = static_cast<float>(16 + random.below(112)) / 64;
-          return is_signed && random.below(2) == 0 ? -size : size;
-        });
-      }
-      program.write(operand, noise.bytes());
-    }
-    program.run_step();
-    if (is_finite(read_tensor(graph, program, graph.outputs().front()))) {
-      return;
-    }
-  }
-}
-
-constexpr int64_t kMostOpBytes = 16 << 20;  // more would hold up the start, and take unplanned memory
-
-int64_t operand_bytes(const graph::Graph& graph) {
-  int64_t bytes = graph.type(graph.outputs().front()).bytes();
-  for (const graph::Value value : fed_values(graph)) {
-    bytes += graph.type(value).bytes();
-  }
-  return bytes;
-}
-
-// The node alone, with one example if it is large. Inputs and outputs are always fp32, so in 16 bits
-// `copies` come between them and the node. It then reads and writes what it would inside a network.
-graph::Graph node_alone(const graph::Graph& source, const graph::Node& node, bool copies) {
-  const auto build = [&](bool one_example) {
-    graph::Graph graph;
-    const auto copied = [&](graph::Value value) {
-      return copies && graph.type(value).element == ElementType::kFloat32 ? graph.add(graph::Copy{}, {value})
-                                                                          : value;
-    };
-    std::vector<graph::Value> operands;
-    for (const graph::Value input : node.inputs) {
-      TensorType type = source.type(input);
-      if (std::ranges::count(source.variables(), input, &graph::Variable::value) > 0) {
-        operands.push_back(graph.add_variable({.name = std::to_string(operands.size())}, type.shape));
-        continue;
-      }
-      if (one_example && type.shape.rank() > 1) {
-        std::vector<int64_t> sizes(type.shape.sizes().begin(), type.shape.sizes().end());
-        sizes[0] = 1;
-        type.shape = Shape(sizes);
-      }
-      operands.push_back(copied(graph.add_input(type)));
-    }
-    graph.add_output(copied(graph.add(node.op, operands)));
-    return graph;
+// The networks that only a run with such layers needs.
+void add_fusion_cases(const graph::Graph& graph, ThreadPool& pool, std::vector<CheckCase>& cases) {
+  const auto add = [&](const models::Model& model, std::string_view layer) {
+    cases.push_back(network_case(step_of(model, !has_backward_pass(graph)), pool));
+    cases.back().context = formatted(", in a network with {},", layer);
   };
-  graph::Graph whole = build(false);
-  try {
-    return operand_bytes(whole) > kMostOpBytes ? build(true) : whole;
-  } catch (const graph::GraphError&) {  // the op holds the batch size
-    return whole;
+  std::set<int> functions;
+  for (const graph::Node& node : graph.nodes()) {
+    if (const auto* unary = std::get_if<graph::Unary>(&node.op);
+        unary != nullptr && node.phase == graph::Phase::kForward) {
+      functions.insert(unary->function.index);
+    }
+  }
+  for (const int index : functions) {
+    if (const graph::Unary op{graph::UnaryFunction::at(index)}; is_activation(op.function)) {
+      add({.image_side = 5,
+           .features = [op](graph::Builder& b, graph::Value x) { return activated_network(b, x, op); }},
+          op.name());
+    }
+  }
+  if (std::ranges::any_of(graph.nodes(), &graph::Node::is<graph::GeneralConv>)) {
+    add({.image_side = 6, .features = grouped_network}, graph::GeneralConv::kName);
   }
 }
 
-// Adds the smallest node of each kind of op that `graph` has and no case yet does. So a new op needs no entry
-// in this file.
-void add_op_cases(const graph::Graph& graph, engines::Precision precision, std::vector<CheckCase>& cases) {
-  std::set<std::string_view> covered;
+std::set<std::string> kinds_in(const std::vector<CheckCase>& cases) {
+  std::set<std::string> kinds;
   for (const CheckCase& check : cases) {
     for (const graph::Node& node : check.graph.nodes()) {
-      covered.insert(graph::op_name(node.op));
+      kinds.insert(kind_of_node(check.graph, node));
     }
   }
-  std::set<graph::Value> side_outputs;  // such as where a maximum lay, which noise cannot stand in for
-  std::map<std::string_view, graph::Graph> smallest;
-  for (const graph::Node& node : graph.nodes()) {
-    if (node.outputs.empty() || graph::writes_variables(node.op) || node.is<graph::CheckFinite>()) {
-      continue;  // the optimizer's part, not the network's
-    }
-    side_outputs.insert(node.outputs.begin() + 1, node.outputs.end());
-    bool suits = !covered.contains(graph::op_name(node.op)) &&
-                 graph.type(node.outputs[0]).element == ElementType::kFloat32;
-    for (const graph::Value input : node.inputs) {
-      const TensorType& type = graph.type(input);
-      suits &= !side_outputs.contains(input) &&
-               (type.element == ElementType::kFloat32 || type.element == ElementType::kInt32);
-    }
-    if (suits) {
-      const graph::Graph alone = node_alone(graph, node, precision != engines::Precision::kFp32);
-      graph::Graph& best = smallest.try_emplace(graph::op_name(node.op), alone).first->second;
-      if (operand_bytes(alone) < operand_bytes(best)) {
-        best = alone;
-      }
-    }
-  }
-  for (const auto& [kind, alone] : smallest) {
-    if (operand_bytes(alone) <= kMostOpBytes) {
-      cases.push_back({.graph = alone,
-                       .output_name = formatted("the op {}", kind),
-                       .feed = [alone](engines::Program& program) { feed_op(alone, program); }});
-    }
-  }
+  return kinds;
 }
-
-bool has_backward_pass(const graph::Graph& graph) { return graph.phase() != graph::Phase::kForward; }
 
 bool can_run(const engines::Engine& engine, const graph::Graph& graph) {
   try {
@@ -310,10 +268,19 @@ std::vector<CheckCase> cases_for(std::span<const graph::Graph> graphs, const eng
     std::ranges::move(network_cases(*engine, training, optimizer, pool), std::back_inserter(cases));
   }
   // An engine need not run an op that the run has no use for.
-  std::erase_if(cases, [&](const CheckCase& check) { return !can_run(*engine, check.graph); });
+  const auto is_beyond_it = [&](const CheckCase& check) { return !can_run(*engine, check.graph); };
+  std::erase_if(cases, is_beyond_it);
+  std::vector<CheckCase> fusions;  // last, since a fault that shows in one op is easier to find
   for (const graph::Graph& graph : graphs) {
-    add_op_cases(graph, config.precision, cases);
+    for (const auto& [kind, alone] : ops_alone(graph, kinds_in(cases), config.precision)) {
+      cases.push_back({.graph = alone,
+                       .output_name = "the op " + kind,
+                       .feed = [op = alone](engines::Program& program) { feed_op(op, program); }});
+    }
+    add_fusion_cases(graph, pool, fusions);
   }
+  std::erase_if(fusions, is_beyond_it);
+  std::ranges::move(fusions, std::back_inserter(cases));
   return cases;
 }
 
@@ -339,6 +306,11 @@ std::vector<NamedValues> read_results(const CheckCase& check, const StartValues&
       std::ranges::transform(change.values<float>(), start.at(variable.value).values<float>(),
                              change.values<float>().begin(), std::minus<>());
       results.push_back({"the change of " + variable.name, std::move(change), true});
+    }
+  } else {
+    for (size_t index = 1; index < graph.outputs().size(); ++index) {
+      results.push_back({formatted("output {} of {}", index, check.output_name),
+                         read_tensor(graph, program, graph.outputs()[index])});
     }
   }
   return results;
@@ -404,7 +376,7 @@ SelfCheck compare_with(const Expectation& expected, const CheckCase& check, engi
           "self-check failed: engine {} differs from the reference engine in {} by {:.2g}, where {:g} is "
           "allowed, so its timings would mean nothing. The hardware or a library may be faulty; "
           "--disable_passes can narrow down the cause.",
-          engine->description(), got[index].name, error, tolerance));
+          engine->description(), got[index].name + check.context, error, tolerance));
     }
     result.worst_error = std::max(result.worst_error, rough ? 0 : error);
   }

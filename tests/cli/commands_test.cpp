@@ -113,8 +113,8 @@ TEST_F(Commands, BashCompletesCommandsFlagsAndValues) {
   EXPECT_EQ(completions("--strict --nodrop"), "--nodropout");
   EXPECT_EQ(completions("--model = vgg"), "vgg11 vgg16 vgg19");
   EXPECT_EQ(completions("--data_format ="), "NHWC NCHW");
-  EXPECT_EQ(completions("--optimizer a"), "adam");
-  EXPECT_EQ(completions("--optimizer=a"), "--optimizer=adam");
+  EXPECT_EQ(completions("--optimizer r"), "rmsprop");
+  EXPECT_EQ(completions("--optimizer=r"), "--optimizer=rmsprop");
   EXPECT_EQ(completions("--json = ''"), "");
   EXPECT_EQ(completions("convnet o"), "overfeat");
   EXPECT_EQ(completions("convnet alexnet --forward"), "--forward_only --forward_backward_only");

@@ -10,6 +10,7 @@
 #include <set>
 
 #include "base/random.h"
+#include "engines/case_makers.h"
 #include "engines/cpu/simd/gemm.h"
 #include "engines/harness.h"
 #include "engines/registry.h"
@@ -105,6 +106,46 @@ TEST(CpuEngine, AgreesOnRandomConvolutions) {
   for (uint64_t seed = 0; seed < 150; ++seed) {
     const Expectation expectation(random_convolution(seed));
     for_each_instruction_set([&] { expectation.check({}, pool); });
+  }
+}
+
+// With a kernel's pass turned off, the next candidate runs.
+TEST(CpuEngine, AgreesOnRandomWindowsWithEachKernel) {
+  ThreadPool pool(3);
+  for (uint64_t seed = 0; seed < 210; ++seed) {
+    const Expectation expectation(random_window_layer(seed));
+    for_each_instruction_set([&] { expectation.check({}, pool); });
+    expectation.check({.disabled_passes = {"winograd"}}, pool);
+    expectation.check({.disabled_passes = {kCpuEngine.passes.begin(), kCpuEngine.passes.end()}}, pool);
+  }
+}
+
+TEST(CpuEngine, AgreesOnRandomTokenLayers) {
+  ThreadPool pool(3);
+  for (uint64_t seed = 0; seed < 60; ++seed) {
+    const Expectation expectation(random_token_layer(seed));
+    for_each_instruction_set([&] { expectation.check({}, pool); });
+  }
+}
+
+// The engine fuses these into norms, their gradients and convolutions.
+TEST(CpuEngine, AgreesOnEveryActivationBetweenLayers) {
+  ThreadPool pool(2);
+  const std::vector<UnaryFunction> activations = {
+      Abs{},       Clip{-0.5F, 1},  Elu{0.7F}, Gelu{}, GeluTanh{}, HardSigmoid{0.4F, 0.3F},
+      HardSwish{}, LeakyRelu{0.2F}, Sigmoid{}, Silu{}, Softplus{}, Tanh{}};
+  for (const UnaryFunction& function : activations) {
+    const Unary op{function};
+    for (const bool training : {false, true}) {
+      const Expectation expectation(
+          layers(std::string(op.name()), {2, 6, 5, 17}, training, [&](Builder& b, Value x) {
+            x = b.apply(op, {b.conv_norm(x, {.channels = 35}, {.gamma = true})});
+            const Value y = b.apply(op, {b.batch_norm(b.depthwise_conv(x, {.kernel = 3}), {.gamma = true})});
+            x = b.apply(op, {b.add(x, b.conv_norm(y, {.channels = 35, .kernel = 3}, {}))});
+            return b.concat({y, b.apply(op, {b.conv_bias(x, {.channels = 19})})});
+          }));
+      for_each_instruction_set([&] { expectation.check({}, pool); });
+    }
   }
 }
 
@@ -207,7 +248,8 @@ TEST(CpuEngine, AgreesRoughlyInBf16) {
   ThreadPool pool(3);
   std::vector<Case> cases = op_cases();
   for (uint64_t seed = 0; seed < 80; ++seed) {
-    cases.insert(cases.end(), {random_convolution(seed), random_network(seed, false)});
+    cases.insert(cases.end(), {random_convolution(seed), random_network(seed, false),
+                               random_window_layer(seed), random_token_layer(seed)});
   }
   for (const Case& op_case : cases) {
     const Experiment experiment(op_case);
@@ -282,7 +324,7 @@ TEST(EveryEngine, PassesANanOn) {
   ThreadPool pool(2);
   for (const Case& op_case : op_cases()) {
     Experiment experiment(op_case);
-    if (op_case.large || experiment.graph.inputs().empty()) {
+    if (op_case.large || !op_case.passes_nan || experiment.graph.inputs().empty()) {
       continue;
     }
     experiment.start.at(experiment.graph.inputs()[0]).values<float>()[0] = NAN;

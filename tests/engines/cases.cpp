@@ -2,35 +2,14 @@
 
 #include <algorithm>
 #include <array>
-#include <cmath>
 #include <iterator>
 
 #include "base/random.h"
+#include "engines/case_makers.h"
 #include "graph/builder.h"
 
 namespace cnnbench::engines {
 namespace {
-
-Value input(Graph& graph, const Shape& shape) { return graph.add_input({shape}); }
-
-Value variable(Graph& graph, const std::string& name, const Shape& shape, float mean = 0) {
-  return graph.add_variable({.name = name, .initializer = {.mean = mean}}, shape);
-}
-
-Case simple(const std::string& name, const Op& op, const std::vector<Shape>& shapes,
-            bool differentiable = true) {
-  return {.name = name,
-          .build =
-              [=](Graph& graph) {
-                std::vector<Value> inputs;
-                inputs.reserve(shapes.size());
-                for (const Shape& shape : shapes) {
-                  inputs.push_back(input(graph, shape));
-                }
-                return graph.add(op, inputs);
-              },
-          .differentiable = differentiable};
-}
 
 Case convolution(const std::string& name, const ConvGeometry& geometry) {
   Case result = simple(name, Conv{geometry}, {geometry.input_shape(), geometry.kernel_shape()});
@@ -49,17 +28,6 @@ Case max_pool(const std::string& name, const Shape& x, const PoolOptions& option
   return simple(name, MaxPool{make_window(x, options.kernel, options.stride, options.padding)}, {x});
 }
 
-Case layers(const std::string& name, const Shape& x, bool training,
-            const std::function<Value(Builder&, Value)>& build) {
-  return {.name = name,
-          .build =
-              [=](Graph& graph) {
-                Builder builder(graph, {.training = training});
-                return build(builder, input(graph, x));
-              },
-          .differentiable = training};
-}
-
 Case update(const std::string& name, const Optimizer& optimizer) {
   return {.name = name,
           .build =
@@ -73,6 +41,11 @@ Case update(const std::string& name, const Optimizer& optimizer) {
                   inputs.push_back(variable(graph, std::string(slot.name), shape, 0.5F));
                 }
                 graph.begin_phase(Phase::kApply);
+                if (optimizer.kind == OptimizerKind::kAdamW) {
+                  inputs[2] = graph.add(
+                      AdamRate{.beta1 = 0.5F, .beta2 = 0.9F, .for_adamw = true},
+                      {inputs[2], variable(graph, "first", {}, 0.5F), variable(graph, "second", {}, 0.5F)});
+                }
                 graph.add_node(Update{optimizer}, inputs);
                 return gradient;
               },
@@ -131,9 +104,20 @@ Value inverted_residual(Builder& b, Value x) {
   return b.relu6(b.batch_norm(b.depthwise_conv(wide, {.kernel = 3}), {.gamma = true}));
 }
 
-Value cross_entropy(Graph& graph) {
-  const Value logits = input(graph, {5, 7});
-  return graph.add(SoftmaxCrossEntropy{}, {logits, graph.add_input({Shape{5}, ElementType::kInt32})});
+Case cross_entropy(const std::string& name, const Shape& labels, int64_t classes, float smoothing,
+                   int32_t least_label = 0) {
+  const auto build = [=](Graph& graph) {
+    std::vector<int64_t> sizes = labels.sizes();
+    sizes.push_back(classes);
+    const Value logits = input(graph, Shape(sizes));
+    const Expr mean(graph, graph.add(SoftmaxCrossEntropy{smoothing},
+                                     {logits, graph.add_input({labels, ElementType::kInt32})}));
+    return (mean * static_cast<float>(labels.elements()))
+        .value();  // or the gradients would be too small to judge
+  };
+  // The rounding of one sum would drown the differences of so many logits.
+  return {
+      .name = name, .build = build, .large = labels.elements() * classes > 100, .least_integer = least_label};
 }
 
 // Far from zero for its spread, which a variance taken as E[x^2] - E[x]^2 would not survive.
@@ -145,114 +129,6 @@ Value offset_batch_norm(Graph& graph) {
 Value residual(Builder& b, Value x) {
   const Value inner = b.relu(b.conv_norm(x, {.channels = 17, .kernel = 3}, {.gamma = true}));
   return b.relu(b.add(x, b.conv_norm(inner, {.channels = 19}, {})));
-}
-
-// For a divisor or a root.
-Expr positive_input(Graph& graph, const Shape& shape) {
-  const Expr x(graph, input(graph, shape));
-  return x * x + 0.5F;
-}
-
-Case gather(const std::string& name, const Shape& table, const Shape& indices) {
-  return {.name = name, .build = [=](Graph& graph) {
-            const Value rows = input(graph, table);
-            return graph.add(Gather{}, {rows, graph.add_input({indices, ElementType::kInt32})});
-          }};
-}
-
-Case known_answer(const std::string& name, const Op& op, const std::vector<Constant>& inputs,
-                  std::vector<float> expected) {
-  const auto build = [=](Graph& graph) {
-    std::vector<Value> values(inputs.size());
-    std::ranges::transform(inputs, values.begin(),
-                           [&](const Constant& input) { return graph.add(input, {}); });
-    return graph.add(op, values);
-  };
-  return {.name = name, .build = build, .differentiable = false, .expected = std::move(expected)};
-}
-
-// Generic ops on 16-bit activations, beside fp32 statistics, with an input that is read twice.
-Value squeeze_and_excite(Builder& b, Value x) {
-  x = b.conv(x, {.channels = 19});
-  const Value mean = b.apply(Reduce{.kind = Reduce::Kind::kMean, .axes = {1, 2}}, {x});
-  const Value gate = b.apply(Unary{Sigmoid{}}, {b.conv_bias(mean, {.channels = 19})});
-  const Value y = b.apply(Transpose{{0, 2, 1, 3}}, {b.apply(Binary{Arithmetic::kMultiply}, {gate, x})});
-  return b.conv(b.apply(Reshape{b.shape(x)}, {y}), {.channels = 5});
-}
-
-Value layer_norm(Builder& b, Value x) {
-  const Builder::Scope scope(b, "layernorm");
-  const Shape channels{b.shape(x).channels()};
-  const Value gamma = b.variable({.name = "gamma", .initializer = {.mean = 1}}, channels);
-  return b.apply(LayerNorm{1e-5F}, {x, gamma, b.variable({.name = "beta"}, channels)});
-}
-
-// Between convolutions, so that in 16 bits they meet 16-bit activations.
-Value layer_norm_and_silu(Builder& b, Value x) {
-  x = layer_norm(b, b.conv(x, {.channels = 24}));
-  return b.conv(b.apply(Unary{Silu{}}, {x}), {.channels = 8});
-}
-
-std::vector<Case> generic_cases() {
-  using enum Reduce::Kind;
-  std::vector<Case> cases = {
-      simple("broadcast_add", Binary{Arithmetic::kAdd}, {{3, 1, 19}, {5, 1}}),
-      simple("subtract", Binary{Arithmetic::kSubtract}, {{2, 3, 5, 37}, {2, 3, 5, 1}}),
-      simple("subtract_scalars", Binary{Arithmetic::kSubtract}, {{}, {}}),
-      simple("multiply", Binary{Arithmetic::kMultiply}, {{2, 1, 1, 19}, {2, 3, 4, 19}}),
-      simple("multiply_same_shapes", Binary{Arithmetic::kMultiply}, {{7, 21}, {7, 21}}),
-      {.name = "multiply_many_tasks",
-       .build = simple("", Binary{Arithmetic::kMultiply}, {{5, 23, 22, 37}, {37}}).build,
-       .large = true},
-      {.name = "divide",
-       .build =
-           [](Graph& graph) {
-             const Expr a(graph, input(graph, {4, 1, 19}));
-             return (a / positive_input(graph, {3, 19})).value();
-           }},
-      simple("broadcast", Broadcast{{2, 3, 4, 19}}, {{3, 1, 19}}),
-      simple("reshape", Reshape{{6, 5, 1, 3}}, {{2, 45}}),
-      simple("transpose", Transpose{{2, 0, 3, 1}}, {{2, 19, 3, 5}}),
-      simple("reduce_sum_of_outer_axes", Reduce{kSum, {0, 2}}, {{3, 4, 5, 19}}),
-      simple("reduce_sum_of_one_term", Reduce{kSum, {1}}, {{19, 1}}),
-      simple("reduce_mean_of_inner_axes", Reduce{kMean, {3, 1}}, {{3, 4, 5, 19}}),
-      simple("reduce_mean_square", Reduce{kMeanSquare, {1}}, {{6, 37}}),
-      {.name = "reduce_in_parts",
-       .build = simple("", Reduce{kMeanSquare, {0, 1}}, {{70, 51}}).build,
-       .large = true},
-      {.name = "constant",
-       .build =
-           [](Graph& graph) {
-             const Expr x(graph, input(graph, {4, 2, 3}));
-             return (x * Expr(graph, graph.add(Constant::of({2, 3}, {1, -2, 3, 0.5F, 5, -6}), {}))).value();
-           }},
-      gather("gather", {9, 19}, {40}),
-      gather("gather_blocks", {7, 2, 3}, {5, 8}),
-      simple("batch_matmul", BatchMatMul{}, {{2, 3, 5, 7}, {2, 3, 7, 19}}),
-      simple("batch_matmul_transposed_a", BatchMatMul{{.transpose_a = true}}, {{3, 7, 5}, {3, 7, 1}}),
-      simple("batch_matmul_transposed_b", BatchMatMul{{.transpose_b = true}}, {{3, 5, 19}, {3, 4, 19}}),
-      known_answer("sigmoid_of_known_numbers", Unary{Sigmoid{}}, {Constant::of({3}, {-2, 0, 1})},
-                   {0.11920292F, 0.5F, 0.73105858F}),
-      known_answer("silu_of_known_numbers", Unary{Silu{}}, {Constant::of({7}, {-90, -5, -1, 0, 0.5F, 3, 90})},
-                   {0, -0.033464255F, -0.26894142F, 0, 0.31122967F, 2.8577224F, 90}),
-      simple("layer_norm", LayerNorm{1e-3F}, {{5, 37}, {37}, {37}}),
-      known_answer("layer_norm_of_known_numbers", LayerNorm{0.25F},
-                   {Constant::of({2, 3}, {1, 2, 6, -4, 0.5F, 0.5F}), Constant::of({3}, {1, 2, -1}),
-                    Constant::of({3}, {0, 0.5F, 3})},
-                   {-0.90197523F, -0.40197523F, 1.6470371F, -1.3764944F, 1.8764944F, 2.3117528F}),
-      layers("layer_norm_and_silu_training", {2, 4, 3, 5}, true, layer_norm_and_silu),
-      layers("layer_norm_and_silu_inference", {2, 4, 3, 5}, false, layer_norm_and_silu),
-      layers("squeeze_and_excite", {2, 4, 3, 5}, true, squeeze_and_excite),
-  };
-  for (Unary op; op.function.index < UnaryFunction::kCount; ++op.function.index) {
-    cases.push_back({.name = std::string(op.name()), .build = [op](Graph& graph) {
-                       const Shape shape{2, 3, 2, 21};
-                       const bool needs_positive = std::isnan(op.mapping({{shape}}).formula(-1.0, -1.0));
-                       return graph.add(
-                           op, {needs_positive ? positive_input(graph, shape).value() : input(graph, shape)});
-                     }});
-  }
-  return cases;
 }
 
 }  // namespace
@@ -299,6 +175,12 @@ std::vector<Case> op_cases() {
       update("rmsprop",
              {.kind = OptimizerKind::kRmsProp, .momentum = 0.6F, .square_decay = 0.8F, .epsilon = 0.3F}),
       update("adam", {.kind = OptimizerKind::kAdam, .momentum = 0.6F, .square_decay = 0.8F, .epsilon = 0.1F}),
+      update("adamw", {.kind = OptimizerKind::kAdamW,
+                       .momentum = 0.6F,
+                       .square_decay = 0.8F,
+                       .epsilon = 0.1F,
+                       .clip = 0.4F,
+                       .decoupled_decay = 0.2F}),
       simple("fill", Fill{.shape = {3, 5}, .value = 2}, {}, false),
       simple("matmul", MatMul{}, {{5, 33}, {33, 18}}),
       {.name = "matmul_many_blocks",
@@ -315,7 +197,11 @@ std::vector<Case> op_cases() {
       simple("l2_penalty", L2Penalty{0.1F}, {{3}, {300, 201}}, false),
       simple("batch_norm", BatchNorm{1e-3F}, {{3, 4, 5, 37}, {37}, {37}}),
       {.name = "batch_norm_far_from_zero", .build = offset_batch_norm, .differentiable = false},
-      {.name = "softmax_cross_entropy", .build = cross_entropy},
+      cross_entropy("softmax_cross_entropy", {5}, 7, 0),
+      cross_entropy("smoothed_cross_entropy", {12}, 300, 0.1F, -1),
+      cross_entropy("cross_entropy_of_pixels", {2, 3, 5}, 7, 0, -1),
+      cross_entropy("smoothed_cross_entropy_of_pixels", {1, 4, 3}, 8, 0.3F, -1),
+      cross_entropy("cross_entropy_of_many_pixels", {2, 31, 30}, 7, 0.1F, -1),
       max_pool("max_pool_same", {2, 6, 7, 19}, {.kernel = 3, .stride = 2, .padding = Padding::kSame}),
       max_pool("max_pool_valid", {2, 7, 6, 3}, {.kernel = 2, .stride = 2}),
       max_pool("max_pool_overlapping", {1, 5, 4, 16}, {.kernel = 3, .stride = 1, .padding = Padding::kSame}),
@@ -369,6 +255,7 @@ std::vector<Case> op_cases() {
              {.kind = OptimizerKind::kMomentum, .momentum = 0.6F, .weight_decay = 0.1F, .clip = 0.2F}),
   };
   std::ranges::move(generic_cases(), std::back_inserter(cases));
+  std::ranges::move(window_cases(), std::back_inserter(cases));
   return cases;
 }
 

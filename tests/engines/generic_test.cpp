@@ -21,7 +21,11 @@ std::vector<Floats> outcome_on(const EngineRecord& record, const Experiment& exp
 TEST(GenericOps, EveryFunctionAndDerivativeIsAccurateFarFromZero) {
   const Floats xs = {-1e30F, -1e4F, -200, -104, -80, -30, -10, -3,  -1e-3F, -1e-20F, 1e-20F, 1e-3F,
                      0.5F,   3,     10,   17,   30,  80,  104, 200, 1e4F,   1e30F,   NAN};
-  for (Unary op; op.function.index < UnaryFunction::kCount; ++op.function.index) {
+  // These add 1 to a small term, or take it from one, so only their absolute error is small.
+  const std::vector<UnaryFunction> cancelling = {Elu{}, Gelu{}, HardSigmoid{}, HardSwish{}, Softplus{}};
+  for (int index = 0; index < UnaryFunction::kCount; ++index) {
+    const Unary op{UnaryFunction::at(index)};
+    const float floor = std::ranges::count(cancelling, op.function) > 0 ? 1e-6F : 1e-37F;
     Experiment experiment(
         {.build = [&](Graph& graph) { return graph.add(op, {graph.add_input({Shape{std::ssize(xs)}})}); }});
     std::ranges::copy(xs, experiment.start.at(experiment.sources[0]).values<float>().begin());
@@ -31,7 +35,7 @@ TEST(GenericOps, EveryFunctionAndDerivativeIsAccurateFarFromZero) {
       for (const size_t tensor : {0, 1}) {
         for (size_t i = 0; i < xs.size(); ++i) {
           const float wanted = expected[tensor][i];
-          const float limit = std::isfinite(wanted) ? 4e-6F * std::abs(wanted) + 1e-37F : 0;
+          const float limit = std::isfinite(wanted) ? 4e-6F * std::abs(wanted) + floor : 0;
           EXPECT_THAT(got[tensor][i], testing::NanSensitiveFloatNear(wanted, limit))
               << op.name() << (tensor == 0 ? "" : "'") << " of " << xs[i];
         }

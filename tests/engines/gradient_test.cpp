@@ -177,6 +177,16 @@ TEST_F(Reference, BatchNormUsesTheBiasedVarianceAndMovesTowardsTheUnbiased) {
               ElementsAre(3.5F));
 }
 
+TEST_F(Reference, BatchNormGradientTakesDyBackThroughItsFunction) {
+  const std::pair<Shape, Floats> x = {{3, 1}, {-1, 0, 1}};
+  const auto dx = [&](const BatchNormGradient& op, const Floats& dy) {
+    return evaluate(op, {{{3, 1}, dy}, x, {{1}, {2}}, {{1}, {0.5F}}, {{1}, {0}}, {{1}, {0.75F}}});
+  };
+  // The norm's outputs are -1.5, 0.5 and 2.5.
+  EXPECT_EQ(dx({.epsilon = 0.25F, .function = LeakyRelu{0.25F}}, {8, 3, -5}),
+            dx({.epsilon = 0.25F}, {2, 3, -5}));
+}
+
 TEST_F(Reference, MomentumIsNesterovsAfterUnscalingDecayAndClipping) {
   const Optimizer optimizer{
       .kind = OptimizerKind::kMomentum, .momentum = 0.5F, .weight_decay = 0.25F, .clip = 3};

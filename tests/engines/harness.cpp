@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <utility>
 
 #include "base/random.h"
 #include "graph/autodiff.h"
@@ -11,10 +12,12 @@
 namespace cnnbench::engines {
 namespace {
 
-HostTensor draw(const TensorType& type, Random random, float mean, float deviation) {
+HostTensor draw(const TensorType& type, Random random, float mean, float deviation,
+                int32_t least_integer = 0) {
   HostTensor tensor(type);
   if (type.element == ElementType::kInt32) {  // labels
-    std::ranges::generate(tensor.values<int32_t>(), [&] { return random.below(7); });
+    std::ranges::generate(tensor.values<int32_t>(),
+                          [&] { return least_integer + random.below(7 - least_integer); });
   } else {
     random.fill_truncated_normal(tensor.values<float>(), mean, deviation);
   }
@@ -45,7 +48,13 @@ Experiment::Experiment(const Case& source) : result(source.build(graph)) {
 
   const Random random = Random(0).fork(source.name);
   for (const Value input : graph.inputs()) {
-    start.emplace(input, draw(graph.type(input), random.fork(input.id), 0, 1));
+    HostTensor tensor = draw(graph.type(input), random.fork(input.id), 0, 1, source.least_integer);
+    if (source.coarse) {
+      for (float& value : tensor.values<float>()) {
+        value = (std::floor(value * 32) + 0.5F) / 16;
+      }
+    }
+    start.emplace(input, std::move(tensor));
   }
   for (const Variable& variable : graph.variables()) {
     const auto [mean, deviation] = variable.initializer;

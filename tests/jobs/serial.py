@@ -14,6 +14,7 @@ SLOTS = {
     "momentum": {"Momentum": 0},
     "rmsprop": {"RMSProp": 1, "RMSProp_1": 0},
     "adam": {"Adam": 0, "Adam_1": 0},
+    "adamw": {"Adam": 0, "Adam_1": 0},
 }
 
 
@@ -96,7 +97,8 @@ class Training:
             gradient(weights, *(data[r * BATCH : (r + 1) * BATCH] for data in (self.images, self.labels)))
             for r in replicas
         ]
-        total = {name: sum(part[name] + DECAY * weights[name] for part in parts) for name in weights}
+        decay = 0 if self.optimizer == "adamw" else DECAY
+        total = {name: sum(part[name] + decay * weights[name] for part in parts) for name in weights}
         return {name: values / (len(parts) if mean else 1) for name, values in total.items()}
 
     def apply(self, gradients):
@@ -120,6 +122,11 @@ class Training:
                 change = (
                     rate * np.sqrt(1 - 0.999**count) / (1 - 0.9**count) * first / (np.sqrt(second) + 0.01)
                 )
+            elif self.optimizer == "adamw":
+                first[:] = 0.9 * first + 0.1 * g
+                second[:] = 0.999 * second + 0.001 * g * g
+                step = first / (1 - 0.9**count) / (np.sqrt(second / (1 - 0.999**count)) + 0.01)
+                change = rate * (step + DECAY * self.weights[name])
             else:
                 change = rate * g
             moved[name] = self.weights[name] - change

@@ -100,8 +100,9 @@ def test_a_variant_with_several_buckets_trains_like_the_serial_calculation(machi
 @pytest.mark.parametrize("extra", ["--gradient_accumulation_steps=2", "--use_fp16"])
 def test_accumulation_and_loss_scaling_leave_the_arithmetic_alone(machine, mode, extra):
     layout = MODES[mode]
-    start, expected = prepare(machine, layout, "momentum")
-    flags = flags_for(layout, "momentum", 2 if "accumulation" in extra else 1)
+    optimizer = "adamw" if mode == "replicated" else "momentum"
+    start, expected = prepare(machine, layout, optimizer)
+    flags = flags_for(layout, optimizer, 2 if "accumulation" in extra else 1)
     machine.run_job(layout, [*flags, "--num_batches=3", "--json=result.json", extra])
     expected.run(layout, 3)
     assert_trained_alike(

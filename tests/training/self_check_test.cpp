@@ -128,6 +128,9 @@ TEST(SelfCheck, UsesTheRunsOptimizer) {
   const std::function spoil_adam = [](graph::AdamRate& op) { op.beta1 = 0.5F; };
   expect_caught("the change of", spoil_adam, run_of({.optimizer = {.kind = graph::OptimizerKind::kAdam}}));
   EXPECT_NO_THROW(check_edited(spoiling(spoil_adam), run_of({})));
+  expect_caught<graph::Update>(
+      "the change of", [](graph::Update& op) { op.optimizer.decoupled_decay = 0; },
+      run_of({.optimizer = {.kind = graph::OptimizerKind::kAdamW}}));
 }
 
 // The check's own networks have neither of these ops.
@@ -144,7 +147,6 @@ TEST(SelfCheck, CoversTheOpsThatOnlyTheRunsNetworkHas) {
   expect_caught<graph::LayerNorm>(
       "the op layer_norm", [](graph::LayerNorm& op) { op.epsilon = 0.02F; }, inference);
 
-  // Training has the parts that a composite op expands into.
   std::set<std::string_view> run_alone;
   check_edited(
       [&](const graph::Graph& graph) {
@@ -153,8 +155,60 @@ TEST(SelfCheck, CoversTheOpsThatOnlyTheRunsNetworkHas) {
         }
       },
       run_of({}, silu_of_layer_norm));
-  EXPECT_THAT(run_alone, testing::IsSupersetOf({"silu", "silu_gradient", "rsqrt", "reduce_mean"}));
+  EXPECT_THAT(run_alone, testing::IsSupersetOf({"silu", "silu_gradient", "layer_norm_gradient"}));
   EXPECT_THAT(run_alone, Not(Contains("conv")));
+}
+
+// Every function, and each op that the check has to shrink.
+graph::Value modern_layers(graph::Builder& b, graph::Value images) {
+  graph::Value x = b.conv(images, {.channels = 256});
+  const graph::WindowAxis axis{.input = 4, .size = 3, .pad_before = 2, .pad_after = 2, .dilation = 2};
+  const graph::GeneralGeometry geometry{
+      .in_channels = 256, .out_channels = 256, .groups = 32, .window = {axis, axis}};
+  x = b.apply(graph::GeneralConv{geometry}, {x, b.variable({.name = "kernel"}, geometry.kernel_shape())});
+  x = b.apply(graph::Attention{.heads = 4}, {x, x, x});
+  x = b.apply(graph::LayerNorm{1e-5F},
+              {x, b.variable({.name = "gamma"}, {256}), b.variable({.name = "beta"}, {256})});
+  x = b.apply(graph::Binary{graph::Arithmetic::kDivide}, {b.apply(graph::Softmax{}, {x}), x});
+  x = b.apply(graph::Resample::of(1, graph::Resample::Taps::picking(4, std::vector<int64_t>{-1, 3, 3})), {x});
+  x = b.conv(b.apply(graph::Reduce{.kind = graph::Reduce::Kind::kMax, .axes = {1}}, {x}), {.channels = 20});
+  for (int index = 0; index < graph::UnaryFunction::kCount; ++index) {
+    x = b.apply(graph::Unary{graph::UnaryFunction::at(index)}, {x});
+  }
+  return b.flatten(x);
+}
+
+TEST(SelfCheck, PassesOnModernLayersWithRoomToSpare) {
+  ThreadPool pool(2);
+  for (const bool forward_only : {false, true}) {
+    const auto graphs = run_of({.forward_only = forward_only, .label_smoothing = 0.1F}, modern_layers);
+    const SelfCheck exact = check_engine({}, pool, graphs).value();
+    EXPECT_LT(exact.worst_error, exact.tolerance / 10);
+    if (engines::cpu_has_bf16()) {
+      const SelfCheck rough = check_engine({.precision = engines::Precision::kBf16}, pool, graphs).value();
+      EXPECT_LT(rough.worst_error, rough.tolerance / 2);
+    }
+  }
+}
+
+TEST(SelfCheck, CatchesAFaultInALaterOutputAFusedActivationOrASmoothedLoss) {
+  const auto caught = [](const char* blamed, const GraphEdit& edit) {
+    EXPECT_THAT([&] { check_edited(edit, run_of({}, silu_of_layer_norm)); },
+                ThrowsMessage<RunError>(HasSubstr(blamed)));
+  };
+  caught("output 1 of the op layer_norm_gradient", [](graph::Graph& graph) {
+    if (graph::Node& node = graph.mutable_nodes().front(); node.is<graph::LayerNormGradient>()) {
+      std::swap(node.outputs[1], node.outputs[2]);
+    }
+  });
+  caught("in a network with silu", [](graph::Graph& graph) {
+    if (graph.nodes().size() > 1) {
+      spoiling<graph::Unary>([](graph::Unary& op) { op.function = graph::Gelu{}; })(graph);
+    }
+  });
+  expect_caught<graph::SoftmaxCrossEntropyGradient>(
+      "with smoothing", [](graph::SoftmaxCrossEntropyGradient& op) { op.smoothing = 0; },
+      run_of({.label_smoothing = 0.1F}));
 }
 
 TEST(SelfCheck, CoversAnOpThatIsLargeWhereverTheNetworkHasIt) {

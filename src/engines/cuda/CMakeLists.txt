@@ -29,7 +29,8 @@ add_custom_command(OUTPUT entries.o
     -ccbin ${CMAKE_CXX_COMPILER} -allow-unsupported-compiler -Xcompiler=-fPIC,-fvisibility=hidden
     "$<$<BOOL:${CNNBENCH_WERROR}>:--Werror=all-warnings>"
     -I${PROJECT_SOURCE_DIR}/src -c ${CMAKE_CURRENT_SOURCE_DIR}/nvidia/entries.cu -o entries.o
-  DEPENDS nvidia/entries.cu nvidia/entries.h ../precision.h ../vocabulary.h ../../graph/ops/formulas.h ${kernel_headers}
+  DEPENDS nvidia/entries.cu nvidia/entries.h ../precision.h ../vocabulary.h ../../graph/ops/formulas.h
+    ../../graph/ops/functions.h ${kernel_headers}
   COMMAND_EXPAND_LISTS VERBATIM)
 
 # What works without a GPU, so that the tests can reach it too.

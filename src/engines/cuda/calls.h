@@ -33,6 +33,7 @@ struct ConvProblem {
   int batch = 0;
   int in_channels = 0;
   int out_channels = 0;
+  int groups = 1;  // the kernel has in_channels / groups inputs
   Axis down;
   Axis across;
 };
@@ -52,6 +53,7 @@ struct MatmulProblem {
   Matrix b;
   Matrix result;
   bool tf32 = false;
+  int batch = 1;  // of products. In each operand, a matrix follows the last column of the one before.
 };
 
 // cuDNN's persistent batch norm in training, of dense NHWC images in fp16.

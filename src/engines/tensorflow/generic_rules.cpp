@@ -1,4 +1,6 @@
+#include <algorithm>
 #include <span>
+#include <vector>
 
 #include "engines/tensorflow/rules.h"
 
@@ -21,18 +23,28 @@ class Symbol {
   friend Symbol exponential(const Symbol& x) { return x.apply("Exp"); }
   friend Symbol square_root(const Symbol& x) { return x.apply("Sqrt"); }
   friend Symbol sigmoid(const Symbol& x) { return x.apply("Sigmoid"); }
+  friend Symbol logarithm(const Symbol& x) { return x.apply("Log"); }
+  friend Symbol error_function(const Symbol& x) { return x.apply("Erf"); }
+  friend Symbol hyperbolic_tangent(const Symbol& x) { return x.apply("Tanh"); }
+  friend Symbol clamped(const Symbol& x, float low, float high) {
+    return combine("Minimum", combine("Maximum", x, low), high);
+  }
+  friend Symbol if_above(const Symbol& x, float bound, const Symbol& above, const Symbol& otherwise) {
+    const Output is_above = combine("Greater", x, bound).output_;
+    return {*x.ops_, x.ops_->add("SelectV2", {is_above, above.beside(x), otherwise.beside(x)}), x.type_};
+  }
 
  private:
   Symbol apply(const char* op) const { return {*ops_, ops_->add(op, {output_}), type_}; }
 
-  // A constant takes the type of the other operand.
+  // A constant takes the type of that tensor.
+  Output beside(const Symbol& tensor) const {
+    return ops_ != nullptr ? output_ : tensor.ops_->scalar(constant_, tensor.type_);
+  }
+
   static Symbol combine(const char* op, const Symbol& a, const Symbol& b) {
     const Symbol& tensor = a.ops_ != nullptr ? a : b;
-    OpWriter& ops = *tensor.ops_;
-    const auto output_of = [&](const Symbol& x) {
-      return x.ops_ != nullptr ? x.output_ : ops.scalar(x.constant_, tensor.type_);
-    };
-    return {ops, ops.add(op, {output_of(a), output_of(b)}), tensor.type_};
+    return {*tensor.ops_, tensor.ops_->add(op, {a.beside(tensor), b.beside(tensor)}), tensor.type_};
   }
 
   OpWriter* ops_ = nullptr;  // null in a constant
@@ -94,8 +106,46 @@ void lower(const Reduce& op, const Node& node, Lowering& to) {
     x = to.ops.add("Square", {x});
   }
   const Output axes = to.ops.integers(Integers(op.axes.begin(), op.axes.end()));
-  to.bind(node.outputs[0],
-          to.ops.add(op.kind == Reduce::Kind::kSum ? "Sum" : "Mean", {x, axes}, {{"keep_dims", true}}));
+  const char* type = op.kind == Reduce::Kind::kSum ? "Sum" : op.kind == Reduce::Kind::kMax ? "Max" : "Mean";
+  to.bind(node.outputs[0], to.ops.add(type, {x, axes}, {{"keep_dims", true}}));
+}
+
+void lower(const Dot& op, const Node& node, Lowering& to) {
+  const Output products = to.ops.add("Mul", {to.plain(node.inputs[0]), to.plain(node.inputs[1])});
+  const Output axes = to.ops.integers(Integers(op.axes.begin(), op.axes.end()));
+  to.bind(node.outputs[0], to.ops.add("Sum", {products, axes}, {{"keep_dims", true}}));
+}
+
+// Every position gathers as many taps as the fullest has. The spare ones have a weight of 0, for which
+// MulNoNan gives 0 even of an infinity.
+Output resampled(OpWriter& ops, const Resample& op, Output x, const Shape& shape) {
+  const Resample::Taps& taps = *op.taps;
+  int64_t most = 1;
+  for (int64_t position = 0; position < taps.outputs(); ++position) {
+    most = std::max<int64_t>(most, taps.starts[position + 1] - taps.starts[position]);
+  }
+  Integers sources(taps.outputs() * most);
+  std::vector<float> weights(sources.size());
+  for (int64_t position = 0; position < taps.outputs(); ++position) {
+    const int32_t first = taps.starts[position];
+    const int32_t count = taps.starts[position + 1] - first;
+    std::copy_n(taps.sources.begin() + first, count, sources.begin() + position * most);
+    std::copy_n(taps.weights.begin() + first, count, weights.begin() + position * most);
+  }
+  const Output lines = ops.reshape(x, {-1, taps.inputs, op.inner_elements(shape)});
+  const Output gathered =
+      ops.add("GatherV2", {lines, ops.integers(sources, {taps.outputs(), most}), ops.integer(1)});
+  const Output factors =
+      ops.constant(DataType::kFloat, {taps.outputs(), most, 1}, std::as_bytes(std::span(weights)));
+  const Output sums = ops.add("Sum", {ops.add("MulNoNan", {gathered, factors}), ops.integer(2)});
+  return ops.reshape(sums, op.infer({{shape}})[0].shape);
+}
+
+void lower(const Resample& op, const Node& node, Lowering& to) {
+  const Value x = node.inputs[0];
+  const Form form{.type = to.held(x).form.type};
+  to.define(node.outputs[0],
+            to.convert({.output = resampled(to.ops, op, to.plain(x), to.graph.shape(x))}, form), form);
 }
 
 void lower(const BatchMatMul& op, const Node& node, Lowering& to) {

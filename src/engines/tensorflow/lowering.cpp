@@ -76,14 +76,7 @@ Operations Lowering::lower(Phase phase) {
     }
     ops.enter(node_scope(graph, index), options.xla_compile && !writes_variables(node.op));
     lower_node(node, *this);
-    // Those of the forward pass are behind the barrier. An op that others wait for is not fused.
-    if (phase == Phase::kBackward && !node.outputs.empty()) {
-      for (const Value input : node.inputs) {
-        if (device_variables_.contains(input)) {
-          readers_[input].push_back(held(node.outputs[0]).output.operation);
-        }
-      }
-    }
+    note_reads(node);
   }
   return std::exchange(writes_, {});
 }
@@ -114,6 +107,23 @@ Output Lowering::as(Value value, Form form) {
 Form Lowering::activations_form(Value value) const {
   return {.type = compute_type_,
           .channels_first = layout == DataFormat::kNchw && graph.shape(value).rank() == 4};
+}
+
+void Lowering::note_reads(const Node& node) {
+  for (const Value input : node.inputs) {
+    const auto alias = aliases_.find(input);
+    const Value variable = alias != aliases_.end() ? alias->second : input;
+    if (node.outputs.empty() || !device_variables_.contains(variable)) {
+      continue;
+    }
+    if (node.is<Broadcast, Concat, Copy, Flatten, Reduce, Reshape, SliceChannels, Transpose>()) {
+      aliases_[node.outputs[0]] = variable;
+    }
+    // Those of the forward pass are behind the barrier. An op that others wait for is not fused.
+    if (node.phase == Phase::kBackward) {
+      readers_[variable].push_back(held(node.outputs[0]).output.operation);
+    }
+  }
 }
 
 Form Lowering::common_form(const std::vector<Value>& values) {

@@ -99,12 +99,15 @@ class Lowering {
   void add_mask_feeds(const MaskFeeds& feeds) { mask_feeds_.push_back(feeds); }
 
  private:
+  void note_reads(const Node& node);
+
   DataType compute_type_;
   bool divides_ = true;
   std::map<Value, Held> held_;
   std::map<std::tuple<Value, DataType, bool>, Output> converted_;
   std::map<std::string, Output> remembered_;
   std::map<Value, const DeviceVariable*> device_variables_;
+  std::map<Value, Value> aliases_;  // the variable whose memory a value may share, as after a Reshape
   std::map<Value, Operations> readers_;
   std::map<Value, Operations> last_write_;
   Operations barrier_;

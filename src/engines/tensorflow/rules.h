@@ -12,13 +12,20 @@ void lower(const BatchMatMul& op, const Node& node, Lowering& to);
 void lower(const Binary& op, const Node& node, Lowering& to);
 void lower(const Broadcast& op, const Node& node, Lowering& to);
 void lower(const Constant& op, const Node& node, Lowering& to);
+void lower(const Dot& op, const Node& node, Lowering& to);
 void lower(const Gather& op, const Node& node, Lowering& to);
 void lower(const GatherGradient& op, const Node& node, Lowering& to);
 void lower(const Reduce& op, const Node& node, Lowering& to);
+void lower(const Resample& op, const Node& node, Lowering& to);
 void lower(const Reshape& op, const Node& node, Lowering& to);
 void lower(const Transpose& op, const Node& node, Lowering& to);
 void lower(const Unary& op, const Node& node, Lowering& to);
 void lower(const UnaryGradient& op, const Node& node, Lowering& to);
+// Of an fp32 tensor of that shape.
+Output resampled(OpWriter& ops, const Resample& op, Output x, const Shape& shape);
+
+// patch_rules.cpp: any convolution or gradient of one, where TensorFlow has no kernel for it.
+void lower_by_patches(const GeneralGeometry& geometry, ConvResult result, const Node& node, Lowering& to);
 
 // layer_rules.cpp
 void lower(const Add& op, const Node& node, Lowering& to);
@@ -61,6 +68,9 @@ void lower(const ConvWeightGradient& op, const Node& node, Lowering& to);
 void lower(const DepthwiseConv& op, const Node& node, Lowering& to);
 void lower(const DepthwiseInputGradient& op, const Node& node, Lowering& to);
 void lower(const DepthwiseWeightGradient& op, const Node& node, Lowering& to);
+void lower(const GeneralConv& op, const Node& node, Lowering& to);
+void lower(const GeneralInputGradient& op, const Node& node, Lowering& to);
+void lower(const GeneralWeightGradient& op, const Node& node, Lowering& to);
 void lower(const MaxPool& op, const Node& node, Lowering& to);
 void lower(const MaxPoolGradient& op, const Node& node, Lowering& to);
 

@@ -33,9 +33,15 @@ class Sliding {
   bool is_framed() const { return before_ != Integers(4) || after_ != Integers(4); }
 
   Attributes convolution() const {
-    return {{"strides", in_layout({1, window_.rows.stride, window_.columns.stride, 1}, form_)},
-            {"padding", same_ ? "SAME" : "VALID"},
-            layout_attribute(form_)};
+    Attributes attributes = {
+        {"strides", in_layout({1, window_.rows.stride, window_.columns.stride, 1}, form_)},
+        {"padding", same_ ? "SAME" : "VALID"},
+        layout_attribute(form_)};
+    if (window_.is_dilated()) {
+      attributes.emplace_back("dilations",
+                              in_layout({1, window_.rows.dilation, window_.columns.dilation, 1}, form_));
+    }
+    return attributes;
   }
 
   Attributes pool() const {
@@ -112,7 +118,7 @@ Sliding sliding_of(const Geometry& geometry, Form form, Lowering& to) {
   const bool one_column = !to.on_gpu && columns.output() == 1 && columns.stride != window.rows.stride;
   if (one_column) {
     columns.stride = 1;
-    columns.pad_after = columns.size - columns.input - columns.pad_before;
+    columns.pad_after = columns.span() - columns.input - columns.pad_before;
   }
   return {to, window, geometry.input_shape(), form, too_small || one_column};
 }
@@ -183,6 +189,22 @@ Output correct_for_frame(Output y, const Sliding& sliding, const Window& window,
   return to.ops.add("Mul", {y, to.ops.cast(constant, DataType::kFloat, form.type)});
 }
 
+// TensorFlow's depthwise kernels take only equal strides. Returns whether the node is lowered.
+bool lowered_for_unequal_strides(const DepthwiseGeometry& geometry, ConvResult result, const Node& node,
+                                 Lowering& to) {
+  const auto& [batch, channels, window] = geometry;
+  if (window.rows.stride == window.columns.stride) {
+    return false;
+  }
+  lower_by_patches({.batch = batch,
+                    .in_channels = channels,
+                    .out_channels = channels,
+                    .groups = channels,
+                    .window = window},
+                   result, node, to);
+  return true;
+}
+
 constexpr float kNeverTheMaximum = -std::numeric_limits<float>::infinity();
 
 }  // namespace
@@ -205,15 +227,49 @@ void lower(const ConvWeightGradient& op, const Node& node, Lowering& to) {
 }
 
 void lower(const DepthwiseConv& op, const Node& node, Lowering& to) {
-  lower_convolution("DepthwiseConv2dNative", op.geometry, node, to);
+  if (!lowered_for_unequal_strides(op.geometry, ConvResult::kOutput, node, to)) {
+    lower_convolution("DepthwiseConv2dNative", op.geometry, node, to);
+  }
 }
 
 void lower(const DepthwiseInputGradient& op, const Node& node, Lowering& to) {
-  lower_input_gradient("DepthwiseConv2dNativeBackpropInput", op.geometry, node, to);
+  if (!lowered_for_unequal_strides(op.geometry, ConvResult::kInputGradient, node, to)) {
+    lower_input_gradient("DepthwiseConv2dNativeBackpropInput", op.geometry, node, to);
+  }
 }
 
 void lower(const DepthwiseWeightGradient& op, const Node& node, Lowering& to) {
-  lower_weight_gradient("DepthwiseConv2dNativeBackpropFilter", op.geometry, node, to);
+  if (!lowered_for_unequal_strides(op.geometry, ConvResult::kWeightGradient, node, to)) {
+    lower_weight_gradient("DepthwiseConv2dNativeBackpropFilter", op.geometry, node, to);
+  }
+}
+
+// Conv2D tells the groups from the kernel's shape.
+void lower(const GeneralConv& op, const Node& node, Lowering& to) {
+  lower_convolution("Conv2D", op.geometry, node, to);
+  // An idle Reshape keeps Grappler from fusing the next op into it. The fused kernel would refuse groups.
+  if (op.geometry.groups > 1) {
+    const Held y = to.held(node.outputs[0]);
+    to.define(node.outputs[0],
+              to.ops.reshape(y.output, Shape(in_layout(op.geometry.output_shape().sizes(), y.form))), y.form);
+  }
+}
+
+// On a CPU, the gradients of Conv2D lack groups and dilation.
+void lower(const GeneralInputGradient& op, const Node& node, Lowering& to) {
+  if (to.on_gpu) {
+    lower_input_gradient("Conv2DBackpropInput", op.geometry, node, to);
+  } else {
+    lower_by_patches(op.geometry, ConvResult::kInputGradient, node, to);
+  }
+}
+
+void lower(const GeneralWeightGradient& op, const Node& node, Lowering& to) {
+  if (to.on_gpu) {
+    lower_weight_gradient("Conv2DBackpropFilter", op.geometry, node, to);
+  } else {
+    lower_by_patches(op.geometry, ConvResult::kWeightGradient, node, to);
+  }
 }
 
 void lower(const MaxPool& op, const Node& node, Lowering& to) {

@@ -1,6 +1,7 @@
 add_library(cuda_stand_in STATIC stand_in/calls.cpp stand_in/device.cpp)
 target_link_libraries(cuda_stand_in PUBLIC cnnbench_cuda)
-add_library(cuda_checks STATIC aligned_cases.cpp checks.cpp link_check.cpp ../cases.cpp ../harness.cpp)
+add_library(cuda_checks STATIC aligned_cases.cpp checks.cpp link_check.cpp ../cases.cpp ../generic_cases.cpp
+  ../window_cases.cpp ../harness.cpp)
 target_link_libraries(cuda_checks PUBLIC cnnbench_training)
 add_executable(gpu_check gpu_check.cpp)
 target_link_libraries(gpu_check PRIVATE cuda_checks)

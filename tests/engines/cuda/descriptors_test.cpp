@@ -9,6 +9,7 @@
 #include "base/error.h"
 #include "engines/cuda/lowering/schedule.h"
 #include "engines/cuda/stand_in/stand_in.h"
+#include "engines/harness.h"
 #include "models/model.h"
 #include "training/step_graph.h"
 
@@ -40,6 +41,30 @@ TEST(Descriptors, TheLibrariesAcceptThoseOfEveryModel) {
     }
   }
   EXPECT_GT(seen.size(), 3000);
+}
+
+TEST(Descriptors, TheLibrariesAcceptGroupsDilationAndBatches) {
+  int general = 0;
+  int batched = 0;
+  const auto describe_to_library = [&](const Problem& problem) {
+    if (const auto* conv = std::get_if<ConvProblem>(&problem)) {
+      EXPECT_NO_THROW(ConvDescriptors{*conv}) << describe(problem);
+      general += conv->groups > 1 && conv->down.dilation > 1 ? 1 : 0;
+    } else if (const auto* product = std::get_if<MatmulProblem>(&problem)) {
+      EXPECT_NO_THROW(MatmulDescriptors{*product}) << describe(problem);
+      batched += product->batch > 1 ? 1 : 0;
+    }
+    return stand_in_algorithms(problem);
+  };
+  for (uint64_t seed = 0; seed < 140; ++seed) {
+    const Target target{.device = {.processors = 132},
+                        .precision = static_cast<Precision>(seed % 3),
+                        .algorithms = describe_to_library};
+    make_plan(optimize(Experiment(random_window_layer(seed)).graph, target), target);
+    make_plan(optimize(Experiment(random_token_layer(seed % 20)).graph, target), target);
+  }
+  EXPECT_GT(general, 0);
+  EXPECT_GT(batched, 0);
 }
 
 TEST(Descriptors, CudnnObjectsToAnOutputThatNeedsUnevenPadding) {

@@ -74,6 +74,17 @@ TEST(CudaEngine, AgreesOnRandomConvolutions) {
   }
 }
 
+TEST(CudaEngine, AgreesOnRandomWindowsAndTokenLayers) {
+  for (uint64_t seed = 0; seed < 105; ++seed) {
+    const std::vector configs = {exact_config(), each_arithmetic()[2 + seed % 2]};
+    EXPECT_THAT(check_case(random_window_layer(seed, seed / 2 % 2 == 0 ? 4 : 17), configs, on_stand_in),
+                IsEmpty());
+    if (seed < 20) {
+      EXPECT_THAT(check_case(random_token_layer(seed), configs, on_stand_in), IsEmpty());
+    }
+  }
+}
+
 TEST(CudaEngine, AgreesOnRandomNetworksWithRandomPasses) {
   for (uint64_t seed = 0; seed < 40; ++seed) {
     std::vector<EngineConfig> configs = {exact_config(), exact_config(), each_arithmetic()[2],
@@ -123,7 +134,7 @@ TEST(CudaEngine, PassesANanOn) {
   ThreadPool pool(1);
   for (const Case& each : op_cases()) {
     Experiment experiment(each);
-    if (!each.large && !experiment.graph.inputs().empty()) {
+    if (!each.large && each.passes_nan && !experiment.graph.inputs().empty()) {
       experiment.start.at(experiment.graph.inputs()[0]).values<float>()[0] = NAN;
       for (const EngineConfig& config : {exact_config(), each_arithmetic()[3]}) {
         EXPECT_THAT(experiment.outcome(*on_stand_in(config, pool))[0], testing::Contains(testing::IsNan()))

@@ -3,7 +3,7 @@ if(NOT TARGET cnnbench_tensorflow_module OR NOT EXISTS "${CNNBENCH_LIBTENSORFLOW
   return()
 endif()
 
-add_executable(tensorflow_test tensorflow_test.cpp ../cases.cpp ../harness.cpp)
+add_executable(tensorflow_test tensorflow_test.cpp ../cases.cpp ../generic_cases.cpp ../window_cases.cpp ../harness.cpp)
 target_link_libraries(tensorflow_test PRIVATE cnnbench_engines GTest::gmock_main)
 target_include_directories(tensorflow_test PRIVATE ${PROJECT_SOURCE_DIR}/tests)
 target_compile_options(tensorflow_test PRIVATE -O0)

@@ -99,6 +99,28 @@ TEST(TensorFlowEngine, AgreesOnRandomConvolutionsAndNetworks) {
   }
 }
 
+TEST(TensorFlowEngine, AgreesOnRandomWindowsAndTokenLayers) {
+  for (uint64_t seed = 0; seed < 70; ++seed) {
+    expect_agreement(random_window_layer(seed, 20), tensorflow_with({.optimizations = false}));
+  }
+  for (uint64_t seed = 0; seed < 10; ++seed) {
+    expect_agreement(random_token_layer(seed), tensorflow_with({.optimizations = false}));
+  }
+}
+
+TEST(TensorFlowEngine, TakesAnyNameForAVariable) {
+  expect_agreement({.build =
+                        [](Graph& graph) {
+                          Value sum = graph.add_input({Shape{3}});
+                          for (const char* name :
+                               {"onnx::Conv_497", "onnx__Conv_497", "/a/b", "_a b^:0", "gr\u00f6\u00dfe//"}) {
+                            sum = graph.add(Add{}, {sum, graph.add_variable({.name = name}, {3})});
+                          }
+                          return sum;
+                        }},
+                   tensorflow_with({}));
+}
+
 TEST(TensorFlowEngine, AgreesOnPoolsWithFixedPadding) {
   constexpr PoolOptions kPool{.kernel = 3, .stride = 2, .padding = Padding::kFixed};
   expect_agreement({.build =
@@ -119,6 +141,14 @@ TEST(TensorFlowEngine, AgreesWithoutOneDnnOnAPoolThatIsLargerThanItsImage) {
                               {.kernel = 6, .stride = 1, .padding = Padding::kSame});
                         }},
                    tensorflow_with({.environment = {{"TF_ENABLE_ONEDNN_OPTS", "0"}}}));
+}
+
+TEST(TensorFlowEngine, AgreesWithoutOneDnnOnGroupsAndDilation) {
+  for (const char* name :
+       {"grouped_block_inference", "grouped_conv", "dilated_conv", "depthwise_with_a_multiplier"}) {
+    const TensorFlowOptions options{.environment = {{"TF_ENABLE_ONEDNN_OPTS", "0"}}, .freezes = true};
+    expect_agreement(op_case_named(name), tensorflow_with(options));
+  }
 }
 
 TEST(TensorFlowEngine, AgreesRoughlyInFp16) {

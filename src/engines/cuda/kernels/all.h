@@ -15,8 +15,8 @@ template <template <typename...> typename List>
 using AllKernels =
     List<AddGradients, Affine, ContractElements, CorrectAdamRate, CropImages, CrossEntropy, Drop, FillNoise,
          FillRows, Fingerprint, FinishSums, GatherRows, JoinTensors, MapElements, MaskByRelu, MoveStatistics,
-         NormInputGradient, PadImages, PixelCrossEntropy, RecoverVariance, ResponseNorm, ScatterRows,
-         SlideWindow<Blend::kMaximum>, SlideWindow<Blend::kMean>, SlideWindow<Blend::kWeighted>,
+         NormInputGradient, PadImages, PixelCrossEntropy, RecoverVariance, ResampleAxis, ResponseNorm,
+         ScatterRows, SlideWindow<Blend::kMaximum>, SlideWindow<Blend::kMean>, SlideWindow<Blend::kWeighted>,
          SlideWindowBack<Blend::kMaximum>, SlideWindowBack<Blend::kMean>, SlideWindowBack<Blend::kWeighted>,
          SumMoments, SumNormGradients, SumSquares, SumTapProducts, TransposeTiles, UpdateWeights>;
 

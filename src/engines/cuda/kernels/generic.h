@@ -38,12 +38,45 @@ struct ContractElements : KernelDefaults {
     }
     const int64_t a_first = work.a.kept.offset(thread.number() % work.outputs);
     const int64_t b_first = work.b.kept.offset(thread.number() % work.outputs);
-    float sum = 0;
+    float sum = work.maximum ? -INFINITY : 0;
     for (int64_t j = thread.number() / work.outputs; j < work.terms; j += parts) {
       const float term = a.get(0, a_first + work.a.summed.offset(j));
-      sum += work.multiplies ? term * b.get(0, b_first + work.b.summed.offset(j)) : term;
+      if (work.maximum) {
+        sum = term > sum || std::isnan(term) ? term : sum;
+      } else {
+        sum += work.multiplies ? term * b.get(0, b_first + work.b.summed.offset(j)) : term;
+      }
     }
     sums[thread.number()] = sum * work.factor;
+  }
+};
+
+// A thread for each element of y. See Resample::Taps.
+struct ResampleAxis : KernelDefaults {
+  int64_t elements = 0;
+  int64_t inner = 0;  // elements from one position to the next
+  int64_t inputs = 0;
+  int64_t outputs = 0;
+  const int32_t* starts = nullptr;
+  const int32_t* sources = nullptr;
+  const float* weights = nullptr;
+  Rows x;
+  Rows y;
+
+  template <typename Pack>
+  CNNBENCH_DEVICE void run(const Thread& thread) const {
+    const int64_t i = thread.number();
+    if (i >= elements) {
+      return;
+    }
+    const int64_t line = i / inner;
+    const int64_t position = line % outputs;
+    const int64_t first = line / outputs * inputs * inner + i % inner;
+    float sum = 0;
+    for (int32_t tap = starts[position]; tap < starts[position + 1]; ++tap) {
+      sum += weights[tap] * x.get(0, first + sources[tap] * inner);
+    }
+    y.set(0, i, sum);
   }
 };
 

@@ -87,7 +87,7 @@ struct CropImages : SweepKernel {
       const int row = at.row + embedding.top;
       const int column = at.column + embedding.left;
       float value = load_if_present<Single>(addend, number, channel);
-      if (row / fold < outer.height && column / fold < outer.width) {
+      if (row >= 0 && column >= 0 && row / fold < outer.height && column / fold < outer.width) {
         value += padded.get((at.image * outer.height + row / fold) * outer.width + column / fold,
                             (row % fold * fold + column % fold) * embedding.plain.channels + channel);
       }

@@ -14,6 +14,7 @@ struct Axis {
   int size = 1;
   int stride = 1;
   int pad = 0;
+  int dilation = 1;  // more than 1 only for cuDNN; the functions below ignore it
 
   CNNBENCH_DEVICE int start(int position) const { return position * stride - pad; }
   // The real cells under a window.

@@ -8,11 +8,13 @@
 namespace cnnbench::engines::cuda {
 namespace {
 
-// SAME may pad one cell more after the image than before it. Often no window reaches that cell.
+// SAME may pad one cell more after the image than before it. Often no window reaches that cell. Padding
+// as wide as the window is not left to cuDNN, since not all its algorithms take that.
 bool pads_evenly(const WindowAxis& axis) {
   WindowAxis even = axis;
   even.pad_after = axis.pad_before;
-  return axis.input + 2 * axis.pad_before >= axis.size && even.output() == axis.output();
+  return axis.pad_before >= 0 && axis.pad_before < axis.span() &&
+         axis.input + 2 * axis.pad_before >= axis.span() && even.output() == axis.output();
 }
 
 // The axis over an image that holds its own padding, with `fold` cells made one.
@@ -20,27 +22,33 @@ Axis padded_beforehand(const WindowAxis& axis, int fold) {
   const int output = to_int(axis.output());
   const int size = to_int(divide_up(axis.size, fold));
   const int stride = to_int(axis.stride / fold);
-  return {.input = (output - 1) * stride + size, .output = output, .size = size, .stride = stride};
+  const int dilation = to_int(axis.dilation);
+  return {.input = (output - 1) * stride + (size - 1) * dilation + 1,
+          .output = output,
+          .size = size,
+          .stride = stride,
+          .dilation = dilation};
 }
 
 // A first layer has 3 channels, where tensor cores want 8 or more. With a stride, the pixels between two
 // windows can be made channels, which leaves a stride of 1 and fewer zeros to multiply.
-int fold_of(const ConvGeometry& geometry, const Target& target) {
+int fold_of(const GeneralGeometry& geometry, const Target& target) {
   const auto& [rows, columns] = geometry.window;
-  const bool pays = geometry.in_channels <= 4 && rows.stride == columns.stride &&
-                    std::min(rows.size, columns.size) >= rows.stride;
+  const bool pays = geometry.in_channels <= 4 && geometry.groups == 1 && !geometry.window.is_dilated() &&
+                    rows.stride == columns.stride && std::min(rows.size, columns.size) >= rows.stride;
   return pays && target.runs(kFoldStride) ? to_int(rows.stride) : 1;
 }
 
 }  // namespace
 
-ConvLayout conv_layout(const ConvGeometry& geometry, const Target& target) {
+ConvLayout conv_layout(const GeneralGeometry& geometry, const Target& target) {
   const auto& [rows, columns] = geometry.window;
   const int fold = fold_of(geometry, target);
   const bool own_padding = fold > 1 || !pads_evenly(rows) || !pads_evenly(columns);
   const Axis down = own_padding ? padded_beforehand(rows, fold) : axis_of(rows);
   const Axis across = own_padding ? padded_beforehand(columns, fold) : axis_of(columns);
-  const int lanes = lanes_of(target.precision);
+  const int groups = to_int(geometry.groups);
+  const int lanes = groups > 1 ? 1 : lanes_of(target.precision);  // more channels would shift the groups
   const int ins = to_int(geometry.in_channels);
   const int outs = to_int(geometry.out_channels);
   const int padded_ins = to_int(round_up(ins * fold * fold, lanes));
@@ -50,6 +58,7 @@ ConvLayout conv_layout(const ConvGeometry& geometry, const Target& target) {
                                 .tf32 = target.tf32,
                                 .in_channels = padded_ins,
                                 .out_channels = padded_outs,
+                                .groups = groups,
                                 .down = down,
                                 .across = across},
                     .input = {.plain = {to_int(rows.input), to_int(columns.input), ins},
@@ -57,8 +66,8 @@ ConvLayout conv_layout(const ConvGeometry& geometry, const Target& target) {
                               .top = own_padding ? to_int(rows.pad_before) : 0,
                               .left = own_padding ? to_int(columns.pad_before) : 0,
                               .fold = fold},
-                    .kernel = {.plain = {to_int(rows.size), to_int(columns.size), ins},
-                               .padded = {down.size, across.size, padded_ins},
+                    .kernel = {.plain = {to_int(rows.size), to_int(columns.size), ins / groups},
+                               .padded = {down.size, across.size, padded_ins / groups},
                                .fold = fold},
                     .output = {.plain = {down.output, across.output, outs},
                                .padded = {down.output, across.output, padded_outs}}};

@@ -17,7 +17,7 @@ struct ConvLayout {
   Embedding output;
 };
 
-ConvLayout conv_layout(const ConvGeometry& geometry, const Target& target);
+ConvLayout conv_layout(const GeneralGeometry& geometry, const Target& target);
 
 inline int64_t elements_of(const Extent& extent) {
   return int64_t{extent.height} * extent.width * extent.channels;

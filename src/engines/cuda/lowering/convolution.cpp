@@ -79,9 +79,10 @@ class CudnnConv {
   }
 
   std::byte* read_kernel() {
-    return site_.copy_of(site_.node().inputs[1], formatted("OHWI folded by {}", layout_.kernel.fold),
-                         kernel_bytes(),
-                         [&](std::byte* copy) { return transposing_kernel(site_.in(1), copy, false); });
+    return site_.copy_of(
+        site_.node().inputs[1],
+        formatted("OHWI folded by {} in {} groups", layout_.kernel.fold, layout_.problem.groups),
+        kernel_bytes(), [&](std::byte* copy) { return transposing_kernel(site_.in(1), copy, false); });
   }
 
   void write_images(std::byte*& result, const Embedding& images) {
@@ -123,14 +124,14 @@ class CudnnConv {
 };
 
 // Then HWIO is a matrix as it stands, and the kernel's gradient comes out in fp32.
-bool is_plain_product(const ConvGeometry& geometry, const ConvLayout& layout) {
+bool is_plain_product(const GeneralGeometry& geometry, const ConvLayout& layout) {
   const auto& [rows, columns] = geometry.window;
-  return geometry.window.cells() == 1 && rows.stride == 1 && columns.stride == 1 &&
+  return geometry.groups == 1 && geometry.window.cells() == 1 && rows.stride == 1 && columns.stride == 1 &&
          geometry.input_shape().rows() == geometry.output_shape().rows() && layout.parts == 1 &&
          is_trivial(layout.input) && is_trivial(layout.output);
 }
 
-void lower_convolution(const ConvGeometry& geometry, ConvResult result, Site& site) {
+void lower_convolution(const GeneralGeometry& geometry, ConvResult result, Site& site) {
   ConvLayout layout = conv_layout(geometry, site.target());
   layout.problem.result = result;
   const RowGemm product{.transpose_a = result == ConvResult::kWeightGradient,
@@ -148,6 +149,14 @@ void lower_convolution(const ConvGeometry& geometry, ConvResult result, Site& si
   }
 }
 
+void lower_convolution(const ConvGeometry& plain, ConvResult result, Site& site) {
+  lower_convolution(GeneralGeometry{.batch = plain.batch,
+                                    .in_channels = plain.in_channels,
+                                    .out_channels = plain.out_channels,
+                                    .window = plain.window},
+                    result, site);
+}
+
 }  // namespace
 
 void lower(const Conv& op, Site& site) { lower_convolution(op.geometry, ConvResult::kOutput, site); }
@@ -157,6 +166,16 @@ void lower(const ConvInputGradient& op, Site& site) {
 }
 
 void lower(const ConvWeightGradient& op, Site& site) {
+  lower_convolution(op.geometry, ConvResult::kWeightGradient, site);
+}
+
+void lower(const GeneralConv& op, Site& site) { lower_convolution(op.geometry, ConvResult::kOutput, site); }
+
+void lower(const GeneralInputGradient& op, Site& site) {
+  lower_convolution(op.geometry, ConvResult::kInputGradient, site);
+}
+
+void lower(const GeneralWeightGradient& op, Site& site) {
   lower_convolution(op.geometry, ConvResult::kWeightGradient, site);
 }
 

@@ -1,18 +1,19 @@
 #include "base/error.h"
 #include "base/text.h"
 #include "engines/cuda/lowering/ops.h"
+#include "engines/cuda/pass_names.h"
 
 namespace cnnbench::engines::cuda {
 namespace {
 
 // A row-major matrix is its own transpose in cuBLAS's order. One of another type is staged, with rows that
 // suit the tensor cores.
-Matrix operand_matrix(size_t input, bool transposed, const Site& site) {
+Matrix operand_matrix(size_t input, bool transposed, int64_t batch, const Site& site) {
   const Shape& shape = site.input_shape(input);
   const Precision type = site.target().precision;
   return {
       .rows = shape.channels(),
-      .columns = shape.rows(),
+      .columns = shape.rows() / batch,
       .pitch = site.in(input).type == type ? shape.channels() : round_up(shape.channels(), lanes_of(type)),
       .type = type,
       .transposed = transposed};
@@ -23,11 +24,11 @@ const std::byte* operand_data(size_t input, const Matrix& matrix, Site& site) {
   if (source.type == matrix.type) {
     return source.data;
   }
-  return site.copy_of(site.node().inputs[input], "rows",
-                      matrix.columns * matrix.pitch * bytes_of(matrix.type), [&](std::byte* copy) {
-                        return site.copying(source, {copy, matrix.pitch, matrix.type},
-                                            site.input_shape(input));
-                      });
+  return site.copy_of(
+      site.node().inputs[input], "rows",
+      site.input_shape(input).rows() * matrix.pitch * bytes_of(matrix.type), [&](std::byte* copy) {
+        return site.copying(source, {copy, matrix.pitch, matrix.type}, site.input_shape(input));
+      });
 }
 
 // Between images and their flattened form.
@@ -72,13 +73,14 @@ Candidate choose_algorithm(const std::vector<Candidate>& candidates, const Probl
 // Since (A * B)' = B' * A', cuBLAS gets the operands the other way round.
 MatmulProblem matmul_problem(RowGemm product, const Site& site) {
   const Shape& result = site.output_shape();
-  return {.a = operand_matrix(1, product.transpose_b, site),
-          .b = operand_matrix(0, product.transpose_a, site),
+  return {.a = operand_matrix(1, product.transpose_b, product.batch, site),
+          .b = operand_matrix(0, product.transpose_a, product.batch, site),
           .result = {.rows = result.channels(),
-                     .columns = result.rows(),
+                     .columns = result.rows() / product.batch,
                      .pitch = result.channels(),
                      .type = site.out().type},
-          .tf32 = site.target().tf32};
+          .tf32 = site.target().tf32,
+          .batch = to_int(product.batch)};
 }
 
 void call_matmul(RowGemm product, const Algorithm& algorithm, Site& site) {
@@ -110,6 +112,23 @@ void lower(const MatMul& op, Site& site) {
   std::vector<Candidate> candidates;
   add_candidates(candidates, "gemm", problem, site);
   call_matmul(product, choose_algorithm(candidates, problem, site).algorithm, site);
+}
+
+void lower(const BatchMatMul& op, Site& site) {
+  const Shape& result = site.output_shape();
+  const RowGemm product{.transpose_a = op.each.transpose_a,
+                        .transpose_b = op.each.transpose_b,
+                        .batch = result.rows() / result[result.rank() - 2]};
+  const MatmulProblem problem = matmul_problem(product, site);
+  std::vector<Candidate> candidates;
+  if (site.target().runs(kGemm)) {
+    add_candidates(candidates, "gemm", problem, site);
+  }
+  if (candidates.empty()) {
+    lower(op.contraction(site.graph().types(site.node().inputs)), site);
+  } else {
+    call_matmul(product, choose_algorithm(candidates, problem, site).algorithm, site);
+  }
 }
 
 void lower(const Flatten& op, Site& site) { reshape(op.format, site.input_shape(0), true, site); }

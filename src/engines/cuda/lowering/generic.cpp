@@ -1,5 +1,6 @@
 #include <algorithm>
 #include <span>
+#include <vector>
 
 #include "engines/cuda/lowering/ops.h"
 
@@ -20,6 +21,12 @@ Kernel table_lookup(const Shape& shape, Rows table, Rows gathered, const Site& s
 
 int64_t threads_to_fill(const Site& site) {
   return int64_t{site.target().device.processors} * KernelDefaults::kBlocksPerProcessor * kBlockThreads;
+}
+
+template <typename Element>
+const Element* on_device(const std::vector<Element>& values, Site& site) {
+  return values.empty() ? nullptr
+                        : reinterpret_cast<const Element*>(site.constant(std::as_bytes(std::span(values))));
 }
 
 }  // namespace
@@ -49,7 +56,15 @@ void lower(const Contraction& work, Site& site) {
   kernel.b = site.rows(site.node().inputs.back());
   kernel.sums = kernel.parts == 1 ? site.out_floats(0) : site.scratch_floats(kernel.parts * work.outputs);
   site.launch(kernel, kernel.parts * work.outputs);
-  if (kernel.parts > 1) {
+  if (kernel.parts > 1 && work.maximum) {
+    ContractElements total;
+    total.work = {.outputs = work.outputs, .terms = kernel.parts, .maximum = true};
+    total.work.a.kept.append(work.outputs, 1);
+    total.work.a.summed.append(kernel.parts, work.outputs);
+    total.a = {.data = reinterpret_cast<std::byte*>(kernel.sums)};
+    total.sums = site.out_floats(0);
+    site.launch(total, work.outputs);
+  } else if (kernel.parts > 1) {
     FinishSums total;
     total.partial_sums = kernel.sums;
     total.parts = to_int(kernel.parts);
@@ -57,6 +72,20 @@ void lower(const Contraction& work, Site& site) {
     total.first = site.out_floats(0);
     site.finish(total);
   }
+}
+
+void lower(const Resample& op, Site& site) {
+  ResampleAxis kernel;
+  kernel.elements = site.output_shape().elements();
+  kernel.inner = op.inner_elements(site.input_shape(0));
+  kernel.inputs = op.taps->inputs;
+  kernel.outputs = op.taps->outputs();
+  kernel.starts = on_device(op.taps->starts, site);
+  kernel.sources = on_device(op.taps->sources, site);
+  kernel.weights = on_device(op.taps->weights, site);
+  kernel.x = site.in(0);
+  kernel.y = site.out();
+  site.launch(kernel, kernel.elements);
 }
 
 void lower(const Constant& op, Site& site) {

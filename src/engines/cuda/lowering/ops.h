@@ -21,6 +21,9 @@ void lower(const UpdateMovingStatistics& op, Site& site);
 void lower(const Conv& op, Site& site);
 void lower(const ConvInputGradient& op, Site& site);
 void lower(const ConvWeightGradient& op, Site& site);
+void lower(const GeneralConv& op, Site& site);
+void lower(const GeneralInputGradient& op, Site& site);
+void lower(const GeneralWeightGradient& op, Site& site);
 
 // elementwise.cpp
 void lower(const Add& op, Site& site);
@@ -37,6 +40,7 @@ void lower(const SliceChannels& op, Site& site);
 void lower(const SumRows& op, Site& site);
 
 // gemm.cpp
+void lower(const BatchMatMul& op, Site& site);
 void lower(const Flatten& op, Site& site);
 void lower(const MatMul& op, Site& site);
 void lower(const Unflatten& op, Site& site);
@@ -47,6 +51,7 @@ void lower(const Contraction& work, Site& site);
 void lower(const Gather& op, Site& site);
 void lower(const GatherGradient& op, Site& site);
 void lower(const Mapping& work, Site& site);
+void lower(const Resample& op, Site& site);
 
 // training.cpp
 void lower(const Accumulate& op, Site& site);
@@ -97,6 +102,7 @@ ReluRecord relu_record(const Relu& relu, Value output, std::initializer_list<Row
 struct RowGemm {
   bool transpose_a = false;
   bool transpose_b = false;
+  int64_t batch = 1;  // each tensor's rows make this many matrices
 };
 
 // Appends the library's algorithms.

@@ -19,8 +19,9 @@ bool takes_epilogue(const Node& node) {
   if (epilogue.scale || epilogue.shift || (epilogue.activation && !epilogue.relu())) {
     return false;
   }
-  const bool adds = node.is<AveragePoolGradient, BatchNormGradient, Conv, ConvInputGradient,
-                            DepthwiseInputGradient, MaxPoolGradient, SpatialMeanGradient>();
+  const bool adds =
+      node.is<AveragePoolGradient, BatchNormGradient, Conv, ConvInputGradient, DepthwiseInputGradient,
+              GeneralConv, GeneralInputGradient, MaxPoolGradient, SpatialMeanGradient>();
   return node.is<BatchNorm, BiasAdd, Normalize>() || (node.is<Add>() && !epilogue.addend) ||
          (adds && !epilogue.activation);
 }

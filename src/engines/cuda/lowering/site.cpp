@@ -22,7 +22,8 @@ Axis axis_of(const WindowAxis& axis) {
           .output = to_int(axis.output()),
           .size = to_int(axis.size),
           .stride = to_int(axis.stride),
-          .pad = to_int(axis.pad_before)};
+          .pad = to_int(axis.pad_before),
+          .dilation = to_int(axis.dilation)};
 }
 
 Rows Site::rows(Value value) const {

@@ -30,12 +30,22 @@ TensorDescriptor describe_images(Precision type, int batch, const Extent& image,
   return tensor;
 }
 
-MatmulDescriptors::Layout describe_matrix(const Matrix& matrix, const std::string& what) {
+MatmulDescriptors::Layout describe_matrix(const Matrix& matrix, int32_t batch, const std::string& what) {
   const cudaDataType type = matrix.type == Precision::kFp32   ? CUDA_R_32F
                             : matrix.type == Precision::kBf16 ? CUDA_R_16BF
                                                               : CUDA_R_16F;
-  return create<MatmulDescriptors::Layout>(what, cublasLtMatrixLayoutCreate, type, matrix.rows,
-                                           matrix.columns, matrix.pitch);
+  auto layout = create<MatmulDescriptors::Layout>(what, cublasLtMatrixLayoutCreate, type, matrix.rows,
+                                                  matrix.columns, matrix.pitch);
+  if (batch > 1) {
+    const int64_t stride = matrix.columns * matrix.pitch;
+    require(cublasLtMatrixLayoutSetAttribute(layout.get(), CUBLASLT_MATRIX_LAYOUT_BATCH_COUNT, &batch,
+                                             sizeof batch),
+            what);
+    require(cublasLtMatrixLayoutSetAttribute(layout.get(), CUBLASLT_MATRIX_LAYOUT_STRIDED_BATCH_OFFSET,
+                                             &stride, sizeof stride),
+            what);
+  }
+  return layout;
 }
 
 }  // namespace
@@ -50,12 +60,15 @@ ConvDescriptors::ConvDescriptors(const ConvProblem& problem) {
 
   kernel = create<decltype(kernel)>(what, cudnnCreateFilterDescriptor);
   require(cudnnSetFilter4dDescriptor(kernel.get(), cudnn_type(problem.type), CUDNN_TENSOR_NHWC,
-                                     problem.out_channels, problem.in_channels, down.size, across.size),
+                                     problem.out_channels, problem.in_channels / problem.groups, down.size,
+                                     across.size),
           what);
   convolution = create<decltype(convolution)>(what, cudnnCreateConvolutionDescriptor);
   require(cudnnSetConvolution2dDescriptor(convolution.get(), down.pad, across.pad, down.stride, across.stride,
-                                          1, 1, CUDNN_CROSS_CORRELATION, CUDNN_DATA_FLOAT),
+                                          down.dilation, across.dilation, CUDNN_CROSS_CORRELATION,
+                                          CUDNN_DATA_FLOAT),
           what);
+  require(cudnnSetConvolutionGroupCount(convolution.get(), problem.groups), what);
   require(cudnnSetConvolutionMathType(convolution.get(), math_of(problem)), what);
 
   std::array<int, 4> sizes = {};
@@ -91,9 +104,9 @@ MatmulDescriptors::MatmulDescriptors(const MatmulProblem& problem) {
     const int32_t transform = transposed ? CUBLAS_OP_T : CUBLAS_OP_N;
     require(cublasLtMatmulDescSetAttribute(operation.get(), attribute, &transform, sizeof transform), what);
   }
-  a = describe_matrix(problem.a, what);
-  b = describe_matrix(problem.b, what);
-  result = describe_matrix(problem.result, what);
+  a = describe_matrix(problem.a, problem.batch, what);
+  b = describe_matrix(problem.b, problem.batch, what);
+  result = describe_matrix(problem.result, problem.batch, what);
 }
 
 }  // namespace cnnbench::engines::cuda

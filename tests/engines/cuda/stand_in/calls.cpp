@@ -66,8 +66,10 @@ void for_each_meeting(const ConvProblem& problem, const Visit& visit) {
   for (int64_t pixel = 0; pixel < int64_t{problem.batch} * down.output * across.output; ++pixel) {
     for (int tap = 0; tap < down.size * across.size; ++tap) {
       const int64_t image = pixel / across.output / down.output;
-      const int64_t row = pixel / across.output % down.output * down.stride + tap / across.size - down.pad;
-      const int64_t column = pixel % across.output * across.stride + tap % across.size - across.pad;
+      const int64_t row =
+          pixel / across.output % down.output * down.stride + tap / across.size * down.dilation - down.pad;
+      const int64_t column =
+          pixel % across.output * across.stride + tap % across.size * across.dilation - across.pad;
       if (row >= 0 && row < down.input && column >= 0 && column < across.input) {
         visit((image * down.input + row) * across.input + column, tap, pixel);
       }
@@ -200,20 +202,22 @@ void run_on_host(const Launch& launch) {
 void run_on_host(const ConvCall& call) {
   const ConvProblem& problem = call.problem;
   for (const Axis& axis : {problem.down, problem.across}) {
-    demand(axis.pad >= 0 && axis.pad < axis.size && axis.input + 2 * axis.pad >= axis.size &&
-               axis.output == 1 + (axis.input + 2 * axis.pad - axis.size) / axis.stride,
+    const int span = (axis.size - 1) * axis.dilation + 1;
+    demand(axis.pad >= 0 && axis.pad < span && axis.input + 2 * axis.pad >= span &&
+               axis.output == 1 + (axis.input + 2 * axis.pad - span) / axis.stride,
            "an output of the size that its padding gives");
   }
   const int64_t ins = problem.in_channels;
   const int64_t outs = problem.out_channels;
   const int64_t taps = problem.down.size * problem.across.size;
-  demand(ins % lanes_of(problem.type) == 0 && outs % lanes_of(problem.type) == 0,
-         "channels that suit tensor cores");
+  const int64_t multiple = problem.groups > 1 ? problem.groups : lanes_of(problem.type);
+  demand(ins % multiple == 0 && outs % multiple == 0, "channels that suit the groups or the tensor cores");
+  const int64_t group_ins = ins / problem.groups;
   // In the order of ConvProblem::Result.
   std::vector<Operand> tensors = {
       {call.output, problem.batch * outs * problem.down.output * problem.across.output, problem.type, 16},
       {call.input, problem.batch * ins * problem.down.input * problem.across.input, problem.type, 16},
-      {call.kernel, outs * taps * ins, problem.type, 16}};
+      {call.kernel, outs * taps * group_ins, problem.type, 16}};
   const auto role = static_cast<ptrdiff_t>(problem.result);
   const Operand result = tensors[role];
   std::array<std::vector<float>, 3> values;
@@ -226,15 +230,15 @@ void run_on_host(const ConvCall& call) {
   claim(call, {result}, tensors);
 
   for_each_meeting(problem, [&](int64_t source, int tap, int64_t pixel) {
-    float* x = &values[1][source * ins];
     for (int64_t out = 0; out < outs; ++out) {
+      float* x = &values[1][source * ins + out / (outs / problem.groups) * group_ins];
       float& y = values[0][pixel * outs + out];
-      float* w = &values[2][(out * taps + tap) * ins];
+      float* w = &values[2][(out * taps + tap) * group_ins];
       if (problem.result == ConvProblem::Result::kOutput) {
-        y += std::transform_reduce(x, x + ins, w, 0.0F);
+        y += std::transform_reduce(x, x + group_ins, w, 0.0F);
       } else {
         float* sums = problem.result == ConvProblem::Result::kInputGradient ? x : w;
-        std::transform(sums, sums + ins, sums == x ? w : x, sums,
+        std::transform(sums, sums + group_ins, sums == x ? w : x, sums,
                        [dy = y](float sum, float other) { return sum + dy * other; });
       }
     }
@@ -243,15 +247,15 @@ void run_on_host(const ConvCall& call) {
 }
 
 void run_on_host(const MatmulCall& call) {
-  const auto& [a, b, d, tf32] = call.problem;
+  const auto& [a, b, d, tf32, batch] = call.problem;
   const int64_t depth = a.transposed ? a.rows : a.columns;
   demand(d.rows == (a.transposed ? a.columns : a.rows) && d.columns == (b.transposed ? b.rows : b.columns) &&
              depth == (b.transposed ? b.columns : b.rows) && !d.transposed,
          "sizes that agree");
   demand(a.type == b.type && (d.type == a.type || d.type == Precision::kFp32), "types that it can combine");
-  const auto operand = [](const void* address, const Matrix& matrix) {
+  const auto operand = [count = batch](const void* address, const Matrix& matrix) {
     demand(matrix.pitch >= matrix.rows, "columns that do not overlap");
-    return Operand(address, (matrix.columns - 1) * matrix.pitch + matrix.rows, matrix.type, 256);
+    return Operand(address, (count * matrix.columns - 1) * matrix.pitch + matrix.rows, matrix.type, 256);
   };
   const Operand result = operand(call.result, d);
   const bool other_addend = call.addend != nullptr && call.addend != call.result;
@@ -263,12 +267,17 @@ void run_on_host(const MatmulCall& call) {
   std::vector<float> sums =
       call.addend != nullptr ? operand(call.addend, d).load() : std::vector<float>(result.count);
   const int64_t row_step = a.transposed ? a.pitch : 1;
-  for (int64_t column = 0; column < d.columns; ++column) {
-    for (int64_t k = 0; k < depth; ++k) {
-      const float factor = right[b.transposed ? k * b.pitch + column : column * b.pitch + k];
-      const float* terms = &left[a.transposed ? k : k * a.pitch];
-      for (int64_t row = 0; row < d.rows; ++row) {
-        sums[column * d.pitch + row] += terms[row * row_step] * factor;
+  for (int64_t product = 0; product < batch; ++product) {
+    const float* first = &left[product * a.columns * a.pitch];
+    const float* second = &right[product * b.columns * b.pitch];
+    for (int64_t column = 0; column < d.columns; ++column) {
+      float* own_sums = &sums[(product * d.columns + column) * d.pitch];
+      for (int64_t k = 0; k < depth; ++k) {
+        const float factor = second[b.transposed ? k * b.pitch + column : column * b.pitch + k];
+        const float* terms = &first[a.transposed ? k : k * a.pitch];
+        for (int64_t row = 0; row < d.rows; ++row) {
+          own_sums[row] += terms[row * row_step] * factor;
+        }
       }
     }
   }
