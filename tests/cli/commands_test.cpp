@@ -183,6 +183,18 @@ TEST(Convnet, KeepsEveryGradientThoughNoUpdateReadsIt) {
   EXPECT_EQ(graph.outputs().size(), 2 + graph.variables().size());  // with the logits and the loss
 }
 
+TEST(OptimizerChoice, AdamWBringsPyTorchsDefaultsAndNoL2Loss) {
+  const run::RunConfig usual = config_of("--model=resnet50 --optimizer=adamw");
+  EXPECT_EQ(usual.step.optimizer.decoupled_decay, 0.01F);
+  EXPECT_EQ(usual.step.optimizer.weight_decay, 0);
+  EXPECT_EQ(usual.rate(0), 0.001);
+  const run::RunConfig given = config_of(
+      "--optimizer=adamw --weight_decay=0.05 --piecewise_learning_rate_schedule=0.5 --label_smoothing=0.1");
+  EXPECT_EQ(given.step.optimizer.decoupled_decay, 0.05F);
+  EXPECT_EQ(given.rate(0), 0.5);
+  EXPECT_EQ(given.step.label_smoothing, 0.1F);
+}
+
 TEST(ModelChoice, SmallResnetBringsItsOwnDefaults) {
   const run::RunConfig usual = config_of("--model=small_resnet");
   EXPECT_EQ(usual.step.optimizer.kind, graph::OptimizerKind::kAdam);

@@ -215,7 +215,7 @@ std::vector<Case> convolutions_of(const models::Model& model) {
   const Graph graph = model_step(model, 1).graph;
   std::map<std::string, Case> distinct;
   for (const Node& node : graph.nodes()) {
-    if (node.is<Conv, DepthwiseConv>()) {
+    if (node.is<Conv, DepthwiseConv, GeneralConv>()) {
       const std::string name =
           formatted("{} {} {}", op_name(node.op), window_of(node.op), main_shapes(graph, node));
       distinct[name] = {

@@ -46,6 +46,9 @@ std::vector<Check> all_checks() {
   for (uint64_t seed = 0; seed < 12; ++seed) {
     add_cases({aligned_network(seed, seed % 4 != 0), random_convolution(seed)}, each_arithmetic());
   }
+  for (uint64_t seed = 0; seed < 35; ++seed) {
+    add_cases({random_window_layer(seed), random_token_layer(seed % 10)}, each_arithmetic());
+  }
   std::vector<EngineConfig> three_types = within_reach(each_arithmetic());
   three_types.erase(three_types.begin() + 1);  // TF32 changes only which library kernels run
   std::multimap<double, const models::Model*, std::greater<>> by_work;
