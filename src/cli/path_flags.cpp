@@ -59,6 +59,12 @@ std::vector<NamedPath> paths_used_as(flags::PathUse use, const flags::FlagValues
     for (const std::string& path : flag->is_list ? flags::parse_list(text) : std::vector{text}) {
       paths.push_back({.path = path, .flag = flag, .title = formatted("--{}={}", flag->name, path)});
     }
+    if (flag == &flags::kModel && flags::names_onnx_file(flags)) {
+      for (const char* suffix : {".data", "_data"}) {  // as exporters name the file of a model's weights
+        paths.push_back(
+            {.path = text + suffix, .flag = flag, .title = formatted("the weights in '{}{}'", text, suffix)});
+      }
+    }
   }
   return paths;
 }

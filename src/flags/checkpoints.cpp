@@ -171,7 +171,11 @@ run::GivenSettings given_settings(const FlagValues& flags) {
   return {.data_format = flags.given(kDataFormat),
           .input_preprocessor = flags.given(kInputPreprocessor),
           .ml_perf = flags.given(kMlPerf),
-          .resize_method = flags.given(kResizeMethod)};
+          .resize_method = flags.given(kResizeMethod),
+          .image_mean = flags.has(kImageMean),
+          .image_std = flags.has(kImageStd),
+          .crop_fraction = flags.has(kCropFraction),
+          .first_label = flags.has(kFirstLabel)};
 }
 
 }  // namespace cnnbench::flags

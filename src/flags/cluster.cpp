@@ -123,6 +123,9 @@ run::Terms job_terms(const FlagValues& flags, const Topology& topology, const ru
                 {"the mode", std::string(report::mode_title(setup.mode))},
                 {"--batch_size", std::to_string(setup.batch_size)},
                 {"--num_warmup_batches", std::to_string(setup.warmup_steps)}});
+  if (config.model.imported) {  // an open input shape, or another operator, changes no variable
+    terms["the ONNX file's network at its input shape"] = setup.network_digest;
+  }
   // A controller may lack the data, and so cannot turn epochs into steps.
   if (role == run::Role::kWorker || setup.input != input::InputKind::kFiles || flags[kNumEpochs] == 0) {
     terms["--num_batches"] = std::to_string(setup.timed_steps);

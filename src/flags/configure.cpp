@@ -36,7 +36,8 @@ class Rules {
  private:
   void check_mode() const {
     exclude(kEval, {&kForwardOnly});
-    need(kEval, on(kTrainDir) || on(kLoadWeights), "--train_dir or --load_weights");
+    need(kEval, on(kTrainDir) || on(kLoadWeights) || names_onnx_file(flags_),
+         "--train_dir or --load_weights");
     exclude(kNumBatches, {&kNumEpochs});
     exclude(kNumEvalBatches, {&kNumEvalEpochs});
     exclude(kSaveModelSecs, {&kSaveModelSteps});
@@ -311,7 +312,7 @@ run::RunConfig configure(ParsedFlags parsed, const NoteSink& note) {
       .step = step_config(flags, model, setup.batch_size, precision.type),
       .rate = chosen_rate(flags, model, setup.batch_size * setup.batches_per_step, topology),
       .initial_weights = flags[kLoadWeights],
-      .input = input_config(flags),
+      .input = input_config(flags, model),
       .engine = engine_config(flags, precision.type, topology.on_gpu),
       .evaluation = evaluation_config(flags, setup),
       .watch = watch_config(flags, setup),
@@ -321,11 +322,22 @@ run::RunConfig configure(ParsedFlags parsed, const NoteSink& note) {
       .outputs = {.weights = flags[kSaveWeights], .batch = flags[kSaveBatch], .result = flags[kJson]},
       .strict = flags[kStrict],
       .warnings = std::move(data_warnings)};
-  config.task = std::make_shared<training::Classification>(config.model, config.step.classes);
+  config.task = training::make_task(config.model, config.step.classes);
   config.setup.network_digest = models::network_digest(model, config.step.classes);
   choose_threads(flags, config);
 
   refuse_missing_features(flags);
+  if (model.imported) {
+    std::ranges::for_each(model.imported->notes, note);
+    if (trains(flags)) {
+      std::ranges::for_each(model.imported->training_notes, note);
+    }
+  }
+  if (config.step.classes == 1 && trains(flags)) {
+    note(
+        "the model has a single output, so its labels are 0 and 1, and its loss is the binary "
+        "cross-entropy.");
+  }
   note_idle_flags(flags, note);
   if (config.step.optimizer.clip == 0 && flags.acts(kGradientClip)) {
     note(flags.argument(kGradientClip) +

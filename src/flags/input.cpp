@@ -1,6 +1,7 @@
 #include "flags/input.h"
 
 #include <algorithm>
+#include <cmath>
 #include <map>
 #include <memory>
 #include <string>
@@ -61,10 +62,12 @@ DataSurvey survey_for(const FlagValues& flags) {
 }
 
 SurveyedSplit survey_split(const FlagValues& flags, input::Split split, const NoteSink& note) {
+  const bool has_imported_weights =
+      names_onnx_file(flags) && !flags.has(kTrainDir) && !flags.has(kLoadWeights);
   SurveyedSplit surveyed;
   try {
     surveyed.files = std::make_shared<const input::DataFiles>(
-        flags[kEval] ? input::find_evaluation_files(flags[kDataDir])
+        flags[kEval] ? input::find_evaluation_files(flags[kDataDir], has_imported_weights)
                      : input::find_data_files(flags[kDataDir], split));
   } catch (const RunError&) {
     return surveyed;  // a parameter server needs no data, and a worker tells its peers why it stops
@@ -84,14 +87,70 @@ SurveyedSplit survey_split(const FlagValues& flags, input::Split split, const No
   return surveyed;
 }
 
-input::Recipe chosen_recipe(const FlagValues& flags) {
-  return {.preprocessor = flags[kInputPreprocessor] == InputRecipe::kOfficialModels
-                              ? input::Preprocessor::kOfficialModels
-                          : flags[kMlPerf] ? input::Preprocessor::kMlPerf
-                                           : input::Preprocessor::kDefault,
-          .resize = flags[kResizeMethod],
-          .distortions = flags[kDistortions],
-          .colour_space = flags[kDistortColorInYiq] ? input::ColourSpace::kYiq : input::ColourSpace::kHsv};
+// A model file has neither of the properties that are asked of this, and may be a pipe that can be read only
+// once.
+models::Model model_unless_in_text(const FlagValues& flags) {
+  const bool is_built_in = models::find_model(standard_dataset(flags).name, flags[kModel]) != nullptr;
+  return is_built_in || names_onnx_file(flags) ? chosen_model(flags) : models::Model();
+}
+
+input::Preprocessor chosen_preprocessor(const FlagValues& flags) {
+  if (flags[kInputPreprocessor] != InputRecipe::kDefault) {
+    return flags[kInputPreprocessor] == InputRecipe::kTorchvision ? input::Preprocessor::kTorchvision
+                                                                  : input::Preprocessor::kOfficialModels;
+  }
+  if (flags[kMlPerf]) {
+    return input::Preprocessor::kMlPerf;
+  }
+  return !flags.given(kInputPreprocessor) && model_unless_in_text(flags).follows_torchvision
+             ? input::Preprocessor::kTorchvision
+             : input::Preprocessor::kDefault;
+}
+
+// For grey, `usual` is averaged, as in timm.
+input::ChannelValues channel_values(const FlagValues& flags, const RealListFlag& flag, int64_t channels,
+                                    const input::ChannelValues& usual) {
+  std::vector<double> values = flags[flag];
+  if (values.empty()) {
+    values = channels == 1 ? std::vector{std::round((usual[0] + usual[1] + usual[2]) / 3 * 1000) / 1000}
+                           : std::vector(usual.begin(), usual.end());
+  }
+  if (values.size() != 1 && (values.size() != 3 || channels == 1)) {
+    throw UsageError(formatted(
+        "{}: give one number{}.", flags.argument(flag),
+        channels == 1 ? ", since the model takes grey images" : ", or three for red, green and blue"));
+  }
+  values.resize(3, values.front());
+  return {values[0], values[1], values[2]};
+}
+
+input::Recipe chosen_recipe(const FlagValues& flags, const models::Model& model) {
+  input::Recipe recipe{
+      .preprocessor = chosen_preprocessor(flags),
+      .resize = flags[kResizeMethod],
+      .distortions = flags[kDistortions],
+      .colour_space = flags[kDistortColorInYiq] ? input::ColourSpace::kYiq : input::ColourSpace::kHsv};
+  if (recipe.preprocessor == input::Preprocessor::kTorchvision && !flags.given(kResizeMethod)) {
+    recipe.resize = input::ResizeMethod::kBicubic;
+  }
+  recipe.mean = channel_values(flags, kImageMean, model.image_channels, recipe.mean);
+  recipe.deviation = channel_values(flags, kImageStd, model.image_channels, recipe.deviation);
+  recipe.crop_fraction = flags.real_if_set(kCropFraction).value_or(recipe.crop_fraction);
+  return recipe;
+}
+
+input::Labelling chosen_labelling(const FlagValues& flags, const models::Model& model) {
+  const int64_t classes = model.classes > 0 ? model.classes : standard_dataset(flags).classes;
+  if (flags.has(kFirstLabel)) {
+    return {.classes = classes, .first_label = static_cast<int>(flags[kFirstLabel])};
+  }
+  // TensorFlow's networks for ImageNet keep label 0 for a background class.
+  const bool has_background = classes == input::datasets().front().classes;
+  if (!has_background &&
+      (model.follows_torchvision || chosen_preprocessor(flags) == input::Preprocessor::kTorchvision)) {
+    return {.classes = classes, .first_label = 0};
+  }
+  return {.classes = model.imported ? classes : 0};
 }
 
 input::Caching chosen_caching(const FlagValues& flags) {
@@ -108,7 +167,25 @@ bool reads_imagenet(const FlagValues& flags) {
 }
 
 bool has_default_recipe(const FlagValues& flags) {
-  return reads_imagenet(flags) && flags[kInputPreprocessor] == InputRecipe::kDefault;
+  return reads_imagenet(flags) && flags[kInputPreprocessor] == InputRecipe::kDefault &&
+         !has_torchvision_recipe(flags);
+}
+
+bool has_torchvision_recipe(const FlagValues& flags) {
+  return kWithData.holds(flags) && chosen_preprocessor(flags) == input::Preprocessor::kTorchvision;
+}
+
+bool has_choice_of_preprocessor(const FlagValues& flags) {
+  return reads_imagenet(flags) || has_torchvision_recipe(flags);
+}
+
+bool labels_images(const FlagValues& flags) {
+  return kWithData.holds(flags) && !model_unless_in_text(flags).labels_pixels;
+}
+
+bool crops_centre(const FlagValues& flags) {
+  return has_torchvision_recipe(flags) && reads_imagenet(flags) && labels_images(flags) &&
+         (flags[kEval] || !evaluation_schedules(flags).empty());
 }
 
 bool can_distort(const FlagValues& flags) {
@@ -170,18 +247,23 @@ input::InputKind input_kind(const FlagValues& flags) {
   return flags.has(kDataDir) ? input::InputKind::kFiles : input::InputKind::kSynthetic;
 }
 
-input::InputConfig input_config(const FlagValues& flags) {
+input::InputConfig input_config(const FlagValues& flags, const models::Model& model) {
   const input::PipelineOptions pipeline{
       .dataset = &standard_dataset(flags),
-      .recipe = chosen_recipe(flags),
+      .recipe = chosen_recipe(flags, model),
       .caching = chosen_caching(flags),
       .threads = static_cast<int>(flags[kDatasetsNumPrivateThreads]),
       .cycle_length = static_cast<int>(flags[kDatasetsParallelInterleaveCycleLength]),
-      .batches_per_group = flags[kBatchGroupSize]};
+      .batches_per_group = flags[kBatchGroupSize],
+      .labelling = chosen_labelling(flags, model)};
   const input::InputKind kind = input_kind(flags);
   const DataSurvey survey = survey_for(flags);
-  return {pipeline, kind, flags[kind == input::InputKind::kReplayed ? kLoadBatch : kDataDir],
-          survey.training.files, survey.validation.files};
+  return {pipeline,
+          kind,
+          flags[kind == input::InputKind::kReplayed ? kLoadBatch : kDataDir],
+          survey.training.files,
+          survey.validation.files,
+          model.labels_pixels};
 }
 
 }  // namespace cnnbench::flags

@@ -1,8 +1,14 @@
 #include "flags/workload.h"
 
 #include <algorithm>
+#include <array>
+#include <exception>
 #include <filesystem>
+#include <fstream>
+#include <optional>
 #include <string_view>
+#include <tuple>
+#include <utility>
 
 #include "base/arithmetic.h"
 #include "base/text.h"
@@ -10,8 +16,10 @@
 #include "flags/input.h"
 #include "flags/outputs.h"
 #include "flags/training.h"
+#include "formats/safetensors.h"
 #include "models/file/model_file.h"
 #include "models/model.h"
+#include "models/onnx/onnx_model.h"
 
 namespace cnnbench::flags {
 namespace {
@@ -39,7 +47,104 @@ bool means_a_file(const std::string& name) {
   return name.find('/') != std::string::npos || std::filesystem::is_regular_file(name, ignored);
 }
 
+using InputShape = std::array<int64_t, 3>;  // height, width, channels
+
+// Without a third number, the channels are 0.
+std::optional<InputShape> given_input_shape(const FlagValues& flags) {
+  constexpr int64_t kLargestSize = 65'536;
+  if (!flags.has(kInputShape)) {
+    return std::nullopt;
+  }
+  std::string text = lower_case(flags[kInputShape]);
+  std::ranges::replace(text, ',', 'x');
+  const std::vector<std::string> sizes = split(text, 'x');
+  InputShape shape{};
+  bool is_sound = sizes.size() == 2 || sizes.size() == 3;
+  for (size_t axis = 0; is_sound && axis < sizes.size(); ++axis) {
+    shape[axis] = integer_from<int64_t>(trim(sizes[axis])).value_or(0);
+    is_sound = shape[axis] >= 1 && shape[axis] <= kLargestSize;
+  }
+  const bool has_channels_first = is_sound && shape[0] <= 4 && shape[1] > 4 && shape[2] > 4;
+  if (!is_sound || has_channels_first) {
+    throw UsageError(formatted(
+        "{}: give one image's height, width and optionally channels, in that order whatever the file's "
+        "layout, each from 1 to {}. Examples are 224x224 and 480x640x3. The batch is --batch_size.",
+        flags.argument(kInputShape), kLargestSize));
+  }
+  return shape;
+}
+
+std::optional<InputShape> shape_in_batch_file(const std::string& file) {
+  const std::optional<Shape> images = formats::SafetensorsReader(file).shape("images");
+  if (!images || images->rank() != 4 || images->elements() == 0) {
+    throw RunError(
+        formatted("'{}' needs a tensor 'images' of the shape [batch, height, width, channels].", file));
+  }
+  return InputShape{(*images)[1], (*images)[2], (*images)[3]};
+}
+
+// The last one is kept, since a command asks for its model several times.
+const models::Model& read_onnx_once(const std::string& file, const models::OnnxSettings& settings) {
+  std::error_code ignored;
+  auto key =
+      std::tuple(file, std::filesystem::last_write_time(file, ignored),
+                 std::filesystem::file_size(file, ignored), settings.input_shape, settings.shape_if_open);
+  static std::optional<std::pair<decltype(key), models::Model>> last;
+  if (!last || last->first != key) {
+    last.reset();
+    last.emplace(std::move(key), models::read_onnx_model(file, settings));
+  }
+  return last->second;
+}
+
+models::Model model_from_onnx(const FlagValues& flags, const input::Dataset& dataset) {
+  const std::string file = flags[kModel];
+  if (std::error_code ignored; !std::filesystem::exists(file, ignored)) {
+    throw UsageError(flags.argument(kModel) + ": no such file. Check its path.");
+  }
+  models::OnnxSettings settings{.input_shape = given_input_shape(flags)};
+  // A task that reads no input may lack the batch file, so its fault counts only if the model needs it.
+  std::exception_ptr batch_fault;
+  if (!settings.input_shape && flags.has(kLoadBatch)) {
+    try {
+      settings.shape_if_open = shape_in_batch_file(flags[kLoadBatch]);
+    } catch (const RunError&) {
+      batch_fault = std::current_exception();
+    }
+  }
+  try {
+    models::Model model = read_onnx_once(file, settings);
+    model.name = file;
+    model.dataset = dataset.name;
+    return model;
+  } catch (const UsageError&) {
+    std::rethrow_exception(batch_fault ? batch_fault : std::current_exception());
+  }
+}
+
+// A text has no control bytes but white space, unless it is UTF-16. A pipe is not opened, as it can be read
+// only once.
+void refuse_binary_model(const std::string& file) {
+  if (std::error_code ignored; !std::filesystem::is_regular_file(file, ignored) ||
+                               file.starts_with("/dev/") || file.starts_with("/proc/")) {
+    return;
+  }
+  std::string start(64, ' ');
+  std::ifstream(file, std::ios::binary).read(start.data(), std::ssize(start));
+  if (start.starts_with("\xFF\xFE") || start.starts_with("\xFE\xFF") ||
+      std::ranges::none_of(start, [](unsigned char c) { return c < '\t'; })) {
+    return;
+  }
+  throw UsageError(
+      formatted("cannot read the model file '{}': it is not UTF-8 text. If it is an ONNX file, end its name "
+                "in .onnx. Export a "
+                "model of PyTorch or Keras with torch.onnx.export or tf2onnx first. Weights alone go in "
+                "--load_weights.",
+                file));
+}
+
 models::Model model_from_file(const std::string& file, const input::Dataset& dataset) {
+  refuse_binary_model(file);
   const bool is_cifar = dataset.name == "cifar10";
   return models::read_model_file(file, {.dataset = std::string(dataset.name),
                                         .classes = dataset.classes,
@@ -70,6 +175,8 @@ std::vector<std::string> model_names() {
   return names;
 }
 
+bool names_onnx_file(const FlagValues& flags) { return lower_case(flags[kModel]).ends_with(".onnx"); }
+
 models::Model chosen_model(const FlagValues& flags) {
   const input::Dataset dataset = chosen_dataset(flags);
   const std::string name = flags[kModel];
@@ -92,6 +199,9 @@ models::Model chosen_model(const FlagValues& flags) {
       other != models::all_models().end()) {
     throw refusal(formatted("that model is for --data_name={}, not {}. {}", other->dataset, dataset.name,
                             flags.has(kDataName) ? "" : "Give that flag. "));
+  }
+  if (names_onnx_file(flags)) {
+    return model_from_onnx(flags, dataset);
   }
   if (means_a_file(name)) {
     return model_from_file(name, dataset);

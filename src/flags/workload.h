@@ -14,18 +14,26 @@ namespace cnnbench::flags {
 
 std::vector<std::string> model_names();  // of all data sets, each once
 bool trains(const FlagValues& flags);
+bool names_onnx_file(const FlagValues& flags);  // in --model
 
 inline constexpr Condition kWhenTraining{"in training", trains};
 inline constexpr Condition kInAllReduceBenchmark{"in the all-reduce benchmark"};
 
 inline constexpr FlagGroup kWorkloadGroup{.position = 10, .title = "What to run"};
 
-inline const TextFlag kModel(kWorkloadGroup, "model",
-                             "The network to run: a built-in model, or the path of a model file.",
-                             {.default_text = "trivial",
-                              .known_values = model_names,
-                              .path = PathUse::kInput,
-                              .traits = kHasOwnFact | kInModelTest});
+inline const TextFlag kModel(
+    kWorkloadGroup, "model",
+    "The network to run: a built-in model, or the path of an ONNX file or a model file.",
+    {.default_text = "trivial",
+     .known_values = model_names,
+     .path = PathUse::kInput,
+     .traits = kHasOwnFact | kInModelTest});
+
+inline constexpr Condition kWithOnnxFile{"with --model=FILE.onnx", names_onnx_file};
+inline const TextFlag kInputShape(
+    kWorkloadGroup, "input_shape",
+    "The size of one image where an ONNX file leaves it open, as HEIGHTxWIDTH or HEIGHTxWIDTHxCHANNELS.",
+    {.acts = &kWithOnnxFile, .traits = kInModelTest});
 inline const IntegerFlag kBatchSize(kWorkloadGroup, "batch_size",
                                     "Examples per replica in each step. 0 or less: the model's default.",
                                     {.default_text = "0",
@@ -95,7 +103,8 @@ inline const IntegerFlag kItersPerStep(kWorkloadGroup, "iters_per_step",
                                         .acts = &kInAllReduceBenchmark,
                                         .traits = kInModelTest | kSameInLinkTests});
 
-// One of the data set's models, or else the one that the file of that name describes. Throws a UsageError.
+// One of the data set's models, or else the one that the file of that name describes. Throws a UsageError,
+// or a RunError for a damaged ONNX file.
 models::Model chosen_model(const FlagValues& flags);
 
 // Sets the flags for which the model has defaults of its own, unless they are given.

@@ -95,11 +95,12 @@ std::vector<uint8_t> stretch_to_bytes(std::span<const float> values) {
   return bytes;
 }
 
-std::string encode_png(const std::vector<uint8_t>& pixels, int64_t side) {
+std::string encode_png(const std::vector<uint8_t>& pixels, int64_t height, int64_t width) {
+  const bool is_grey = std::ssize(pixels) == height * width;
   png_image image{.version = PNG_IMAGE_VERSION,
-                  .width = static_cast<png_uint_32>(side),
-                  .height = static_cast<png_uint_32>(side),
-                  .format = PNG_FORMAT_RGB,
+                  .width = static_cast<png_uint_32>(width),
+                  .height = static_cast<png_uint_32>(height),
+                  .format = is_grey ? PNG_FORMAT_GRAY : PNG_FORMAT_RGB,
                   .flags = PNG_IMAGE_FLAG_FAST};
   png_alloc_size_t size = PNG_IMAGE_PNG_SIZE_MAX(image);
   std::string bytes(size, '\0');
@@ -134,10 +135,12 @@ void Summary::add_histogram(std::string_view tag, const Histogram& histogram) {
   }
 }
 
-void Summary::add_image(std::string_view tag, std::span<const float> pixels, int64_t side) {
+void Summary::add_image(std::string_view tag, std::span<const float> pixels, int64_t height, int64_t width) {
   WireWriter image;
-  image.add_integer(kHeight, side).add_integer(kWidth, side).add_integer(kChannels, 3);
-  image.add_bytes(kEncoded, encode_png(stretch_to_bytes(pixels), side));
+  image.add_integer(kHeight, height)
+      .add_integer(kWidth, width)
+      .add_integer(kChannels, std::ssize(pixels) / (height * width));
+  image.add_bytes(kEncoded, encode_png(stretch_to_bytes(pixels), height, width));
   message_.add_message(kValue, WireWriter().add_bytes(kTag, tag).add_message(kImage, image));
 }
 

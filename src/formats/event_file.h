@@ -38,8 +38,8 @@ class Summary {
  public:
   void add_scalar(std::string_view tag, double value);
   void add_histogram(std::string_view tag, const Histogram& histogram);  // unless it is empty
-  // `pixels` is [side, side, 3], in any range: its least value is shown black and its greatest white.
-  void add_image(std::string_view tag, std::span<const float> pixels, int64_t side);
+  // `pixels` is [height, width, 1 or 3], in any range: its least value is shown black and its greatest white.
+  void add_image(std::string_view tag, std::span<const float> pixels, int64_t height, int64_t width);
 
   const WireWriter& message() const { return message_; }
 

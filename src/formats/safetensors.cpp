@@ -147,6 +147,11 @@ std::vector<std::string> SafetensorsReader::names() const {
 
 bool SafetensorsReader::contains(const std::string& name) const { return entries_.contains(name); }
 
+std::optional<Shape> SafetensorsReader::shape(const std::string& name) const {
+  const auto found = entries_.find(name);
+  return found == entries_.end() ? std::nullopt : std::optional(found->second.shape);
+}
+
 std::optional<std::string> SafetensorsReader::metadata(const std::string& key) const {
   const auto found = metadata_.find(key);
   return found == metadata_.end() ? std::nullopt : std::optional(found->second);

@@ -25,6 +25,7 @@ class SafetensorsReader {
 
   std::vector<std::string> names() const;  // sorted
   bool contains(const std::string& name) const;
+  std::optional<Shape> shape(const std::string& name) const;  // nothing if it lacks that tensor
   std::optional<std::string> metadata(const std::string& key) const;
 
   // Throws if the tensor is missing or is not of the `expected` type.

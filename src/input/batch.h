@@ -8,8 +8,12 @@
 #include <vector>
 
 #include "base/tensor.h"
+#include "input/image.h"
 
 namespace cnnbench::input {
+
+// Of a pixel that counts neither in the loss nor in the accuracy.
+inline constexpr int32_t kIgnoredLabel = -1;
 
 // One tensor that a task takes at every step. Its axis 0 counts the examples.
 struct Feed {
@@ -19,13 +23,15 @@ struct Feed {
     float mean = 0;
     float deviation = 1;
     int64_t first_id = 0;
-    int64_t ids = 0;  // 0: all from first_id on
+    int64_t ids = 0;         // 0: all from first_id on
+    bool keeps_ids = false;  // they are so many that drawing them would slow the step
   };
 
   std::string name;  // in a batch file
   TensorType type;
-  int64_t ids = 0;         // an int32 feed holds values in [0, ids)
-  bool is_images = false;  // square RGB images, NHWC
+  int64_t ids = 0;          // an int32 feed holds values in [0, ids)
+  bool is_images = false;   // NHWC
+  bool may_ignore = false;  // it may also hold kIgnoredLabel
   Noise noise;
 };
 
@@ -89,12 +95,18 @@ inline constexpr size_t kLabelsFeed = 1;
 
 struct BatchShape {
   int64_t examples = 0;
-  int64_t side = 0;     // images are [examples, side, side, 3]
-  int64_t classes = 0;  // the number of logits; labels lie in [0, classes)
+  int64_t side = 0;     // the images' height
+  int64_t classes = 0;  // the number of logits
+  int64_t width = 0;    // 0: as their height
+  int64_t channels = 3;
+  ImageSize mask;  // in segmentation, an example has a label for each pixel of this
 
-  int64_t image_values() const { return side * side * 3; }
+  ImageSize image_size() const { return {.width = width > 0 ? width : side, .height = side}; }
+  int64_t image_values() const { return image_size().area() * channels; }
+  bool has_masks() const { return mask.area() > 0; }
+  int64_t label_values() const { return has_masks() ? mask.area() : 1; }
   // Of one batch's images and labels, whose elements all have four bytes.
-  int64_t bytes() const { return examples * (image_values() + 1) * 4; }
+  int64_t bytes() const { return examples * (image_values() + label_values()) * 4; }
 };
 
 }  // namespace cnnbench::input

@@ -56,6 +56,9 @@ bool look_for_records(const fs::path& root, Split split, std::optional<DataFiles
 }
 
 [[noreturn]] void refuse_missing_split(const fs::path& data_dir, Split split) {
+  if (has_masked_images(data_dir)) {
+    refuse_missing_masks(data_dir, split);
+  }
   const fs::path root = find_root(data_dir);
   if (std::optional<DataFiles> none; !look_for_records(root, split, none)) {
     explain_missing_class_folders(root, split);
@@ -81,7 +84,7 @@ bool has_cifar10_folders(const fs::path& root) {
   std::optional<formats::Record> record = images ? images->first_record() : std::nullopt;
   ImageSize size;
   if (record) {
-    use_record(*record, *images, std::ssize(kNames) + 1,
+    use_record(*record, *images, {.classes = std::ssize(kNames) + 1},
                [&](const LabelledImage& image) { size = image.decode().size; });
   }
   return size.width == formats::kCifarSide && size.height == formats::kCifarSide;
@@ -94,6 +97,7 @@ std::unique_ptr<formats::RecordReader> DataFiles::open(const DataFile& file) con
     case Layout::kCifarBatches:
       return formats::open_cifar_batch(path(file));
     case Layout::kClassFolders:
+    case Layout::kMaskedImages:
       return std::make_unique<WholeFile>(path(file), file.label);
     case Layout::kShards:
       break;
@@ -126,12 +130,18 @@ std::string_view name_of(Layout layout) {
   if (layout == Layout::kShards) {
     return "TFRecord shards";
   }
+  if (layout == Layout::kMaskedImages) {
+    return "images with masks";
+  }
   return layout == Layout::kCifarBatches ? "CIFAR-10 batches" : "class folders";
 }
 
 std::string_view name_of(Split split) { return split == Split::kTraining ? "train" : "validation"; }
 
 std::optional<DataFiles> look_for_data_files(const fs::path& data_dir, Split split) {
+  if (has_masked_images(data_dir)) {
+    return find_masked_images(data_dir, split);
+  }
   const fs::path root = find_root(data_dir);
   std::optional<DataFiles> files;
   return look_for_records(root, split, files) ? files : find_class_folders(root, split);
@@ -158,10 +168,11 @@ bool has_training_split(const fs::path& data_dir) {
   }
 }
 
-DataFiles find_evaluation_files(const fs::path& data_dir) {
+DataFiles find_evaluation_files(const fs::path& data_dir, bool trained_elsewhere) {
   std::optional<DataFiles> files = look_for_data_files(data_dir, Split::kValidation);
   if (!files) {
-    files = find_held_out_class_folders(find_root(data_dir));
+    files = has_masked_images(data_dir) ? find_held_out_masked_images(data_dir, trained_elsewhere)
+                                        : find_held_out_class_folders(find_root(data_dir), trained_elsewhere);
   }
   if (!files) {
     refuse_missing_split(data_dir, Split::kValidation);
@@ -205,12 +216,21 @@ DataFiles with_classes(DataFiles data, const std::vector<std::string>& names) {
   return data;
 }
 
-void require_fit(const DataFiles& data, const Dataset& dataset) {
+void require_fit(const DataFiles& data, const Dataset& dataset, const Labelling& labelling) {
   if (data.layout == Layout::kCifarBatches && dataset.name != "cifar10") {
     throw RunError(formatted("'{}' holds {}, not {}. Give --data_name=cifar10, or leave that flag out.",
                              data.folder.string(), name_of(data.layout), dataset.name));
   }
-  if (std::ssize(data.classes) >= dataset.classes) {
+  if (labelling.classes > 0) {
+    const int first = labelling.first_label.value_or(1);
+    if (first + std::ssize(data.classes) > labelling.labels()) {
+      throw RunError(
+          formatted("the last class in '{}', '{}', gets the label {}, but the model's labels end at {}. "
+                    "Remove some classes{}.",
+                    data.folder.string(), data.classes.back(), first + std::ssize(data.classes) - 1,
+                    labelling.labels() - 1, first > 0 ? ", or give --first_label=0" : ""));
+    }
+  } else if (std::ssize(data.classes) >= dataset.classes) {
     if (std::ranges::count(data.classes, "") > 0) {
       throw RunError(
           formatted("'{}' has a class numbered {}, but the networks for {} tell only {} apart. Number the "
@@ -375,7 +395,7 @@ class ExampleCounter {
 }  // namespace
 
 ExampleCount count_examples(const DataFiles& data, int64_t standard_size) {
-  if (data.layout == Layout::kClassFolders) {
+  if (data.has_image_files()) {
     return {.examples = std::ssize(data.files)};
   }
   return ExampleCounter(data).count(standard_size);

@@ -13,11 +13,11 @@
 
 namespace cnnbench::input {
 
-enum class Layout : uint8_t { kShards, kCifarBatches, kClassFolders };
+enum class Layout : uint8_t { kShards, kCifarBatches, kClassFolders, kMaskedImages };
 
 struct DataFile {
   std::string name;   // within DataFiles::folder
-  int64_t label = 0;  // of an image in a class folder
+  int64_t label = 0;  // of an image in a class folder; of a masked image, its place in DataFiles::masks
 };
 
 // The files of one split of a data set.
@@ -31,9 +31,11 @@ struct DataFiles {
   bool is_cifar10 = false;          // as the format or its metadata says
   std::vector<std::string> notes;   // what was left out or taken for granted
   std::vector<std::string> faults;  // signs that the split is not whole, although the files can be read
+  std::vector<std::string> masks;   // within `folder`
 
+  bool has_image_files() const { return layout == Layout::kClassFolders || layout == Layout::kMaskedImages; }
   std::filesystem::path path(const DataFile& file) const { return folder / file.name; }
-  // A class folder's image is a file of one deferred record, so that several threads can wait for the disk.
+  // An image is a file of one deferred record, so that several threads can wait for the disk.
   std::unique_ptr<formats::RecordReader> open(const DataFile& file) const;
   // Nothing if the files are empty, or damaged before it.
   std::optional<formats::Record> first_record() const;
@@ -51,15 +53,17 @@ std::optional<DataFiles> look_for_data_files(const std::filesystem::path& data_d
 DataFiles find_data_files(const std::filesystem::path& data_dir, Split split);
 // Whether a training split lies apart from the validation split. Lists no images.
 bool has_training_split(const std::filesystem::path& data_dir);
-// For a run that only evaluates: the validation split, or else class folders that are plainly all held out.
-DataFiles find_evaluation_files(const std::filesystem::path& data_dir);
+// For a run that only evaluates: the validation split, or else images without splits that are plainly all
+// held out. With `trained_elsewhere`, any are.
+DataFiles find_evaluation_files(const std::filesystem::path& data_dir, bool trained_elsewhere = false);
 
 // Gives each class the label that its name has in `names`. Throws a RunError if that list lacks one. Files
 // that name no classes keep their labels.
 DataFiles with_classes(DataFiles data, const std::vector<std::string>& names);
 
-// Throws a RunError if the files are plainly not of that data set, or have too many classes for it.
-void require_fit(const DataFiles& data, const Dataset& dataset);
+// Throws a RunError if the files are plainly not of that data set, or have too many classes for it, or for
+// `labelling` if that has any.
+void require_fit(const DataFiles& data, const Dataset& dataset, const Labelling& labelling = {});
 
 // CIFAR-10 if the files are plainly that, else ImageNet. Null if `data_dir` is no folder. Quick at any size.
 const Dataset* recognise_dataset(const std::filesystem::path& data_dir);

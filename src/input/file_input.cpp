@@ -55,8 +55,8 @@ FileInput::FileInput(std::shared_ptr<const DataFiles> data, Split split, const P
     data_ = std::make_shared<const DataFiles>(
         take_own_files(with_classes(*data_, options.class_names), options_.share));
   }
-  require_fit(*data_, *options.dataset);
-  if (data_->layout != Layout::kClassFolders || options.caching == Caching::kAllRecords) {
+  require_fit(*data_, *options.dataset, options.labelling);
+  if (!data_->has_image_files() || options.caching == Caching::kAllRecords) {
     disk_bytes_ = data_->bytes();
   }
   // Here the batch size cannot be the cause, and the remedy is another.
@@ -69,19 +69,18 @@ FileInput::FileInput(std::shared_ptr<const DataFiles> data, Split split, const P
 }
 
 std::unique_ptr<BatchSource> FileInput::open(const BatchShape& shape) const {
-  const auto prepare = [shape, data = data_, examples = random_.fork("examples"),
-                        stages = Preprocessing(*options_.dataset, options_.recipe, split_, shape.side)](
-                           formats::Record& record, int64_t index, std::span<float> image) {
-    Random random = examples.fork(index);
-    const int64_t position = index % shape.examples;
-    int32_t label = 0;
-    use_record(record, *data, shape.classes, [&](const LabelledImage& example) {
-      stages.resize(stages.decode(example, random), position, random, image);
-      stages.distort(position, random, image);
-      label = example.label;
-    });
-    return label;
-  };
+  const auto prepare =
+      [shape, data = data_, labelling = labelling(shape), examples = random_.fork("examples"),
+       stages = Preprocessing(*options_.dataset, options_.recipe, split_, shape)](
+          formats::Record& record, int64_t index, std::span<float> image, std::span<int32_t> labels) {
+        Random random = examples.fork(index);
+        const int64_t position = index % shape.examples;
+        use_record(record, *data, labelling, [&](const LabelledImage& example) {
+          stages.label(example, random, labels);
+          stages.resize(stages.decode(example, random), position, random, image);
+          stages.distort(position, random, image);
+        });
+      };
   return prefetch_batches(shape, ordered_records(), prepare,
                           {.threads = threads(shape),
                            .buffers = buffers(),
@@ -123,7 +122,7 @@ std::unique_ptr<RecordStream> FileInput::ordered_records() const {
     records = cache_records(std::move(records), shuffling("cache"));
   }
   // With one image in each file, shuffling the files has done it all.
-  if (split_ == Split::kTraining && data_->layout != Layout::kClassFolders) {
+  if (split_ == Split::kTraining && !data_->has_image_files()) {
     records = shuffle_records(std::move(records), shuffle_options(data_->layout), random_.fork("records"));
   }
   return records;

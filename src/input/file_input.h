@@ -34,6 +34,9 @@ class FileInput {
   // The first stage alone: the records as they come from the disk.
   std::unique_ptr<RecordStream> read_records() const;
   const DataFiles& data() const { return *data_; }
+  Labelling labelling(const BatchShape& shape) const {
+    return {.classes = shape.classes, .first_label = options_.labelling.first_label};
+  }
   int threads(const BatchShape& shape) const;
   int64_t buffers() const;  // of one batch each
 
@@ -45,7 +48,7 @@ class FileInput {
   Split split_;
   PipelineOptions options_;
   Random random_;
-  int64_t disk_bytes_ = 0;  // not counted for class folders, unless they are cached
+  int64_t disk_bytes_ = 0;  // not counted for image files, unless they are cached
 };
 
 }  // namespace cnnbench::input

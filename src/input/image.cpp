@@ -50,16 +50,35 @@ class PngDecoder {
       png_set_strip_16(png_);
       png_set_strip_alpha(png_);
       png_set_gray_to_rgb(png_);
-      const int passes = png_set_interlace_handling(png_);
-      png_read_update_info(png_, info_);
-      for (int64_t i = 0; i < passes * size.height; ++i) {
-        png_read_row(png_, image.storage.get() + i % size.height * row_bytes, nullptr);
-      }
+      read_rows(size.height, row_bytes, image.storage.get());
     });
     return image;
   }
 
+  Mask decode_classes(ImageSize size) {
+    const int type = png_get_color_type(png_, info_);
+    if ((type != PNG_COLOR_TYPE_PALETTE && type != PNG_COLOR_TYPE_GRAY) ||
+        png_get_bit_depth(png_, info_) > 8) {
+      throw formats::FormatError(
+          "it has several channels or 16 bits, but a mask needs one class number for each pixel");
+    }
+    Mask mask{.size = size, .classes = std::vector<uint8_t>(size.area())};
+    call_libpng([&] {
+      png_set_packing(png_);
+      read_rows(size.height, size.width, mask.classes.data());
+    });
+    return mask;
+  }
+
  private:
+  void read_rows(int64_t rows, int64_t row_bytes, uint8_t* pixels) {
+    const int passes = png_set_interlace_handling(png_);
+    png_read_update_info(png_, info_);
+    for (int64_t i = 0; i < passes * rows; ++i) {
+      png_read_row(png_, pixels + i % rows * row_bytes, nullptr);
+    }
+  }
+
   [[noreturn]] static void jump_out(png_structp png, const char* message) {
     std::array<char, 128>& kept = static_cast<PngDecoder*>(png_get_error_ptr(png))->message_;
     std::string_view(message).copy(kept.data(), kept.size() - 1);
@@ -125,24 +144,38 @@ constexpr std::string_view kPngSignature = "\x89PNG";
   throw formats::FormatError(formatted("the image's {} bytes are neither a JPEG nor a PNG", bytes.size()));
 }
 
+void require_within_limit(ImageSize size) {
+  if (size.area() > kMaxImagePixels) {
+    throw formats::FormatError(formatted("the image's {}x{} pixels are over the limit of {} million",
+                                         size.width, size.height, kMaxImagePixels / 1'000'000));
+  }
+}
+
 }  // namespace
+
+Mask decode_mask(std::string_view bytes) {
+  if (!bytes.starts_with(kPngSignature)) {
+    throw formats::FormatError("it is not a PNG");
+  }
+  PngDecoder decoder(bytes);
+  const ImageSize size = decoder.read_header();
+  require_within_limit(size);
+  return decoder.decode_classes(size);
+}
 
 bool has_image_signature(std::string_view start_of_file) {
   return start_of_file.starts_with(kJpegSignature) || start_of_file.starts_with(kPngSignature);
 }
 
-Image decode_image(std::string_view bytes, const ChooseRegion& choose_region) {
+Image decode_image(std::string_view bytes, const ChooseRegion& choose_region, Dct dct) {
   if (!has_image_signature(bytes)) {
     refuse_other_format(bytes);
   }
   const ChooseRegion within_limit = [&](ImageSize size) {
-    if (size.area() > kMaxImagePixels) {
-      throw formats::FormatError(formatted("the image's {}x{} pixels are over the limit of {} million",
-                                           size.width, size.height, kMaxImagePixels / 1'000'000));
-    }
+    require_within_limit(size);
     return choose_region(size);
   };
-  return bytes.starts_with(kJpegSignature) ? decode_jpeg(bytes, within_limit)
+  return bytes.starts_with(kJpegSignature) ? decode_jpeg(bytes, within_limit, dct)
                                            : decode_png(bytes, within_limit);
 }
 

@@ -4,6 +4,7 @@
 #include <functional>
 #include <memory>
 #include <string_view>
+#include <vector>
 
 namespace cnnbench::input {
 
@@ -48,6 +49,18 @@ struct Image {
 // 16-bit samples keep their high byte. Throws a FormatError if it is broken, wherever the region lies.
 Image decode_png(std::string_view bytes, const ChooseRegion& choose_region);
 
+// A class for each pixel, row by row.
+struct Mask {
+  ImageSize size;
+  std::vector<uint8_t> classes;
+};
+
+// The palette indices or the grey levels of a PNG. Throws a FormatError on any other image.
+Mask decode_mask(std::string_view bytes);
+
+// A JPEG's inverse DCT. TensorFlow's benchmarks use the fast one, and Pillow the accurate one.
+enum class Dct : uint8_t { kFast, kAccurate };
+
 inline constexpr int64_t kSignatureBytes = 4;
 
 // Whether a file that starts with these bytes is of a format that decode_image knows.
@@ -55,6 +68,7 @@ bool has_image_signature(std::string_view start_of_file);
 
 // A JPEG or a PNG, told apart by its bytes. Throws a FormatError on another format, on an image over the
 // limits, and on a broken one.
-Image decode_image(std::string_view bytes, const ChooseRegion& choose_region = whole_image);
+Image decode_image(std::string_view bytes, const ChooseRegion& choose_region = whole_image,
+                   Dct dct = Dct::kFast);
 
 }  // namespace cnnbench::input

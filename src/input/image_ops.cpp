@@ -120,13 +120,14 @@ Tap tap_at(ResizeMethod method, float step, int64_t index, int32_t tap) {
 }
 
 // For the central `side` pixels of an axis that is resized from `input_size` to `output_size`.
-AxisTaps axis_taps(const ResizeOptions& options, int64_t input_size, int64_t output_size, bool mirror) {
+AxisTaps axis_taps(const ResizeOptions& options, int64_t side, int64_t input_size, int64_t output_size,
+                   bool mirror) {
   const float step = static_cast<float>(input_size) / output_size;
-  const int64_t first = (output_size - options.side) / 2;
+  const int64_t first = (output_size - side) / 2;
   const auto last_source = static_cast<int32_t>(input_size - 1);
   AxisTaps axis{.per_pixel = taps_per_pixel(options.method, step)};
-  axis.taps.reserve(options.side * axis.per_pixel);
-  for (int64_t index = first; index < first + options.side; ++index) {
+  axis.taps.reserve(side * axis.per_pixel);
+  for (int64_t index = first; index < first + side; ++index) {
     for (int32_t i = 0; i < axis.per_pixel; ++i) {
       const Tap tap = tap_at(options.method, step, index, i);
       const int32_t source = std::clamp(tap.source, 0, last_source);
@@ -139,11 +140,11 @@ AxisTaps axis_taps(const ResizeOptions& options, int64_t input_size, int64_t out
 }  // namespace
 
 void resize(const Image& image, const ResizeOptions& options, std::span<float> output) {
-  const ImageSize size =
-      options.before_cut.value_or(ImageSize{.width = options.side, .height = options.side});
-  simd::resample(image, axis_taps(options, image.size.height, size.height, /*mirror=*/false),
-                 axis_taps(options, image.size.width, size.width, options.mirror), options.normalization,
-                 output);
+  const ImageSize cut = {.width = options.width > 0 ? options.width : options.side, .height = options.side};
+  const ImageSize size = options.before_cut.value_or(cut);
+  simd::resample(image, axis_taps(options, cut.height, image.size.height, size.height, /*mirror=*/false),
+                 axis_taps(options, cut.width, image.size.width, size.width, options.mirror),
+                 options.normalization, output);
 }
 
 namespace {

@@ -31,15 +31,16 @@ struct Normalization {
 };
 
 struct ResizeOptions {
-  int64_t side = 0;
+  int64_t side = 0;                               // the height
+  int64_t width = 0;                              // 0: as the height
   ResizeMethod method = ResizeMethod::kBilinear;  // not kRoundRobin
-  // The image is resized to this, which is at least `side` each way, and its centre is cut out.
+  // The image is resized to this, which is no smaller than the output, and its centre is cut out.
   std::optional<ImageSize> before_cut;
   bool mirror = false;  // left to right, before resizing; the order matters, as the sampling is not centred
   Normalization normalization;
 };
 
-// Fills `output`, of [side, side, 3], in one pass. Samples as TensorFlow 1 does: output pixel i lies at
+// Fills `output`, of [height, width, 3], in one pass. Samples as TensorFlow 1 does: output pixel i lies at
 // i * input size / output size, with no half-pixel shift and no antialiasing.
 void resize(const Image& image, const ResizeOptions& options, std::span<float> output);
 

@@ -28,7 +28,7 @@ class Prefetcher : public BatchSource {
         pad_epochs_(options.pad_epochs),
         prepare_(std::move(prepare)),
         images_(rows_ * shape.image_values() * int64_t{sizeof(float)}),
-        labels_(rows_),
+        labels_(rows_ * shape.label_values()),
         records_(std::move(records)),
         buffers_(options.buffers) {}
 
@@ -73,7 +73,7 @@ class Prefetcher : public BatchSource {
     const Buffer full = std::exchange(buffer, {});
     ++batches_delivered_;
     return {.feeds = {{.bytes = std::as_bytes(images_from(first, shape_.examples))},
-                      {.bytes = std::as_bytes(std::span(labels_).subspan(row_of(first), shape_.examples))}},
+                      {.bytes = std::as_bytes(labels_from(first, shape_.examples))}},
             .examples = shape_.examples,
             .ends_pass = full.ends_pass,
             .padding = full.padding};
@@ -104,6 +104,10 @@ class Prefetcher : public BatchSource {
             static_cast<size_t>(count * shape_.image_values())};
   }
 
+  std::span<int32_t> labels_from(int64_t index, int64_t count) {
+    return std::span(labels_).subspan(row_of(index) * shape_.label_values(), count * shape_.label_values());
+  }
+
   void work() {
     while (true) {
       // Claiming and reading under one lock is what keeps the records in order.
@@ -125,10 +129,13 @@ class Prefetcher : public BatchSource {
 
   void fill(int64_t index, Row& row) {
     const std::span<float> image = images_from(index, 1);
-    if (!row.record) {
+    const std::span<int32_t> labels = labels_from(index, 1);
+    if (row.record) {
+      prepare_(*row.record, index, image, labels);
+    } else {
       std::ranges::fill(image, 0.0F);
+      std::ranges::fill(labels, 0);
     }
-    labels_[row_of(index)] = row.record ? prepare_(*row.record, index, image) : 0;
   }
 
   // Waits for a free row. Nothing once there is no more to do.

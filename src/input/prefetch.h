@@ -14,9 +14,10 @@ namespace cnnbench::input {
 // before are still being decoded.
 inline constexpr int64_t kPrefetchBuffers = 3;
 
-// Fills `image` from the record, and returns the label. `index` counts the rows of all batches since the
+// Fills `image` and `labels` from the record. `index` counts the rows of all batches since the
 // start of the run. Several threads call it at once.
-using PrepareExample = std::function<int32_t(formats::Record& record, int64_t index, std::span<float> image)>;
+using PrepareExample = std::function<void(formats::Record& record, int64_t index, std::span<float> image,
+                                          std::span<int32_t> labels)>;
 
 struct PrefetchOptions {
   int threads = 1;

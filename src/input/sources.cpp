@@ -6,6 +6,7 @@
 #include "base/random.h"
 #include "base/text.h"
 #include "formats/safetensors.h"
+#include "input/layouts/layouts.h"
 
 namespace cnnbench::input {
 namespace {
@@ -26,14 +27,14 @@ class SyntheticSource : public BatchSource {
     Batch batch{.examples = feeds_.front().type.shape[0]};
     for (size_t index = 0; index < feeds_.size(); ++index) {
       const Feed& feed = feeds_[index];
-      const bool holds_ids = feed.type.element == ElementType::kInt32;
-      if (holds_ids) {
+      const bool draws_ids = feed.type.element == ElementType::kInt32 && (first_ || !feed.noise.keeps_ids);
+      if (draws_ids) {
         const int64_t ids = feed.noise.ids > 0 ? feed.noise.ids : feed.ids - feed.noise.first_id;
         for (int32_t& id : tensors_[index].values<int32_t>()) {
           id = static_cast<int32_t>(feed.noise.first_id + randoms_[index].below(ids));
         }
       }
-      batch.feeds.push_back({.bytes = tensors_[index].bytes(), .changed = holds_ids || first_});
+      batch.feeds.push_back({.bytes = tensors_[index].bytes(), .changed = draws_ids || first_});
     }
     first_ = false;
     return batch;
@@ -67,12 +68,13 @@ class ReplaySource : public BatchSource {
 };
 
 void require_valid_ids(const Feed& feed, std::span<const int32_t> ids, const std::filesystem::path& path) {
+  const int32_t least = feed.may_ignore ? kIgnoredLabel : 0;
   for (size_t index = 0; index < ids.size(); ++index) {
-    if (ids[index] < 0 || ids[index] >= feed.ids) {
+    if (ids[index] < least || ids[index] >= feed.ids) {
       throw RunError(formatted(
-          "tensor '{}' in '{}' holds {} at index {}, but its values must be 0 to {}. Correct it, or check "
+          "tensor '{}' in '{}' holds {} at index {}, but its values must be {} to {}. Correct it, or check "
           "--data_name.",
-          feed.name, path.string(), ids[index], index, feed.ids - 1));
+          feed.name, path.string(), ids[index], index, least, feed.ids - 1));
     }
   }
 }
@@ -82,7 +84,18 @@ void require_valid_ids(const Feed& feed, std::span<const int32_t> ids, const std
 std::shared_ptr<const DataFiles> InputConfig::files(Split split) const {
   const std::shared_ptr<const DataFiles>& listed =
       split == Split::kTraining ? training_files : validation_files;
-  return listed ? listed : std::make_shared<const DataFiles>(find_data_files(path, split));
+  if (needs_masks && !has_masked_images(path)) {
+    refuse_missing_masks(path, split);
+  }
+  std::shared_ptr<const DataFiles> data =
+      listed ? listed : std::make_shared<const DataFiles>(find_data_files(path, split));
+  if (!needs_masks && data->layout == Layout::kMaskedImages) {
+    throw RunError(
+        formatted("'{}' holds images with masks, but this model gives one label to a whole image. Give a "
+                  "--model for segmentation, or a folder of images for each class.",
+                  path.string()));
+  }
+  return data;
 }
 
 std::vector<std::string> class_names(const InputConfig& config, Split split) {

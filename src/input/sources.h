@@ -23,8 +23,9 @@ struct InputConfig : PipelineOptions {
   // Listing a million images takes seconds, so it is done once. A null split is listed when it is needed.
   std::shared_ptr<const DataFiles> training_files;
   std::shared_ptr<const DataFiles> validation_files;
+  bool needs_masks = false;  // and not one label for each image
 
-  // Throws a RunError if kFiles has no such split.
+  // Throws a RunError if kFiles has no such split, or one with the other kind of labels.
   std::shared_ptr<const DataFiles> files(Split split) const;
 };
 

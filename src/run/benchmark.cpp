@@ -95,7 +95,8 @@ LoopPlan evaluation_plan(const RunConfig& config) {
   return {.task = config.task,
           .step = {.batch_size = own_size.value_or(config.step.batch_size),
                    .data_format = config.step.data_format,
-                   .forward_only = true},
+                   .forward_only = true,
+                   .scores_all = true},
           .input = config.task->choose_input(input, seed, input::Split::kValidation),
           .update = config.update,
           .seed = seed,
@@ -221,7 +222,7 @@ bool run_evaluation(Run& run, SavedWeights first, const RunConfig& asked, RunCon
   std::optional<bool> succeeded = evaluate_saved(run, std::move(first), warnings);
   if (const int64_t pause = run.config.evaluation.pause_seconds; pause > 0) {
     while (Interruption::sleep(static_cast<double>(pause)), !run.job.any(Interruption::requested())) {
-      SavedWeights saved = open_saved_weights(asked.watch.checkpoints, asked.initial_weights);
+      SavedWeights saved = open_saved_weights(asked, run.job.is_chief());
       if (RunConfig next = follow_record(asked, saved, run.job, run.console);
           run.job.any(!sees_the_same(next, followed))) {
         run.evaluation.close_input();
@@ -248,7 +249,7 @@ bool run_evaluation(Run& run, SavedWeights first, const RunConfig& asked, RunCon
 Outcome run_worker(const RunConfig& asked, const Job& job, const report::Console& own_console) {
   const OutputLocks locks(asked);
   LogRelay relay(asked.job, job, own_console);
-  SavedWeights saved = open_saved_weights(asked.watch.checkpoints, asked.initial_weights);
+  SavedWeights saved = open_saved_weights(asked, job.is_chief());
   RunConfig config = follow_record(asked, saved, job, relay.console());
   Run run(config, job, relay);
   run.result = {.setup = config.setup, .cpu_name = measure::cpu_name(), .warnings = config.warnings};

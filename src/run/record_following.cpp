@@ -1,6 +1,7 @@
 #include "run/record_following.h"
 
 #include <algorithm>
+#include <span>
 #include <string>
 #include <utility>
 #include <vector>
@@ -26,13 +27,41 @@ bool reads_files(const RunConfig& config) {
   return config.input.kind == input::InputKind::kFiles && config.task->inputs(1).front().is_images;
 }
 
-// CIFAR-10 has one way to prepare its images for evaluation.
+bool is_torchvision(std::optional<input::Preprocessor> preprocessor) {
+  return preprocessor == input::Preprocessor::kTorchvision;
+}
+
+// All other preprocessors prepare CIFAR-10's images alike for evaluation.
 bool has_choice_of_recipe(const RunConfig& config) {
-  return reads_files(config) && config.setup.dataset != "cifar10";
+  return reads_files(config) &&
+         (config.setup.dataset != "cifar10" || is_torchvision(config.input.recipe.preprocessor));
+}
+
+// As the flags take them.
+std::vector<std::string> channel_words(const input::ChannelValues& values) {
+  const bool all_equal = std::ranges::count(values, values[0]) == std::ssize(values);
+  std::vector<std::string> words;
+  for (const double value : std::span(values).first(all_equal ? 1 : values.size())) {
+    words.push_back(formatted("{}", value));
+  }
+  return words;
+}
+
+std::string flag_value(const input::ChannelValues& values) { return join(channel_words(values), ","); }
+std::string flag_value(double value) { return formatted("{}", value); }
+std::string flag_value(input::ResizeMethod method) { return std::string(training::name_of(method)); }
+
+// MLPerf's and the official models' share a scale.
+bool scale_alike(input::Preprocessor one, input::Preprocessor other) {
+  using enum input::Preprocessor;
+  return (one == kDefault) == (other == kDefault) && (one == kTorchvision) == (other == kTorchvision);
 }
 
 // The data format decides only the order in which images are flattened for a dense layer.
 bool depends_on_data_format(const RunConfig& config) {
+  if (config.model.imported) {
+    return false;  // its file fixes the order
+  }
   const graph::Graph graph =
       training::build_step_graph(*config.task, {.batch_size = 1, .forward_only = true}).graph;
   return std::ranges::any_of(graph.nodes(), [&](const graph::Node& node) {
@@ -52,23 +81,26 @@ std::optional<graph::DataFormat> format_to_adopt(const RunConfig& asked,
 }
 
 std::string preprocessor_flags(input::Preprocessor preprocessor) {
-  if (preprocessor == input::Preprocessor::kOfficialModels) {
+  if (preprocessor == input::Preprocessor::kOfficialModels || is_torchvision(preprocessor)) {
     return formatted("--input_preprocessor={}", training::name_of(preprocessor));
   }
   return preprocessor == input::Preprocessor::kMlPerf ? "--ml_perf"
                                                       : "--input_preprocessor=default --noml_perf";
 }
 
-// Two flags choose among the three, and either may be given alone.
+// Two flags choose among them, and either may be given alone.
 input::Preprocessor preprocessor_to_use(const RunConfig& asked, input::Preprocessor trained) {
   const input::Preprocessor own = asked.input.recipe.preprocessor;
   if (own == input::Preprocessor::kOfficialModels ||
+      (asked.given.input_preprocessor && is_torchvision(own)) ||
       (asked.given.ml_perf && own == input::Preprocessor::kMlPerf)) {
     return own;
   }
-  const bool ruled_out =
-      trained == input::Preprocessor::kOfficialModels ? asked.given.input_preprocessor : asked.given.ml_perf;
-  return ruled_out ? own : trained;
+  const bool ruled_out = trained == input::Preprocessor::kOfficialModels || is_torchvision(trained)
+                             ? asked.given.input_preprocessor
+                             : asked.given.ml_perf;
+  // --ml_perf is off for torchvision's too, so --noml_perf rules out only MLPerf's.
+  return ruled_out && !(is_torchvision(own) && trained == input::Preprocessor::kDefault) ? own : trained;
 }
 
 // Holds the chief's flags against its weights. The outcome is a record of only what the run has to adopt.
@@ -84,14 +116,16 @@ class RecordFollower {
     }
     follow_data_format();
     if (reads_files(asked_)) {
-      follow_classes(
-          *asked_.input.files(evaluates_only() ? input::Split::kValidation : input::Split::kTraining));
+      follow_classes(*asked_.input.files(own_split()));
     }
     return adopted_;
   }
 
  private:
   bool evaluates_only() const { return asked_.setup.mode == measure::Mode::kEvaluation; }
+  input::Split own_split() const {
+    return evaluates_only() ? input::Split::kValidation : input::Split::kTraining;
+  }
   bool resumes() const { return saved_.source == SavedWeights::Source::kTrainDir && changes_weights(asked_); }
 
   std::string trained_with(const std::string& what) const {
@@ -117,10 +151,13 @@ class RecordFollower {
     }
     const std::string flags = formatted("--model={} --data_name={}", record.model, record.dataset);
     const bool same_name = record.model == asked_.model.name && record.dataset == asked_.setup.dataset;
+    const char* remedy = asked_.model.imported
+                             ? "Give the ONNX file and the --input_shape that it was trained with"
+                             : "Put the model's layers back as they were";
     contradict(
         formatted("as the network of {}", flags),
         same_name ? "another network of that name" : formatted("another network, '{}'", asked_.model.name),
-        same_name ? "Put the model's layers back as they were" : "Give those flags");
+        same_name ? remedy : "Give those flags");
   }
 
   void follow_data_format() {
@@ -148,10 +185,42 @@ class RecordFollower {
     if (record.dataset != asked_.setup.dataset) {
       contradict(formatted("on images prepared for --data_name={}", record.dataset),
                  formatted("--data_name={}", asked_.setup.dataset), "Give the first");
-    } else if (has_choice_of_recipe(asked_) &&
-               follow_preprocessor(*record.preprocessor) != input::Preprocessor::kOfficialModels &&
-               record.resize) {
-      follow_resize(*record.resize);
+      return;
+    }
+    follow_first_label(record.first_label);
+    if (!has_choice_of_recipe(asked_) && !is_torchvision(record.preprocessor)) {
+      return;
+    }
+    const input::Preprocessor used = follow_preprocessor(*record.preprocessor);
+    const input::Recipe& own = asked_.input.recipe;
+    if (used != input::Preprocessor::kOfficialModels) {
+      adopted_.resize =
+          follow_setting("resize_method", record.resize, own.resize, asked_.given.resize_method);
+    }
+    if (is_torchvision(used)) {
+      adopted_.mean = follow_setting("image_mean", record.mean, own.mean, asked_.given.image_mean);
+      adopted_.deviation =
+          follow_setting("image_std", record.deviation, own.deviation, asked_.given.image_std);
+      adopted_.crop_fraction = follow_setting("crop_fraction", record.crop_fraction, own.crop_fraction,
+                                              asked_.given.crop_fraction);
+    }
+  }
+
+  void follow_first_label(std::optional<int> trained) {
+    const std::optional<int> own = asked_.input.labelling.first_label;
+    if (asked_.input.needs_masks || trained == own) {
+      return;
+    }
+    const int in_files = asked_.input.files(own_split())->is_cifar10 ? 0 : 1;
+    if (trained.value_or(in_files) == own.value_or(in_files)) {
+      return;
+    }
+    const std::string flag = formatted("--first_label={}", trained.value_or(in_files));
+    if (asked_.given.first_label) {
+      contradict("with " + flag, formatted("--first_label={}", *own), "Leave that flag out");
+    } else {
+      adopted_.first_label = trained.value_or(in_files);
+      note_adoption(flag);
     }
   }
 
@@ -160,7 +229,7 @@ class RecordFollower {
     if (used != asked_.input.recipe.preprocessor) {
       adopted_.preprocessor = used;
       note_adoption(preprocessor_flags(used));
-    } else if ((used == input::Preprocessor::kDefault) != (trained == input::Preprocessor::kDefault)) {
+    } else if (!scale_alike(used, trained)) {
       contradict("with " + preprocessor_flags(trained),
                  preprocessor_flags(used) + ", and so pixels of another scale",
                  "Leave out --input_preprocessor and --ml_perf");
@@ -170,19 +239,20 @@ class RecordFollower {
     return used;
   }
 
-  void follow_resize(input::ResizeMethod trained) {
-    const auto flag = [](input::ResizeMethod method) {
-      return formatted("--resize_method={}", training::name_of(method));
-    };
-    if (trained == asked_.input.recipe.resize) {
-      return;
+  // Returns the value to adopt.
+  template <typename Value>
+  std::optional<Value> follow_setting(std::string_view name, const std::optional<Value>& trained,
+                                      const Value& own, bool given) const {
+    const auto flag = [&](const Value& value) { return formatted("--{}={}", name, flag_value(value)); };
+    if (!trained || *trained == own) {
+      return std::nullopt;
     }
-    if (asked_.given.resize_method) {
-      note_experiment(flag(trained), flag(asked_.input.recipe.resize));
-    } else {
-      adopted_.resize = trained;
-      note_adoption(flag(trained));
+    if (given) {
+      note_experiment(flag(*trained), flag(own));
+      return std::nullopt;
     }
+    note_adoption(flag(*trained));
+    return trained;
   }
 
   void note_experiment(const std::string& trained, const std::string& own) const {
@@ -224,6 +294,9 @@ class RecordFollower {
   // CIFAR-10's own files count from 0 and name no classes. Named classes count from 1.
   void check_cifar_numbering(const input::DataFiles& data) const {
     const std::optional<training::WeightsRecord>& record = saved_.record;
+    if (record ? record->first_label : asked_.input.labelling.first_label) {
+      return;  // that makes both kinds count alike
+    }
     const std::string folder = data.folder.string();
     if (data.is_cifar10 && record && !record->classes.empty()) {
       contradict("on named classes, whose labels count from 1",
@@ -247,6 +320,11 @@ class RecordFollower {
 
   // For weights that name no classes, the data has to decide the labels.
   void infer_classes(const input::DataFiles& data) {
+    const bool is_imported = saved_.source == SavedWeights::Source::kModelFile;
+    if (is_imported && std::ranges::count(data.classes, "") > 0) {
+      return;  // with gaps, the folders' numbers can only be the model's own
+    }
+    const int64_t model_classes = asked_.step.classes - asked_.input.labelling.first_label.value_or(1);
     std::vector<std::string> as_text = data.classes;
     std::erase(as_text, "");
     std::ranges::sort(as_text);
@@ -271,8 +349,15 @@ class RecordFollower {
                     "wrong if it was trained in text order (1, 10, 2), as by PyTorch or cnnbench's first "
                     "release: put a letter before each name then.",
                     unnamed, folder));
-    } else if (data.layout == input::Layout::kClassFolders &&
-               std::ssize(data.classes) + 1 < asked_.step.classes && !could_have_trained_here()) {
+    } else if (is_imported && std::ssize(data.classes) < model_classes &&
+               !input::whole_number(data.classes.front())) {
+      console_.warning(formatted(
+          "the model has {} classes, but '{}' has only {}, which are taken for its first ones in the order "
+          "of their "
+          "names. The accuracy is wrong unless they are. Name each folder by its class's number, from 0.",
+          model_classes, folder, data.classes.size()));
+    } else if (!is_imported && data.layout == input::Layout::kClassFolders &&
+               std::ssize(data.classes) < model_classes && !could_have_trained_here()) {
       console_.note(
           formatted("{}, so the {} folders in '{}' are labelled in the order of their names. The labels are "
                     "wrong if it was trained on more classes: add an empty folder for each of those.",
@@ -289,6 +374,9 @@ class RecordFollower {
   // In a weights file, cnnbench sorts each tensor's keys, whereas the safetensors library starts with
   // "dtype".
   bool is_from_first_release() const {
+    if (saved_.source == SavedWeights::Source::kModelFile) {
+      return false;
+    }
     if (saved_.record || saved_.checkpoint) {
       return !saved_.record && !is_from_tensorflow();
     }
@@ -304,12 +392,49 @@ class RecordFollower {
   training::WeightsRecord adopted_;
 };
 
+using SettingValue = decltype(measure::FlagSetting::value);
+
+// In the result file.
+void show_flag(std::string_view flag, SettingValue value, RunConfig& config) {
+  if (const auto setting = std::ranges::find(config.watch.flags, flag, &measure::FlagSetting::name);
+      setting != config.watch.flags.end()) {
+    setting->value = std::move(value);
+  }
+}
+
+// Its defaults depend on the model, and the wrong ones spoil an accuracy without any other sign. Returns a
+// note.
+std::string show_torchvision_recipe(RunConfig& config) {
+  const input::Recipe& recipe = config.input.recipe;
+  std::vector<std::string> flags;
+  const auto show = [&](std::string_view flag, SettingValue value, const std::string& text) {
+    show_flag(flag, std::move(value), config);
+    flags.push_back(formatted("--{}={}", flag, text));
+  };
+  show_flag("input_preprocessor", std::string(training::name_of(recipe.preprocessor)), config);
+  show("image_mean", channel_words(recipe.mean), flag_value(recipe.mean));
+  show("image_std", channel_words(recipe.deviation), flag_value(recipe.deviation));
+  show("resize_method", flag_value(recipe.resize), flag_value(recipe.resize));
+  const bool evaluates = config.setup.mode == measure::Mode::kEvaluation ||
+                         config.setup.mode == measure::Mode::kTrainingAndEvaluation;
+  if (evaluates && !config.input.needs_masks && config.setup.dataset != "cifar10") {
+    show("crop_fraction", recipe.crop_fraction, flag_value(recipe.crop_fraction));
+  }
+  if (const std::optional<int> first = config.input.labelling.first_label;
+      first && !config.input.needs_masks) {
+    flags.push_back(formatted("--first_label={}", *first));
+  }
+  return formatted(
+      "images are prepared as in torchvision and timm, with {}. Pretrained weights need the values that they "
+      "were made for.{}",
+      join(flags, " "),
+      config.input.needs_masks && config.step.classes > 1 ? " Pixels that are 255 in a mask are ignored."
+                                                          : "");
+}
+
 void adopt(const training::WeightsRecord& adopted, RunConfig& config) {
-  const auto show = [&](std::string_view flag, decltype(measure::FlagSetting::value) value) {
-    if (const auto setting = std::ranges::find(config.watch.flags, flag, &measure::FlagSetting::name);
-        setting != config.watch.flags.end()) {
-      setting->value = std::move(value);
-    }
+  const auto show = [&](std::string_view flag, SettingValue value) {
+    show_flag(flag, std::move(value), config);
   };
   if (adopted.data_format) {
     config.step.data_format = *adopted.data_format;
@@ -335,6 +460,17 @@ void adopt(const training::WeightsRecord& adopted, RunConfig& config) {
     config.input.recipe.resize = *adopted.resize;
     show("resize_method", std::string(training::name_of(*adopted.resize)));
   }
+  input::Recipe& recipe = config.input.recipe;
+  recipe.mean = adopted.mean.value_or(recipe.mean);
+  recipe.deviation = adopted.deviation.value_or(recipe.deviation);
+  recipe.crop_fraction = adopted.crop_fraction.value_or(recipe.crop_fraction);
+  if (adopted.first_label) {
+    config.input.labelling = {.classes = config.step.classes, .first_label = adopted.first_label};
+  }
+  if (const std::optional<int> first = config.input.labelling.first_label;
+      first && reads_files(config) && !config.input.needs_masks) {
+    show("first_label", int64_t{*first});
+  }
 }
 
 }  // namespace
@@ -357,13 +493,17 @@ RunConfig follow_record(const RunConfig& asked, const SavedWeights& saved, const
   adopt(training::parse_weights_record(job.gather(training::format_weights_record(own)).at(Job::kChief),
                                        "the chief's weights"),
         config);
+  if (reads_files(config) && is_torchvision(config.input.recipe.preprocessor)) {
+    if (const std::string note = show_torchvision_recipe(config); job.is_chief()) {
+      console.note(note);
+    }
+  }
   return config;
 }
 
 bool sees_the_same(const RunConfig& first, const RunConfig& second) {
-  return first.step.data_format == second.step.data_format &&
-         first.input.recipe.preprocessor == second.input.recipe.preprocessor &&
-         first.input.recipe.resize == second.input.recipe.resize &&
+  return first.step.data_format == second.step.data_format && first.input.recipe == second.input.recipe &&
+         first.input.labelling.first_label == second.input.labelling.first_label &&
          first.input.class_names == second.input.class_names;
 }
 
@@ -389,6 +529,12 @@ std::optional<training::WeightsRecord> record_after_run(const RunConfig& config,
     record.preprocessor = recipe.preprocessor;
     record.resize =
         recipe.preprocessor == input::Preprocessor::kOfficialModels ? input::Recipe().resize : recipe.resize;
+    record.first_label = config.input.labelling.first_label;
+    if (is_torchvision(recipe.preprocessor)) {
+      record.mean = recipe.mean;
+      record.deviation = recipe.deviation;
+      record.crop_fraction = recipe.crop_fraction;
+    }
   }
   return record;
 }

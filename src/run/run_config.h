@@ -111,6 +111,10 @@ struct GivenSettings {
   bool input_preprocessor = false;
   bool ml_perf = false;
   bool resize_method = false;
+  bool image_mean = false;
+  bool image_std = false;
+  bool crop_fraction = false;
+  bool first_label = false;
 };
 
 struct RunConfig {

@@ -58,6 +58,15 @@ SavedWeights open_saved_weights(const CheckpointConfig& folders, const fs::path&
           .record = training::weights_file_record(weights_file)};
 }
 
+SavedWeights open_saved_weights(const RunConfig& config, bool is_chief) {
+  SavedWeights saved = open_saved_weights(config.watch.checkpoints, config.initial_weights);
+  if (is_chief && saved.source == SavedWeights::Source::kNone && config.model.imported &&
+      config.setup.mode == measure::Mode::kEvaluation && config.watch.checkpoints.train_dir.empty()) {
+    return {.source = SavedWeights::Source::kModelFile, .path = config.model.name};
+  }
+  return saved;
+}
+
 std::optional<training::WeightsRecord> peek_at_record(const CheckpointConfig& folders,
                                                       const fs::path& weights_file) {
   try {

@@ -3,6 +3,7 @@
 #include <functional>
 #include <memory>
 #include <ranges>
+#include <set>
 #include <span>
 #include <string>
 #include <utility>
@@ -52,11 +53,13 @@ training::RestoredState state_of_tower(const SavedWeights& saved, const StepLoop
     return training::restore_checkpoint(step, *saved.checkpoint, tower);
   }
   const uint64_t seed = loop.planned().seed;
-  return {.weights = saved.source == SavedWeights::Source::kWeightsFile
-                         ? training::loaded_weights(step.graph, saved.path)
-                         : training::drawn_weights(
-                               step.graph, tower == 0 ? seed : Random(seed).fork("tower").fork(tower).bits(),
-                               loop.devices().pool(tower)),
+  return {.weights =
+              saved.source == SavedWeights::Source::kWeightsFile
+                  ? training::loaded_weights(step.graph, saved.path,
+                                             step.imported ? step.imported->names : std::set<std::string>())
+                  : training::drawn_weights(step.graph,
+                                            tower == 0 ? seed : Random(seed).fork("tower").fork(tower).bits(),
+                                            loop.devices().pool(tower)),
           .scaler = {.scale = step.config.loss_scaling.scale}};
 }
 

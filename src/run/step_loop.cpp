@@ -35,7 +35,7 @@ LoopBytes bytes_of_loops(std::span<StepLoop* const> loops, HostCopies copies, si
       config.batch_size = 1;
     }
     const training::StepGraph step = training::build_step_graph(*plan.task, config);
-    const int64_t scored_output = step.graph.type(step.output).bytes();
+    const int64_t scored_output = step.graph.type(step.scored).bytes();
     bytes.of_engine += devices.engine(0).bytes_needed(step.graph);
     bytes.other += plan.input.bytes_needed(config.batch_size * devices.size()) +
                    (scored_output + training::exchange_bytes(step, plan.update)) * devices.size();
@@ -47,7 +47,8 @@ LoopBytes bytes_of_loops(std::span<StepLoop* const> loops, HostCopies copies, si
       bytes.other +=
           std::max(2 * training::largest_variable_bytes(step.graph), step.feeds.front().type.bytes());
     } else if (copies == HostCopies::kOneVariable) {
-      bytes.other += training::largest_variable_bytes(step.graph);
+      // An ONNX file's variable is held in the file's order too.
+      bytes.other += (step.imported ? 2 : 1) * training::largest_variable_bytes(step.graph);
     }
   }
   return bytes;

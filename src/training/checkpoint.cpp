@@ -69,10 +69,15 @@ std::string find_name(const formats::BundleReader& checkpoint, const std::string
 // The weights under `scope` that are neither one of the variables nor any optimizer's slot for one. Scalars
 // are counters, and an auxiliary head, which tf_cnn_benchmarks gives NASNet, has no part in the logits.
 std::vector<std::string> foreign_tensors(const formats::BundleReader& checkpoint, const std::string& scope,
-                                         const graph::Graph& graph) {
+                                         const StepGraph& step) {
   std::set<std::string> known = {kRecordTensor};
-  for (const graph::Variable& variable : graph.variables()) {
+  for (const graph::Variable& variable : step.graph.variables()) {
     known.insert(scope + variable.name);
+  }
+  if (step.imported) {
+    for (const std::string& name : step.imported->names) {
+      known.insert(scope + name);
+    }
   }
   std::vector<std::string> names = checkpoint.names();
   std::erase_if(names, [&](const std::string& name) {
@@ -124,10 +129,12 @@ void save_checkpoint(const std::vector<Replica*>& towers, const std::filesystem:
       const std::string name = automatic && is_adam_power(variable.name)
                                    ? inside_overflow_test(variable.name)
                                    : checkpoint_name(variable.name, variable_update);
-      tensors.push_back({.name = in_tower(name, tower),
-                         .shape = graph.shape(variable.value),
-                         .fill = [&program = towers[tower]->program(), value = variable.value](
-                                     std::span<std::byte> bytes) { program.read(value, bytes); }});
+      tensors.push_back(
+          {.name = in_tower(name, tower),
+           .shape = shape_in_file(graph, variable),
+           .fill = [&graph, &program = towers[tower]->program(), variable](std::span<std::byte> bytes) {
+             read_for_file(graph, program, variable, bytes);
+           }});
     }
   }
   const LossScaler& scaler = first.loss_scaler();
@@ -169,8 +176,8 @@ int64_t checkpoint_step(const formats::BundleReader& checkpoint) {
 
 RestoredState restore_checkpoint(const StepGraph& step, const formats::BundleReader& checkpoint, int tower) {
   const graph::Graph& graph = step.graph;
-  const std::string& first_name = graph.variables().front().name;
-  std::string scope = find_scope(checkpoint, first_name);
+  const std::string first_name = graph.variables().empty() ? "" : graph.variables().front().name;
+  std::string scope = first_name.empty() ? "" : find_scope(checkpoint, first_name);
   if (!scope.starts_with("v0/") || !checkpoint.contains(in_tower(scope, tower) + first_name)) {
     tower = 0;
   }
@@ -179,8 +186,9 @@ RestoredState restore_checkpoint(const StepGraph& step, const formats::BundleRea
     const std::string name = find_name(checkpoint, scope, variable.name, tower);
     const bool is_fresh = variable.role == graph::Variable::Role::kSum ||
                           (variable.role == graph::Variable::Role::kSlot && !checkpoint.contains(name));
-    return is_fresh ? constant_value(graph, variable)
-                    : checkpoint.read_floats(name, graph.shape(variable.value));
+    return is_fresh
+               ? constant_value(graph, variable)
+               : from_file(graph, variable, checkpoint.read_floats(name, shape_in_file(graph, variable)));
   };
   RestoredState state{.weights = weights_from(read), .scaler = {.scale = step.config.loss_scaling.scale}};
   for (const graph::Variable& variable : lasting_variables(graph)) {
@@ -189,11 +197,11 @@ RestoredState restore_checkpoint(const StepGraph& step, const formats::BundleRea
       state.note = state.note.value_or(
           formatted("'{}' lacks this optimizer's state, such as '{}', so that starts afresh.",
                     checkpoint.prefix().string(), name));
-    } else if (!checkpoint.contains(name) || checkpoint.shape(name) != graph.shape(variable.value)) {
+    } else if (!checkpoint.contains(name) || checkpoint.shape(name) != shape_in_file(graph, variable)) {
       read(variable);  // throws the reader's own error now, before anything is compiled
     }
   }
-  if (const std::vector<std::string> foreign = foreign_tensors(checkpoint, scope, graph); !foreign.empty()) {
+  if (const std::vector<std::string> foreign = foreign_tensors(checkpoint, scope, step); !foreign.empty()) {
     throw RunError(
         formatted("the checkpoint '{}' is of another network: this model has no use for {} of its tensors, "
                   "such as '{}'. "

@@ -35,7 +35,7 @@ Replica::Replica(const StepGraph& step, engines::Engine& engine, const engines::
       exchange_(make_exchange(step, *program_, engine, setup.peers)),
       scaler_{.scale = step.config.loss_scaling.scale},
       targets_(step.feeds.size() - step.inputs.size()),
-      output_(step.graph.shape(step.output).elements()) {}
+      scored_(step.graph.shape(step.scored).elements()) {}
 
 void Replica::start(int64_t global_step, LossScaler scaler) {
   global_step_ = global_step;
@@ -86,14 +86,17 @@ void Replica::feed(const input::Batch& batch, int64_t micro_batch) {
       program_->write(step_.inputs[index], batch.feeds[index].bytes);
     }
   }
-  has_batch_ = true;
   for (size_t index = 0; index < targets_.size(); ++index) {
+    if (!batch.feeds[inputs + index].changed && has_batch_) {
+      continue;
+    }
     const std::span<const std::byte> bytes = batch.feeds[inputs + index].bytes;
     targets_[index].assign(bytes.begin(), bytes.end());
     if (step_.training) {
       program_->write(step_.training->targets[index], bytes);
     }
   }
+  has_batch_ = true;
   if (step_.dropout_seed) {
     const std::array seed = {
         static_cast<uint32_t>(Random(dropout_seed_).fork("dropout").fork(micro_batch).bits()),
@@ -112,9 +115,9 @@ StepResult Replica::fetch(const input::Batch& batch) {
   if (!step_.config.scores) {
     return {};
   }
-  program_->read(step_.output, std::as_writable_bytes(std::span(output_)));
+  program_->read(step_.scored, std::as_writable_bytes(std::span(scored_)));
   return {.loss = step_.training ? read_scalar(*program_, step_.training->loss) : 0,
-          .scores = step_.scorer.score(output_, batch)};
+          .scores = step_.scorer.score(scored_, batch)};
 }
 
 UpdateStep Replica::update_step() const {
@@ -163,6 +166,19 @@ void Replica::stop_learning() {
   }
 }
 
+void Replica::copy_output(std::span<float> in_file) {
+  std::vector<float> output = scored_;
+  if (step_.scored != step_.output) {
+    output.resize(in_file.size());
+    program_->read(step_.output, std::as_writable_bytes(std::span(output)));
+  }
+  if (step_.imported) {
+    step_.imported->output.to_file(output, in_file);
+  } else {
+    std::ranges::copy(output, in_file.begin());
+  }
+}
+
 void Replica::save_batch(const std::vector<Replica*>& replicas, const std::filesystem::path& file) {
   if (!replicas.front()->has_batch_) {
     throw RunError(formatted("no step has run, so there is no batch to write to '{}'.", file.string()));
@@ -174,8 +190,13 @@ void Replica::save_batch(const std::vector<Replica*>& replicas, const std::files
   for (const input::Feed& feed : step.feeds) {
     tensors.push_back({.name = feed.name, .type = feed.type});
   }
-  tensors.insert(tensors.begin() + std::ssize(step.inputs),
-                 {.name = "logits", .type = step.graph.type(step.output)});
+  TensorType logits = step.graph.type(step.output);
+  if (step.imported) {
+    std::vector<int64_t> sizes = step.imported->output.shape.sizes();
+    sizes.insert(sizes.begin(), logits.shape[0]);
+    logits.shape = Shape(std::move(sizes));
+  }
+  tensors.insert(tensors.begin() + std::ssize(step.inputs), {.name = "logits", .type = logits});
   for (formats::TensorDeclaration& tensor : tensors) {
     std::vector<int64_t> sizes = tensor.type.shape.sizes();
     sizes.front() *= std::ssize(replicas);
@@ -186,10 +207,10 @@ void Replica::save_batch(const std::vector<Replica*>& replicas, const std::files
     for (Replica* replica : replicas) {
       if (index < inputs) {
         replica->program_->read(step.inputs[index], bytes.first(share));
+      } else if (index == inputs) {
+        replica->copy_output({reinterpret_cast<float*>(bytes.data()), share / sizeof(float)});
       } else {
-        std::ranges::copy(index == inputs ? std::as_bytes(std::span(replica->output_))
-                                          : std::as_bytes(std::span(replica->targets_[index - inputs - 1])),
-                          bytes.begin());
+        std::ranges::copy(replica->targets_[index - inputs - 1], bytes.begin());
       }
       bytes = bytes.subspan(share);
     }

@@ -4,6 +4,7 @@
 #include <filesystem>
 #include <memory>
 #include <optional>
+#include <span>
 #include <string_view>
 #include <utility>
 #include <vector>
@@ -74,6 +75,7 @@ class Replica {
   StepResult fetch(const input::Batch& batch);
   UpdateStep update_step() const;
   void add_histograms(GradientUnits units);
+  void copy_output(std::span<float> in_file);
 
   const StepGraph& step_;
   graph::RateSchedule learning_rate_;
@@ -85,7 +87,7 @@ class Replica {
 
   bool has_batch_ = false;
   std::vector<std::vector<std::byte>> targets_;  // of the last batch; a graph for inference has none
-  std::vector<float> output_;
+  std::vector<float> scored_;
   std::optional<HistogramOptions> histogram_options_;
   formats::Summary histograms_;
 };

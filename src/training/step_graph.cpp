@@ -9,10 +9,13 @@
 namespace cnnbench::training {
 namespace {
 
-graph::Value add_slot(graph::Graph& graph, std::string name, float initial_value, Shape shape) {
-  return graph.add_variable(
-      {.name = std::move(name), .role = graph::Variable::Role::kSlot, .initializer = {.mean = initial_value}},
-      std::move(shape));
+graph::Value add_slot(graph::Graph& graph, std::string name, float initial_value, Shape shape,
+                      std::optional<graph::FileLayout> file_layout = {}) {
+  return graph.add_variable({.name = std::move(name),
+                             .role = graph::Variable::Role::kSlot,
+                             .initializer = {.mean = initial_value},
+                             .file_layout = std::move(file_layout)},
+                            std::move(shape));
 }
 
 graph::Optimizer optimizer_of(const graph::Variable& variable, graph::Optimizer optimizer) {
@@ -123,13 +126,16 @@ void add_update(graph::Graph& graph, const StepGraph::Trainable& trainable, grap
   std::vector<graph::Value> inputs = {variable.value, trainable.gradient, rate, divisor};
   for (const graph::Slot& slot : graph::slots_of(trainable.optimizer.kind)) {
     inputs.push_back(add_slot(graph, formatted("{}/{}", variable.name, slot.name), slot.initial_value,
-                              graph.shape(variable.value)));
+                              graph.shape(variable.value), variable.file_layout));
   }
   graph.add_node(graph::Update{trainable.optimizer}, std::move(inputs));
 }
 
 StepGraph build_step_graph(const Task& task, const StepConfig& config) {
-  StepGraph step{.config = config, .feeds = task.feeds(config.batch_size), .scorer = task.scorer()};
+  StepGraph step{.config = config,
+                 .feeds = task.feeds(config.batch_size),
+                 .scorer = task.scorer(),
+                 .imported = task.imported()};
   step.inputs = add_inputs(step.graph, task.inputs(config.batch_size));
   graph::Builder builder(
       step.graph,
@@ -137,6 +143,10 @@ StepGraph build_step_graph(const Task& task, const StepConfig& config) {
   step.output = task.network(builder, step.inputs);
   step.dropout_seed = builder.dropout_seed();
   step.graph.add_output(step.output);
+  step.scored = config.scores && !config.scores_all ? task.sample(step.graph, step.output) : step.output;
+  if (step.scored != step.output) {
+    step.graph.add_output(step.scored);
+  }
   if (!config.forward_only) {
     step.training = add_training(step.graph, task, step.output, config);
   }
@@ -144,7 +154,7 @@ StepGraph build_step_graph(const Task& task, const StepConfig& config) {
 }
 
 StepGraph build_step_graph(const models::Model& model, const StepConfig& config) {
-  return build_step_graph(Classification(model, config.classes), config);
+  return build_step_graph(*make_task(model, config.classes), config);
 }
 
 }  // namespace cnnbench::training

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <memory>
 #include <optional>
 #include <vector>
 
@@ -20,7 +21,7 @@ struct LossScaling {
 
 struct StepConfig {
   int64_t batch_size = 0;
-  int64_t classes = 0;  // only for a Classification
+  int64_t classes = 0;  // only for a Classification or a Segmentation
   graph::DataFormat data_format = graph::DataFormat::kNchw;
   bool forward_only = false;        // no loss and no update; batch norm uses its moving statistics
   bool updates = true;              // if not, the gradients are outputs, and the weights never change
@@ -28,6 +29,7 @@ struct StepConfig {
   float label_smoothing = 0;
   bool dropout = true;
   bool scores = true;                // whether a step reads back its output and its loss
+  bool scores_all = false;           // of the output, and not only Task::sample()
   bool decays_only_weights = false;  // and not the biases and norms that the model would
   int64_t batches_per_step = 1;      // whose mean gradient makes one update
   // The update adds the weight decay this many times: once for each replica in a sum of gradients, and not
@@ -62,14 +64,16 @@ struct StepGraph {
   std::vector<input::Feed> feeds;  // the inputs, then the targets
   std::vector<graph::Value> inputs;
   graph::Value output;
+  graph::Value scored;  // the output, or a sample of it
   Scorer scorer;
+  std::shared_ptr<const models::ImportFacts> imported;  // for an ONNX file
   std::optional<graph::Value> dropout_seed;
   std::optional<Training> training;  // empty when forward only
 };
 
 // Allocates no tensors, so any batch size may be tried. graph.flops() is the work of one batch.
 StepGraph build_step_graph(const Task& task, const StepConfig& config);
-// The same for the Classification of config.classes by that model.
+// The same for that model's own task, with config.classes.
 StepGraph build_step_graph(const models::Model& model, const StepConfig& config);
 
 // Both add to the apply phase of any graph, with the optimizer's slots. add_update_rate() returns the

@@ -4,19 +4,21 @@
 #include <cstdint>
 #include <functional>
 #include <limits>
+#include <memory>
 #include <span>
 #include <string_view>
 #include <utility>
 #include <vector>
 
 #include "graph/builder.h"
+#include "input/image.h"
 #include "input/sources.h"
 #include "models/model.h"
 
 namespace cnnbench::training {
 
-// A metric is a mean over examples. It goes by a different name in each place that tf_cnn_benchmarks shows
-// it.
+// A metric is a mean over examples, or over their labelled pixels. It goes by a different name in each place
+// that tf_cnn_benchmarks shows it.
 struct MetricName {
   std::string_view key;     // in the result file: "top_1"
   std::string_view column;  // in step lines, the benchmark log and TensorBoard: "top_1_accuracy"
@@ -39,6 +41,7 @@ struct Scores {
   // The range of the hashes of the examples' outputs.
   uint64_t lowest_hash = std::numeric_limits<uint64_t>::max();
   uint64_t highest_hash = 0;
+  int64_t pixels = 0;  // if there are any, the sums are over these and not over the examples
 
   void add(const Scores& more);
   std::vector<NamedMetric> means(std::span<const MetricName> metrics) const;
@@ -49,8 +52,8 @@ struct Scores {
 
 struct Scorer {
   std::vector<MetricName> metrics;  // a target accuracy applies to the first
-  // Sets the sums and dead_examples for one example of the batch, from its row of the network's output, which
-  // is finite.
+  // Sets the sums, pixels and dead_examples for one example of the batch, from its row of the network's
+  // output or of Task::sample(). The row is finite.
   std::function<Scores(std::span<const float> row, const input::Batch& batch, int64_t example)> score_example;
 
   Scores score(std::span<const float> output, const input::Batch& batch) const;
@@ -79,6 +82,11 @@ class Task {
   virtual graph::Value loss(graph::Graph& graph, graph::Value output,
                             std::span<const graph::Value> targets) const = 0;
   virtual Scorer scorer() const = 0;
+  // The part of the output that a timed step scores, where all of it would take too long. An evaluation
+  // scores all.
+  virtual graph::Value sample(graph::Graph& /*graph*/, graph::Value output) const { return output; }
+  // Null unless the network comes from an ONNX file.
+  virtual std::shared_ptr<const models::ImportFacts> imported() const { return nullptr; }
   // One split of its data set. Throws a RunError if there is none at config.path.
   virtual input::InputChoice files(const input::InputConfig& config, uint64_t seed,
                                    input::Split split) const = 0;
@@ -89,10 +97,10 @@ class Task {
   input::InputChoice choose_input(const input::InputConfig& config, uint64_t seed, input::Split split) const;
 };
 
-// Gives each image one of `classes` labels.
+// Gives each image one of `classes` labels. A single output is the logit of label 1 against label 0.
 class Classification : public Task {
  public:
-  Classification(models::Model model, int64_t classes) : model_(std::move(model)), classes_(classes) {}
+  Classification(models::Model model, int64_t classes);
 
   std::vector<input::Feed> inputs(int64_t examples) const override;
   std::vector<input::Feed> targets(int64_t examples) const override;
@@ -104,10 +112,41 @@ class Classification : public Task {
   Scorer scorer() const override;
   input::InputChoice files(const input::InputConfig& config, uint64_t seed,
                            input::Split split) const override;
+  std::shared_ptr<const models::ImportFacts> imported() const override { return model_.imported; }
+
+  // Of the batches that real data has to supply.
+  virtual input::BatchShape batch_shape(int64_t examples) const;
+
+ protected:
+  // For one example. It leaves the network in `graph`.
+  graph::Value trial_output(graph::Graph& graph) const;
+  int64_t classes() const { return classes_; }
+  // Above this, a single output means label 1.
+  float threshold() const { return ends_in_sigmoid_ ? 0.5F : 0; }
 
  private:
   models::Model model_;
   int64_t classes_;
+  bool ends_in_sigmoid_ = false;  // of a single output
 };
+
+// Gives each pixel of the output, [N, H, W, classes], a label.
+class Segmentation final : public Classification {
+ public:
+  Segmentation(models::Model model, int64_t classes);
+
+  std::vector<input::Feed> targets(int64_t examples) const override;
+  // The share of the labelled pixels whose largest logit is their label's.
+  Scorer scorer() const override;
+  graph::Value sample(graph::Graph& graph, graph::Value output) const override;
+  input::BatchShape batch_shape(int64_t examples) const override;
+
+ private:
+  input::ImageSize size_;  // of the output
+  int64_t stride_ = 1;     // between the sample's pixels
+};
+
+// The one of these two that suits the model.
+std::shared_ptr<const Classification> make_task(const models::Model& model, int64_t classes);
 
 }  // namespace cnnbench::training

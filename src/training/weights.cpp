@@ -21,16 +21,21 @@ namespace {
 constexpr const char* kRecordKey = "cnnbench_record";  // in a safetensors file's metadata
 
 void refuse_unknown_tensors(const graph::Graph& graph, const formats::SafetensorsReader& reader,
-                            const std::filesystem::path& file) {
+                            const std::filesystem::path& file, const std::set<std::string>& spare) {
   std::set<std::string> known = {graph::kAdamBeta1Power, graph::kAdamBeta2Power};
+  const auto add_with_slots = [&](const std::string& name) {
+    known.insert(name);
+    for (const graph::OptimizerKind kind : graph::kOptimizerKinds) {
+      for (const graph::Slot& slot : graph::slots_of(kind)) {
+        known.insert(formatted("{}/{}", name, slot.name));
+      }
+    }
+  };
+  std::ranges::for_each(spare, add_with_slots);
   for (const graph::Variable& variable : graph.variables()) {
     known.insert(variable.name);
     if (variable.role == graph::Variable::Role::kTrainable) {
-      for (const graph::OptimizerKind kind : graph::kOptimizerKinds) {
-        for (const graph::Slot& slot : graph::slots_of(kind)) {
-          known.insert(formatted("{}/{}", variable.name, slot.name));
-        }
-      }
+      add_with_slots(variable.name);
     }
   }
   for (const std::string& name : reader.names()) {
@@ -38,7 +43,7 @@ void refuse_unknown_tensors(const graph::Graph& graph, const formats::Safetensor
       throw RunError(formatted(
           "'{}' holds the tensor '{}', which this model does not have. Check --model, or else rename or "
           "remove the tensor: names look like '{}', without a tower prefix such as 'v/cg/'.",
-          file.string(), name, graph.variables().front().name));
+          file.string(), name, graph.variables().empty() ? "conv.weight" : graph.variables().front().name));
     }
   }
 }
@@ -101,6 +106,30 @@ engines::WeightSource weights_from(std::function<HostTensor(const graph::Variabl
   };
 }
 
+Shape shape_in_file(const graph::Graph& graph, const graph::Variable& variable) {
+  return variable.file_layout ? variable.file_layout->shape : graph.shape(variable.value);
+}
+
+HostTensor from_file(const graph::Graph& graph, const graph::Variable& variable, HostTensor in_file) {
+  if (!variable.file_layout) {
+    return in_file;
+  }
+  HostTensor tensor(graph.type(variable.value));
+  variable.file_layout->from_file(in_file.values<float>(), tensor.values<float>());
+  return tensor;
+}
+
+void read_for_file(const graph::Graph& graph, engines::Program& program, const graph::Variable& variable,
+                   std::span<std::byte> in_file) {
+  if (!variable.file_layout) {
+    program.read(variable.value, in_file);
+    return;
+  }
+  const HostTensor tensor = read_tensor(graph, program, variable.value);
+  variable.file_layout->to_file(tensor.values<float>(),
+                                {reinterpret_cast<float*>(in_file.data()), in_file.size() / sizeof(float)});
+}
+
 HostTensor constant_value(const graph::Graph& graph, const graph::Variable& variable) {
   HostTensor tensor(graph.type(variable.value));
   std::ranges::fill(tensor.values<float>(), variable.initializer.mean);
@@ -111,11 +140,15 @@ engines::WeightSource drawn_weights(const graph::Graph& graph, uint64_t seed, Th
   return weights_from([&graph, seed, &pool](const graph::Variable& variable) {
     constexpr int64_t kValuesPerTask = 1 << 16;  // changing it changes the weights that a seed gives
     const graph::Initializer& initial = variable.initializer;
-    if (initial.deviation == 0) {
+    if (initial.deviation == 0 && !variable.given) {
       return constant_value(graph, variable);
     }
     HostTensor tensor(graph.type(variable.value));
     const std::span<float> values = tensor.values<float>();
+    if (variable.given) {
+      variable.given(values);
+      return tensor;
+    }
     const Random random = Random(seed).fork(variable.name);
     pool.run_ranges(std::ssize(values), kValuesPerTask, [&](Range part) {
       random.fork(part.begin)
@@ -125,14 +158,16 @@ engines::WeightSource drawn_weights(const graph::Graph& graph, uint64_t seed, Th
   });
 }
 
-engines::WeightSource loaded_weights(const graph::Graph& graph, const std::filesystem::path& file) {
+engines::WeightSource loaded_weights(const graph::Graph& graph, const std::filesystem::path& file,
+                                     const std::set<std::string>& spare) {
   const auto reader = std::make_shared<const formats::SafetensorsReader>(file);
-  refuse_unknown_tensors(graph, *reader, file);
+  refuse_unknown_tensors(graph, *reader, file, spare);
   return weights_from([&graph, reader](const graph::Variable& variable) {
     const bool is_fresh = variable.role == graph::Variable::Role::kSum ||
                           (variable.role == graph::Variable::Role::kSlot && !reader->contains(variable.name));
-    return is_fresh ? constant_value(graph, variable)
-                    : reader->read(variable.name, graph.type(variable.value));
+    return is_fresh
+               ? constant_value(graph, variable)
+               : from_file(graph, variable, reader->read(variable.name, {shape_in_file(graph, variable)}));
   });
 }
 
@@ -172,7 +207,7 @@ void save_variables(const graph::Graph& graph, engines::Program& program, const 
   std::vector<formats::TensorDeclaration> tensors;
   tensors.reserve(variables.size());
   for (const graph::Variable& variable : variables) {
-    tensors.push_back({.name = variable.name, .type = graph.type(variable.value)});
+    tensors.push_back({.name = variable.name, .type = {shape_in_file(graph, variable)}});
   }
   formats::SafetensorsMetadata metadata;
   if (record) {
@@ -180,7 +215,9 @@ void save_variables(const graph::Graph& graph, engines::Program& program, const 
   }
   formats::write_safetensors(
       file, tensors,
-      [&](size_t index, std::span<std::byte> bytes) { program.read(variables[index].value, bytes); },
+      [&](size_t index, std::span<std::byte> bytes) {
+        read_for_file(graph, program, variables[index], bytes);
+      },
       metadata);
 }
 

@@ -4,6 +4,9 @@
 #include <filesystem>
 #include <functional>
 #include <optional>
+#include <set>
+#include <span>
+#include <string>
 #include <vector>
 
 #include "base/tensor.h"
@@ -26,17 +29,24 @@ std::optional<WeightsRecord> weights_file_record(const std::filesystem::path& fi
 // A source that calls `read` for each variable, and holds one at a time.
 engines::WeightSource weights_from(std::function<HostTensor(const graph::Variable&)> read);
 
+// These three translate between the graph and weight files or checkpoints, by Variable::file_layout.
+Shape shape_in_file(const graph::Graph& graph, const graph::Variable& variable);
+HostTensor from_file(const graph::Graph& graph, const graph::Variable& variable, HostTensor in_file);
+void read_for_file(const graph::Graph& graph, engines::Program& program, const graph::Variable& variable,
+                   std::span<std::byte> in_file);
+
 // The value that a variable without a deviation starts with, such as an optimizer's slot.
 HostTensor constant_value(const graph::Graph& graph, const graph::Variable& variable);
 
-// A variable's values depend only on the seed and its name, not on the thread count or its neighbours.
-// `graph` and `pool` must outlive the source.
+// Unless the model gives them, a variable's values depend only on the seed and its name, not on the thread
+// count or its neighbours. `graph` and `pool` must outlive the source.
 engines::WeightSource drawn_weights(const graph::Graph& graph, uint64_t seed, ThreadPool& pool);
 
 // From a safetensors file. A missing, unknown or misshapen tensor is a RunError that names it. Optimizer
 // slots may be missing, and those of another optimizer are passed over, so that trained weights serve any
-// later run. `graph` must outlive the source.
-engines::WeightSource loaded_weights(const graph::Graph& graph, const std::filesystem::path& file);
+// later run. Tensors named in `spare` need be no variables. `graph` must outlive the source.
+engines::WeightSource loaded_weights(const graph::Graph& graph, const std::filesystem::path& file,
+                                     const std::set<std::string>& spare = {});
 
 void write_scalar(engines::Program& program, graph::Value value, float number);
 float read_scalar(engines::Program& program, graph::Value value);

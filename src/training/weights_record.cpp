@@ -18,10 +18,11 @@ using ChoiceNames = std::array<std::pair<Choice, std::string_view>, kCount>;
 
 constexpr ChoiceNames<graph::DataFormat, 2> kFormatNames = {
     {{graph::DataFormat::kNchw, "NCHW"}, {graph::DataFormat::kNhwc, "NHWC"}}};
-constexpr ChoiceNames<input::Preprocessor, 3> kPreprocessorNames = {
+constexpr ChoiceNames<input::Preprocessor, 4> kPreprocessorNames = {
     {{input::Preprocessor::kDefault, "default"},
      {input::Preprocessor::kMlPerf, "ml_perf"},
-     {input::Preprocessor::kOfficialModels, "official_models_imagenet"}}};
+     {input::Preprocessor::kOfficialModels, "official_models_imagenet"},
+     {input::Preprocessor::kTorchvision, "torchvision"}}};
 constexpr ChoiceNames<input::ResizeMethod, 5> kResizeNames = {
     {{input::ResizeMethod::kNearest, "nearest"},
      {input::ResizeMethod::kBilinear, "bilinear"},
@@ -68,6 +69,20 @@ std::string name_from_json(const nlohmann::json& name) {
   return {bytes.begin(), bytes.end()};
 }
 
+// A number, or an array of them, from `least` to 1.
+template <typename Numbers>
+std::optional<Numbers> read_numbers(const nlohmann::json& record, const char* key, double least) {
+  if (!record.contains(key)) {
+    return std::nullopt;
+  }
+  for (const nlohmann::json& number : record.at(key)) {
+    if (!(number.get<double>() >= least && number.get<double>() <= 1)) {
+      throw formats::FormatError(formatted("its {} is not from {} to 1", key, least));
+    }
+  }
+  return record.at(key).get<Numbers>();
+}
+
 WeightsRecord record_from_json(const nlohmann::json& json) {
   WeightsRecord record{.model = name_from_json(json.at("model")),
                        .network_digest = json.at("network_digest").get<std::string>(),
@@ -75,7 +90,11 @@ WeightsRecord record_from_json(const nlohmann::json& json) {
                        .data_format = read_choice(json, "data_format", kFormatNames),
                        .preprocessor = read_choice(json, "preprocessor", kPreprocessorNames),
                        .resize = read_choice(json, "resize_method", kResizeNames),
-                       .diverged = json.value("diverged", false)};
+                       .diverged = json.value("diverged", false),
+                       .mean = read_numbers<input::ChannelValues>(json, "image_mean", 0),
+                       .deviation = read_numbers<input::ChannelValues>(json, "image_std", 1e-6),
+                       .crop_fraction = read_numbers<double>(json, "crop_fraction", 0.1),
+                       .first_label = read_numbers<int>(json, "first_label", 0)};
   for (const nlohmann::json& name : json.value("classes", std::vector<nlohmann::json>())) {
     record.classes.push_back(name_from_json(name));
   }
@@ -102,6 +121,15 @@ std::string format_weights_record(const WeightsRecord& record) {
   add_choice("data_format", record.data_format);
   add_choice("preprocessor", record.preprocessor);
   add_choice("resize_method", record.resize);
+  const auto add_numbers = [&](const char* key, const auto& numbers) {
+    if (numbers) {
+      json[key] = *numbers;
+    }
+  };
+  add_numbers("image_mean", record.mean);
+  add_numbers("image_std", record.deviation);
+  add_numbers("crop_fraction", record.crop_fraction);
+  add_numbers("first_label", record.first_label);
   for (const std::string& name : record.classes) {
     json["classes"].push_back(name_to_json(name));
   }

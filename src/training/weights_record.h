@@ -22,6 +22,11 @@ struct WeightsRecord {
   std::optional<input::ResizeMethod> resize;        // likewise
   std::vector<std::string> classes;                 // by rising label; empty unless the data named them
   bool diverged = false;  // only a weights file says so; a later one that has diverged too may replace it
+  // Only with torchvision's preprocessor.
+  std::optional<input::ChannelValues> mean;
+  std::optional<input::ChannelValues> deviation;
+  std::optional<double> crop_fraction;
+  std::optional<int> first_label;  // see input::Labelling
 
   bool operator==(const WeightsRecord&) const = default;
 };

@@ -222,8 +222,9 @@ TEST_F(Data, FlagsReachThePipelineOrGetANote) {
                                        "--data_dir=@ --ml_perf --resize_method=area --distortions "
                                        "--nodistort_color_in_yiq --datasets_use_caching --batch_group_size=3")
                                        .input;
-  EXPECT_THAT(input.recipe, testing::FieldsAre(input::Preprocessor::kMlPerf, input::ResizeMethod::kArea, true,
-                                               input::ColourSpace::kHsv));
+  EXPECT_THAT(input.recipe,
+              testing::Eq(input::Recipe{input::Preprocessor::kMlPerf, input::ResizeMethod::kArea, true,
+                                        input::ColourSpace::kHsv}));
   EXPECT_EQ(input.caching, input::Caching::kAllRecords);
   EXPECT_EQ(input.batches_per_group, 3);
   EXPECT_EQ(shown_, "");

@@ -35,7 +35,7 @@ TEST(EventFile, CanBeReadWhileItIsOpen) {
   Summary summary;
   summary.add_scalar("loss", 2.5);
   summary.add_histogram("empty", Histogram());
-  summary.add_image("picture", std::vector<float>{-1, 0, std::numeric_limits<float>::quiet_NaN()}, 1);
+  summary.add_image("picture", std::vector<float>{-1, 0, std::numeric_limits<float>::quiet_NaN()}, 1, 1);
   file.write(300, summary);
   const Events events = read_events(folder.path());
   ASSERT_THAT(events, ElementsAre(Key("loss"), Key("picture")));

@@ -176,7 +176,8 @@ TEST(Preprocessing, OnlyMlPerfIgnoresTheBoxes) {
                                  .boxes = {{0.8F, 0.8F, 0.2F, 0.2F}}};  // no crop can meet it
   const auto is_cropped = [&](Preprocessor preprocessor) {
     Random random(4);
-    const Preprocessing stages(datasets().front(), {.preprocessor = preprocessor}, Split::kTraining, 8);
+    const Preprocessing stages(datasets().front(), {.preprocessor = preprocessor}, Split::kTraining,
+                               {.side = 8});
     return stages.decode(example, random).size != JpegOptions().size;
   };
   EXPECT_FALSE(is_cropped(Preprocessor::kDefault));
@@ -190,11 +191,11 @@ TEST(Preprocessing, OfficialEvaluationCutsFrom256PixelsWhateverTheSide) {
   std::ranges::generate(columns, [next = 0]() mutable { return next++ % 128; });
   std::vector<float> values(4 * 4 * 3);
   Random random(5);
-  Preprocessing(datasets().front(), official, Split::kValidation, 4)
+  Preprocessing(datasets().front(), official, Split::kValidation, {.side = 4})
       .resize(image_of_reds({128, 128}, columns), 0, random, values);
   EXPECT_FLOAT_EQ(values[0], 63 - 123.68F);
   EXPECT_FLOAT_EQ(values[9], 64.5F - 123.68F);
-  EXPECT_THROW(Preprocessing(datasets().front(), official, Split::kValidation, 299), UsageError);
+  EXPECT_THROW(Preprocessing(datasets().front(), official, Split::kValidation, {.side = 299}), UsageError);
 }
 
 }  // namespace

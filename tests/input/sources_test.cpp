@@ -210,9 +210,10 @@ TEST_F(Cache, RepeatsTheFirstRecordInEpochs) {
   EXPECT_EQ(reads_, 1);
 }
 
-int32_t prepare_number(const formats::Record& record, int64_t index, std::span<float> image) {
+void prepare_number(const formats::Record& record, int64_t index, std::span<float> image,
+                    std::span<int32_t> labels) {
   std::ranges::fill(image, index);
-  return std::stoi(record.bytes);
+  labels[0] = std::stoi(record.bytes);
 }
 
 TEST_F(Prefetch, KeepsTheOrderAcrossEpochsAndStaysWithinItsBuffers) {
@@ -252,7 +253,8 @@ TEST_F(Prefetch, PassesOfferEachRecordOnceAndArePaddedWithZeros) {
 
 TEST_F(Prefetch, ThrowsTheEarliestFailureWhenItsBatchIsDue) {
   std::latch later_one_is_failing(1);
-  const auto prepare = [&](const formats::Record& record, int64_t index, std::span<float> image) {
+  const auto prepare = [&](const formats::Record& record, int64_t index, std::span<float> image,
+                           std::span<int32_t> labels) {
     if (index == 5) {
       later_one_is_failing.wait();
       throw RunError("earlier");
@@ -261,7 +263,7 @@ TEST_F(Prefetch, ThrowsTheEarliestFailureWhenItsBatchIsDue) {
       later_one_is_failing.count_down();
       throw RunError("later");
     }
-    return prepare_number(record, index, image);
+    prepare_number(record, index, image, labels);
   };
   const auto source = prefetch_batches(kShape, numbers(100), prepare, {.threads = 2});
   EXPECT_THAT(copy_of(source->next().values<int32_t>(kLabelsFeed)), ElementsAre(0, 1, 2, 3));
@@ -272,12 +274,13 @@ TEST_F(Prefetch, ThrowsTheEarliestFailureWhenItsBatchIsDue) {
 TEST_F(Prefetch, BeginsNoExampleWhileItIsHeld) {
   std::latch last_has_begun(1);
   std::latch is_held(1);
-  const auto prepare = [&](const formats::Record& record, int64_t index, std::span<float> image) {
+  const auto prepare = [&](const formats::Record& record, int64_t index, std::span<float> image,
+                           std::span<int32_t> labels) {
     if (index == kShape.examples) {
       last_has_begun.count_down();
       is_held.wait();
     }
-    return prepare_number(record, index, image);
+    prepare_number(record, index, image, labels);
   };
   const auto source = prefetch_batches(kShape, numbers(100), prepare, {.threads = 1});
   source->next();

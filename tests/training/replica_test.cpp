@@ -164,9 +164,9 @@ TEST(Classification, TiesGoToTheLowerClassAndDeadOrNonFiniteRowsAreMisses) {
   using testing::_;
   using Sums = decltype(Scores::sums);
   const Scores scores = scores_of(logits, {0, 1, 5, 4, 5, 0});
-  EXPECT_THAT(scores, testing::FieldsAre(6, Sums{1, 3}, false, 0, _, _));
+  EXPECT_THAT(scores, testing::FieldsAre(6, Sums{1, 3}, false, 0, _, _, 0));
   EXPECT_FALSE(scores.all_outputs_equal());
-  EXPECT_THAT(scores_of({3, 3, 7, 7}, {0, 1}), testing::FieldsAre(2, Sums{}, true, 2, _, _));
+  EXPECT_THAT(scores_of({3, 3, 7, 7}, {0, 1}), testing::FieldsAre(2, Sums{}, true, 2, _, _, 0));
   EXPECT_TRUE(scores_of({3, 7, 3, 7}, {0, 1}).all_outputs_equal());
 }
 

@@ -14,6 +14,7 @@
 #include "input/tools/stage_timer.h"
 #include "report/text_table.h"
 #include "run/benchmark.h"
+#include "training/task.h"
 
 namespace cnnbench::cli {
 namespace {
@@ -66,12 +67,13 @@ std::string describe(const input::DataReport& report, const input::DataFiles& da
   std::string text =
       formatted("{}: {} in '{}'\n  Files:    {}\n  Examples: {}", input::name_of(split),
                 input::name_of(data.layout), data.folder.string(), data.files.size(), report.examples);
-  if (report.examples > 0) {
-    const auto& labels = report.examples_by_label;
+  if (const auto& labels = report.examples_by_label; !labels.empty()) {
     const auto [rarest, commonest] =
         std::ranges::minmax_element(labels, {}, [](const auto& entry) { return entry.second; });
     text += formatted("\n  Labels:   {} in use, from {} to {}, with {} to {} examples each", labels.size(),
                       labels.begin()->first, labels.rbegin()->first, rarest->second, commonest->second);
+  }
+  if (report.examples > 0) {
     text += formatted("\n  Images:   {}x{} to {}x{} pixels, {} on average", report.smallest.width,
                       report.smallest.height, report.largest.width, report.largest.height,
                       format_bytes(report.bytes / report.examples));
@@ -83,10 +85,20 @@ std::string describe(const input::DataReport& report, const input::DataFiles& da
 bool check_split(const input::DataFiles& data, input::Split split, const flags::FlagValues& flags,
                  const report::Console& console) {
   const input::Dataset dataset = flags::chosen_dataset(flags);
-  input::require_fit(data, dataset);
+  input::Labelling labelling;
+  if (flags.given(flags::kModel) || flags.has(flags::kFirstLabel)) {
+    const models::Model model = flags::chosen_model(flags);
+    const input::InputConfig input = flags::input_config(flags, model);
+    if (flags.given(flags::kModel)) {
+      input.files(split);  // throws if the model needs another kind of labels
+    }
+    labelling = {.classes = model.classes, .first_label = input.labelling.first_label};
+  }
+  input::require_fit(data, dataset, labelling);
+  labelling.classes = labelling.classes > 0 ? labelling.classes : dataset.classes;
   ThreadPool pool(thread_count(flags));
   print_notes(data.notes, console);
-  const input::DataReport report = input::check_data(data, split, dataset.classes, pool);
+  const input::DataReport report = input::check_data(data, split, labelling, pool);
   console.print(describe(report, data, split));
   for (const std::string& fault : report.faults) {
     console.error(fault);
@@ -136,8 +148,8 @@ run::RunConfig network_config(const flags::FlagValues& flags, const report::Cons
   network.values.set(flags::kNumBatches, 5);
   network.values.set(flags::kForwardOnly, !flags::trains(flags));
   for (const flags::Flag* flag :
-       flags::FlagList{&flags::kModel, &flags::kBatchSize, &flags::kNumBatches, &flags::kDevice,
-                       &flags::kPrecision, &flags::kNumIntraThreads}) {
+       flags::FlagList{&flags::kModel, &flags::kInputShape, &flags::kBatchSize, &flags::kNumBatches,
+                       &flags::kDevice, &flags::kPrecision, &flags::kNumIntraThreads}) {
     if (flags.given(*flag)) {
       network.values.parse(*flag, flags.text(*flag));
     }
@@ -194,7 +206,7 @@ ExitStatus run_time_input(std::span<const std::string> arguments, const report::
     console.warning(warning.message);
   }
   const input::Split split = flags[flags::kEval] ? input::Split::kValidation : input::Split::kTraining;
-  const input::InputConfig input = flags::input_config(flags);
+  const input::InputConfig input = flags::input_config(flags, model);
   const std::optional<run::RunConfig> network =
       flags.given(flags::kModel) ? std::optional(network_config(flags, console)) : std::nullopt;
   const int64_t batch_size = flags::chosen_batch_size(flags, model);
@@ -202,7 +214,9 @@ ExitStatus run_time_input(std::span<const std::string> arguments, const report::
       {.files = input.files(split),
        .split = split,
        .pipeline = static_cast<const input::PipelineOptions&>(input),
-       .shape = {.examples = batch_size, .side = model.image_side, .classes = input.dataset->classes},
+       .shape = training::make_task(
+                    model, input.labelling.classes > 0 ? input.labelling.classes : input.dataset->classes)
+                    ->batch_shape(batch_size),
        .seed = static_cast<uint64_t>(flags[flags::kTfRandomSeed]),
        .seconds = flags[flags::kStageSeconds]});
   console.print(format_rates(rates, network ? std::optional(time_network(*network, console)) : std::nullopt));
@@ -222,7 +236,8 @@ std::vector<Command> data_commands() {
        .usage = "FOLDER [FLAGS]",
        .summary = "Decode every example of a data set, count them, and list all damage.",
        .run = check,
-       .flags = {&flags::kDataDir, &flags::kDataName, &flags::kDatasetsNumPrivateThreads}},
+       .flags = {&flags::kDataDir, &flags::kDataName, &flags::kModel, &flags::kInputShape,
+                 &flags::kFirstLabel, &flags::kDatasetsNumPrivateThreads}},
       {.name = "time_input",
        .usage = "FOLDER [FLAGS]",
        .summary =
@@ -232,6 +247,7 @@ std::vector<Command> data_commands() {
                  &flags::kDataName,
                  &flags::kStageSeconds,
                  &flags::kModel,
+                 &flags::kInputShape,
                  &flags::kBatchSize,
                  &flags::kEval,
                  &flags::kResizeMethod,
@@ -239,6 +255,8 @@ std::vector<Command> data_commands() {
                  &flags::kDistortColorInYiq,
                  &flags::kInputPreprocessor,
                  &flags::kMlPerf,
+                 &flags::kCropFraction,
+                 &flags::kFirstLabel,
                  &flags::kDatasetsNumPrivateThreads,
                  &flags::kDatasetsParallelInterleaveCycleLength,
                  &flags::kDatasetsUseCaching,

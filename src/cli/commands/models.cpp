@@ -65,6 +65,9 @@ models::Model model_to_show(flags::ParsedFlags parsed) {
 
 ExitStatus list_layers(std::span<const std::string> arguments, const report::Console& console) {
   const models::Model model = model_to_show(parse_command_flags("layers", arguments, 1));
+  if (model.imported) {
+    print_notes(model.imported->notes, console);
+  }
   const training::StepGraph step = step_on_one_image(model, /*forward_only=*/false);
   std::vector<report::TableRow> rows = {{"#", "layer", "from", "output", "parameters", "mflop", "variables"}};
   for (const models::LayerSummary& layer :
@@ -99,9 +102,11 @@ Command models_command() {
 Command layers_command() {
   return {.name = "layers",
           .usage = "MODEL|FILE [--data_name=NAME]",
-          .summary = "Print the layers of a model or a model file, with their shapes, parameters and MFLOP.",
+          .summary =
+              "Print the layers of a model, an ONNX file or a model file, with their shapes, parameters and "
+              "MFLOP.",
           .run = list_layers,
-          .flags = {&flags::kModel, &flags::kDataName},
+          .flags = {&flags::kModel, &flags::kDataName, &flags::kInputShape},
           .subjects = flags::model_names};
 }
 

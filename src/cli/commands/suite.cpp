@@ -131,12 +131,14 @@ std::set<std::filesystem::path> paths_written_by(const std::vector<flags::FlagVa
 }
 
 // What the suite writes itself is left out: it is not yet there when a fingerprint is first taken. A model
-// file counts by its network, so that its comments may change, and no hash of a token is stored.
+// file counts by its network, so that its comments may change, but an ONNX file also holds weights. No hash
+// of a token is stored.
 suite::CaseInputs inputs_of(const flags::FlagValues& flags, const std::set<std::filesystem::path>& written) {
   suite::CaseInputs inputs;
   for (const flags::Flag* flag : flags::all_flags()) {
     const bool is_input =
-        (flag->path == flags::PathUse::kInput && flag != &flags::kModel && !flag->is(flags::kNamesSecret)) ||
+        (flag->path == flags::PathUse::kInput && (flag != &flags::kModel || flags::names_onnx_file(flags)) &&
+         !flag->is(flags::kNamesSecret)) ||
         flag->is(flags::kHoldsCheckpoints);
     if (is_input && flags.changed(*flag) && !written.contains(path_in(flags, *flag))) {
       (flag->is(flags::kHoldsCheckpoints) ? inputs.checkpoint_folders : inputs.paths)

@@ -59,7 +59,7 @@ class Decoder {
   Decoder(const Decoder&) = delete;
   Decoder& operator=(const Decoder&) = delete;
 
-  ImageSize read_header() {
+  ImageSize read_header(Dct dct) {
     call_libjpeg([&] {
       jpeg_create_decompress(&jpeg_);
       jpeg_.progress = &progress_;
@@ -67,7 +67,7 @@ class Decoder {
       jpeg_read_header(&jpeg_, /*require_image=*/TRUE);
     });
     jpeg_.out_color_space = jpeg_.num_components == 4 ? JCS_CMYK : JCS_RGB;
-    jpeg_.dct_method = JDCT_IFAST;
+    jpeg_.dct_method = dct == Dct::kFast ? JDCT_IFAST : JDCT_ISLOW;
     jpeg_.do_fancy_upsampling = TRUE;
     return {.width = jpeg_.image_width, .height = jpeg_.image_height};
   }
@@ -255,9 +255,9 @@ class Decoder {
 
 }  // namespace
 
-Image decode_jpeg(std::string_view bytes, const ChooseRegion& choose_region) {
+Image decode_jpeg(std::string_view bytes, const ChooseRegion& choose_region, Dct dct) {
   Decoder decoder(bytes);
-  const Region region = choose_region(decoder.read_header());
+  const Region region = choose_region(decoder.read_header(dct));
   if (!decoder.suits_own_scan()) {
     return decoder.decode(region);
   }
@@ -265,7 +265,7 @@ Image decode_jpeg(std::string_view bytes, const ChooseRegion& choose_region) {
     return std::move(*image);
   }
   Decoder judge(bytes);  // libjpeg decides whether what we gave up on is damage
-  judge.read_header();
+  judge.read_header(dct);
   return judge.decode(region);
 }
 

@@ -168,7 +168,8 @@ void assign_labels(const std::vector<std::string>& names, DataFiles& images) {
   }
   if (are_places && first > 0) {
     images.notes.push_back(
-        formatted("the classes in '{}' are taken to count from {}, so {} has the label {}.{}",
+        formatted("the classes in '{}' are taken to count from {}, so {} has the label {}. With "
+                  "--first_label=0, each label is one less.{}",
                   images.folder.string(), from_one ? 1 : 0, first, from_one ? first : first + 1,
                   from_one ? " If they count from 0, add an empty folder named 0." : ""));
   }
@@ -418,11 +419,11 @@ std::optional<DataFiles> find_class_folders(const fs::path& root, Split split) {
   return images;
 }
 
-std::optional<DataFiles> find_held_out_class_folders(const fs::path& root) {
+std::optional<DataFiles> find_held_out_class_folders(const fs::path& root, bool trained_elsewhere) {
   const std::optional<SplitName> own = parse_split_name(fs::canonical(root).filename().string());
   const bool held_out =
       own ? own->role != SplitRole::kTraining : !numbered_classes(subfolders_of(root)).empty();
-  if (!held_out || !find_splits(root).splits.empty()) {
+  if (!(held_out || trained_elsewhere) || !find_splits(root).splits.empty()) {
     return std::nullopt;
   }
   std::optional<DataFiles> images = ImageLister(root, std::nullopt).list(SplitRole::kValidation);

@@ -27,11 +27,23 @@ bool is_cifar_batch_name(std::string_view name);
 
 // SPLIT/CLASS/IMAGE, or CLASS/IMAGE for a training split alone, or SPLIT/IMAGE with a list of labels.
 std::optional<DataFiles> find_class_folders(const std::filesystem::path& root, Split split);
-// CLASS/IMAGE, if `root` is itself named like a validation or test split, or its classes are numbered.
-std::optional<DataFiles> find_held_out_class_folders(const std::filesystem::path& root);
+// CLASS/IMAGE, if `root` is itself named like a validation or test split, or its classes are numbered, or the
+// weights were `trained_elsewhere`.
+std::optional<DataFiles> find_held_out_class_folders(const std::filesystem::path& root,
+                                                     bool trained_elsewhere);
 // Those of the first split there is, without listing the images.
 std::vector<std::string> class_folder_names(const std::filesystem::path& root);
 // Throws a RunError if there is more to say than that the split is missing.
 void explain_missing_class_folders(const std::filesystem::path& root, Split split);
+
+// For segmentation: images/ beside masks/, with the splits above or below them, or alone for a training
+// split. These take --data_dir itself.
+bool has_masked_images(const std::filesystem::path& data_dir);
+std::optional<DataFiles> find_masked_images(const std::filesystem::path& data_dir, Split split);
+// Those without splits, if `data_dir` is itself named like a validation or test split, or
+// `trained_elsewhere`.
+std::optional<DataFiles> find_held_out_masked_images(const std::filesystem::path& data_dir,
+                                                     bool trained_elsewhere);
+[[noreturn]] void refuse_missing_masks(const std::filesystem::path& data_dir, Split split);
 
 }  // namespace cnnbench::input

@@ -1,6 +1,7 @@
 #include "input/tools/check.h"
 
 #include <algorithm>
+#include <array>
 #include <system_error>
 #include <utility>
 
@@ -18,15 +19,32 @@ constexpr int64_t kChunkBytes = int64_t{32} << 20;
 struct Finding {
   formats::Record record;
   std::string fault;  // empty if the record is sound
-  int32_t label = 0;
+  std::vector<int32_t> labels;
   ImageSize size;
   int64_t bytes = 0;
 };
 
+std::vector<int32_t> classes_in(const Mask& mask) {
+  std::array<bool, 256> present{};
+  for (const uint8_t value : mask.classes) {
+    present[value] = true;
+  }
+  std::vector<int32_t> classes;
+  for (int32_t value = 0; value < kUnlabelledPixel; ++value) {
+    if (present[value]) {
+      classes.push_back(value);
+    }
+  }
+  return classes;
+}
+
 class Checker {
  public:
-  Checker(const DataFiles& data, Split split, int64_t classes, ThreadPool& pool)
-      : data_(data), classes_(classes), pool_(pool), progress_(formatted("Checking {}", name_of(split))) {}
+  Checker(const DataFiles& data, Split split, const Labelling& labelling, ThreadPool& pool)
+      : data_(data),
+        labelling_(labelling),
+        pool_(pool),
+        progress_(formatted("Checking {}", name_of(split))) {}
 
   DataReport run() && {
     for (const std::string& fault : data_.faults) {
@@ -85,8 +103,8 @@ class Checker {
   void examine(Finding& finding) const {
     try {
       formats::Record record = std::move(finding.record);  // so that a deferred one's bytes are freed at once
-      use_record(record, data_, classes_, [&](const LabelledImage& example) {
-        finding.label = example.label;
+      use_record(record, data_, labelling_, [&](const LabelledImage& example) {
+        finding.labels = example.mask ? classes_in(*example.mask) : std::vector{example.label};
         finding.size = example.decode().size;
         finding.bytes = std::ssize(example.encoded);
       });
@@ -103,11 +121,13 @@ class Checker {
       report_.largest = sound.size;
     }
     report_.bytes += sound.bytes;
-    ++report_.examples_by_label[sound.label];
+    for (const int32_t label : sound.labels) {
+      ++report_.examples_by_label[label];
+    }
   }
 
   const DataFiles& data_;
-  int64_t classes_;
+  Labelling labelling_;
   ThreadPool& pool_;
   ProgressBar progress_;
   int64_t files_done_ = 0;
@@ -118,8 +138,8 @@ class Checker {
 
 }  // namespace
 
-DataReport check_data(const DataFiles& data, Split split, int64_t classes, ThreadPool& pool) {
-  return Checker(data, split, classes, pool).run();
+DataReport check_data(const DataFiles& data, Split split, const Labelling& labelling, ThreadPool& pool) {
+  return Checker(data, split, labelling, pool).run();
 }
 
 }  // namespace cnnbench::input

@@ -112,7 +112,7 @@ constexpr int64_t kImagesPerThread = 8;  // converted between two writes
 std::string convert_image(const DataFiles& images, const DataFile& file) {
   formats::Record record = images.open(file)->next().value();
   formats::ExampleWriter example;
-  use_record(record, images, std::ssize(images.classes) + 1, [&](const LabelledImage& image) {
+  use_record(record, images, {.classes = std::ssize(images.classes) + 1}, [&](const LabelledImage& image) {
     const ImageSize size = image.decode().size;
     example.add_string(kImageFeature, image.encoded);
     example.add_integer(kLabelFeature, image.label);
@@ -189,6 +189,11 @@ bool require_free(const fs::path& target, const std::string& labels) {
 }
 
 std::vector<std::pair<Split, DataFiles>> find_sources(const ConvertConfig& config) {
+  if (has_masked_images(config.source)) {
+    throw RunError(formatted(
+        "'{}' holds images with masks, which shards cannot hold. Give the folder as --data_dir as it is.",
+        config.source.string()));
+  }
   const fs::path root = find_root(config.source);
   std::vector<std::pair<Split, DataFiles>> splits;
   for (const Split split : {Split::kTraining, Split::kValidation}) {

@@ -98,8 +98,9 @@ class StageTimer {
 
   void time_computing() {
     const BatchShape& shape = config_.shape;
-    const Preprocessing stages(*config_.pipeline.dataset, config_.pipeline.recipe, config_.split, shape.side);
+    const Preprocessing stages(*config_.pipeline.dataset, config_.pipeline.recipe, config_.split, shape);
     std::vector<std::vector<float>> outputs(pool_.threads(), std::vector<float>(shape.image_values()));
+    std::vector<std::vector<int32_t>> labels(pool_.threads(), std::vector<int32_t>(shape.label_values()));
     std::mutex mutex;
     StageSeconds spent;
     std::atomic<int64_t> count = 0;
@@ -107,8 +108,9 @@ class StageTimer {
       const int64_t index = count++;
       Random random = Random(config_.seed).fork(index);
       const Stopwatch clock;
-      use_record(sample_[index % sample_.size()], input_.data(), shape.classes,
+      use_record(sample_[index % sample_.size()], input_.data(), input_.labelling(shape),
                  [&](const LabelledImage& example) {
+                   stages.label(example, random, labels[thread]);
                    const Image image = stages.decode(example, random);
                    const double decoded = clock.seconds();
                    stages.resize(image, index % shape.examples, random, outputs[thread]);

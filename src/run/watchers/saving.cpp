@@ -236,10 +236,13 @@ class SummaryWriter final : public Watcher {
     const HostTensor images =
         training::read_tensor(step.graph, loop_.replica().program(), step.inputs.front());
     const Shape& shape = images.type().shape;
+    if (shape.channels() != 1 && shape.channels() != 3) {
+      return;  // neither grey nor RGB
+    }
     const int64_t values = shape.elements() / shape[0];
     for (int64_t index = 0; index < std::min({examples, shape[0], kImages}); ++index) {
       summary.add_image(formatted("input/image/{}", index),
-                        images.values<float>().subspan(index * values, values), shape[1]);
+                        images.values<float>().subspan(index * values, values), shape[1], shape[2]);
     }
   }
 
