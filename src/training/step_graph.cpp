@@ -66,7 +66,7 @@ StepGraph::Training add_training(graph::Graph& graph, const Task& task, graph::V
     }
   }
 
-  const graph::Value base_loss = task.loss(graph, output, training.targets);
+  const graph::Value base_loss = task.loss(graph, output, training.targets, config.label_smoothing);
   training.objective = {.loss = base_loss, .optimizer = config.optimizer};
   training.loss = base_loss;
   if (config.loss_includes_decay && config.optimizer.weight_decay != 0) {

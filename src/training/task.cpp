@@ -195,7 +195,7 @@ graph::Value Classification::network(graph::Builder& builder, std::span<const gr
 }
 
 graph::Value Classification::loss(graph::Graph& graph, graph::Value output,
-                                  std::span<const graph::Value> targets) const {
+                                  std::span<const graph::Value> targets, float label_smoothing) const {
   graph::Value logits = output;
   if (model_.ends_in_softmax || ends_in_sigmoid_) {
     logits = last_function(graph, output).inputs[0];
@@ -207,7 +207,7 @@ graph::Value Classification::loss(graph::Graph& graph, graph::Value output,
     const graph::Value zeros = (graph::Expr(graph, logits) * 0.0F).value();
     logits = graph.add(graph::Concat{}, {zeros, logits});
   }
-  return graph.add(graph::SoftmaxCrossEntropy{}, {logits, targets[0]});
+  return graph.add(graph::SoftmaxCrossEntropy{.smoothing = label_smoothing}, {logits, targets[0]});
 }
 
 Scorer Classification::scorer() const {

@@ -79,8 +79,8 @@ class Task {
   // Returns the network's output, whose axis 0 counts the examples.
   virtual graph::Value network(graph::Builder& builder, std::span<const graph::Value> inputs) const = 0;
   // Returns a scalar: the mean over the batch, without weight decay.
-  virtual graph::Value loss(graph::Graph& graph, graph::Value output,
-                            std::span<const graph::Value> targets) const = 0;
+  virtual graph::Value loss(graph::Graph& graph, graph::Value output, std::span<const graph::Value> targets,
+                            float label_smoothing) const = 0;
   virtual Scorer scorer() const = 0;
   // The part of the output that a timed step scores, where all of it would take too long. An evaluation
   // scores all.
@@ -105,8 +105,8 @@ class Classification : public Task {
   std::vector<input::Feed> inputs(int64_t examples) const override;
   std::vector<input::Feed> targets(int64_t examples) const override;
   graph::Value network(graph::Builder& builder, std::span<const graph::Value> inputs) const override;
-  graph::Value loss(graph::Graph& graph, graph::Value output,
-                    std::span<const graph::Value> targets) const override;
+  graph::Value loss(graph::Graph& graph, graph::Value output, std::span<const graph::Value> targets,
+                    float label_smoothing) const override;
   // Top-1 and top-5 accuracy. Of equal logits the lower class comes first, as with argmax. A row with a
   // non-finite logit, or with one value for all classes, is a miss.
   Scorer scorer() const override;

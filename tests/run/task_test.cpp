@@ -64,8 +64,8 @@ class Recommendation : public training::Task {
     return b.apply(graph::Reduce{.kind = graph::Reduce::Kind::kSum, .axes = {1}}, {product});
   }
 
-  graph::Value loss(graph::Graph& graph, graph::Value output,
-                    std::span<const graph::Value> targets) const override {
+  graph::Value loss(graph::Graph& graph, graph::Value output, std::span<const graph::Value> targets,
+                    float /*label_smoothing*/) const override {
     const graph::Value error = graph.add(graph::Binary{graph::Arithmetic::kSubtract}, {output, targets[0]});
     const graph::Value mean =
         graph.add(graph::Reduce{.kind = graph::Reduce::Kind::kMeanSquare, .axes = {0, 1}}, {error});

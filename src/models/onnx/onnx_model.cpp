@@ -345,7 +345,7 @@ Value build(const Source& source, Builder& builder, Value images, Model& model, 
   }
 }
 
-std::vector<std::string> training_notes(const Source& source, const Model& model) {
+std::vector<std::string> training_notes(const Source& source) {
   const auto has_op = [&](std::string_view part) {
     return std::ranges::any_of(source.nodes,
                                [&](const OnnxNode& node) { return node.op.find(part) != std::string::npos; });
@@ -359,12 +359,6 @@ std::vector<std::string> training_notes(const Source& source, const Model& model
         formatted("'{}' has convolutions without batch norms. If the model had norms there, its exporter has "
                   "folded them, and training this file is less work than training the model. docs/onnx.md "
                   "says how to keep them.",
-                  source.path));
-  }
-  if (model.classes == 1) {
-    notes.push_back(
-        formatted("'{}' has one output channel, whose softmax cross-entropy is always 0. A step does all of "
-                  "its work, but learns nothing.",
                   source.path));
   }
   return notes;
@@ -427,7 +421,7 @@ Model read_onnx_model(const std::filesystem::path& path, const OnnxSettings& set
   }
 
   std::ranges::copy(std::views::keys(source->initializers), std::inserter(facts.names, facts.names.end()));
-  facts.training_notes = onnx::training_notes(*source, model);
+  facts.training_notes = onnx::training_notes(*source);
   model.imported = std::make_shared<const ImportFacts>(std::move(facts));
   model.features = [source](Builder& builder, Value images) {
     Model known_already;
