@@ -62,13 +62,15 @@ def write_model(
         nodes += [helper.make_node("GlobalAveragePool", ["y"], ["mean"])]
         nodes += [helper.make_node("Flatten", ["mean"], ["flat"])]
     axis: dict[str, Any] = {"axis": 1} if last == "Softmax" else {}
-    nodes += [helper.make_node(last, [nodes[-1].output[0]], ["out"], **axis)]
+    factor = [numpy_helper.from_array(np.array(2, np.float32), "factor")] if last == "Mul" else []
+    inputs = [nodes[-1].output[0], *(tensor.name for tensor in factor)]
+    nodes += [helper.make_node(last, inputs, ["out"], **axis)]
     graph = helper.make_graph(
         nodes,
         "net",
         [helper.make_tensor_value_info("x", onnx.TensorProto.FLOAT, [1, *shape])],
         [helper.make_tensor_value_info("out", onnx.TensorProto.FLOAT, None)],
-        [numpy_helper.from_array(weights, "/conv/w::0")],
+        [numpy_helper.from_array(weights, "/conv/w::0"), *factor],
     )
     onnx.save(helper.make_model(graph, opset_imports=[helper.make_opsetid("", 17)]), "net.onnx")
     return weights
@@ -277,3 +279,35 @@ def test_the_models_files_are_recognised_and_spared(cnnbench: Run) -> None:
     assert "end its name in .onnx" in cnnbench("--model=net.bin", status=2)
     for name in "net.onnx", "net.onnx.data":
         assert "would destroy" in cnnbench(f"--save_weights={name}", status=2)
+
+
+def test_a_weights_file_may_hold_initializers_that_are_no_variables(cnnbench: Run) -> None:
+    weights = write_model(last="Mul")
+    save_file({"/conv/w::0": 0 * weights, "factor": np.ones(1, np.float32)}, "weights")
+    cnnbench("--num_batches=1 --forward_only --load_weights=weights")
+    assert not load_file("seen")["logits"].any()
+    save_file({"/conv/w::0": weights, "stranger": np.ones(1, np.float32)}, "weights")
+    assert "'stranger'" in cnnbench("--load_weights=weights", status=1)
+
+
+def test_cifar_images_are_resized_whole_and_keep_their_labels(cnnbench: Run) -> None:
+    write_model((1, 20, 24), classes=10)
+    planes = np.random.default_rng(3).integers(256, size=(3, 32, 32), dtype=np.uint8)
+    Path("data").mkdir()
+    Path("data/test_batch.bin").write_bytes(b"\0" + planes.tobytes() + b"\x09" + planes.tobytes())
+    cnnbench(f"{EVALUATE} --image_mean=0 --image_std=1")
+    seen = load_file("seen")
+    expected = Image.fromarray(planes.transpose(1, 2, 0)).convert("L").resize((24, 20), FILTERS["bicubic"])
+    np.testing.assert_allclose(seen["images"][0, ..., 0] * 255, np.asarray(expected), atol=1e-4)
+    assert list(seen["labels"]) == [0, 9]
+
+
+def test_timed_steps_score_a_grid_of_pixels(cnnbench: Run) -> None:
+    write_model((3, 40, 48), 3, pixels=True)
+    cnnbench("--num_batches=1 --forward_only --display_every=1 --benchmark_log_dir=log")
+    seen = load_file("seen")
+    hits = (seen["logits"].argmax(1) == seen["labels"])[:, ::2, ::2]
+    lines = [json.loads(line) for line in Path("log/metric.log").read_text().splitlines()]
+    assert [line["value"] for line in lines if line["name"] == "pixel_accuracy"] == [
+        pytest.approx(hits.mean())
+    ]
