@@ -108,7 +108,7 @@ std::vector<LayerSummary> summarize_layers(const Graph& graph, Value images, Val
         layer.sources.push_back(source->second);
       } else if (const auto variable = trainable.find(input.id); variable != trainable.end()) {
         const std::string& name = variable->second->name;
-        layer.variables = layer.variables.empty() ? name : name.substr(0, name.rfind('/') + 1);
+        layer.variables = layer.variables.empty() ? name : name.substr(0, name.find_last_of("/.") + 1);
         layer.parameters += graph.shape(input).elements();
       }
     }
