@@ -244,33 +244,57 @@ Refs group_norm_rule(const Call& call) {
                                                       : reshaped(tensors, with_affine_map(call, y), shape)};
 }
 
+// [examples, heads, tokens, features], from that or from [examples, tokens, heads * features].
+Ref by_heads(const Call& call, size_t index, std::string_view heads) {
+  Tensors& tensors = call.tensors;
+  const Ref x = call.input(index);
+  const Shape shape = tensors.file_shape(x);
+  if ((shape.rank() != 3 && shape.rank() != 4) || shape.elements() == 0) {
+    throw Refusal(formatted("it needs three or four axes with elements, and has {}", shape.to_string()));
+  }
+  if (shape.rank() == 4) {
+    return x;
+  }
+  const int64_t count = std::max<int64_t>(call.integer(heads), 1);
+  return transposed(tensors, reshaped(tensors, x, {shape[0], shape[1], count, shape[2] / count}),
+                    {0, 2, 1, 3});
+}
+
+// In grouped-query attention, neighbouring heads share their keys and values.
+Ref for_each_head(Tensors& tensors, Ref x, int64_t heads) {
+  const int64_t own = tensors.file_shape(x)[1];
+  if (heads % own != 0) {
+    throw Refusal(formatted("{} heads cannot share the keys and values of {}", heads, own));
+  }
+  tensors.reserve_numbers(heads);
+  std::vector<int64_t> positions(heads);
+  for (int64_t head = 0; head < heads; ++head) {
+    positions[head] = head / (heads / own);
+  }
+  return picked(tensors, x, 1, positions);
+}
+
 Refs attention_rule(const Call& call) {
   Tensors& tensors = call.tensors;
-  const bool has_more_inputs =
-      std::any_of(call.inputs.begin() + std::min<int64_t>(3, std::ssize(call.inputs)), call.inputs.end(),
-                  [](Ref x) { return x != nullptr; });
-  if (has_more_inputs || call.integer("is_causal", 0) != 0 || call.real("softcap", 0) != 0) {
-    throw Refusal("cnnbench has it without a mask, a cache, causality or a soft cap");
+  const Ref mask = call.has(3) ? call.input(3) : nullptr;
+  if ((mask != nullptr && !is_float(mask->type)) || call.has(4) || call.has(5) || call.has(6) ||
+      call.integer("is_causal", 0) != 0 || call.real("softcap", 0) != 0) {
+    throw Refusal("cnnbench has it without a boolean mask, a cache, causality or a soft cap");
   }
-  const auto by_heads = [&](size_t index, std::string_view heads) {
-    const Shape shape = tensors.file_shape(call.input(index));
-    if (shape.rank() != 3) {
-      return call.input(index);
-    }
-    const int64_t count = std::max<int64_t>(call.integer(heads), 1);
-    return transposed(tensors,
-                      reshaped(tensors, call.input(index), {shape[0], shape[1], count, shape[2] / count}),
-                      {0, 2, 1, 3});
-  };
-  const Ref queries = by_heads(0, "q_num_heads");
-  const Ref keys = by_heads(1, "kv_num_heads");
-  const Ref values = by_heads(2, "kv_num_heads");
-  const double features = queries->rank() == 4 ? static_cast<double>(queries->shape[3]) : 0;
-  const Ref y = features > 0 ? attended(tensors, queries, keys, values,
-                                        call.real("scale", static_cast<float>(1 / std::sqrt(features))))
-                             : nullptr;
-  if (y == nullptr) {
-    throw Refusal("its queries, keys and values must have the same examples and heads");
+  const Ref queries = by_heads(call, 0, "q_num_heads");
+  const int64_t heads = tensors.file_shape(queries)[1];
+  const Ref keys = for_each_head(tensors, by_heads(call, 1, "kv_num_heads"), heads);
+  const Ref values = for_each_head(tensors, by_heads(call, 2, "kv_num_heads"), heads);
+  const float scale = call.real("scale", 1 / std::sqrt(static_cast<float>(queries->shape[3])));
+  Ref y = mask == nullptr ? attended(tensors, queries, keys, values, scale) : nullptr;
+  if (y == nullptr) {  // the graph's op takes no mask, and no weights as queries, keys or values
+    const Ref scaled = binary(tensors, Arithmetic::kMultiply, queries, tensors.scalar(scale));
+    Ref scores = multiplied(tensors, scaled, swapped_last_axes(tensors, keys));
+    scores = mask != nullptr ? binary(tensors, Arithmetic::kAdd, scores, mask) : scores;
+    y = multiplied(tensors, softmax_of(tensors, scores, scores->rank() - 1), values);
+  }
+  if (y->rank() != 4) {
+    throw Refusal("its mask has over four axes");
   }
   const Shape shape = tensors.file_shape(y);
   return {call.input(0)->rank() == 4 ? y

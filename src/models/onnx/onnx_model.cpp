@@ -225,6 +225,11 @@ class Import {
       }
       call.inputs.push_back(input);
     }
+    for (const std::string& name : node.outputs) {
+      if (!name.empty() && (known_.contains(name) || source_.initializers.contains(name))) {
+        throw Refusal(formatted("its output '{}' is defined twice", name));
+      }
+    }
     tensors_.begin_node(node.name);
     call.outputs = run_rule(call);
     for (size_t index = 0; index < std::min(call.outputs.size(), node.outputs.size()); ++index) {

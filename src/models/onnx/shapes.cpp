@@ -73,8 +73,9 @@ Ref picked_for_each_example(Tensors& tensors, Ref x, const std::vector<int64_t>&
 }
 
 Ref concatenated(Tensors& tensors, Refs parts, int axis) {
-  const Ref lead = std::ranges::max(
-      parts, {}, [&](Ref x) { return std::tuple(x->batched, x->shape[axis] > 1, x->value); });
+  const Ref lead = std::ranges::max(parts, {}, [&](Ref x) {
+    return std::tuple(x->batched, std::min<int64_t>(x->shape[axis], 2), x->value);
+  });
   require_within_example(lead, {axis});
   int64_t total = 0;
   for (Ref& part : parts) {
@@ -381,6 +382,9 @@ Refs split_to_sequence_rule(const Call& call) {
     sizes = chunk_sizes(tensors.file_shape(x)[axis], sizes[0]);
   }
   Refs parts = split_into(tensors, x, axis, sizes);
+  if (parts.empty()) {
+    throw Refusal("its input has no elements");
+  }
   if (!call.has(1) && call.integer("keepdims", 1) == 0) {
     std::vector<int64_t> rest = tensors.file_shape(x).sizes();
     rest.erase(rest.begin() + axis);
