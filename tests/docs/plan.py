@@ -55,6 +55,7 @@ VARYING_LINES = ("Engine:", "Verdict:", "The limit is")
 VARYING_LINES_OF = {
     "README.md": ("  ", "warning:"),
     "benchmark_a_machine.md": ("  ", "warning:"),
+    "benchmark_your_own_model.md": ("conv1", "layer4"),
     "catch_a_regression.md": ("  ", "resnet20", "verdict:"),
 }
 

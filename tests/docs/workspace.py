@@ -8,6 +8,9 @@ import subprocess
 import sys
 from pathlib import Path
 
+import numpy as np
+import onnx
+from onnx import helper, numpy_helper
 from PIL import Image
 
 from pages import CHECKOUT
@@ -55,6 +58,20 @@ def write_results(folder, kernel, speeds):
             (folder / f"{model}-{trial}.json").write_text(json.dumps(result))
 
 
+def write_onnx_model(path):
+    nodes = [
+        helper.make_node("Conv", ["images", "weights"], ["features"], strides=[4, 4]),
+        helper.make_node("GlobalAveragePool", ["features"], ["logits"]),
+    ]
+    images = helper.make_tensor_value_info("images", onnx.TensorProto.FLOAT, [1, 3, 32, 32])
+    logits = helper.make_tensor_value_info("logits", onnx.TensorProto.FLOAT, None)
+    weights = np.random.default_rng(1).standard_normal((8, 3, 3, 3), np.float32)
+    graph = helper.make_graph(
+        nodes, "small", [images], [logits], [numpy_helper.from_array(weights, "weights")]
+    )
+    onnx.save(helper.make_model(graph), path)
+
+
 def furnish(folder, page):
     """Returns the environment for the page's commands."""
     (folder / "small.txt").write_text(SMALL_MODEL)
@@ -71,6 +88,10 @@ def furnish(folder, page):
     write_cifar_batches(folder / "cifar10")
     if page.name == "data_tools.md":
         subprocess.run([PROGRAM, "convert_images", "flowers", "records"], cwd=folder, check=True)
+    if page.name == "benchmark_your_own_model.md":
+        write_images(folder / "imagenet/validation")
+        for name in ("resnet18.onnx", "resnet50.onnx"):
+            write_onnx_model(folder / name)
     if page.name == "comparing.md":
         write_results(folder / "before", "Linux 6.1.0", {"resnet50": 200, "vgg16": 100})
         write_results(folder / "after", "Linux 6.8.0", {"resnet50": 179, "vgg16": 100})

@@ -1,4 +1,4 @@
-"""Runs many small graphs in one ONNX file. Each takes its inputs from a row of pixels, and adds to the logits."""
+"""Runs many small graphs in one ONNX file. Each reads some of the pixels, and gives some of the logits."""
 
 import os
 import re
@@ -19,7 +19,7 @@ RULES = "".join(
     for table in re.findall(r"^constexpr Rule k\w+\[\] = \{\n(.*?)^\};", source.read_text(), re.M | re.S)
 )
 OPS = sorted(re.findall(r'^    \{"(\w+)",', RULES, re.M))
-ONLY_ON_CONSTANTS = set(re.findall(r'^    \{"(\w+)",.*", true\},$', RULES, re.M))
+ONLY_ON_CONSTANTS = set(re.findall(r'^    \{"(\w+)",.*, true\},$', RULES, re.M))
 
 ONE_STEP = "--device=cpu --kernel_choice=fixed --num_intra_threads=2 --num_warmup_batches=0 --num_batches=1"
 ENGINES = ("native", "reference")
@@ -52,7 +52,7 @@ def constant(name, values):
 
 
 def joined(fragments):
-    """The model and its pixels. The first pixel is also the first logit, so the output always needs the image."""
+    """The model and its pixels. The first pixel is the first logit, so the output always needs the image."""
     nodes, initializers, pixels, parts = [], [], [np.ones(1, np.float32)], ["first"]
 
     def add(op, source, output, *lists, **attributes):
@@ -70,7 +70,9 @@ def joined(fragments):
             add("Reshape", f"{prefix}{name}/flat", prefix + name, values.shape)
             pixels.append(values.ravel())
             start += values.size
-        initializers += [numpy_helper.from_array(v, prefix + name) for name, v in fragment.initializers.items()]
+        initializers += [
+            numpy_helper.from_array(v, prefix + name) for name, v in fragment.initializers.items()
+        ]
         nodes += [constant(prefix + name, values) for name, values in fragment.constants.items()]
         for original in fragment.nodes:
             node = onnx.NodeProto()
@@ -124,7 +126,9 @@ class Runner:
         # The example in the middle shows whether examples mix.
         images = np.stack([pixels, pixels[::-1] + 1, pixels])
         save_file({"images": images, "labels": np.zeros(3, np.int32)}, given)
-        return self.start(f"--model={file}", f"--load_batch={given}", "--batch_size=3", *ONE_STEP.split(), *flags)
+        return self.start(
+            f"--model={file}", f"--load_batch={given}", "--batch_size=3", *ONE_STEP.split(), *flags
+        )
 
     def faults(self, fragments, engine):
         """What went wrong, by fragment. All must have one opset."""
@@ -136,7 +140,9 @@ class Runner:
                 return {fragments[0]: f"status {done.returncode}: {done.stderr}"}
             half = len(fragments) // 2
             found = self.faults(fragments[:half], engine) | self.faults(fragments[half:], engine)
-            return found or {fragments[0]: f"fails among others, with status {done.returncode}: {done.stderr}"}
+            return found or {
+                fragments[0]: f"fails among others, with status {done.returncode}: {done.stderr}"
+            }
         logits, found = load_file(saved)["logits"][::2, 1:], {}
         for fragment in fragments:
             answer = fragment.answer()

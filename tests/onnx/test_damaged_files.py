@@ -15,11 +15,34 @@ from fragments import ONE_STEP, OPS, in_parallel
 CASES = int(os.environ.get("CNNBENCH_FUZZ_CASES", "150"))
 # A sanitizer reserves terabytes of address space.
 CAP = [] if {"ASAN_OPTIONS", "TSAN_OPTIONS"} & set(os.environ) else ["prlimit", "--as=2000000000"]
-NUMBERS = [0, 0, 1, 1, -1, -1, 2, 3, 4, 5, -2, -5, 7, 2**16, 2**31 - 1, 2**31, 2**32, 2**62, 2**63 - 1, -(2**63)]
+NUMBERS = [
+    0,
+    0,
+    1,
+    1,
+    -1,
+    -1,
+    2,
+    3,
+    4,
+    5,
+    -2,
+    -5,
+    7,
+    2**16,
+    2**31 - 1,
+    2**31,
+    2**32,
+    2**62,
+    2**63 - 1,
+    -(2**63),
+]
 REALS = [0, -1, 0.5, 1, 3, 1e-30, 1e9, 3e38, float("inf"), float("nan")]
 WORDS = [b"", b"SAME_UPPER", b"SAME_LOWER", b"VALID", b"nearest", b"linear", b"reflect", b"tanh", b"\xff\0"]
 # What the C++ library and the program's own assertions say, which names no fault of a file.
-UNNAMED = re.compile(r"std::|bad_alloc|_M_|basic_string|vector::|map::at|bad optional|[Ii]nternal|out of memory")
+UNNAMED = re.compile(
+    r"std::|bad_alloc|_M_|basic_string|vector::|map::at|bad optional|[Ii]nternal|out of memory"
+)
 
 
 class Network:
@@ -69,7 +92,9 @@ def transformer():
     ones = n("ConstantOfShape", [3], value=numpy_helper.from_array(np.int64([1])))
     token = n("Expand", n.weights(1, 1, 4), n("Where", n("Equal", [1, -1, -1], [-1]), ones, [1, -1, -1]))
     x = n("LayerNormalization", n("Concat", token, x, axis=1), n.weights(4), n.weights(4), axis=-1)
-    heads = n("Transpose", n("Reshape", n("MatMul", x, n.weights(4, 12)), [0, 5, 3, 2, 2]), perm=[2, 0, 3, 1, 4])
+    heads = n(
+        "Transpose", n("Reshape", n("MatMul", x, n.weights(4, 12)), [0, 5, 3, 2, 2]), perm=[2, 0, 3, 1, 4]
+    )
     q, k, v = (n("Squeeze", part, [0]) for part in n("Split", heads, [1, 1, 1], outputs=3, axis=0))
     scale = n("Sqrt", n("Cast", n("Slice", n("Shape", q), [-1], [4], [0], [1]), to=TensorProto.FLOAT))
     scores = n("Softmax", n("Div", n("MatMul", q, n("Transpose", k, perm=[0, 1, 3, 2])), scale), axis=-1)
@@ -177,7 +202,12 @@ def change_header(model, rng):
 
 
 def with_changed_structure(model, rng):
-    changes = [change_attribute, change_setting] * 2 + [change_tensor, change_wiring, change_op, change_header]
+    changes = [change_attribute, change_setting] * 2 + [
+        change_tensor,
+        change_wiring,
+        change_op,
+        change_header,
+    ]
     for change in rng.choices(changes, k=rng.choice([1, 1, 1, 2, 3])):
         change(model, rng)
     return model.SerializeToString()
@@ -188,7 +218,14 @@ def with_changed_bytes(model, rng):
     for _ in range(rng.randint(1, 3)):
         at = rng.randrange(len(data) + 1)
         data[at : at + rng.choice([0, 1, 1, 1, 1, 8, len(data)])] = rng.choice(
-            [b"", rng.randbytes(1), rng.randbytes(1), b"\0", b"\xff" * 9 + b"\1", data[at // 2 : at // 2 + 20]]
+            [
+                b"",
+                rng.randbytes(1),
+                rng.randbytes(1),
+                b"\0",
+                b"\xff" * 9 + b"\1",
+                data[at // 2 : at // 2 + 20],
+            ]
         )
     return bytes(data)
 
@@ -272,10 +309,22 @@ def test_a_damaged_file_runs_or_is_refused_by_name(program, tmp_path, damaged):
             ({"location": location}, False)
             for location in (
                 *("../outside", "below/../../outside", "{folder}/outside", "../model2/outside"),
-                *("link_to_outside", "link_to_parent/outside", "loop", "pipe", "below", "absent", "", "own\0"),
+                *(
+                    "link_to_outside",
+                    "link_to_parent/outside",
+                    "loop",
+                    "pipe",
+                    "below",
+                    "absent",
+                    "",
+                    "own\0",
+                ),
             )
         ),
-        *(({"location": "own", "offset": text}, False) for text in ("1", "-1", "x", str(2**63 - 1), "9" * 30)),
+        *(
+            ({"location": "own", "offset": text}, False)
+            for text in ("1", "-1", "x", str(2**63 - 1), "9" * 30)
+        ),
         *(({"location": "own", "length": text}, False) for text in ("431", "433", "-432", str(2**62))),
     ],
     ids=str,

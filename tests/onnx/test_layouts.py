@@ -1,4 +1,4 @@
-"""Random chains of the ops that move axes, between layers that need their own order, against NumPy and ONNX."""
+"""Random chains of ops that move axes and layers that need their own order, against ONNX's evaluator."""
 
 import math
 import os
@@ -47,7 +47,9 @@ class Chain:
         results = [f"{op}{len(self.values)}_{index}" for index in range(outputs)]
         node = helper.make_node(op, names, results, **attributes)
         computed = ReferenceEvaluator(node, opsets={"": OPSET}).run(None, feeds)
-        self.values |= {name: np.asarray(each, np.float32) for name, each in zip(results, computed, strict=True)}
+        self.values |= {
+            name: np.asarray(each, np.float32) for name, each in zip(results, computed, strict=True)
+        }
         self.fragment.nodes.append(node)
         self.fragment.name += f", {op}{attributes or ''}{[list(feeds[name].shape) for name in names if name]}"
         self.last = self.random.choice(results)
@@ -188,12 +190,16 @@ def test_the_engines_agree_on_the_gradients_of_random_chains(program, tmp_path):
         # With logits this small, the loss gives each of them a gradient, in proportion to its factor.
         count = 1 + sum(fragment.answer().size for fragment in fragments)
         factors = np.random.default_rng(first).uniform(-1e-3, 1e-3, count).astype(np.float32)
-        model.graph.node.extend([constant("factors", factors), helper.make_node("Mul", ["logits", "factors"], ["y"])])
+        model.graph.node.extend(
+            [constant("factors", factors), helper.make_node("Mul", ["logits", "factors"], ["y"])]
+        )
         model.graph.output[0].name = "y"
         trained = []
         for engine in ENGINES:
             flags = [f"--engine={engine}", f"--init_learning_rate={1e4 * count}", "--weight_decay=0"]
-            done = Runner(program, tmp_path).step(model, pixels, *flags, f"--save_weights={tmp_path / engine}")
+            done = Runner(program, tmp_path).step(
+                model, pixels, *flags, f"--save_weights={tmp_path / engine}"
+            )
             assert done.returncode == 0, done.stderr
             trained.append(load_file(tmp_path / engine))
         before = {each.name: numpy_helper.to_array(each) for each in model.graph.initializer}

@@ -74,7 +74,9 @@ def fragments_of(case):
     def fragment(way, pixels, others):
         fed = {name: given[name] for name in pixels}
         rest = {name: values for name, values in given.items() if name not in fed}
-        return Fragment(f"{case.name} {way}", opset, list(graph.node), expected, fed, **{others: rest}, rtol=rtol)
+        return Fragment(
+            f"{case.name} {way}", opset, list(graph.node), expected, fed, **{others: rest}, rtol=rtol
+        )
 
     floats = [name for name, values in given.items() if values.dtype == np.float32 and values.size > 0]
     # A case of several nodes spells out one op, which is of interest only on images.
@@ -95,6 +97,8 @@ def fragments():
 
 def expected_refusal(fragment):
     ops = {node.op_type for node in fragment.nodes}
+    if fragment.name.startswith("test_attention") and len(ops) > 1:
+        return None  # spelled out, every form runs
     if fragment.pixels and ops & ONLY_ON_CONSTANTS and (len(ops) == 1 or ops & {"Or", "Where"}):
         return "on activations"
     return next((reason for names, reason in REFUSALS.items() if re.search(names, fragment.name)), None)
