@@ -319,7 +319,10 @@ run::RunConfig configure(ParsedFlags parsed, const NoteSink& note) {
       .display = {.every = flags[kDisplayEvery],
                   .smoothing = flags[kDisplayPerfEwma],
                   .accuracy = flags[kPrintTrainingAccuracy] || flags[kForwardOnly]},
-      .outputs = {.weights = flags[kSaveWeights], .batch = flags[kSaveBatch], .result = flags[kJson]},
+      .outputs = {.weights = flags[kSaveWeights],
+                  .onnx = flags[kSaveOnnx],
+                  .batch = flags[kSaveBatch],
+                  .result = flags[kJson]},
       .strict = flags[kStrict],
       .warnings = std::move(data_warnings)};
   config.task = training::make_task(config.model, config.step.classes);

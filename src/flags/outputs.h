@@ -49,6 +49,9 @@ inline const TextFlag kSaveWeights(
      .wrote = starts_safetensors,
      .loaded_by = &kLoadWeights,
      .traits = kOutputOnly | kChiefsFile | kForOneRun});
+inline const TextFlag kSaveOnnx(kOutputGroup, "save_onnx",
+                                "After the last step, write the network and its weights to this ONNX file.",
+                                {.path = PathUse::kOutput, .traits = kOutputOnly | kChiefsFile | kForOneRun});
 inline const TextFlag kSaveBatch(kOutputGroup, "save_batch",
                                  "Write the last step's images, labels and logits to this safetensors file.",
                                  {.path = PathUse::kOutput,

@@ -121,10 +121,13 @@ std::vector<StepLoop*> loops_of(Run& run) {
 void prepare(Run& run, int64_t first_global_step) {
   // After the watchers have made their folders, in which these may lie.
   const OutputFiles& outputs = run.config.outputs;
-  for (const fs::path& path : {outputs.weights, outputs.batch, outputs.result}) {
+  for (const fs::path& path : {outputs.weights, outputs.onnx, outputs.batch, outputs.result}) {
     if (!path.empty()) {
       require_writable(path);
     }
+  }
+  if (!outputs.onnx.empty()) {
+    onnx_export(run.config);  // a model that cannot be saved is refused before it is trained
   }
   if (run.trains()) {
     run.console.print("Generating training model");

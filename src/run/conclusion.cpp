@@ -1,7 +1,9 @@
+#include <algorithm>
 #include <exception>
 #include <functional>
 #include <optional>
 #include <string>
+#include <vector>
 
 #include "base/files.h"
 #include "base/resources.h"
@@ -33,6 +35,27 @@ bool holds_diverged_weights(const std::filesystem::path& file) {
   return record && record->diverged;
 }
 
+void write_onnx_file(Run& run) {
+  const std::filesystem::path& file = run.config.outputs.onnx;
+  if (has_diverged(run) && would_replace_contents(file)) {
+    throw RunError(
+        formatted("the network diverged or died, so '{}' is left as it was. Try a lower "
+                  "--init_learning_rate, or --gradient_clip.",
+                  file.string()));
+  }
+  const graph::Graph& graph = run.main().step_graph().graph;
+  const auto weights = [&](const std::string& name) {
+    const graph::Variable& variable = *std::ranges::find(graph.variables(), name, &graph::Variable::name);
+    std::vector<float> values(graph.shape(variable.value).elements());
+    run.main().replica().program().read(variable.value, std::as_writable_bytes(std::span(values)));
+    if (variable.file_layout) {
+      variable.file_layout->to_file(std::vector(values), values);
+    }
+    return values;
+  };
+  onnx_export(run.config).save(weights, file);
+}
+
 bool write_outputs(Run& run) {
   bool written = true;
   // A file that cannot be written must not cost the user the measurement, or the other files.
@@ -58,6 +81,9 @@ bool write_outputs(Run& run) {
   const bool idle = !has_measurement(run.result);
   if (!keeps(outputs.weights, idle && run.result.partial)) {
     save(outputs.weights, [&] { write_weights_file(run); });
+  }
+  if (!keeps(outputs.onnx, idle && run.result.partial)) {
+    save(outputs.onnx, [&] { write_onnx_file(run); });
   }
   if (!keeps(outputs.batch, idle)) {
     save(outputs.batch, [&] { training::Replica::save_batch(run.main().replicas(), outputs.batch); });
@@ -94,6 +120,10 @@ void write_weights_file(Run& run) {
                 "'{}'. Try a lower "
                 "--init_learning_rate, or --gradient_clip.",
                 file.string(), beside));
+}
+
+models::OnnxExport onnx_export(const RunConfig& config) {
+  return {config.model, config.step.classes, config.step.data_format};
 }
 
 bool has_measurement(const measure::Result& result) {

@@ -50,6 +50,7 @@ OutputLocks::OutputLocks(const RunConfig& config) {
   create_directories(config.engine.graph_file.parent_path(), ignored);
   take(config.outputs.result, "json");
   take(config.outputs.weights, "save_weights");
+  take(config.outputs.onnx, "save_onnx");
   take(config.outputs.batch, "save_batch");
   take(config.watch.trace.file, "trace_file");
   take(config.engine.graph_file, "graph_file");

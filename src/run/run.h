@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "base/clock.h"
+#include "models/export/onnx_export.h"
 #include "run/controller.h"
 #include "run/run_config.h"
 #include "run/step_loop.h"
@@ -48,6 +49,9 @@ bool conclude(Run& run);
 
 // Writes --save_weights. Diverged weights that would replace sound ones go beside those, with a RunError.
 void write_weights_file(Run& run);
+
+// What --save_onnx writes. Throws a RunError if the model has no such form.
+models::OnnxExport onnx_export(const RunConfig& config);
 
 // False if the run had nothing left to do, or was stopped before its first figure.
 bool has_measurement(const measure::Result& result);

@@ -101,6 +101,7 @@ struct DisplayConfig {
 // An empty path is not written.
 struct OutputFiles {
   std::filesystem::path weights;
+  std::filesystem::path onnx;
   std::filesystem::path batch;
   std::filesystem::path result;
 };

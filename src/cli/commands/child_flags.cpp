@@ -82,7 +82,7 @@ bool saves_checkpoints(const flags::FlagValues& flags) {
 }
 
 bool saves_work(const flags::FlagValues& flags) {
-  return saves_checkpoints(flags) || flags.has(flags::kSaveWeights);
+  return saves_checkpoints(flags) || flags.has(flags::kSaveWeights) || flags.has(flags::kSaveOnnx);
 }
 
 void require_repeatable(const flags::FlagValues& flags) {
