@@ -44,7 +44,8 @@ std::span<const Model> all_models() {
     std::vector<Model> models;
     for (const auto family :
          {classic_models, googlenet_models, inception_models, resnet_models, official_resnet_models,
-          cifar_resnet_models, densenet_models, mobilenet_models, nasnet_models, script_models}) {
+          cifar_resnet_models, densenet_models, mobilenet_models, nasnet_models, script_models,
+          resnext_models, efficientnet_models, convnext_models, vision_transformer_models, unet_models}) {
       for (Model& model : family()) {
         models.push_back(std::move(model));
       }

@@ -170,11 +170,26 @@ init_learning_rate = 1e-5
 forward_only = true
 )";
 
+constexpr std::string_view kModernSuite = R"(
+run_seconds = 20
+num_warmup_batches = 3
+model = ["resnet50_torchvision", "resnext50_32x4d", "efficientnet_b0", "mobilenet_v3_large", "convnext_tiny",
+         "vit_b_16", "unet"]
+
+[case.training]
+init_learning_rate = 1e-5
+
+[case.inference]
+forward_only = true
+)";
+
 constexpr BuiltInSuite kBuiltInSuites[] = {
     {"quick", "Four short cases, to see whether a machine is well",
      [] { return parse_suite(split(kQuickSuite, '\n'), "quick"); }},
     {"standard", "Training and inference of eight models, at their usual batch sizes",
      [] { return parse_suite(split(kStandardSuite, '\n'), "standard"); }},
+    {"modern", "Training and inference of seven newer models, from ResNeXt to ViT and U-Net",
+     [] { return parse_suite(split(kModernSuite, '\n'), "modern"); }},
     {"perfzero", "PerfZero's predefined benchmarks, most of which need 1 to 8 GPUs", perfzero_suite}};
 
 }  // namespace

@@ -5,6 +5,7 @@
 #include <map>
 #include <string>
 
+#include "models/export/onnx_export.h"
 #include "models/model.h"
 #include "models/networks.h"
 #include "models/summary.h"
@@ -101,6 +102,23 @@ TEST(Models, AllHaveTheParametersOfTheirSources) {
   }
   counts["small_resnet"] = counts["cifar10/small_resnet"] = small;
 
+  // Counted in torchvision's models.
+  counts["resnet50_torchvision"] = 25557032;
+  counts["resnext50_32x4d"] = 25028904;
+  counts["mobilenet_v3_small"] = 2542856;
+  counts["mobilenet_v3_large"] = 5483032;
+  counts["efficientnet_b0"] = 5288548;
+  counts["convnext_tiny"] = 28589128;
+  counts["vit_b_16"] = 86567656;
+
+  // Added up from the paper's figure. At each level: two convolutions down, one up, and two after that.
+  const auto conv_norm = [](int64_t inputs, int64_t outputs) { return (9 * inputs + 2) * outputs; };
+  counts["unet"] = conv_norm(3, 64) + conv_norm(64, 64) + int64_t{65} * 21;
+  for (const int64_t width : {64, 128, 256, 512}) {
+    counts["unet"] += conv_norm(width, 2 * width) + conv_norm(2 * width, 2 * width) + (8 * width + 1) * width +
+                      conv_norm(2 * width, width) + conv_norm(width, width);
+  }
+
   // The paper gives tenths of millions.
   const std::map<std::string, int64_t> tenths = {{"cifar10/densenet40_k12_paper", 10},
                                                  {"cifar10/densenet100_k12_paper", 70},
@@ -166,6 +184,32 @@ TEST(Models, NasnetDropsMorePathsInLaterCells) {
   EXPECT_FLOAT_EQ(drops.back().keep, 0.6F);
   EXPECT_TRUE(drops.back().whole_examples);
   EXPECT_EQ(drops.back().ramp_steps, 937500);
+}
+
+TEST(Models, HaveTorchvisionsStochasticDepth) {
+  struct Case {
+    const char* model;
+    size_t branches;  // that may be dropped
+    float last_keep;
+  };
+  for (const auto& [name, branches, last_keep] : {Case{"efficientnet_b0", 9, 0.825F}, {"convnext_tiny", 17, 0.9F}}) {
+    std::vector<float> keeps;
+    const training::StepGraph step = step_of(model_named(name));
+    for (const Node& node : step.graph.nodes()) {
+      const auto* drop = std::get_if<Dropout>(&node.op);
+      if (drop != nullptr && drop->whole_examples && node.phase == Phase::kForward) {
+        keeps.push_back(drop->keep);
+      }
+    }
+    ASSERT_EQ(keeps.size(), branches) << name;
+    EXPECT_FLOAT_EQ(keeps.back(), last_keep) << name;
+  }
+}
+
+TEST(Models, AllHaveAnOnnxForm) {
+  for (const Model& model : all_models()) {
+    EXPECT_NO_THROW(OnnxExport(model, 11, DataFormat::kNchw)) << full_name(model);
+  }
 }
 
 TEST(Models, HaveTheirOwnRates) {

@@ -33,7 +33,7 @@ std::vector<float> read(const Graph& graph, engines::Program& program, Value val
 
 void write_training_inputs(const training::StepGraph& step, engines::Program& program, float rate) {
   const training::StepGraph::Training& training = step.training.value();
-  std::vector<int32_t> labels(step.config.batch_size, 0);
+  std::vector<int32_t> labels(step.graph.shape(training.targets[0]).elements(), 0);
   labels.front() = 1;
   program.write(training.targets[0], std::as_bytes(std::span(labels)));
   const float one = 1;
@@ -57,7 +57,8 @@ const Model& model_named(std::string_view name) {
 }
 
 training::StepGraph step_of(const Model& model, training::StepConfig config) {
-  config.classes = model.dataset == "cifar10" ? 11 : 1001;
+  const int64_t dataset_classes = model.dataset == "cifar10" ? 11 : 1001;
+  config.classes = model.classes > 0 ? model.classes : dataset_classes;
   return training::build_step_graph(model, config);
 }
 

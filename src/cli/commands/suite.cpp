@@ -373,7 +373,7 @@ ExitStatus run_suite_command(std::span<const std::string> arguments, const repor
 Command suite_command() {
   return {
       .name = "suite",
-      .usage = "[quick|standard|perfzero|FILE] [FLAGS]",
+      .usage = "[quick|standard|modern|perfzero|FILE] [FLAGS]",
       .summary =
           "Run a suite's cases, each trial in a fresh process, and check their thresholds. The benchmark's "
           "flags apply to every case. An interrupted suite resumes. Alone, it lists the built-in suites.",

@@ -125,7 +125,8 @@ std::vector<Floats> model_outcome(const training::StepGraph& step, const std::ve
   Random(3).fill_truncated_normal(images, 0, 1);
   write_floats(program, step.inputs[0], images);
   write_floats(program, step.training->loss_scale, {8});
-  const std::vector<int32_t> labels = {3, 10};
+  std::vector<int32_t> labels(graph.shape(step.training->targets[0]).elements(), 3);
+  labels.back() = 10;
   program.write(step.training->targets[0], std::as_bytes(std::span(labels)));
   program.run_gradients({});
 
