@@ -178,6 +178,39 @@ Refs log_softmax_rule(const Call& call) {
   return {binary(tensors, Arithmetic::kSubtract, shifted, unary(tensors, Unary{Log{}}, sum))};
 }
 
+Refs response_norm_rule(const Call& call) {
+  constexpr int64_t kMostChannelsSummed = 255;
+  const Ref x = call.input(0);
+  const int64_t size = call.integer("size");
+  if (size < 1 || size > kMostChannelsSummed) {
+    throw Refusal(formatted("its size must be from 1 to {}", kMostChannelsSummed));
+  }
+  const float alpha = call.real("alpha", 1e-4F) / static_cast<float>(size);
+  const float beta = call.real("beta", 0.75F);
+  const float bias = call.real("bias", 1);
+  const Matrix rows(call.tensors, x, {axis_of(1, x->rank())});
+  if (rows.columns.factors(1).size() > 1) {
+    throw Refusal("it follows a shuffle of the channels");
+  }
+  const Expr pixels(call.tensors.graph(), rows.value);
+  if (size % 2 == 1 && beta == 0.75F && bias == 1) {
+    const Expr y = pixels.then(LocalResponseNorm{.radius = size / 2, .alpha = alpha});
+    return {call.tensors.computed(y.value(), rows.layout, x)};
+  }
+  Resample::Taps neighbours{.inputs = x->shape[1]};
+  call.tensors.reserve_numbers(neighbours.inputs * size);
+  for (int64_t channel = 0; channel < neighbours.inputs; ++channel) {
+    const int64_t end = std::min(channel + size / 2 + 1, neighbours.inputs);
+    for (int64_t other = std::max<int64_t>(channel - (size - 1) / 2, 0); other < end; ++other) {
+      neighbours.add(other, alpha);
+    }
+    neighbours.close_position();
+  }
+  const Expr base = (pixels * pixels).then(Resample::of(pixels.shape().rank() - 1, neighbours)) + bias;
+  const Expr y = pixels * (base.then(Unary{Log{}}) * -beta).then(Unary{Exp{}});
+  return {call.tensors.computed(y.value(), rows.layout, x)};
+}
+
 float epsilon_of(const Call& call) {
   const float epsilon = call.real("epsilon", 1e-5F);
   if (!(epsilon >= 0)) {
@@ -327,6 +360,7 @@ constexpr Rule kLayerRules[] = {
     {"InstanceNormalization", instance_norm_rule, "epsilon"},
     {"LayerNormalization", layer_norm_rule, "axis epsilon stash_type"},
     {"LogSoftmax", log_softmax_rule, "axis"},
+    {"LRN", response_norm_rule, "alpha beta bias size"},
     {"MatMul", [](const Call& call) { return Refs{multiplied(call.tensors, call.input(0), call.input(1))}; }},
     {"Softmax", softmax_rule, "axis"},
 };
