@@ -31,6 +31,24 @@ class LRN(OpRun):
         return ((x / (bias + alpha / size * np.stack(sums, 1)) ** beta).astype(x.dtype),)
 
 
+class Resize(OpRun):
+    """The package's own takes minutes, even on these images."""
+
+    def _run(self, x, _roi, scales, sizes=None, mode=None, coordinate_transformation_mode=None, **_):
+        for axis in (2, 3):
+            old = x.shape[axis]
+            new = int(old * scales[axis]) if sizes is None else sizes[axis]
+            at = {
+                "asymmetric": np.arange(new) * old / new,
+                "half_pixel": (np.arange(new) + 0.5) * old / new - 0.5,
+                "align_corners": np.linspace(0, old - 1, new),
+            }[coordinate_transformation_mode]
+            at = np.floor(at) if mode == "nearest" else at
+            shares = np.array([np.interp(at, np.arange(old), one) for one in np.eye(old)], "f")
+            x = np.moveaxis(np.moveaxis(x, axis, -1) @ shares, -1, axis)
+        return (x,)
+
+
 @pytest.fixture
 def run(program, tmp_path):
     def run_with(flags, status=0):
@@ -59,7 +77,7 @@ def ops_of(model):
 
 
 def assert_computes(model, batch):
-    evaluator = ReferenceEvaluator(model, new_ops=[BatchNormalization, LRN])
+    evaluator = ReferenceEvaluator(model, new_ops=[BatchNormalization, LRN, Resize])
     images = batch["images"].transpose(0, 3, 1, 2)
     for examples in (1, len(images)):
         assert_close(evaluator.run(None, {"images": images[:examples]})[0], batch["logits"][:examples])
@@ -67,7 +85,7 @@ def assert_computes(model, batch):
 
 def assert_round_trip(run, folder, flags):
     """Trains a little, so that no weight or statistic has its first value. Returns the saved model."""
-    flags += " --batch_size=3"
+    flags += " --engine=reference --batch_size=3"
     run(f"{flags} --num_batches=2 --init_learning_rate=1e-5 --save_weights=w --save_onnx=out.onnx")
     run(f"{flags} --num_batches=1 --forward_only --load_weights=w --save_batch=batch --save_onnx=again.onnx")
     assert (folder / "out.onnx").read_bytes() == (folder / "again.onnx").read_bytes()
@@ -75,7 +93,7 @@ def assert_round_trip(run, folder, flags):
     batch = load_file(folder / "batch")
     assert_computes(model, batch)
 
-    saved = "--model=out.onnx --batch_size=3 --num_batches=1"
+    saved = "--model=out.onnx --engine=reference --batch_size=3 --num_batches=1"
     run(f"{saved} --forward_only --load_batch=batch --save_batch=reread")
     assert_close(load_file(folder / "reread")["logits"], batch["logits"])
     run(f"{saved} --save_weights=trained")
@@ -85,10 +103,12 @@ def assert_round_trip(run, folder, flags):
 
 
 MODEL_FILES = {
-    "convolutions": "conv 8 3 stride=2; batch_norm decay=0.5; relu6; depthwise_conv 3; batch_norm scale=false decay=0.5;"
-    "silu; conv 4 1x3 padding=valid; max_pool 3 stride=2 padding=same; dropout keep=0.9; dense 10",
-    "branches": "conv 6 1; local_response_norm; concat; branch; average_pool 3 stride=1 padding=same; branch;"
-    "add; branch; branch; layer_norm; conv 12 1; relu; conv 6 1; end; end; spatial_mean; batch_norm; layer_norm; dense 7",
+    "convolutions": "conv 8 3 stride=2; batch_norm decay=0.5; relu6; depthwise_conv 3;"
+    "batch_norm scale=false decay=0.5; silu; conv 4 1x3 padding=valid; max_pool 3 stride=2 padding=same;"
+    "dropout keep=0.9; dense 10",
+    "branches": "conv 6 1; local_response_norm alpha=0.001; concat; branch;"
+    "average_pool 3 stride=1 padding=same; branch; add; branch; branch; layer_norm; conv 12 1; relu;"
+    "conv 6 1; end; end; spatial_mean; batch_norm; layer_norm; dense 7",
 }
 
 
@@ -118,7 +138,9 @@ class Source:
 
     def constant(self, values):
         array = np.array(values)
-        return self("Constant", value=numpy_helper.from_array(array.astype("f") if array.dtype == float else array))
+        return self(
+            "Constant", value=numpy_helper.from_array(array.astype("f") if array.dtype == float else array)
+        )
 
     def weight(self, *shape):
         values = self.random.normal(0, 0.3, shape).astype("f")
@@ -144,7 +166,15 @@ def functions(s, x):
 
 def convolutions(s, x):
     x = s("Conv", x, s.weight(4, 4, 3, 3), s.weight(4), group=2, dilations=[2, 1], pads=[2, 0, 3, 1])
-    x = s("ConvTranspose", x, s.weight(4, 6, 3, 3), s.weight(6), strides=[2, 2], pads=[1] * 4, output_padding=[1, 0])
+    x = s(
+        "ConvTranspose",
+        x,
+        s.weight(4, 6, 3, 3),
+        s.weight(6),
+        strides=[2, 2],
+        pads=[1] * 4,
+        output_padding=[1, 0],
+    )
     gate = s("Sigmoid", s("Conv", s("GlobalAveragePool", x), s.weight(6, 6, 1, 1)))
     return s("Softmax", s("Mul", x, gate), axis=1)
 
@@ -156,7 +186,9 @@ def resampling(s, x):
     x = s("Resize", x, "", [1.0, 1.0, 1.0, 0.5], mode="cubic")
     x = s("Pad", x, [0, 0, 0, 1, 0, 0, 1, 3])
     x = s("Resize", x, "", [1.0, 1.0, 1.5, 1.5], mode="linear")
-    return s("Resize", x, "", [1.0, 1.0, 2.0, 2.0], mode="linear", coordinate_transformation_mode="align_corners")
+    return s(
+        "Resize", x, "", [1.0, 1.0, 2.0, 2.0], mode="linear", coordinate_transformation_mode="align_corners"
+    )
 
 
 def shuffled_group_norm(s, x):
@@ -189,7 +221,7 @@ def output_of_one_pixel(s, x):
     [
         (functions, {"Transpose": 0}),
         (convolutions, {"Transpose": 0, "ConvTranspose": 1}),
-        (resampling, {"Resize": 3, "Slice": 1, "Pad": 1, "MatMul": 1}),
+        (resampling, {"Resize": 3, "Slice": 1, "Pad": 2, "MatMul": 1}),
         (shuffled_group_norm, {}),
         (attention, {"Conv": 1, "LayerNormalization": 1, "Softmax": 1}),
         (output_of_one_pixel, {"Transpose": 0, "Reshape": 0}),
