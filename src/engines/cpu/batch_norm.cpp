@@ -67,7 +67,22 @@ void NormPasses::begin(const Operands& o) const {
 }
 
 void NormPasses::sum(const Operands& o, const ChannelSums::Share& share) const {
-  if (gradient_) {
+  if (gradient_ && gradient_->function) {
+    // In strips, each of which is summed while it is still in the cache.
+    constexpr int64_t kStripFloats = 8 << 10;
+    const Patch& whole = share.patch;
+    const int64_t strip_rows = std::max<int64_t>(kStripFloats / whole.channels.size(), 16);
+    for (int64_t first = whole.rows.begin; first < whole.rows.end; first += strip_rows) {
+      const Patch strip{{first, std::min(first + strip_rows, whole.rows.end)}, whole.channels, true};
+      simd::apply_derivative(*gradient_->function,
+                             {strip.of(o.inputs[1]), factors(o, kScale) + whole.channels.begin,
+                              factors(o, kShift) + whole.channels.begin},
+                             strip.of(o.inputs[0]), {strip.rows.size(), whole.channels.size(), whole.cached},
+                             strip.of(masked_dy(o)));
+      sums_.add_norm_gradient({share.band, share.opens_band && first == whole.rows.begin, strip},
+                              operands_of(*gradient_, o, masked_dy(o)), masked_dy(o), o.scratch);
+    }
+  } else if (gradient_) {
     sums_.add_norm_gradient(share, operands_of(*gradient_, o, o.inputs[0]), masked_dy(o), o.scratch);
   } else {
     sums_.add_moments(share, o.inputs[0], o.scratch);
@@ -104,11 +119,9 @@ void NormPasses::write(const Operands& o, const Patch& patch) const {
                                factors(o, kSlope) + first, factors(o, kOffset) + first,
                                patch.of(o.epilogue.addend), patch.extent(), patch.of(o.outputs[0]));
   } else {
-    const EpilogueData epilogue{.scale = factors(o, kScale),
-                                .shift = factors(o, kShift),
-                                .addend = o.epilogue.addend,
-                                .relu = o.epilogue.relu};
-    simd::apply_epilogue(patch.of(o.inputs[0]), epilogue.from(patch.rows.begin, first), patch.extent(),
+    const EpilogueData epilogue =
+        EpilogueData{factors(o, kScale), factors(o, kShift), o.epilogue.addend}.activated_as(o.epilogue);
+    apply_whole_epilogue(patch.of(o.inputs[0]), epilogue.from(patch.rows.begin, first), patch.extent(),
                          patch.of(o.outputs[0]));
   }
 }
@@ -117,12 +130,11 @@ Kernel make_kernel(const BatchNorm& /*op*/, const Context& context) {
   return two_pass_kernel(context, elementwise_overwrites(context.node, {0}));
 }
 
-Kernel make_kernel(const BatchNormGradient& op, const Context& context) {
+Kernel make_kernel(const BatchNormGradient& /*op*/, const Context& context) {
   const Node& node = context.node;
   // The masked dy is written in the first pass, so it may replace only what the second does not read.
   std::vector<Overwrite> overwrites = elementwise_overwrites(node, {1});
-  overwrites.push_back({.output = node.outputs[op.mask == BatchNormGradient::ReluMask::kGiven ? 3 : 0],
-                        .input = node.inputs[0]});
+  overwrites.push_back({.output = node.outputs[node.outputs.size() > 3 ? 3 : 0], .input = node.inputs[0]});
   return two_pass_kernel(context, std::move(overwrites));
 }
 
@@ -134,10 +146,9 @@ Kernel make_kernel(const Normalize& op, const Context& context) {
                 float* scale = o.scratch_as();
                 float* shift = scale + vector_floats;
                 Statistics::of(o, 1).compute_factors(op.epsilon, extent.channels, scale, shift);
-                run_epilogue(
-                    pool, o.inputs[0],
-                    {.scale = scale, .shift = shift, .addend = o.epilogue.addend, .relu = o.epilogue.relu},
-                    extent, o.outputs[0]);
+                run_epilogue(pool, o.inputs[0],
+                             EpilogueData{scale, shift, o.epilogue.addend}.activated_as(o.epilogue), extent,
+                             o.outputs[0]);
               },
           .scratch_bytes = float_bytes(2 * vector_floats),
           .overwrites = elementwise_overwrites(context.node, {0})};

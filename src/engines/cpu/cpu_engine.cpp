@@ -19,7 +19,7 @@ namespace cnnbench::engines::cpu {
 namespace {
 
 // Raise this when a kernel's speed changes much, so that machines measure their choices again.
-constexpr uint64_t kKernelRevision = 3;
+constexpr uint64_t kKernelRevision = 4;
 
 // The heuristic mostly picks a kernel that takes an epilogue, which a trial does not credit it with. Hence
 // the wide margin.
@@ -138,6 +138,9 @@ class CpuEngine final : public HostEngine {
     const auto takes_epilogue = [&](const Node& node) {
       return supports_epilogue(node, choose(graph, node));
     };
+    if (runs(config_, kFuseReluGradient)) {
+      fuse_function_gradient(graph);
+    }
     for (const auto& [pass, fuse] : {std::pair{kFoldBatchNorm, &fold_normalize},
                                      {kFuseBias, &fuse_bias},
                                      {kFuseAdd, &fuse_add},
@@ -164,7 +167,8 @@ class CpuEngine final : public HostEngine {
 
   Kernel make_kernel(const Site& site) const override {
     const auto algorithm_of = [&](const Node& node) { return choose(site.graph, node); };
-    const bool left_in_fp32 = conv_geometry(site.node.op) != nullptr && !takes_bf16(site.node);
+    const bool left_in_fp32 =
+        site.node.is<ConvWeightGradient, GeneralWeightGradient>() && !takes_bf16(site.node);
     const Context context{
         site, onednn_, algorithm_of(site.node), left_in_fp32 ? Precision::kFp32 : config_.precision,
         runs(config_, kOverlapNorms) ? overlap_at(site.graph, site.index(), pool().threads(), algorithm_of)

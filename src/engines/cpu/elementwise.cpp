@@ -6,6 +6,7 @@
 #include "engines/cpu/onednn.h"
 #include "engines/cpu/rows.h"
 #include "engines/cpu/simd/response_norm.h"
+#include "engines/cpu/simd/row_norms.h"
 
 namespace cnnbench::engines::cpu {
 namespace {
@@ -63,13 +64,13 @@ Kernel flattening_kernel(const Context& context, const Shape& images, DataFormat
 
 Kernel make_kernel(const Add& /*op*/, const Context& context) {
   return epilogue_kernel(context, {0, 1}, [](const Operands& o) {
-    return EpilogueData{.addend = o.inputs[1], .relu = o.epilogue.relu};
+    return EpilogueData{.addend = o.inputs[1]}.activated_as(o.epilogue);
   });
 }
 
 Kernel make_kernel(const BiasAdd& /*op*/, const Context& context) {
   return epilogue_kernel(context, {0}, [](const Operands& o) {
-    return EpilogueData{.shift = o.in(1), .relu = o.epilogue.relu};
+    return EpilogueData{.shift = o.in(1)}.activated_as(o.epilogue);
   });
 }
 
@@ -161,6 +162,44 @@ Kernel make_kernel(const SliceChannels& op, const Context& context) {
   return {.run = [op, extent = extent_of(context.output_shape(0)), &pool = context.pool](const Operands& o) {
     run_copy(pool, o.inputs[0].from(0, op.channels.begin), extent, o.outputs[0]);
   }};
+}
+
+Kernel make_kernel(const LayerNorm& op, const Context& context) {
+  return {.run =
+              [op, extent = extent_of(context.input_shape(0)), &pool = context.pool](const Operands& o) {
+                for_each_band(pool, extent, [&](int64_t first, simd::Extent band) {
+                  simd::normalize_rows({o.inputs[0].from(first), o.in(1), op.epsilon}, o.in(2), band,
+                                       o.outputs[0].from(first));
+                });
+              },
+          .overwrites = elementwise_overwrites(context.node, {0})};
+}
+
+// Each band of rows has sums of its own, and these are added in a fixed order.
+Kernel make_kernel(const LayerNormGradient& op, const Context& context) {
+  const simd::Extent extent = extent_of(context.input_shape(0));
+  const int64_t bands = std::min(balanced_tasks(context.pool), divide_up(extent.rows, 16));
+  const int64_t step = round_up(extent.channels, kTensorAlignment / 4);
+  return {.run =
+              [=, &pool = context.pool](const Operands& o) {
+                pool.run(bands, [&](int64_t band, int /*thread*/) {
+                  const Range rows = even_part(extent.rows, bands, band);
+                  float* own = o.scratch_as() + 2 * band * step;
+                  simd::row_norm_gradient({o.inputs[1].from(rows.begin), o.in(2), op.norm.epsilon},
+                                          o.inputs[0].from(rows.begin), o.epilogue.addend.from(rows.begin),
+                                          {rows.size(), extent.channels},
+                                          {o.outputs[0].from(rows.begin), band == 0 ? o.out(1) : own,
+                                           band == 0 ? o.out(2) : own + step});
+                });
+                for (const int64_t which : {0, 1}) {
+                  add_partial_sums(pool, {.sums = o.out(1 + which),
+                                          .count = extent.channels,
+                                          .partials = Rows::of(o.scratch_as() + (2 + which) * step, 2 * step),
+                                          .parts = bands - 1});
+                }
+              },
+          .scratch_bytes = float_bytes(2 * bands * step),
+          .overwrites = elementwise_overwrites(context.node, {0, 1})};
 }
 
 Kernel make_kernel(const LocalResponseNorm& op, const Context& context) {

@@ -4,6 +4,7 @@
 #include <stdexcept>
 #include <variant>
 
+#include "engines/cpu/general_conv.h"
 #include "engines/onednn_faults.h"
 
 namespace cnnbench::engines::cpu {
@@ -26,15 +27,18 @@ Kernel kernel_for(const Context& context) {
 // A kernel opts in to the parts that it implements. Any other epilogue stays a node of its own.
 bool supports_epilogue(const Node& node, Algorithm algorithm) {
   const Epilogue& epilogue = node.epilogue;
-  if (epilogue.activation && !epilogue.relu()) {
-    return false;
-  }
   const bool per_channel = epilogue.scale || epilogue.shift;
   const bool only_addend = !per_channel && !epilogue.activation;
   if (node.is<Conv, ConvInputGradient>()) {
-    return algorithm != Algorithm::kOneDnn && (only_addend || node.is<Conv>());
+    const bool by_winograd = algorithm == Algorithm::kWinograd || algorithm == Algorithm::kWinograd2x2;
+    return algorithm != Algorithm::kOneDnn && (only_addend || node.is<Conv>()) &&
+           !(by_winograd && epilogue.function());
   }
-  return (node.is<BatchNorm, Normalize>() && !per_channel) || (node.is<BatchNormGradient>() && only_addend) ||
+  if (node.is<GeneralConv, GeneralInputGradient>()) {
+    return general_algorithm(node.op) != GeneralAlgorithm::kOneDnn;
+  }
+  return (node.is<BatchNorm, Normalize>() && !per_channel) ||
+         (node.is<BatchNormGradient, LayerNormGradient>() && only_addend) ||
          (node.is<Add, BiasAdd>() && !per_channel && !epilogue.addend) ||
          node.is<AveragePool, AveragePoolGradient, DepthwiseConv, DepthwiseInputGradient, MaxPoolGradient>();
 }
@@ -42,6 +46,13 @@ bool supports_epilogue(const Node& node, Algorithm algorithm) {
 bool takes_bf16(const Node& node) {
   if (const auto* gradient = std::get_if<ConvWeightGradient>(&node.op)) {
     return !window_exceeds_image(gradient->geometry.window);
+  }
+  if (const auto* gradient = std::get_if<GeneralWeightGradient>(&node.op);
+      gradient != nullptr && window_exceeds_image(gradient->geometry.window)) {
+    return false;
+  }
+  if (node.is<GeneralConv, GeneralInputGradient, GeneralWeightGradient>()) {
+    return general_algorithm(node.op) != GeneralAlgorithm::kGroups;
   }
   return node.traits().takes_views || node.traits().mixes_precisions ||
          node.is<Conv, ConvInputGradient, PutExamples>();

@@ -18,6 +18,13 @@ struct Context : Site {
   Overlap overlap;
 };
 
+// attention.cpp
+Kernel make_kernel(const Attention& op, const Context& context);
+Kernel make_kernel(const AttentionGradient& op, const Context& context);
+Kernel make_kernel(const BatchMatMul& op, const Context& context);
+Kernel make_kernel(const Softmax& op, const Context& context);
+Kernel make_kernel(const SoftmaxGradient& op, const Context& context);
+
 // batch_norm.cpp
 Kernel make_kernel(const BatchNorm& op, const Context& context);
 Kernel make_kernel(const BatchNormGradient& op, const Context& context);
@@ -33,6 +40,8 @@ Kernel make_kernel(const Copy& op, const Context& context);
 Kernel make_kernel(const Dropout& op, const Context& context);
 Kernel make_kernel(const Fill& op, const Context& context);
 Kernel make_kernel(const Flatten& op, const Context& context);
+Kernel make_kernel(const LayerNorm& op, const Context& context);
+Kernel make_kernel(const LayerNormGradient& op, const Context& context);
 Kernel make_kernel(const LocalResponseNorm& op, const Context& context);
 Kernel make_kernel(const LocalResponseNormGradient& op, const Context& context);
 Kernel make_kernel(const PutExamples& op, const Context& context);
@@ -42,6 +51,11 @@ Kernel make_kernel(const SliceChannels& op, const Context& context);
 Kernel make_kernel(const SumRows& op, const Context& context);
 Kernel make_kernel(const TakeExamples& op, const Context& context);
 Kernel make_kernel(const Unflatten& op, const Context& context);
+
+// general_conv.cpp
+Kernel make_kernel(const GeneralConv& op, const Context& context);
+Kernel make_kernel(const GeneralInputGradient& op, const Context& context);
+Kernel make_kernel(const GeneralWeightGradient& op, const Context& context);
 
 // generic.cpp
 Kernel make_kernel(const Constant& op, const Context& context);

@@ -56,7 +56,7 @@ class NormPasses {
     return reinterpret_cast<float*>(o.scratch + sums_.scratch_bytes() + factor * vector_bytes());
   }
   bool mask_is_given() const { return gradient_ && gradient_->mask == BatchNormGradient::ReluMask::kGiven; }
-  Rows masked_dy(const Operands& o) const { return mask_is_given() ? o.outputs[3] : o.inputs[0]; }
+  static Rows masked_dy(const Operands& o) { return o.outputs.size() > 3 ? o.outputs[3] : o.inputs[0]; }
   simd::NormGradient operands_of(const BatchNormGradient& op, const Operands& o, Rows dy) const;
 
   std::optional<BatchNormGradient> gradient_;  // empty for the norm itself

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "engines/cpu/simd/channels.h"
+#include "engines/cpu/simd/functions.h"
 #include "engines/cpu/tasks.h"
 #include "engines/host/kernel.h"
 
@@ -23,11 +24,20 @@ void for_each_band(ThreadPool& pool, simd::Extent extent, const Body& body) {
                   [&](Range rows) { body(rows.begin, simd::Extent{rows.size(), extent.channels}); });
 }
 
-// y = epilogue(x)
+// y = epilogue(x), on the calling thread.
+inline void apply_whole_epilogue(Rows x, const EpilogueData& epilogue, simd::Extent extent, Rows y) {
+  if (epilogue.function && epilogue.scale != nullptr && !epilogue.addend) {
+    simd::apply_function(*epilogue.function, {x, epilogue.scale, epilogue.shift}, extent, y);
+  } else {
+    simd::apply_epilogue(x, epilogue, extent, y);
+    simd::finish_epilogue(epilogue, extent, y);
+  }
+}
+
 inline void run_epilogue(ThreadPool& pool, Rows x, const EpilogueData& epilogue, simd::Extent extent,
                          Rows y) {
   for_each_band(pool, extent, [&](int64_t first, simd::Extent band) {
-    simd::apply_epilogue(x.from(first), epilogue.from(first), band, y.from(first));
+    apply_whole_epilogue(x.from(first), epilogue.from(first), band, y.from(first));
   });
 }
 

@@ -1,7 +1,6 @@
 #pragma once
 
 #include <cstdint>
-#include <optional>
 #include <vector>
 
 #include "engines/vocabulary.h"
@@ -23,16 +22,8 @@ struct Stencil {
   static Stencil forwards(const Window& window);   // from x to y
   static Stencil backwards(const Window& window);  // from dy to dx
 
-  // A window three wide whose tap j of column c reads column c * step + first + j * direction, if there is
-  // one.
-  struct Slide {
-    int64_t step;
-    int64_t first;
-    int64_t direction;
-    int64_t source_columns;
-  };
-
-  std::optional<Slide> slide;  // for a 3x3 window, unless its gradient is strided
+  WindowAxis across;  // the window's columns, for kernels that slide along a line
+  bool is_backwards = false;
   Axis rows;
   Axis columns;
   int64_t source_pixels = 0;

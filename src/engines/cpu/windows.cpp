@@ -4,6 +4,7 @@
 
 #include "engines/cpu/kernels.h"
 #include "engines/cpu/rows.h"
+#include "engines/cpu/simd/depthwise.h"
 #include "engines/cpu/simd/windows.h"
 #include "engines/cpu/stencil.h"
 
@@ -18,7 +19,7 @@ Stencil::Axis link_axis(const WindowAxis& axis, bool forwards, int64_t pixel_ste
   for (int64_t output = 0; output < axis.output(); ++output) {
     const Range taps = axis.taps(output);
     for (int64_t tap = taps.begin; tap < taps.end; ++tap) {
-      const int64_t input = axis.start(output) + tap;
+      const int64_t input = axis.start(output) + tap * axis.dilation;
       links[forwards ? output : input].push_back({.pixel = (forwards ? input : output) * pixel_step,
                                                   .tap = tap * tap_step,
                                                   .share = 1 / static_cast<float>(taps.size())});
@@ -28,17 +29,11 @@ Stencil::Axis link_axis(const WindowAxis& axis, bool forwards, int64_t pixel_ste
 }
 
 Stencil link(const Window& window, bool forwards, const Shape& source) {
-  Stencil stencil{.rows = link_axis(window.rows, forwards, source[2], window.columns.size),
+  Stencil stencil{.across = window.columns,
+                  .is_backwards = !forwards,
+                  .rows = link_axis(window.rows, forwards, source[2], window.columns.size),
                   .columns = link_axis(window.columns, forwards, 1, 1),
                   .source_pixels = source.rows()};
-  const WindowAxis& across = window.columns;
-  if (window.rows.size == 3 && across.size == 3 && (forwards || across.stride == 1)) {
-    const int64_t direction = forwards ? 1 : -1;
-    stencil.slide = {.step = across.stride,
-                     .first = -direction * across.pad_before,
-                     .direction = direction,
-                     .source_columns = source[2]};
-  }
   int64_t reach = 0;
   for (const std::vector<Stencil::Link>& row : stencil.rows) {
     for (const Stencil::Link& down : row) {
@@ -84,8 +79,10 @@ Kernel line_kernel(Stencil stencil, const Site& site, Body body) {
                                        .target = o.outputs[0],
                                        .epilogue = o.epilogue};
                 pool.run_ranges(y[0] * y[1], rows_per_task(y[0] * y[1], y[2] * y[3], pool), [&](Range lines) {
-                  for_each_line(whole, lines,
-                                [&](const simd::Line& line, LineStart start) { body(o, line, start); });
+                  for_each_line(whole, lines, [&](const simd::Line& line, LineStart start) {
+                    body(o, line, start);
+                    simd::finish_epilogue(line.epilogue, {y[2], y[3]}, line.target);
+                  });
                 });
               },
           .overwrites = elementwise_overwrites(site.node, {})};
@@ -100,7 +97,11 @@ Kernel averaging_kernel(Stencil stencil, const Context& context) {
 Kernel weighting_kernel(Stencil stencil, const Context& context) {
   return line_kernel(std::move(stencil), context,
                      [](const Operands& o, const simd::Line& line, LineStart /*start*/) {
-                       simd::sum_weighted(line, o.in(1));
+                       if (simd::can_slide(line.stencil->across)) {
+                         simd::slide_weights(line, o.in(1));
+                       } else {
+                         simd::sum_weighted(line, o.in(1));
+                       }
                      });
 }
 
@@ -186,10 +187,11 @@ Kernel make_kernel(const DepthwiseWeightGradient& op, const Context& context) {
                 pool.run(bands, [&](int64_t band, int /*thread*/) {
                   float* sums = band == 0 ? o.out(0) : o.scratch_as() + (band - 1) * step;
                   std::fill_n(sums, weights, 0);
-                  for_each_line(whole, even_part(lines, bands, band),
-                                [&](const simd::Line& line, LineStart /*start*/) {
-                                  simd::correlate(line, geometry.window.columns, sums);
-                                });
+                  for_each_line(
+                      whole, even_part(lines, bands, band), [&](const simd::Line& line, LineStart /*start*/) {
+                        (simd::can_slide(stencil.across) ? simd::slide_correlation : simd::correlate)(line,
+                                                                                                      sums);
+                      });
                 });
                 add_partial_sums(pool, {.sums = o.out(0),
                                         .count = weights,

@@ -42,6 +42,11 @@ struct EpilogueData {
   std::optional<Relu> relu;
   std::optional<UnaryFunction> function;  // in place of a ReLU
 
+  // With another's activation.
+  EpilogueData activated_as(const EpilogueData& other) const {
+    return {.scale = scale, .shift = shift, .addend = addend, .relu = other.relu, .function = other.function};
+  }
+
   // For the part of the output that begins there.
   EpilogueData from(int64_t row, int64_t channel = 0) const {
     return {.scale = scale != nullptr ? scale + channel : nullptr,

@@ -153,7 +153,7 @@ void fuse_relu_gradient(Graph& graph) {
     // Only the first reader can take over, since it must then supply the others.
     Node& host = nodes[readers[0]];
     auto* norm = std::get_if<BatchNormGradient>(&host.op);
-    if (norm == nullptr || norm->mask != ReluMask::kNone || host.inputs[0] != masked ||
+    if (norm == nullptr || norm->mask != ReluMask::kNone || norm->function || host.inputs[0] != masked ||
         std::ranges::count(readers, readers[0]) != 1) {
       continue;
     }
@@ -172,10 +172,35 @@ void fuse_relu_gradient(Graph& graph) {
   std::erase_if(nodes, [](const Node& node) { return node.is<ReluGradient>() && node.outputs.empty(); });
 }
 
+void fuse_function_gradient(Graph& graph) {
+  std::vector<Node>& nodes = graph.mutable_nodes();
+  const Uses uses(graph);
+  for (Node& through : nodes) {
+    if (!through.is<UnaryGradient>() || !through.epilogue.empty()) {
+      continue;
+    }
+    const std::optional<size_t> norm = uses.producer(through.inputs[1]);
+    const std::vector<size_t>& readers = uses.readers(through.outputs[0]);
+    if (!norm || !nodes[*norm].is<BatchNorm>() || !nodes[*norm].epilogue.empty() || readers.size() != 1 ||
+        readers[0] == nodes.size()) {
+      continue;
+    }
+    Node& host = nodes[readers[0]];
+    auto* gradient = std::get_if<BatchNormGradient>(&host.op);
+    if (gradient != nullptr && host.outputs.size() == 3 && host.inputs[0] == through.outputs[0] &&
+        host.inputs[4] == nodes[*norm].outputs[1] && gradient->mask == BatchNormGradient::ReluMask::kNone) {
+      gradient->function = std::get<UnaryGradient>(through.op).function;
+      host.inputs[0] = through.inputs[0];
+      host.outputs.push_back(std::exchange(through.outputs, {})[0]);
+    }
+  }
+  std::erase_if(nodes, [](const Node& node) { return node.is<UnaryGradient>() && node.outputs.empty(); });
+}
+
 void recompute_norms(Graph& graph) {
   const Uses uses(graph);
   const std::vector<Node> before = std::exchange(graph.mutable_nodes(), {});
-  const auto read_backward = [&](Value value) {
+  const auto is_kept = [&](Value value) {
     return std::ranges::any_of(uses.readers(value), [&](size_t reader) {
       return reader < before.size() && before[reader].phase == Phase::kBackward;
     });
@@ -188,16 +213,20 @@ void recompute_norms(Graph& graph) {
       if (node.phase != Phase::kBackward || !producer) {
         continue;
       }
-      const Node& norm = before[*producer];
-      if (!is_plain_norm(norm) || norm.outputs[0] != input || !read_backward(norm.inputs[0])) {
+      const Node& maker = before[*producer];
+      const bool is_cheap = is_plain_norm(maker) || (maker.is<LayerNorm, Unary>() && maker.epilogue.empty());
+      if (!is_cheap || maker.phase != Phase::kForward || maker.outputs[0] != input ||
+          !is_kept(maker.inputs[0])) {
         continue;
       }
       if (!recomputed.contains(input)) {
-        Node again = graph.make_node(
-            Normalize{std::get<BatchNorm>(norm.op).epsilon},
-            {norm.inputs[0], norm.inputs[1], norm.inputs[2], norm.outputs[1], norm.outputs[2]},
-            Phase::kBackward);
-        again.epilogue = norm.epilogue;
+        const auto* norm = std::get_if<BatchNorm>(&maker.op);
+        std::vector<Value> inputs = maker.inputs;
+        inputs.insert(inputs.end(), maker.outputs.begin() + 1,
+                      maker.outputs.end());  // a batch norm's statistics
+        Node again =
+            graph.make_node(norm != nullptr ? Normalize{norm->epsilon} : maker.op, inputs, Phase::kBackward);
+        again.epilogue = maker.epilogue;
         recomputed[input] = again.outputs[0];
         graph.mutable_nodes().push_back(std::move(again));
       }

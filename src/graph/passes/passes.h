@@ -41,8 +41,12 @@ void fuse_relu(Graph& graph, const EpilogueSupport& supports);  // and any other
 // Moves a ReluGradient into the BatchNormGradient that reads it.
 void fuse_relu_gradient(Graph& graph);
 
-// Where the backward pass reads both the input and the output of a batch norm, frees the output after the
-// forward pass and computes it again.
+// The same for any other activation of a batch norm. It has to come before fuse_relu(), which it lets fuse
+// the activation, since the backward pass then no longer reads the norm's output.
+void fuse_function_gradient(Graph& graph);
+
+// Where the backward pass reads both the input and the output of a batch norm, a layer norm or a function of
+// one element, frees the output after the forward pass and computes it again.
 void recompute_norms(Graph& graph);
 
 // The passes below set Storage, and come last, in this order.

@@ -1,6 +1,9 @@
 #include <algorithm>
+#include <functional>
 #include <map>
 #include <optional>
+#include <set>
+#include <span>
 #include <utility>
 
 #include "graph/graph.h"
@@ -9,18 +12,44 @@
 namespace cnnbench::graph {
 namespace {
 
-// How many nodes at the start of the graph treat each example on its own, and make activations or a norm's
-// gamma.
-size_t count_splittable(const Graph& graph, const Uses& uses) {
+bool has_whole_batch(const Shape& shape, int64_t batch) { return shape.rank() == 4 && shape[0] == batch; }
+
+// Whether the op keeps the examples on axis 0 apart, when its activations have rank 4.
+bool keeps_examples_apart(const Node& node) {
+  const auto* reduce = std::get_if<Reduce>(&node.op);
+  const auto* resample = std::get_if<Resample>(&node.op);
+  return node.traits().per_example || node.is<Binary>() ||
+         (reduce != nullptr && std::ranges::count(reduce->axes, 0) == 0) ||
+         (resample != nullptr && resample->axis > 0);
+}
+
+// How many nodes at the start of the graph treat each example on its own, or make constants for those that
+// do.
+size_t count_splittable(const Graph& graph) {
+  const Value images = graph.inputs()[0];
+  std::set<Value> activations = {images};
+  const auto is_activation = [&](Value value) { return activations.contains(value); };
   const auto splittable = [&](const Node& node) {
-    const bool reads_other_input = std::ranges::any_of(node.inputs, [&](Value value) {
-      return value != graph.inputs()[0] && std::ranges::count(graph.inputs(), value) > 0;
-    });
-    const bool reads_activations = !node.inputs.empty() && graph.shape(node.inputs[0]).rank() == 4 &&
-                                   (node.inputs[0] == graph.inputs()[0] || uses.producer(node.inputs[0]));
-    return node.is<Fill>() || (reads_activations && !reads_other_input && node.traits().per_example);
+    if (node.is<Fill>() && has_whole_batch(graph.shape(node.outputs[0]), graph.shape(images)[0])) {
+      activations.insert(node.outputs[0]);
+    }
+    // A Binary's other operand must be the same for every example.
+    const auto is_shared = [&](Value value) {
+      const Shape& shape = graph.shape(value);
+      return std::ranges::count(graph.inputs(), value) == 0 &&
+             (!node.is<Binary>() || shape.rank() < 4 || shape[0] == 1);
+    };
+    if (node.inputs.empty() || !keeps_examples_apart(node) || graph.shape(node.outputs[0]).rank() != 4) {
+      return node.is<Fill, Constant>();
+    }
+    const size_t needed = node.is<Add, Attention, Concat>() ? node.inputs.size() : node.is<Binary>() ? 0 : 1;
+    activations.insert(node.outputs[0]);
+    return std::ranges::all_of(std::span(node.inputs).first(needed), is_activation) &&
+           std::ranges::any_of(node.inputs, is_activation) &&
+           std::ranges::all_of(node.inputs,
+                               [&](Value value) { return is_activation(value) || is_shared(value); });
   };
-  return std::ranges::find_if_not(graph.nodes(), splittable) - graph.nodes().begin();
+  return std::ranges::find_if_not(graph.nodes(), std::cref(splittable)) - graph.nodes().begin();
 }
 
 // The last node of the loop. Later nodes may need only its output. Of such nodes, it is the one that saves
@@ -38,7 +67,7 @@ std::optional<size_t> best_end(const Graph& graph, const Uses& uses, size_t spli
           static_cast<double>(graph.type(node.inputs[1]).bytes()) * (growth ? growth(node) : 1);
       saving += 2 * graph.type(node.outputs[0]).bytes() - (parts - 1) * static_cast<int64_t>(weight_bytes);
     }
-    const bool alone = last_reader <= index && !node.is<Fill>() &&
+    const bool alone = last_reader <= index && !node.inputs.empty() &&
                        (node.outputs.size() == 1 || uses.readers(node.outputs[1]).empty());
     const int64_t net_saving = saving - 2 * graph.type(node.outputs[0]).bytes();
     if (alone && saving > 0 && (!best || net_saving >= best_saving)) {
@@ -52,13 +81,13 @@ std::optional<size_t> best_end(const Graph& graph, const Uses& uses, size_t spli
   return best;
 }
 
-Op for_part(Op op, int64_t parts) {
+Op for_part(Op op, int64_t batch, int64_t parts) {
   std::visit(
       [&]<typename Kind>(Kind& kind) {
         if constexpr (requires { kind.geometry.batch; }) {
           kind.geometry.batch /= parts;
         } else if constexpr (std::is_same_v<Kind, Fill>) {
-          if (const Shape& shape = kind.shape; shape.rank() == 4) {
+          if (const Shape& shape = kind.shape; has_whole_batch(shape, batch)) {
             kind.shape = {shape[0] / parts, shape[1], shape[2], shape[3]};
           }
         }
@@ -76,7 +105,7 @@ void split_batch(Graph& graph, int64_t part_bytes, const WeightGrowth& growth) {
   const Value images = graph.inputs()[0];
   const int64_t batch = graph.shape(images)[0];
   const Uses uses(graph);
-  const size_t splittable = count_splittable(graph, uses);
+  const size_t splittable = count_splittable(graph);
   int64_t largest = 1;
   for (size_t index = 0; index < splittable; ++index) {
     largest = std::max(largest, graph.type(graph.nodes()[index].outputs[0]).bytes() / batch);
@@ -101,7 +130,7 @@ void split_batch(Graph& graph, int64_t part_bytes, const WeightGrowth& growth) {
     for (Value& input : node.inputs) {
       input = part_of.contains(input) ? part_of[input] : input;
     }
-    looped.push_back(graph.make_node(for_part(node.op, parts), node.inputs, node.phase));
+    looped.push_back(graph.make_node(for_part(node.op, batch, parts), node.inputs, node.phase));
     part_of[node.outputs[0]] = looped.back().outputs[0];
   }
   std::vector<Node>& nodes = graph.mutable_nodes();

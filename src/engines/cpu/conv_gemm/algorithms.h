@@ -43,12 +43,12 @@ inline Range pixels_under(const ConvGeometry& geometry, Range output_pixels) {
 Kernel filling_skipped_pixels(Kernel kernel, const ConvGeometry& geometry, ThreadPool& pool);
 
 // Any geometry and precision, without an epilogue.
-Kernel onednn_conv(const ConvGeometry& geometry, const Context& context);
-Kernel onednn_conv_input_gradient(const ConvGeometry& geometry, const Context& context);
-Kernel onednn_conv_weight_gradient(const ConvGeometry& geometry, const Context& context);
+Kernel onednn_conv(const GeneralGeometry& geometry, const Context& context);
+Kernel onednn_conv_input_gradient(const GeneralGeometry& geometry, const Context& context);
+Kernel onednn_conv_weight_gradient(const GeneralGeometry& geometry, const Context& context);
 
 // 1x1 windows of any stride, as GEMMs. The input gradient's epilogue may have only an addend. In bf16 they
-// need simd::multiplies_pairs() and even numbers of channels.
+// need simd::multiplies_pairs() and even numbers of channels. In fp32, the first takes any window.
 Kernel pointwise_conv(const ConvGeometry& geometry, const Context& context);
 Kernel pointwise_conv_input_gradient(const ConvGeometry& geometry, const Context& context);
 // Whether pointwise_conv() is as fast if only one task reads each pixel.

@@ -9,6 +9,10 @@
 namespace cnnbench::engines::cpu {
 namespace {
 
+GeneralGeometry as_general(const ConvGeometry& geometry) {
+  return {geometry.batch, geometry.in_channels, geometry.out_channels, 1, geometry.window};
+}
+
 // With fewer channels a tile's vectors are mostly empty, and oneDNN's special cases win.
 constexpr int64_t kFewestChannels = 16;
 
@@ -72,6 +76,18 @@ bool strassen_pays(const ConvGeometry& geometry) {
   const int64_t break_even = simd::panel_width() < simd::kWidestPanel ? 96 : 192;
   return window.cells() == 1 && pixels % 2 == 0 && ins % unit == 0 && outs % unit == 0 &&
          pixels >= kFewestPixels && ins * outs >= break_even * (ins + outs);
+}
+
+// Frozen weights in Strassen's form would take 7/4 of their memory for good. A layer this large gains more
+// than it costs to pack them in every step.
+bool repacking_pays(const ConvGeometry& geometry) {
+  return geometry.output_shape().rows() >= 2048 && geometry.in_channels * geometry.out_channels > 512 * 1024;
+}
+
+// A network's first layer has small patches, and a layer whose windows do not overlap copies nothing twice.
+bool gathering_pays(const ConvGeometry& geometry) {
+  const auto& [rows, columns] = geometry.window;
+  return geometry.in_channels <= 4 || (rows.stride >= rows.size && columns.stride >= columns.size);
 }
 
 Kernel overwriting_addend(Kernel kernel, const Node& node) {
@@ -151,9 +167,10 @@ std::vector<Algorithm> candidates_for(const Graph& graph, const Node& node, OwnK
     offer(Algorithm::kGemm, outs >= kFewestChannels);
   } else if (own.gemm && window.cells() == 1 && (fp32 || (ins % 2 == 0 && outs % 2 == 0))) {
     offer(Algorithm::kGemm, std::min(ins, outs) >= kFewestChannels);
+  } else if (own.gemm && fp32 && node.is<Conv>() && gathering_pays(*geometry)) {
+    offer(Algorithm::kGemm, outs >= kFewestChannels);
   }
-  // Not for frozen weights, which would take 7/4 of the memory for good.
-  if (own.strassen && fp32 && strassen_pays(*geometry) && !graph.is_frozen()) {
+  if (own.strassen && fp32 && strassen_pays(*geometry) && (!graph.is_frozen() || repacking_pays(*geometry))) {
     offer(Algorithm::kStrassen, true);
   }
   const auto problem_of = [&](Algorithm algorithm) {
@@ -175,7 +192,7 @@ std::vector<Algorithm> candidates_for(const Graph& graph, const Node& node, OwnK
 
 Kernel make_kernel(const Conv& op, const Context& context) {
   if (context.algorithm == Algorithm::kOneDnn) {
-    return onednn_conv(op.geometry, context);
+    return onednn_conv(as_general(op.geometry), context);
   }
   if (context.algorithm == Algorithm::kStrassen) {
     return overwriting_addend(strassen_conv(op.geometry, context), context.node);
@@ -187,7 +204,7 @@ Kernel make_kernel(const Conv& op, const Context& context) {
 
 Kernel make_kernel(const ConvInputGradient& op, const Context& context) {
   if (context.algorithm == Algorithm::kOneDnn) {
-    return onednn_conv_input_gradient(op.geometry, context);
+    return onednn_conv_input_gradient(as_general(op.geometry), context);
   }
   if (context.algorithm == Algorithm::kStrassen) {
     return overwriting_addend(strassen_conv_input_gradient(op.geometry, context), context.node);
@@ -200,7 +217,7 @@ Kernel make_kernel(const ConvInputGradient& op, const Context& context) {
 
 Kernel make_kernel(const ConvWeightGradient& op, const Context& context) {
   if (context.algorithm == Algorithm::kOneDnn) {
-    return onednn_conv_weight_gradient(op.geometry, context);
+    return onednn_conv_weight_gradient(as_general(op.geometry), context);
   }
   if (context.algorithm == Algorithm::kStrassen) {
     return strassen_conv_weight_gradient(op.geometry, context);

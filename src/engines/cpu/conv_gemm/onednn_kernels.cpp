@@ -14,24 +14,35 @@ constexpr dnnl::algorithm kDirect = dnnl::algorithm::convolution_direct;
 // A convolution in oneDNN's terms. Images stay NHWC, which beats its blocked layouts and needs no conversion;
 // weights go to whichever layout each primitive prefers.
 struct Description {
-  Description(const ConvGeometry& g, Precision precision)
+  Description(const GeneralGeometry& g, Precision precision)
       : x(float_layout({g.batch, g.in_channels, g.window.rows.input, g.window.columns.input}, Tag::nhwc,
                        precision)),
         y(float_layout({g.batch, g.out_channels, g.window.rows.output(), g.window.columns.output()},
                        Tag::nhwc, precision)),
-        hwio(float_layout({g.out_channels, g.in_channels, g.window.rows.size, g.window.columns.size},
-                          Tag::hwio)),
+        hwio(g.groups == 1
+                 ? float_layout({g.out_channels, g.in_channels, g.window.rows.size, g.window.columns.size},
+                                Tag::hwio)
+                 : float_layout({g.groups, g.out_channels / g.groups, g.in_channels / g.groups,
+                                 g.window.rows.size, g.window.columns.size},
+                                Tag::hwigo)),
         preferred(float_layout(hwio.get_dims(), Tag::any, precision)),
         strides{g.window.rows.stride, g.window.columns.stride},
+        gaps{g.window.rows.dilation - 1, g.window.columns.dilation - 1},
         before{g.window.rows.pad_before, g.window.columns.pad_before},
         after{g.window.rows.pad_after, g.window.columns.pad_after} {}
 
   dnnl::convolution_forward::primitive_desc forward(const OneDnn& onednn) const {
-    return {onednn.engine(), dnnl::prop_kind::forward_training,
-            kDirect,         x,
-            preferred,       y,
-            strides,         before,
-            after,           OneDnn::attributes()};
+    return {onednn.engine(),
+            dnnl::prop_kind::forward_training,
+            kDirect,
+            x,
+            preferred,
+            y,
+            strides,
+            gaps,
+            before,
+            after,
+            OneDnn::attributes()};
   }
 
   dnnl::memory::desc x;
@@ -39,6 +50,7 @@ struct Description {
   dnnl::memory::desc hwio;
   dnnl::memory::desc preferred;
   dnnl::memory::dims strides;
+  dnnl::memory::dims gaps;  // between taps, which is how oneDNN counts dilation
   dnnl::memory::dims before;
   dnnl::memory::dims after;
 };
@@ -85,7 +97,7 @@ Kernel bf16_matmul(const MatMul& op, MatMul::Sizes sizes, const std::shared_ptr<
 
 }  // namespace
 
-Kernel onednn_conv(const ConvGeometry& geometry, const Context& context) {
+Kernel onednn_conv(const GeneralGeometry& geometry, const Context& context) {
   const std::shared_ptr<OneDnn>& onednn = context.onednn;
   const Description d(geometry, context.precision);
   const auto forward = d.forward(*onednn);
@@ -95,11 +107,11 @@ Kernel onednn_conv(const ConvGeometry& geometry, const Context& context) {
   return with_packed_weights(convolve, d, forward.weights_desc(), onednn);
 }
 
-Kernel onednn_conv_input_gradient(const ConvGeometry& geometry, const Context& context) {
+Kernel onednn_conv_input_gradient(const GeneralGeometry& geometry, const Context& context) {
   const std::shared_ptr<OneDnn>& onednn = context.onednn;
   const Description d(geometry, context.precision);
   const dnnl::convolution_backward_data::primitive_desc backward(onednn->engine(), kDirect, d.x, d.preferred,
-                                                                 d.y, d.strides, d.before, d.after,
+                                                                 d.y, d.strides, d.gaps, d.before, d.after,
                                                                  d.forward(*onednn), OneDnn::attributes());
   const OneDnnCall convolve(
       onednn, backward,
@@ -107,12 +119,12 @@ Kernel onednn_conv_input_gradient(const ConvGeometry& geometry, const Context& c
   return with_packed_weights(convolve, d, backward.weights_desc(), onednn);
 }
 
-Kernel onednn_conv_weight_gradient(const ConvGeometry& geometry, const Context& context) {
+Kernel onednn_conv_weight_gradient(const GeneralGeometry& geometry, const Context& context) {
   const std::shared_ptr<OneDnn>& onednn = context.onednn;
   const Description d(geometry, context.precision);
   dnnl::convolution_backward_weights::primitive_desc backward(
-      onednn->engine(), kDirect, d.x, float_layout(d.hwio.get_dims(), Tag::any), d.y, d.strides, d.before,
-      d.after, d.forward(*onednn), OneDnn::attributes());
+      onednn->engine(), kDirect, d.x, float_layout(d.hwio.get_dims(), Tag::any), d.y, d.strides, d.gaps,
+      d.before, d.after, d.forward(*onednn), OneDnn::attributes());
   while (overruns_onednn_gather(geometry) &&
          std::string_view(backward.impl_info_str()).find("1x1") != std::string_view::npos) {
     if (!backward.next_impl()) {

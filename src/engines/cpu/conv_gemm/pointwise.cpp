@@ -4,11 +4,13 @@
 #include <cstring>
 
 #include "engines/cpu/conv_gemm/algorithms.h"
+#include "engines/cpu/conv_gemm/panels.h"
+#include "engines/cpu/simd/functions.h"
 #include "engines/cpu/simd/gemm.h"
 #include "engines/cpu/tasks.h"
 #include "engines/host/kernel.h"
 
-// 1x1 convolutions and their input gradients, as GEMMs.
+// 1x1 convolutions and their input gradients, as GEMMs. A larger window runs forwards on gathered patches.
 
 namespace cnnbench::engines::cpu {
 namespace {
@@ -56,7 +58,8 @@ class PointwiseGemm {
         pool_(context.pool),
         rows_(geometry.output_shape().rows()),
         tiles_(rows_),
-        channels_(forward_ ? geometry.in_channels : geometry.out_channels),
+        gathers_(geometry.window.cells() > 1),
+        channels_(forward_ ? geometry.kernel_shape().rows() : geometry.out_channels),
         depth_(pairs_ ? channels_ / 2 : channels_),
         columns_(forward_ ? geometry.out_channels : geometry.in_channels),
         width_(simd::panel_width()),
@@ -82,6 +85,8 @@ class PointwiseGemm {
 
   int64_t packed_bytes() const { return float_bytes(panels_ * depth_ * width_); }
 
+  int64_t scratch_bytes() const { return float_bytes(pool_.threads() * patch_floats()); }
+
   void pack(const Operands& operands) const {
     constexpr int64_t kRowsPerTask = 128;
     const simd::Strided weights{
@@ -105,33 +110,38 @@ class PointwiseGemm {
     if (norm_) {
       norm_->begin(*operands.later_partner);
     }
-    pool_.run(column_parts_ * row_parts_, [&](int64_t task, int /*thread*/) {
+    pool_.run(column_parts_ * row_parts_, [&](int64_t task, int thread) {
+      float* const patches = operands.scratch_as() + thread * patch_floats();
       const Range tiles = even_part(tiles_.count, row_parts_, task % row_parts_);
       const Range panels = even_part(panels_, column_parts_, task / row_parts_);
       for (int64_t first = panels.begin; first < panels.end; first += group_panels_) {
         const Range group{first, std::min(first + group_panels_, panels.end)};
         if (norm_) {
-          multiply_and_sum(*norm_, operands, task % row_parts_, tiles, group);
+          multiply_and_sum(*norm_, operands, task % row_parts_, tiles, group, patches);
         } else {
-          multiply_strip(operands, tiles, group, {});
+          multiply_strip(operands, tiles, group, {}, patches);
         }
       }
     });
   }
 
  private:
+  static constexpr int64_t kGatheredTiles = 8;
+
+  int64_t patch_pitch() const { return padded_row(depth_ + simd::kLongestVector); }
+  int64_t patch_floats() const { return gathers_ ? kGatheredTiles * kTileRows * patch_pitch() : 0; }
   int64_t columns_in(int64_t panel) const { return std::min(width_, columns_ - panel * width_); }
 
   // A strip at a time, which is summed while it is in the cache.
   void multiply_and_sum(const NormPasses& norm, const Operands& operands, int64_t band, Range tiles,
-                        Range panels) const {
+                        Range panels, float* patches) const {
     constexpr int64_t kStripFloats = 16 << 10;
     const Range columns{panels.begin * width_, std::min(panels.end * width_, columns_)};
     const int64_t strip_tiles = std::clamp<int64_t>(kStripFloats / (kTileRows * columns.size()), 8,
                                                     ChannelSums::kMostRows / kTileRows);
     for (int64_t first = tiles.begin; first < tiles.end; first += strip_tiles) {
       const Range strip{first, std::min(first + strip_tiles, tiles.end)};
-      multiply_strip(operands, strip, panels, norm.also_summed(*operands.later_partner));
+      multiply_strip(operands, strip, panels, norm.also_summed(*operands.later_partner), patches);
       const Range rows{tiles_.top(strip.begin), tiles_.top(strip.end)};
       norm.sum(*operands.later_partner,
                {.band = band, .opens_band = first == tiles.begin, .patch = {rows, columns, true}});
@@ -149,8 +159,12 @@ class PointwiseGemm {
             .tile_bytes = bytes / calls};
   }
 
-  void multiply_strip(const Operands& operands, Range tiles, Range panels,
-                      const std::array<Rows, 2>& wanted) const {
+  void multiply_strip(const Operands& operands, Range tiles, Range panels, const std::array<Rows, 2>& wanted,
+                      float* patches) const {
+    if (gathers_) {
+      gather_and_multiply(operands, tiles, panels, patches);
+      return;
+    }
     if (source_ && panels.begin == 0) {
       write_and_multiply(*source_, operands, tiles, panels, wanted);
       return;
@@ -165,6 +179,19 @@ class PointwiseGemm {
       }
       multiply_row(operands, tile, panels, wanted, prefetch);
       prefetch.address += prefetch.tile_bytes * panels.size();
+    }
+  }
+
+  void gather_and_multiply(const Operands& operands, Range tiles, Range panels, float* patches) const {
+    const simd::Prefetch nothing{.address = reinterpret_cast<uintptr_t>(patches)};
+    for (int64_t first = tiles.begin; first < tiles.end; first += kGatheredTiles) {
+      const Range now{first, std::min(first + kGatheredTiles, tiles.end)};
+      const Range pixels{tiles_.top(now.begin), tiles_.top(now.end)};
+      simd::gather_patches(geometry_.window, operands.inputs[0], pixels, Rows::of(patches, patch_pitch()));
+      for (int64_t tile = now.begin; tile < now.end; ++tile) {
+        multiply_row(operands, tile, panels, {}, nothing,
+                     patches + (tiles_.top(tile) - pixels.begin) * patch_pitch());
+      }
     }
   }
 
@@ -194,7 +221,7 @@ class PointwiseGemm {
   }
 
   void multiply_row(const Operands& operands, int64_t index, Range panels, const std::array<Rows, 2>& wanted,
-                    simd::Prefetch prefetch) const {
+                    simd::Prefetch prefetch, const float* patches = nullptr) const {
     const int64_t top = tiles_.top(index);
     const int64_t bottom = tiles_.top(index + 1);
     const int64_t column = panels.begin * width_;
@@ -208,10 +235,11 @@ class PointwiseGemm {
                     .prefetch = prefetch};
     for (int64_t row = 0; row < kTileRows; ++row) {
       const int64_t pixel = std::min(top + row, bottom - 1);
-      tile.a[row] = row_of_a(operands, pixel);
+      tile.a[row] = patches != nullptr ? patches + (pixel - top) * patch_pitch() : row_of_a(operands, pixel);
       tile.c_offsets[row] = (forward_ ? pixel : pixel_under(geometry_, pixel)) * tile.c.pitch;
     }
     simd::multiply_tile_row(tile, {wanted[0].from(top, column), wanted[1].from(top, column)});
+    simd::finish_epilogue(operands.epilogue, {tile.rows, tile.columns}, tile.c.from(top));
   }
 
   ConvGeometry geometry_;
@@ -222,6 +250,7 @@ class PointwiseGemm {
   ThreadPool& pool_;
   int64_t rows_;
   simd::RowTiles tiles_;
+  bool gathers_;
   int64_t channels_;  // of A
   int64_t depth_;
   int64_t columns_;
@@ -239,12 +268,14 @@ bool has_bands_of_rows(const ConvGeometry& geometry, int threads) {
   // Each band draws the weights into the cache anew, unless they can stay there.
   const int64_t fewest_rows =
       float_bytes(geometry.in_channels * geometry.out_channels) <= kGroupBytes ? 32 : 128;
-  return geometry.output_shape().rows() >= fewest_rows * kTasksPerThread * threads;
+  return geometry.window.cells() == 1 &&
+         geometry.output_shape().rows() >= fewest_rows * kTasksPerThread * threads;
 }
 
 Kernel pointwise_conv(const ConvGeometry& geometry, const Context& context) {
   const PointwiseGemm gemm(geometry, context);
   return {.run = [gemm](const Operands& operands) { gemm.run(operands); },
+          .scratch_bytes = gemm.scratch_bytes(),
           .pack = [gemm](const Operands& operands) { gemm.pack(operands); },
           .packed_bytes = gemm.packed_bytes()};
 }

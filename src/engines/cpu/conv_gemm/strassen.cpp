@@ -1,4 +1,5 @@
 #include "engines/cpu/simd/strassen.h"
+#include "engines/cpu/simd/functions.h"
 
 #include <algorithm>
 #include <array>
@@ -158,6 +159,8 @@ class StrassenGemm {
                            .rows = rows_in(!forward_),
                            .columns = width_,
                            .right = width_});
+      simd::finish_epilogue(operands.epilogue, {pixels.size(), columns.size()},
+                            c.from(pixels.begin, columns.begin));
       if (norm_ && (columns.end - unsummed >= kSummedColumns || pair + 1 == pairs.end)) {
         strip.patch = {pixels, {unsummed, columns.end}, true};
         norm_->sum(*operands.later_partner, strip);

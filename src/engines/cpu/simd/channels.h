@@ -17,7 +17,8 @@ struct Extent {
 
 void copy_rows(Rows x, Extent extent, Rows y);
 
-// y = epilogue(x). In every SIMD kernel, an epilogue with a scale has a shift too.
+// y = epilogue(x). In every SIMD kernel, an epilogue with a scale has a shift too, and its `function` is left
+// to finish_epilogue().
 void apply_epilogue(Rows x, const EpilogueData& epilogue, Extent extent, Rows y);
 
 // sums += terms

@@ -153,6 +153,40 @@ HWY_FLATTEN void pair_rows(Rows source, int64_t rows, int64_t count, Rows pairs)
   });
 }
 
+HWY_FLATTEN void gather_patches(const Window window, Rows x, Range pixels, Rows patches) {
+  const auto& [rows, columns] = window;
+  const int64_t width = columns.output();
+  const int64_t line_floats = columns.size * x.pitch;
+  const int64_t x_line = columns.input * x.pitch;
+  float* patch = patches.as<float>();
+  for (int64_t line = pixels.begin / width; line * width < pixels.end; ++line) {
+    const int64_t row = line % rows.output();
+    const Range down = rows.taps(row);
+    const float* corner = x.as<float>() + (line / rows.output() * rows.input + rows.start(row)) * x_line;
+    for (int64_t column = std::max<int64_t>(pixels.begin - line * width, 0),
+                 end = std::min(width, pixels.end - line * width);
+         column < end; ++column, patch += patches.pitch) {
+      const int64_t start = columns.start(column) * x.pitch;
+      // Whole vectors may be copied as long as they stay inside the image's line.
+      if (down.size() == rows.size && start >= 0 && start + round_up(line_floats, kLanes) <= x_line) {
+        for (int64_t i = 0; i < rows.size; ++i) {
+          __builtin_prefetch(corner + (i + rows.stride) * x_line + start);
+          for (int64_t j = 0; j < line_floats; j += kLanes) {
+            AllLanes::store(AllLanes::load(corner + i * x_line + start + j), patch + i * line_floats + j);
+          }
+        }
+        continue;
+      }
+      const Range real{std::max<int64_t>(-start, 0), std::min(line_floats, x_line - start)};
+      std::fill_n(patch, rows.size * line_floats, 0);
+      for (int64_t i = down.begin; i < down.end; ++i) {
+        std::copy_n(corner + i * x_line + start + real.begin, real.size(),
+                    patch + i * line_floats + real.begin);
+      }
+    }
+  }
+}
+
 // Copies 4x4 floats whose rows lie next to each other into a panel.
 HWY_INLINE void turn_square(Strided source, float* panel) {
   constexpr hn::Full128<float> kFour;
@@ -225,6 +259,7 @@ HWY_EXPORT(multiply_tile_column);
 HWY_EXPORT(pack_panel);
 HWY_EXPORT(multiplies_pairs);
 HWY_EXPORT(pair_rows);
+HWY_EXPORT(gather_patches);
 
 int64_t panel_width() { return HWY_DYNAMIC_DISPATCH(panel_width)(); }
 
@@ -240,6 +275,10 @@ void multiply_tile_column(const PanelProduct& product, Range tiles, const Prefet
 
 void pack_panel(Strided source, int64_t depth, int64_t columns, float* panel) {
   HWY_DYNAMIC_DISPATCH(pack_panel)(source, depth, columns, panel);
+}
+
+void gather_patches(const Window& window, Rows x, Range pixels, Rows patches) {
+  HWY_DYNAMIC_DISPATCH(gather_patches)(window, x, pixels, patches);
 }
 
 bool multiplies_pairs() { return HWY_DYNAMIC_DISPATCH(multiplies_pairs)(); }

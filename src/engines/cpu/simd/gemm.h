@@ -6,6 +6,7 @@
 
 #include "base/arithmetic.h"
 #include "engines/host/operands.h"
+#include "graph/window.h"
 
 // The one matrix-product kernel under all of our own convolutions: a tile of C = A * B held in registers.
 
@@ -105,6 +106,11 @@ void multiply_tile_column(const PanelProduct& product, Range tiles, const Prefet
 
 // Copies `depth` rows of up to panel_width() columns into a dense panel of that width, padded with zeros.
 void pack_panel(Strided source, int64_t depth, int64_t columns, float* panel);
+
+// Copies all that lies under the window of each of these output pixels into a row of `patches`, in the order
+// of the weights. `x` is dense fp32. A row must have room for kLongestVector more floats, which are
+// overwritten.
+void gather_patches(const Window& window, Rows x, Range pixels, Rows patches);
 
 // Makes pairs, rounded to bf16, of `count` elements of each of `rows` rows: the first with the second, and so
 // on, an odd last one with zeros. Each row of pairs is padded with zeros to a whole vector.

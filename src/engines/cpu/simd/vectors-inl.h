@@ -9,6 +9,7 @@
 #include <hwy/highway.h>
 
 #include <cstdint>
+#include <utility>
 
 #include "engines/host/operands.h"
 
@@ -72,6 +73,14 @@ HWY_INLINE void for_each_vector(int64_t count, const Body& body) {
   if (index < count) {
     body(index, FirstLanes{static_cast<size_t>(count - index)});
   }
+}
+
+// Calls body(index) with each of 0 to Count - 1 as a constant, so that arrays of vectors stay in registers.
+template <int Count, typename Body>
+HWY_INLINE void unrolled(const Body& body) {
+  [&]<int... Indices>(std::integer_sequence<int, Indices...> /*all*/) HWY_ATTR {
+    (body(std::integral_constant<int, Indices>()), ...);
+  }(std::make_integer_sequence<int, Count>());
 }
 
 // Rows whose element type is known.

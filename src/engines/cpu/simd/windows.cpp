@@ -163,76 +163,19 @@ HWY_FLATTEN void sum_shares(const Line& line) {
                            HWY_ATTR { return hn::MulAdd(source, hn::Set(kFloats, link.share), sum); });
 }
 
-// Keeps a vector of channels' nine weights in registers along the line.
-HWY_NOINLINE HWY_FLATTEN void sum_weighted_3x3(const Line line, const cpu::Stencil::Slide slide,
-                                               const float* kernel) {
-  const std::vector<Link>& rows = line.stencil->rows[line.row];
-  const int64_t columns = std::ssize(line.stencil->columns);
-  const EpilogueData epilogue = line.epilogue;
-  const int64_t next_line = line.stencil->reach[line.row];
-  with_type_of(line.source, [&]<typename T>(Stored<T> typed) HWY_ATTR {
-    for_each_vector(line.channels, [&](int64_t channel, auto lanes) HWY_ATTR {
-      Vector weights[3][3];
-      const T* sources[3];
-      HWY_UNROLL(3)
-      for (size_t i = 0; i < 3; ++i) {  // at the border, a missing row is a real one with weights of zero
-        const Link& down = rows[i < rows.size() ? i : 0];
-        sources[i] = typed(line.source).at(down.pixel, channel);
-        HWY_UNROLL(3)
-        for (int j = 0; j < 3; ++j) {
-          weights[i][j] = i < rows.size() ? lanes.load(kernel + (down.tap + j) * line.channels + channel)
-                                          : hn::Zero(kFloats);
-        }
-      }
-      const Vector scale =
-          epilogue.scale != nullptr ? lanes.load(epilogue.scale + channel) : hn::Set(kFloats, 1);
-      const Vector shift =
-          epilogue.shift != nullptr ? lanes.load(epilogue.shift + channel) : hn::Zero(kFloats);
-      // Each turn of the loop below fetches its share of the next line's sources, in their order in memory.
-      const int64_t ahead = slide.step * slide.step * kLanes;
-      const T* upcoming = typed(line.source).at(next_line, channel / kLanes * columns * ahead);
-      for (int64_t column = 0; column < columns; ++column, upcoming += ahead) {
-        for (int64_t offset = 0; offset < ahead; offset += 64 / sizeof(T)) {
-          __builtin_prefetch(upcoming + offset, 0, 2);
-        }
-        Vector sum = hn::Zero(kFloats);
-        HWY_UNROLL(3)
-        for (int j = 0; j < 3; ++j) {
-          const int64_t from = column * slide.step + slide.first + j * slide.direction;
-          if (static_cast<uint64_t>(from) < static_cast<uint64_t>(slide.source_columns)) {
-            const int64_t offset = from * line.source.pitch;
-            Vector part = hn::Mul(lanes.load(sources[0] + offset), weights[0][j]);
-            part = hn::MulAdd(lanes.load(sources[1] + offset), weights[1][j], part);
-            sum = hn::Add(sum, hn::MulAdd(lanes.load(sources[2] + offset), weights[2][j], part));
-          }
-        }
-        sum = hn::MulAdd(sum, scale, shift);
-        if (epilogue.addend) {
-          sum = hn::Add(sum, lanes.load(typed(epilogue.addend).at(column, channel)));
-        }
-        lanes.store(epilogue.relu ? activate(sum, *epilogue.relu) : sum,
-                    typed(line.target).to(column, channel));
-      }
-    });
-  });
-}
-
 HWY_FLATTEN void sum_weighted(const Line& line, const float* kernel) {
-  if (line.stencil->slide && !line.stencil->rows[line.row].empty()) {
-    sum_weighted_3x3(line, *line.stencil->slide, kernel);
-    return;
-  }
   sum_over_links(line, [kernel, channels = line.channels](Vector sum, Vector source, Link link,
                                                           int64_t channel, auto lanes) HWY_ATTR {
     return hn::MulAdd(source, lanes.load(kernel + link.tap * channels + channel), sum);
   });
 }
 
-HWY_FLATTEN void correlate(const Line line, const WindowAxis columns, float* sums) {
+HWY_FLATTEN void correlate(const Line line, float* sums) {
+  const WindowAxis columns = line.stencil->across;
   const int64_t outputs = columns.output();
   for (int64_t tap = 0; tap < columns.size; ++tap) {
     // The columns of dy for which this tap lies on a real cell.
-    const int64_t shift = tap - columns.pad_before;
+    const int64_t shift = tap * columns.dilation - columns.pad_before;
     const int64_t begin = divide_up(std::max<int64_t>(-shift, 0), columns.stride);
     const int64_t end =
         std::min(outputs, divide_up(std::max<int64_t>(columns.input - shift, 0), columns.stride));
@@ -281,9 +224,7 @@ void sum_shares(const Line& line) { HWY_DYNAMIC_DISPATCH(sum_shares)(line); }
 
 void sum_weighted(const Line& line, const float* kernel) { HWY_DYNAMIC_DISPATCH(sum_weighted)(line, kernel); }
 
-void correlate(const Line& line, const WindowAxis& columns, float* sums) {
-  HWY_DYNAMIC_DISPATCH(correlate)(line, columns, sums);
-}
+void correlate(const Line& line, float* sums) { HWY_DYNAMIC_DISPATCH(correlate)(line, sums); }
 
 }  // namespace cnnbench::engines::simd
 #endif

@@ -27,6 +27,6 @@ void sum_shares(const Line& line);
 void sum_weighted(const Line& line, const float* kernel);
 
 // Adds this line's part of a depthwise kernel's gradient to `sums`. It reads `target`, which is dy.
-void correlate(const Line& line, const WindowAxis& columns, float* sums);
+void correlate(const Line& line, float* sums);
 
 }  // namespace cnnbench::engines::simd
