@@ -97,10 +97,10 @@ Kernel averaging_kernel(Stencil stencil, const Context& context) {
 Kernel weighting_kernel(Stencil stencil, const Context& context) {
   return line_kernel(std::move(stencil), context,
                      [](const Operands& o, const simd::Line& line, LineStart /*start*/) {
-                       if (simd::can_slide(line.stencil->across)) {
-                         simd::slide_weights(line, o.in(1));
-                       } else {
-                         simd::sum_weighted(line, o.in(1));
+                       simd::Line rest = line;
+                       rest.first_channel = simd::slide_weights(line, o.in(1));
+                       if (rest.first_channel < line.channels) {
+                         simd::sum_weighted(rest, o.in(1));
                        }
                      });
 }
@@ -187,11 +187,14 @@ Kernel make_kernel(const DepthwiseWeightGradient& op, const Context& context) {
                 pool.run(bands, [&](int64_t band, int /*thread*/) {
                   float* sums = band == 0 ? o.out(0) : o.scratch_as() + (band - 1) * step;
                   std::fill_n(sums, weights, 0);
-                  for_each_line(
-                      whole, even_part(lines, bands, band), [&](const simd::Line& line, LineStart /*start*/) {
-                        (simd::can_slide(stencil.across) ? simd::slide_correlation : simd::correlate)(line,
-                                                                                                      sums);
-                      });
+                  for_each_line(whole, even_part(lines, bands, band),
+                                [&](const simd::Line& line, LineStart /*start*/) {
+                                  simd::Line rest = line;
+                                  rest.first_channel = simd::slide_correlation(line, sums);
+                                  if (rest.first_channel < line.channels) {
+                                    simd::correlate(rest, sums);
+                                  }
+                                });
                 });
                 add_partial_sums(pool, {.sums = o.out(0),
                                         .count = weights,

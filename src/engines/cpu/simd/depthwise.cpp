@@ -77,27 +77,27 @@ HWY_NOINLINE HWY_FLATTEN void slide(const Line line, const float* kernel, int64_
   // In a strided gradient, each block begins at a target that the first tap meets.
   const int64_t start = Shape::kTargets == 8 ? -(pad % 2) : 0;
   Fetcher fetcher =
-      next_sources(line, divide_up(columns - start, Shape::kTargets) * divide_up(line.channels, kLanes));
+      next_sources(line, divide_up(columns - start, Shape::kTargets) * (line.channels / kLanes));
   for (int64_t first = start; first < columns; first += Shape::kTargets) {
     const int64_t first_source = Shape::first_source(first, pad);
     const uint32_t sources = real_positions(first_source, Shape::kSources, source_columns);
     const uint32_t targets = real_positions(first, Shape::kTargets, columns);
-    for_each_vector(line.channels, [&](int64_t channel, auto lanes) HWY_ATTR {
+    for (int64_t channel = 0; channel + kLanes <= line.channels; channel += kLanes) {
       fetcher.advance();
       Vector sums[Shape::kTargets];
-      unrolled<Shape::kTargets>([&](auto target) HWY_ATTR { sums[target] = hn::Zero(kFloats); });
+      unrolled<Shape::kTargets>([&](int target) HWY_ATTR { sums[target] = hn::Zero(kFloats); });
       for (const cpu::Stencil::Link& down : rows) {
         Vector weights[Shape::kSize];
         const float* weight = kernel + down.tap * line.channels + channel;
-        unrolled<Shape::kSize>([&](auto tap)
-                                   HWY_ATTR { weights[tap] = lanes.load(weight + tap * tap_step); });
+        unrolled<Shape::kSize>([&](int tap)
+                                   HWY_ATTR { weights[tap] = AllLanes::load(weight + tap * tap_step); });
         const T* source = typed(line.source).at(down.pixel + first_source, channel);
-        unrolled<Shape::kSources>([&](auto j) HWY_ATTR {
+        unrolled<Shape::kSources>([&](int j) HWY_ATTR {
           if (HWY_LIKELY(sources & 1U << j)) {
-            const Vector x = lanes.load(source);
-            unrolled<Shape::kTargets>([&](auto target) HWY_ATTR {
-              if constexpr (constexpr int kTap = Shape::tap(target, j); kTap >= 0 && kTap < Shape::kSize) {
-                sums[target] = hn::MulAdd(x, weights[kTap], sums[target]);
+            const Vector x = AllLanes::load(source);
+            unrolled<Shape::kTargets>([&](int target) HWY_ATTR {
+              if (const int tap = Shape::tap(target, j); tap >= 0 && tap < Shape::kSize) {
+                sums[target] = hn::MulAdd(x, weights[tap], sums[target]);
               }
             });
           }
@@ -107,31 +107,31 @@ HWY_NOINLINE HWY_FLATTEN void slide(const Line line, const float* kernel, int64_
       const EpilogueData& epilogue = line.epilogue;
       if (epilogue.shift != nullptr) {
         const Vector scale =
-            epilogue.scale != nullptr ? lanes.load(epilogue.scale + channel) : hn::Set(kFloats, 1);
-        const Vector shift = lanes.load(epilogue.shift + channel);
-        unrolled<Shape::kTargets>([&](auto target)
+            epilogue.scale != nullptr ? AllLanes::load(epilogue.scale + channel) : hn::Set(kFloats, 1);
+        const Vector shift = AllLanes::load(epilogue.shift + channel);
+        unrolled<Shape::kTargets>([&](int target)
                                       HWY_ATTR { sums[target] = hn::MulAdd(sums[target], scale, shift); });
       }
       if (epilogue.addend) {
-        unrolled<Shape::kTargets>([&](auto target) HWY_ATTR {
+        unrolled<Shape::kTargets>([&](int target) HWY_ATTR {
           if (HWY_LIKELY(targets & 1U << target)) {
             sums[target] =
-                hn::Add(sums[target], lanes.load(typed(epilogue.addend).at(first + target, channel)));
+                hn::Add(sums[target], AllLanes::load(typed(epilogue.addend).at(first + target, channel)));
           }
         });
       }
       if (epilogue.relu) {
-        unrolled<Shape::kTargets>([&](auto target)
+        unrolled<Shape::kTargets>([&](int target)
                                       HWY_ATTR { sums[target] = activate(sums[target], *epilogue.relu); });
       }
       T* to = typed(line.target).to(first, channel);
-      unrolled<Shape::kTargets>([&](auto target) HWY_ATTR {
+      unrolled<Shape::kTargets>([&](int target) HWY_ATTR {
         if (HWY_LIKELY(targets & 1U << target)) {
-          lanes.store(sums[target], to);
+          AllLanes::store(sums[target], to);
         }
         to += line.target.pitch;
       });
-    });
+    }
   }
 }
 
@@ -141,62 +141,72 @@ HWY_NOINLINE HWY_FLATTEN void correlate_blocks(const Line line, float* totals) {
   const std::vector<cpu::Stencil::Link>& rows = stencil.rows[line.row];
   const int64_t columns = std::ssize(stencil.columns);
   const Stored<T> typed;
-  const int64_t shares = divide_up(columns, Shape::kTargets) * divide_up(line.channels, kLanes);
+  const int64_t shares = divide_up(columns, Shape::kTargets) * (line.channels / kLanes);
   Fetcher fetchers[] = {next_sources(line, shares), {line.target.from(columns), columns, shares}};
   for (int64_t first = 0; first < columns; first += Shape::kTargets) {
     const int64_t first_source = Shape::first_source(first, stencil.across.pad_before);
     const uint32_t sources = real_positions(first_source, Shape::kSources, stencil.across.input);
     const uint32_t targets = real_positions(first, Shape::kTargets, columns);
-    for_each_vector(line.channels, [&](int64_t channel, auto lanes) HWY_ATTR {
+    for (int64_t channel = 0; channel + kLanes <= line.channels; channel += kLanes) {
       fetchers[0].advance();
       fetchers[1].advance();
       Vector dy[Shape::kTargets];
-      unrolled<Shape::kTargets>([&](auto target) HWY_ATTR {
+      unrolled<Shape::kTargets>([&](int target) HWY_ATTR {
         dy[target] = HWY_LIKELY(targets & 1U << target)
-                         ? lanes.load(typed(line.target).at(first + target, channel))
+                         ? AllLanes::load(typed(line.target).at(first + target, channel))
                          : hn::Zero(kFloats);
       });
       for (const cpu::Stencil::Link& down : rows) {
         Vector sums[Shape::kSize];
         float* total = totals + down.tap * line.channels + channel;
-        unrolled<Shape::kSize>([&](auto tap) HWY_ATTR {
-          sums[tap] = lanes.load(static_cast<const float*>(total) + tap * line.channels);
+        unrolled<Shape::kSize>([&](int tap) HWY_ATTR {
+          sums[tap] = AllLanes::load(static_cast<const float*>(total) + tap * line.channels);
         });
         const T* source = typed(line.source).at(down.pixel + first_source, channel);
-        unrolled<Shape::kSources>([&](auto j) HWY_ATTR {
+        unrolled<Shape::kSources>([&](int j) HWY_ATTR {
           if (HWY_LIKELY(sources & 1U << j)) {
-            const Vector x = lanes.load(source);
-            unrolled<Shape::kTargets>([&](auto target) HWY_ATTR {
-              if constexpr (constexpr int kTap = Shape::tap(target, j); kTap >= 0 && kTap < Shape::kSize) {
-                sums[kTap] = hn::MulAdd(x, dy[target], sums[kTap]);
+            const Vector x = AllLanes::load(source);
+            unrolled<Shape::kTargets>([&](int target) HWY_ATTR {
+              if (const int tap = Shape::tap(target, j); tap >= 0 && tap < Shape::kSize) {
+                sums[tap] = hn::MulAdd(x, dy[target], sums[tap]);
               }
             });
           }
           source += line.source.pitch;
         });
-        unrolled<Shape::kSize>([&](auto tap)
-                                   HWY_ATTR { lanes.store(sums[tap], total + tap * line.channels); });
+        unrolled<Shape::kSize>([&](int tap)
+                                   HWY_ATTR { AllLanes::store(sums[tap], total + tap * line.channels); });
       }
-    });
+    }
   }
 }
 
-// Calls body<Size, T>().
+// Calls body<Size, T>() if there is a kernel for the line, and returns how many channels that has taken.
 template <typename Body>
-HWY_INLINE void with_size(const Line& line, const Body& body) {
-  with_type_of(line.source, [&]<typename T>(Stored<T> /*typed*/) HWY_ATTR {
-    unrolled<3>([&](auto index) HWY_ATTR {
-      if (line.stencil->across.size == 3 + 2 * index) {
-        body.template operator()<3 + 2 * index, T>();
-      }
-    });
-  });
+HWY_INLINE int64_t with_size(const Line& line, const Body& body) {
+  const WindowAxis& across = line.stencil->across;
+  const auto with_type = [&]<typename T>() HWY_ATTR {
+    across.size == 3   ? body.template operator()<3, T>()
+    : across.size == 5 ? body.template operator()<5, T>()
+                       : body.template operator()<7, T>();
+    return line.channels / kLanes * kLanes;
+  };
+  if ((across.size != 3 && across.size != 5 && across.size != 7) || across.stride > 2 ||
+      across.dilation > 1 || line.channels < kLanes) {
+    return 0;
+  }
+#if HWY_TARGET == HWY_AVX3_ZEN4  // no other has bf16, and each kernel takes long to compile
+  if (line.source.bf16) {
+    return with_type.template operator()<Bf16>();
+  }
+#endif
+  return line.source.bf16 ? 0 : with_type.template operator()<float>();
 }
 
-void slide_weights(const Line& line, const float* kernel) {
+int64_t slide_weights(const Line& line, const float* kernel) {
   const WindowAxis& across = line.stencil->across;
   const bool backwards = line.stencil->is_backwards;
-  with_size(line, [&]<int Size, typename T>() HWY_ATTR {
+  return with_size(line, [&]<int Size, typename T>() HWY_ATTR {
     if (across.stride == 1) {  // its gradient is a convolution too, with the taps reversed
       slide<Block<Size, 1>, T>(line, kernel, backwards ? Size - 1 - across.pad_before : across.pad_before,
                                backwards);
@@ -208,8 +218,8 @@ void slide_weights(const Line& line, const float* kernel) {
   });
 }
 
-void slide_correlation(const Line& line, float* sums) {
-  with_size(line, [&]<int Size, typename T>() HWY_ATTR {
+int64_t slide_correlation(const Line& line, float* sums) {
+  return with_size(line, [&]<int Size, typename T>() HWY_ATTR {
     if (line.stencil->across.stride == 1) {
       correlate_blocks<Block<Size, 1>, T>(line, sums);
     } else {
@@ -228,11 +238,13 @@ namespace cnnbench::engines::simd {
 HWY_EXPORT(slide_weights);
 HWY_EXPORT(slide_correlation);
 
-void slide_weights(const Line& line, const float* kernel) {
-  HWY_DYNAMIC_DISPATCH(slide_weights)(line, kernel);
+int64_t slide_weights(const Line& line, const float* kernel) {
+  return HWY_DYNAMIC_DISPATCH(slide_weights)(line, kernel);
 }
 
-void slide_correlation(const Line& line, float* sums) { HWY_DYNAMIC_DISPATCH(slide_correlation)(line, sums); }
+int64_t slide_correlation(const Line& line, float* sums) {
+  return HWY_DYNAMIC_DISPATCH(slide_correlation)(line, sums);
+}
 
 }  // namespace cnnbench::engines::simd
 #endif

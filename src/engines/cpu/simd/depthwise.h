@@ -7,13 +7,9 @@
 
 namespace cnnbench::engines::simd {
 
-inline bool can_slide(const WindowAxis& across) {
-  return (across.size == 3 || across.size == 5 || across.size == 7) && across.stride <= 2 &&
-         across.dilation == 1;
-}
-
-// The same as sum_weighted() and correlate().
-void slide_weights(const Line& line, const float* kernel);
-void slide_correlation(const Line& line, float* sums);
+// The same as sum_weighted() and correlate(), for as many of the channels as they can take. Both return the
+// first that is left.
+int64_t slide_weights(const Line& line, const float* kernel);
+int64_t slide_correlation(const Line& line, float* sums);
 
 }  // namespace cnnbench::engines::simd

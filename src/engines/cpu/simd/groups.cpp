@@ -18,19 +18,19 @@ template <typename Lanes>
 HWY_INLINE void convolve_vector(std::span<const GroupTap> taps, const GroupVector vector,
                                 const float* weights, const GroupTargets& targets, Lanes lanes) {
   Vector sums[kGroupPixels];
-  unrolled<kGroupPixels>([&](auto pixel) HWY_ATTR { sums[pixel] = hn::Zero(kFloats); });
+  unrolled<kGroupPixels>([&](int pixel) HWY_ATTR { sums[pixel] = hn::Zero(kFloats); });
   for (const GroupTap& tap : taps) {
     const float* weight = weights + vector.weights + tap.tap * vector.inputs.size() * kLanes;
     const std::array<const float*, kGroupPixels> sources = tap.sources;
     for (int64_t input = vector.inputs.begin; input < vector.inputs.end; ++input, weight += kLanes) {
       const Vector own = hn::LoadU(kFloats, weight);
-      unrolled<kGroupPixels>([&](auto pixel) HWY_ATTR {
+      unrolled<kGroupPixels>([&](int pixel) HWY_ATTR {
         sums[pixel] = hn::MulAdd(hn::Set(kFloats, sources[pixel][input]), own, sums[pixel]);
       });
     }
   }
   const int64_t channel = vector.outputs.begin;
-  unrolled<kGroupPixels>([&](auto pixel) HWY_ATTR {
+  unrolled<kGroupPixels>([&](int pixel) HWY_ATTR {
     if (pixel < targets.count) {
       const int64_t row = pixel * targets.step;
       lanes.store(with_epilogue(sums[pixel], targets.epilogue, row * targets.epilogue.addend.pitch + channel,
@@ -53,18 +53,18 @@ HWY_FLATTEN void convolve_groups(std::span<const GroupTap> taps, std::span<const
 
 HWY_FLATTEN void correlate_groups(const GroupCorrelation work, float* totals) {
   Vector sums[kCorrelatedInputs];
-  unrolled<kCorrelatedInputs>([&](auto input) HWY_ATTR { sums[input] = hn::Zero(kFloats); });
+  unrolled<kCorrelatedInputs>([&](int input) HWY_ATTR { sums[input] = hn::Zero(kFloats); });
   const float* dy = work.dy;
   for (int64_t line = 0; line < work.lines; ++line) {
     const float* x = work.x + line * work.x_line_step;
     for (const float* end = dy + work.columns * kLanes; dy != end; dy += kLanes, x += work.x_column_step) {
       const Vector gradient = hn::LoadU(kFloats, dy);
-      unrolled<kCorrelatedInputs>([&](auto input) HWY_ATTR {
+      unrolled<kCorrelatedInputs>([&](int input) HWY_ATTR {
         sums[input] = hn::MulAdd(hn::Set(kFloats, x[input]), gradient, sums[input]);
       });
     }
   }
-  unrolled<kCorrelatedInputs>([&](auto input) HWY_ATTR {
+  unrolled<kCorrelatedInputs>([&](int input) HWY_ATTR {
     hn::StoreU(hn::Add(sums[input], hn::LoadU(kFloats, totals + input * kLanes)), kFloats,
                totals + input * kLanes);
   });

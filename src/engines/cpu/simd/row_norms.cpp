@@ -37,13 +37,13 @@ HWY_INLINE Vector only_used(Vector x, Vector otherwise, FirstLanes lanes) {
 // row.
 template <int Count, typename Term>
 HWY_INLINE void sum_along(int64_t channels, float factor, Vector (&totals)[Count], const Term& term) {
-  unrolled<Count>([&](auto row) HWY_ATTR { totals[row] = hn::Zero(kFloats); });
+  unrolled<Count>([&](int row) HWY_ATTR { totals[row] = hn::Zero(kFloats); });
   for_each_vector(channels, [&](int64_t channel, auto lanes) HWY_ATTR {
-    unrolled<Count>([&](auto row) HWY_ATTR {
+    unrolled<Count>([&](int row) HWY_ATTR {
       totals[row] = hn::Add(totals[row], only_used(term(row, channel, lanes), hn::Zero(kFloats), lanes));
     });
   });
-  unrolled<Count>([&](auto row) HWY_ATTR {
+  unrolled<Count>([&](int row) HWY_ATTR {
     totals[row] = hn::Mul(hn::SumOfLanes(kFloats, totals[row]), hn::Set(kFloats, factor));
   });
 }
@@ -59,7 +59,7 @@ HWY_INLINE void find_moments(RowsOf<T> x, int64_t channels, float epsilon, Vecto
     const Vector centred = hn::Sub(lanes.load(x.at(row, channel)), mean[row]);
     return hn::Mul(centred, centred);
   });
-  unrolled<Count>([&](auto row) HWY_ATTR {
+  unrolled<Count>([&](int row) HWY_ATTR {
     inverse_deviation[row] =
         hn::Div(hn::Set(kFloats, 1), hn::Sqrt(hn::Add(inverse_deviation[row], hn::Set(kFloats, epsilon))));
   });
@@ -75,7 +75,7 @@ HWY_FLATTEN void normalize_rows(const RowNorm norm, const float* beta, Extent ex
       for_each_vector(extent.channels, [&](int64_t channel, auto lanes) HWY_ATTR {
         const Vector scale = lanes.load(norm.gamma + channel);
         const Vector shift = lanes.load(beta + channel);
-        unrolled<count>([&](auto row) HWY_ATTR {
+        unrolled<count>([&](int row) HWY_ATTR {
           const Vector standard =
               hn::Mul(hn::Sub(lanes.load(x.at(row, channel)), mean[row]), inverse_deviation[row]);
           lanes.store(hn::MulAdd(standard, scale, shift), typed(y).to(first + row, channel));
@@ -113,7 +113,7 @@ HWY_FLATTEN void row_norm_gradient(const RowNorm norm, Rows all_dy, Rows addend,
       for_each_vector(extent.channels, [&](int64_t channel, auto lanes) HWY_ATTR {
         Vector dgamma = hn::Zero(kFloats);
         Vector dbeta = hn::Zero(kFloats);
-        unrolled<count>([&](auto row) HWY_ATTR {
+        unrolled<count>([&](int row) HWY_ATTR {
           const Vector y = standard(row, channel, lanes);
           const Vector gradient = lanes.load(dy.at(row, channel));
           dgamma = hn::MulAdd(gradient, y, dgamma);
@@ -140,21 +140,21 @@ HWY_FLATTEN void softmax_rows(Rows all_x, float scale, Extent extent, Rows all_y
       const auto y = typed(all_y.from(first));
       const Vector factor = hn::Set(kFloats, scale);
       Vector most[count];
-      unrolled<count>([&](auto row) HWY_ATTR { most[row] = hn::Set(kFloats, -INFINITY); });
+      unrolled<count>([&](int row) HWY_ATTR { most[row] = hn::Set(kFloats, -INFINITY); });
       for_each_vector(extent.channels, [&](int64_t channel, auto lanes) HWY_ATTR {
-        unrolled<count>([&](auto row) HWY_ATTR {
+        unrolled<count>([&](int row) HWY_ATTR {
           most[row] = hn::Max(most[row],
                               only_used(hn::Mul(lanes.load(x.at(row, channel)), factor), most[row], lanes));
         });
       });
-      unrolled<count>([&](auto row) HWY_ATTR { most[row] = hn::MaxOfLanes(kFloats, most[row]); });
+      unrolled<count>([&](int row) HWY_ATTR { most[row] = hn::MaxOfLanes(kFloats, most[row]); });
       Vector total[count];
       sum_along(extent.channels, 1, total, [&](int row, int64_t channel, auto lanes) HWY_ATTR {
         const Vector power = exp_of(hn::MulSub(lanes.load(x.at(row, channel)), factor, most[row]));
         lanes.store(power, y.to(row, channel));
         return power;
       });
-      unrolled<count>([&](auto row) HWY_ATTR {
+      unrolled<count>([&](int row) HWY_ATTR {
         const Vector inverse = hn::Div(hn::Set(kFloats, 1), total[row]);
         for_each_vector(extent.channels, [&](int64_t channel, auto lanes) HWY_ATTR {
           lanes.store(hn::Mul(lanes.load(y.at(row, channel)), inverse), y.to(row, channel));
@@ -174,7 +174,7 @@ HWY_FLATTEN void softmax_gradient_rows(Rows all_dy, Rows all_y, float scale, Ext
         return hn::Mul(lanes.load(dy.at(row, channel)), lanes.load(y.at(row, channel)));
       });
       for_each_vector(extent.channels, [&](int64_t channel, auto lanes) HWY_ATTR {
-        unrolled<count>([&](auto row) HWY_ATTR {
+        unrolled<count>([&](int row) HWY_ATTR {
           const Vector share = hn::Mul(lanes.load(y.at(row, channel)), hn::Set(kFloats, scale));
           lanes.store(hn::Mul(hn::Sub(lanes.load(dy.at(row, channel)), expected[row]), share),
                       typed(dx).to(first + row, channel));

@@ -9,7 +9,6 @@
 #include <hwy/highway.h>
 
 #include <cstdint>
-#include <utility>
 
 #include "engines/host/operands.h"
 
@@ -75,12 +74,13 @@ HWY_INLINE void for_each_vector(int64_t count, const Body& body) {
   }
 }
 
-// Calls body(index) with each of 0 to Count - 1 as a constant, so that arrays of vectors stay in registers.
+// Calls body(index) for 0 to Count - 1, unrolled so that arrays of vectors stay in registers.
 template <int Count, typename Body>
 HWY_INLINE void unrolled(const Body& body) {
-  [&]<int... Indices>(std::integer_sequence<int, Indices...> /*all*/) HWY_ATTR {
-    (body(std::integral_constant<int, Indices>()), ...);
-  }(std::make_integer_sequence<int, Count>());
+  HWY_UNROLL(20)
+  for (int index = 0; index < Count; ++index) {
+    body(index);
+  }
 }
 
 // Rows whose element type is known.

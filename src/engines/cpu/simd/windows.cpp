@@ -35,8 +35,9 @@ struct Group {
 };
 
 template <typename Body>
-HWY_INLINE void for_each_group(int64_t channels, const Body& body) {
-  int64_t first = 0;
+HWY_INLINE void for_each_group(const Line& line, const Body& body) {
+  const int64_t channels = line.channels;
+  int64_t first = line.first_channel;
   for (; first + 4 * kLanes <= channels; first += 4 * kLanes) {
     body(Group<4, AllLanes>{first});
   }
@@ -95,7 +96,7 @@ HWY_INLINE void sum_over_links(const Line line, const Add& add) {
     Lookahead lookahead(line);
     for (const std::vector<Link>& columns : line.stencil->columns) {
       lookahead.advance();
-      for_each_group(line.channels, [&](auto group) HWY_ATTR {
+      for_each_group(line, [&](auto group) HWY_ATTR {
         Vector sums[decltype(group)::kCount];
         group.each([&](int v, int64_t /*channel*/) HWY_ATTR { sums[v] = hn::Zero(kFloats); });
         for_each_link(rows, columns, [&](Link link) HWY_ATTR {
@@ -123,7 +124,7 @@ HWY_FLATTEN void pool_maxima(const Line line, uint8_t* winners) {
     Lookahead lookahead(line);
     for (const std::vector<Link>& columns : line.stencil->columns) {
       lookahead.advance();
-      for_each_group(line.channels, [&](auto group) HWY_ATTR {
+      for_each_group(line, [&](auto group) HWY_ATTR {
         Vector best[decltype(group)::kCount];
         hn::Vec<decltype(kIntegers)> winner[decltype(group)::kCount];
         group.each([&](int v, int64_t /*channel*/) HWY_ATTR {
@@ -182,7 +183,7 @@ HWY_FLATTEN void correlate(const Line line, float* sums) {
     with_type_of(line.source, [&](auto typed) HWY_ATTR {
       for (const Link& down : line.stencil->rows[line.row]) {
         float* totals = sums + (down.tap + tap) * line.channels;
-        for_each_group(line.channels, [&](auto group) HWY_ATTR {
+        for_each_group(line, [&](auto group) HWY_ATTR {
           Vector sum[decltype(group)::kCount];
           group.each([&](int v, int64_t /*channel*/) HWY_ATTR { sum[v] = hn::Zero(kFloats); });
           for (int64_t column = begin; column < end; ++column) {

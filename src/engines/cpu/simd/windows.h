@@ -13,9 +13,10 @@ struct Line {
   const cpu::Stencil* stencil = nullptr;
   int64_t row = 0;  // of the target image
   int64_t channels = 0;
-  Rows source;            // from the image's first pixel
-  Rows target;            // from the line's first pixel
-  EpilogueData epilogue;  // likewise
+  int64_t first_channel = 0;  // those before it are done
+  Rows source;                // from the image's first pixel
+  Rows target;                // from the line's first pixel
+  EpilogueData epilogue;      // likewise
 };
 
 // `winners` begins where `target` does in the first, which takes no epilogue, and where `source` does in the
