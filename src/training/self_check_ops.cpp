@@ -3,7 +3,9 @@
 #include <algorithm>
 #include <cmath>
 #include <iterator>
+#include <utility>
 #include <variant>
+#include <vector>
 
 #include "base/floats.h"
 #include "base/random.h"
@@ -69,6 +71,15 @@ void shrink(graph::Attention& op, graph::Types& inputs) {
 }
 
 void shrink(graph::AttentionGradient& op, graph::Types& inputs) { shrink(op.attention, inputs); }
+
+// A file's own numbers may be infinite, as in a mask, or lie outside the range of 16 bits.
+void shrink(graph::Fill& op, graph::Types& /*inputs*/) { op.value = 1.5F; }
+
+void shrink(graph::Constant& op, graph::Types& /*inputs*/) {
+  std::vector<float> noise(op.shape.elements());
+  Random(1).fill_truncated_normal(noise, 0, 1);
+  op = graph::Constant::of(op.shape, std::move(noise));
+}
 
 // The gradient of a mean over a whole image would also underflow in fp16.
 void shrink_loss(graph::Types& inputs) {
