@@ -129,10 +129,11 @@ graph::Value grouped_network(graph::Builder& b, graph::Value images) {
   return b.flatten(b.add(x, y));
 }
 
-// Roots, logarithms and exponentials would not keep a network finite.
+// Roots, logarithms and exponentials would not keep a network finite, and rounding would flip a step.
 bool is_activation(const graph::UnaryFunction& function) {
   const graph::Formula formula{.kind = graph::Formula::Kind::kFunction, .function = function};
-  return std::abs(formula(-8.0, 0.0)) < 16 && std::abs(formula(8.0, 0.0)) < 16;
+  return function != graph::UnaryFunction(graph::NotPositive{}) && std::abs(formula(-8.0, 0.0)) < 16 &&
+         std::abs(formula(8.0, 0.0)) < 16;
 }
 
 bool has_kink(const graph::Node& node) {
