@@ -90,7 +90,7 @@ void ThreadPool::run_erased(int64_t tasks, const void* body, Call call) {
 
 void ThreadPool::take_tasks(int thread) {
   const FlushDenormals flush;  // on every thread alike, or results would depend on who ran what
-  running_task = true;
+  const bool is_nested = std::exchange(running_task, true);  // a task may run a pool of its own
   int64_t finished = 0;
   // Counting down lets a thread that comes late, even in the next loop, claim a task without first
   // reading anything that the caller may be rewriting.
@@ -104,7 +104,7 @@ void ThreadPool::take_tasks(int thread) {
     }
     ++finished;
   }
-  running_task = false;
+  running_task = is_nested;
   if (finished > 0 && (unfinished_ -= finished) == 0) {
     loops_finished_.advance();
   }

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <functional>
 #include <numeric>
+#include <utility>
 
 #include "base/arithmetic.h"
 #include "graph/graph.h"
@@ -14,7 +15,11 @@ namespace {
 class Lifetimes {
  public:
   Lifetimes(const Graph& graph, Reuse reuse)
-      : graph_(graph), uses_(graph), reuse_(reuse), block_of_(graph.value_count()) {
+      : graph_(graph),
+        uses_(graph),
+        loop_(looped_nodes(graph)),
+        reuse_(reuse),
+        block_of_(graph.value_count()) {
     for (const Value input : graph.inputs()) {
       block_of_[input.id] = add_lasting(graph.type(input).bytes());
     }
@@ -46,6 +51,9 @@ class Lifetimes {
                                                      : add({.bytes = bytes, .first = first});
       const std::vector<size_t>& readers = uses_.readers(output);
       blocks_[block].last = std::max(blocks_[block].last, readers.empty() ? index : readers.back());
+      if (std::cmp_less(index, loop_.begin) && std::cmp_greater_equal(blocks_[block].last, loop_.begin)) {
+        blocks_[block].last = std::max<size_t>(blocks_[block].last, loop_.end);  // every iteration reads it
+      }
       block_of_[whole.id] = block;
       block_of_[output.id] = block;
       taken.push_back(block);
@@ -75,6 +83,7 @@ class Lifetimes {
 
   const Graph& graph_;
   Uses uses_;
+  Range loop_;
   Reuse reuse_;
   std::vector<Block> blocks_;
   std::vector<std::optional<size_t>> block_of_;
@@ -97,7 +106,37 @@ std::vector<Block> with_partners_joined(std::vector<Block> blocks, std::span<con
   return blocks;
 }
 
+// The blocks that live only inside the loop are laid out among themselves, once for each stream.
+Placement place_with_streams(std::vector<Block> blocks, Range loop, int streams, Range& first_stream) {
+  std::vector<Block> inside(blocks.size());
+  for (size_t index = 0; index < blocks.size(); ++index) {
+    if (std::cmp_greater_equal(blocks[index].first, loop.begin) &&
+        std::cmp_less(blocks[index].last, loop.end)) {
+      std::swap(blocks[index], inside[index]);
+    }
+  }
+  const Placement own = place_blocks(inside);
+  blocks.push_back({.bytes = own.bytes * streams,
+                    .first = static_cast<size_t>(loop.begin),
+                    .last = static_cast<size_t>(loop.end - 1)});
+  Placement all = place_blocks(blocks);
+  first_stream = {.begin = all.offsets.back(), .end = all.offsets.back() + own.bytes};
+  for (size_t index = 0; index < inside.size(); ++index) {
+    all.offsets[index] =
+        inside[index].bytes > 0 ? first_stream.begin + own.offsets[index] : all.offsets[index];
+  }
+  return all;
+}
+
 }  // namespace
+
+Range looped_nodes(const Graph& graph) {
+  const std::vector<Node>& nodes = graph.nodes();
+  const auto end = std::ranges::find_if(nodes, &Node::is<PutExamples>);
+  return end == nodes.end() ? Range()
+                            : Range{std::ranges::find_if(nodes, &Node::is<TakeExamples>) - nodes.begin(),
+                                    end - nodes.begin() + 1};
+}
 
 // Largest first, each into the lowest gap that is free for its whole life.
 Placement place_blocks(std::span<const Block> blocks) {
@@ -129,7 +168,7 @@ Placement place_blocks(std::span<const Block> blocks) {
   return placement;
 }
 
-MemoryPlan plan_memory(const Graph& graph, std::span<const NodeMemory> needs, Reuse reuse) {
+MemoryPlan plan_memory(const Graph& graph, std::span<const NodeMemory> needs, Reuse reuse, int streams) {
   Lifetimes lifetimes(graph, reuse);
   std::vector<size_t> scratch;
   std::vector<size_t> kept;
@@ -139,8 +178,12 @@ MemoryPlan plan_memory(const Graph& graph, std::span<const NodeMemory> needs, Re
     kept.push_back(lifetimes.add_lasting(needs[index].kept_bytes));
   }
 
-  const Placement placement = place_blocks(with_partners_joined(lifetimes.blocks(), needs));
-  MemoryPlan plan{.bytes = placement.bytes};
+  MemoryPlan plan;
+  // Only inference splits its batch, and only training has partners.
+  const Placement placement =
+      streams > 1 ? place_with_streams(lifetimes.blocks(), looped_nodes(graph), streams, plan.stream)
+                  : place_blocks(with_partners_joined(lifetimes.blocks(), needs));
+  plan.bytes = placement.bytes;
   for (const std::optional<size_t>& block : lifetimes.block_of()) {
     plan.values.push_back(block ? std::optional(placement.offsets[*block]) : std::nullopt);
   }

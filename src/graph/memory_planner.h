@@ -6,6 +6,7 @@
 #include <span>
 #include <vector>
 
+#include "base/arithmetic.h"
 #include "graph/graph.h"
 
 namespace cnnbench::graph {
@@ -55,7 +56,12 @@ struct MemoryPlan {
   std::vector<int64_t> scratch;                // by node
   std::vector<int64_t> kept;                   // by node
   int64_t bytes = 0;
+  // What the first stream has to itself in the loop over a split batch. Each other's follows it.
+  Range stream;
 };
+
+// The nodes from TakeExamples through PutExamples. Empty if the batch is not split.
+Range looped_nodes(const Graph& graph);
 
 enum class Reuse : uint8_t {
   kNever,  // each value has memory of its own, as an oracle wants
@@ -63,6 +69,7 @@ enum class Reuse : uint8_t {
 };
 
 // Inputs are kept from step to step, and outputs to the end of theirs. `needs` has an entry for each node.
-MemoryPlan plan_memory(const Graph& graph, std::span<const NodeMemory> needs, Reuse reuse);
+// `streams` parts of a split batch may run at once, unless memory is never reused.
+MemoryPlan plan_memory(const Graph& graph, std::span<const NodeMemory> needs, Reuse reuse, int streams = 1);
 
 }  // namespace cnnbench::graph

@@ -1,6 +1,7 @@
 #include "engines/cpu/cpu_engine.h"
 
 #include <algorithm>
+#include <map>
 #include <optional>
 #include <utility>
 
@@ -66,8 +67,7 @@ class CpuEngine final : public HostEngine {
       : HostEngine(pool, Reuse::kAfterLastRead),
         config_(std::move(config)),
         only_(only),
-        autotuner_(kernel_cache_file(config_, pool.threads()), kTuningRules),
-        onednn_(std::make_shared<OneDnn>(pool)) {}
+        autotuner_(kernel_cache_file(config_, pool.threads()), kTuningRules) {}
 
   std::string description() const override { return "cpu (" + describe_kernels() + ")"; }
 
@@ -123,11 +123,19 @@ class CpuEngine final : public HostEngine {
     remove_dead_nodes(graph);
     if (runs(config_, kSplitBatch)) {
       // By the heuristic, since this decides which layers are autotuned.
-      const int64_t part_bytes = config_.splits_any_batch ? 0 : kPartBytesPerThread * pool().threads();
-      split_batch(graph, part_bytes, [&](const Node& node) {
-        const std::vector<Algorithm> candidates = candidates_for(graph, node, own_kernels(config_));
-        return candidates.empty() ? 1 : weight_growth(node, candidates[0]);
-      });
+      const auto split = [&](Graph whole, int64_t threads) {
+        split_batch(
+            whole, config_.splits_any_batch ? 0 : kPartBytesPerThread * threads, [&](const Node& node) {
+              const std::vector<Algorithm> candidates = candidates_for(graph, node, own_kernels(config_));
+              return candidates.empty() ? 1 : weight_growth(node, candidates[0]);
+            });
+        return whole;
+      };
+      Graph for_streams = split(graph, 1);
+      const auto end = std::ranges::find_if(for_streams.nodes(), &Node::is<PutExamples>);
+      const bool streams =
+          end != for_streams.nodes().end() && runs_streams(std::get<PutExamples>(end->op).parts);
+      graph = streams ? std::move(for_streams) : split(graph, pool().threads());
     }
     // After the split, since a composite may treat each example on its own where its parts cannot say so.
     return expand_unsupported(std::move(graph), has_kernel);
@@ -155,6 +163,7 @@ class CpuEngine final : public HostEngine {
     if (runs(config_, kRecompute)) {
       recompute_norms(graph);
     }
+    hoist_from_loop(graph);
     if (config_.precision == Precision::kBf16) {
       store_images_in_bf16(graph, takes_bf16);
     }
@@ -167,10 +176,12 @@ class CpuEngine final : public HostEngine {
 
   Kernel make_kernel(const Site& site) const override {
     const auto algorithm_of = [&](const Node& node) { return choose(site.graph, node); };
+    std::shared_ptr<OneDnn>& onednn = onednn_[&site.pool];
+    onednn = onednn ? onednn : std::make_shared<OneDnn>(site.pool);
     const bool left_in_fp32 =
         site.node.is<ConvWeightGradient, GeneralWeightGradient>() && !takes_bf16(site.node);
     const Context context{
-        site, onednn_, algorithm_of(site.node), left_in_fp32 ? Precision::kFp32 : config_.precision,
+        site, onednn, algorithm_of(site.node), left_in_fp32 ? Precision::kFp32 : config_.precision,
         runs(config_, kOverlapNorms) ? overlap_at(site.graph, site.index(), pool().threads(), algorithm_of)
                                      : Overlap()};
     Kernel kernel;
@@ -191,7 +202,7 @@ class CpuEngine final : public HostEngine {
   EngineConfig config_;
   std::optional<Algorithm> only_;
   Autotuner autotuner_;
-  std::shared_ptr<OneDnn> onednn_;
+  mutable std::map<const ThreadPool*, std::shared_ptr<OneDnn>> onednn_;  // each stream has a pool of its own
 };
 
 }  // namespace

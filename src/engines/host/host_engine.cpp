@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstring>
+#include <numeric>
 #include <stdexcept>
 #include <utility>
 
@@ -144,10 +145,12 @@ void TensorFence::open_only(size_t node) {
   }
 }
 
-HostPlan::HostPlan(Graph optimized, std::vector<Kernel> node_kernels, Reuse reuse)
+HostPlan::HostPlan(Graph optimized, std::vector<Kernel> node_kernels, Reuse reuse,
+                   std::vector<std::vector<Kernel>> of_other_streams)
     : graph(std::move(optimized)),
       kernels(std::move(node_kernels)),
-      packed_once(choose_packed_once(graph, kernels)) {
+      packed_once(choose_packed_once(graph, kernels)),
+      other_streams(std::move(of_other_streams)) {
   std::vector<NodeMemory> needs;
   for (size_t index = 0; index < kernels.size(); ++index) {
     const Kernel& kernel = kernels[index];
@@ -158,7 +161,7 @@ HostPlan::HostPlan(Graph optimized, std::vector<Kernel> node_kernels, Reuse reus
          .overwrites = kernel.overwrites,
          .partners = kernel.partners});
   }
-  memory = plan_memory(graph, needs, reuse);
+  memory = plan_memory(graph, needs, reuse, static_cast<int>(other_streams.size()) + 1);
 }
 
 int64_t HostPlan::packed_offset(size_t node) const {
@@ -171,7 +174,8 @@ HostProgram::HostProgram(HostPlan plan, VariableTable& variables, ThreadPool& po
       pool_(pool),
       arena_(plan.memory.bytes),
       fence_(plan, arena_.data()),
-      ports_(plan.graph.value_count()) {
+      ports_(plan.graph.value_count()),
+      loop_(looped_nodes(plan.graph)) {
   const Graph& graph = plan.graph;
   const auto zeros = std::make_shared<Arena>(variables.bytes_to_add(graph));
   variables.add(graph, {zeros, zeros->data()});
@@ -212,7 +216,6 @@ HostProgram::HostProgram(HostPlan plan, VariableTable& variables, ThreadPool& po
               .flops = op_flops(node.op, graph.types(node.inputs)),
               .bytes = bytes_touched(graph, node)};
     if (const auto* end_of_loop = std::get_if<PutExamples>(&node.op)) {
-      looped_calls_ = index + 1;
       parts_ = end_of_loop->parts;
     }
     call.operands.part = &part_;
@@ -229,6 +232,32 @@ HostProgram::HostProgram(HostPlan plan, VariableTable& variables, ThreadPool& po
     Call& call = gradient_calls_[index];
     call.operands.earlier_partner = &gradient_calls_[index - call.kernel.partners.earlier].operands;
     call.operands.later_partner = &gradient_calls_[index + call.kernel.partners.later].operands;
+  }
+  add_streams(plan);
+}
+
+void HostProgram::add_streams(HostPlan& plan) {
+  streams_.resize(plan.other_streams.empty() ? 0 : plan.other_streams.size() + 1);
+  const Range own = plan.memory.stream;
+  for (int64_t index = 0; index < std::ssize(streams_); ++index) {
+    const auto move = [&](std::byte*& address) {
+      const bool is_own = address >= arena_.data() + own.begin && address < arena_.data() + own.end;
+      address += is_own ? index * own.size() : 0;
+    };
+    Stream& stream = streams_[index];
+    stream.calls.assign(gradient_calls_.begin() + loop_.begin, gradient_calls_.begin() + loop_.end);
+    for (Call& call : stream.calls) {
+      if (index > 0) {
+        call.kernel = std::move(plan.other_streams[index - 1][call.node - loop_.begin]);
+      }
+      Operands& operands = call.operands;
+      std::ranges::for_each(operands.inputs, move, &Rows::data);
+      std::ranges::for_each(operands.outputs, move, &Rows::data);
+      move(operands.epilogue.addend.data);
+      move(operands.scratch);
+      move(operands.packed);
+      operands.part = &stream.part;
+    }
   }
 }
 
@@ -269,7 +298,6 @@ std::span<float> HostProgram::in_host_memory(Value value) {
 void HostProgram::run(const Call& call, bool repack) {
   fence_.open_only(call.node);
   const FlushDenormals flush;  // for work too small to go through the pool
-  using Clock = std::chrono::steady_clock;
   const Clock::time_point start = observer_ ? Clock::now() : Clock::time_point();
   if (call.kernel.pack && (repack || !call.packed_once)) {
     call.kernel.pack(call.operands);
@@ -279,27 +307,73 @@ void HostProgram::run(const Call& call, bool repack) {
     variables_.note_change();
   }
   if (observer_) {
-    observer_({.name = call.name,
-               .shapes = call.shapes,
-               .phase = phase_name(call.phase),
-               .window = call.window,
-               .flops = call.flops,
-               .skipped_flops = call.kernel.skipped_flops,
-               .bytes = call.bytes,
-               .start = start,
-               .end = Clock::now(),
-               .layer = call.layer});
+    report(call, start, Clock::now());
+  }
+}
+
+void HostProgram::report(const Call& call, Clock::time_point start, Clock::time_point end) const {
+  observer_({.name = call.name,
+             .shapes = call.shapes,
+             .phase = phase_name(call.phase),
+             .window = call.window,
+             .flops = call.flops,
+             .skipped_flops = call.kernel.skipped_flops,
+             .bytes = call.bytes,
+             .start = start,
+             .end = end,
+             .layer = call.layer});
+}
+
+void HostProgram::run_streams(bool repack) {
+  const std::vector<Call>& calls = streams_[0].calls;
+  Clock::time_point start = Clock::now();
+  pool_.run(repack ? std::ssize(calls) : 0, [&](int64_t index, int thread) {
+    if (const Call& call = streams_[thread].calls[index]; call.packed_once) {
+      call.kernel.pack(call.operands);
+    }
+  });
+  std::vector<Clock::duration> spent(observer_ ? parts_ * calls.size() : 0);
+  pool_.run(parts_, [&](int64_t part, int thread) {
+    streams_[thread].part = part;
+    for (size_t index = 0; index < calls.size(); ++index) {
+      const Call& call = streams_[thread].calls[index];
+      const Clock::time_point begun = observer_ ? Clock::now() : Clock::time_point();
+      if (call.kernel.pack && !call.packed_once) {
+        call.kernel.pack(call.operands);
+      }
+      call.kernel.run(call.operands);
+      if (observer_) {
+        spent[part * calls.size() + index] = Clock::now() - begun;
+      }
+    }
+  });
+  // An observer adds times up, so it sees the calls one after another, each with its share of the loop's
+  // time.
+  const std::chrono::duration<double> elapsed = Clock::now() - start;
+  const Clock::duration total = std::reduce(spent.begin(), spent.end());
+  for (size_t index = 0; index < spent.size(); ++index) {
+    const Clock::time_point end =
+        start + std::chrono::duration_cast<Clock::duration>(spent[index] * (elapsed / total));
+    report(calls[index % calls.size()], start, end);
+    start = end;
   }
 }
 
 void HostProgram::run_gradients(const GradientReady& on_ready) {
   const bool stale = std::exchange(packed_version_, variables_.version()) != variables_.version();
-  for (part_ = 0; part_ < parts_; ++part_) {
-    for (const Call& call : std::span(gradient_calls_).first(looped_calls_)) {
+  const std::span<const Call> calls = gradient_calls_;
+  for (const Call& call : calls.first(loop_.begin)) {
+    run(call, stale);
+  }
+  if (!streams_.empty()) {
+    run_streams(stale);
+  }
+  for (part_ = 0; streams_.empty() && part_ < parts_; ++part_) {
+    for (const Call& call : calls.subspan(loop_.begin, loop_.size())) {
       run(call, stale && part_ == 0);
     }
   }
-  for (const Call& call : std::span(gradient_calls_).subspan(looped_calls_)) {
+  for (const Call& call : calls.subspan(loop_.end)) {
     run(call, stale);
     if (on_ready) {
       std::ranges::for_each(call.finished_gradients, std::cref(on_ready));
@@ -313,14 +387,33 @@ void HostProgram::run_apply() {
   }
 }
 
+// The address sanitizer's fence is open to one kernel at a time.
+bool HostEngine::runs_streams(int64_t parts) const {
+  const int64_t threads = pool_.threads();
+  const bool keeps_threads_busy = parts * 100 >= round_up(parts, threads) * 90;
+  return threads > 1 && keeps_threads_busy && reuse_ != Reuse::kNever && !kAddressSanitizer;
+}
+
 HostPlan HostEngine::plan(Graph graph) const {
   optimize(graph);
   graph.verify();
-  std::vector<Kernel> kernels;
-  for (const Node& node : graph.nodes()) {
-    kernels.push_back(make_kernel({.graph = graph, .node = node, .pool = pool_}));
+  const Range loop = looped_nodes(graph);
+  const bool streams =
+      loop.size() > 0 && runs_streams(std::get<PutExamples>(graph.nodes()[loop.end - 1].op).parts);
+  while (streams && std::ssize(stream_pools_) < pool_.threads()) {
+    stream_pools_.emplace_back(1);
   }
-  return {std::move(graph), std::move(kernels), reuse_};
+  std::vector<Kernel> kernels;
+  std::vector<std::vector<Kernel>> others(streams ? pool_.threads() - 1 : 0);
+  for (const Node& node : graph.nodes()) {
+    const bool is_streamed = streams && std::ssize(kernels) >= loop.begin && std::ssize(kernels) < loop.end;
+    kernels.push_back(
+        make_kernel({.graph = graph, .node = node, .pool = is_streamed ? stream_pools_[0] : pool_}));
+    for (size_t index = 0; is_streamed && index < others.size(); ++index) {
+      others[index].push_back(make_kernel({.graph = graph, .node = node, .pool = stream_pools_[index + 1]}));
+    }
+  }
+  return {std::move(graph), std::move(kernels), reuse_, std::move(others)};
 }
 
 int64_t HostEngine::bytes_needed(const Graph& graph) const {

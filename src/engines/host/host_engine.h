@@ -1,7 +1,9 @@
 #pragma once
 
+#include <chrono>
 #include <cstddef>
 #include <cstdint>
+#include <deque>
 #include <memory>
 #include <optional>
 #include <span>
@@ -18,7 +20,8 @@ namespace cnnbench::engines {
 
 // Everything about a program that is decided before memory is allocated.
 struct HostPlan {
-  HostPlan(Graph optimized, std::vector<Kernel> node_kernels, Reuse reuse);
+  HostPlan(Graph optimized, std::vector<Kernel> node_kernels, Reuse reuse,
+           std::vector<std::vector<Kernel>> of_other_streams = {});
 
   // Where a node's packed weights lie in the arena.
   int64_t packed_offset(size_t node) const;
@@ -26,6 +29,9 @@ struct HostPlan {
   Graph graph;
   std::vector<Kernel> kernels;    // by node
   std::vector<bool> packed_once;  // by node: its packed weights are kept from step to step
+  // A stream is a thread that takes parts of a split batch through the loop alone. The first has the loop's
+  // kernels above, and these are the others'.
+  std::vector<std::vector<Kernel>> other_streams;
   MemoryPlan memory;
 };
 
@@ -63,6 +69,8 @@ class HostProgram final : public Program {
   void observe(KernelObserver observer) override { observer_ = std::move(observer); }
 
  private:
+  using Clock = std::chrono::steady_clock;
+
   struct Call {
     size_t node = 0;
     Kernel kernel;
@@ -87,7 +95,16 @@ class HostProgram final : public Program {
   };
 
   const Port& port(Value value, size_t bytes) const;
+  // The loop's calls, on a stream's own memory.
+  struct alignas(64) Stream {
+    std::vector<Call> calls;
+    int64_t part = 0;
+  };
+
+  void add_streams(HostPlan& plan);
   void run(const Call& call, bool repack);
+  void run_streams(bool repack);
+  void report(const Call& call, Clock::time_point start, Clock::time_point end) const;
   void copy(std::byte* to, const std::byte* from, size_t bytes);
 
   VariableTable& variables_;
@@ -97,7 +114,8 @@ class HostProgram final : public Program {
   std::vector<Port> ports_;  // by Value::id
   std::vector<Call> gradient_calls_;
   std::vector<Call> apply_calls_;
-  size_t looped_calls_ = 0;  // the first of gradient_calls_, which run once for each part of the batch
+  Range loop_;                   // of gradient_calls_, which run once for each part of the batch
+  std::vector<Stream> streams_;  // none if all threads share each part
   int64_t parts_ = 1;
   int64_t part_ = 0;
   KernelObserver observer_;
@@ -115,6 +133,9 @@ class HostEngine : public Engine {
   HostEngine(ThreadPool& pool, Reuse reuse) : pool_(pool), reuse_(reuse) {}
 
   ThreadPool& pool() const { return pool_; }
+  // Whether each thread takes whole parts of a batch that is split so. No thread then waits for another
+  // between layers, or reads what another has written.
+  bool runs_streams(int64_t parts) const;
 
  private:
   virtual void optimize(Graph& graph) const = 0;
@@ -123,6 +144,7 @@ class HostEngine : public Engine {
   HostPlan plan(Graph graph) const;
 
   ThreadPool& pool_;
+  mutable std::deque<ThreadPool> stream_pools_;  // of one thread each, made when first needed
   Reuse reuse_;
   VariableTable variables_;
 };

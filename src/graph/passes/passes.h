@@ -28,6 +28,10 @@ using WeightGrowth = std::function<double(const Node&)>;
 // the batch a part at a time. A part's largest tensor has about `part_bytes`, so that it can stay in a cache.
 void split_batch(Graph& graph, int64_t part_bytes, const WeightGrowth& growth = {});
 
+// Moves what is the same for every part, such as a folded norm's factors, before that loop, and all else into
+// it.
+void hoist_from_loop(Graph& graph);
+
 // Says whether an engine can run the node with the epilogue that it has been given.
 using EpilogueSupport = NodeFilter;
 

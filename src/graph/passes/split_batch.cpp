@@ -140,4 +140,17 @@ void split_batch(Graph& graph, int64_t part_bytes, const WeightGrowth& growth) {
   nodes = std::move(looped);
 }
 
+void hoist_from_loop(Graph& graph) {
+  std::vector<Node>& nodes = graph.mutable_nodes();
+  const auto end = std::ranges::find_if(nodes, &Node::is<PutExamples>);
+  if (end == nodes.end()) {
+    return;
+  }
+  // No activation leaves the loop, even a constant one: it might be a view of another, which each part
+  // writes.
+  const auto is_shared = [&](const Node& node) { return graph.shape(node.outputs[0]).rank() <= 1; };
+  const auto first = std::stable_partition(nodes.begin(), end, is_shared);
+  std::ranges::stable_partition(first, end, &Node::is<TakeExamples>);
+}
+
 }  // namespace cnnbench::graph

@@ -81,7 +81,7 @@ bool strassen_pays(const ConvGeometry& geometry) {
 // Frozen weights in Strassen's form would take 7/4 of their memory for good. A layer this large gains more
 // than it costs to pack them in every step.
 bool repacking_pays(const ConvGeometry& geometry) {
-  return geometry.output_shape().rows() >= 2048 && geometry.in_channels * geometry.out_channels > 512 * 1024;
+  return geometry.output_shape().rows() >= 2048 && geometry.in_channels * geometry.out_channels >= 512 * 1024;
 }
 
 // A network's first layer has small patches, and a layer whose windows do not overlap copies nothing twice.
@@ -166,7 +166,9 @@ std::vector<Algorithm> candidates_for(const Graph& graph, const Node& node, OwnK
   if (own.gemm && node.is<ConvWeightGradient>()) {
     offer(Algorithm::kGemm, outs >= kFewestChannels);
   } else if (own.gemm && window.cells() == 1 && (fp32 || (ins % 2 == 0 && outs % 2 == 0))) {
-    offer(Algorithm::kGemm, std::min(ins, outs) >= kFewestChannels);
+    // For a few pixels, as in squeeze-and-excitation, calling oneDNN takes longer than the arithmetic.
+    offer(Algorithm::kGemm,
+          std::min(ins, outs) >= kFewestChannels || window.input_shape(1, 1).elements() == 1);
   } else if (own.gemm && fp32 && node.is<Conv>() && gathering_pays(*geometry)) {
     offer(Algorithm::kGemm, outs >= kFewestChannels);
   }

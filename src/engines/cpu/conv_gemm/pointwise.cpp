@@ -59,6 +59,7 @@ class PointwiseGemm {
         rows_(geometry.output_shape().rows()),
         tiles_(rows_),
         gathers_(geometry.window.cells() > 1),
+        is_strided_(!gathers_ && geometry.window.rows.stride * geometry.window.columns.stride > 1),
         channels_(forward_ ? geometry.kernel_shape().rows() : geometry.out_channels),
         depth_(pairs_ ? channels_ / 2 : channels_),
         columns_(forward_ ? geometry.out_channels : geometry.in_channels),
@@ -128,8 +129,7 @@ class PointwiseGemm {
  private:
   static constexpr int64_t kGatheredTiles = 8;
 
-  int64_t patch_pitch() const { return padded_row(depth_ + simd::kLongestVector); }
-  int64_t patch_floats() const { return gathers_ ? kGatheredTiles * kTileRows * patch_pitch() : 0; }
+  int64_t patch_floats() const { return gathers_ ? kGatheredTiles * kTileRows * patch_pitch_ : 0; }
   int64_t columns_in(int64_t panel) const { return std::min(width_, columns_ - panel * width_); }
 
   // A strip at a time, which is summed while it is in the cache.
@@ -159,7 +159,24 @@ class PointwiseGemm {
             .tile_bytes = bytes / calls};
   }
 
+  // An activation other than ReLU follows a few tiles at a time, while they are in the first-level cache.
   void multiply_strip(const Operands& operands, Range tiles, Range panels, const std::array<Rows, 2>& wanted,
+                      float* patches) const {
+    constexpr int64_t kActivatedFloats = 2048;
+    const Range columns{panels.begin * width_, std::min(panels.end * width_, columns_)};
+    const int64_t together = operands.epilogue.function && !streams_weights_
+                                 ? divide_up(kActivatedFloats, kTileRows * columns.size())
+                                 : tiles.size();
+    for (int64_t first = tiles.begin; first < tiles.end; first += together) {
+      const Range now{first, std::min(first + together, tiles.end)};
+      multiply_tiles(operands, now, panels, wanted, patches);
+      const Range rows{tiles_.top(now.begin), tiles_.top(now.end)};
+      simd::finish_epilogue(operands.epilogue, {rows.size(), columns.size()},
+                            operands.outputs[0].from(rows.begin, columns.begin));
+    }
+  }
+
+  void multiply_tiles(const Operands& operands, Range tiles, Range panels, const std::array<Rows, 2>& wanted,
                       float* patches) const {
     if (gathers_) {
       gather_and_multiply(operands, tiles, panels, patches);
@@ -187,10 +204,10 @@ class PointwiseGemm {
     for (int64_t first = tiles.begin; first < tiles.end; first += kGatheredTiles) {
       const Range now{first, std::min(first + kGatheredTiles, tiles.end)};
       const Range pixels{tiles_.top(now.begin), tiles_.top(now.end)};
-      simd::gather_patches(geometry_.window, operands.inputs[0], pixels, Rows::of(patches, patch_pitch()));
+      simd::gather_patches(geometry_.window, operands.inputs[0], pixels, Rows::of(patches, patch_pitch_));
       for (int64_t tile = now.begin; tile < now.end; ++tile) {
         multiply_row(operands, tile, panels, {}, nothing,
-                     patches + (tiles_.top(tile) - pixels.begin) * patch_pitch());
+                     patches + (tiles_.top(tile) - pixels.begin) * patch_pitch_);
       }
     }
   }
@@ -235,11 +252,12 @@ class PointwiseGemm {
                     .prefetch = prefetch};
     for (int64_t row = 0; row < kTileRows; ++row) {
       const int64_t pixel = std::min(top + row, bottom - 1);
-      tile.a[row] = patches != nullptr ? patches + (pixel - top) * patch_pitch() : row_of_a(operands, pixel);
-      tile.c_offsets[row] = (forward_ ? pixel : pixel_under(geometry_, pixel)) * tile.c.pitch;
+      const int64_t under = is_strided_ ? pixel_under(geometry_, pixel) : pixel;
+      tile.a[row] = patches != nullptr ? patches + (pixel - top) * patch_pitch_
+                                       : operands.in(0) + (forward_ ? under : pixel) * depth_;
+      tile.c_offsets[row] = (forward_ ? pixel : under) * tile.c.pitch;
     }
     simd::multiply_tile_row(tile, {wanted[0].from(top, column), wanted[1].from(top, column)});
-    simd::finish_epilogue(operands.epilogue, {tile.rows, tile.columns}, tile.c.from(top));
   }
 
   ConvGeometry geometry_;
@@ -251,8 +269,10 @@ class PointwiseGemm {
   int64_t rows_;
   simd::RowTiles tiles_;
   bool gathers_;
+  bool is_strided_;
   int64_t channels_;  // of A
   int64_t depth_;
+  int64_t patch_pitch_ = padded_row(depth_ + simd::kLongestVector);
   int64_t columns_;
   int64_t width_;
   int64_t panels_;

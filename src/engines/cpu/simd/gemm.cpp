@@ -28,8 +28,9 @@ HWY_INLINE void with_width(int64_t columns, const Body& body) {
       return;
     }
   }
-  if (Vectors == kTileVectors && columns == kPanelWidth) {
-    body.template operator()<kTileVectors>(AllLanes{});
+  // A masked store takes many times as long as a plain one on AMD's AVX2.
+  if ((Vectors == kTileVectors || kTileVectors == 2) && columns == Vectors * kLanes) {
+    body.template operator()<Vectors>(AllLanes{});
   } else {
     body.template operator()<Vectors>(FirstLanes{static_cast<size_t>(columns - (Vectors - 1) * kLanes)});
   }
@@ -91,7 +92,8 @@ template <typename Body>
 HWY_INLINE void with_form(bool pairs, bool high, int64_t columns, const Body& body) {
   with_width(columns, [&]<int Vectors, typename LastLanes>(LastLanes last_lanes) HWY_ATTR {
     const auto with_height = [&]<bool Pairs>() HWY_ATTR {
-      constexpr int kLowRows = std::is_same_v<LastLanes, AllLanes> ? kTileRows - 1 : kTileRows;
+      constexpr int kLowRows =
+          std::is_same_v<LastLanes, AllLanes> && Vectors == kTileVectors ? kTileRows - 1 : kTileRows;
       if (high) {
         body.template operator()<Pairs, kTileRows, Vectors>(last_lanes);
       } else {
