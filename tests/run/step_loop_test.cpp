@@ -139,7 +139,10 @@ TEST(StepLoop, StartsNoThreadInAStep) {
 }
 
 TEST(ServerExchange, StartsNoThreadInAStepAndLearnsWhatALoneReplicaDoes) {
-  for (const bool automatic_scale : {false, true}) {
+  const graph::Optimizer momentum = training::kMomentum.optimizer;
+  const graph::Optimizer adamw{.kind = graph::OptimizerKind::kAdamW, .epsilon = 0.1F, .decoupled_decay = 5};
+  for (const auto& [automatic_scale, optimizer] :
+       {std::pair(false, momentum), {true, momentum}, {false, adamw}}) {
     const auto everyone = cluster::make_local_group({"worker", "ps 0", "ps 1"});
     const auto own = cluster::make_local_group({"replica"});
     std::vector<std::jthread> servers;
@@ -152,6 +155,7 @@ TEST(ServerExchange, StartsNoThreadInAStepAndLearnsWhatALoneReplicaDoes) {
       });
     }
     training::StepConfig config = training::kMomentum;
+    config.optimizer = optimizer;
     config.loss_scaling.automatic = automatic_scale;
     training::Rig lone(training::small_model(), config);
     config.decay_count = 0;
