@@ -21,6 +21,7 @@ REFUSALS = {
     r"FLOAT8|FLOAT4|INT4|INT2|string": "data type",
     r"attention.*(causal|softcap|past|padded|bool)": "without",
     r"tf_crop_and_resize": "coordinate mode",
+    r"scatternd_(add|multiply|max|min)": "reduction",
     r"empty_set": "no elements",
     r"test_pow(_example|_bcast_array|_types_float32_\w+)? on images": "a single number",
     r"test_(max|min)_(example|two_inputs|float32) on images": "a single number",

@@ -225,16 +225,21 @@ Refs flatten_rule(const Call& call) {
   return {reshaped(call.tensors, call.input(0), {x.elements() / std::max<int64_t>(inner, 1), inner})};
 }
 
+// A negative index counts from the end.
+int64_t position_in(int64_t size, int64_t index) {
+  if (index < -size || index >= size) {
+    throw Refusal(formatted("its index {} lies outside an axis of {}", index, size));
+  }
+  return index < 0 ? index + size : index;
+}
+
 Refs gather_rule(const Call& call) {
   Tensors& tensors = call.tensors;
   std::vector<int64_t> sizes = tensors.file_shape(call.input(0)).sizes();
   const int axis = axis_of(call.integer("axis", 0), static_cast<int>(sizes.size()));
   std::vector<int64_t> positions = tensors.integers(call.input(1));
   for (int64_t& position : positions) {
-    if (position < -sizes[axis] || position >= sizes[axis]) {
-      throw Refusal(formatted("its index {} lies outside an axis of {}", position, sizes[axis]));
-    }
-    position += position < 0 ? sizes[axis] : 0;
+    position = position_in(sizes[axis], position);
   }
   const std::vector<int64_t>& index_sizes = call.input(1)->shape.sizes();
   sizes.insert(sizes.erase(sizes.begin() + axis), index_sizes.begin(), index_sizes.end());
@@ -313,6 +318,36 @@ Refs reshape_rule(const Call& call) {
     *open = x.elements() / std::max<int64_t>(checked_onnx_shape(sizes).elements(), 1);
   }
   return {reshaped(call.tensors, call.input(0), checked_onnx_shape(sizes))};
+}
+
+// What an assignment to a slice becomes, as in the masks of Swin's shifted windows.
+Refs scatter_rule(const Call& call) {
+  Tensors& tensors = call.tensors;
+  if (const std::string reduction = call.text("reduction", "none"); reduction != "none") {
+    throw Refusal(formatted("cnnbench does not have the reduction '{}'", reduction));
+  }
+  const Shape& shape = call.input(0)->shape;
+  const int64_t depth = call.input(1)->rank() > 0 ? call.input(1)->shape.channels() : 0;
+  if (depth < 1 || depth > shape.rank()) {
+    throw Refusal(formatted("its indices do not fit the shape {}", shape.to_string()));
+  }
+  const std::vector<int64_t> indices = tensors.integers(call.input(1));
+  const std::vector<double> updates = tensors.numbers(call.input(2));
+  const int64_t places = std::ssize(indices) / depth;
+  const int64_t inner = elements_after(shape, static_cast<int>(depth) - 1);
+  if (std::ssize(updates) != places * inner) {
+    throw Refusal("its updates do not fit its indices");
+  }
+  tensors.reserve_numbers(shape.elements());
+  std::vector<double> numbers = tensors.numbers(call.input(0));
+  for (int64_t place = 0; place < places; ++place) {
+    int64_t offset = 0;
+    for (int axis = 0; axis < depth; ++axis) {
+      offset = offset * shape[axis] + position_in(shape[axis], indices[place * depth + axis]);
+    }
+    std::copy_n(updates.begin() + place * inner, inner, numbers.begin() + offset * inner);
+  }
+  return {tensors.constant(shape, std::move(numbers), call.input(0)->type)};
 }
 
 Refs sequence_at_rule(const Call& call) {
@@ -455,6 +490,7 @@ constexpr Rule kShapeRules[] = {
     {"Pad", pad_rule, "mode"},
     {"Range", range_rule, "stash_type", true},
     {"Reshape", reshape_rule, "allowzero"},
+    {"ScatterND", scatter_rule, "reduction", true},
     {"SequenceAt", sequence_at_rule},
     {"Shape", shape_rule, "start end"},
     {"Size", size_rule},
