@@ -20,7 +20,9 @@ def text_below(*names):
 
 @cache
 def sources():
-    return text_below("CMakeLists.txt", "cmake", "src", "scripts", "bench", "tools", "examples", "tests/cli")
+    return text_below(
+        "CMakeLists.txt", "cmake", "src", "scripts", "bench", "tools", "examples", "tests/cli", "tests/onnx"
+    )
 
 
 @cache

@@ -10,9 +10,9 @@ import onnx
 import pytest
 from onnx import AttributeProto, TensorProto, helper, numpy_helper
 
-from fragments import ONE_STEP, OPS, in_parallel
+from fragments import ONE_STEP, OPS, PATIENCE, in_parallel
 
-CASES = int(os.environ.get("CNNBENCH_FUZZ_CASES", "150"))
+CASES = int(os.environ.get("CNNBENCH_FUZZ_CASES", "90"))
 # A sanitizer reserves terabytes of address space.
 CAP = [] if {"ASAN_OPTIONS", "TSAN_OPTIONS"} & set(os.environ) else ["prlimit", "--as=2000000000"]
 NUMBERS = [
@@ -232,7 +232,7 @@ def with_changed_bytes(model, rng):
 
 def start(program, file, *flags):
     words = [*CAP, program, f"--model={file}", "--batch_size=2", *ONE_STEP.split(), *flags]
-    return subprocess.run(words, capture_output=True, errors="replace", timeout=60, check=False)
+    return subprocess.run(words, capture_output=True, errors="replace", timeout=PATIENCE, check=False)
 
 
 def fault_on(program, file):

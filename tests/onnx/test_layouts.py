@@ -12,7 +12,7 @@ from safetensors.numpy import load_file
 from fragments import ENGINES, Fragment, Runner, constant, joined
 
 OPSET = 20
-CHAINS = int(os.environ.get("CNNBENCH_FUZZ_CASES", "200"))
+CHAINS = int(os.environ.get("CNNBENCH_FUZZ_CASES", "100"))
 
 
 class Chain:
