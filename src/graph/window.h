@@ -31,6 +31,10 @@ struct WindowAxis {
 
   // The taps that lie on real cells, not on padding.
   Range taps(int64_t position) const {
+    if (dilation == 1) {  // kernels ask this for each pixel, and a division is slow
+      return {.begin = std::max<int64_t>(0, -start(position)),
+              .end = std::min(size, input - start(position))};
+    }
     const auto taps_before = [&](int64_t cell) {
       return divide_up(std::max<int64_t>(cell - start(position), 0), dilation);
     };

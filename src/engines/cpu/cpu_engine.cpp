@@ -157,6 +157,9 @@ class CpuEngine final : public HostEngine {
         fuse(graph, takes_epilogue);
       }
     }
+    if (runs(config_, kFuseAdd)) {
+      fuse_broadcast(graph);
+    }
     if (runs(config_, kFuseReluGradient)) {
       fuse_relu_gradient(graph);
     }

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "engines/cpu/conv_gemm/algorithms.h"
+#include "engines/cpu/tasks.h"
 
 namespace cnnbench::engines::cpu {
 namespace {
@@ -10,15 +11,22 @@ namespace {
 class Neighbours {
  public:
   Neighbours(const Graph& graph, int threads, const std::function<Algorithm(const Node&)>& algorithm_of)
-      : nodes_(graph.nodes()), threads_(threads), algorithm_of_(algorithm_of) {}
+      : graph_(graph), nodes_(graph.nodes()), threads_(threads), algorithm_of_(algorithm_of) {}
 
-  // Whether this 1x1 convolution writes every row of the next node's input, and can sum them as it goes.
+  // Whether this convolution writes every row of the next node's input, and can sum them as it goes.
   bool sums_for_next(size_t index) const {
     if (index + 1 >= nodes_.size()) {
       return false;
     }
     const Node& conv = nodes_[index];
     const Node& norm = nodes_[index + 1];
+    if ((conv.is<DepthwiseConv>() && norm.is<BatchNorm>()) ||
+        (conv.is<DepthwiseInputGradient>() && norm.is<BatchNormGradient>())) {
+      // Each of the norm's bands needs a line, and a line must fit one patch.
+      const Shape& y = graph_.shape(conv.outputs[0]);
+      return norm.inputs[0] == conv.outputs[0] && y[0] * y[1] >= kTasksPerThread * threads_ &&
+             y[2] <= ChannelSums::kMostRows;
+    }
     const ConvGeometry* geometry = conv_geometry(conv.op);
     const bool suits = (conv.is<Conv>() && norm.is<BatchNorm>()) ||
                        (conv.is<ConvInputGradient>() && norm.is<BatchNormGradient>() &&
@@ -66,6 +74,7 @@ class Neighbours {
     return node.is<Normalize>() && std::ranges::count(reads, node.inputs[0]) == 0;
   }
 
+  const Graph& graph_;
   const std::vector<Node>& nodes_;
   int threads_;
   const std::function<Algorithm(const Node&)>& algorithm_of_;

@@ -2,6 +2,7 @@
 #include <cstdint>
 #include <utility>
 
+#include "engines/cpu/conv_gemm/algorithms.h"
 #include "engines/cpu/kernels.h"
 #include "engines/cpu/rows.h"
 #include "engines/cpu/simd/depthwise.h"
@@ -94,15 +95,48 @@ Kernel averaging_kernel(Stencil stencil, const Context& context) {
       [](const Operands& /*o*/, const simd::Line& line, LineStart /*start*/) { simd::sum_shares(line); });
 }
 
+void weigh_line(const Operands& o, const simd::Line& line, LineStart /*start*/) {
+  simd::Line rest = line;
+  rest.first_channel = simd::slide_weights(line, o.in(1));
+  if (rest.first_channel < line.channels) {
+    simd::sum_weighted(rest, o.in(1));
+  }
+}
+
+// If the next node is a norm, it sums each strip of lines for that while the strip is in the cache.
 Kernel weighting_kernel(Stencil stencil, const Context& context) {
-  return line_kernel(std::move(stencil), context,
-                     [](const Operands& o, const simd::Line& line, LineStart /*start*/) {
-                       simd::Line rest = line;
-                       rest.first_channel = simd::slide_weights(line, o.in(1));
-                       if (rest.first_channel < line.channels) {
-                         simd::sum_weighted(rest, o.in(1));
-                       }
-                     });
+  const std::optional<NormPasses> norm = norm_to_sum(context);
+  if (!norm) {
+    return line_kernel(std::move(stencil), context, weigh_line);
+  }
+  constexpr int64_t kStripFloats = 16 << 10;
+  const Shape y = context.output_shape(0);
+  const int64_t strip_lines =
+      std::clamp<int64_t>(kStripFloats / (y[2] * y[3]), 1, ChannelSums::kMostRows / y[2]);
+  return {.run =
+              [=, stencil = std::move(stencil), &pool = context.pool](const Operands& o) {
+                const simd::Line whole{.stencil = &stencil,
+                                       .channels = y[3],
+                                       .source = o.inputs[0],
+                                       .target = o.outputs[0],
+                                       .epilogue = o.epilogue};
+                norm->begin(*o.later_partner);
+                pool.run(norm->sums().bands(), [&](int64_t band, int /*thread*/) {
+                  const Range lines = even_part(y[0] * y[1], norm->sums().bands(), band);
+                  for (int64_t first = lines.begin; first < lines.end; first += strip_lines) {
+                    const Range strip{first, std::min(first + strip_lines, lines.end)};
+                    for_each_line(whole, strip, [&](const simd::Line& line, LineStart start) {
+                      weigh_line(o, line, start);
+                      simd::finish_epilogue(line.epilogue, {y[2], y[3]}, line.target);
+                    });
+                    // The norm's other operands come from memory, so the patch does not count as cached.
+                    norm->sum(
+                        *o.later_partner,
+                        {band, first == lines.begin, {{strip.begin * y[2], strip.end * y[2]}, {0, y[3]}}});
+                  }
+                });
+              },
+          .overwrites = elementwise_overwrites(context.node, {})};
 }
 
 }  // namespace

@@ -137,6 +137,21 @@ void fuse_relu(Graph& graph, const EpilogueSupport& supports) {
   });
 }
 
+void fuse_broadcast(Graph& graph) {
+  std::vector<Node>& nodes = graph.mutable_nodes();
+  const Uses uses(graph);
+  for (Node& node : nodes) {
+    for (size_t index = 0; index < 2 && node.is<Add>() && node.epilogue.empty(); ++index) {
+      const std::optional<size_t> producer = uses.producer(node.inputs[index]);
+      if (producer && nodes[*producer].is<Broadcast>() && nodes[*producer].epilogue.empty()) {
+        node.op = Binary{Arithmetic::kAdd};
+        node.inputs = {node.inputs[1 - index], nodes[*producer].inputs[0]};
+      }
+    }
+  }
+  remove_dead_nodes(graph);
+}
+
 void fuse_relu_gradient(Graph& graph) {
   using ReluMask = BatchNormGradient::ReluMask;
   std::vector<Node>& nodes = graph.mutable_nodes();
@@ -214,7 +229,9 @@ void recompute_norms(Graph& graph) {
         continue;
       }
       const Node& maker = before[*producer];
-      const bool is_cheap = is_plain_norm(maker) || (maker.is<LayerNorm, Unary>() && maker.epilogue.empty());
+      // A norm with a function such as SiLU would cost a light network 7% of its step.
+      const bool is_cheap = (is_plain_norm(maker) && !maker.epilogue.function()) ||
+                            (maker.is<Unary>() && maker.epilogue.empty());
       if (!is_cheap || maker.phase != Phase::kForward || maker.outputs[0] != input ||
           !is_kept(maker.inputs[0])) {
         continue;

@@ -42,6 +42,9 @@ void fuse_bias(Graph& graph, const EpilogueSupport& supports);
 void fuse_add(Graph& graph, const EpilogueSupport& supports);
 void fuse_relu(Graph& graph, const EpilogueSupport& supports);  // and any other Activation
 
+// Lets a sum broadcast its operand itself, as the gradient of a mean needs.
+void fuse_broadcast(Graph& graph);
+
 // Moves a ReluGradient into the BatchNormGradient that reads it.
 void fuse_relu_gradient(Graph& graph);
 
@@ -49,7 +52,7 @@ void fuse_relu_gradient(Graph& graph);
 // the activation, since the backward pass then no longer reads the norm's output.
 void fuse_function_gradient(Graph& graph);
 
-// Where the backward pass reads both the input and the output of a batch norm, a layer norm or a function of
+// Where the backward pass reads both the input and the output of a batch norm or of a function of
 // one element, frees the output after the forward pass and computes it again.
 void recompute_norms(Graph& graph);
 

@@ -100,6 +100,10 @@ class GatheredWeightGradient {
       return;
     }
     const int64_t line_size = window_.columns.size * in_channels_;
+    if (!pairs_ && rows.size() == window_.rows.size * line_size) {
+      simd::gather_patches(window_, x, pixels, patches);  // what it overruns is written later
+      return;
+    }
     const Range lines{rows.begin / line_size, divide_up(rows.end, line_size)};
     Position at{.image = pixels.begin / output_columns_ / output_rows_,
                 .row = pixels.begin / output_columns_ % output_rows_,

@@ -1,6 +1,9 @@
 #include "engines/cpu/simd/functions.h"
 
 #include <cmath>
+#include <type_traits>
+
+#include "base/arithmetic.h"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "engines/cpu/simd/functions.cpp"
@@ -16,83 +19,170 @@ namespace {
 
 // The number type for formulas. They are compiled without this instruction set, so a Vector cannot be their
 // argument, but an array can. Once HWY_FLATTEN has inlined them, the array lives in a register.
+template <int Count>
 struct Numbers {
-  float lanes[kLanes];
+  float lanes[Count * kLanes];
 
-  explicit Numbers(Vector vector) { hn::StoreU(vector, kFloats, lanes); }
-  Numbers(float constant) : Numbers(hn::Set(kFloats, constant)) {}  // NOLINT(*-explicit-*)
-  Vector get() const { return hn::LoadU(kFloats, lanes); }
+  Numbers() = default;
+  Numbers(float constant) {  // NOLINT(*-explicit-*)
+    unrolled<Count>([&](int index) HWY_ATTR { set(index, hn::Set(kFloats, constant)); });
+  }
+  Vector get(int index) const { return hn::LoadU(kFloats, lanes + index * kLanes); }
+  void set(int index, Vector vector) { hn::StoreU(vector, kFloats, lanes + index * kLanes); }
+
+  template <typename Operation, typename... Others>
+  Numbers each(const Operation& operation, const Others&... others) const {
+    Numbers result;
+    unrolled<Count>([&](int index)
+                        HWY_ATTR { result.set(index, operation(get(index), others.get(index)...)); });
+    return result;
+  }
 };
 
-inline Numbers operator+(const Numbers& a, const Numbers& b) { return Numbers(hn::Add(a.get(), b.get())); }
-inline Numbers operator-(const Numbers& a, const Numbers& b) { return Numbers(hn::Sub(a.get(), b.get())); }
-inline Numbers operator*(const Numbers& a, const Numbers& b) { return Numbers(hn::Mul(a.get(), b.get())); }
-inline Numbers operator/(const Numbers& a, const Numbers& b) { return Numbers(hn::Div(a.get(), b.get())); }
-inline Numbers operator-(const Numbers& x) { return Numbers(hn::Neg(x.get())); }
-inline Numbers square_root(const Numbers& x) { return Numbers(hn::Sqrt(x.get())); }
-inline Numbers exponential(const Numbers& x) { return Numbers(exp_of(x.get())); }
-inline Numbers error_function(const Numbers& x) { return Numbers(erf_of(x.get())); }
-inline Numbers clamped(const Numbers& x, float low, float high) {
-  return Numbers(clamp_of(x.get(), low, high));
+// In each of these, a float stands for a Numbers like the other operand.
+template <typename A, typename B>
+using Wider =
+    std::enable_if_t<std::is_class_v<A> || std::is_class_v<B>, std::conditional_t<std::is_class_v<A>, A, B>>;
+
+template <typename A, typename B>
+Wider<A, B> operator+(const A& a, const B& b) {
+  return Wider<A, B>(a).each([](Vector x, Vector y) HWY_ATTR { return hn::Add(x, y); }, Wider<A, B>(b));
 }
 
-inline Numbers if_above(const Numbers& x, float bound, const Numbers& above, const Numbers& otherwise) {
-  return Numbers(hn::IfThenElse(hn::Gt(x.get(), hn::Set(kFloats, bound)), above.get(), otherwise.get()));
+template <typename A, typename B>
+Wider<A, B> operator-(const A& a, const B& b) {
+  return Wider<A, B>(a).each([](Vector x, Vector y) HWY_ATTR { return hn::Sub(x, y); }, Wider<A, B>(b));
+}
+
+template <typename A, typename B>
+Wider<A, B> operator*(const A& a, const B& b) {
+  return Wider<A, B>(a).each([](Vector x, Vector y) HWY_ATTR { return hn::Mul(x, y); }, Wider<A, B>(b));
+}
+
+template <typename A, typename B>
+Wider<A, B> operator/(const A& a, const B& b) {
+  return Wider<A, B>(a).each([](Vector x, Vector y) HWY_ATTR { return hn::Div(x, y); }, Wider<A, B>(b));
+}
+
+template <int Count>
+Numbers<Count> operator-(const Numbers<Count>& all) {
+  return all.each([](Vector x) HWY_ATTR { return hn::Neg(x); });
+}
+
+template <int Count>
+Numbers<Count> square_root(const Numbers<Count>& all) {
+  return all.each([](Vector x) HWY_ATTR { return hn::Sqrt(x); });
+}
+
+template <int Count>
+Numbers<Count> exponential(const Numbers<Count>& all) {
+  return all.each([](Vector x) HWY_ATTR { return exp_of(x); });
+}
+
+template <int Count>
+Numbers<Count> error_function(const Numbers<Count>& all) {
+  return all.each([](Vector x) HWY_ATTR { return erf_of(x); });
+}
+
+template <int Count>
+Numbers<Count> clamped(const Numbers<Count>& all, float low, float high) {
+  return all.each([=](Vector x) HWY_ATTR { return clamp_of(x, low, high); });
+}
+
+template <int Count>
+Numbers<Count> if_above(const Numbers<Count>& all, float bound,
+                        const std::type_identity_t<Numbers<Count>>& above,
+                        const std::type_identity_t<Numbers<Count>>& otherwise) {
+  return all.each([=](Vector x, Vector yes, Vector no)
+                      HWY_ATTR { return hn::IfThenElse(hn::Gt(x, hn::Set(kFloats, bound)), yes, no); },
+                  above, otherwise);
 }
 
 // Highway's Tanh() and Log() are defined only for finite arguments, and Log() only for positive ones.
-inline Numbers hyperbolic_tangent(const Numbers& x) {
-  return Numbers(hn::IfThenElse(hn::IsNaN(x.get()), x.get(), hn::Tanh(kFloats, clamp_of(x.get(), -10, 10))));
+template <int Count>
+Numbers<Count> hyperbolic_tangent(const Numbers<Count>& all) {
+  return all.each([](Vector x) HWY_ATTR {
+    return hn::IfThenElse(hn::IsNaN(x), x, hn::Tanh(kFloats, clamp_of(x, -10, 10)));
+  });
 }
 
-inline Numbers logarithm(const Numbers& x) {
-  const Vector finite = hn::IfThenElse(hn::IsFinite(x.get()), hn::Log(kFloats, x.get()), x.get());
-  const auto is_zero = hn::Eq(x.get(), hn::Zero(kFloats));
-  return if_above(x, 0, Numbers(finite),
-                  Numbers(hn::IfThenElse(is_zero, hn::Set(kFloats, -INFINITY), hn::NaN(kFloats))));
+template <int Count>
+Numbers<Count> logarithm(const Numbers<Count>& all) {
+  return all.each([](Vector x) HWY_ATTR {
+    const Vector of_positive = hn::IfThenElse(hn::IsFinite(x), hn::Log(kFloats, x), x);
+    const Vector of_others =
+        hn::IfThenElse(hn::Eq(x, hn::Zero(kFloats)), hn::Set(kFloats, -INFINITY), hn::NaN(kFloats));
+    return hn::IfThenElse(hn::Gt(x, hn::Zero(kFloats)), of_positive, of_others);
+  });
 }
 
-// Sets y to result(argument, offset in `other`, lanes). Structs are taken by value: a vector store may alias
-// anything, so the fields of one behind a reference would be loaded again after each.
-template <typename Result>
-HWY_NOINLINE HWY_FLATTEN void for_each_argument(const Argument argument, const Rows other, Extent extent,
-                                                const Rows y, const Result result) {
+// One vector's chain of operations is too long for the processor to overlap it with the next. So the
+// functions that whole networks are made of take several vectors side by side.
+template <typename Function>
+constexpr int kVectorsTogether =
+    std::is_same_v<Function, Silu> || std::is_same_v<Function, Gelu> || std::is_same_v<Function, HardSwish>
+        ? 4
+        : 1;
+
+// y = function(argument), or with `Derivative`, y = dy * function'(argument). Structs are taken by value: a
+// vector store may alias anything, so the fields of one behind a reference would be loaded again after each.
+template <bool Derivative, typename Function>
+HWY_NOINLINE HWY_FLATTEN void apply(const Function function, const Argument argument, const Rows all_dy,
+                                    Extent extent, const Rows all_y) {
   constexpr int64_t kElementsAhead = 512;
-  const Rows x = argument.x;
   const auto is_gapless = [&](Rows rows) { return rows.pitch == extent.channels; };
-  if (argument.scale == nullptr && is_gapless(x) && is_gapless(other) && is_gapless(y)) {
+  if (argument.scale == nullptr && is_gapless(argument.x) && is_gapless(all_dy) && is_gapless(all_y)) {
     extent = {1, extent.rows * extent.channels, extent.cached};
   }
   for (int64_t row = 0; row < extent.rows; ++row) {
-    for_each_vector(extent.channels, [&](int64_t channel, auto lanes) HWY_ATTR {
+    const Rows x = argument.x.from(row);
+    const Rows dy = all_dy.from(row);
+    const Rows y = all_y.from(row);
+    const auto take = [&]<int Count>(int64_t first, auto lanes) HWY_ATTR {
+      Numbers<Count> values;
+      unrolled<Count>([&](int index)
+                          HWY_ATTR { values.set(index, load_any(x, first + index * kLanes, lanes)); });
       if (!extent.cached) {
-        __builtin_prefetch(x.from(row, channel + kElementsAhead).data);
-        __builtin_prefetch(other.from(row, channel + kElementsAhead).data);
+        unrolled<divide_up(Count * kLanes, 16)>([&](int line) HWY_ATTR {
+          __builtin_prefetch(x.data + (first + 16 * line + kElementsAhead) * (x.bf16 ? 2 : 4));
+          __builtin_prefetch(dy.data + (first + 16 * line + kElementsAhead) * (dy.bf16 ? 2 : 4));
+        });
       }
-      Vector value = load_any(x, row * x.pitch + channel, lanes);
       if (argument.scale != nullptr) {
-        value = hn::MulAdd(value, lanes.load(argument.scale + channel), lanes.load(argument.shift + channel));
+        unrolled<Count>([&](int index) HWY_ATTR {
+          const int64_t channel = first + index * kLanes;
+          values.set(index, hn::MulAdd(values.get(index), lanes.load(argument.scale + channel),
+                                       lanes.load(argument.shift + channel)));
+        });
       }
-      store_any(result(Numbers(value), row * other.pitch + channel, lanes).get(), y, row * y.pitch + channel,
-                lanes);
+      if constexpr (Derivative) {
+        values = function.derivative(values);
+        unrolled<Count>([&](int index) HWY_ATTR {
+          values.set(index, hn::Mul(values.get(index), load_any(dy, first + index * kLanes, lanes)));
+        });
+      } else {
+        values = function.value(values);
+      }
+      unrolled<Count>([&](int index)
+                          HWY_ATTR { store_any(values.get(index), y, first + index * kLanes, lanes); });
+    };
+    constexpr int kTogether = kVectorsTogether<Function>;
+    int64_t first = 0;
+    for (; kTogether > 1 && first + kTogether * kLanes <= extent.channels; first += kTogether * kLanes) {
+      take.template operator()<kTogether>(first, AllLanes{});
+    }
+    for_each_vector(extent.channels - first, [&](int64_t rest, auto lanes) HWY_ATTR {
+      take.template operator()<1>(first + rest, lanes);
     });
   }
 }
 
 void apply_function(UnaryFunction function, const Argument& argument, Extent extent, Rows y) {
-  function.visit([&](auto f) HWY_ATTR {
-    for_each_argument(argument, y, extent, y,
-                      [f](const Numbers& x, int64_t /*offset*/, auto /*lanes*/)
-                          HWY_ATTR { return f.value(x); });
-  });
+  function.visit([&](auto f) HWY_ATTR { apply<false>(f, argument, y, extent, y); });
 }
 
 void apply_derivative(UnaryFunction function, const Argument& argument, Rows dy, Extent extent, Rows dx) {
-  function.visit([&](auto f) HWY_ATTR {
-    for_each_argument(argument, dy, extent, dx,
-                      [f, dy](const Numbers& x, int64_t offset, auto lanes)
-                          HWY_ATTR { return Numbers(load_any(dy, offset, lanes)) * f.derivative(x); });
-  });
+  function.visit([&](auto f) HWY_ATTR { apply<true>(f, argument, dy, extent, dx); });
 }
 
 }  // namespace

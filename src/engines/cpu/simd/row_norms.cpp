@@ -76,6 +76,7 @@ HWY_FLATTEN void normalize_rows(const RowNorm norm, const float* beta, Extent ex
         const Vector scale = lanes.load(norm.gamma + channel);
         const Vector shift = lanes.load(beta + channel);
         unrolled<count>([&](int row) HWY_ATTR {
+          __builtin_prefetch(typed(y).at(first + row + count, channel));
           const Vector standard =
               hn::Mul(hn::Sub(lanes.load(x.at(row, channel)), mean[row]), inverse_deviation[row]);
           lanes.store(hn::MulAdd(standard, scale, shift), typed(y).to(first + row, channel));
