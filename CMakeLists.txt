@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.25)
-project(cnnbench VERSION 0.3.0 LANGUAGES CXX)
+project(cnnbench VERSION 0.4.0 LANGUAGES CXX)
 
 option(CNNBENCH_TESTS "Build the tests (needs GoogleTest)" OFF)
 option(CNNBENCH_WERROR "Treat compiler warnings as errors" OFF)

@@ -1,7 +1,7 @@
 # The conda packages; see docs/installing.md. The libraries' versions are those of environment.yml.
 
 context:
-  version: "0.3.0"
+  version: "0.4.0"
   modules: ${{ env.get("CNNBENCH_MODULES", default="mpi grpc tensorflow cuda") }}
   small_run: --device=cpu --model=trivial --batch_size=2 --num_warmup_batches=1 --num_batches=2
 

@@ -239,6 +239,36 @@ TEST(EveryEngine, GivesTheSameWhenTheBatchIsSplit) {
   }
 }
 
+// An inverted residual with squeeze-and-excitation, behind a first layer. Its images are high enough for the
+// depthwise layer to sum for the norms on either side.
+Case mobile_block(bool training, int64_t stride) {
+  const auto build = [=](Graph& graph) {
+    Builder b(graph, {.training = training});
+    const Unary silu{Silu{}};
+    Value x = graph.add_input({Shape{12, 18, 7, 3}});
+    x = b.apply(silu, {b.conv_norm(x, {.channels = 20, .kernel = 3}, {.gamma = true})});
+    x = b.apply(silu, {b.batch_norm(b.depthwise_conv(x, {.kernel = 5, .stride = stride}), {.gamma = true})});
+    const Value mean = b.apply(Reduce{.kind = Reduce::Kind::kMean, .axes = {1, 2}}, {x});
+    const Value gate = b.apply(Unary{Sigmoid{}}, {b.conv_bias(mean, {.channels = 20})});
+    return b.conv(b.apply(Binary{Arithmetic::kMultiply}, {x, gate}), {.channels = 16});
+  };
+  return {.name = "mobile block", .build = build, .differentiable = training, .large = true};
+}
+
+TEST(CpuEngine, AgreesOnAMobileBlockWhetherThreadsShareItsPartsOrNot) {
+  for (const int64_t stride : {1, 2}) {
+    const Expectation training(mobile_block(true, stride));
+    const Expectation inference(mobile_block(false, stride));
+    for (const int threads : {1, 2, 3, 5, 12}) {
+      ThreadPool pool(threads);
+      for_each_instruction_set([&] {
+        training.check({}, pool);
+        inference.check({.splits_any_batch = true}, pool);
+      });
+    }
+  }
+}
+
 // Rounding tips a ReLU or a maximum here and there, so this bounds the error of a tensor, not of each
 // element.
 TEST(CpuEngine, AgreesRoughlyInBf16) {

@@ -86,6 +86,26 @@ TEST(PlanMemory, EveryReadFindsItsValueIntact) {
   }
 }
 
+TEST(PlanMemory, StreamsShareOnlyWhatTheLoopDoesNotMake) {
+  Graph graph;
+  const Value images = graph.add_input({Shape{6, 4, 4, 16}});
+  const Value bias = graph.add(Fill{.shape = {16}}, {});
+  const Value part = graph.add(TakeExamples{6}, {images});
+  const Value biased = graph.add(BiasAdd{}, {part, bias});
+  const Value whole = graph.add(PutExamples{6}, {biased});
+  graph.add_output(graph.add(Relu{}, {whole}));
+  const MemoryPlan plan = plan_memory(graph, std::vector<NodeMemory>(5), Reuse::kAfterLastRead, 3);
+  const auto lies_within = [&](Value value, int64_t streams) {
+    const int64_t offset = *plan.values[value.id];
+    return offset + graph.stored_bytes(value) > plan.stream.begin &&
+           offset < plan.stream.begin + streams * plan.stream.size();
+  };
+  EXPECT_EQ(plan.stream.size(), 2 * graph.stored_bytes(part));
+  EXPECT_LE(plan.stream.begin + 3 * plan.stream.size(), plan.bytes);
+  EXPECT_TRUE(lies_within(part, 1) && lies_within(biased, 1));
+  EXPECT_FALSE(lies_within(images, 3) || lies_within(bias, 3) || lies_within(whole, 3));
+}
+
 TEST(PlanMemory, AChainReusesMemoryUnlessToldNotTo) {
   Graph graph;
   Value x = graph.add_input({Shape{1024}});

@@ -48,6 +48,31 @@ Graph residual_block(bool training) {
   return graph;
 }
 
+TEST(Passes, FuseAnyActivationIntoItsNormBothWays) {
+  Graph graph;
+  const Value x = graph.add_input({Shape{2, 5, 5, 8}});
+  Builder b(graph, {});
+  const Value y = b.apply(Unary{Silu{}}, {b.batch_norm(x)});
+  graph.add_output(y);
+  graph.add_output(differentiate(graph, y, graph.add_input(graph.type(y)), std::vector{x})[0]);
+  fuse_function_gradient(graph);
+  fuse_relu(graph, anything);
+  EXPECT_THAT(listing(graph), ElementsAre("batch_norm", "batch_norm_gradient"));
+}
+
+TEST(Passes, SplitNoConstantWeightsThatLookLikeABatch) {
+  Graph graph;
+  const Value x = graph.add_input({Shape{3, 32, 32, 4}});
+  const ConvGeometry blur{.batch = 3,
+                          .in_channels = 4,
+                          .out_channels = 4,
+                          .window = make_window(graph.shape(x), 3, 1, Padding::kSame)};
+  const Value weights = graph.add(Fill{.shape = blur.kernel_shape(), .value = 1}, {});
+  graph.add_output(graph.add(Conv{blur}, {x, weights}));
+  split_batch(graph, 0);
+  EXPECT_THAT(listing(graph), ElementsAre("take_examples", "conv", "put_examples"));
+}
+
 TEST(Passes, LeaveNoReluOrAddOnItsOwnInTraining) {
   Graph graph = residual_block(true);
   fuse_add(graph, anything);

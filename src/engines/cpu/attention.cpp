@@ -80,16 +80,18 @@ Kernel small_problems_kernel(const Sizes& sizes, int64_t count, int64_t rows, bo
                              Body body) {
   const int64_t parts =
       splits ? std::min(divide_up(4 * int64_t{pool.threads()}, count), divide_up(rows, kQueryBlock)) : 1;
+  const bool has_idle_threads = count * parts < pool.threads();
   SmallMatrices counter;
   static_cast<void>(Matrices(counter, sizes));
-  return {.run =
-              [=, floats = counter.floats(), &pool](const Operands& o) {
-                pool.run(count * parts, [&](int64_t task, int thread) {
-                  SmallMatrices memory(o.scratch_as() + thread * floats);
-                  body(o, Matrices(memory, sizes), task / parts, even_part(rows, parts, task % parts));
-                });
-              },
-          .scratch_bytes = float_bytes(pool.threads() * counter.floats())};
+  return {
+      .run =
+          [=, floats = counter.floats(), &pool](const Operands& o) {
+            pool.run(count * parts, [&](int64_t task, int thread) {
+              SmallMatrices memory(o.scratch_as() + (has_idle_threads ? task : thread) * floats);
+              body(o, Matrices(memory, sizes), task / parts, even_part(rows, parts, task % parts));
+            });
+          },
+      .scratch_bytes = float_bytes((has_idle_threads ? count * parts : pool.threads()) * counter.floats())};
 }
 
 template <typename Body>
@@ -163,9 +165,13 @@ struct HeadGradientMatrices : HeadMatrices {
   SmallMatrix dvalues;
 };
 
+struct FactorSizes : MatMul::Sizes {
+  bool in_bf16 = false;  // either factor
+};
+
 struct FactorMatrices {
-  FactorMatrices(SmallMatrices& memory, const MatMul::Sizes& sizes)
-      : unpacked(memory.take(1, sizes.depth * std::max(sizes.rows, sizes.columns))),
+  FactorMatrices(SmallMatrices& memory, const FactorSizes& sizes)
+      : unpacked(memory.take(sizes.in_bf16 ? 1 : 0, sizes.depth * std::max(sizes.rows, sizes.columns))),
         panels(memory.take_panels(sizes.depth, sizes.columns)) {}
 
   // One of the tensor's matrices, in fp32.
@@ -242,7 +248,10 @@ Kernel make_kernel(const BatchMatMul& op, const Context& context) {
                      o.outputs[0].from(index * sizes.rows + first));
     });
   };
-  return small_problems_kernel<FactorMatrices>(sizes, count, sizes.rows, true, context.pool, multiply);
+  const bool in_bf16 =
+      std::ranges::any_of(context.node.inputs, [&](Value input) { return context.graph.is_16_bit(input); });
+  return small_problems_kernel<FactorMatrices>(FactorSizes{sizes, in_bf16}, count, sizes.rows, true,
+                                               context.pool, multiply);
 }
 
 Kernel make_kernel(const Softmax& /*op*/, const Context& context) {

@@ -85,13 +85,25 @@ class CpuEngine final : public HostEngine {
   }
 
  private:
+  bool has_streams(const Graph& graph) const {
+    const Range loop = looped_nodes(graph);
+    return loop.size() > 0 && runs_streams(std::get<PutExamples>(graph.nodes()[loop.end - 1].op).parts);
+  }
+
+  // A layer that a stream runs is timed on one thread. It has fewer examples than the batch.
   TunableLayer tunable(const Graph& graph, const Node& node, std::span<const Algorithm> candidates) const {
-    return tunable_layer(graph, node, candidates, pool().threads(), [this](Algorithm algorithm) {
-      EngineConfig trial = config_;
-      trial.disabled_passes.insert(kSplitBatch);  // a trial's layer already has the shape that will run
-      trial.tuning_folder.clear();
-      return std::make_unique<CpuEngine>(std::move(trial), pool(), algorithm);
-    });
+    const bool alone =
+        has_streams(graph) && graph.shape(node.outputs[0])[0] < graph.shape(graph.inputs()[0])[0];
+    ThreadPool& threads = alone ? one_thread_ : pool();
+    TunableLayer layer =
+        tunable_layer(graph, node, candidates, threads.threads(), [this, &threads](Algorithm algorithm) {
+          EngineConfig trial = config_;
+          trial.disabled_passes.insert(kSplitBatch);  // a trial's layer already has the shape that will run
+          trial.tuning_folder.clear();
+          return std::make_unique<CpuEngine>(std::move(trial), threads, algorithm);
+        });
+    layer.key += alone ? " on one thread" : "";
+    return layer;
   }
 
   // One for each distinct layer that has several algorithms.
@@ -132,10 +144,7 @@ class CpuEngine final : public HostEngine {
         return whole;
       };
       Graph for_streams = split(graph, 1);
-      const auto end = std::ranges::find_if(for_streams.nodes(), &Node::is<PutExamples>);
-      const bool streams =
-          end != for_streams.nodes().end() && runs_streams(std::get<PutExamples>(end->op).parts);
-      graph = streams ? std::move(for_streams) : split(graph, pool().threads());
+      graph = has_streams(for_streams) ? std::move(for_streams) : split(graph, pool().threads());
     }
     // After the split, since a composite may treat each example on its own where its parts cannot say so.
     return expand_unsupported(std::move(graph), has_kernel);
@@ -183,10 +192,11 @@ class CpuEngine final : public HostEngine {
     onednn = onednn ? onednn : std::make_shared<OneDnn>(site.pool);
     const bool left_in_fp32 =
         site.node.is<ConvWeightGradient, GeneralWeightGradient>() && !takes_bf16(site.node);
-    const Context context{
-        site, onednn, algorithm_of(site.node), left_in_fp32 ? Precision::kFp32 : config_.precision,
-        runs(config_, kOverlapNorms) ? overlap_at(site.graph, site.index(), pool().threads(), algorithm_of)
-                                     : Overlap()};
+    const Context context{site, onednn, algorithm_of(site.node),
+                          left_in_fp32 ? Precision::kFp32 : config_.precision,
+                          runs(config_, kOverlapNorms) && looped_nodes(site.graph).size() == 0
+                              ? overlap_at(site.graph, site.index(), pool().threads(), algorithm_of)
+                              : Overlap()};
     Kernel kernel;
     try {
       kernel = kernel_for(context);
@@ -205,6 +215,7 @@ class CpuEngine final : public HostEngine {
   EngineConfig config_;
   std::optional<Algorithm> only_;
   Autotuner autotuner_;
+  mutable ThreadPool one_thread_{1};
   mutable std::map<const ThreadPool*, std::shared_ptr<OneDnn>> onednn_;  // each stream has a pool of its own
 };
 

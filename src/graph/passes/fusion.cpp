@@ -104,8 +104,9 @@ bool is_relu_of_norm(const Graph& graph, const Uses& uses, Value activation, con
 
 void fold_normalize(Graph& graph, const EpilogueSupport& supports) {
   // A norm without gamma reads a Fill, which must not stand between it and its convolution.
-  std::ranges::stable_partition(graph.mutable_nodes(), [](const Node& node) {
-    return node.is<Fill>() && node.phase == Phase::kForward && node.epilogue.empty();
+  std::ranges::stable_partition(graph.mutable_nodes(), [&](const Node& node) {
+    return node.is<Fill>() && graph.shape(node.outputs[0]).rank() <= 1 && node.phase == Phase::kForward &&
+           node.epilogue.empty();
   });
   fuse_tails<Normalize>(graph, supports, [&](const Node& node, const Uses& /*uses*/) {
     Node factors = graph.make_node(NormalizeFactors{std::get<Normalize>(node.op).epsilon},

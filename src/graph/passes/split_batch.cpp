@@ -12,7 +12,18 @@
 namespace cnnbench::graph {
 namespace {
 
-bool has_whole_batch(const Shape& shape, int64_t batch) { return shape.rank() == 4 && shape[0] == batch; }
+// A constant that stands for an activation, and not for a convolution's weights.
+bool is_filled_batch(const Graph& graph, const Node& node) {
+  if (!node.is<Fill>()) {
+    return false;
+  }
+  const Shape& shape = graph.shape(node.outputs[0]);
+  const auto takes_as_weights = [&](const Node& reader) {
+    return reader.traits().reads_weights && reader.inputs[1] == node.outputs[0];
+  };
+  return shape.rank() == 4 && shape[0] == graph.shape(graph.inputs()[0])[0] &&
+         std::ranges::none_of(graph.nodes(), takes_as_weights);
+}
 
 // Whether the op keeps the examples on axis 0 apart, when its activations have rank 4.
 bool keeps_examples_apart(const Node& node) {
@@ -30,7 +41,7 @@ size_t count_splittable(const Graph& graph) {
   std::set<Value> activations = {images};
   const auto is_activation = [&](Value value) { return activations.contains(value); };
   const auto splittable = [&](const Node& node) {
-    if (node.is<Fill>() && has_whole_batch(graph.shape(node.outputs[0]), graph.shape(images)[0])) {
+    if (is_filled_batch(graph, node)) {
       activations.insert(node.outputs[0]);
     }
     // A Binary's other operand must be the same for every example.
@@ -81,13 +92,14 @@ std::optional<size_t> best_end(const Graph& graph, const Uses& uses, size_t spli
   return best;
 }
 
-Op for_part(Op op, int64_t batch, int64_t parts) {
+Op for_part(const Graph& graph, const Node& node, int64_t parts) {
+  Op op = node.op;
   std::visit(
       [&]<typename Kind>(Kind& kind) {
         if constexpr (requires { kind.geometry.batch; }) {
           kind.geometry.batch /= parts;
         } else if constexpr (std::is_same_v<Kind, Fill>) {
-          if (const Shape& shape = kind.shape; has_whole_batch(shape, batch)) {
+          if (const Shape& shape = kind.shape; is_filled_batch(graph, node)) {
             kind.shape = {shape[0] / parts, shape[1], shape[2], shape[3]};
           }
         }
@@ -130,7 +142,7 @@ void split_batch(Graph& graph, int64_t part_bytes, const WeightGrowth& growth) {
     for (Value& input : node.inputs) {
       input = part_of.contains(input) ? part_of[input] : input;
     }
-    looped.push_back(graph.make_node(for_part(node.op, batch, parts), node.inputs, node.phase));
+    looped.push_back(graph.make_node(for_part(graph, node, parts), node.inputs, node.phase));
     part_of[node.outputs[0]] = looped.back().outputs[0];
   }
   std::vector<Node>& nodes = graph.mutable_nodes();

@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <map>
 #include <ranges>
+#include <set>
 #include <utility>
 
 #include "graph/graph.h"
@@ -18,6 +19,13 @@ class Bf16Conversion {
 
   void add(Node node, bool bf16) {
     const Traits& traits = node.traits();
+    // The gradients of a weight that is used twice are added as they are.
+    const auto is_exact = [&](Value value) { return exact_.contains(value); };
+    const bool joins_exact = node.is<Add, Copy>() && std::ranges::all_of(node.inputs, is_exact);
+    if (traits.fp32_output || joins_exact) {
+      exact_.insert(node.outputs[0]);
+      bf16 &= !joins_exact;
+    }
     if (bf16 && traits.mixes_precisions) {
       bf16 = has_16_bit_input_of_output_size(graph_, node);
     }
@@ -66,6 +74,7 @@ class Bf16Conversion {
 
   Graph& graph_;
   std::vector<Value> read_in_fp32_;  // by the caller
+  std::set<Value> exact_;            // weight gradients and long sums, and their sums
   std::map<Value, Value> twins_;     // the same tensor in the other precision
 };
 

@@ -466,6 +466,9 @@ std::optional<double> single_number(Tensors& tensors, Ref x) {
 
 void require_within_example(Ref x, const Axes& axes) {
   if (x->place && std::ranges::count(axes, x->place->axis) > 0) {
+    if (x->place->axis > 0) {  // as when a reshape has a batch of 1 baked in
+      throw Refusal("an earlier reshape has moved the batch into an axis that it works along");
+    }
     throw MixesExamples();
   }
 }

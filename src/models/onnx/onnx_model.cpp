@@ -163,7 +163,7 @@ class Import {
          .value = images});
     for (const OnnxNode& node : source.nodes) {
       for (size_t input = 0; input < node.inputs.size(); ++input) {
-        if (!is_statistic_of(node, input)) {
+        if (!is_statistic_of(node, input) && node.op != "Identity") {  // that makes a weight of its own
           claimed_.insert(node.inputs[input]);
         }
       }
@@ -257,7 +257,7 @@ class Import {
     const std::vector<int64_t>& sizes = y->shape.sizes();
     Layout layout = Layout::row_major(y->shape);
     std::vector<int64_t> logits = {tensors_.examples(y), y->shape.elements()};
-    if (y->rank() == 4 && !source_.channels_last && sizes[2] * sizes[3] > 1) {
+    if (y->rank() == 4 && !source_.channels_last && sizes[2] * sizes[3] > 1 && sizes[1] * sizes[2] > 1) {
       layout = Layout::ordered(y->shape, {0, 2, 3, 1});
       logits = {logits[0], sizes[2], sizes[3], sizes[1]};
     } else if ((y->rank() == 3 || y->rank() == 4) && sizes.back() > 1 && sizes.back() < logits[1]) {
@@ -269,10 +269,18 @@ class Import {
                     .axes = *Layout::row_major(y->shape).walk_for(layout)};
     model.classes = logits.back();
     model.labels_pixels = logits.size() == 4;
+    // Any change of order has to come before a final softmax, since training looks for the logits just there.
+    const Call* last = y->origin;
+    const int classes = logits.size() == 4 && !source_.channels_last && y->rank() == 4 ? 1 : y->rank() - 1;
+    if (last != nullptr && last->node.op == "Softmax" && y->shape[classes] == model.classes &&
+        axis_of(last->integer("axis", -1), y->rank()) == classes) {
+      model.ends_in_softmax = true;
+      return tensors_.builder().apply(Softmax{}, {tensors_.value_of(last->input(0), layout, Shape(logits))});
+    }
     return with_softmax_last(tensors_.value_of(y, layout, Shape(logits)), model);
   }
 
-  // Training looks for the logits just before a final Softmax, so no Reshape may follow that.
+  // The same for a softmax that only reshapes follow.
   Value with_softmax_last(Value y, Model& model) {
     Graph& graph = tensors_.graph();
     const Uses uses(graph);

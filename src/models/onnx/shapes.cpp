@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <cmath>
 #include <numeric>
+#include <set>
 
 #include "base/text.h"
 #include "models/onnx/rules.h"
@@ -54,6 +55,9 @@ Ref picked_for_each_example(Tensors& tensors, Ref x, const std::vector<int64_t>&
   const auto [axis, inner] = *x->place;
   const int64_t batch = tensors.file_batch();
   const int64_t each = std::ssize(positions) / batch;
+  if (each == 0) {
+    throw MixesExamples();
+  }
   std::vector<int64_t> own;
   for (int64_t index = 0; index < std::ssize(positions); ++index) {
     const int64_t position = positions[index];
@@ -70,6 +74,23 @@ Ref picked_for_each_example(Tensors& tensors, Ref x, const std::vector<int64_t>&
   Tensor result = *picked(tensors, tensors.add(std::move(unplaced)), axis, own);
   result.place = {.axis = axis, .inner = each};
   return tensors.add(std::move(result));
+}
+
+// That is how a class token or a learned query gets the file's batch, whose examples are then all alike.
+bool follows_expand(Ref x) {
+  std::set<const Call*> seen;
+  for (Refs open = {x}; !open.empty();) {
+    const Call* origin = open.back() != nullptr ? open.back()->origin : nullptr;
+    open.pop_back();
+    if (origin != nullptr && seen.insert(origin).second) {
+      if (origin->node.op == "Expand") {
+        return true;
+      }
+      std::ranges::copy_if(origin->inputs, std::back_inserter(open),
+                           [](Ref input) { return input != nullptr && input->value; });
+    }
+  }
+  return false;
 }
 
 Ref concatenated(Tensors& tensors, Refs parts, int axis) {
@@ -625,6 +646,9 @@ Ref for_one_example(Tensors& tensors, Ref x, std::optional<BatchPlace> place) {
     });
     return picked(tensors, whole, place->axis, positions);
   };
+  if (x->value && follows_expand(x)) {
+    return of_example(x, 0);
+  }
   const Ref stored = tensors.folded(x);
   const std::vector<double> first = tensors.numbers(of_example(stored, 0));
   for (int64_t example = 1; example < tensors.file_batch(); ++example) {

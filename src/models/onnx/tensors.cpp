@@ -265,6 +265,12 @@ Value Tensors::value_of(Ref x, const Layout& layout, const Shape& shape, Use use
   if (!weight.variable) {
     return make_variable(weight, *walk, shape, use);
   }
+  if (use.part ==
+      Variable::Part::kNorm) {  // a spelled-out norm is recognised only after its scale has been used
+    Variable& variable = *std::ranges::find(graph().mutable_variables(), *weight.variable, &Variable::value);
+    variable.part = use.part;
+    variable.decays = false;
+  }
   if (same_walk(weight.walk, *walk)) {
     return reshaped(*weight.variable, shape);
   }

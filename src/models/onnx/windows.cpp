@@ -152,7 +152,8 @@ int64_t groups_of(const Call& call, int64_t channels, int64_t expected, int64_t 
 Ref take_in_padding(Ref x, Window& window) {
   const Call* pad = x->origin;
   if (pad == nullptr || pad->node.op != "Pad" || pad->text("mode", "constant") != "constant" ||
-      x->rank() != 4 || (pad->has(2) && single_number(pad->tensors, pad->input(2)).value_or(0) != 0)) {
+      x->rank() != 4 ||
+      (pad->has(2) && pad->input(2)->shape.elements() > 0 && pad->tensors.number(pad->input(2)) != 0)) {
     return x;
   }
   const std::vector<int64_t> pads = pad_amounts(*pad);
@@ -375,8 +376,8 @@ Resample::Taps resizing_taps(const Call& call, const Resizing& axis) {
   Resample::Taps taps{.inputs = axis.input};
   for (int64_t position = 0; position < axis.output; ++position, taps.close_position()) {
     const double x = source_coordinate(coordinates, axis, position);
-    if (mode == "nearest") {
-      taps.add(inside(to_integer(nearest_source(rounding, x))), 1);
+    if (mode == "nearest") {  // in single precision, as is the scale, or 6 / 1.2 would fall short of 5
+      taps.add(inside(to_integer(nearest_source(rounding, static_cast<float>(x)))), 1);
       continue;
     }
     std::map<int64_t, double> weights;
@@ -430,6 +431,9 @@ Refs resize_rule(const Call& call) {
   }
   for (size_t index = axes.size(); index-- > 0;) {
     if (resizings[index].scale() != 1) {
+      if (x->place && x->place->axis == axes[index]) {
+        throw Refusal("it changes the size of the batch");
+      }
       x = resampled(tensors, x, axes[index], resizing_taps(call, resizings[index]));
     }
   }

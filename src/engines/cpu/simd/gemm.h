@@ -108,8 +108,7 @@ void multiply_tile_column(const PanelProduct& product, Range tiles, const Prefet
 void pack_panel(Strided source, int64_t depth, int64_t columns, float* panel);
 
 // Copies all that lies under the window of each of these output pixels into a row of `patches`, in the order
-// of the weights. `x` is dense fp32. A row must have room for kLongestVector more floats, which are
-// overwritten.
+// of the weights. `x` is dense fp32. Up to kLongestVector floats after each row are overwritten.
 void gather_patches(const Window& window, Rows x, Range pixels, Rows patches);
 
 // Makes pairs, rounded to bf16, of `count` elements of each of `rows` rows: the first with the second, and so
