@@ -14,10 +14,10 @@ using testing::HasSubstr;
 using testing::ThrowsMessage;
 
 TEST(Window, PadsAsTensorFlowDoes) {
-  EXPECT_THAT(make_window_axis(224, 7, 2, Padding::kSame), FieldsAre(224, 7, 2, 2, 3));
-  EXPECT_THAT(make_window_axis(224, 7, 2, Padding::kFixed), FieldsAre(224, 7, 2, 3, 3));
-  EXPECT_THAT(make_window_axis(112, 3, 2, Padding::kSame), FieldsAre(112, 3, 2, 0, 1));
-  EXPECT_THAT(make_window_axis(56, 1, 2, Padding::kSame), FieldsAre(56, 1, 2, 0, 0));
+  EXPECT_THAT(make_window_axis(224, 7, 2, Padding::kSame), FieldsAre(224, 7, 2, 2, 3, 1));
+  EXPECT_THAT(make_window_axis(224, 7, 2, Padding::kFixed), FieldsAre(224, 7, 2, 3, 3, 1));
+  EXPECT_THAT(make_window_axis(112, 3, 2, Padding::kSame), FieldsAre(112, 3, 2, 0, 1, 1));
+  EXPECT_THAT(make_window_axis(56, 1, 2, Padding::kSame), FieldsAre(56, 1, 2, 0, 0, 1));
   EXPECT_EQ(make_window_axis(227, 11, 4, Padding::kValid).output(), 55);
   EXPECT_THROW(make_window_axis(2, 3, 2, Padding::kValid), GraphError);
 }
