@@ -379,9 +379,6 @@ SelfCheck compare_with(const Expectation& expected, const CheckCase& check, engi
           "--disable_passes can narrow down the cause.",
           engine->description(), got[index].name + check.context, error, tolerance));
     }
-    if (!rough && error > 0.017) {
-      fprintf(stderr, "TEMP %s %g\n", (got[index].name + check.context).c_str(), error);
-    }
     result.worst_error = std::max(result.worst_error, rough ? 0 : error);
   }
   return result;

@@ -64,14 +64,20 @@ int64_t copies_of(const Layer& layer) {
              : 1;
 }
 
-Graph trial_graph(const Layer& layer) {
+// Our convolutions take in the pass over their activations that comes next, or before a weight gradient.
+// oneDNN's do not, so a ReLU stands for that pass in their trials. For a narrow layer it decides the matter.
+Graph trial_graph(const Layer& layer, Algorithm algorithm) {
+  const bool adds_pass = algorithm == Algorithm::kOneDnn && conv_geometry(layer.op) != nullptr;
+  const bool passes_first = std::holds_alternative<ConvWeightGradient>(layer.op);
   Graph graph;
   const Value first = graph.add_input(layer.inputs[0]);
   for (int64_t copy = 0; copy < copies_of(layer); ++copy) {
     const Value second = layer.frozen
                              ? graph.add_variable({.name = std::to_string(copy)}, layer.inputs[1].shape)
                              : graph.add_input(layer.inputs[1]);
-    graph.add_output(graph.add(layer.op, {first, second}));
+    const Value result =
+        graph.add(layer.op, {first, adds_pass && passes_first ? graph.add(Relu{}, {second}) : second});
+    graph.add_output(adds_pass && !passes_first ? graph.add(Relu{}, {result}) : result);
   }
   return graph;
 }
@@ -110,7 +116,7 @@ class CpuTrial final : public KernelTrial {
   double run() override {
     std::chrono::duration<double> total{};
     program_->observe([&](const KernelTime& kernel) {
-      if (kernel.flops > 0) {  // not the conversions to bf16 and back
+      if (kernel.flops > 0 || kernel.name == Relu::kName) {  // not the conversions to bf16 and back
         total += kernel.end - kernel.start;
       }
     });
@@ -140,7 +146,8 @@ TunableLayer tunable_layer(const Graph& graph, const Node& node, std::span<const
   tunable.key = tunable.name + " among " + join(tunable.kernels, " ");
   tunable.make_trial = [layer, threads, engine_for = std::move(engine_for),
                         algorithms = std::vector(candidates.begin(), candidates.end())](size_t kernel) {
-    return std::make_unique<CpuTrial>(engine_for(algorithms[kernel]), trial_graph(cut_down(layer, threads)));
+    return std::make_unique<CpuTrial>(engine_for(algorithms[kernel]),
+                                      trial_graph(cut_down(layer, threads), algorithms[kernel]));
   };
   return tunable;
 }

@@ -22,8 +22,8 @@ namespace {
 // Raise this when a kernel's speed changes much, so that machines measure their choices again.
 constexpr uint64_t kKernelRevision = 4;
 
-// The heuristic mostly picks a kernel that takes an epilogue, which a trial does not credit it with. Hence
-// the wide margin.
+// The heuristic mostly picks a kernel that takes an epilogue. A trial's tensors are in the cache, so it shows
+// only part of that gain. Hence the wide margin.
 constexpr Autotuner::Rules kTuningRules{.least_gain = 0.06, .budget_seconds = 15};
 
 bool runs(const EngineConfig& config, const std::string& pass) {

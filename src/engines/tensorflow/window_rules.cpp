@@ -247,11 +247,12 @@ void lower(const DepthwiseWeightGradient& op, const Node& node, Lowering& to) {
 // Conv2D tells the groups from the kernel's shape.
 void lower(const GeneralConv& op, const Node& node, Lowering& to) {
   lower_convolution("Conv2D", op.geometry, node, to);
-  // An idle Reshape keeps Grappler from fusing the next op into it. The fused kernel would refuse groups.
+  // This keeps Grappler from fusing the next op into it, since the fused kernel would refuse groups. An idle
+  // Reshape or Identity would be optimized away first.
   if (op.geometry.groups > 1) {
     const Held y = to.held(node.outputs[0]);
-    to.define(node.outputs[0],
-              to.ops.reshape(y.output, Shape(in_layout(op.geometry.output_shape().sizes(), y.form))), y.form);
+    const Shape shape(in_layout(op.geometry.output_shape().sizes(), y.form));
+    to.define(node.outputs[0], to.ops.add("EnsureShape", {y.output}, {{"shape", shape}}), y.form);
   }
 }
 

@@ -148,6 +148,16 @@ class PointwiseGemm {
     }
   }
 
+  // How many of these go into one call. A shallow tile takes no longer than a call does, and several still
+  // fit the first-level cache.
+  int64_t tiles_together(Range tiles) const {
+    constexpr int64_t kRowFloats = 512;
+    return is_strided_
+               ? 1
+               : std::max<int64_t>(
+                     std::min(kRowFloats / depth_, std::min(tiles.end, tiles_.high) - tiles.begin), 1);
+  }
+
   Range input_pixels_of(Range tiles) const {
     return pixels_under(geometry_, {tiles_.top(tiles.begin), tiles_.top(tiles.end)});
   }
@@ -190,11 +200,12 @@ class PointwiseGemm {
         streams_weights_ ? spread(operands.packed_floats() + panels.end * width_ * depth_,
                                   float_bytes(depth_ * width_ * panels.size()), tiles.size() * panels.size())
                          : spread(nullptr, float_bytes(kTileRows * depth_), panels.size());
-    for (int64_t tile = tiles.begin; tile < tiles.end; ++tile) {
+    for (int64_t tile = tiles.begin, count = 1; tile < tiles.end; tile += count) {
       if (!streams_weights_) {
         prefetch.address = reinterpret_cast<uintptr_t>(row_of_a(operands, tiles_.top(tile + 1)));
+        count = tiles_together({tile, tiles.end});
       }
-      multiply_row(operands, tile, panels, wanted, prefetch);
+      multiply_row(operands, tile, count, panels, wanted, prefetch);
       prefetch.address += prefetch.tile_bytes * panels.size();
     }
   }
@@ -205,8 +216,9 @@ class PointwiseGemm {
       const Range now{first, std::min(first + kGatheredTiles, tiles.end)};
       const Range pixels{tiles_.top(now.begin), tiles_.top(now.end)};
       simd::gather_patches(geometry_.window, operands.inputs[0], pixels, Rows::of(patches, patch_pitch_));
-      for (int64_t tile = now.begin; tile < now.end; ++tile) {
-        multiply_row(operands, tile, panels, {}, nothing,
+      for (int64_t tile = now.begin, count = 1; tile < now.end; tile += count) {
+        count = tiles_together({tile, now.end});
+        multiply_row(operands, tile, count, panels, {}, nothing,
                      patches + (tiles_.top(tile) - pixels.begin) * patch_pitch_);
       }
     }
@@ -226,7 +238,7 @@ class PointwiseGemm {
       source.write(norm, {input_pixels_of(now), {0, channels_}, true});
       for (int64_t tile = now.begin; tile < now.end; ++tile) {
         const Rows matrix = matrices.at(tile - first).from(next.begin);
-        multiply_row(operands, tile, panels, wanted,
+        multiply_row(operands, tile, 1, panels, wanted,
                      spread(matrix.data, matrix.from(next.size()).data - matrix.data, panels.size()));
       }
     }
@@ -237,8 +249,9 @@ class PointwiseGemm {
     return operands.in(0) + (forward_ ? pixel_under(geometry_, pixel) : pixel) * depth_;
   }
 
-  void multiply_row(const Operands& operands, int64_t index, Range panels, const std::array<Rows, 2>& wanted,
-                    simd::Prefetch prefetch, const float* patches = nullptr) const {
+  void multiply_row(const Operands& operands, int64_t index, int64_t count, Range panels,
+                    const std::array<Rows, 2>& wanted, simd::Prefetch prefetch,
+                    const float* patches = nullptr) const {
     const int64_t top = tiles_.top(index);
     const int64_t bottom = tiles_.top(index + 1);
     const int64_t column = panels.begin * width_;
@@ -257,7 +270,7 @@ class PointwiseGemm {
                                        : operands.in(0) + (forward_ ? under : pixel) * depth_;
       tile.c_offsets[row] = (forward_ ? pixel : under) * tile.c.pitch;
     }
-    simd::multiply_tile_row(tile, {wanted[0].from(top, column), wanted[1].from(top, column)});
+    simd::multiply_tile_row(tile, {wanted[0].from(top, column), wanted[1].from(top, column)}, count);
   }
 
   ConvGeometry geometry_;

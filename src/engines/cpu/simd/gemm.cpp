@@ -38,24 +38,34 @@ HWY_INLINE void with_width(int64_t columns, const Body& body) {
 
 template <bool Pairs, int Height, int Vectors, typename LastLanes>
 HWY_NOINLINE HWY_FLATTEN void multiply_row(const Tile& first, Range panels, const std::array<Rows, 2>& wanted,
-                                           LastLanes last_lanes) {
+                                           int64_t count, LastLanes last_lanes) {
   using T = std::conditional_t<Pairs, Bf16, float>;
   Tile tile = first;
   tile.a_step = 1;
   tile.b_step = kPanelWidth;
-  tile.prefetch.address += panels.begin * tile.prefetch.tile_bytes;
-  for (int64_t panel = panels.begin; panel < panels.end; ++panel) {
-    const int64_t column = panel * kPanelWidth;
-    for (const Rows& matrix : wanted) {
-      if (matrix) {
-        for_each_line<T, Height, Vectors>([&](int row, int64_t offset) {
-          __builtin_prefetch(matrix.as<T>() + row * matrix.pitch + column + offset, 0, 2);
-        });
+  const int64_t a_advance = kTileRows * (first.a[1] - first.a[0]);
+  const int64_t c_advance = kTileRows * first.c.pitch;
+  for (int64_t down = 0; down < count; ++down) {
+    tile.prefetch.address =
+        first.prefetch.address + down * a_advance * sizeof(float) + panels.begin * tile.prefetch.tile_bytes;
+    for (int64_t panel = panels.begin; panel < panels.end; ++panel) {
+      const int64_t column = panel * kPanelWidth;
+      for (const Rows& matrix : wanted) {
+        if (matrix) {
+          for_each_line<T, Height, Vectors>([&](int row, int64_t offset) {
+            __builtin_prefetch(matrix.as<T>() + (down * kTileRows + row) * matrix.pitch + column + offset, 0,
+                               2);
+          });
+        }
       }
+      tile.b = first.b + column * tile.depth;
+      multiply<Pairs, T, Height, Vectors>(tile, column, last_lanes);
+      tile.prefetch.address += tile.prefetch.tile_bytes;
     }
-    tile.b = first.b + column * tile.depth;
-    multiply<Pairs, T, Height, Vectors>(tile, column, last_lanes);
-    tile.prefetch.address += tile.prefetch.tile_bytes;
+    unrolled<Height>([&](int row) {
+      tile.a[row] += a_advance;
+      tile.c_offsets[row] += c_advance;
+    });
   }
 }
 
@@ -108,11 +118,12 @@ HWY_INLINE void with_form(bool pairs, bool high, int64_t columns, const Body& bo
   });
 }
 
-void multiply_tile_row(const Tile& tile, const std::array<Rows, 2>& wanted) {
+void multiply_tile_row(const Tile& tile, const std::array<Rows, 2>& wanted, int64_t count) {
   const auto run = [&](Range panels, int64_t columns) HWY_ATTR {
     with_form(tile.pairs, tile.rows == kTileRows, columns,
-              [&]<bool Pairs, int Height, int Vectors>(auto last_lanes)
-                  HWY_ATTR { multiply_row<Pairs, Height, Vectors>(tile, panels, wanted, last_lanes); });
+              [&]<bool Pairs, int Height, int Vectors>(auto last_lanes) HWY_ATTR {
+                multiply_row<Pairs, Height, Vectors>(tile, panels, wanted, count, last_lanes);
+              });
   };
   const int64_t whole = tile.columns / kPanelWidth;
   if (whole > 0) {
@@ -267,8 +278,8 @@ int64_t panel_width() { return HWY_DYNAMIC_DISPATCH(panel_width)(); }
 
 const char* instruction_set() { return HWY_DYNAMIC_DISPATCH(instruction_set)(); }
 
-void multiply_tile_row(const Tile& tile, const std::array<Rows, 2>& wanted) {
-  HWY_DYNAMIC_DISPATCH(multiply_tile_row)(tile, wanted);
+void multiply_tile_row(const Tile& tile, const std::array<Rows, 2>& wanted, int64_t count) {
+  HWY_DYNAMIC_DISPATCH(multiply_tile_row)(tile, wanted, count);
 }
 
 void multiply_tile_column(const PanelProduct& product, Range tiles, const Prefetch& prefetch) {

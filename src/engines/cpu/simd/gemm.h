@@ -71,7 +71,9 @@ struct Tile {
 
 // Tiles side by side, of any `columns`. A is dense, and B is panel after panel; both steps are ignored. Each
 // tile also draws its own part of `wanted` into the cache.
-void multiply_tile_row(const Tile& tile, const std::array<Rows, 2>& wanted);
+// With a `count` above 1, it goes on to that many rows of tiles of the full height, whose rows are evenly
+// spaced.
+void multiply_tile_row(const Tile& tile, const std::array<Rows, 2>& wanted, int64_t count = 1);
 
 // A matrix in any layout: element (row, column) is data[row * row_step + column * column_step].
 struct Strided {
