@@ -66,8 +66,8 @@ AxisFilter axis_filter(ResizeMethod method, int64_t input, int64_t output, Range
   std::vector<double> weights(axis.most_taps);
   for (int64_t index = kept.begin; index < kept.end; ++index) {
     const double centre = (static_cast<double>(index) + 0.5) * step;
-    const Range sources = {.begin = std::max<int64_t>(static_cast<int64_t>(centre - support + 0.5), 0),
-                           .end = std::min(static_cast<int64_t>(centre + support + 0.5), input)};
+    const Range sources = {.begin = std::max<int64_t>(std::lround(centre - support), 0),
+                           .end = std::min(std::lround(centre + support), input)};
     std::ranges::fill(weights, 0);
     for (int64_t source = sources.begin; source < sources.end; ++source) {
       weights[source - sources.begin] =

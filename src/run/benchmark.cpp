@@ -253,6 +253,14 @@ Outcome run_worker(const RunConfig& asked, const Job& job, const report::Console
   const OutputLocks locks(asked);
   LogRelay relay(asked.job, job, own_console);
   SavedWeights saved = open_saved_weights(asked, job.is_chief());
+  const fs::path& train_dir = asked.watch.checkpoints.train_dir;
+  if (job.is_chief() && asked.setup.mode == measure::Mode::kForwardOnly && !asked.outputs.onnx.empty() &&
+      !train_dir.empty() && saved.source == SavedWeights::Source::kNone) {
+    throw RunError(
+        formatted("--train_dir='{}' holds no checkpoint, so --save_onnx would save untrained weights. Check "
+                  "the folder's name, or leave that flag out.",
+                  train_dir.string()));
+  }
   RunConfig config = follow_record(asked, saved, job, relay.console());
   Run run(config, job, relay);
   run.result = {.setup = config.setup, .cpu_name = measure::cpu_name(), .warnings = config.warnings};

@@ -115,8 +115,8 @@ TEST(Models, AllHaveTheParametersOfTheirSources) {
   const auto conv_norm = [](int64_t inputs, int64_t outputs) { return (9 * inputs + 2) * outputs; };
   counts["unet"] = conv_norm(3, 64) + conv_norm(64, 64) + int64_t{65} * 21;
   for (const int64_t width : {64, 128, 256, 512}) {
-    counts["unet"] += conv_norm(width, 2 * width) + conv_norm(2 * width, 2 * width) + (8 * width + 1) * width +
-                      conv_norm(2 * width, width) + conv_norm(width, width);
+    counts["unet"] += conv_norm(width, 2 * width) + conv_norm(2 * width, 2 * width) +
+                      (8 * width + 1) * width + conv_norm(2 * width, width) + conv_norm(width, width);
   }
 
   // The paper gives tenths of millions.
@@ -192,7 +192,8 @@ TEST(Models, HaveTorchvisionsStochasticDepth) {
     size_t branches;  // that may be dropped
     float last_keep;
   };
-  for (const auto& [name, branches, last_keep] : {Case{"efficientnet_b0", 9, 0.825F}, {"convnext_tiny", 17, 0.9F}}) {
+  for (const auto& [name, branches, last_keep] :
+       {Case{"efficientnet_b0", 9, 0.825F}, {"convnext_tiny", 17, 0.9F}}) {
     std::vector<float> keeps;
     const training::StepGraph step = step_of(model_named(name));
     for (const Node& node : step.graph.nodes()) {

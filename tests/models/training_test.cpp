@@ -17,7 +17,8 @@ Model shrunk(const std::string& name) {
   Model model = model_named(name);
   model.image_side = model.image_side <= 32 ? 12 : 40;
   constexpr std::pair<const char*, int64_t> kOtherSides[] = {
-      {"_k24", 8}, {"vgg", 32}, {"unet", 32}, {"vit_", 32}, {"densenet121", 64}, {"inception", 75}, {"alexnet", 67}, {"overfeat", 99}};
+      {"_k24", 8},         {"vgg", 32},       {"unet", 32},    {"vit_", 32},
+      {"densenet121", 64}, {"inception", 75}, {"alexnet", 67}, {"overfeat", 99}};
   for (const auto& [part, side] : kOtherSides) {
     if (name.find(part) != std::string::npos) {
       model.image_side = std::min(side, model_named(name).image_side);
@@ -70,7 +71,8 @@ INSTANTIATE_TEST_SUITE_P(Models, EachKindOfModel,
                                          "nasnet", "nasnet_paper", "cifar10/nasnet",
                                          "cifar10/densenet40_k12_paper", "densenet121", "small_resnet",
                                          "convnet_small_overfeat", "cifar10/alexnet", "cifar10/resnet20_v2",
-                                         "googlenet", "resnext50_32x4d", "efficientnet_b0", "mobilenet_v3_small", "convnext_tiny"),
+                                         "googlenet", "resnext50_32x4d", "efficientnet_b0",
+                                         "mobilenet_v3_small", "convnext_tiny"),
                          test_name);
 
 // In training, each norm of so deep a network without shortcuts magnifies the rounding errors before it: a

@@ -169,3 +169,11 @@ def test_what_cannot_run_is_named(files, body, complaint):
     done = files.run(model_of(body), "--dry_run")
     assert done.returncode == 1
     assert complaint in done.stderr
+
+
+def test_a_mistyped_checkpoint_folder_is_not_saved_as_onnx(files):
+    words = f"--train_dir={files.folder}/typo", f"--save_onnx={files.folder}/out.onnx", "--forward_only"
+    done = files.run(model_of("y = Flatten(x)"), *words)
+    assert done.returncode == 1
+    assert "holds no checkpoint" in done.stderr
+    assert not (files.folder / "out.onnx").exists()

@@ -20,7 +20,7 @@ struct Context : Site {
 
 // attention.cpp
 Kernel make_kernel(const Attention& op, const Context& context);
-Kernel make_kernel(const AttentionGradient& op, const Context& context);
+Kernel make_kernel(const AttentionGradient& gradient, const Context& context);
 Kernel make_kernel(const BatchMatMul& op, const Context& context);
 Kernel make_kernel(const Softmax& op, const Context& context);
 Kernel make_kernel(const SoftmaxGradient& op, const Context& context);

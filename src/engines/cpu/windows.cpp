@@ -110,7 +110,7 @@ Kernel weighting_kernel(Stencil stencil, const Context& context) {
     return line_kernel(std::move(stencil), context, weigh_line);
   }
   constexpr int64_t kStripFloats = 16 << 10;
-  const Shape y = context.output_shape(0);
+  const Shape& y = context.output_shape(0);
   const int64_t strip_lines =
       std::clamp<int64_t>(kStripFloats / (y[2] * y[3]), 1, ChannelSums::kMostRows / y[2]);
   return {.run =

@@ -168,8 +168,8 @@ void assign_labels(const std::vector<std::string>& names, DataFiles& images) {
   }
   if (are_places && first > 0) {
     images.notes.push_back(
-        formatted("the classes in '{}' are taken to count from {}, so {} has the label {}. With "
-                  "--first_label=0, each label is one less.{}",
+        formatted("the classes in '{}' are taken to count from {}, so {} has the label {}, or one less where "
+                  "labels count from 0.{}",
                   images.folder.string(), from_one ? 1 : 0, first, from_one ? first : first + 1,
                   from_one ? " If they count from 0, add an empty folder named 0." : ""));
   }

@@ -27,6 +27,7 @@ struct Source {
   std::vector<formats::OnnxInput> inputs;  // a file that runs has one
   std::string output;
   bool channels_last = false;
+  bool has_open_size = false;
   int64_t file_batch = 1;
 };
 
@@ -131,7 +132,8 @@ std::array<int64_t, 3> image_shape(const Source& source, const std::vector<int64
     if (settings.input_shape && fixed[axis] > 0 && given[axis] > 0 && given[axis] != fixed[axis]) {
       constexpr std::array kNames = {"height", "width", "number of channels"};
       throw UsageError(
-          formatted("--input_shape gives a {} of {}, but '{}' fixes it at {}. Leave the flag out, or export "
+          formatted("--input_shape gives a {} of {}, but '{}' fixes it at {}. Give that, or "
+                    "export "
                     "the model with that axis open or at that size.",
                     kNames.at(axis), given[axis], source.path, fixed[axis]));
     }
@@ -338,9 +340,11 @@ class Unfit : public RunError {
 Value build(const Source& source, Builder& builder, Value images, Model& model, ImportFacts& facts) {
   Import import(source, builder, images);
   const auto unfit = [&](const std::exception& error, bool mixes_examples = false) {
-    const std::string_view remedy = source.file_batch > 1 && !mixes_examples
-                                        ? "Export the model again, at a batch of 1"
-                                        : "Change that part of the model, or export it again";
+    const std::string_view remedy =
+        source.has_open_size && !mixes_examples
+            ? "Try another --input_shape, such as the size that the model was made for"
+        : source.file_batch > 1 && !mixes_examples ? "Export the model again, at a batch of 1"
+                                                   : "Change that part of the model, or export it again";
     return Unfit(formatted("'{}' cannot run because of its {}: {}. {}; docs/onnx.md says what runs.",
                            source.path, import.place(), error.what(), remedy),
                  mixes_examples);
@@ -400,6 +404,7 @@ Model read_onnx_model(const std::filesystem::path& path, const OnnxSettings& set
                   path.string(), onnx::describe_inputs(*source)));
   }
   source->channels_last = onnx::has_channels_last(*source, sizes);
+  source->has_open_size = sizes[2] == 0;  // the height or the width, in either layout
   const auto [height, width, channels] = onnx::image_shape(*source, sizes, settings);
   try {
     formats::checked_onnx_shape({std::max<int64_t>(sizes[0], 2), height, width, channels});

@@ -50,12 +50,22 @@ std::span<const Rule> window_rules();
 const Rule* find_rule(std::string_view op);  // or null
 Refs run_rule(const Call& call);
 
+// What a later node needs to know of an earlier one. A Pad has the cells before each axis, then those after
+// each.
+Axes reduced_axes(const Call& call);
+std::vector<int64_t> pad_amounts(const Call& call);
+
 // Both count negative axes from the end.
 int axis_of(int64_t axis, int rank);
 Axes axes_of(std::span<const int64_t> axes, int rank);
 
 // arithmetic.cpp
 
+// Both make a constant: by element with broadcasting, or from the elements along some axes, which stay.
+using Fold = std::function<double(std::span<const double>)>;
+Ref fold(Tensors& tensors, const Refs& operands, OnnxType type, const Fold& function);
+Ref fold_axes(Tensors& tensors, Ref x, const Axes& axes, const Fold& function);
+bool is_fixed(Tensors& tensors, Ref x);  // training leaves it alone
 // Empty unless it is one number that training leaves alone.
 std::optional<double> single_number(Tensors& tensors, Ref x);
 Ref unary(Tensors& tensors, const Op& op, Ref x);  // a Unary or a Relu
@@ -64,11 +74,14 @@ Ref expanded(Tensors& tensors, Ref x, const Shape& file_shape);
 // Both keep the axes.
 Ref reduced(Tensors& tensors, Reduce::Kind kind, Ref x, const Axes& axes);
 Ref standardized(Tensors& tensors, Ref x, const Axes& axes, float epsilon);
-Axes reduced_axes(const Call& call);
 void require_within_example(Ref x, const Axes& axes);
 
-// shapes.cpp
+// views.cpp
 
+std::vector<int64_t> counting(Tensors& tensors, int64_t first, int64_t count, int64_t step = 1);
+Shape with_axis_size(const Shape& shape, int axis, int64_t size);
+int64_t elements_after(const Shape& shape, int axis);
+Ref concatenated(Tensors& tensors, Refs parts, int axis);
 Ref reshaped(Tensors& tensors, Ref x, const Shape& file_shape);
 Ref with_rank(Tensors& tensors, Ref x, int rank);  // by leading axes of size 1
 Ref transposed(Tensors& tensors, Ref x, const Axes& order);
@@ -77,10 +90,8 @@ Ref resampled(Tensors& tensors, Ref x, int axis, Resample::Taps taps);
 Ref picked(Tensors& tensors, Ref x, int axis, const std::vector<int64_t>& positions);
 // One example's part of a tensor that does not depend on the images, but has the file's batch at `place`.
 Ref for_one_example(Tensors& tensors, Ref x, std::optional<BatchPlace> place);
-// Of a Pad: the cells before each axis, then those after each.
-std::vector<int64_t> pad_amounts(const Call& call);
 
-// layers.cpp
+// layer_rules.cpp
 
 Ref layer_normalized(Tensors& tensors, Ref x, const Axes& axes, Ref gamma, Ref beta, float epsilon);
 // Of [..., heads, tokens, features] tensors. Null unless they agree in their leading axes.
