@@ -87,7 +87,7 @@ TEST_F(Suites, CheckEveryCaseBeforeTheFirstRuns) {
 TEST_F(Suites, ThatComeWithTheProgramAreSound) {
   EXPECT_THAT(shell("cnnbench suite").output, HasSubstr("\nperfzero "));
   for (const char* name :
-       {"quick", "standard", "modern", "perfzero", "'" CNNBENCH_EXAMPLES "/nightly.toml'"}) {
+       {"quick", "standard", "modern", "perfzero", ("'" CNNBENCH_EXAMPLES "/nightly.toml'")}) {
     const cli::Finished run = shell(formatted("cnnbench suite {} --list_cases", name));
     EXPECT_EQ(run.status, 0) << run.errors;
     EXPECT_THAT(run.output, HasSubstr("--model=resnet50"));
