@@ -115,7 +115,7 @@ try_cuda() {
 # The environment's own Python may be among the hidden files, so the machine's stands in.
 try_python_package() {
   local -a folders=("$prefix"/lib/python3*/site-packages)
-  [[ -s ${folders[0]}/cnnbench/py.typed ]] || fail "the Python package is missing."
+  [[ -f ${folders[0]}/cnnbench/py.typed ]] || fail "the Python package is missing."
   if python3 -c 'import sys; sys.exit(sys.version_info < (3, 9))' 2>/dev/null; then
     expect 0 '^<Result of trivial: ' env PYTHONPATH="${folders[0]}" python3 -B -c \
       'import cnnbench; print(cnnbench.run("trivial", device="cpu", kernel_choice="fixed", batch_size=2, num_batches=2))'
