@@ -47,10 +47,8 @@ void write_onnx_file(Run& run) {
   const auto weights = [&](const std::string& name) {
     const graph::Variable& variable = *std::ranges::find(graph.variables(), name, &graph::Variable::name);
     std::vector<float> values(graph.shape(variable.value).elements());
-    run.main().replica().program().read(variable.value, std::as_writable_bytes(std::span(values)));
-    if (variable.file_layout) {
-      variable.file_layout->to_file(std::vector(values), values);
-    }
+    training::read_for_file(graph, run.main().replica().program(), variable,
+                            std::as_writable_bytes(std::span(values)));
     return values;
   };
   onnx_export(run.config).save(weights, file);

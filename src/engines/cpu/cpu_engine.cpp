@@ -85,15 +85,10 @@ class CpuEngine final : public HostEngine {
   }
 
  private:
-  bool has_streams(const Graph& graph) const {
-    const Range loop = looped_nodes(graph);
-    return loop.size() > 0 && runs_streams(std::get<PutExamples>(graph.nodes()[loop.end - 1].op).parts);
-  }
-
   // A layer that a stream runs is timed on one thread. It has fewer examples than the batch.
   TunableLayer tunable(const Graph& graph, const Node& node, std::span<const Algorithm> candidates) const {
     const bool alone =
-        has_streams(graph) && graph.shape(node.outputs[0])[0] < graph.shape(graph.inputs()[0])[0];
+        runs_streams(graph) && graph.shape(node.outputs[0])[0] < graph.shape(graph.inputs()[0])[0];
     ThreadPool& threads = alone ? one_thread_ : pool();
     TunableLayer layer =
         tunable_layer(graph, node, candidates, threads.threads(), [this, &threads](Algorithm algorithm) {
@@ -144,7 +139,7 @@ class CpuEngine final : public HostEngine {
         return whole;
       };
       Graph for_streams = split(graph, 1);
-      graph = has_streams(for_streams) ? std::move(for_streams) : split(graph, pool().threads());
+      graph = runs_streams(for_streams) ? std::move(for_streams) : split(graph, pool().threads());
     }
     // After the split, since a composite may treat each example on its own where its parts cannot say so.
     return expand_unsupported(std::move(graph), has_kernel);

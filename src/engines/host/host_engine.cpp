@@ -388,7 +388,12 @@ void HostProgram::run_apply() {
 }
 
 // The address sanitizer's fence is open to one kernel at a time.
-bool HostEngine::runs_streams(int64_t parts) const {
+bool HostEngine::runs_streams(const Graph& graph) const {
+  const Range loop = looped_nodes(graph);
+  if (loop.size() == 0) {
+    return false;
+  }
+  const int64_t parts = std::get<PutExamples>(graph.nodes()[loop.end - 1].op).parts;
   const int64_t threads = pool_.threads();
   const bool keeps_threads_busy = parts * 100 >= round_up(parts, threads) * 90;
   return threads > 1 && keeps_threads_busy && reuse_ != Reuse::kNever && !kAddressSanitizer;
@@ -398,8 +403,7 @@ HostPlan HostEngine::plan(Graph graph) const {
   optimize(graph);
   graph.verify();
   const Range loop = looped_nodes(graph);
-  const bool streams =
-      loop.size() > 0 && runs_streams(std::get<PutExamples>(graph.nodes()[loop.end - 1].op).parts);
+  const bool streams = runs_streams(graph);
   while (streams && std::ssize(stream_pools_) < pool_.threads()) {
     stream_pools_.emplace_back(1);
   }

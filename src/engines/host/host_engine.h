@@ -133,9 +133,9 @@ class HostEngine : public Engine {
   HostEngine(ThreadPool& pool, Reuse reuse) : pool_(pool), reuse_(reuse) {}
 
   ThreadPool& pool() const { return pool_; }
-  // Whether each thread takes whole parts of a batch that is split so. No thread then waits for another
+  // Whether each thread takes whole parts of the graph's split batch. No thread then waits for another
   // between layers, or reads what another has written.
-  bool runs_streams(int64_t parts) const;
+  bool runs_streams(const Graph& graph) const;
 
  private:
   virtual void optimize(Graph& graph) const = 0;
